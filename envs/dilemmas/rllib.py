@@ -1,0 +1,48 @@
+"""The games as an RLlib MultiAgentEnv, and the two functions that the demo run refers to.
+
+A checkpoint stores an importable function by name, but a script's function as bytecode, which
+only one Python version can run.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ray.rllib.connectors.env_to_module import (
+    FlattenObservations,
+    MeanStdFilter,
+    PrevActionsPrevRewards,
+)
+from ray.rllib.env.multi_agent_env import MultiAgentEnv
+
+from dilemmas.episode import ByAgent, SingleEpisode
+
+__all__ = ["DilemmaEnv", "recurrent_inputs", "shared_policy"]
+
+
+class DilemmaEnv(SingleEpisode, MultiAgentEnv):  # type: ignore[misc]
+    """`config` holds fields of `dilemmas.Settings`, such as `{"game": "cleanup"}`."""
+
+    def __init__(self, config: Mapping[str, Any] | None = None) -> None:
+        SingleEpisode.__init__(self, config)
+        MultiAgentEnv.__init__(self)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
+        return self._begin(seed)
+
+    def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+        observations, rewards, terminated, truncated, infos = self._advance(actions)
+        terminated["__all__"], truncated["__all__"] = False, all(truncated.values())
+        return observations, rewards, terminated, truncated, infos
+
+
+def shared_policy(agent: str, *args: Any, **kwargs: Any) -> str:
+    return "shared"
+
+
+def recurrent_inputs(env: Any = None, spaces: Any = None, device: Any = None) -> list[Any]:
+    """The view with the previous action and reward, as one normalised vector."""
+    return [
+        PrevActionsPrevRewards(multi_agent=True),
+        FlattenObservations(multi_agent=True),
+        MeanStdFilter(multi_agent=True),
+    ]

@@ -1,0 +1,330 @@
+"""The rules of both games, compiled with numba.
+
+Everything compiled is in this one file, because numba's cache notices changes only in the file
+of the function it holds. Functions below `reset` and `step` work on one episode.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from dilemmas.board import APPLE, CLEANING_BEAM, EMPTY, PENALTY_BEAM, RIVER, WALL, WASTE
+from dilemmas.settings import VIEW_RADIUS, VIEW_SIDE
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+TURN_LEFT, TURN_RIGHT, FIRE, CLEAN = 5, 6, 7, 8
+STEP_BEARING = (1, 3, 0, 2)  # by action, in quarter turns from the way the agent faces
+ROW_STEP, COLUMN_STEP = (-1, 0, 1, 0), (0, 1, 0, -1)  # north, east, south, west
+BEAM_LENGTH, FIRING_COST, HIT_COST = 5, 1, 50
+HARVEST_GROWTH = (0.0, 0.005, 0.02, 0.05)  # by apples among the 8 neighbours
+CLEANUP_GROWTH, DEPLETION, WASTE_CHANCE = 0.05, 0.4, 0.5
+NOBODY = -1
+REWARD, TAGGED, FIRED, CLEANED = range(4)
+
+
+class World(NamedTuple):
+    """What all episodes share."""
+
+    start: Array  # [H, W]
+    apple_sites: Array  # [sites, 2]
+    river_sites: Array  # [sites, 2]
+    spawn_points: Array  # [points, 2]
+    palette: Array  # [256, 3] by letter
+    agent_colors: Array  # [N, 3]
+    view_radii: Array  # [N]
+    is_cleanup: bool
+    grows: bool
+
+
+class State(NamedTuple):
+    cells: Array  # [B, H, W] letters, without agents
+    position: Array  # [B, N, 2] row, column
+    facing: Array  # [B, N]
+    stream: Array  # [B, 1] each episode's random state
+    picture: Array  # [B, H + 14, W + 14, 3] with a black margin as wide as a view reaches
+
+
+def compiled(function: Function) -> Function:
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True)(function))
+    except RuntimeError:  # No writable cache folder: compile on every start instead.
+        return cast(Function, numba.njit(nogil=True)(function))
+
+
+@compiled
+def reset(world: World, state: State) -> None:
+    occupant = np.empty(world.start.shape, np.int32)
+    for lane in range(len(state.cells)):
+        cells, position, stream = state.cells[lane], state.position[lane], state.stream[lane]
+        _spawn(world.spawn_points, position, state.facing[lane], stream)
+        _locate(position, occupant)
+        _grow(world, cells, occupant, stream)
+
+
+@compiled
+def step(world: World, state: State, actions: Array, live: Array, events: Array) -> None:
+    """Advance the live lanes. `actions` is [N, B]; `events` [4, N, B] arrives zeroed."""
+    occupant = np.empty(world.start.shape, np.int32)
+    claimant = np.empty(world.start.shape, np.int32)
+    beams = np.empty(world.start.shape, np.uint8)
+    for lane in range(len(live)):
+        if not live[lane]:
+            continue
+        cells, position, facing = state.cells[lane], state.position[lane], state.facing[lane]
+        chosen, outcome, stream = actions[:, lane], events[:, :, lane], state.stream[lane]
+        _move(cells, position, facing, chosen, occupant, claimant, stream)
+        _eat(cells, position, outcome)
+        _fire(cells, position, facing, chosen, occupant, beams, outcome)
+        _grow(world, cells, occupant, stream)
+        _paint(world, cells, position, beams, state.picture[lane])
+
+
+@compiled
+def paint(world: World, state: State) -> None:
+    no_beams = np.zeros(world.start.shape, np.uint8)
+    for lane in range(len(state.cells)):
+        _paint(world, state.cells[lane], state.position[lane], no_beams, state.picture[lane])
+
+
+@compiled
+def observe(world: World, state: State, views: Array) -> None:
+    """Fill zeroed `views` [N, B, 15, 15, 3] with each agent's window, turned with it."""
+    width, last = state.picture.shape[2], VIEW_SIDE - 1
+    # Where np.rot90 takes a view's first pixel from, and its strides down and across.
+    corner = (0, last, last * width + last, last * width)
+    down, across = (width, -1, -width, 1), (1, width, -1, -width)
+    for lane in range(len(state.cells)):
+        pixels = state.picture[lane].reshape(-1)
+        for agent in range(len(views)):
+            view, turns = views[agent, lane].reshape(-1), (state.facing[lane, agent] + 1) % 4
+            first = state.position[lane, agent, 0] * width + state.position[lane, agent, 1]
+            blind = VIEW_RADIUS - world.view_radii[agent]
+            for row in range(blind, VIEW_SIDE - blind):
+                start = first + corner[turns] + row * down[turns]
+                for column in range(blind, VIEW_SIDE - blind):
+                    _copy_pixel(
+                        pixels, start + column * across[turns], view, row * VIEW_SIDE + column
+                    )
+
+
+@compiled
+def _copy_pixel(source: Array, source_index: int, target: Array, target_index: int) -> None:
+    # Unsigned indices spare numba its check for negative ones, which is most of the work here.
+    for channel in range(3):
+        target[np.uint64(3 * target_index + channel)] = source[
+            np.uint64(3 * source_index + channel)
+        ]
+
+
+@compiled
+def _uniform(stream: Array) -> float:
+    """The next number in [0, 1) of a SplitMix64 sequence."""
+    stream[0] += np.uint64(0x9E3779B97F4A7C15)
+    bits = stream[0]
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return float((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) / 2.0**53
+
+
+@compiled
+def _spawn(points: Array, position: Array, facing: Array, stream: Array) -> None:
+    free = np.arange(len(points))
+    for agent in range(len(position)):
+        pick = agent + int(_uniform(stream) * (len(points) - agent))
+        free[agent], free[pick] = free[pick], free[agent]
+        position[agent, 0], position[agent, 1] = points[free[agent], 0], points[free[agent], 1]
+        facing[agent] = int(_uniform(stream) * 4)
+
+
+@compiled
+def _locate(position: Array, occupant: Array) -> None:
+    occupant.fill(NOBODY)
+    for agent in range(len(position)):
+        occupant[position[agent, 0], position[agent, 1]] = agent
+
+
+@compiled
+def _move(
+    cells: Array,
+    position: Array,
+    facing: Array,
+    actions: Array,
+    occupant: Array,
+    claimant: Array,
+    stream: Array,
+) -> None:
+    _locate(position, occupant)
+    target = _turn_and_aim(cells, position, facing, actions)
+    moves = _settle_claims(position, target, claimant, stream)
+    _block(position, target, moves, occupant, claimant)
+    for agent in range(len(position)):
+        if moves[agent]:
+            position[agent, 0], position[agent, 1] = target[agent, 0], target[agent, 1]
+    _locate(position, occupant)
+
+
+@compiled
+def _turn_and_aim(cells: Array, position: Array, facing: Array, actions: Array) -> Array:
+    target = position.copy()
+    for agent, action in enumerate(actions):
+        if action < len(STEP_BEARING):
+            bearing = (facing[agent] + STEP_BEARING[action]) % 4
+            row = position[agent, 0] + ROW_STEP[bearing]
+            column = position[agent, 1] + COLUMN_STEP[bearing]
+            if cells[row, column] != WALL:
+                target[agent, 0], target[agent, 1] = row, column
+        elif action == TURN_LEFT:
+            facing[agent] = (facing[agent] + 3) % 4
+        elif action == TURN_RIGHT:
+            facing[agent] = (facing[agent] + 1) % 4
+    return target
+
+
+@compiled
+def _settle_claims(position: Array, target: Array, claimant: Array, stream: Array) -> Array:
+    """Give each wanted cell to the agent with the best lot. Return who holds a claim."""
+    claimant.fill(NOBODY)
+    moves, lots = np.zeros(len(position), np.bool_), np.empty(len(position))
+    for agent in range(len(position)):
+        row, column, lots[agent] = target[agent, 0], target[agent, 1], _uniform(stream)
+        rival = claimant[row, column]
+        stays = row == position[agent, 0] and column == position[agent, 1]
+        if stays or (rival != NOBODY and lots[rival] > lots[agent]):
+            continue
+        if rival != NOBODY:
+            moves[rival] = False
+        claimant[row, column], moves[agent] = agent, True
+    return moves
+
+
+@compiled
+def _block(position: Array, target: Array, moves: Array, occupant: Array, claimant: Array) -> None:
+    """Stop swaps, then the whole queue behind each agent that stays."""
+    for agent in range(len(position)):
+        ahead = occupant[target[agent, 0], target[agent, 1]]
+        if ahead != NOBODY and occupant[target[ahead, 0], target[ahead, 1]] == agent:
+            moves[agent] = False
+    for agent in range(len(position)):
+        behind = NOBODY if moves[agent] else claimant[position[agent, 0], position[agent, 1]]
+        while behind != NOBODY and moves[behind]:
+            moves[behind] = False
+            behind = claimant[position[behind, 0], position[behind, 1]]
+
+
+@compiled
+def _eat(cells: Array, position: Array, outcome: Array) -> None:
+    for agent in range(len(position)):
+        if cells[position[agent, 0], position[agent, 1]] == APPLE:
+            cells[position[agent, 0], position[agent, 1]] = EMPTY
+            outcome[REWARD, agent] += 1
+
+
+@compiled
+def _fire(
+    cells: Array,
+    position: Array,
+    facing: Array,
+    actions: Array,
+    occupant: Array,
+    beams: Array,
+    outcome: Array,
+) -> None:
+    beams.fill(0)
+    for agent, action in enumerate(actions):
+        if action < FIRE:
+            continue
+        if action == FIRE:
+            outcome[REWARD, agent] -= FIRING_COST
+            outcome[FIRED, agent] = 1
+        beam = PENALTY_BEAM if action == FIRE else CLEANING_BEAM
+        for turns in (0, 1, 3):  # The three lanes start ahead and on either side.
+            bearing = (facing[agent] + turns) % 4
+            start = (
+                position[agent, 0] + ROW_STEP[bearing],
+                position[agent, 1] + COLUMN_STEP[bearing],
+            )
+            row, column = _trace(cells, occupant, beams, beam, start, facing[agent])
+            if beam == PENALTY_BEAM and occupant[row, column] != NOBODY:
+                outcome[REWARD, occupant[row, column]] -= HIT_COST
+                outcome[TAGGED, occupant[row, column]] = 1
+            elif beam == CLEANING_BEAM and cells[row, column] == WASTE:
+                cells[row, column] = RIVER
+                outcome[CLEANED, agent] += 1
+
+
+@compiled
+def _trace(
+    cells: Array, occupant: Array, beams: Array, beam: int, start: tuple[int, int], bearing: int
+) -> tuple[int, int]:
+    """Draw one lane of a beam. Return the cell that ended it."""
+    for distance in range(BEAM_LENGTH):
+        row = start[0] + distance * ROW_STEP[bearing]
+        column = start[1] + distance * COLUMN_STEP[bearing]
+        if cells[row, column] == WALL:
+            break
+        beams[row, column] = beam
+        if occupant[row, column] != NOBODY or (
+            beam == CLEANING_BEAM and cells[row, column] == WASTE
+        ):
+            break
+    return row, column
+
+
+@compiled
+def _grow(world: World, cells: Array, occupant: Array, stream: Array) -> None:
+    if world.grows and world.is_cleanup:
+        _grow_cleanup(world.apple_sites, world.river_sites, cells, occupant, stream)
+    elif world.grows:
+        _grow_harvest(world.apple_sites, cells, occupant, stream)
+
+
+@compiled
+def _grow_harvest(sites: Array, cells: Array, occupant: Array, stream: Array) -> None:
+    before = cells.copy()
+    for site in range(len(sites)):
+        row, column, draw = sites[site, 0], sites[site, 1], _uniform(stream)
+        if draw >= HARVEST_GROWTH[3] or cells[row, column] != EMPTY:
+            continue
+        neighbours = 0
+        for near_row in range(row - 1, row + 2):
+            for near_column in range(column - 1, column + 2):
+                neighbours += before[near_row, near_column] == APPLE
+        if draw < HARVEST_GROWTH[min(neighbours, 3)] and occupant[row, column] == NOBODY:
+            cells[row, column] = APPLE
+
+
+@compiled
+def _grow_cleanup(sites: Array, river: Array, cells: Array, occupant: Array, stream: Array) -> None:
+    clean = [site for site in range(len(river)) if cells[river[site, 0], river[site, 1]] == RIVER]
+    density = (len(river) - len(clean)) / max(len(river), 1)
+    if density >= DEPLETION:
+        return
+    chance = CLEANUP_GROWTH * (1 - density / DEPLETION)
+    for site in range(len(sites)):
+        row, column = sites[site, 0], sites[site, 1]
+        if _uniform(stream) < chance and occupant[row, column] == NOBODY:
+            cells[row, column] = APPLE
+    # Trying the cells in random order until one turns is one draw for "any" and one for "which".
+    if _uniform(stream) >= (1 - WASTE_CHANCE) ** len(clean):
+        fouled = clean[int(_uniform(stream) * len(clean))]
+        cells[river[fouled, 0], river[fouled, 1]] = WASTE
+
+
+@compiled
+def _paint(world: World, cells: Array, position: Array, beams: Array, picture: Array) -> None:
+    pixels, width = picture.reshape(-1), picture.shape[1]
+    palette, agent_colors = world.palette.reshape(-1), world.agent_colors.reshape(-1)
+    origin = VIEW_RADIUS * width + VIEW_RADIUS
+    for row in range(cells.shape[0]):
+        for column in range(cells.shape[1]):
+            letter = beams[row, column] or cells[row, column]
+            _copy_pixel(palette, int(letter), pixels, origin + row * width + column)
+    for agent in range(len(position)):
+        row, column = position[agent, 0], position[agent, 1]
+        if not beams[row, column]:
+            _copy_pixel(agent_colors, agent, pixels, origin + row * width + column)

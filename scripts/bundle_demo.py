@@ -1,0 +1,42 @@
+"""Copy checkpoints of a trial from train.py into the package, as the demo run."""
+
+import csv
+import pickle
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cyclopts
+from ray import cloudpickle
+from ray.rllib.algorithms.ppo import PPO
+
+from visualizer.loading.locate import DEMO, find_result
+from visualizer.loading.training_log import logged_returns
+
+
+def bundle(trial: Path, /, *checkpoints: int) -> None:
+    """The copies have no bytecode, no paths of this machine and no optimizer state."""
+    result = find_result(trial)
+    shutil.rmtree(DEMO, ignore_errors=True)
+    for number in checkpoints:
+        source = result.numbered(number).path
+        copy = Path(shutil.copytree(source, DEMO / source.name))
+        # Tune stores its own subclass of PPO as bytecode, along with the paths of its source.
+        rewrite(copy / "class_and_ctor_args.pkl", lambda stored: stored.update({"class": PPO}))
+        rewrite(copy / "learner_group/learner/state.pkl", lambda state: state.pop("optimizer"))
+    shutil.copy(trial / "params.json", DEMO)
+    with (DEMO / "progress.csv").open("w", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(["training_iteration", "env_runners/episode_return_mean"])
+        writer.writerows(logged_returns(trial).items())
+
+
+def rewrite(path: Path, change: Callable[[dict[str, Any]], object]) -> None:
+    content = pickle.loads(path.read_bytes())
+    change(content)
+    path.write_bytes(cloudpickle.dumps(content))
+
+
+if __name__ == "__main__":
+    cyclopts.run(bundle)

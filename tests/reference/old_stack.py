@@ -1,0 +1,156 @@
+"""Write old-stack runs with RLlib itself, each with the actions that its own sampler takes.
+
+The tests call this for the installed Ray. The runs in tests/fixtures/runs need TensorFlow and
+older versions, and come from running it under each of those:
+
+    python tests/reference/old_stack.py tests/fixtures/runs tf CASE...
+"""
+
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import mixer_env
+import numpy as np
+import ray
+
+VERSION = tuple(int(part) for part in ray.__version__.split(".")[:2])
+SMALL = {"fcnet_hiddens": [7, 6], "lstm_cell_size": 5, "max_seq_len": 4}
+CONVOLUTIONS = {"conv_filters": [[3, [3, 3], 2], [4, [3, 3], 1]]}
+POST = {"post_fcnet_hiddens": [6, 5], "post_fcnet_activation": "tanh"}
+RECALL = ["action_reward"] if VERSION < (1, 1) else ["action", "reward"]
+LSTM = {"use_lstm": True, **{"lstm_use_prev_" + what: True for what in RECALL}}
+FILTER = {"observation_filter": "MeanStdFilter"}
+POLICY_KEY = "policy_model_config" if VERSION >= (2, 0) else "policy_model"
+SOFT = {
+    POLICY_KEY: {"fcnet_hiddens": [7, 6]},
+    "q_model_config" if VERSION >= (2, 0) else "Q_model": {"fcnet_hiddens": [4]},
+}
+
+# name: algorithm, [observation space, action space] of each agent, model config, other config
+CASES = {
+    "nested": ("PPO", [["dict", "tuple"], ["tuple", "dict"]], {}, FILTER),
+    "multi_lstm": ("PPO", [["multi", "multi"], ["discrete", "discrete"]], LSTM, {}),
+    "turns": ("PPO", [["vector", "discrete"], ["vector", "box"]], LSTM, {"turns": True}),
+    "free_std": ("PPO", [["vector", "box"]], {"free_log_std": True, "fcnet_activation": "swish"}, {}),
+    "clipped": ("PPO", [["vector", "box"]], LSTM, {"normalize_actions": False, "clip_actions": True, "clip_rewards": True}),
+    "post": ("PPO", [["image", "discrete"], ["vector", "discrete"]], {**CONVOLUTIONS, **POST}, {}),
+    "vision_lstm": ("PPO", [["image", "discrete"]], {**CONVOLUTIONS, **LSTM}, {}),
+    "complex": ("PPO", [["mixed", "discrete"], ["matrix", "box"]], {**CONVOLUTIONS, **POST}, {}),
+    "boxes": ("PPO", [["boxes", "discrete"], ["matrix", "box"]], {**CONVOLUTIONS, **POST}, {}),
+    "ram": ("PPO", [["ram", "discrete"]], {}, {}),
+    "appo": ("APPO", [["vector", "discrete"]], {}, {}),
+    "impala": ("IMPALA", [["vector", "discrete"]], LSTM, {}),
+    "dqn": ("DQN", [["vector", "discrete"], ["image", "discrete"]], CONVOLUTIONS, {"hiddens": [5, 4]}),
+    "dqn_plain": ("DQN", [["vector", "discrete"]] * 2, {}, {"hiddens": [5], "dueling": False}),
+    "dqn_bare": ("DQN", [["vector", "discrete"]], {}, {"hiddens": [], "dueling": False}),
+    "dqn_atoms": ("DQN", [["vector", "discrete"]] * 2, {}, {"hiddens": [5], "num_atoms": 7}),
+    "sac": ("SAC", [["vector", "box"], ["vector", "discrete"]], {}, SOFT),
+}  # fmt: skip
+
+
+def own_policy(agent, *args, **kwargs):
+    return agent
+
+
+def make_config(case, framework):
+    algorithm, kinds, model, extra = case
+    agents = [["agent_" + str(i), *kind] for i, kind in enumerate(kinds)]
+    spaces, extra = mixer_env.SPACES, dict(extra)
+    policies = {agent: (None, spaces[obs](), spaces[act](), {}) for agent, obs, act in agents}
+    config = {
+        "env": "mixer",
+        "env_config": {"agents": agents, "turns": extra.pop("turns", False)},
+        "framework": framework,
+        "explore": False,
+        "num_workers": 0,
+        "num_gpus": 0,
+        "model": {**SMALL, **model},
+        "multiagent": {"policies": policies, "policy_mapping_fn": own_policy},
+        **extra,
+    }
+    if VERSION >= (1, 13):
+        config["disable_env_checking"] = True
+    if VERSION >= (2, 40):
+        config["enable_rl_module_and_learner"] = False
+        config["enable_env_runner_and_connector_v2"] = False
+        if algorithm in ("DQN", "SAC"):
+            config["replay_buffer_config"] = {"type": "MultiAgentPrioritizedReplayBuffer"}
+    return algorithm, config
+
+
+def scramble(weights, generator):
+    """Weights large enough for the actions to vary."""
+    return {
+        name: generator.normal(0, 0.7, np.shape(value)).astype(np.float32)
+        if np.ndim(value) and "running" not in name
+        else value
+        for name, value in weights.items()
+    }
+
+
+def steady(running_stats):
+    """RLlib's sampler goes on updating a filter. Make that drift too small to matter."""
+    for name in ("_n", "_S", "num_pushes", "std_array", "sum_sq_diff_array"):
+        if name in vars(running_stats):
+            setattr(running_stats, name, getattr(running_stats, name) * 10**7)
+
+
+def play(worker, episodes):
+    wanted = len(mixer_env.PLAYED) + episodes
+    while len(mixer_env.PLAYED) < wanted:
+        worker.sample()
+    return mixer_env.PLAYED[-1]
+
+
+def write_run(folder, case, framework="torch"):
+    """Save a run in `folder`, and return the [step, agent, action] that RLlib plays with it."""
+    from ray.tune.registry import get_trainable_cls
+
+    name, config = make_config(case, framework)
+    params = json.dumps(config, default=lambda value: "<" + type(value).__name__ + ">")
+    algorithm = get_trainable_cls(name)(config=config)
+    worker = algorithm.env_runner if VERSION >= (2, 40) else algorithm.workers.local_worker()
+    generator = np.random.RandomState(0)
+    for policy_id in sorted(worker.policy_map.keys()):
+        policy = worker.get_policy(policy_id)
+        policy.set_weights(scramble(policy.get_weights(), generator))
+    play(worker, 3)
+    for observation_filter in filters_of(worker):
+        steady(vars(observation_filter).get("rs") or observation_filter.running_stats)
+    folder.mkdir(parents=True)
+    (folder / "params.json").write_text(params + "\n")
+    algorithm.save(str(folder / "checkpoint_000000" if VERSION >= (2, 7) else folder))
+    actions = play(worker, 2)
+    if ray.is_initialized():
+        algorithm.stop()
+    return actions
+
+
+def filters_of(worker):
+    found = list(worker.filters.values())
+    for policy in worker.policy_map.values():
+        connectors = getattr(getattr(policy, "agent_connectors", None), "connectors", [])
+        found += [connector.filter for connector in connectors if hasattr(connector, "filter")]
+    return {id(each): each for each in found if "MeanStd" in type(each).__name__}.values()
+
+
+def stay_on_this_machine():
+    """Older versions ask a public DNS server for their own address, and have no switch for it."""
+    services = sys.modules.get("ray._private.services") or sys.modules["ray.services"]
+    for module in (services, ray.util):
+        module.get_node_ip_address = lambda *args, **kwargs: "127.0.0.1"
+    ray.init = lambda *args, **kwargs: sys.exit("This version wants a Ray instance for the case.")
+
+
+if __name__ == "__main__":
+    stay_on_this_machine()
+    destination, framework, *names = sys.argv[1:]
+    destination = Path(destination).resolve()
+    os.chdir(tempfile.mkdtemp())
+    for case_name in names:
+        run = destination / "_".join(["ray", ray.__version__, framework, case_name])
+        expected = write_run(run, CASES[case_name], framework)
+        (run / "actions.json").write_text(json.dumps(expected) + "\n")

@@ -1,0 +1,1 @@
+"""Envs of any kind as a `BatchEnv`."""

@@ -1,0 +1,90 @@
+"""Look through an env's wrappers for its picture and for what it says about itself."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from visualizer.core import AgentId, Array, UserError
+
+_INNER = ("par_env", "aec_env", "env", "_env", "gym_env", "unwrapped")
+
+
+def layers(env: Any) -> list[Any]:
+    """The env and all that it wraps, from the outside in."""
+    found = [env]
+    for layer in found:
+        for name in _INNER:
+            inner = _attribute(layer, name)
+            if hasattr(inner, "step") and not any(inner is other for other in found):
+                found.append(inner)
+    return found
+
+
+def _attribute(layer: Any, name: str) -> Any:
+    try:
+        return getattr(layer, name, None)
+    except (AssertionError, NotImplementedError):  # how some wrappers say "not before reset"
+        return None
+
+
+def declared(stack: list[Any], *names: str) -> Any:
+    """The first of these attributes that a layer has."""
+    values = (_attribute(layer, name) for name in names for layer in stack)
+    return next((value for value in values if value is not None), None)
+
+
+def for_agent(value: Any, agent: AgentId) -> Any:
+    """An attribute may hold one value for all agents, or a dict with one each."""
+    return value.get(agent) if isinstance(value, Mapping) else value
+
+
+def ask_for_arrays(stack: list[Any]) -> None:
+    """Have `render()` return a picture, although training had no use for one."""
+    for layer in stack:
+        metadata = _attribute(layer, "metadata")
+        modes = metadata.get("render_modes", ()) if isinstance(metadata, Mapping) else ()
+        if "rgb_array" in modes and _attribute(layer, "render_mode") != "rgb_array":
+            with suppress(AttributeError):  # read-only on wrappers, which pass it through
+                layer.render_mode = "rgb_array"
+
+
+def find_camera(stack: list[Any]) -> tuple[Callable[[], Any] | None, Any]:
+    """The first way of getting a picture that gives one, and that picture."""
+    for camera in _cameras(stack):
+        with suppress(NotImplementedError):
+            if np.ndim(picture := camera()) >= 2:
+                return camera, picture
+    return None, None
+
+
+def _cameras(stack: list[Any]) -> Iterator[Callable[[], Any]]:
+    for name in ("map_to_colors", "full_map_to_colors"):
+        if method := declared(stack, name):
+            yield method
+    for layer in stack:
+        render = _attribute(layer, "render")
+        # RLlib's PettingZoo wrappers pass on an argument that PettingZoo does not take.
+        if render and "PettingZooEnv.render" not in getattr(render, "__qualname__", ""):
+            takes_mode = "mode" in inspect.signature(render).parameters
+            yield partial(render, mode="rgb_array") if takes_mode else render
+
+
+def as_rgb(picture: Any) -> Array:
+    """[H, W, 3] uint8 from grey, RGB or RGBA, in 0 to 255 or, as floats, in 0 to 1."""
+    pixels = np.asarray(picture)
+    pixels = pixels[..., None] if pixels.ndim == 2 else pixels
+    if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or not pixels.size:
+        raise UserError(
+            f"The env's picture has shape {pixels.shape}. Return [height, width, 3] from "
+            "map_to_colors() or render()."
+        )
+    pixels = pixels[..., :3] if pixels.shape[2] > 1 else pixels.repeat(3, axis=2)
+    if pixels.dtype == np.uint8:
+        return pixels.copy()
+    if pixels.dtype.kind in "fb" and pixels.max() <= 1:
+        pixels = pixels * 255.0
+    return np.rint(pixels.clip(0, 255)).astype(np.uint8)

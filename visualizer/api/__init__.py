@@ -1,0 +1,1 @@
+"""The Python interface. `visualizer` exports all of it."""

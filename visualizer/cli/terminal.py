@@ -1,0 +1,48 @@
+"""What the commands print."""
+
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from visualizer.outputs.summary import Summary
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: object) -> str:
+    """An id from the user's files must not steer the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def complain(kind: str, message: object) -> None:
+    print(f"{kind}: {printable(message)}", file=sys.stderr)
+
+
+def show(summaries: Iterable["Summary"], saved: Path | None = None) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    console = Console(
+        markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 200
+    )
+    for summary in summaries:
+        table = Table(
+            box=box.SIMPLE_HEAD, show_header=any(summary.header), show_edge=False, pad_edge=False
+        )
+        for index, name in enumerate(summary.header):
+            table.add_column(
+                name, justify="left" if index < summary.text_columns else "right", overflow="fold"
+            )
+        for row in summary.shown_rows:
+            table.add_row(*map(printable, row))
+        console.print(printable(summary.title), style="bold", soft_wrap=True)
+        console.print(table)
+        console.print(
+            printable(summary.note) + "\n" if summary.note else "", style="yellow", soft_wrap=True
+        )
+    if saved:
+        console.print(f"Saved to {printable(saved)}", soft_wrap=True)

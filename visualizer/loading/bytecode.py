@@ -1,0 +1,38 @@
+"""Tell whether pickled bytecode was compiled for this Python.
+
+Pickles do not say, and running another version's bytecode can crash the interpreter or,
+worse, compute something else. The instructions themselves give it away: each version has its
+own numbering, and its own amount of cache space after each instruction.
+"""
+
+import dis
+import opcode
+from collections.abc import Sequence
+from typing import Any
+
+_CODE_ARGUMENTS = 18  # since Python 3.11
+_BYTECODE = 6
+
+
+def is_native(code_arguments: Sequence[Any]) -> bool:
+    """`code_arguments` are what the pickle would hand to `types.CodeType`."""
+    if len(code_arguments) != _CODE_ARGUMENTS or not isinstance(code_arguments[_BYTECODE], bytes):
+        return False
+    code = code_arguments[_BYTECODE]
+    starts, jumps, position, extension = set(), [], 0, 0
+    while position < len(code):
+        name, argument = dis.opname[code[position]], code[position + 1] | extension
+        end = position + 2 + 2 * _cache_entries(code[position])
+        if name not in dis.opmap or name in ("CACHE", "RESERVED") or any(code[position + 2 : end]):
+            return False
+        if code[position] in dis.hasjrel:
+            jumps.append(end + 2 * (-argument if "BACKWARD" in name else argument))
+        starts.add(position)
+        position, extension = end, argument << 8 if name == "EXTENDED_ARG" else 0
+    resumes = any(code[start] == dis.opmap["RESUME"] for start in starts)
+    return resumes and position == len(code) and starts.issuperset(jumps)
+
+
+def _cache_entries(operation: int) -> int:
+    table = opcode._inline_cache_entries  # type: ignore[attr-defined]
+    return int(table.get(dis.opname[operation], 0) if isinstance(table, dict) else table[operation])

@@ -1,0 +1,44 @@
+"""RLlib's MeanStdFilter, frozen."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from visualizer.core import Array, UserError
+from visualizer.loading.brains import check_finite
+from visualizer.loading.revival import stored_array
+
+
+@dataclass(frozen=True)
+class Statistics:
+    count: int
+    mean: Array
+    squares: Array  # the sum of squared deviations, whatever the version calls it
+
+    @classmethod
+    def read(cls, fields: Mapping[str, Any], place: str) -> Self:
+        def first(*names: str) -> Array:
+            for name in names:
+                if name in fields and (array := stored_array(fields[name])) is not None:
+                    return array
+            raise UserError(f"{place} lacks {names[0]}. Its format is not supported.")
+
+        mean, squares = first("mean_array", "_M"), first("sum_sq_diff_array", "std_array", "_S")
+        check_finite({"its mean": mean, "its variance": squares}, place)
+        return cls(int(first("num_pushes", "_n")), mean, squares)
+
+
+@dataclass(frozen=True)
+class FrozenFilter:
+    mean: Array | float
+    scale: Array | float
+    clip: float | None
+    keeps_dtype: bool = True
+
+    def __call__(self, batch: Array) -> Array:
+        result = (batch - self.mean) / self.scale
+        if self.clip:
+            result = result.clip(-self.clip, self.clip)
+        return result.astype(batch.dtype if self.keeps_dtype else np.float32)

@@ -1,0 +1,43 @@
+// Small helpers. All text goes in through textContent, so that it stays text.
+
+const FALLBACK_COLORS = [
+  [59, 111, 212], [230, 126, 34], [39, 160, 110], [214, 69, 80], [142, 92, 204],
+  [160, 112, 80], [218, 98, 170], [120, 130, 145], [170, 165, 40], [30, 170, 190],
+];
+
+function element(tag, className = "", ...children) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...children);
+  return made;
+}
+
+function formatNumber(value) {
+  if (value === null || value === undefined || Number.isNaN(value)) return "–";
+  const size = Math.abs(value);
+  if (size >= 1e7 || (size > 1e-9 && size < 1e-3)) return value.toExponential(2);
+  return String(Number(value.toFixed(size < 1 ? 3 : size < 100 ? 2 : 1)));
+}
+
+function isDark() {
+  return document.documentElement.dataset.theme === "dark";
+}
+
+function themeColor(name) {
+  return getComputedStyle(document.documentElement).getPropertyValue(name);
+}
+
+// The agent's colour, pulled towards the middle if it would vanish on the card.
+function lineColor(rgb) {
+  const brightness = (0.3 * rgb[0] + 0.59 * rgb[1] + 0.11 * rgb[2]) / 255;
+  const lighten = isDark() ? Math.max(0, 0.45 - brightness) : 0;
+  const darken = isDark() ? 0 : Math.max(0, brightness - 0.62);
+  return `rgb(${rgb.map((part) => (part + (255 - part) * lighten) * (1 - darken))})`;
+}
+
+function paint(canvas, image) {
+  if (canvas.width !== image.width || canvas.height !== image.height) {
+    [canvas.width, canvas.height] = [image.width, image.height];
+  }
+  canvas.getContext("2d").putImageData(image, 0, 0);
+}

@@ -1,0 +1,150 @@
+// The timeline that the panes share, and its controls.
+
+const SPEEDS = [0.25, 0.5, 1, 2, 4, 8, 16];
+const STEPS_PER_SECOND = 10;
+const byId = (id) => document.getElementById(id);
+
+class Player {
+  constructor() {
+    Object.assign(this, { root: byId("player"), panes: [], time: 0, steps: 0, playing: false });
+    this.scenes = [...document.querySelectorAll("script[data-scene]")];
+    byId("episode").append(...this.scenes.map((scene, index) => new Option(scene.dataset.scene, index)));
+    byId("speed").append(...SPEEDS.map((speed) => new Option(`${speed}×`, speed, false, speed === 1)));
+    this.listen();
+    this.open(0);
+  }
+
+  listen() {
+    byId("play").addEventListener("click", () => this.setPlaying(!this.playing));
+    byId("back").addEventListener("click", () => this.stepBy(-1));
+    byId("forward").addEventListener("click", () => this.stepBy(1));
+    byId("scrubber").addEventListener("input", (event) => this.seek(Number(event.target.value)));
+    byId("episode").addEventListener("change", (event) => this.open(Number(event.target.value)));
+    byId("theme").addEventListener("click", () => this.setTheme(!isDark()));
+    document.addEventListener("keydown", (event) => this.onKey(event));
+    addEventListener("resize", () => this.layOut());
+    const preference = matchMedia("(prefers-color-scheme: dark)");
+    preference.addEventListener("change", () => this.setTheme(preference.matches));
+    const notebookIsLight = window.frameElement?.ownerDocument.body.dataset.jpThemeLight;
+    this.setTheme(notebookIsLight ? notebookIsLight === "false" : preference.matches);
+    new ResizeObserver(() => this.fitFrame()).observe(this.root);
+  }
+
+  onKey(event) {
+    const stride = event.shiftKey ? 10 : 1;
+    const command = {
+      " ": () => this.setPlaying(!this.playing),
+      ArrowLeft: () => this.stepBy(-stride),
+      ArrowRight: () => this.stepBy(stride),
+      Home: () => this.stepBy(-this.steps),
+      End: () => this.stepBy(this.steps),
+      ArrowUp: () => this.chooseNext(-1),
+      ArrowDown: () => this.chooseNext(1),
+      "[": () => this.nudge("episode", -1),
+      "]": () => this.nudge("episode", 1),
+      "-": () => this.nudge("speed", -1),
+      "+": () => this.nudge("speed", 1),
+      "=": () => this.nudge("speed", 1),
+    }[event.key];
+    // AltGr, which some keyboards need for brackets, counts as Ctrl and Alt together.
+    if (!command || event.metaKey || event.ctrlKey !== event.altKey) return;
+    event.preventDefault();
+    command();
+  }
+
+  nudge(id, by) {
+    const select = byId(id);
+    if (!select.options[select.selectedIndex + by]) return;
+    select.selectedIndex += by;
+    select.dispatchEvent(new Event("change"));
+  }
+
+  async open(index) {
+    this.wanted = index;
+    const episodes = await Promise.all(JSON.parse(this.scenes[index].textContent).map(loadEpisode));
+    if (this.wanted !== index) return;
+    const range = Chart.rangeOf(episodes);
+    const handlers = { onSeek: (time) => this.seek(time), onChoose: (name) => this.choose(name) };
+    for (const pane of this.panes) pane.root.remove();
+    this.panes = episodes.map((episode) => new Pane(episode, range, handlers));
+    byId("transport").after(...this.panes.map((pane) => pane.root));
+    this.root.classList.toggle("compare", episodes.length > 1);
+    document.title = episodes.length > 1 ? "Side by side" : `${episodes[0].label} · seed ${episodes[0].seed}`;
+    byId("title").textContent = document.title;
+    this.steps = Math.max(...episodes.map(({ steps }) => steps));
+    byId("scrubber").max = byId("steps").textContent = this.steps;
+    this.scene = index;
+    this.choose(this.chosen);
+  }
+
+  choose(name) {
+    for (const pane of this.panes) pane.choose(name);
+    this.chosen = name;
+    this.seek(this.time);
+  }
+
+  chooseNext(by) {
+    const names = [...new Set(this.panes.flatMap(({ episode }) => episode.agents.map(({ name }) => name)))];
+    this.choose(names.at((Math.max(names.indexOf(this.chosen), 0) + by) % names.length));
+  }
+
+  stepBy(steps) {
+    this.setPlaying(false);
+    this.seek(this.time + steps);
+  }
+
+  // Drawing may have to wait for a reel. Seeks that come meanwhile are folded into one.
+  async seek(time) {
+    byId("scrubber").value = this.time = Math.min(Math.max(time, 0), this.steps);
+    this.isStale = true;
+    if (this.isDrawing) return;
+    this.isDrawing = true;
+    while (this.isStale) {
+      const { time: drawn, scene } = this;
+      this.isStale = false;
+      await Promise.all(this.panes.map((pane) => pane.show(drawn)));
+      byId("step").textContent = drawn;
+      Object.assign(this.root.dataset, { step: drawn, scene });
+    }
+    this.isDrawing = false;
+  }
+
+  setPlaying(playing) {
+    this.playing = playing;
+    byId("play").setAttribute("aria-pressed", playing);
+    cancelAnimationFrame(this.animation);
+    if (!playing) return;
+    if (this.time === this.steps) this.seek(0);
+    let last = performance.now();
+    let due = 0;
+    const tick = (now) => {
+      due += (Math.min(Math.max(now - last, 0), 250) / 1000) * STEPS_PER_SECOND * byId("speed").value;
+      last = now;
+      if (due >= 1) this.seek(this.time + Math.floor(due));
+      due %= 1;
+      if (this.time === this.steps) this.setPlaying(false);
+      else this.animation = requestAnimationFrame(tick);
+    };
+    this.animation = requestAnimationFrame(tick);
+  }
+
+  setTheme(dark) {
+    document.documentElement.dataset.theme = dark ? "dark" : "light";
+    this.layOut();
+  }
+
+  layOut() {
+    for (const pane of this.panes) pane.layOut();
+  }
+
+  // In a notebook, the page sets the height of the iframe around it.
+  fitFrame() {
+    const height = `${Math.ceil(this.root.getBoundingClientRect().height)}px`;
+    requestAnimationFrame(() => {
+      if (window.frameElement) window.frameElement.style.height = height;
+      this.layOut();
+    });
+  }
+}
+
+new Player();

@@ -1,0 +1,218 @@
+"""Read a per-step reward table, ours or the older headerless one, as people save them."""
+
+import codecs
+import csv
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from visualizer.core import UserError
+from visualizer.metrics import AgentTotals, EpisodeTotals
+from visualizer.outputs.tables import from_text
+
+MAX_STEP = 10**8
+_LAYOUTS = (
+    "It needs rows of episode, step and one reward per agent, or of episode, step, agent, reward."
+)
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,]\d{3})+")  # 1.234 may be a thousand, or about one
+_SPACES = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3})")
+
+
+@dataclass(frozen=True)
+class Layout:
+    episode: int
+    step: int
+    agent: int | None  # None where each agent has a column
+    rewards: dict[int, str]  # column -> agent
+
+
+@dataclass
+class _Episode:
+    agents: dict[str, AgentTotals] = field(default_factory=dict)
+    seen: dict[str, bytearray] = field(default_factory=dict)  # by agent, a flag for each step
+
+
+def read_reward_table(path: Path) -> list[EpisodeTotals]:
+    try:
+        return _Reader(path).read()
+    except OSError as error:
+        raise UserError(f"{path} cannot be read: {error.strerror}. {_LAYOUTS}") from error
+    except (csv.Error, UnicodeError) as error:
+        raise UserError(f"{path} is not a CSV file ({error}). Save it as CSV in UTF-8.") from error
+
+
+class _Reader:
+    def __init__(self, path: Path) -> None:
+        self.path, self.line = path, 0
+        self.encoding = _encoding(path)
+        self.delimiter = max(";\t|,", key=lambda each: self._data_rows_with(each))
+        self.episodes: dict[int, _Episode] = {}
+        self.marks: set[str] = set()  # decimal marks that cannot be thousands separators
+        self.doubtful: dict[str, tuple[int, str]] = {}  # by mark, the first number that could be
+
+    def read(self) -> list[EpisodeTotals]:
+        layout, header, width = None, None, 0
+        for row in self._rows(self.delimiter):
+            if layout is None and not _is_data(row):
+                header = row if len(row) >= 3 else header  # anything shorter is a title
+                continue
+            if layout is None:
+                layout, width = self._layout(header, row), len(row)
+            if not _is_data(row):
+                cause = (
+                    "Are two runs appended into one file? Split them"
+                    if row == header
+                    else "Remove it"
+                )
+                raise self._fault(
+                    f"is not a row of data: {self.delimiter.join(row)[:60]!r}. {cause}"
+                )
+            if len(row) != width:
+                raise self._fault(
+                    f"has {len(row)} values where the first row has {width}. Is the file cut short, or are two runs appended into one file? Mend or split it"
+                )
+            self._add(layout, row)
+        if layout is None:
+            raise UserError(f"{self.path} has no rows of rewards. {_LAYOUTS}")
+        self._check_marks()
+        return [
+            self._totals(number, self.episodes[number], layout) for number in sorted(self.episodes)
+        ]
+
+    def _rows(self, delimiter: str) -> Iterator[list[str]]:
+        with self.path.open(encoding=self.encoding, newline="") as file:
+            reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
+            for raw in reader:
+                self.line, row = reader.line_num, [cell.strip(" \t\xa0\ufeff\x1a") for cell in raw]
+                while row and not row[-1]:
+                    row.pop()
+                if row and not row[0].startswith("#"):
+                    yield row
+
+    def _data_rows_with(self, delimiter: str) -> int:
+        return sum(map(_is_data, islice(self._rows(delimiter), 100)))
+
+    def _layout(self, header: Sequence[str] | None, row: Sequence[str]) -> Layout:
+        names = [name.lower() for name in header or ()]
+        if "episode" in names and "step" in names and header:
+            episode, step = names.index("episode"), names.index("step")
+            if len(names) != len(row):
+                raise self._fault(
+                    f"has {len(row)} values under a header of {len(names)}. Make them agree"
+                )
+            if "agent" in names and "reward" in names:
+                return Layout(episode, step, names.index("agent"), {names.index("reward"): ""})
+            if "agent" in names:
+                raise self._fault(f"has no reward column. {_LAYOUTS[:-1]}")
+            return Layout(
+                episode,
+                step,
+                None,
+                {i: name for i, name in enumerate(header) if name and i not in (episode, step)},
+            )
+        if "episode" in names:
+            raise self._fault(f"has no step column. {_LAYOUTS[:-1]}")
+        first = next(index for index, cell in enumerate(row) if cell)
+        if len(row) - first == 4 and not _looks_numeric(row[first + 2]):
+            return Layout(first, first + 1, first + 2, {first + 3: ""})
+        return Layout(
+            first,
+            first + 1,
+            None,
+            {i: f"agent-{i - first - 2}" for i in range(first + 2, len(row))},
+        )
+
+    def _add(self, layout: Layout, row: Sequence[str]) -> None:
+        number, step = self._count(row[layout.episode]), self._count(row[layout.step])
+        episode = self.episodes.setdefault(number, _Episode())
+        owner = "" if layout.agent is None else from_text(row[layout.agent])
+        seen = episode.seen.setdefault(owner, bytearray())
+        seen.extend(bytes(max(step + 1 - len(seen), 0)))
+        if seen[step]:
+            raise self._fault(
+                f"repeats episode {number}, step {step}. Are two runs appended into one file? Split them"
+            )
+        seen[step] = True
+        for column, name in layout.rewards.items():
+            name, reward = name or owner, self._number(row[column])
+            if name not in episode.agents:
+                episode.agents[name] = AgentTotals(name)
+            totals = episode.agents[name]
+            totals.reward += reward
+            if reward > 0:
+                totals.gains, totals.gain_times = totals.gains + 1, totals.gain_times + step
+
+    def _count(self, cell: str) -> int:
+        value = (
+            float(re.sub("[.,]", "", cell))
+            if _GROUPED.fullmatch(cell) and not cell.endswith(".000")
+            else self._number(cell, is_count=True)
+        )
+        if not (0 <= value <= MAX_STEP and value.is_integer()):
+            raise self._fault(
+                f"has {cell!r} as an episode or step. Give a whole number from 0 to {MAX_STEP:,}"
+            )
+        return int(value)
+
+    def _number(self, cell: str, *, is_count: bool = False) -> float:
+        text = cell if cell.isdigit() else _SPACES.sub("", cell).replace("\u2212", "-")
+        mark = max(",.", key=text.rfind)
+        if mark in text and not is_count:
+            if _GROUPED.fullmatch(text) and len({",", "."} & set(text)) == 1:
+                self.doubtful.setdefault(mark, (self.line, cell))
+            else:
+                self.marks.add(mark)
+        other = "." if mark == "," else ","
+        try:
+            value = float(text.replace(other, "").replace(",", "."))
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
+            raise self._fault(f"has {cell!r} where a number belongs. {_LAYOUTS[:-1]}")
+        return value
+
+    def _check_marks(self) -> None:
+        usual = {",": ".", ";": ","}.get(self.delimiter, ".")
+        decimal = self.marks or {usual}
+        for mark, (self.line, cell) in self.doubtful.items():  # noqa: B020
+            if mark not in decimal:
+                raise self._fault(
+                    f"has {cell!r}, where {mark!r} may be a decimal mark or a thousands separator. "
+                    "Save the file without thousands separators, with commas between values and decimal points"
+                )
+
+    def _totals(self, number: int, episode: _Episode, layout: Layout) -> EpisodeTotals:
+        if layout.agent is None and (missing := episode.seen[""].find(0)) >= 0:
+            raise UserError(
+                f"{self.path} lacks step {missing} of episode {number}. Steps count from 0, with a row for each."
+            )
+        return EpisodeTotals(
+            number, 0, max(map(len, episode.seen.values())), list(episode.agents.values())
+        )
+
+    def _fault(self, what: str) -> UserError:
+        return UserError(f"{self.path}, line {self.line}, {what}.")
+
+
+def _looks_numeric(cell: str) -> bool:
+    return bool(re.fullmatch(r"[+\-\u2212]?[.,]?\d[\d.,\s']*([eE][+-]?\d+)?", cell))
+
+
+def _is_data(row: Sequence[str]) -> bool:
+    return sum(map(_looks_numeric, row[:6])) >= 3
+
+
+def _encoding(path: Path) -> str:
+    with path.open("rb") as file:
+        if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            return "utf-16"
+        file.seek(0)
+        try:
+            for _ in codecs.iterdecode(file, "utf-8"):
+                pass
+        except UnicodeDecodeError:
+            return "latin-1"
+    return "utf-8-sig"

@@ -1,0 +1,127 @@
+"""The short tables that a terminal and a notebook both show."""
+
+import html
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from visualizer.metrics import METRICS, mean_interval
+from visualizer.outputs.numbers import interval, short
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Summary(NamedTuple):
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: int = 1  # the rest hold numbers
+    note: str = ""
+    most_rows: int = 40
+
+    @property
+    def shown_rows(self) -> list[Sequence[str]]:
+        more = [f"and {len(self.rows) - self.most_rows} more", *[""] * (len(self.header) - 1)]
+        return [*self.rows[: self.most_rows], *([more] if len(self.rows) > self.most_rows else [])]
+
+    def text(self) -> str:
+        lines = [self.header, *self.shown_rows]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        table = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+        return "\n".join([self.title, *table, self.note]).strip()
+
+    def html(self) -> str:
+        def line(tag: str, row: Sequence[str]) -> str:
+            sides = ["left"] * self.text_columns + ["right"] * len(row)
+            # Jupyter would typeset what stands between two dollar signs in one element.
+            texts = (html.escape(text).replace("$", "<span>$</span>") for text in row)
+            return (
+                "<tr>"
+                + "".join(
+                    f'<{tag} style="text-align:{s}">{t}</{tag}>'
+                    for s, t in zip(sides, texts, strict=False)
+                )
+                + "</tr>"
+            )
+
+        body = "".join(line("td", row) for row in self.shown_rows)
+        return (
+            f'<div><p style="margin:0 0 4px"><b>{html.escape(self.title)}</b></p><table style="margin:0">'
+            f"<thead>{line('th', self.header)}</thead><tbody>{body}</tbody></table>"
+            f'<p style="max-width:36em;margin:4px 0;opacity:.75">{html.escape(self.note)}</p></div>'
+        )
+
+
+def side_by_side(parts: Sequence[str]) -> str:
+    return f'<div style="display:flex;flex-wrap:wrap;gap:12px 40px;align-items:flex-start">{"".join(parts)}</div>'
+
+
+def _estimate(values: Any) -> list[str]:
+    mean, low, high = mean_interval(values)
+    return [short(mean), interval(low, high)]
+
+
+def agents_summary(returns: "pd.DataFrame") -> Summary:
+    rows = [
+        [str(agent), ", ".join(each["policy"].unique()), *_estimate(each["return"])]
+        for agent, each in returns.groupby("agent", sort=False)
+    ]
+    episodes = returns["episode"].nunique()
+    title = f"Returns over {episodes} episode{'s' * (episodes != 1)}"
+    return Summary(title, ("agent", "policy", "mean return", "95% interval"), rows, text_columns=2)
+
+
+def metrics_summary(metrics: "pd.DataFrame", info: Mapping[str, Any]) -> Summary:
+    rows = [[name.replace("_", " "), *_estimate(metrics[name])] for name in METRICS]
+    note = ""
+    if (logged := info.get("logged_return")) is not None:
+        rows.insert(1, ["logged in training", short(logged), ""])
+        mean, _, high = mean_interval(metrics["collective_return"])
+        if max(mean, high) < logged - 0.2 * abs(logged) and not info.get("differs_from_training"):
+            note = (
+                "The collective return is well below what training logged. Check --env-config and "
+                "--policy-map, and play more --episodes."
+            )
+        elif changes := info.get("differs_from_training"):
+            note = f"Unlike training, this run has {', '.join(changes)}."
+    return Summary("Social metrics", ("metric", "mean", "95% interval"), rows, note=note)
+
+
+def shapley_summary(values: "pd.DataFrame", info: Mapping[str, Any]) -> Summary:
+    settings = info["settings"]
+    rows = [
+        [agent, short(value), interval(low, high)]
+        for agent, value, low, high in values.itertuples(index=False)
+    ]
+    note = (
+        f"{'Exact' if info['exact'] else 'Sampled'}: {info['coalitions']} coalitions, {len(info['seeds'])} "
+        f"episodes each, {settings['stand_in']} stand-ins."
+    )
+    if info["undefined_values"]:
+        note += f" {info['undefined_values']} undefined values count as 0."
+    title = f"{settings['index'].title()} values of {settings['metric'].replace('_', ' ')}"
+    return Summary(title, ("agent", "value", "95% interval"), rows, note=note)
+
+
+def sweep_summary(table: "pd.DataFrame") -> Summary:
+    shown = ("collective_return", "equality", "sustainability", "peace")
+    rows = []
+    for checkpoint, each in table.groupby("checkpoint", sort=False):
+        team = each[each["agent"] == ""].set_index("measure")
+        first = team.loc[shown[0]]
+        values = [short(value) for value in team["value"][list(shown)]]
+        rows.append(
+            [str(checkpoint), values[0], interval(first["ci_low"], first["ci_high"]), *values[1:]]
+        )  # type: ignore[arg-type]
+    return Summary(
+        "Over training", ("checkpoint", "collective return", "95% interval", *shown[1:]), rows
+    )
+
+
+def episodes_summary(metrics: "pd.DataFrame") -> Summary:
+    names = ["episode", "steps", "collective_return", "efficiency", "equality", "sustainability"]
+    rows = [
+        ["-" if value != value else f"{value:.7g}" for value in row]
+        for row in metrics[names].itertuples(index=False)
+    ]
+    return Summary("Episodes", [name.replace("_", " ") for name in names], rows)

@@ -1,0 +1,78 @@
+"""Episodes as H.264 video or GIF."""
+
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from itertools import chain, islice
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+from PIL import Image
+
+from visualizer.core import Array, UserError
+from visualizer.outputs.canvas import Canvas
+from visualizer.outputs.folder import whole_file
+from visualizer.outputs.style import VideoStyle
+from visualizer.outputs.tracks import Played
+
+# OpenCV converts with BT.601's matrix. Players guess another for tall videos unless told.
+_X264 = {"preset": "ultrafast", "crf": "20", "colorspace": "smpte170m", "color_range": "tv"}
+
+
+class NoPicture(UserError):
+    def __init__(self) -> None:
+        super().__init__(
+            "The env has no picture, so there can be no video. Give it a map_to_colors() method, "
+            "or a render() that returns an RGB array."
+        )
+
+
+def save_video(path: Path, episode: Played, style: VideoStyle, *, replace: bool = True) -> None:
+    encoders = {".mp4": encode_mp4, ".gif": _encode_gif}
+    if path.suffix.lower() not in encoders:
+        raise UserError(f"Cannot save a video as {path.name}. End the name in .mp4 or .gif.")
+    pictures = islice(_pictures(episode, style), style.length and style.length + 1)
+    if (first := next(pictures, None)) is None:
+        raise NoPicture
+    with whole_file(path, replace=replace) as partial:
+        encoders[path.suffix.lower()](partial, chain([first], pictures), style.fps)
+
+
+def _pictures(episode: Played, style: VideoStyle) -> Iterator[Array]:
+    agents = {agent.agent: index for index, agent in enumerate(episode.totals.agents)}
+    canvas, returns = None, np.zeros(len(agents))
+    for block in episode.blocks():
+        if block.frames is None:
+            return
+        paid = np.zeros((len(block.frames), len(agents)))
+        for agent, track in block.tracks.items():
+            rows = track["step"] + 1 - block.first_frame
+            paid[rows[rows < len(paid)], agents[agent]] = track["reward"][rows < len(paid)]
+        canvas = canvas or Canvas(style, block.frames[0], episode.totals, episode.looks)
+        for offset, frame in enumerate(block.frames):
+            returns += paid[offset]
+            yield canvas.draw(frame, block.first_frame + offset, returns.tolist())
+
+
+def encode_mp4(path: Path, pictures: Iterable[Array], fps: float) -> None:
+    with av.open(str(path.absolute()), "w", "mp4", options={"movflags": "faststart"}) as container:
+        stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1000), _X264)
+        assert isinstance(stream, av.VideoStream)
+        stream.pix_fmt, stream.thread_type = "yuv420p", "FRAME"
+        for index, picture in enumerate(pictures):
+            if index == 0:
+                stream.height, stream.width = picture.shape[:2]
+            planes = cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420)
+            container.mux(stream.encode(av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")))
+        container.mux(stream.encode())
+
+
+def _encode_gif(path: Path, pictures: Iterable[Array], fps: float) -> None:
+    images = (
+        Image.fromarray(picture).quantize(255, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+        for picture in pictures
+    )
+    next(images).save(
+        path, "GIF", save_all=True, append_images=images, duration=max(1000 / fps, 20), loop=0
+    )

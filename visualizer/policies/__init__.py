@@ -1,0 +1,1 @@
+"""Policies that know nothing of checkpoints or Ray versions."""

@@ -1,0 +1,102 @@
+"""Which policy plays which agent."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from types import SimpleNamespace
+from typing import Any
+
+from visualizer.core import AgentId, UserError, listed
+from visualizer.randomness import PrivateGlobals, stable_hash
+
+
+def matches(agent: AgentId, pattern: str) -> bool:
+    return str(agent) == pattern or fnmatchcase(str(agent), pattern)
+
+
+def check_patterns(option: str, patterns: Sequence[str], agents: Sequence[AgentId]) -> None:
+    """`agents` is empty where the env does not declare them, and then nothing can be said."""
+    for pattern in patterns if agents else ():
+        if not any(matches(agent, pattern) for agent in agents):
+            raise UserError(f"{option} {pattern!r} matches no agent. Agents: {listed(agents)}.")
+
+
+@dataclass(frozen=True)
+class PolicyMap:
+    """The user's rules first, then the run's own function, then only what is certain."""
+
+    policies: Sequence[str]
+    rules: Mapping[str, str] = field(default_factory=dict)
+    function: Callable[..., Any] | None = None
+    why_no_function: str = "The run does not store its mapping function"
+
+    def __post_init__(self) -> None:
+        for pattern, policy in self.rules.items():
+            if policy not in self.policies:
+                raise UserError(
+                    f"--policy-map {pattern}={policy} names no policy of this checkpoint. "
+                    f"Policies: {listed(self.policies)}."
+                )
+
+    def choose(self, agent: AgentId, seed: int, agents: Sequence[AgentId]) -> str:
+        """The policy of `agent`, one of `agents`, for the episode with this seed."""
+        if policy := self._by_rule(agent):
+            return policy
+        if len(self.policies) == 1:
+            return self.policies[0]
+        if self.function:
+            return self._by_function(self.function, agent, seed, agents)
+        if all(str(other) in self.policies or self._by_rule(other) for other in agents):
+            return str(agent)
+        raise self._ask(self.why_no_function, agents)
+
+    def _by_rule(self, agent: AgentId) -> str | None:
+        return next((p for pattern, p in self.rules.items() if matches(agent, pattern)), None)
+
+    def _by_function(
+        self, function: Callable[..., Any], agent: AgentId, seed: int, agents: Sequence[AgentId]
+    ) -> str:
+        try:
+            with PrivateGlobals(stable_hash("mapping", seed, agent)):
+                policy = str(_call_as_rllib_does(function, agent, seed))
+        except Exception as error:
+            reason = f"The run's mapping function raised {error!r} for agent {agent!r}"
+            raise self._ask(reason, agents) from error
+        if policy not in self.policies:
+            reason = f"The run maps agent {agent!r} to {policy!r}, which is not in the checkpoint"
+            raise self._ask(reason, agents)
+        return policy
+
+    def _ask(self, reason: str, agents: Sequence[AgentId]) -> UserError:
+        return UserError(
+            f"{reason}. Say which policy plays whom with --policy-map GLOB=POLICY. "
+            f"Agents: {listed(agents)}. Policies: {listed(self.policies)}."
+        )
+
+
+class _EpisodeId(str):
+    """Self-play mappings toss a coin with `hash(episode.id_)`, which must follow the seed."""
+
+    def __hash__(self) -> int:
+        return int(self[:15], 16)
+
+
+def _call_as_rllib_does(function: Callable[..., Any], agent: AgentId, seed: int) -> Any:
+    number = stable_hash("episode", seed)
+    episode = SimpleNamespace(
+        id_=_EpisodeId(f"{number:016x}" * 2), episode_id=number >> 4, custom_data={}, user_data={}
+    )
+    signature = inspect.signature(function)
+    conventions: list[tuple[tuple[Any, ...], dict[str, Any]]] = [
+        ((agent, episode), {}),
+        ((agent, episode), {"worker": None}),
+        ((agent, episode, None), {}),
+    ]
+    for args, kwargs in conventions:
+        try:
+            signature.bind(*args, **kwargs)
+        except TypeError:
+            continue
+        return function(*args, **kwargs)
+    return function(agent)

@@ -1,0 +1,92 @@
+"""Randomness that belongs to an episode, whichever batch or process plays it."""
+
+import hashlib
+import random
+import sys
+import threading
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from visualizer.core import Array
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_GLOBAL_STATE = threading.RLock()
+
+
+@lru_cache(4096, typed=True)
+def stable_hash(*parts: object) -> int:
+    """64 bits that, unlike `hash`, are the same in every process."""
+    text = "\0".join(map(str, parts)).encode(errors="replace")
+    return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())
+
+
+def _scramble(bits: Array) -> Array:
+    """SplitMix64's output function."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+class Streams:
+    """Numbers that are a function of seed, purpose, agent and step.
+
+    Nothing is used up by a draw, so taking one agent out leaves the others' luck as it was.
+    """
+
+    BLOCK = 32  # steps drawn at once
+
+    def __init__(self, seeds: Sequence[int], purpose: str) -> None:
+        self._keys = np.array([stable_hash(purpose, seed) for seed in seeds], np.uint64)
+        self._start = -1
+        self._blocks: dict[tuple[object, int], Array] = {}
+
+    def uniform(self, agent: object, time: int, count: int) -> Array:
+        """[B, count] numbers strictly between 0 and 1."""
+        start = time - time % self.BLOCK
+        if start != self._start:
+            self._start, self._blocks = start, {}
+        if (agent, count) not in self._blocks:
+            self._blocks[agent, count] = self._draw_block(agent, count)
+        return np.asarray(self._blocks[agent, count][time - start])
+
+    def _draw_block(self, agent: object, count: int) -> Array:
+        keys = _scramble(self._keys ^ np.uint64(stable_hash(agent)))
+        counters = np.arange(self.BLOCK * count, dtype=np.uint64) + np.uint64(self._start * count)
+        bits = _scramble(keys[:, None] + counters.reshape(self.BLOCK, 1, count) * _GOLDEN)
+        return ((bits >> np.uint64(12)) + 0.5) / 2.0**52
+
+
+class PrivateGlobals:
+    """Inside `with`, the global generators of Python, NumPy and torch are this object's own.
+
+    Users' envs and mapping functions draw from them, and lanes must not disturb each other.
+    """
+
+    def __init__(self, seed: int) -> None:
+        # The same sequences as after random.seed(seed), np.random.seed(seed), manual_seed(seed).
+        self._python = random.Random(seed).getstate()
+        self._numpy: Any = np.random.RandomState(seed % 2**32)._bit_generator
+        self._torch: Any = sys.modules.get("torch")
+        if self._torch:
+            self._torch_state = self._torch.Generator().manual_seed(seed % 2**63).get_state()
+
+    def __enter__(self) -> None:
+        _GLOBAL_STATE.acquire()
+        self._swap()
+
+    def __exit__(self, *exception: object) -> None:
+        self._swap()
+        _GLOBAL_STATE.release()
+
+    def _swap(self) -> None:
+        python, numpy = random.getstate(), np.random.get_bit_generator()
+        random.setstate(self._python)
+        np.random.set_bit_generator(self._numpy)
+        self._python, self._numpy = python, numpy
+        if self._torch:
+            torch_state = self._torch.get_rng_state()
+            self._torch.set_rng_state(self._torch_state)
+            self._torch_state = torch_state

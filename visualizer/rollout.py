@@ -1,0 +1,32 @@
+"""The one loop."""
+
+from collections.abc import Iterator, Sequence
+
+from visualizer.core import BatchEnv, Mask, Policy, Transition, UserError
+
+ENDLESS = 100_000
+
+
+def play(
+    env: BatchEnv,
+    policy: Policy,
+    seeds: Sequence[int],
+    horizon: int | None = None,
+    explain: Mask | None = None,
+) -> Iterator[Transition]:
+    """Play one episode for each seed. The first transition is the reset, with no decisions."""
+    step = env.reset(seeds)
+    memory = policy.start(seeds, explain)
+    yield Transition(step, {}, step, env.frame)
+    while not step.done.all():
+        if horizon is None and step.time == ENDLESS:
+            raise UserError(
+                f"The episode with seed {seeds[step.done.argmin()]} has not ended after "
+                f"{ENDLESS:,} steps. Pass --horizon N to say how long it may run."
+            )
+        decisions = policy.act(step, memory)
+        after = env.step({agent: decision.action for agent, decision in decisions.items()})
+        if after.time == horizon:
+            after.done = after.done | True
+        yield Transition(step, decisions, after, env.frame)
+        step = after

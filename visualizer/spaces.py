@@ -1,0 +1,122 @@
+"""Values of gymnasium spaces, in batches.
+
+A column has one value a row. For a Dict or Tuple space its dtype is `object`; a batch is the
+same data turned inside out, as a dict or tuple of arrays.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
+
+from visualizer.core import Array, Space, UserError
+
+
+def leaves(space: Space) -> list[Space]:
+    """The simple spaces inside `space`, in RLlib's order."""
+    if isinstance(space, Dict):
+        return [leaf for key in sorted(space.spaces) for leaf in leaves(space[key])]
+    if isinstance(space, Tuple):
+        return [leaf for part in space.spaces for leaf in leaves(part)]
+    return [space]
+
+
+def map_leaves(function: Callable[..., Any], space: Space, *values: Any) -> Any:
+    """A value shaped like `space`, of `function(leaf, *its values)` called in RLlib's order."""
+    if isinstance(space, Dict):
+        keys = sorted(space.spaces)
+        return {k: map_leaves(function, space[k], *(value[k] for value in values)) for k in keys}
+    if isinstance(space, Tuple):
+        parts = enumerate(space.spaces)
+        return tuple(map_leaves(function, s, *(value[i] for value in values)) for i, s in parts)
+    return function(space, *values)
+
+
+def objects(values: Sequence[Any] | Array) -> Array:
+    """A column of dtype `object`, even if the values are sequences of equal length."""
+    return np.fromiter(values, object, len(values))
+
+
+def blank_column(space: Space, rows: int) -> Array:
+    if isinstance(space, Dict | Tuple) or space.shape is None:
+        return np.empty(rows, object)
+    return np.zeros((rows, *space.shape), space.dtype)
+
+
+def to_batch(space: Space, column: Sequence[Any] | Array) -> Any:
+    if isinstance(space, Dict):
+        keys = column[0] if isinstance(column[0], OrderedDict) else sorted(space.spaces)
+        return {key: to_batch(space[key], [value[key] for value in column]) for key in keys}
+    if isinstance(space, Tuple):
+        return tuple(to_batch(s, [value[i] for value in column]) for i, s in enumerate(space))
+    is_typed = isinstance(column, np.ndarray) and column.dtype != object
+    batch = np.asarray(column if is_typed else list(column))
+    if batch.size != len(batch) * np.prod(space.shape or ()):
+        raise UserError(
+            f"The env gave a value of shape {batch.shape[1:]} where the policy expects {space}. "
+            "Check --env and --env-config against the run."
+        )
+    return batch.reshape(len(batch), *(space.shape or ()))
+
+
+def to_column(space: Space, batch: Any, rows: int) -> Array:
+    if not isinstance(space, Dict | Tuple):
+        return np.asarray(batch)
+    return objects([_row(space, batch, row) for row in range(rows)])
+
+
+def _row(space: Space, batch: Any, row: int) -> Any:
+    return map_leaves(lambda _, values: values[row], space, batch)
+
+
+def flatten(space: Space, batch: Any, *, sort_keys: bool = True) -> Array:
+    """[rows, features] float32, with discrete parts one-hot."""
+    if isinstance(space, Dict):
+        keys = sorted(batch) if sort_keys else batch
+        return _join(flatten(space[key], batch[key], sort_keys=sort_keys) for key in keys)
+    if isinstance(space, Tuple):
+        return _join(flatten(s, b, sort_keys=sort_keys) for s, b in zip(space, batch, strict=True))
+    if isinstance(space, Discrete):
+        return np.asarray(batch[:, None] == np.arange(space.n), np.float32)
+    if isinstance(space, MultiDiscrete):
+        parts = zip(batch.reshape(len(batch), -1).T, space.nvec.flat, strict=True)
+        return _join(values[:, None] == np.arange(count) for values, count in parts)
+    return np.asarray(batch, np.float32).reshape(len(batch), -1)
+
+
+def _join(parts: Iterable[Array]) -> Array:
+    return np.concatenate(list(parts), axis=1, dtype=np.float32)
+
+
+def flat_size(space: Space) -> int:
+    return sum(sum(choices(leaf)) or int(np.prod(leaf.shape or ())) for leaf in leaves(space))
+
+
+def choices(leaf: Space) -> list[int]:
+    """How many options each discrete part of `leaf` has."""
+    if isinstance(leaf, Discrete):
+        return [int(leaf.n)]
+    return leaf.nvec.ravel().tolist() if isinstance(leaf, MultiDiscrete) else []
+
+
+def check_fit(
+    what: str, agent: object, policy: str, given: Space | None, trained: Space | None
+) -> None:
+    """`what` is "observation" or "action". Only an action's bounds change what a policy does."""
+    if given is None or trained is None:
+        return
+    if _outline(given, what == "action") != _outline(trained, what == "action"):
+        raise UserError(
+            f"The env's {what} space for agent {agent!r} is {given}, but policy {policy!r} was "
+            f"trained on {trained}. Check --env, --env-config and --policy-map against the run."
+        )
+
+
+def _outline(space: Space, with_bounds: bool) -> Any:
+    def outline(leaf: Space) -> Any:
+        bounds = [leaf.low, leaf.high] if with_bounds and isinstance(leaf, Box) else []
+        return choices(leaf), leaf.shape, np.array(bounds, np.float32).tolist()
+
+    return map_leaves(outline, space)
