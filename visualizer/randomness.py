@@ -27,7 +27,7 @@ def _scramble(bits: Array) -> Array:
     """SplitMix64's output function."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
+    return np.asarray(bits ^ (bits >> np.uint64(31)))
 
 
 class Streams:
@@ -82,9 +82,9 @@ class PrivateGlobals:
         _GLOBAL_STATE.release()
 
     def _swap(self) -> None:
-        python, numpy = random.getstate(), np.random.get_bit_generator()
+        python, numpy = random.getstate(), np.random.mtrand.get_bit_generator()
         random.setstate(self._python)
-        np.random.set_bit_generator(self._numpy)
+        np.random.mtrand.set_bit_generator(self._numpy)
         self._python, self._numpy = python, numpy
         if self._torch:
             torch_state = self._torch.get_rng_state()

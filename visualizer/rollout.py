@@ -21,7 +21,7 @@ def play(
     while not step.done.all():
         if horizon is None and step.time == ENDLESS:
             raise UserError(
-                f"The episode with seed {seeds[step.done.argmin()]} has not ended after "
+                f"The episode with seed {seeds[int(step.done.argmin())]} has not ended after "
                 f"{ENDLESS:,} steps. Pass --horizon N to say how long it may run."
             )
         decisions = policy.act(step, memory)

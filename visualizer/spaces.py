@@ -79,9 +79,9 @@ def flatten(space: Space, batch: Any, *, sort_keys: bool = True) -> Array:
     if isinstance(space, Tuple):
         return _join(flatten(s, b, sort_keys=sort_keys) for s, b in zip(space, batch, strict=True))
     if isinstance(space, Discrete):
-        return np.asarray(batch[:, None] == np.arange(space.n), np.float32)
+        return np.asarray(batch[:, None] == np.arange(int(space.n)), np.float32)
     if isinstance(space, MultiDiscrete):
-        parts = zip(batch.reshape(len(batch), -1).T, space.nvec.flat, strict=True)
+        parts = zip(batch.reshape(len(batch), -1).T, choices(space), strict=True)
         return _join(values[:, None] == np.arange(count) for values, count in parts)
     return np.asarray(batch, np.float32).reshape(len(batch), -1)
 

@@ -23,6 +23,9 @@ POST = {"post_fcnet_hiddens": [6, 5], "post_fcnet_activation": "tanh"}
 RECALL = ["action_reward"] if VERSION < (1, 1) else ["action", "reward"]
 LSTM = {"use_lstm": True, **{"lstm_use_prev_" + what: True for what in RECALL}}
 FILTER = {"observation_filter": "MeanStdFilter"}
+FREE_STD = {"free_log_std": True, "fcnet_activation": "swish"}
+CLIPS = {"normalize_actions": False, "clip_actions": True, "clip_rewards": True}
+DEEP = {"hiddens": [5, 4]}
 POLICY_KEY = "policy_model_config" if VERSION >= (2, 0) else "policy_model"
 SOFT = {
     POLICY_KEY: {"fcnet_hiddens": [7, 6]},
@@ -34,8 +37,8 @@ CASES = {
     "nested": ("PPO", [["dict", "tuple"], ["tuple", "dict"]], {}, FILTER),
     "multi_lstm": ("PPO", [["multi", "multi"], ["discrete", "discrete"]], LSTM, {}),
     "turns": ("PPO", [["vector", "discrete"], ["vector", "box"]], LSTM, {"turns": True}),
-    "free_std": ("PPO", [["vector", "box"]], {"free_log_std": True, "fcnet_activation": "swish"}, {}),
-    "clipped": ("PPO", [["vector", "box"]], LSTM, {"normalize_actions": False, "clip_actions": True, "clip_rewards": True}),
+    "free_std": ("PPO", [["vector", "box"]], FREE_STD, {}),
+    "clipped": ("PPO", [["vector", "box"]], LSTM, CLIPS),
     "post": ("PPO", [["image", "discrete"], ["vector", "discrete"]], {**CONVOLUTIONS, **POST}, {}),
     "vision_lstm": ("PPO", [["image", "discrete"]], {**CONVOLUTIONS, **LSTM}, {}),
     "complex": ("PPO", [["mixed", "discrete"], ["matrix", "box"]], {**CONVOLUTIONS, **POST}, {}),
@@ -43,7 +46,7 @@ CASES = {
     "ram": ("PPO", [["ram", "discrete"]], {}, {}),
     "appo": ("APPO", [["vector", "discrete"]], {}, {}),
     "impala": ("IMPALA", [["vector", "discrete"]], LSTM, {}),
-    "dqn": ("DQN", [["vector", "discrete"], ["image", "discrete"]], CONVOLUTIONS, {"hiddens": [5, 4]}),
+    "dqn": ("DQN", [["vector", "discrete"], ["image", "discrete"]], CONVOLUTIONS, DEEP),
     "dqn_plain": ("DQN", [["vector", "discrete"]] * 2, {}, {"hiddens": [5], "dueling": False}),
     "dqn_bare": ("DQN", [["vector", "discrete"]], {}, {"hiddens": [], "dueling": False}),
     "dqn_atoms": ("DQN", [["vector", "discrete"]] * 2, {}, {"hiddens": [5], "num_atoms": 7}),

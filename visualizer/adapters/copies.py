@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from numbers import Real
 from typing import Any, TypeVar
 
@@ -35,9 +36,13 @@ class Lane:
         except Exception as error:
             raise EnvError(self.seed, time) from error
 
+    @cached_property
+    def _drawing(self) -> PrivateGlobals:
+        """Drawing must not use up the episode's random numbers."""
+        return PrivateGlobals(self.seed)
+
     def picture(self) -> Any:
-        # Drawing must not use up the episode's random numbers.
-        with PrivateGlobals(self.seed):
+        with self._drawing:
             if self.camera:
                 return self.camera()
             camera, picture = find_camera(self.env.stack)

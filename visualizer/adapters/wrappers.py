@@ -87,4 +87,4 @@ def as_rgb(picture: Any) -> Array:
         return pixels.copy()
     if pixels.dtype.kind in "fb" and pixels.max() <= 1:
         pixels = pixels * 255.0
-    return np.rint(pixels.clip(0, 255)).astype(np.uint8)
+    return np.asarray(np.rint(pixels.clip(0, 255)), np.uint8)

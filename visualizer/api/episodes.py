@@ -71,7 +71,7 @@ class Episode:
         style: Style | None = None,
         length: int | None = None,
     ) -> Path:
-        """Write an .mp4 or .gif of the first `length` steps (by default all), or an .html player."""
+        """Write an .mp4 or .gif of all or the first `length` steps, or an .html player."""
         path, own = _writable(path), self._style
         if path.suffix.lower() == ".html":
             save_page(path, [[self._played]])

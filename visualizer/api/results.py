@@ -163,7 +163,7 @@ class SweepResult(_Charted):
 
 
 def open(path: str | Path) -> Any:
-    """A save directory as a RolloutResult, ShapleyResult or SweepResult; a recording as an Episode."""
+    """A save directory as the result of the command that wrote it; a recording as an Episode."""
     path = Path(path).expanduser().absolute()
     if not path.exists():
         raise UserError(f"{path} does not exist. Give a save directory, or a recording (.npz).")

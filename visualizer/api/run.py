@@ -222,12 +222,11 @@ def _play_again(rollout: Rollout, earlier: RolloutResult, number: int) -> Episod
     episode = Episode(
         rollout.record_again(number, steps, folder.path), rollout.outputs.style, folder
     )
-    before = returns[returns["episode"] == number].set_index("agent")["return"].to_dict()
-    if episode.returns.keys() != before.keys() or not np.allclose(
-        [episode.returns[a] for a in before], list(before.values()), rtol=1e-3, equal_nan=True
-    ):
+    rows = returns[returns["episode"] == number]
+    now = [episode.returns.get(agent, np.inf) for agent in rows["agent"]]
+    if not np.allclose(now, rows["return"], rtol=1e-3, equal_nan=True):
         raise UserError(
-            f"Episode {number} was not recorded, and playing its seed again gave other returns: the "
-            "env has randomness that its seed does not set. Pass record=True to rollout()."
+            f"Episode {number} was not recorded, and playing its seed again gave other returns: "
+            "the env has randomness that its seed does not set. Pass record=True to rollout()."
         )
     return episode

@@ -5,7 +5,7 @@ from visualizer.cli.terminal import show
 
 
 def inspect(result: str, /, *, checkpoint: Checkpoint = None) -> None:
-    """Checkpoints, Ray version, algorithm, env, policies and logged returns. Runs no stored code."""
+    """Checkpoints, Ray version, algorithm, env, policies and logged returns."""
     from visualizer.loading.algorithms import name_algorithm
     from visualizer.loading.choice import choose_checkpoint, iterations
     from visualizer.loading.locate import find_result

@@ -50,7 +50,8 @@ class OlderOptions:
             raise UserError("--out cannot be resumed. Start again, with --overwrite.")
         if self.shapley_m and (social_metrics or self.out):
             raise UserError(
-                "--shapley-M plays coalitions, not a rollout. Run --social-metrics or --out separately."
+                "--shapley-M plays coalitions, not a rollout. Run --social-metrics or --out "
+                "separately."
             )
 
     def place(

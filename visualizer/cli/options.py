@@ -74,9 +74,10 @@ class LoadOptions:
             raise _user_error(f"--random plays without a checkpoint. Drop it, or drop {result}.")
         if not random and result is None:
             raise _user_error(
-                "Give a RESULT: a trial folder, a checkpoint, or `demo`. Or play with --random --env NAME."
+                "Give a RESULT: a trial folder, a checkpoint, or `demo`. Or play with --random "
+                "--env NAME."
             )
-        rules = {}
+        rules: dict[str, str] = {}
         for rule in self.policy_map:
             pattern, _, policy = rule.rpartition("=")
             if not pattern:

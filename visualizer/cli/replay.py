@@ -24,7 +24,7 @@ def replay(
     Parameters
     ----------
     path
-        A save directory with recordings, or one recording. Files go there unless --save-dir is given.
+        A save directory with recordings, which also gets the files; or one recording.
     other
         Another, to compare with.
     """

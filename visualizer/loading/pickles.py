@@ -94,7 +94,7 @@ def read_pickle(path: Path, content: bytes | None = None) -> Any:
 _DATA_MAKERS: dict[str, Callable[..., Any]] = {
     "numpy:dtype": np.dtype,
     "numpy.core.multiarray:_reconstruct": lambda *_: np.empty(0),  # filled by its state
-    "numpy.core.multiarray:scalar": multiarray.scalar,  # type: ignore[attr-defined]
+    "numpy.core.multiarray:scalar": multiarray.scalar,
     "numpy.core.numeric:_frombuffer": numeric._frombuffer,  # type: ignore[attr-defined]
     "ray.cloudpickle.cloudpickle_fast:_numpy_frombuffer": numeric._frombuffer,  # type: ignore[attr-defined]
     "collections:OrderedDict": OrderedDict,
@@ -153,7 +153,7 @@ class _Reader(pickle._Unpickler):
         call = self.stack[-1] if self.stack else None
         if isinstance(call, Stored) and call.args and isinstance(call.args[0], Stored):
             call.args[0].finishers.append(call)
-        pickle._Unpickler.dispatch[pickle.POP[0]](self)
+        super().load_pop()  # type: ignore[misc]
 
     def _refuse_extension(self) -> None:
         raise pickle.UnpicklingError("it uses the extension registry")

@@ -17,7 +17,9 @@ from visualizer.loading.user_code import import_name
 _MOVED = {
     "ray.cloudpickle.cloudpickle_fast": "ray.cloudpickle.cloudpickle",
     "cloudpickle.cloudpickle": "ray.cloudpickle.cloudpickle",
-    "ray.rllib.examples.policy.random_policy": "ray.rllib.examples._old_api_stack.policy.random_policy",
+    "ray.rllib.examples.policy.random_policy": (
+        "ray.rllib.examples._old_api_stack.policy.random_policy"
+    ),
 }
 _MAKES_CODE = ("_make_function", "_make_skel_func", "_fill_function", "_builtin_type")
 _MAKES_CLASS = ("_make_skeleton_class", "_rehydrate_skeleton_class")

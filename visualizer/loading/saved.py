@@ -166,7 +166,9 @@ def _read_single_file(checkpoint: Checkpoint) -> Saved:
 def _read_params(checkpoint: Checkpoint, metadata: Mapping[str, Any]) -> dict[str, Any]:
     """What the user passed, over the full config that the last result repeats."""
     trial, params = checkpoint.trial, {}
-    result = as_dict(metadata.get("last_result")) or (next(json_rows(trial), {}) if trial else {})
+    result = as_dict(metadata.get("last_result")) or (
+        dict(next(json_rows(trial), {})) if trial else {}
+    )
     if trial and (path := trial / "params.pkl").exists():
         params = as_dict(read_pickle(path, read_bytes(path, MAX_PARAMS_BYTES)))
     elif trial and (trial / "params.json").exists():

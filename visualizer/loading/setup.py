@@ -71,9 +71,9 @@ def load_setup(source: Source) -> Setup:
     environment = find_environment(config, source, modules, hints)
     mapping = _policy_map(saved, config, source, modules)
     if saved.is_new_stack:
-        from visualizer.loading.new_stack import load_brains
+        from visualizer.loading.new_stack import load_new_brains
 
-        brains = load_brains(saved, config, environment, mapping, modules)
+        brains = load_new_brains(saved, config, environment, mapping, modules)
     else:
         from visualizer.loading.old_stack import load_old_brains
 

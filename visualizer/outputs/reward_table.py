@@ -72,7 +72,8 @@ class _Reader:
                 )
             if len(row) != width:
                 raise self._fault(
-                    f"has {len(row)} values where the first row has {width}. Is the file cut short, or are two runs appended into one file? Mend or split it"
+                    f"has {len(row)} values where the first row has {width}. Is the file cut "
+                    "short, or are two runs appended into one file? Mend or split it"
                 )
             self._add(layout, row)
         if layout is None:
@@ -133,7 +134,8 @@ class _Reader:
         seen.extend(bytes(max(step + 1 - len(seen), 0)))
         if seen[step]:
             raise self._fault(
-                f"repeats episode {number}, step {step}. Are two runs appended into one file? Split them"
+                f"repeats episode {number}, step {step}. Are two runs appended into one file? "
+                "Split them"
             )
         seen[step] = True
         for column, name in layout.rewards.items():
@@ -180,14 +182,16 @@ class _Reader:
         for mark, (self.line, cell) in self.doubtful.items():  # noqa: B020
             if mark not in decimal:
                 raise self._fault(
-                    f"has {cell!r}, where {mark!r} may be a decimal mark or a thousands separator. "
-                    "Save the file without thousands separators, with commas between values and decimal points"
+                    f"has {cell!r}, where {mark!r} may be a decimal mark or a thousands "
+                    "separator. Save the file without thousands separators, with commas between "
+                    "values and decimal points"
                 )
 
     def _totals(self, number: int, episode: _Episode, layout: Layout) -> EpisodeTotals:
         if layout.agent is None and (missing := episode.seen[""].find(0)) >= 0:
             raise UserError(
-                f"{self.path} lacks step {missing} of episode {number}. Steps count from 0, with a row for each."
+                f"{self.path} lacks step {missing} of episode {number}. Steps count from 0, with "
+                "a row for each."
             )
         return EpisodeTotals(
             number, 0, max(map(len, episode.seen.values())), list(episode.agents.values())

@@ -46,14 +46,16 @@ class Summary(NamedTuple):
 
         body = "".join(line("td", row) for row in self.shown_rows)
         return (
-            f'<div><p style="margin:0 0 4px"><b>{html.escape(self.title)}</b></p><table style="margin:0">'
+            f'<div><p style="margin:0 0 4px"><b>{html.escape(self.title)}</b></p>'
+            '<table style="margin:0">'
             f"<thead>{line('th', self.header)}</thead><tbody>{body}</tbody></table>"
             f'<p style="max-width:36em;margin:4px 0;opacity:.75">{html.escape(self.note)}</p></div>'
         )
 
 
 def side_by_side(parts: Sequence[str]) -> str:
-    return f'<div style="display:flex;flex-wrap:wrap;gap:12px 40px;align-items:flex-start">{"".join(parts)}</div>'
+    style = "display:flex;flex-wrap:wrap;gap:12px 40px;align-items:flex-start"
+    return f'<div style="{style}">{"".join(parts)}</div>'
 
 
 def _estimate(values: Any) -> list[str]:
@@ -94,8 +96,8 @@ def shapley_summary(values: "pd.DataFrame", info: Mapping[str, Any]) -> Summary:
         for agent, value, low, high in values.itertuples(index=False)
     ]
     note = (
-        f"{'Exact' if info['exact'] else 'Sampled'}: {info['coalitions']} coalitions, {len(info['seeds'])} "
-        f"episodes each, {settings['stand_in']} stand-ins."
+        f"{'Exact' if info['exact'] else 'Sampled'}: {info['coalitions']} coalitions, "
+        f"{len(info['seeds'])} episodes each, {settings['stand_in']} stand-ins."
     )
     if info["undefined_values"]:
         note += f" {info['undefined_values']} undefined values count as 0."
@@ -106,13 +108,11 @@ def shapley_summary(values: "pd.DataFrame", info: Mapping[str, Any]) -> Summary:
 def sweep_summary(table: "pd.DataFrame") -> Summary:
     shown = ("collective_return", "equality", "sustainability", "peace")
     rows = []
-    for checkpoint, each in table.groupby("checkpoint", sort=False):
-        team = each[each["agent"] == ""].set_index("measure")
-        first = team.loc[shown[0]]
-        values = [short(value) for value in team["value"][list(shown)]]
-        rows.append(
-            [str(checkpoint), values[0], interval(first["ci_low"], first["ci_high"]), *values[1:]]
-        )  # type: ignore[arg-type]
+    for checkpoint, each in table[table["agent"] == ""].groupby("checkpoint", sort=False):
+        team = each.set_index("measure").to_dict("index")
+        first, *rest = (short(team[name]["value"]) for name in shown)
+        reach = interval(team[shown[0]]["ci_low"], team[shown[0]]["ci_high"])
+        rows.append([str(checkpoint), first, reach, *rest])
     return Summary(
         "Over training", ("checkpoint", "collective return", "95% interval", *shown[1:]), rows
     )

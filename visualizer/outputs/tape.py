@@ -134,7 +134,7 @@ class Taper:
         if self._needs.raw:
             actions = decision.action if decision else nowhere
             rows["raw"] = objects(
-                [_raw(agent, before, actions[lane], after, lane) for lane in lanes]
+                [_raw(agent, before, actions[lane], after, lane) for lane in lanes.tolist()]
             )
         self._rows[agent].append(rows)
         self._bytes += sum(values.nbytes for values in rows.values())

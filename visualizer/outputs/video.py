@@ -63,7 +63,7 @@ def encode_mp4(path: Path, pictures: Iterable[Array], fps: float) -> None:
         for index, picture in enumerate(pictures):
             if index == 0:
                 stream.height, stream.width = picture.shape[:2]
-            planes = cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420)
+            planes: Array = cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420)
             container.mux(stream.encode(av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")))
         container.mux(stream.encode())
 

@@ -37,7 +37,7 @@ class Window:
     def show(self, frame: Array | None, so_far: EpisodeTotals, looks: Mapping[str, Looks]) -> None:
         if frame is None:
             raise NoPicture
-        if not self._pyplot.fignum_exists(self._figure.number):  # type: ignore[attr-defined]
+        if not self._pyplot.fignum_exists(self._figure.number):
             return
         cast = so_far.episode, [(agent.agent, agent.policy) for agent in so_far.agents]
         if cast != self._cast:

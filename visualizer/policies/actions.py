@@ -32,7 +32,7 @@ class Sampler:
         return sum(_size(leaf) for leaf in leaves(self.space))
 
     def choose(self, logits: Array, uniform: Array | None) -> Any:
-        """A batch of actions from `logits` [rows, width]; greedy without `uniform` [rows, draws]."""
+        """Actions from `logits` [rows, width]. Greedy without `uniform` [rows, draws]."""
         used = drawn = 0
 
         def choose_leaf(leaf: Space) -> Array:

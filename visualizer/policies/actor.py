@@ -67,9 +67,10 @@ def choose(policy: str, sampler: Sampler, output: Output, request: Request) -> A
     logits = output.logits
     if logits is None or logits.shape[1:] != (sampler.width,):
         raise UserError(
-            f"Policy {policy!r} gave outputs of shape {None if logits is None else logits.shape[1:]}, "
-            f"but the action space {sampler.space} needs {sampler.width} numbers. "
-            "Check the model, --env and --env-config against the run."
+            f"Policy {policy!r} gave outputs of shape "
+            f"{None if logits is None else logits.shape[1:]}, but the action space "
+            f"{sampler.space} needs {sampler.width} numbers. Check the model, --env and "
+            "--env-config against the run."
         )
     if not logits.max() < np.inf:  # -inf is how actions are masked
         raise UserError(
@@ -103,7 +104,7 @@ def row_by_row(
     request: Request,
     spaces: Sequence[Space],
 ) -> Output:
-    """For code that draws its own random numbers: each row gets generators seeded by its episode."""
+    """For code that draws its own random numbers: each row is seeded by its episode."""
     results = []
     for row, seed in enumerate((request.luck(1)[:, 0] * 2**32).astype(int).tolist()):
         inputs, state = take_rows((request.inputs, list(request.state)), slice(row, row + 1))

@@ -49,7 +49,7 @@ class Past:
         return np.where(self.has_acted, self._reward[self.rows], 0.0)
 
     def window(self, key: Hashable, newest: Array, length: int) -> Array:
-        """Add `newest` [rows, ...] and return the last `length`, [rows, length, ...], zero-filled."""
+        """Add `newest` [rows, ...] and return [rows, length, ...], zero-filled at first."""
         if length == 1:
             return newest[:, None]
         if key not in self._windows:

@@ -75,7 +75,7 @@ class Team:
             memory.seats[agent], memory.mapped[agent] = {}, np.zeros(lanes, bool)
             memory.policies[agent] = np.empty(lanes, object)
         seats = memory.seats[agent]
-        for lane in (acts > memory.mapped[agent]).nonzero()[0]:
+        for lane in (acts > memory.mapped[agent]).nonzero()[0].tolist():
             policy = self.mapping.choose(agent, memory.seeds[lane], self.env.agents)
             if policy not in seats:
                 traits = self.env.traits(agent)

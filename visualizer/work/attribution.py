@@ -65,7 +65,8 @@ class Attribution:
         players, question = len(self.players), self.question
         if min(question.budget or 0, 2**players) * len(self.seeds) > MAX_EPISODES:
             raise UserError(
-                f"--budget times --episodes is above the limit of {MAX_EPISODES:,} episodes. Lower either."
+                f"--budget times --episodes is above the limit of {MAX_EPISODES:,} episodes. "
+                "Lower either."
             )
         return plan(players, question.index, question.budget, self.play.seed)
 
@@ -106,14 +107,16 @@ class Attribution:
             value = social_metrics(totals)[metric]
             if metric == "peace" and np.isnan(value):
                 raise UserError(
-                    "--metric peace needs the info `tagged`, which the env does not report. Choose another."
+                    "--metric peace needs the info `tagged`, which the env does not report. "
+                    "Choose another."
                 )
             return value
 
         values = np.array(bench.measure(name, self.setup, self.play, len(games), assign, reduce))
         if np.isnan(values).all():
             raise UserError(
-                f"--metric {metric} is undefined in every episode, since no agent ever gained. Choose another."
+                f"--metric {metric} is undefined in every episode, since no agent ever gained. "
+                "Choose another."
             )
         return values
 

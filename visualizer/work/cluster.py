@@ -95,7 +95,9 @@ class Cluster:
             ):
                 del started[chunk.number]
                 task.advance(len(chunk.lanes))
-                yield Done(chunk, [_with_local_tape(*result, task.scratch) for result in results])
+                yield Done(
+                    chunk, [_with_local_tape(each, tape, task.scratch) for each, tape in results]
+                )
         except ray.exceptions.RayTaskError as error:
             if isinstance(error.cause, UserError):
                 raise UserError(f"On a Ray worker: {error.cause}") from error
@@ -113,7 +115,7 @@ def _play_remotely(shipment: Shipment, chunk: Chunk) -> list[tuple[Finished, byt
     finished: list[Finished] = []
     with tempfile.TemporaryDirectory() as scratch, one_torch_thread():
         play_chunk(_unpacked[shipment.name], chunk, Path(scratch), finished)
-        return [(each, each.tape and each.tape.read_bytes()) for each in finished]
+        return [(each, each.tape.read_bytes() if each.tape else None) for each in finished]
 
 
 def _with_local_tape(finished: Finished, tape: bytes | None, scratch: Path) -> Finished:

@@ -38,7 +38,8 @@ def absentees(
     check_patterns("--without", without, agents)
     if active is not None and not 0 <= active <= len(agents):
         raise UserError(
-            f"--agents-active is {active}, but the env has {len(agents)} agents. Give 0 to {len(agents)}."
+            f"--agents-active is {active}, but the env has {len(agents)} agents. Give 0 to "
+            f"{len(agents)}."
         )
     absent = (*without, *exactly([] if active is None else agents[active:]))
     check_stand_ins(setup, mode, absent)

@@ -130,7 +130,8 @@ def _latest_unfinished(info: Mapping[str, Any]) -> Path:
     folders = [folder for folder in folders if (folder / "run.json").exists()]
     if not folders:
         raise UserError(
-            f"There is no unfinished run under {DEFAULT_PARENT}/. Give its --save-dir, or drop --resume."
+            f"There is no unfinished run under {DEFAULT_PARENT}/. Give its --save-dir, or drop "
+            "--resume."
         )
     return next(
         (folder for folder in folders if not _difference(read_run_file(folder), info)), folders[0]
@@ -143,7 +144,8 @@ def _difference(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> str | Non
     )
     for key in {**after, **before}:
         if before.get(key) != after.get(key):
-            return f"its {key.replace('_', ' ')} was {before.get(key)!r}, and is now {after.get(key)!r}"
+            name = key.replace("_", " ")
+            return f"its {name} was {before.get(key)!r}, and is now {after.get(key)!r}"
     return None
 
 

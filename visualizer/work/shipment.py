@@ -88,7 +88,8 @@ def _user_code() -> Iterator[tuple[str, bytes]]:
             if (size := size + path.stat().st_size) > MAX_CODE:
                 raise UserError(
                     f"The package {root} is too large to send to workers; the limit is "
-                    f"{MAX_CODE // 2**20} MB. Install it on the cluster and here, or move its data out."
+                    f"{MAX_CODE // 2**20} MB. Install it on the cluster and here, or move its "
+                    "data out."
                 )
             yield f"code/{relative}", path.read_bytes()
 

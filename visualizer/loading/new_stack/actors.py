@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -66,9 +66,7 @@ class ModuleActor:
     @torch.no_grad()
     def forward(self, request: Request) -> Output:
         if self._is_rule_based:
-            return row_by_row(
-                lambda *row: self._follow_rule(*row, request), request, [self.sampler.space]
-            )
+            return row_by_row(partial(self._follow_rule, request), request, [self.sampler.space])
         batch = self._batch(request.inputs, request.state)
         return self.interpret(batch, self._run(batch, request.greedy), request)
 
@@ -95,7 +93,7 @@ class ModuleActor:
         return self.module.forward_exploration(dict(batch), t=0)
 
     def _follow_rule(
-        self, inputs: Any, state: list[Array], request: Request
+        self, request: Request, inputs: Any, state: list[Array]
     ) -> tuple[Any, list[Array]]:
         batch = self._batch(inputs, state)
         one_row = request._replace(

@@ -38,6 +38,10 @@ _DEFAULT_PIECES = (
 )
 
 
+def has_defaults(config: Mapping[str, Any], direction: str) -> bool:
+    return bool(config.get(f"add_default_connectors_to_{direction}_pipeline", True))
+
+
 @dataclass(frozen=True)
 class Connectors:
     """Makes the pieces that a run added to one of its two pipelines."""
@@ -52,10 +56,6 @@ class Connectors:
         # Without a local env runner, they lie at the checkpoint's top level.
         inner = self.root / "env_runner" / f"{self.direction}_connector"
         return inner if inner.is_dir() else self.root / inner.name
-
-    @property
-    def has_defaults(self) -> bool:
-        return bool(self.config.get(f"add_default_connectors_to_{self.direction}_pipeline", True))
 
     def trained_spaces(self) -> tuple[Space | None, Space | None]:
         """The env's observation and action space, as training saw them."""
@@ -103,7 +103,7 @@ class Connectors:
         own = [
             entry
             for entry in listing
-            if entry[0].kind not in _DEFAULT_PIECES or not self.has_defaults
+            if entry[0].kind not in _DEFAULT_PIECES or not has_defaults(self.config, self.direction)
         ]
         return [cls(*args, **kwargs) for cls, args, kwargs in revive(own, self.imported)]
 

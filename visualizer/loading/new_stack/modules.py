@@ -103,7 +103,7 @@ def _load_weights(module: Any, folder: Path) -> None:
     module.load_state_dict(
         {k: torch.tensor(v) for k, v in arrays.items() if k in wanted}, strict=False
     )
-    module.has_all_weights = all(name in arrays or name.endswith("_const") for name in wanted)
+    vars(module)["has_all_weights"] = all(n in arrays or n.endswith("_const") for n in wanted)
 
 
 def _is_target(module: Any, name: str) -> bool:

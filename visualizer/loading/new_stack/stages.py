@@ -18,7 +18,7 @@ from visualizer.spaces import flatten
 Stage = Callable[[Any, Past], Any]
 
 
-def are_recognised(pieces: Sequence[Any], *, multi_agent: bool) -> bool:
+def have_twins(pieces: Sequence[Any], *, multi_agent: bool) -> bool:
     return all(
         type(piece) in _TWINS and piece._multi_agent == multi_agent and _is_plain(piece, pieces)
         for piece in pieces

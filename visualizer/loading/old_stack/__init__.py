@@ -85,8 +85,8 @@ def _build_actor(
         return (ModelActor if saved.arrays else RuleActor)(saved, *spaces, modules)
     if "flat" in saved.arrays:
         raise UserError(
-            f"Policy {saved.name!r} is one unnamed vector of weights, as Ray 0.6 and 0.7 save it. Of "
-            "these only conv_to_fc_net is supported. Rebuild the network with "
+            f"Policy {saved.name!r} is one unnamed vector of weights, as Ray 0.6 and 0.7 save it. "
+            "Of these only conv_to_fc_net is supported. Rebuild the network with "
             'visualizer.register_model, and pass --config \'{"model": {"custom_model": NAME}}\'.'
         )
     return NetworkActor(saved, *spaces, build_stock(weights, saved.family, saved.config))

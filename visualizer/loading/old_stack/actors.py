@@ -77,7 +77,8 @@ class OldActor:
         if np.shape(frozen.mean) != array.shape[1:]:
             raise UserError(
                 f"The filter of policy {self.saved.name!r} has shape {np.shape(frozen.mean)}, but "
-                f"the env's observations, {space}, have {array.shape[1:]}. Check --env and --env-config."
+                f"the env's observations, {space}, have {array.shape[1:]}. Check --env and "
+                "--env-config."
             )
         return frozen(array)
 

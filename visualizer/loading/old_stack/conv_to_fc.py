@@ -78,7 +78,7 @@ def build_conv_to_fc(weights: Weights) -> nn.Module:
     shapes = [*actor, (), *critic]  # the scalar is PPO's KL coefficient
     sizes = [math.prod(shape) for shape in shapes]
     if sum(sizes) != flat.size:
-        fault = f"has {flat.size} values where conv_to_fc_net with {cells} LSTM cells needs {sum(sizes)}"
+        fault = f"has {flat.size} values where {cells} LSTM cells make it {sum(sizes)}"
         raise weights.misfit("flat", fault)
     parts = np.split(flat, np.cumsum(sizes)[:-1])
     return ConvToFc([part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)])

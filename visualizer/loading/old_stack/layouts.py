@@ -103,7 +103,10 @@ def convolutions(chain: Chain, layers: Sequence[Layer], config: Config) -> Chain
 
 class TorchLayout(Layout):
     channels_first = True
-    not_needed = r"_value_branch|value_layer|value_module|^(twin_)?q_net|^log_alpha|^target_entropy|(^|\.)(cnns|one_hot|flatten)\."
+    not_needed = (
+        r"_value_branch|value_layer|value_module|^(twin_)?q_net|^log_alpha|^target_entropy"
+        r"|(^|\.)(cnns|one_hot|flatten)\."  # second names of the networks for an input's parts
+    )
 
     def hidden(self, chain: Chain, config: Config, depth: int | None) -> Chain:
         return dense_layers(chain, self._row("_hidden_layers.{}"), hidden_activation(config))

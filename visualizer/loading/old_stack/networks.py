@@ -1,5 +1,7 @@
 """RLlib's stock networks in torch. They follow the same contract as users' own builders."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -15,7 +17,7 @@ class Branches(nn.Module):
         self.shapes, self.networks = shapes, nn.ModuleList(networks)
 
     def forward(self, observations: Tensor) -> Tensor:
-        parts = observations.split([torch.Size(shape).numel() for shape in self.shapes], dim=1)
+        parts = torch.split(observations, [math.prod(shape) for shape in self.shapes], dim=1)
         inputs = zip(self.networks, parts, self.shapes, strict=True)
         return torch.cat(
             [network(part.reshape(-1, *shape)) for network, part, shape in inputs], dim=1

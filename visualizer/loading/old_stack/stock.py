@@ -146,8 +146,8 @@ def _with_memory(layout: Layout, model: Config, lstm: Recurrent) -> nn.Module:
         features, indices, rest = np.split(lstm.input_weight, [trunk.size, takes - reward], axis=1)
         lstm = lstm._replace(input_weight=np.hstack([features, indices @ spread, rest]))
     elif takes != gets:
-        fault = f"takes {takes} inputs and would get {gets}, with previous action {action} and reward {reward}"
-        raise weights.misfit("lstm", fault)
+        settings = f"lstm_use_prev_action {action} and lstm_use_prev_reward {reward}"
+        raise weights.misfit("lstm", f"takes {takes} inputs and would get {gets}, with {settings}")
     if {len(lstm.input_weight), len(lstm.state_weight), len(lstm.bias)} != {4 * cells}:
         raise weights.unknown("has an LSTM whose weights differ in size")
     memory = Chain(weights, (cells,))

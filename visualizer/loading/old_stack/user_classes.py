@@ -64,7 +64,8 @@ class ModelActor(OldActor):
             key for key in self._model.view_requirements if not _KNOWN_INPUTS.fullmatch(key)
         ]:
             raise UserError(
-                f"The model {name!r} asks for the trajectory view {unknown[0]!r}, which is not supported."
+                f"The model {name!r} asks for the trajectory view {unknown[0]!r}, which is not "
+                "supported."
             )
 
     def _build(self, config: dict[str, Any]) -> Any:
@@ -104,9 +105,9 @@ class ModelActor(OldActor):
         batch = SampleBatch(
             obs=observations, prev_actions=inputs["prev_action"], prev_rewards=inputs["prev_reward"]
         )
-        state = [torch.from_numpy(part) for part in request.state]
-        logits, state = model(batch, state, torch.ones(len(observations), dtype=torch.int32))
-        state = [part.numpy() for part in state]
+        before = [torch.from_numpy(part) for part in request.state]
+        logits, after = model(batch, before, torch.ones(len(observations), dtype=torch.int32))
+        state = [part.numpy() for part in after]
         if self.saved.family == "DQN":
             scores = model.get_q_value_distributions(logits)[0]
             if model.dueling and len(model.value_module):

@@ -31,7 +31,8 @@ def save_page(path: Path, scenes: Iterable[Sequence[Played]], *, replace: bool =
 def inline_frame(scenes: Iterable[Sequence[Played]]) -> str:
     """For a notebook. An iframe keeps each player's styles, ids and keys to itself."""
     page = html.escape("".join(_page(scenes)))
-    return f'<iframe title="Episode player" srcdoc="{page}" style="width:100%;height:720px;border:0;display:block"></iframe>'
+    style = "width:100%;height:720px;border:0;display:block"
+    return f'<iframe title="Episode player" srcdoc="{page}" style="{style}"></iframe>'
 
 
 def _page(scenes: Iterable[Sequence[Played]]) -> Iterator[str]:
@@ -43,8 +44,9 @@ def _page(scenes: Iterable[Sequence[Played]]) -> Iterator[str]:
     for count, scene in enumerate(scenes):
         if count == MAX_EPISODES or size > MAX_BYTES:
             warnings.warn(
-                f"The player holds the first {count} episodes; its limit is {MAX_EPISODES} episodes "
-                f"or {MAX_BYTES // 2**20} MB. For another, run `visualize-rllib replay` on its .npz file.",
+                f"The player holds the first {count} episodes; its limit is {MAX_EPISODES} "
+                f"episodes or {MAX_BYTES // 2**20} MB. For another, run `visualize-rllib replay` "
+                "on its .npz file.",
                 stacklevel=2,
             )
             break

@@ -2,6 +2,7 @@
 
 class Pane {
   static TALLEST_BOARD = 460;
+  static MARGIN = 6;
   static MOST_BARS = 12;
 
   constructor(episode, range, { onSeek, onChoose }) {
@@ -44,7 +45,7 @@ class Pane {
     if (this.agent) {
       this.part(".inspector .swatch").style.background = `rgb(${this.agent.color})`;
       this.part(".inspector .name").textContent = this.agent.name;
-      this.part(".inspector .policy").textContent = this.agent.policy;
+      this.part(".inspector .policy").textContent = this.agent.policy && `policy ${this.agent.policy}`;
       this.part(".view").hidden = !this.agent.views.reels.length;
     }
     this.layOut();
@@ -54,7 +55,8 @@ class Pane {
   layOut() {
     const reel = this.episode.frames.reels[0];
     if (reel) {
-      const room = Math.min(this.part(".stage").clientWidth / reel.width, Pane.TALLEST_BOARD / reel.height);
+      const width = this.part(".stage").clientWidth - 2 * Pane.MARGIN;
+      const room = Math.min(width / reel.width, Pane.TALLEST_BOARD / reel.height);
       const scale = room < 2 ? room : Math.floor(room * devicePixelRatio) / devicePixelRatio;
       const board = this.part(".board");
       board.classList.toggle("smooth", room < 2);

@@ -1,0 +1,205 @@
+"""Measure speed and scale, each row beside its baseline. docs/performance.md has the figures."""
+
+import logging
+import pickle
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import cv2
+import cyclopts
+import numpy as np
+import torch
+
+import visualizer
+from visualizer.loading.locate import DEMO, find_result
+from visualizer.loading.new_stack.pipelines import Pipelines
+
+Row = tuple[str, str, str, str]  # work, ours, baseline, ratio
+FLOPS_PER_STEP = 1.636e6
+COMMAND = [sys.executable, "-m", "visualizer"]
+SHARED = Path(__file__).parents[2] / "shared"
+PAPER = SHARED / "harvest_paper/result"
+CASE = SHARED / "checkpoints/ppo_lstm_prev_action_reward"
+CASE_ARGUMENTS = [str(CASE / "result"), "--import", str(CASE / "case_env.py")]
+
+
+def seconds(work: Callable[[], object], repeats: int = 1) -> float:
+    """The best of some runs."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def our_rate(run: visualizer.Run, episodes: int) -> float:
+    """Env steps a second, tables included."""
+    with tempfile.TemporaryDirectory() as folder:
+        run.rollout(2, horizon=2, save_dir=folder)
+        took = seconds(lambda: run.rollout(episodes, save_dir=folder, overwrite=True), 2)
+        return float(visualizer.open(folder).metrics["steps"].sum() / took)
+
+
+def rllib_rate(result: Path) -> tuple[float, int]:
+    """Env steps a second of RLlib's EnvRunner at its best number of envs, and that number."""
+    from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+    from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
+
+    root = find_result(result).checkpoints[-1].path
+    state = pickle.loads((root / "class_and_ctor_args.pkl").read_bytes())["ctor_args_and_kwargs"][
+        0
+    ][0]
+    rates = []
+    for envs in (8, 16, 32, 64, 128):
+        config = AlgorithmConfig.from_state(state).env_runners(
+            num_env_runners=0, num_envs_per_env_runner=envs
+        )
+        runner = MultiAgentEnvRunner(config)
+        runner.module.restore_from_path(root / "learner_group/learner/rl_module")
+        runner._env_to_module.restore_from_path(root / "env_runner/env_to_module_connector")
+        runner.sample(num_timesteps=envs)
+        rates.append((3840 / seconds(partial(runner.sample, num_timesteps=3840)), envs))
+    return max(rates)
+
+
+def paper() -> Iterator[Row]:
+    matrix = np.ones((3072, 3072), np.float32)
+    tensor = torch.from_numpy(matrix)
+    best = min(seconds(lambda: matrix @ matrix, 5), seconds(lambda: tensor @ tensor, 5))
+    peak = 2 * len(matrix) ** 3 / best
+    baseline = f"{peak / 1e9:.0f} GFLOP/s, or {peak / FLOPS_PER_STEP:,.0f} steps/s"
+    rate = our_rate(visualizer.load(PAPER), 512)
+    yield (
+        "512 published Harvest episodes",
+        f"{rate:,.0f} steps/s",
+        baseline,
+        f"{rate * FLOPS_PER_STEP / peak:.0%}",
+    )
+
+
+def against_rllib() -> Iterator[Row]:
+    def row(work: str, ours: float, theirs: tuple[float, int]) -> Row:
+        baseline = f"{theirs[0]:,.0f} steps/s at {theirs[1]} envs"
+        return work, f"{ours:,.0f} steps/s", baseline, f"{ours / theirs[0]:.1f} x"
+
+    yield row("512 demo episodes", our_rate(visualizer.load("demo"), 512), rllib_rate(DEMO))
+    for name, episodes in (("stock", 1024), ("custom", 256)):
+        with general_path() if name == "custom" else nullcontext():
+            run = visualizer.load(CASE / "result", imports=str(CASE / "case_env.py"))
+        yield row(
+            f"a Python env, {name} connectors", our_rate(run, episodes), rllib_rate(CASE / "result")
+        )
+
+
+def general_path() -> Any:
+    """Treat a run's connectors as the user's own."""
+    return patch.object(Pipelines, "are_recognised", False)
+
+
+def video() -> Iterator[Row]:
+    episode = visualizer.load(PAPER).rollout(horizon=999).episodes[0]
+    frames = episode.frames
+
+    def opencv(path: Path) -> None:
+        writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 10, (760, 320))
+        for frame in frames:
+            writer.write(cv2.resize(frame[..., ::-1], (760, 320), interpolation=cv2.INTER_NEAREST))
+        writer.release()
+
+    with tempfile.TemporaryDirectory() as folder:
+        paths = Path(folder, "ours.mp4"), Path(folder, "theirs.mp4")
+        times = (
+            seconds(lambda: episode.save(paths[0], style="fast"), 5),
+            seconds(lambda: opencv(paths[1]), 5),
+        )
+        sizes = [path.stat().st_size / 1e6 for path in paths]
+    ours, theirs = (f"{took:.2f} s, {size:.2f} MB" for took, size in zip(times, sizes, strict=True))
+    yield (
+        "1,000 frames at 760 x 320",
+        ours,
+        theirs,
+        f"{times[0] / times[1]:.2f} of the time, {sizes[0] / sizes[1]:.2f} of the size",
+    )
+
+
+def start_up() -> Iterator[Row]:
+    torch_alone = min(process([sys.executable, "-c", "import torch"])[0] for _ in range(3))
+    for arguments in (["--help"], ["inspect", "demo"]):
+        took = min(process([*COMMAND, *arguments])[0] for _ in range(3))
+        yield (
+            f"`{' '.join(arguments)}`",
+            f"{took:.2f} s",
+            f"{torch_alone:.2f} s",
+            f"{took / torch_alone:.2f}",
+        )
+
+
+def process(command: list[str]) -> tuple[float, float]:
+    """Its seconds and its peak megabytes."""
+    # A child's peak starts from its parent's size, so a small process stands in between.
+    report = (
+        "import resource, subprocess as s, sys, time; start = time.perf_counter();"
+        "s.run(sys.argv[1:], check=True, capture_output=True);"
+        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        took, peak = subprocess.check_output(
+            [sys.executable, "-c", report, *command], cwd=folder
+        ).split()
+    return float(took), int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def scale() -> Iterator[Row]:
+    everything = ["--save-video", "--social-metrics", "--log-actions", "--record"]
+    ours = [*COMMAND, str(PAPER)]
+    forced = (
+        "import visualizer.loading.new_stack.pipelines as p, visualizer.cli as c;"
+        "p.Pipelines.are_recognised = False; c.main()"
+    )
+    general = [sys.executable, "-c", forced, *CASE_ARGUMENTS, "--env-config", '{"horizon": 99999}']
+    with tempfile.NamedTemporaryFile("w") as field:
+        field.write("\n".join(["@" * 42, *["@" + "PAAA" * 10 + "@"] * 20, "@" * 42]))
+        field.flush()
+        crowd = [*COMMAND, "--random", "--env", "harvest", "--episodes", "256", "--env-config"]
+        settings = f'{{"map_file": "{field.name}", "num_agents": %d}}'
+        twenty = ["--random", "--env", "harvest", "--env-config", settings % 20, "--episodes", "2"]
+        works = {
+            "steps, with every output": ([*ours, *everything, "--horizon"], 2000, "%d"),
+            "steps, with every output, general path": (
+                [*general, *everything, "--horizon"],
+                2000,
+                "%d",
+            ),
+            "episodes": ([*ours, "--episodes"], 512, "%d"),
+            "agents": (crowd, 10, settings),
+            "coalitions of 20 agents": ([*COMMAND, "shapley", *twenty, "--budget"], 200, "%d"),
+        }
+        for work, (command, count, form) in works.items():
+            small, large = (process([*command, form % each]) for each in (count, 10 * count))
+            texts = (f"{took:.1f} s, {peak:.0f} MB" for took, peak in (large, small))
+            ratio = f"{large[0] / small[0]:.1f} x the time, {large[1] / small[1] - 1:+.0%} memory"
+            yield f"{10 * count:,} against {count:,} {work}", next(texts), next(texts), ratio
+
+
+def benchmark(*names: str) -> None:
+    """Run these groups, or all: paper, against_rllib, video, start_up, scale."""
+    logging.disable(logging.WARNING)
+    sys.dont_write_bytecode = True
+    groups = {group.__name__: group for group in (paper, against_rllib, video, start_up, scale)}
+    print("| work | ours | baseline | ratio |\n| --- | --- | --- | --- |")
+    for name in names or groups:
+        for row in groups[name]():
+            print("| " + " | ".join(row) + " |", flush=True)
+
+
+if __name__ == "__main__":
+    cyclopts.run(benchmark)
