@@ -1,21 +1,19 @@
 """The rules of both games, compiled with numba.
 
-Everything compiled is in this one file, because numba's cache notices changes only in the file
+They are all in this one file, because numba's cache notices changes only in the file
 of the function it holds. Functions below `reset` and `step` work on one episode.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from dilemmas.board import APPLE, CLEANING_BEAM, EMPTY, PENALTY_BEAM, RIVER, WALL, WASTE
+from dilemmas.compiling import compiled
 from dilemmas.settings import VIEW_RADIUS, VIEW_SIDE
 
 Array = NDArray[Any]
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 TURN_LEFT, TURN_RIGHT, FIRE, CLEAN = 5, 6, 7, 8
 STEP_BEARING = (1, 3, 0, 2)  # by action, in quarter turns from the way the agent faces
@@ -47,13 +45,6 @@ class State(NamedTuple):
     facing: Array  # [B, N]
     stream: Array  # [B, 1] each episode's random state
     picture: Array  # [B, H + 14, W + 14, 3] with a black margin as wide as a view reaches
-
-
-def compiled(function: Function) -> Function:
-    try:
-        return cast(Function, numba.njit(cache=True, nogil=True)(function))
-    except RuntimeError:  # No writable cache folder: compile on every start instead.
-        return cast(Function, numba.njit(nogil=True)(function))
 
 
 @compiled
@@ -115,10 +106,10 @@ def observe(world: World, state: State, views: Array) -> None:
 @compiled
 def _copy_pixel(source: Array, source_index: int, target: Array, target_index: int) -> None:
     # Unsigned indices spare numba its check for negative ones, which is most of the work here.
-    for channel in range(3):
-        target[np.uint64(3 * target_index + channel)] = source[
-            np.uint64(3 * source_index + channel)
-        ]
+    start, end = np.uint64(3 * source_index), np.uint64(3 * target_index)
+    one, two = np.uint64(1), np.uint64(2)
+    red, green, blue = source[start], source[start + one], source[start + two]
+    target[end], target[end + one], target[end + two] = red, green, blue
 
 
 @compiled

@@ -71,7 +71,8 @@ def _build_actor(
         _either(saved.observation_space, traits.observation_space, "observation", agent),
         _either(saved.action_space, traits.action_space, "action", agent),
     )
-    name, weights = _model_name(saved), Weights(saved.arrays, saved.name, saved.model, *spaces)
+    name, inputs = _model_name(saved), saved.input_space(spaces[0])
+    weights = Weights(saved.arrays, saved.name, saved.model, inputs, spaces[1])
     if name in BUILDERS:
         network = BUILDERS[name](weights)
         if not isinstance(network, nn.Module):

@@ -28,6 +28,7 @@ class OldActor:
 
     def __init__(self, saved: SavedPolicy, observation_space: Space, action_space: Space) -> None:
         self.saved, self.observation_space = saved, observation_space
+        self.input_space = saved.input_space(observation_space)
         is_squashed = saved.family == "SAC" and saved.normalizes
         self.sampler = Sampler(action_space, "always" if is_squashed else "never")
         shapes = [leaf.shape for leaf in leaves(observation_space)]
@@ -62,7 +63,7 @@ class OldActor:
         return inputs
 
     def _preprocess(self, column: Array) -> Array:
-        space, frozen = self.observation_space, self.saved.filter
+        space, frozen = self.input_space, self.saved.filter
         batch = to_batch(space, column)
         if self._rescales:
             batch = map_leaves(_rescale_ram, space, batch)

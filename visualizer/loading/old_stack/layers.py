@@ -1,6 +1,7 @@
 """Torch layers made from stored weights, each checked against the shape that reaches it."""
 
 import math
+import platform
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -12,6 +13,7 @@ from torch import nn
 from visualizer.core import Array, UserError
 from visualizer.loading.old_stack.weights import Weights
 
+_HAS_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise") and platform.machine() == "x86_64"
 _ACTIVATIONS: dict[str, type[nn.Module]] = {
     "linear": nn.Identity,
     "none": nn.Identity,
@@ -52,6 +54,21 @@ def parameter(values: Array) -> nn.Parameter:
     )
 
 
+class Dense(nn.Module):
+    def __init__(self, weight: Array, bias: Array) -> None:
+        super().__init__()
+        self.arrays = parameter(weight), parameter(bias)
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        # torch's default, MKL, runs at half speed on AMD processors; oneDNN costs more a call.
+        if _HAS_ONEDNN and len(inputs) * self.arrays[0].numel() > 10**6:
+            fast: torch.Tensor = torch.ops.mkldnn._linear_pointwise(
+                inputs, *self.arrays, "none", [], ""
+            )
+            return fast
+        return nn.functional.linear(inputs, *self.arrays)
+
+
 class Permute(nn.Module):
     def __init__(self, *order: int) -> None:
         super().__init__()
@@ -89,9 +106,9 @@ class Chain:
         """A 1 x 1 convolution of a 1 x 1 image is a dense layer too."""
         weight = layer.weight.reshape(len(layer.weight), -1)
         self._check(layer, weight.shape[1], self.size)
-        linear = nn.Linear(1, 1, device="meta")
-        linear.weight, linear.bias = parameter(weight), parameter(layer.bias)
-        return self.flat().then([len(weight)], linear, activation_named(activation))
+        return self.flat().then(
+            [len(weight)], Dense(weight, layer.bias), activation_named(activation)
+        )
 
     def convolution(self, layer: Layer, stride: Any, activation: Any, *, padded: bool) -> Self:
         if len(self.shape) != 3:

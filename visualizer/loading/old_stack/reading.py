@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 
 from visualizer.core import Array, Space, UserError
 from visualizer.loading.algorithms import family, policy_spec
@@ -42,11 +42,22 @@ class SavedPolicy:
     action_space: Space | None
     filter: FrozenFilter | None
     clips_reward: bool | float  # True for its sign; as the previous reward, for an LSTM
+    is_before_1_2: bool
     is_before_1_5: bool
 
     @property
     def model(self) -> dict[str, Any]:
         return as_dict(self.config.get("model"))
+
+    def input_space(self, space: Space) -> Space:
+        """As the preprocessor took it: before Ray 1.2, a MultiDiscrete was not made one-hot."""
+        if isinstance(space, Dict):
+            return Dict([(key, self.input_space(part)) for key, part in space.items()])
+        if isinstance(space, Tuple):
+            return Tuple([self.input_space(part) for part in space])
+        if isinstance(space, MultiDiscrete) and self.is_before_1_2:
+            return Box(0, space.nvec.astype(np.float32))
+        return space
 
     @property
     def normalizes(self) -> bool:
@@ -93,6 +104,7 @@ def read_policy(
             stored_filter, config, f"The observation filter of policy {name!r} in {saved.root}"
         ),
         clipper.get("sign") or clipper.get("limit") or False,
+        saved.is_before(1, 2),
         saved.is_before(1, 5),
     )
 

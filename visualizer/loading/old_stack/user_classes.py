@@ -83,7 +83,7 @@ class ModelActor(OldActor):
             if hasattr(leaf, "n"):
                 leaf.n = int(leaf.n)
         config["_disable_preprocessor_api"] = False  # `_preprocess` always flattens
-        space = _preprocessed(self.observation_space)
+        space = _preprocessed(self.input_space)
         return ModelCatalog.get_model_v2(space, action_space, outputs, config, "torch", **extras)
 
     def _load_weights(self) -> None:
