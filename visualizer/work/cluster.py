@@ -31,7 +31,7 @@ def connect(workers: int | None, address: str | None) -> Iterator["Cluster"]:
     if ray.is_initialized():
         yield Cluster(workers)
         return
-    with _keeping_registrations():
+    with keeping_registrations():
         try:
             if address:
                 _join(address)
@@ -43,7 +43,7 @@ def connect(workers: int | None, address: str | None) -> Iterator["Cluster"]:
 
 
 @contextmanager
-def _keeping_registrations() -> Iterator[None]:
+def keeping_registrations() -> Iterator[None]:
     """Ray moves registered envs and models into the instance, and they would end with it."""
     module = sys.modules.get("ray.tune.registry")
     entries = dict(module._global_registry._to_flush) if module else {}

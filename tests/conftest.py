@@ -1,0 +1,84 @@
+import sys
+from dataclasses import dataclass
+
+import pytest
+from support import SHARED
+
+from visualizer import cli
+from visualizer.local_ray import start_local_ray
+
+# Reference data is read in place, and must stay as it is.
+sys.dont_write_bytecode = True
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="count a skipped test as failed")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"Skipped under --no-skips: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    """Each test starts in an empty folder, and its imports from there end with it."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield
+    for name, module in list(sys.modules.items()):
+        file = str(getattr(module, "__dict__", {}).get("__file__"))
+        if file.startswith((str(tmp_path), str(SHARED))):
+            del sys.modules[name]
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the reference data, ../shared, is not beside this checkout")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def paper(shared):
+    return shared / "harvest_paper/result"
+
+
+@pytest.fixture(scope="module")
+def ray_instance():
+    """Building an Algorithm would otherwise start one with Ray's own defaults."""
+    import ray
+
+    from visualizer.work.cluster import keeping_registrations
+
+    with keeping_registrations():
+        start_local_ray(num_cpus=2, log_to_driver=False)
+        yield
+        ray.shutdown()
+
+
+@dataclass
+class Command:
+    capsys: object
+
+    def __call__(self, *arguments, status=0):
+        """Run the command line in this process. Return what it printed."""
+        self.capsys.readouterr()
+        found = cli.run([str(each) for each in arguments])
+        out, err = self.capsys.readouterr()
+        assert found == status, err
+        return out + err
+
+    def refuses(self, *arguments, saying):
+        printed = self(*arguments, status=2)
+        assert "Traceback" not in printed
+        for words in [saying] if isinstance(saying, str) else saying:
+            assert words in printed
+
+
+@pytest.fixture
+def command(capsys):
+    return Command(capsys)

@@ -1,0 +1,66 @@
+"""Every run of the reference data and of the fixtures, against RLlib's own actions."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+from support import FIXTURES, ROOT, SHARED, assert_same_actions, case_arguments, decode, rows
+
+import visualizer
+from visualizer.loading.new_stack.general import ConnectorPolicy
+from visualizer.loading.new_stack.pipelines import Pipelines
+from visualizer.policies.team import Team
+
+CASES = sorted(path.parent.name for path in SHARED.glob("checkpoints/*/expected.json")) or ["absent"]
+NEW_STACK = [name for name in CASES if name.startswith(("ppo", "dqn", "ray240", "absent"))]
+GREEDY = ["--deterministic", "--log-actions", "--save-dir", "out"]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_reference_run(shared, command, name):
+    expected = json.loads((shared / "checkpoints" / name / "expected.json").read_text())
+    command(*case_arguments(name), *GREEDY, "--save-video", "--record")
+    steps = expected["steps"]
+    assert_same_actions("out", [[each["step"], each["agent"], each["action"]] for each in steps])
+    assert {(r["agent"], r["policy"]) for r in rows("out/actions.csv")} == {(str(s["agent"]), s["policy"]) for s in steps}
+    assert {r["agent"]: float(r["return"]) for r in rows("out/returns.csv")} == pytest.approx(expected["returns"], abs=1e-3)
+    assert len(decode("out/episode_000.mp4")) == steps[-1]["step"] + 2
+    table = visualizer.open("out").episodes[0].table.set_index(["step", "agent"])
+    for each in steps:
+        row, logits = table.loc[each["step"], str(each["agent"])], each.get("logits_frozen_filter", each["logits"])
+        if "dqn" in name:
+            assert row["value"] == pytest.approx(max(logits), abs=1e-3)
+        elif isinstance(each["action"], int):
+            np.testing.assert_allclose(row.filter(like="probability").astype(float), softmax(logits), atol=1e-3)
+
+
+def test_the_conformance_tool_accepts_the_installed_command(shared):
+    cases = [shared / "checkpoints" / name for name in ("ppo_turn_based", "ray087_tf_ppo_lstm")]
+    program = Path(sys.executable).with_name("visualize-rllib")
+    assert "2 of 2" in subprocess.check_output([shared / "tools/conformance", program, *cases], text=True)
+
+
+@pytest.mark.parametrize("name", NEW_STACK)
+def test_the_fast_and_the_general_policy_sample_alike(shared, monkeypatch, name):
+    case, tables = shared / "checkpoints" / name, []
+    for kind in (Team, ConnectorPolicy):
+        run = visualizer.load(case / "result", imports=str(case / "case_env.py"))
+        assert type(run._setup.brains.policy(None, False)) is kind
+        tables.append(run.rollout(3).episodes[2].table)
+        monkeypatch.setattr(Pipelines, "are_recognised", False)
+        # Cutting episodes, which keeps memory flat, must change nothing either.
+        monkeypatch.setattr("visualizer.loading.new_stack.episodes.CUT_EVERY", 7)
+    fast, general = (table.assign(action=table["action"].map(lambda a: np.sum(a or 0))) for table in tables)
+    np.testing.assert_allclose(*(t.select_dtypes("number") for t in (fast, general)), atol=1e-4)
+    assert fast["policy"].tolist() == general["policy"].tolist()
+
+
+@pytest.mark.parametrize("run", sorted((FIXTURES / "runs").iterdir()), ids=lambda path: path.name)
+def test_tensorflow_run(command, run):
+    command(run, "--import", ROOT / "tests/reference/mixer_env.py", *GREEDY)
+    assert_same_actions("out", json.loads((run / "actions.json").read_text()))
+    assert "tensorflow" not in sys.modules

@@ -1,0 +1,79 @@
+"""Helpers that several test files use."""
+
+import csv
+import json
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import av
+import numpy as np
+import tree
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared"
+FIXTURES = ROOT / "tests/fixtures"
+TOY_ENVS = ROOT / "tests/toy_envs.py"
+COMMAND = [sys.executable, "-m", "visualizer"]
+
+
+def rows(path):
+    with Path(path).open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def run_file(folder):
+    return json.loads(Path(folder, "run.json").read_text())
+
+
+def decode(path):
+    with av.open(str(path)) as container:
+        return np.array([frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)])
+
+
+def toy(name, **config):
+    """Arguments for random play in one of toy_envs."""
+    return ["--random", "--import", TOY_ENVS, "--env", f"toy_envs:{name}", "--env-config", json.dumps(config)]
+
+
+def case_arguments(name, result=None):
+    """Arguments that load a run of the reference data, or a copy of it."""
+    case = SHARED / "checkpoints" / name
+    given = json.loads((case / "expected.json").read_text())["args"]
+    return [result or case / "result", *(case / "case_env.py" if a == "case_env" else a for a in given)]
+
+
+def copy_result(name, destination="copy"):
+    copy = Path(shutil.copytree(SHARED / "checkpoints" / name / "result", destination, copy_function=shutil.copyfile))
+    for folder in [copy, *copy.rglob("*/")]:
+        folder.chmod(0o755)
+    return copy
+
+
+def assert_same_actions(folder, expected):
+    """`expected` lists [step, agent, action]."""
+    played = {(int(row["step"]), row["agent"]): json.loads(row["action"]) for row in rows(Path(folder, "actions.csv"))}
+    assert played.keys() == {(step, str(agent)) for step, agent, _ in expected}
+    for step, agent, action in expected:
+        tree.assert_same_structure(played[step, str(agent)], action)
+        np.testing.assert_allclose(tree.flatten(played[step, str(agent)]), tree.flatten(action), atol=1e-3, err_msg=f"step {step}, {agent}")
+
+
+def start(*arguments, **options):
+    return subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, **options)
+
+
+def wait_until(condition, process=None, patience=180):
+    deadline = time.monotonic() + patience
+    while not condition():
+        assert process is None or process.poll() is None, process.stderr.read()
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+
+
+def modules_imported_by(*arguments):
+    script = "import sys, visualizer.cli as c; s = c.run(sys.argv[1:]); print(*sys.modules); sys.exit(s)"
+    output = subprocess.check_output([sys.executable, "-c", script, *map(str, arguments)], text=True)
+    return set(output.splitlines()[-1].split())
