@@ -35,18 +35,33 @@ def decode(path):
 
 def toy(name, **config):
     """Arguments for random play in one of toy_envs."""
-    return ["--random", "--import", TOY_ENVS, "--env", f"toy_envs:{name}", "--env-config", json.dumps(config)]
+    return [
+        "--random",
+        "--import",
+        TOY_ENVS,
+        "--env",
+        f"toy_envs:{name}",
+        "--env-config",
+        json.dumps(config),
+    ]
 
 
 def case_arguments(name, result=None):
     """Arguments that load a run of the reference data, or a copy of it."""
     case = SHARED / "checkpoints" / name
     given = json.loads((case / "expected.json").read_text())["args"]
-    return [result or case / "result", *(case / "case_env.py" if a == "case_env" else a for a in given)]
+    return [
+        result or case / "result",
+        *(case / "case_env.py" if a == "case_env" else a for a in given),
+    ]
 
 
 def copy_result(name, destination="copy"):
-    copy = Path(shutil.copytree(SHARED / "checkpoints" / name / "result", destination, copy_function=shutil.copyfile))
+    copy = Path(
+        shutil.copytree(
+            SHARED / "checkpoints" / name / "result", destination, copy_function=shutil.copyfile
+        )
+    )
     for folder in [copy, *copy.rglob("*/")]:
         folder.chmod(0o755)
     return copy
@@ -54,15 +69,29 @@ def copy_result(name, destination="copy"):
 
 def assert_same_actions(folder, expected):
     """`expected` lists [step, agent, action]."""
-    played = {(int(row["step"]), row["agent"]): json.loads(row["action"]) for row in rows(Path(folder, "actions.csv"))}
+    played = {
+        (int(row["step"]), row["agent"]): json.loads(row["action"])
+        for row in rows(Path(folder, "actions.csv"))
+    }
     assert played.keys() == {(step, str(agent)) for step, agent, _ in expected}
     for step, agent, action in expected:
         tree.assert_same_structure(played[step, str(agent)], action)
-        np.testing.assert_allclose(tree.flatten(played[step, str(agent)]), tree.flatten(action), atol=1e-3, err_msg=f"step {step}, {agent}")
+        np.testing.assert_allclose(
+            tree.flatten(played[step, str(agent)]),
+            tree.flatten(action),
+            atol=1e-3,
+            err_msg=f"step {step}, {agent}",
+        )
 
 
 def start(*arguments, **options):
-    return subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, **options)
+    return subprocess.Popen(
+        [*COMMAND, *map(str, arguments)],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        **options,
+    )
 
 
 def wait_until(condition, process=None, patience=180):
@@ -74,6 +103,10 @@ def wait_until(condition, process=None, patience=180):
 
 
 def modules_imported_by(*arguments):
-    script = "import sys, visualizer.cli as c; s = c.run(sys.argv[1:]); print(*sys.modules); sys.exit(s)"
-    output = subprocess.check_output([sys.executable, "-c", script, *map(str, arguments)], text=True)
+    script = (
+        "import sys, visualizer.cli as c; s = c.run(sys.argv[1:]); print(*sys.modules); sys.exit(s)"
+    )
+    output = subprocess.check_output(
+        [sys.executable, "-c", script, *map(str, arguments)], text=True
+    )
     return set(output.splitlines()[-1].split())

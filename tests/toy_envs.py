@@ -111,7 +111,12 @@ class Older(MultiAgentEnv):
 
     def step(self, actions):
         self.time += 1
-        return {7: np.zeros(2, np.float32)}, {7: self.generator.random()}, {"__all__": self.time == 3}, {}
+        return (
+            {7: np.zeros(2, np.float32)},
+            {7: self.generator.random()},
+            {"__all__": self.time == 3},
+            {},
+        )
 
 
 class Traffic(MultiAgentEnv):
@@ -131,7 +136,13 @@ class Traffic(MultiAgentEnv):
         cars = [*actions, f"car_{self.time}"]
         left = {f"car_{self.time - 2}": True} if self.time >= 2 else {}
         observations = {car: np.zeros(2, np.float32) for car in cars}
-        return observations, dict.fromkeys(actions, 1.0), {**left, "__all__": self.time == 4}, {}, {}
+        return (
+            observations,
+            dict.fromkeys(actions, 1.0),
+            {**left, "__all__": self.time == 4},
+            {},
+            {},
+        )
 
 
 class Solo(gymnasium.Env):

@@ -42,16 +42,27 @@ def test_recorded_steps_of_the_original_games(shared, name):
     np.testing.assert_array_equal(outcome.infos["tagged"].T, recorded["reward"] < -40)
 
 
-@pytest.mark.parametrize(("name", "shape", "sites", "spawns"), [("harvest", (16, 38), 155, 20), ("cleanup", (25, 18), 103, 10)])
+@pytest.mark.parametrize(
+    ("name", "shape", "sites", "spawns"),
+    [("harvest", (16, 38), 155, 20), ("cleanup", (25, 18), 103, 10)],
+)
 def test_boards(name, shape, sites, spawns):
     board = Settings(name).board
-    assert (board.cells.shape, len(board.apple_sites), len(board.spawn_points)) == (shape, sites, spawns)
+    assert (board.cells.shape, len(board.apple_sites), len(board.spawn_points)) == (
+        shape,
+        sites,
+        spawns,
+    )
 
 
-@pytest.mark.parametrize(("neighbours", "rate"), [(0, 0), (1, 0.005), (2, 0.02), (3, 0.05), (6, 0.05)])
+@pytest.mark.parametrize(
+    ("neighbours", "rate"), [(0, 0), (1, 0.005), (2, 0.02), (3, 0.05), (6, 0.05)]
+)
 def test_harvest_growth(tmp_path, neighbours, rate):
     ring = ("A" * neighbours).ljust(8)
-    game = on_map(tmp_path, [ring[:3] + " P", ring[3] + "B" + ring[4] + "  ", ring[5:] + "  "], 30_000)
+    game = on_map(
+        tmp_path, [ring[:3] + " P", ring[3] + "B" + ring[4] + "  ", ring[5:] + "  "], 30_000
+    )
     assert_rate(game.state.cells[:, 2, 2] == APPLE, rate)  # once at reset
     game.state.cells[:, 2, 2] = EMPTY
     everyone(game, STAY)
@@ -116,7 +127,9 @@ def test_invariants_hold_in_any_play(name, agents, seed):
     options = Settings(name, agents)
     game, alone = Game(options, [seed, seed + 1, seed + 2]), Game(options, [seed + 1])
     sites = set(map(tuple, options.board.apple_sites))
-    for actions in np.random.default_rng(seed).integers(len(options.action_names), size=(60, agents, 3)):
+    for actions in np.random.default_rng(seed).integers(
+        len(options.action_names), size=(60, agents, 3)
+    ):
         before = game.state.position.copy()
         outcome = game.step(actions)
         np.testing.assert_array_equal(alone.step(actions[:, 1:2]).views[:, 0], outcome.views[:, 1])
@@ -130,7 +143,9 @@ def test_invariants_hold_in_any_play(name, agents, seed):
 
 
 def test_a_smaller_view_radius_blacks_out_the_rest():
-    full, narrow = (Game(Settings(view_radius=radii), [0]).views()[:, 0] for radii in (7, [2, 7, 7, 7, 7]))
+    full, narrow = (
+        Game(Settings(view_radius=radii), [0]).views()[:, 0] for radii in (7, [2, 7, 7, 7, 7])
+    )
     np.testing.assert_array_equal(narrow[0], np.pad(full[0, 5:10, 5:10], [(5, 5), (5, 5), (0, 0)]))
     np.testing.assert_array_equal(narrow[1:], full[1:])
 

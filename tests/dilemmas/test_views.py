@@ -27,10 +27,15 @@ def test_the_rllib_view_plays_the_batched_game(game):
     np.testing.assert_array_equal(env.map_to_colors(), batch.frame(1))
     assert list(rewards.values()) == outcome.rewards[:, 1].tolist()
     assert truncated["__all__"]
-    assert set(infos["agent-0"]) == {"tagged", "fired"} | ({"cleaned"} if game == "cleanup" else set())
+    assert set(infos["agent-0"]) == {"tagged", "fired"} | (
+        {"cleaned"} if game == "cleanup" else set()
+    )
 
 
-@pytest.mark.parametrize("content", [MAP.encode(), (MAP.replace("\n", " \r\n") + "\r\n").encode("utf-8-sig"), MAP.encode("utf-16")])
+@pytest.mark.parametrize(
+    "content",
+    [MAP.encode(), (MAP.replace("\n", " \r\n") + "\r\n").encode("utf-8-sig"), MAP.encode("utf-16")],
+)
 def test_a_users_map_as_editors_save_it(tmp_path, content):
     (tmp_path / "map").write_bytes(content)
     board = Settings(num_agents=2, map_file="map").board

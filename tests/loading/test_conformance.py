@@ -15,7 +15,9 @@ from visualizer.loading.new_stack.general import ConnectorPolicy
 from visualizer.loading.new_stack.pipelines import Pipelines
 from visualizer.policies.team import Team
 
-CASES = sorted(path.parent.name for path in SHARED.glob("checkpoints/*/expected.json")) or ["absent"]
+CASES = sorted(path.parent.name for path in SHARED.glob("checkpoints/*/expected.json")) or [
+    "absent"
+]
 NEW_STACK = [name for name in CASES if name.startswith(("ppo", "dqn", "ray240", "absent"))]
 GREEDY = ["--deterministic", "--log-actions", "--save-dir", "out"]
 
@@ -26,22 +28,33 @@ def test_reference_run(shared, command, name):
     command(*case_arguments(name), *GREEDY, "--save-video", "--record")
     steps = expected["steps"]
     assert_same_actions("out", [[each["step"], each["agent"], each["action"]] for each in steps])
-    assert {(r["agent"], r["policy"]) for r in rows("out/actions.csv")} == {(str(s["agent"]), s["policy"]) for s in steps}
-    assert {r["agent"]: float(r["return"]) for r in rows("out/returns.csv")} == pytest.approx(expected["returns"], abs=1e-3)
+    assert {(r["agent"], r["policy"]) for r in rows("out/actions.csv")} == {
+        (str(s["agent"]), s["policy"]) for s in steps
+    }
+    assert {r["agent"]: float(r["return"]) for r in rows("out/returns.csv")} == pytest.approx(
+        expected["returns"], abs=1e-3
+    )
     assert len(decode("out/episode_000.mp4")) == steps[-1]["step"] + 2
     table = visualizer.open("out").episodes[0].table.set_index(["step", "agent"])
     for each in steps:
-        row, logits = table.loc[each["step"], str(each["agent"])], each.get("logits_frozen_filter", each["logits"])
+        row, logits = (
+            table.loc[each["step"], str(each["agent"])],
+            each.get("logits_frozen_filter", each["logits"]),
+        )
         if "dqn" in name:
             assert row["value"] == pytest.approx(max(logits), abs=1e-3)
         elif isinstance(each["action"], int):
-            np.testing.assert_allclose(row.filter(like="probability").astype(float), softmax(logits), atol=1e-3)
+            np.testing.assert_allclose(
+                row.filter(like="probability").astype(float), softmax(logits), atol=1e-3
+            )
 
 
 def test_the_conformance_tool_accepts_the_installed_command(shared):
     cases = [shared / "checkpoints" / name for name in ("ppo_turn_based", "ray087_tf_ppo_lstm")]
     program = Path(sys.executable).with_name("visualize-rllib")
-    assert "2 of 2" in subprocess.check_output([shared / "tools/conformance", program, *cases], text=True)
+    assert "2 of 2" in subprocess.check_output(
+        [shared / "tools/conformance", program, *cases], text=True
+    )
 
 
 @pytest.mark.parametrize("name", NEW_STACK)
@@ -54,7 +67,9 @@ def test_the_fast_and_the_general_policy_sample_alike(shared, monkeypatch, name)
         monkeypatch.setattr(Pipelines, "are_recognised", False)
         # Cutting episodes, which keeps memory flat, must change nothing either.
         monkeypatch.setattr("visualizer.loading.new_stack.episodes.CUT_EVERY", 7)
-    fast, general = (table.assign(action=table["action"].map(lambda a: np.sum(a or 0))) for table in tables)
+    fast, general = (
+        table.assign(action=table["action"].map(lambda a: np.sum(a or 0))) for table in tables
+    )
     np.testing.assert_allclose(*(t.select_dtypes("number") for t in (fast, general)), atol=1e-4)
     assert fast["policy"].tolist() == general["policy"].tolist()
 

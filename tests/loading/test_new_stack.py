@@ -15,7 +15,11 @@ from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.impala import IMPALAConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
-from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter, PrevActionsPrevRewards
+from ray.rllib.connectors.env_to_module import (
+    FlattenObservations,
+    MeanStdFilter,
+    PrevActionsPrevRewards,
+)
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.examples.rl_modules.classes.random_rlm import RandomRLModule
@@ -34,15 +38,30 @@ def configure(kinds=PLAIN, base=PPOConfig, inbound=None, model=None, turns=False
     config = (
         base()
         .environment("mixer", env_config={"agents": agents, "turns": turns})
-        .multi_agent(policies={f"p{n}" for n, *_ in agents}, policy_mapping_fn=lambda agent, *_, **__: f"p{agent}")
-        .env_runners(num_env_runners=0, env_to_module_connector=inbound and (lambda env, spaces, device: inbound()))
+        .multi_agent(
+            policies={f"p{n}" for n, *_ in agents},
+            policy_mapping_fn=lambda agent, *_, **__: f"p{agent}",
+        )
+        .env_runners(
+            num_env_runners=0,
+            env_to_module_connector=inbound and (lambda env, spaces, device: inbound()),
+        )
         .learners(num_learners=0)
-        .rl_module(model_config={"fcnet_hiddens": [7], "lstm_cell_size": 5, "max_seq_len": 4, **(model or {})})
+        .rl_module(
+            model_config={
+                "fcnet_hiddens": [7],
+                "lstm_cell_size": 5,
+                "max_seq_len": 4,
+                **(model or {}),
+            }
+        )
     )
     if base in (DQNConfig, SACConfig):
         config.training(replay_buffer_config={"type": "MultiAgentEpisodeReplayBuffer"})
     if specs:
-        config.rl_module(rl_module_spec=MultiRLModuleSpec(rl_module_specs=specs)).multi_agent(policies_to_train=["p0"])
+        config.rl_module(rl_module_spec=MultiRLModuleSpec(rl_module_specs=specs)).multi_agent(
+            policies_to_train=["p0"]
+        )
     return config
 
 
@@ -73,12 +92,22 @@ def with_history():
 
 RULE = {"p0": RLModuleSpec(), "p1": RLModuleSpec(module_class=user_parts.Threshold)}
 CASES = {
-    "nested spaces": lambda: configure([["dict", "tuple"], ["tuple", "dict"], ["multi", "multi"]], inbound=flat),
-    "nested actions with an LSTM": lambda: configure([["vector", "dict"], ["vector", "multi"]], model={"use_lstm": True}),
+    "nested spaces": lambda: configure(
+        [["dict", "tuple"], ["tuple", "dict"], ["multi", "multi"]], inbound=flat
+    ),
+    "nested actions with an LSTM": lambda: configure(
+        [["vector", "dict"], ["vector", "multi"]], model={"use_lstm": True}
+    ),
     "a longer history": lambda: configure(inbound=with_history),
-    "turns with a history": lambda: configure(inbound=with_history, model={"use_lstm": True}, turns=True),
-    "a filter": lambda: configure([["dict", "box"]] * 2, inbound=lambda: [*flat(), MeanStdFilter(multi_agent=True)]),
-    "clipped actions": lambda: configure([["vector", "box"]]).environment(normalize_actions=False, clip_actions=True),
+    "turns with a history": lambda: configure(
+        inbound=with_history, model={"use_lstm": True}, turns=True
+    ),
+    "a filter": lambda: configure(
+        [["dict", "box"]] * 2, inbound=lambda: [*flat(), MeanStdFilter(multi_agent=True)]
+    ),
+    "clipped actions": lambda: configure([["vector", "box"]]).environment(
+        normalize_actions=False, clip_actions=True
+    ),
     "a free log std": lambda: configure([["vector", "box"]], model={"free_log_std": True}),
     "APPO": lambda: configure(base=APPOConfig),
     "IMPALA": lambda: configure(base=IMPALAConfig, model={"use_lstm": True}),
@@ -86,8 +115,12 @@ CASES = {
     "SAC": lambda: configure([["vector", "box"], ["vector", "discrete"]], base=SACConfig),
     "a rule-based module": lambda: configure(specs=RULE),
     "a connector with state": lambda: configure(inbound=user_parts.Shift, specs=RULE),
-    "an action connector": lambda: configure().env_runners(module_to_env_connector=lambda env, spaces: user_parts.Mirror()),
-    "a custom distribution": lambda: configure(specs={n: RLModuleSpec(user_parts.ContraryModule) for n in RULE}),
+    "an action connector": lambda: configure().env_runners(
+        module_to_env_connector=lambda env, spaces: user_parts.Mirror()
+    ),
+    "a custom distribution": lambda: configure(
+        specs={n: RLModuleSpec(user_parts.ContraryModule) for n in RULE}
+    ),
 }
 
 
@@ -102,7 +135,10 @@ def test_replay_takes_rllibs_actions(command, name):
 
 
 def test_a_users_multi_module(command):
-    spaces = {"observation_space": mixer_env.SPACES["vector"](), "action_space": mixer_env.SPACES["discrete"]()}
+    spaces = {
+        "observation_space": mixer_env.SPACES["vector"](),
+        "action_space": mixer_env.SPACES["discrete"](),
+    }
     classes = {"p0": user_parts.Head, "p1": user_parts.Head, "encoder": user_parts.Encoder}
     specs = {name: RLModuleSpec(module_class, **spaces) for name, module_class in classes.items()}
     team = MultiRLModuleSpec(multi_rl_module_class=user_parts.SharedEncoder, rl_module_specs=specs)
@@ -114,8 +150,14 @@ def test_a_users_multi_module(command):
 def test_a_module_that_draws_for_itself_follows_the_seed():
     write_run(configure(specs={"p0": RLModuleSpec(), "p1": RLModuleSpec(RandomRLModule)}))
     run = visualizer.load("run")
-    first, second = (each.table.query("agent == '1'")["action"].tolist() for each in run.rollout(2).episodes)
-    assert first != second == run.rollout(seed=1).episodes[0].table.query("agent == '1'")["action"].tolist()
+    first, second = (
+        each.table.query("agent == '1'")["action"].tolist() for each in run.rollout(2).episodes
+    )
+    assert (
+        first
+        != second
+        == run.rollout(seed=1).episodes[0].table.query("agent == '1'")["action"].tolist()
+    )
 
 
 def test_connector_state_at_the_top_level(command):
@@ -134,7 +176,9 @@ def test_modules_on_their_own(command):
     expected = write_run(config)
     shutil.move("run/learner_group/learner/rl_module/p0", "alone")
     command.refuses("alone", saying="--env")
-    printed = command("alone", "--env", "mixer", "--env-config", json.dumps(config.env_config), *GREEDY)
+    printed = command(
+        "alone", "--env", "mixer", "--env-config", json.dumps(config.env_config), *GREEDY
+    )
     assert "without their connectors" in printed
     assert_same_actions("out", expected)
 
@@ -159,14 +203,20 @@ def test_a_third_party_env_gives_rllibs_own_returns(command):
     from mpe2 import simple_spread_v3
     from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
 
-    ray.tune.register_env("spread", lambda config: ParallelPettingZooEnv(simple_spread_v3.parallel_env(**config)))
+    ray.tune.register_env(
+        "spread", lambda config: ParallelPettingZooEnv(simple_spread_v3.parallel_env(**config))
+    )
     algorithm = (
         PPOConfig()
         .environment("spread", env_config={"max_cycles": 25})
         .multi_agent(policies={"shared"}, policy_mapping_fn=lambda *_, **__: "shared")
         .env_runners(num_env_runners=0)
         .training(train_batch_size_per_learner=1000, minibatch_size=500, num_epochs=4, lr=1e-3)
-        .evaluation(evaluation_interval=99, evaluation_duration=100, evaluation_config={"explore": False, "metrics_num_episodes_for_smoothing": 100})
+        .evaluation(
+            evaluation_interval=99,
+            evaluation_duration=100,
+            evaluation_config={"explore": False, "metrics_num_episodes_for_smoothing": 100},
+        )
         .debugging(seed=1)
         .build_algo()
     )

@@ -2,6 +2,7 @@
 
 import pickle
 from pathlib import Path
+from unittest.mock import patch
 
 import old_stack
 import pytest
@@ -17,12 +18,15 @@ GREEDY = ["--deterministic", "--log-actions", "--save-dir", "out"]
 pytestmark = pytest.mark.usefixtures("ray_instance")
 
 
-@pytest.fixture(autouse=True)
-def lstm_takes_numpy_sizes(monkeypatch):
-    """RLlib cannot build its own recurrent models on this torch without the cast."""
+def write_run(case):
+    """RLlib cannot build its own recurrent models on this torch without a cast, which play lacks."""
     original = torch.nn.LSTM.__init__
-    monkeypatch.setattr(torch.nn.LSTM, "__init__", lambda self, size, *a, **k: original(self, int(size), *a, **k))
-    return monkeypatch
+
+    def cast(self, size, *args, **kwargs):
+        original(self, int(size), *args, **kwargs)
+
+    with patch.object(torch.nn.LSTM, "__init__", cast):
+        return old_stack.write_run(Path("run"), case)
 
 
 class Gated(TorchModelV2, torch.nn.Module):
@@ -33,7 +37,9 @@ class Gated(TorchModelV2, torch.nn.Module):
         self.out = torch.nn.Linear(self.hidden.out_features, self.num_outputs)
 
     def forward(self, inputs, state, lengths):
-        self.last = self.out(torch.sin(self.hidden(inputs["obs"]["z"]))) * (1 + inputs["obs"]["a"][:, :1])
+        self.last = self.out(torch.sin(self.hidden(inputs["obs"]["z"]))) * (
+            1 + inputs["obs"]["a"][:, :1]
+        )
         return self.last, state
 
     def value_function(self):
@@ -53,27 +59,28 @@ class Threshold(Policy):
 
 @pytest.mark.parametrize("name", old_stack.CASES)
 def test_stock_network(command, name):
-    expected = old_stack.write_run(Path("run"), old_stack.CASES[name])
+    expected = write_run(old_stack.CASES[name])
     command("run", *GREEDY)
     assert_same_actions("out", expected)
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "model", "extra"), [("PPO", {}, {}), ("PPO", old_stack.LSTM, {}), ("DQN", {}, {"hiddens": [5]})]
+    ("algorithm", "model", "extra"),
+    [("PPO", {}, {}), ("PPO", old_stack.LSTM, {}), ("DQN", {}, {"hiddens": [5]})],
 )
-def test_a_users_model_v2(command, lstm_takes_numpy_sizes, algorithm, model, extra):
+def test_a_users_model_v2(command, algorithm, model, extra):
     ModelCatalog.register_custom_model("gated", Gated)
     model = {"custom_model": "gated", "custom_model_config": {"width": 5}, **model}
-    expected = old_stack.write_run(Path("run"), (algorithm, [["dict", "discrete"]], model, extra))
-    torch.nn.LSTM.__init__ = ORIGINAL_LSTM
+    expected = write_run((algorithm, [["dict", "discrete"]], model, extra))
     command("run", *GREEDY)
     assert_same_actions("out", expected)
     changed = '{"model": {"custom_model_config": {"width": 6}}}'
-    command.refuses("run", "--config", changed, saying=["do not fit the custom model", "hidden.weight"])
-    command.refuses("run", "--config", '{"model": {"custom_model": "other"}}', saying=["'other'", "--import"])
-
-
-ORIGINAL_LSTM = torch.nn.LSTM.__init__
+    command.refuses(
+        "run", "--config", changed, saying=["do not fit the custom model", "hidden.weight"]
+    )
+    command.refuses(
+        "run", "--config", '{"model": {"custom_model": "other"}}', saying=["'other'", "--import"]
+    )
 
 
 def test_a_rule_based_policy(command, monkeypatch):
@@ -87,21 +94,23 @@ def test_a_rule_based_policy(command, monkeypatch):
         return name, config
 
     monkeypatch.setattr(old_stack, "make_config", with_rule)
-    expected = old_stack.write_run(Path("run"), ("PPO", [["vector", "discrete"]] * 2, {}, {}))
+    expected = write_run(("PPO", [["vector", "discrete"]] * 2, {}, {}))
     command("run", *GREEDY)
     assert_same_actions("out", expected)
 
 
 def test_one_policy_on_its_own(command):
-    expected = old_stack.write_run(Path("run"), ("PPO", [["dict", "box"]], {}, old_stack.FILTER))
+    expected = write_run(("PPO", [["dict", "box"]], {}, old_stack.FILTER))
     Path("run/checkpoint_000000/policies/agent_0").rename("alone")
     command("alone", *GREEDY)
     assert_same_actions("out", expected)
 
 
 def test_the_full_algorithm_has_the_weights():
-    old_stack.write_run(Path("run"), old_stack.CASES["free_std"])
-    stored = pickle.loads(Path("run/checkpoint_000000/policies/agent_0/policy_state.pkl").read_bytes())
+    write_run(old_stack.CASES["free_std"])
+    stored = pickle.loads(
+        Path("run/checkpoint_000000/policies/agent_0/policy_state.pkl").read_bytes()
+    )
     algorithm = visualizer.load("run").algorithm()
     weights = algorithm.get_policy("agent_0").get_weights()
     algorithm.stop()

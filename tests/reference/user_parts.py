@@ -32,7 +32,9 @@ class Shift(ConnectorV2):
 
 class Mirror(ConnectorV2):
     def __call__(self, *, batch, **kwargs):
-        self.foreach_batch_item_change_in_place(batch, Columns.ACTIONS, lambda action, *_: 3 - action)
+        self.foreach_batch_item_change_in_place(
+            batch, Columns.ACTIONS, lambda action, *_: 3 - action
+        )
         return batch
 
 
