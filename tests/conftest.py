@@ -1,3 +1,4 @@
+import os
 import sys
 from dataclasses import dataclass
 
@@ -9,6 +10,8 @@ from visualizer.local_ray import start_local_ray
 
 # Reference data is read in place, and must stay as it is.
 sys.dont_write_bytecode = True
+# Test files run side by side, and torch's threads would wait on each other.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 
 def pytest_addoption(parser):

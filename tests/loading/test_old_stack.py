@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("ray_instance")
 
 
 def write_run(case):
-    """RLlib cannot build its own recurrent models on this torch without a cast, which play lacks."""
+    """RLlib cannot build its own recurrent models on this torch without a cast."""
     original = torch.nn.LSTM.__init__
 
     def cast(self, size, *args, **kwargs):

@@ -74,6 +74,8 @@ def make_config(case, framework):
         "multiagent": {"policies": policies, "policy_mapping_fn": own_policy},
         **extra,
     }
+    if algorithm == "PPO":  # Its sampler would play 4,000 steps at a time.
+        config.update(train_batch_size=128, rollout_fragment_length=32)
     if VERSION >= (1, 13):
         config["disable_env_checking"] = True
     if VERSION >= (2, 40):

@@ -22,8 +22,8 @@ class Trunk(nn.Module):
         self.bias, self.places = arrays[1].astype(np.float32), height * (width + 1)
         # The first dense layer takes the maps as they lie, with no weight on the padding.
         first = arrays[2].reshape(height, width, FILTERS, HIDDEN).transpose(3, 2, 0, 1)
-        first = np.pad(first, [(0, 0), (0, 0), (0, 0), (0, 1)]).reshape(HIDDEN, -1)
-        self.first, self.second = Dense(first, arrays[3]), Dense(arrays[4].T, arrays[5])
+        padded = np.pad(first, [(0, 0), (0, 0), (0, 0), (0, 1)]).reshape(HIDDEN, -1)
+        self.first, self.second = Dense(padded, arrays[3]), Dense(arrays[4].T, arrays[5])
 
     def forward(self, images: Tensor) -> Tensor:
         maps = np.empty((len(images), FILTERS, self.places), np.float32)
