@@ -21,6 +21,7 @@ import torch
 import visualizer
 from visualizer.loading.locate import DEMO, find_result
 from visualizer.loading.new_stack.pipelines import Pipelines
+from visualizer.loading.saved import CONSTRUCTOR
 
 Row = tuple[str, str, str, str]  # work, ours, baseline, ratio
 FLOPS_PER_STEP = 1.636e6
@@ -55,9 +56,7 @@ def rllib_rate(result: Path) -> tuple[float, int]:
     from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 
     root = find_result(result).checkpoints[-1].path
-    state = pickle.loads((root / "class_and_ctor_args.pkl").read_bytes())["ctor_args_and_kwargs"][
-        0
-    ][0]
+    (state, *_), _ = pickle.loads((root / CONSTRUCTOR).read_bytes())["ctor_args_and_kwargs"]
     rates = []
     for envs in (8, 16, 32, 64, 128):
         config = AlgorithmConfig.from_state(state).env_runners(

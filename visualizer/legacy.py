@@ -18,8 +18,9 @@ from visualizer.outputs.tracks import Played
 from visualizer.shapley.estimators import independent_pairs, jackknife
 from visualizer.work.attribution import Attribution
 from visualizer.work.bench import open_bench
-from visualizer.work.description import describe
 from visualizer.work.session import Destination
+
+_SHELF_SUFFIXES = ("", ".db", ".dat")  # which it is depends on the system
 
 
 def reserve(path: Path, *, overwrite: bool) -> Path:
@@ -38,10 +39,8 @@ def video_namer(
     stem = (filename or "episode").removesuffix(".mp4")
 
     def name(episode: int) -> Path:
-        return reserve(
-            folder / (f"{stem}_{episode:03}.mp4" if several or not filename else f"{stem}.mp4"),
-            overwrite=overwrite,
-        )
+        number = f"_{episode:03}" if several or not filename else ""
+        return reserve(folder / f"{stem}{number}.mp4", overwrite=overwrite)
 
     name(0)
     return name
@@ -61,11 +60,8 @@ def write_headerless_rewards(folder: Path, table: Path) -> None:
             for _, step, agent, reward in group:
                 rewards[int(step), columns[from_text(agent)]] = float(reward or "nan")
             for step_number, values in enumerate(rewards):
-                yield [
-                    episode,
-                    step_number,
-                    *(int(value) if value.is_integer() else value for value in values.tolist()),
-                ]
+                plain = (int(value) if value.is_integer() else value for value in values.tolist())
+                yield [episode, step_number, *plain]
 
     write_table(table, None, rows())
 
@@ -74,24 +70,9 @@ def sample_pairs(attribution: Attribution, destination: Destination, table: Path
     """--shapley-M: for each agent and seed, one coalition played with it and without it."""
     play, players, count = attribution.play, attribution.players, len(attribution.seeds)
     draws = list(independent_pairs(len(players), attribution.question.index, count, play.seed))
-    games = list(
-        {
-            (each, episode): None
-            for episode, pairs in enumerate(draws)
-            for pair in pairs
-            for each in pair
-        }
-    )
-    description = describe(
-        "shapley",
-        attribution.setup,
-        play.mode(attribution.setup),
-        **attribution.settings(),
-        pairs=count,
-    )
-    with open_bench(
-        destination, description | {"seeds": list(attribution.seeds)}, play, len(games)
-    ) as bench:
+    needed = ((each, k) for k, pairs in enumerate(draws) for pair in pairs for each in pair)
+    games = list(dict.fromkeys(needed))
+    with open_bench(destination, attribution.description(pairs=count), play, len(games)) as bench:
         if bench.session.is_complete:
             return bench.session.folder
         values = attribution.values(bench, games)
@@ -100,9 +81,8 @@ def sample_pairs(attribution: Attribution, destination: Destination, table: Path
             [[[known[each, k] for each in pair] for pair in pairs] for k, pairs in enumerate(draws)]
         )
         gains = (outcomes[..., 0] - outcomes[..., 1]).T
-        attribution.write(
-            bench.session, games, values, jackknife(gains[:, None], sampled=False), exact=False
-        )
+        estimate = jackknife(gains[:, None], sampled=False)
+        attribution.write(bench.session, games, values, estimate, exact=False)
         if table:
             rows = (
                 [agent, k + 1, play.stand_in, *outcomes[k, i].tolist()]
@@ -125,9 +105,7 @@ def rollout_file(
 ) -> Iterator[Callable[[Played], None]]:
     """The --out file of `rllib rollout`. However the run ends, it holds the finished episodes."""
     note, count = path.with_name(f"__progress_{path.name}"), 0
-    for suffix in (
-        ("", ".db", ".dat") if use_shelve else ("",)
-    ):  # a shelf's name depends on the system
+    for suffix in _SHELF_SUFFIXES if use_shelve else ("",):
         reserve(path.with_name(path.name + suffix), overwrite=overwrite)
     with ExitStack() as stack:
         store = stack.enter_context(_shelf(path) if use_shelve else _pickled_list(path))
@@ -195,14 +173,9 @@ def _transitions(episode: Played, *, save_info: bool, single_agent: bool) -> lis
         by_agent = {raw["agent"]: raw[name] for raw in raws if name in raw}
         return by_agent[SINGLE_AGENT] if single_agent else by_agent
 
-    return [
-        [
-            *(
-                field(steps[step], name)
-                for name in ("observation", "action", "next_observation", "reward")
-            ),
-            step == episode.totals.steps - 1,
-            *([field(steps[step], "info")] if save_info else []),
-        ]
-        for step in range(episode.totals.steps)
-    ]
+    def transition(step: int) -> list[Any]:
+        names = ("observation", "action", "next_observation", "reward")
+        row = [*(field(steps[step], name) for name in names), step == episode.totals.steps - 1]
+        return [*row, field(steps[step], "info")] if save_info else row
+
+    return [transition(step) for step in range(episode.totals.steps)]

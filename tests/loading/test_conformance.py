@@ -37,10 +37,8 @@ def test_reference_run(shared, command, name):
     assert len(decode("out/episode_000.mp4")) == steps[-1]["step"] + 2
     table = visualizer.open("out").episodes[0].table.set_index(["step", "agent"])
     for each in steps:
-        row, logits = (
-            table.loc[each["step"], str(each["agent"])],
-            each.get("logits_frozen_filter", each["logits"]),
-        )
+        row = table.loc[each["step"], str(each["agent"])]
+        logits = each.get("logits_frozen_filter", each["logits"])
         if "dqn" in name:
             assert row["value"] == pytest.approx(max(logits), abs=1e-3)
         elif isinstance(each["action"], int):

@@ -200,11 +200,11 @@ def test_the_demo_as_an_algorithm():
 
 
 def test_a_third_party_env_gives_rllibs_own_returns(command):
-    from mpe2 import simple_spread_v3
+    from mpe2 import simple_spread_v4
     from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
 
     ray.tune.register_env(
-        "spread", lambda config: ParallelPettingZooEnv(simple_spread_v3.parallel_env(**config))
+        "spread", lambda config: ParallelPettingZooEnv(simple_spread_v4.parallel_env(**config))
     )
     algorithm = (
         PPOConfig()

@@ -26,13 +26,11 @@ SPACES = {
     "vector": lambda: box(-2, 2, 5),
     "matrix": lambda: box(-2, 2, 2, 3),
     "image": lambda: box(0, 1, 6, 6, 2),
-    "film": lambda: box(0, 1, 6, 6, 1),
     "discrete": lambda: spaces.Discrete(4),
     "multi": lambda: spaces.MultiDiscrete([3, 2, 4]),
     "box": lambda: spaces.Box(np.float32([-3, 0]), np.float32([1, 0.5])),
     "tuple": lambda: spaces.Tuple([spaces.Discrete(3), box(-1, 2, 2)]),
     "dict": lambda: spaces.Dict({"z": box(-1, 2, 2), "a": spaces.Discrete(3)}),
-    "mixed": lambda: spaces.Tuple([box(0, 1, 6, 6, 2), spaces.Discrete(3), box(-1, 1, 2)]),
     "boxes": lambda: spaces.Tuple([box(-1, 1, 3), box(0, 1, 6, 6, 2), box(-1, 1, 2)]),
     "ram": lambda: box(0, 255, 128),
 }

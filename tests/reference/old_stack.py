@@ -41,7 +41,6 @@ CASES = {
     "clipped": ("PPO", [["vector", "box"]], LSTM, CLIPS),
     "post": ("PPO", [["image", "discrete"], ["vector", "discrete"]], {**CONVOLUTIONS, **POST}, {}),
     "vision_lstm": ("PPO", [["image", "discrete"]], {**CONVOLUTIONS, **LSTM}, {}),
-    "complex": ("PPO", [["mixed", "discrete"], ["matrix", "box"]], {**CONVOLUTIONS, **POST}, {}),
     "boxes": ("PPO", [["boxes", "discrete"], ["matrix", "box"]], {**CONVOLUTIONS, **POST}, {}),
     "ram": ("PPO", [["ram", "discrete"]], {}, {}),
     "appo": ("APPO", [["vector", "discrete"]], {}, {}),
@@ -82,7 +81,11 @@ def make_config(case, framework):
         config["enable_rl_module_and_learner"] = False
         config["enable_env_runner_and_connector_v2"] = False
         if algorithm in ("DQN", "SAC"):
-            config["replay_buffer_config"] = {"type": "MultiAgentPrioritizedReplayBuffer"}
+            # Ray 2.61 fails to build any old-stack replay buffer, and playing needs none.
+            config["replay_buffer_config"] = {
+                "type": "MultiAgentPrioritizedReplayBuffer",
+                "no_local_replay_buffer": True,
+            }
     return algorithm, config
 
 

@@ -65,9 +65,8 @@ class Copies:
         return list(self._agents)
 
     def traits(self, agent: AgentId) -> AgentTraits:
-        traits = self._agents.get(agent) or self._last_seen_in.get(agent, self._sample).traits(
-            agent
-        )
+        env = self._last_seen_in.get(agent, self._sample)
+        traits = self._agents.get(agent) or env.traits(agent)
         if agent in self._last_seen_in:
             self._agents[agent] = traits
         return traits
@@ -90,9 +89,8 @@ class Copies:
         return self._gather(reports)
 
     def frame(self, lane: int) -> Array | None:
-        picture = self._lanes[lane].call(
-            self._time - 1 if self._time else None, self._lanes[lane].picture
-        )
+        last_step = self._time - 1 if self._time else None
+        picture = self._lanes[lane].call(last_step, self._lanes[lane].picture)
         return None if picture is None else as_rgb(picture)
 
     def close(self) -> None:

@@ -61,12 +61,12 @@ class MultiAgent:
         idle = declared(self.stack, "idle_action", "noop_action")
         if not (isinstance(action_space, spaces.Dict) and set(idle or ()) == set(action_space)):
             idle = for_agent(idle, agent)
+        if idle is None and "NOOP" in (names or ()):
+            idle = list(names).index("NOOP")
         return AgentTraits(
             observation_space=self._space("observation", agent),
             action_space=action_space,
-            idle_action=list(names).index("NOOP")
-            if idle is None and "NOOP" in (names or ())
-            else idle,
+            idle_action=idle,
             harmless_actions=for_agent(declared(self.stack, "harmless_actions"), agent),
             action_names=names,
             color=for_agent(declared(self.stack, "agent_colors"), agent),

@@ -25,11 +25,9 @@ class Episode:
     ) -> None:
         self._played, self._style = played, style or VideoStyle()
         self._keeps = keeps  # a temporary folder that the recording lies in
-        self.number, self.seed, self.steps = (
-            played.totals.episode,
-            played.totals.seed,
-            played.totals.steps,
-        )
+        self.number = played.totals.episode
+        self.seed = played.totals.seed
+        self.steps = played.totals.steps
 
     @property
     def returns(self) -> dict[str, float]:
@@ -52,9 +50,8 @@ class Episode:
         parts: dict[str, list[Track]] = defaultdict(list)
         for block in self._played.blocks():
             for agent, track in block.tracks.items():
-                parts[agent].append(
-                    {name: values for name, values in track.items() if name != "view"}
-                )
+                track.pop("view", None)
+                parts[agent].append(track)
         tables = [
             _table(a.agent, a.policy, join_tracks(parts[a.agent]))
             for a in self._played.totals.agents
@@ -72,16 +69,11 @@ class Episode:
         length: int | None = None,
     ) -> Path:
         """Write an .mp4 or .gif of all or the first `length` steps, or an .html player."""
-        path, own = _writable(path), self._style
+        path = _writable(path)
         if path.suffix.lower() == ".html":
             save_page(path, [[self._played]])
         else:
-            look = VideoStyle(
-                own.fps if fps is None else fps,
-                own.scale if scale is None else scale,
-                style or own.style,
-                length,
-            )
+            look = self._style.changed(fps=fps, scale=scale, style=style, length=length)
             save_video(path, self._played, look)
         return path
 
@@ -123,22 +115,15 @@ def _writable(given: str | Path) -> Path:
 
 
 def _table(agent: str, policy: str, track: Track) -> pd.DataFrame:
-    actions = pd.Series(
-        [json.loads(text) if text else None for text in track["action"]], dtype=object
-    )
+    actions = [json.loads(text) if text else None for text in track["action"]]
     columns = {
         "step": track["step"],
         "agent": agent,
         "policy": policy,
-        "action": actions.infer_objects(),
+        "action": pd.Series(actions, dtype=object).infer_objects(),
         "reward": track["reward"],
     }
-    columns |= {
-        name: values for name, values in track.items() if name.startswith(INFO) or name == "value"
-    }
-    if "probabilities" in track:
-        columns |= {
-            f"probability_{action}": values
-            for action, values in enumerate(track["probabilities"].T)
-        }
+    columns |= {name: track[name] for name in track if name.startswith(INFO) or name == "value"}
+    for action, values in enumerate(np.transpose(track.get("probabilities", ()))):
+        columns[f"probability_{action}"] = values
     return pd.DataFrame(columns)

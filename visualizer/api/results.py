@@ -75,9 +75,8 @@ class RolloutResult(_Saved):
     def _episode(self, number: int) -> Episode:
         if number not in self._recordings and self._replay:
             return self._replay(number)
-        return Episode(
-            read_recording(self._recordings[number]), _style_in(self.folder), self._keeps
-        )
+        played = read_recording(self._recordings[number])
+        return Episode(played, _style_in(self.folder), self._keeps)
 
     def _summaries(self) -> list[summary.Summary]:
         return [
@@ -87,9 +86,8 @@ class RolloutResult(_Saved):
 
     def _repr_html_(self) -> str:
         tables = summary.side_by_side([each.html() for each in self._summaries()])
-        scenes = [
-            [self._episode(number)._played] for number in sorted(self._recordings)[:SHOWN_EPISODES]
-        ]
+        numbers = sorted(self._recordings)[:SHOWN_EPISODES]
+        scenes = [[self._episode(number)._played] for number in numbers]
         return tables + (inline_frame(scenes) if scenes else "")
 
 

@@ -60,35 +60,35 @@ def load(
     The arguments are the command line's options. `env` may also be a class or a function that
     takes the env config. Loading can execute code that is stored in the run.
     """
-    keeps = None
-    if hasattr(result, "save") and hasattr(result, "config"):
-        keeps = TemporaryFolder()
-        result.save(str(keeps.path))
-        result = keeps.path
-    elif result is not None and not isinstance(result, str | os.PathLike):
-        if not isinstance(
-            getattr(result, "path", None), str
-        ):  # as Tune's Result and Checkpoint have
-            raise UserError(
-                f"Cannot load a {type(result).__name__}. Give a path, 'demo' or an Algorithm."
-            )
-        result = result.path
+    path, keeps = _place_of(result)
     source = Source(
-        None
-        if result is None
-        else "demo"
-        if result == "demo"
-        else str(Path(result).expanduser().absolute()),
+        path,
         checkpoint,
-        _many(imports),
-        env,
-        env_config or {},
-        config or {},
-        policy_map or {},
-        run,
-        [agents_fov] if isinstance(agents_fov, int) else agents_fov,
+        imports=_many(imports),
+        env=env,
+        env_config=env_config or {},
+        config=config or {},
+        policy_map=policy_map or {},
+        algorithm=run,
+        view_radius=[agents_fov] if isinstance(agents_fov, int) else agents_fov,
     )
     return Run(load_setup(source), keeps)
+
+
+def _place_of(result: Any) -> tuple[str | None, TemporaryFolder | None]:
+    """A live Algorithm is saved to a folder, which must last as long as the run."""
+    if result is None or result == "demo":
+        return result, None
+    if hasattr(result, "save") and hasattr(result, "config"):
+        folder = TemporaryFolder()
+        result.save(str(folder.path))
+        return str(folder.path), folder
+    path = getattr(result, "path", result)  # as Tune's Result and Checkpoint have
+    if not isinstance(path, str | os.PathLike):
+        raise UserError(
+            f"Cannot load a {type(result).__name__}. Give a path, 'demo' or an Algorithm."
+        )
+    return str(Path(path).expanduser().absolute()), None
 
 
 class Run:
@@ -138,21 +138,20 @@ class Run:
         """Play episodes: one, unless `episodes` or `steps` says more."""
         play, destination = _split(episodes, seed, options)
         outputs = Outputs(
-            save_video,
-            video_every,
-            VideoStyle(fps, scale, style, video_length),
-            render,
-            social_metrics,
-            log_actions,
-            record,
-            html,
-            RECORDED_EPISODES if destination.keeps else 0,
+            video=save_video,
+            video_every=video_every,
+            style=VideoStyle(fps, scale, style, video_length),
+            render=render,
+            rewards=social_metrics,
+            actions=log_actions,
+            record=record,
+            html=html,
+            record_first=RECORDED_EPISODES if destination.keeps else 0,
         )
         rollout = Rollout(self._setup, play, outputs, steps, _many(without), agents_active)
         folder = rollout.run(destination)
-        return RolloutResult(
-            folder, destination.keeps, partial(_play_again, rollout, RolloutResult(folder))
-        )
+        replay = partial(_play_again, rollout, RolloutResult(folder))
+        return RolloutResult(folder, destination.keeps, replay)
 
     def shapley(
         self,
@@ -167,10 +166,9 @@ class Run:
     ) -> ShapleyResult:
         """Each agent's contribution, from `episodes` (10) for each coalition."""
         play, destination = _split(episodes, seed, options)
-        attribution = Attribution(
-            self._setup, play, Question(index, metric, budget, _many(players))
-        )
-        return ShapleyResult(attribution.run(destination), destination.keeps)
+        question = Question(index, metric, budget, _many(players))
+        folder = Attribution(self._setup, play, question).run(destination)
+        return ShapleyResult(folder, destination.keeps)
 
     def sweep(
         self,
@@ -188,9 +186,8 @@ class Run:
         """Returns and social metrics at these checkpoints (all), from `episodes` (10) each."""
         play, destination = _split(episodes, seed, options)
         question = Question(index, metric, budget, _many(players)) if shapley else None
-        return SweepResult(
-            Sweep(self._setup, play, checkpoints, question).run(destination), destination.keeps
-        )
+        folder = Sweep(self._setup, play, checkpoints, question).run(destination)
+        return SweepResult(folder, destination.keeps)
 
     def algorithm(self) -> Any:
         """The full RLlib Algorithm, on the CPU with no remote workers. This starts Ray."""
@@ -219,9 +216,8 @@ def _play_again(rollout: Rollout, earlier: RolloutResult, number: int) -> Episod
     """Record an episode that was not recorded, and make sure that it is the same one."""
     folder, returns = TemporaryFolder(), earlier.returns
     steps = int(earlier.metrics.set_index("episode")["steps"][number])
-    episode = Episode(
-        rollout.record_again(number, steps, folder.path), rollout.outputs.style, folder
-    )
+    played = rollout.record_again(number, steps, folder.path)
+    episode = Episode(played, rollout.outputs.style, folder)
     rows = returns[returns["episode"] == number]
     now = [episode.returns.get(agent, np.inf) for agent in rows["agent"]]
     if not np.allclose(now, rows["return"], rtol=1e-3, equal_nan=True):

@@ -13,6 +13,8 @@ import cyclopts
 from visualizer.cli import inspect, metrics, replay, rollout, shapley, sweep
 from visualizer.cli.terminal import complain
 
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 app = cyclopts.App(
     name="visualize-rllib",
     help="Replay an RLlib run. RESULT is a trial folder, a checkpoint, or `demo`.\n\n"
@@ -36,14 +38,11 @@ def main() -> None:
 
 def run(arguments: Sequence[str]) -> int:
     """Return the exit status."""
+    tokens = [each for each in arguments if each != "--debug"] or ["--help"]
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: complain("Warning", message)
-            app(
-                [each for each in arguments if each != "--debug"] or ["--help"],
-                exit_on_error=False,
-                print_error=False,
-            )
+            app(tokens, exit_on_error=False, print_error=False)
     except cyclopts.CycloptsError as error:
         complain("Error", f"{error} See visualize-rllib --help.")
         return 2
@@ -55,11 +54,7 @@ def run(arguments: Sequence[str]) -> int:
 def _report(error: BaseException, *, debug: bool) -> int:
     from visualizer.core import UserError
 
-    is_full = isinstance(error, OSError) and error.errno in (
-        errno.ENOSPC,
-        errno.EDQUOT,
-        errno.EFBIG,
-    )
+    is_full = isinstance(error, OSError) and error.errno in _DISK_FULL
     is_expected = is_full or isinstance(error, UserError | KeyboardInterrupt)
     if debug or not is_expected:
         traceback.print_exception(error)

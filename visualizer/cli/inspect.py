@@ -18,17 +18,13 @@ def inspect(result: str, /, *, checkpoint: Checkpoint = None) -> None:
 
     found = find_result(result)
     saved = read_saved(choose_checkpoint(found, checkpoint or "last"))
+    env_config = {str(key): part for key, part in as_dict(saved.config.get("env_config")).items()}
     facts = {
         "Ray version": saved.ray_version or "not recorded",
         "API stack": "current" if saved.is_new_stack else "old",
         "algorithm": name_algorithm(saved) or "not recorded",
         "env": env_name(saved.config.get("env")) or "not recorded",
-        "env config": json.dumps(
-            {str(k): v for k, v in as_dict(saved.config.get("env_config")).items()},
-            default=repr,
-            skipkeys=True,
-            ensure_ascii=False,
-        )[:500],
+        "env config": json.dumps(env_config, default=repr, skipkeys=True, ensure_ascii=False)[:500],
         "policies": ", ".join(saved.policies),
     }
     returns = logged_returns(saved.checkpoint.trial)
@@ -37,19 +33,9 @@ def inspect(result: str, /, *, checkpoint: Checkpoint = None) -> None:
         + [short(returns.get(iteration or -1, float("nan")))]
         for each, iteration in zip(found.checkpoints, iterations(found), strict=True)
     ]
-    show(
-        [
-            Summary(
-                str(saved.checkpoint.trial or found.path),
-                ("", ""),
-                list(facts.items()),
-                text_columns=2,
-            ),
-            Summary(
-                "Checkpoints",
-                ("checkpoint", "iteration", "logged return"),
-                rows,
-                most_rows=len(rows),
-            ),
-        ]
+    title, header = (
+        str(saved.checkpoint.trial or found.path),
+        ("checkpoint", "iteration", "logged return"),
     )
+    about = Summary(title, ("", ""), list(facts.items()), text_columns=2)
+    show([about, Summary("Checkpoints", header, rows, most_rows=len(rows))])

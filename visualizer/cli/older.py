@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -63,13 +64,11 @@ class OlderOptions:
 
         if self.exp_name is None:
             return destination, None
-        parent, may_replace = (
-            destination.folder or DEFAULT_PARENT,
-            destination.overwrite or destination.resume,
-        )
-        table = (
-            reserve(parent / f"{self.exp_name}.csv", overwrite=may_replace) if has_table else None
-        )
+        parent = destination.folder or DEFAULT_PARENT
+        may_replace = destination.overwrite or destination.resume
+        table = None
+        if has_table:
+            table = reserve(parent / f"{self.exp_name}.csv", overwrite=may_replace)
         return replace(destination, folder=parent / self.exp_name), table
 
     def play(self, rollout: "Rollout", destination: "Destination") -> Path:
@@ -99,8 +98,6 @@ class OlderOptions:
                 )
                 outputs = replace(outputs, raw_sink=stack.enter_context(file))
             if table:
-                outputs = replace(
-                    outputs,
-                    after_tables=lambda folder: legacy.write_headerless_rewards(folder, table),
-                )
+                write = partial(legacy.write_headerless_rewards, table=table)
+                outputs = replace(outputs, after_tables=write)
             return replace(rollout, outputs=outputs).run(destination)

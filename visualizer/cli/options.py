@@ -9,6 +9,7 @@ from cyclopts import Group, Parameter
 
 if TYPE_CHECKING:
     from visualizer.loading.setup import Setup
+    from visualizer.outputs.style import VideoStyle
     from visualizer.work.attribution import Question
     from visualizer.work.options import Play
     from visualizer.work.session import Destination
@@ -77,6 +78,20 @@ class LoadOptions:
                 "Give a RESULT: a trial folder, a checkpoint, or `demo`. Or play with --random "
                 "--env NAME."
             )
+        source = Source(
+            result,
+            "last" if checkpoint is None else checkpoint,
+            imports=self.imports,
+            env=self.env,
+            env_config=parse_json("--env-config", self.env_config),
+            config=parse_json("--config", self.config),
+            policy_map=self._rules(),
+            algorithm=self.run,
+            view_radius=self.agents_fov,
+        )
+        return load_setup(source)
+
+    def _rules(self) -> dict[str, str]:
         rules: dict[str, str] = {}
         for rule in self.policy_map:
             pattern, _, policy = rule.rpartition("=")
@@ -85,24 +100,7 @@ class LoadOptions:
                     f"--policy-map {rule} is not GLOB=POLICY. Write it as in 'agent-*=shared'."
                 )
             rules.setdefault(pattern, policy)
-        env_config, config = (
-            parse_json("--env-config", self.env_config),
-            parse_json("--config", self.config),
-        )
-        wanted = "last" if checkpoint is None else checkpoint
-        return load_setup(
-            Source(
-                result,
-                wanted,
-                self.imports,
-                self.env,
-                env_config,
-                config,
-                rules,
-                self.run,
-                self.agents_fov,
-            )
-        )
+        return rules
 
 
 @Parameter(name="*", group=PLAY)
@@ -130,17 +128,16 @@ class PlayOptions:
     def play(self) -> "Play":
         from visualizer.work.options import Play
 
-        idle = parse_json("--idle-action", self.idle_action, must_be_object=False)
         return Play(
-            self.episodes,
-            self.seed,
-            self.horizon,
-            self.deterministic,
-            self.missing_agents_behaviour,
-            idle,
-            self.batch_size,
-            self.workers,
-            self.ray_address,
+            episodes=self.episodes,
+            seed=self.seed,
+            horizon=self.horizon,
+            deterministic=self.deterministic,
+            stand_in=self.missing_agents_behaviour,
+            idle_action=parse_json("--idle-action", self.idle_action, must_be_object=False),
+            batch_size=self.batch_size,
+            workers=self.workers,
+            ray_address=self.ray_address,
             progress=True,
         )
 
@@ -186,15 +183,10 @@ class VideoOptions:
     video_length: int | None = None
     """Film the first N steps only."""
 
-    def changes(self) -> dict[str, Any]:
-        """The fields of a VideoStyle that were given."""
-        given = {
-            "fps": self.fps,
-            "scale": self.scale,
-            "style": self.style,
-            "length": self.video_length,
-        }
-        return {name: value for name, value in given.items() if value is not None}
+    def over(self, base: "VideoStyle") -> "VideoStyle":
+        return base.changed(
+            fps=self.fps, scale=self.scale, style=self.style, length=self.video_length
+        )
 
 
 @Parameter(name="*", group=ATTRIBUTION)

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -44,11 +43,6 @@ def replay(
         scenes = ([episode._played for episode in scene] for scene in zip(*sides, strict=False))
         save_page(folder / "replay.html", scenes, replace=save.overwrite)
     for episode in sides[0][:: video.video_every] if video.save_video else ():
-        style = replace(episode._style, **video.changes())
-        save_video(
-            folder / f"episode_{episode.number:03}.mp4",
-            episode._played,
-            style,
-            replace=save.overwrite,
-        )
+        file, style = folder / f"episode_{episode.number:03}.mp4", video.over(episode._style)
+        save_video(file, episode._played, style, replace=save.overwrite)
     show([], folder if video.save_video else folder / "replay.html")

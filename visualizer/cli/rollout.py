@@ -70,14 +70,14 @@ def rollout(
     steps = options.steps or (None if play.episodes else options.steps)
     settings = replace(play, episodes=play.episodes or (None if steps else play.episodes)).play()
     outputs = Outputs(
-        video.save_video,
-        video.video_every,
-        VideoStyle(**video.changes()),
-        options.render and not older.no_render,
-        options.social_metrics,
-        options.log_actions,
-        options.record,
-        options.html,
+        video=video.save_video,
+        video_every=video.video_every,
+        style=video.over(VideoStyle()),
+        render=options.render and not older.no_render,
+        rewards=options.social_metrics,
+        actions=options.log_actions,
+        record=options.record,
+        html=options.html,
     )
     setup = loading.load(result, one_checkpoint(number, checkpoint), random=options.random)
     destination = save.destination(resume=resume)
@@ -88,8 +88,6 @@ def rollout(
         folder = sample_pairs(attribution, *older.place(destination, has_table=True))
         show(ShapleyResult(folder)._summaries(), folder)
     else:
-        folder = older.play(
-            Rollout(setup, settings, outputs, steps, options.without, options.agents_active),
-            destination,
-        )
+        work = Rollout(setup, settings, outputs, steps, options.without, options.agents_active)
+        folder = older.play(work, destination)
         show(RolloutResult(folder)._summaries(), folder)

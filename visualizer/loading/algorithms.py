@@ -90,11 +90,9 @@ def policy_spec(saved: Saved, policy: str) -> dict[str, Any]:
         found.append(policy_state(saved.policies[policy]).get("policy_spec"))
     for each in found:
         each = each.args or each.fields if isinstance(each, Stored) else each
-        given = (
-            dict(zip(names, each, strict=False))
-            if isinstance(each, list | tuple)
-            else as_dict(each)
-        )
+        given = as_dict(each)
+        if isinstance(each, list | tuple):
+            given = dict(zip(names, each, strict=False))
         # Later sources are fuller, but may hold a mere name where an earlier one has the class.
         if isinstance(spec["policy_class"], Stored) and isinstance(given.get("policy_class"), str):
             given = {**given, "policy_class": None}
@@ -107,7 +105,7 @@ def policy_class(saved: Saved, policy: str) -> Any:
 
 
 def _bare(stored: Any) -> str | None:
-    """ "PPO" from PPOConfig, PPOTF1Policy or "<class 'x.PPOPolicyGraph'>"."""
+    """PPO, from PPOConfig, PPOTF1Policy or "<class 'x.PPOPolicyGraph'>"."""
     name = stored.kind if isinstance(stored, Stored) else stored
     if not isinstance(name, str):
         return None

@@ -103,15 +103,12 @@ def _make(creator: Callable[..., Any], env_config: Mapping[str, Any], hints: Hin
 
 def call_creator(creator: Callable[..., Any], context: dict[str, Any]) -> Any:
     """RLlib hands over one config. PettingZoo's and gymnasium's factories take keywords."""
-
-    parameters = list(inspect.signature(creator).parameters.values())
-    first = parameters[0] if parameters else None
-    if first is None or first.kind in (first.VAR_KEYWORD, first.KEYWORD_ONLY):
-        return creator(**context)
+    first = next(iter(inspect.signature(creator).parameters.values()), None)
+    takes_keywords = first is None or first.kind in (first.VAR_KEYWORD, first.KEYWORD_ONLY)
     library = getattr(creator, "__module__", "").partition(".")[0]
-    return (
-        creator(**context) if library in ("gymnasium", "pettingzoo", "mpe2") else creator(context)
-    )
+    if takes_keywords or library in ("gymnasium", "pettingzoo", "mpe2"):
+        return creator(**context)
+    return creator(context)
 
 
 def _registered(name: str) -> Any:

@@ -40,13 +40,8 @@ _NOT_RESTORED = (
 
 def build_algorithm(setup: Setup) -> Any:
     saved = setup.saved
-    if (
-        saved is None
-        or not saved.config
-        or saved.root.is_file()
-        or saved.is_before(2, 40)
-        or not saved.algorithm_class
-    ):
+    is_whole = saved and saved.config and saved.algorithm_class and saved.root.is_dir()
+    if saved is None or not is_whole or saved.is_before(2, 40):
         version = saved and saved.ray_version
         raise UserError(
             f"Ray {ray.__version__} can rebuild the Algorithm of whole checkpoints from Ray 2.40 on"
@@ -72,12 +67,10 @@ def _config(setup: Setup, saved: Saved) -> Any:
 
     stored = dict(setup.config or {})
     modules = [sys.modules[name] for name in setup.source.imports if name in sys.modules]
-    own_class = stored.get("class")
-    config = (
-        revive(own_class, modules)()
-        if own_class
-        else get_trainable_cls(setup.algorithm).get_default_config()
-    )
+    if own_class := stored.get("class"):
+        config = revive(own_class, modules)()
+    else:
+        config = get_trainable_cls(setup.algorithm).get_default_config()
     for key, value in stored.items():
         if key in vars(config) and key not in _NOT_RESTORED:
             if isinstance(value, Stored) and value.kind == "DefaultModelConfig":

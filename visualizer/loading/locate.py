@@ -37,11 +37,9 @@ class Result:
             if checkpoint.number == number:
                 return checkpoint
         numbers = [each.number for each in self.checkpoints if each.number is not None]
-        there = (
-            f"It has: {listed(numbers, 200)}"
-            if numbers
-            else "It is one checkpoint: drop the number"
-        )
+        there = f"It has: {listed(numbers, 200)}"
+        if not numbers:
+            there = "It is one checkpoint: drop the number"
         raise UserError(f"{self.path} has no checkpoint {number}. {there}.")
 
 

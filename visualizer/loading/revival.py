@@ -81,15 +81,13 @@ class _Revival:
         for module in self._modules if maker in _MAKES_CLASS else ():
             if isinstance(found := getattr(module, stored.kind, None), type):
                 return found
-        what = f"class {stored.kind}" if maker in _MAKES_CLASS else "a function"
+        what, other_fix = "a function", ""
+        if maker in _MAKES_CLASS:
+            what = f"class {stored.kind}"
+            other_fix = ", or pass --import with a module that defines it"
         raise ForeignBytecode(
             f"{stored.origin.path} holds {what} as bytecode of another Python version, which "
-            "cannot be run safely. Use the Python that trained the run"
-            + (
-                ", or pass --import with a module that defines it."
-                if maker in _MAKES_CLASS
-                else "."
-            )
+            f"cannot be run safely. Use the Python that trained the run{other_fix}."
         )
 
     def _construct(self, stored: Stored) -> Any:

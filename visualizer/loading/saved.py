@@ -123,9 +123,7 @@ def _read_policy_folders(checkpoint: Checkpoint, root: Path) -> Saved:
             "checkpoint. (ES and ARS save none, and are not supported.)"
         )
     worker = as_dict(state.get("worker"))
-    stored = state.get("config") or as_dict(
-        policy_state(next(iter(policies.values()))).get("policy_spec")
-    ).get("config")
+    stored = state.get("config") or _config_of_policy(next(iter(policies.values())))
     config = _flat_config(stored) or _read_params(checkpoint, {})
     if "policy_mapping_fn" in worker:  # The worker's is the latest, if training changed it.
         config["policy_mapping_fn"] = worker["policy_mapping_fn"]
@@ -134,6 +132,10 @@ def _read_policy_folders(checkpoint: Checkpoint, root: Path) -> Saved:
     return Saved(
         checkpoint, root, False, config, policies, _ray_version(root), iteration, algorithm, worker
     )
+
+
+def _config_of_policy(folder: Path) -> Any:
+    return as_dict(policy_state(folder).get("policy_spec")).get("config")
 
 
 def _read_single_file(checkpoint: Checkpoint) -> Saved:
@@ -150,25 +152,16 @@ def _read_single_file(checkpoint: Checkpoint) -> Saved:
     config = _flat_config(worker.get("policy_config")) or _read_params(checkpoint, metadata)
     policies = {str(name): state for name, state in worker["state"].items()}
     iteration = metadata.get("iteration", checkpoint.number)
-    return Saved(
-        checkpoint,
-        path,
-        False,
-        config,
-        policies,
-        metadata.get("ray_version"),
-        iteration,
-        None,
-        worker,
-    )
+    version = metadata.get("ray_version")
+    return Saved(checkpoint, path, False, config, policies, version, iteration, worker=worker)
 
 
 def _read_params(checkpoint: Checkpoint, metadata: Mapping[str, Any]) -> dict[str, Any]:
     """What the user passed, over the full config that the last result repeats."""
     trial, params = checkpoint.trial, {}
-    result = as_dict(metadata.get("last_result")) or (
-        dict(next(json_rows(trial), {})) if trial else {}
-    )
+    result = as_dict(metadata.get("last_result"))
+    if trial and not result:
+        result = dict(next(json_rows(trial), {}))
     if trial and (path := trial / "params.pkl").exists():
         params = as_dict(read_pickle(path, read_bytes(path, MAX_PARAMS_BYTES)))
     elif trial and (trial / "params.json").exists():

@@ -69,6 +69,6 @@ def env_name(env: Any) -> str:
         return env.name or env.kind
     if isinstance(env, str) and (match := re.fullmatch(r"<class '(.+)\.(\w+)'>", env)):
         return f"{match[1]}:{match[2]}"  # as params.json writes a class
-    return (
-        f"{env.__module__}:{env.__qualname__}" if hasattr(env, "__qualname__") else str(env or "")
-    )
+    if hasattr(env, "__qualname__"):
+        return f"{env.__module__}:{env.__qualname__}"
+    return str(env or "")

@@ -42,11 +42,9 @@ class Setup:
         return self.environment.open(None).agents
 
     def trained_action_space(self, agent: AgentId, agents: Sequence[AgentId]) -> Space | None:
-        return (
-            self.brains.action_space(self.mapping.choose(agent, 0, agents))
-            if self.mapping
-            else None
-        )
+        if self.mapping is None:
+            return None
+        return self.brains.action_space(self.mapping.choose(agent, 0, agents))
 
     def logged_return(self) -> float | None:
         if self.saved is None or self.saved.iteration is None:
@@ -64,9 +62,9 @@ def load_setup(source: Source) -> Setup:
     modules = [import_module(name, "--import") for name in source.imports]
     trained = list(as_dict(config.get("policies")) or saved.policies)
     hints = Hints(
-        list(saved.policies),
-        trained != ["default_policy"] and bool(saved.config),
-        not saved.is_new_stack,
+        policies=list(saved.policies),
+        is_multi_agent=trained != ["default_policy"] and bool(saved.config),
+        is_old_stack=not saved.is_new_stack,
     )
     environment = find_environment(config, source, modules, hints)
     mapping = _policy_map(saved, config, source, modules)

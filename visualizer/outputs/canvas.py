@@ -62,41 +62,27 @@ class Panel:
         self._unit = min(max(board_height / 480, 1), 4)
         agents, room = totals.agents, max(board_height / self._unit, TALLEST) - HEADER - FOOTER
         self._row = ROW if len(agents) * ROW <= room else TIGHT_ROW
-        self._listed = (
-            len(agents) if len(agents) * self._row <= room else int(room // self._row) - 1
-        )
-        needed = HEADER + (self._listed + (self._listed < len(agents))) * self._row + FOOTER
+        fitting = int(room // self._row)
+        self._listed = len(agents) if len(agents) <= fitting else fitting - 1
+        needed = HEADER + min(len(agents), fitting) * self._row + FOOTER
         self._height = max(needed, board_height / self._unit)
-        shape = (
+        rows, columns = (
             max(round(needed * self._unit), board_height),
             2 * round(WIDTH * self._unit / 2),
-            3,
         )
-        self.pixels = np.full(shape, BACKGROUND, np.uint8)
+        self.pixels = np.full((rows, columns, 3), BACKGROUND, np.uint8)
         self._shown: dict[tuple[float, float], str] = {}
-        self._write(
-            f"episode {totals.episode} · seed {totals.seed}",
-            MARGIN,
-            38,
-            WIDTH - 2 * MARGIN,
-            12,
-            FAINT,
-        )
-        for index, agent in enumerate(agents[: self._listed]):
-            self._name(
-                agent.agent,
-                agent.policy,
-                looks.get(agent.agent, Looks()).color,
-                HEADER + index * self._row,
-            )
-        if self._listed < len(agents):
+        self._draw_fixed_parts(totals, looks)
+
+    def _draw_fixed_parts(self, totals: EpisodeTotals, looks: Mapping[str, Looks]) -> None:
+        caption = f"episode {totals.episode} · seed {totals.seed}"
+        self._write(caption, MARGIN, 38, WIDTH - 2 * MARGIN, 12, FAINT)
+        for index, agent in enumerate(totals.agents[: self._listed]):
+            color = looks.get(agent.agent, Looks()).color
+            self._name(agent.agent, agent.policy, color, HEADER + index * self._row)
+        if more := len(totals.agents) - self._listed:
             self._write(
-                f"and {len(agents) - self._listed} more",
-                MARGIN,
-                HEADER + self._listed * self._row,
-                160,
-                12,
-                FAINT,
+                f"and {more} more", MARGIN, HEADER + self._listed * self._row, 160, 12, FAINT
             )
         for y in (HEADER - 7, self._height - FOOTER + 4):
             self._area(MARGIN, y, WIDTH - 2 * MARGIN, 1)[:] = RULE

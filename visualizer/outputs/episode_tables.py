@@ -39,18 +39,9 @@ class EpisodeTables:
         totals, returns = episode.totals, self._tables["returns"]
         returns.widen(INFO + key for agent in totals.agents for key in agent.infos)
         keys = [column.removeprefix(INFO) for column in returns.header[len(_HEADERS["returns"]) :]]
+        lead = (totals.episode, totals.seed)
         returns.add(
-            cells(
-                [
-                    totals.episode,
-                    totals.seed,
-                    a.agent,
-                    a.policy,
-                    a.reward,
-                    a.actions,
-                    *map(a.infos.get, keys),
-                ]
-            )
+            cells([*lead, a.agent, a.policy, a.reward, a.actions, *map(a.infos.get, keys)])
             for a in totals.agents
         )
         self._tables["social_metrics"].add([cells(metrics_row(totals))])
@@ -81,7 +72,6 @@ class EpisodeTables:
         if "rewards" in self._tables:
             self._tables["rewards"].add(zip(*lead, cells(column("reward")), strict=False))
         if "actions" in self._tables:
-            rows = zip(
-                *lead, labels(agent.policy for agent in agents), column("action"), strict=False
-            )
+            policies = labels(agent.policy for agent in agents)
+            rows = zip(*lead, policies, column("action"), strict=False)
             self._tables["actions"].add(row for row in rows if row[-1])

@@ -43,14 +43,8 @@ def shapley_chart(values: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
     axes, rows = _styled(chart.add_subplot(), title, grid="x"), np.arange(len(values))
     reach = np.nan_to_num([values["value"] - values["ci_low"], values["ci_high"] - values["value"]])
     fills = [_color(colors, agent) or ACCENT for agent in values["agent"]]
-    axes.barh(
-        rows,
-        values["value"],
-        0.62,
-        xerr=reach,
-        color=fills,
-        error_kw={"capsize": 3, "elinewidth": 1.2},
-    )
+    whiskers = {"capsize": 3, "elinewidth": 1.2}
+    axes.barh(rows, values["value"], 0.62, xerr=reach, color=fills, error_kw=whiskers)
     for row, value, end in zip(rows, values["value"], values["value"] + reach[1], strict=True):
         axes.annotate(
             short(value), (max(end, 0), row), (6, 0), textcoords="offset points", va="center"
@@ -68,20 +62,13 @@ def sweep_chart(table: pd.DataFrame, colors: Colors) -> Chart:
     measures = [name for name in defined["measure"].unique() if name != "mean_return"]
     chart, panels = _panels(measures)
     for measure, axes in zip(measures, panels, strict=True):
-        groups = list(defined[defined["measure"] == measure].groupby("agent", sort=False))[
-            :MOST_LINES
-        ]
+        by_agent = defined[defined["measure"] == measure].groupby("agent", sort=False)
+        groups = list(by_agent)[:MOST_LINES]
         for agent, rows in groups:
             color = _color(colors, str(agent)) if agent else ACCENT
             (line,) = axes.plot(rows["checkpoint"], rows["value"], "o-", markersize=4, color=color)
-            axes.fill_between(
-                rows["checkpoint"],
-                rows["ci_low"],
-                rows["ci_high"],
-                color=line.get_color(),
-                alpha=0.15,
-                linewidth=0,
-            )
+            band = rows["checkpoint"], rows["ci_low"], rows["ci_high"]
+            axes.fill_between(*band, color=line.get_color(), alpha=0.15, linewidth=0)
         _legend(axes, [str(agent) for agent, _ in groups if agent])
         axes.set_xlabel("checkpoint")
     return chart
@@ -96,13 +83,8 @@ def metrics_chart(metrics: pd.DataFrame, curves: Mapping[str, Array], colors: Co
     first.set_xlabel("step")
     for name, axes in zip(shown, panels, strict=True):
         axes.axhline(metrics[name].mean(), color="0.45", linestyle="--", linewidth=1)
-        axes.plot(
-            metrics["episode"],
-            metrics[name],
-            "o",
-            color=ACCENT,
-            markersize=5 if len(metrics) < 60 else 2,
-        )
+        size = 5 if len(metrics) < 60 else 2
+        axes.plot(metrics["episode"], metrics[name], "o", color=ACCENT, markersize=size)
         axes.set_title(f"mean {short(metrics[name].mean())}", loc="right", fontsize=9, color="0.35")
         axes.set_xlabel("episode")
     return chart

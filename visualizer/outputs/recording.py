@@ -18,6 +18,9 @@ from visualizer.outputs.folder import check_version, whole_file
 from visualizer.outputs.tracks import Block, Looks, Played
 
 FORMAT_VERSION = 1
+_UNREADABLE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
+_MALFORMED = (ValueError, LookupError, TypeError)
+_FAULTS = (*_UNREADABLE, *_MALFORMED)
 
 
 def write_recording(path: Path, episode: Played) -> None:
@@ -82,9 +85,8 @@ def _read_blocks(path: Path, entries: list[dict[str, Any]]) -> Iterator[Block]:
                 agent: {column: archive[name] for column, name in names.items()}
                 for agent, names in entry["tracks"].items()
             }
-            yield Block(
-                entry["first_frame"], archive[entry["frames"]] if entry["frames"] else None, tracks
-            )
+            frames = archive[entry["frames"]] if entry["frames"] else None
+            yield Block(entry["first_frame"], frames, tracks)
 
 
 @contextmanager
@@ -92,16 +94,7 @@ def _opened(path: Path) -> Iterator[Any]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             yield archive
-    except (
-        OSError,
-        EOFError,
-        ValueError,
-        LookupError,
-        TypeError,
-        RuntimeError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+    except _FAULTS as error:
         raise UserError(
             f"{path} is damaged, or is not a recording ({error!r}). Copy it again, or make a new "
             "one with --record."

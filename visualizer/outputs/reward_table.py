@@ -62,14 +62,12 @@ class _Reader:
             if layout is None:
                 layout, width = self._layout(header, row), len(row)
             if not _is_data(row):
-                cause = (
-                    "Are two runs appended into one file? Split them"
-                    if row == header
-                    else "Remove it"
+                appended = "Are two runs appended into one file? Split them"
+                text, fix = (
+                    self.delimiter.join(row)[:60],
+                    appended if row == header else "Remove it",
                 )
-                raise self._fault(
-                    f"is not a row of data: {self.delimiter.join(row)[:60]!r}. {cause}"
-                )
+                raise self._fault(f"is not a row of data: {text!r}. {fix}")
             if len(row) != width:
                 raise self._fault(
                     f"has {len(row)} values where the first row has {width}. Is the file cut "
@@ -108,23 +106,15 @@ class _Reader:
                 return Layout(episode, step, names.index("agent"), {names.index("reward"): ""})
             if "agent" in names:
                 raise self._fault(f"has no reward column. {_LAYOUTS[:-1]}")
-            return Layout(
-                episode,
-                step,
-                None,
-                {i: name for i, name in enumerate(header) if name and i not in (episode, step)},
-            )
+            agents = {i: name for i, name in enumerate(header) if name and i not in (episode, step)}
+            return Layout(episode, step, None, agents)
         if "episode" in names:
             raise self._fault(f"has no step column. {_LAYOUTS[:-1]}")
         first = next(index for index, cell in enumerate(row) if cell)
         if len(row) - first == 4 and not _looks_numeric(row[first + 2]):
             return Layout(first, first + 1, first + 2, {first + 3: ""})
-        return Layout(
-            first,
-            first + 1,
-            None,
-            {i: f"agent-{i - first - 2}" for i in range(first + 2, len(row))},
-        )
+        agents = {column: f"agent-{i}" for i, column in enumerate(range(first + 2, len(row)))}
+        return Layout(first, first + 1, None, agents)
 
     def _add(self, layout: Layout, row: Sequence[str]) -> None:
         number, step = self._count(row[layout.episode]), self._count(row[layout.step])
@@ -148,11 +138,10 @@ class _Reader:
                 totals.gains, totals.gain_times = totals.gains + 1, totals.gain_times + step
 
     def _count(self, cell: str) -> int:
-        value = (
-            float(re.sub("[.,]", "", cell))
-            if _GROUPED.fullmatch(cell) and not cell.endswith(".000")
-            else self._number(cell, is_count=True)
-        )
+        if _GROUPED.fullmatch(cell) and not cell.endswith(".000"):
+            value = float(re.sub("[.,]", "", cell))
+        else:
+            value = self._number(cell, is_count=True)
         if not (0 <= value <= MAX_STEP and value.is_integer()):
             raise self._fault(
                 f"has {cell!r} as an episode or step. Give a whole number from 0 to {MAX_STEP:,}"

@@ -1,7 +1,7 @@
 """How a video looks."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 from visualizer.core import Array, UserError, check_at_least, check_choice
 
@@ -24,16 +24,17 @@ class VideoStyle:
         check_at_least("--video-length", self.length, 1)
         check_choice("--style", self.style, ("pretty", "fast"))
 
+    def changed(self, **fields: Any) -> Self:
+        """With those of `fields` that are not None."""
+        return replace(self, **{name: value for name, value in fields.items() if value is not None})
+
     def scale_for(self, frame: Array) -> int:
         side: int = max(frame.shape[:2])
         fitting = min(DEFAULT_SCALE, COMFORTABLE_SIDE // side) if side <= LARGEST_GRID else 1
         scale = self.scale or fitting
         if side * scale > MAX_SIDE:
-            fix = (
-                f"Use --scale {MAX_SIDE // side} or less"
-                if side <= MAX_SIDE
-                else "Render it smaller"
-            )
+            most = MAX_SIDE // side
+            fix = f"Use --scale {most} or less" if most else "Render it smaller"
             raise UserError(
                 f"A picture of {frame.shape[1]} x {frame.shape[0]} at --scale {scale} is "
                 f"{side * scale} pixels long; the limit is {MAX_SIDE}. {fix}."

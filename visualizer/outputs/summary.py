@@ -35,14 +35,9 @@ class Summary(NamedTuple):
             sides = ["left"] * self.text_columns + ["right"] * len(row)
             # Jupyter would typeset what stands between two dollar signs in one element.
             texts = (html.escape(text).replace("$", "<span>$</span>") for text in row)
-            return (
-                "<tr>"
-                + "".join(
-                    f'<{tag} style="text-align:{s}">{t}</{tag}>'
-                    for s, t in zip(sides, texts, strict=False)
-                )
-                + "</tr>"
-            )
+            pairs = zip(sides, texts, strict=False)
+            cells = (f'<{tag} style="text-align:{side}">{text}</{tag}>' for side, text in pairs)
+            return f"<tr>{''.join(cells)}</tr>"
 
         body = "".join(line("td", row) for row in self.shown_rows)
         return (

@@ -101,9 +101,8 @@ class Taper:
             if (frame := last if frame is None else frame) is None:
                 continue
             if last is None and self._needs.video:
-                self._needs.video.scale_for(
-                    frame
-                )  # refuses a huge one before the episode is played
+                # This refuses a huge picture before the episode is played.
+                self._needs.video.scale_for(frame)
             if last is not None and last.shape != frame.shape:
                 self.flush()  # A block's frames have one size.
             frames[lane] = self._last_frame[lane] = frame
@@ -119,13 +118,10 @@ class Taper:
             return
         rows = {"lane": lanes, "step": np.full(len(lanes), transition.before.time)}
         rows["reward"] = after.reward[lanes] if after else np.zeros(len(lanes))
-        rows |= {
-            INFO + key: values[lanes] for key, values in (after.infos.items() if after else ())
-        }
-        rows["action"] = (
-            np.where(acted[lanes], action_text(decision.action[lanes]), "")
-            if decision
-            else np.full(len(lanes), "")
+        for key, values in after.infos.items() if after else ():
+            rows[INFO + key] = values[lanes]
+        rows["action"] = np.where(
+            acted[lanes], action_text(decision.action[lanes]) if decision else "", ""
         )
         if self._needs.recording and before and decision:
             details = {"probabilities": decision.probabilities, "value": decision.value}
@@ -172,19 +168,13 @@ def _views(news: AgentStep, lanes: Array, traits: AgentTraits) -> Track:
 
 
 def _part(observation: Any, index: int, count: int) -> Any:
-    return (
-        observation
-        if count == 1 and not isinstance(observation, dict | tuple)
-        else tree.flatten(observation)[index]
-    )
+    is_nested = count > 1 or isinstance(observation, dict | tuple)
+    return tree.flatten(observation)[index] if is_nested else observation
 
 
 def _is_small_image(space: Box) -> bool:
-    return (
-        len(space.shape) == 3
-        and space.shape[2] in (1, 3)
-        and space.shape[0] * space.shape[1] <= MAX_VIEW_PIXELS
-    )
+    height, width, channels = space.shape if len(space.shape) == 3 else (0, 0, 0)
+    return channels in (1, 3) and height * width <= MAX_VIEW_PIXELS
 
 
 def _raw(

@@ -41,11 +41,9 @@ class Window:
             return
         cast = so_far.episode, [(agent.agent, agent.policy) for agent in so_far.agents]
         if cast != self._cast:
-            self._cast, self._canvas, self._image = (
-                cast,
-                Canvas(self._style, frame, so_far, looks),
-                None,
-            )
+            self._cast = cast
+            self._canvas = Canvas(self._style, frame, so_far, looks)
+            self._image = None
         picture = self._canvas.draw(frame, so_far.steps, [agent.reward for agent in so_far.agents])
         if self._image is None:
             self._axes.clear()

@@ -71,12 +71,10 @@ def _exact(players: int, index: Index) -> Design:
     everyone = np.arange(2**players)
     bits = 1 << np.arange(players)
     apart = np.stack([everyone[everyone & bit == 0] for bit in bits], axis=1)
-    by_size = np.array([1 / (players * math.comb(players - 1, size)) for size in range(players)])
-    weights = (
-        by_size[np.bitwise_count(apart)]
-        if index == "shapley"
-        else np.full(apart.shape, 1 / len(apart))
-    )
+    weights = np.full(apart.shape, 1 / len(apart))
+    if index == "shapley":
+        by_size = [1 / (players * math.comb(players - 1, size)) for size in range(players)]
+        weights = np.take(by_size, np.bitwise_count(apart))
     return Design(everyone.tolist(), (apart | bits)[None], apart[None], weights, is_exact=True)
 
 
@@ -137,10 +135,8 @@ def jackknife(estimates: Array, *, sampled: bool) -> Estimate:
     mean = estimates.mean(axis=(1, 2))
     if seeds < 2 or (sampled and samples < 2):
         return Estimate(mean, mean * np.nan, mean * np.nan)
-    by_seed, by_sample = (
-        estimates.mean(axis=1, keepdims=True),
-        estimates.mean(axis=2, keepdims=True),
-    )
+    by_seed = estimates.mean(axis=1, keepdims=True)
+    by_sample = estimates.mean(axis=2, keepdims=True)
     variance = by_seed.var(axis=(1, 2), ddof=1) / seeds
     freedom = np.full(len(mean), seeds - 1.0)
     if sampled:

@@ -64,16 +64,14 @@ class Coalition:
             for agent, news in step.agents.items()
         }
         decisions = self.policy.act(Step(step.time, marked, step.done), memory.inner)
-        replacements = {
-            agent: _overlay(
-                decisions.get(agent),
-                self._stand_in(agent, step, decisions, memory),
-                lanes,
-                self.stand_in.behaviour,
-            )
-            for agent, news in step.agents.items()
-            if (lanes := news.acts & memory.absent[agent]).any()
-        }
+        replacements = {}
+        for agent, news in step.agents.items():
+            if (lanes := news.acts & memory.absent[agent]).any():
+                actions, name = (
+                    self._stand_in(agent, step, decisions, memory),
+                    self.stand_in.behaviour,
+                )
+                replacements[agent] = _overlay(decisions.get(agent), actions, lanes, name)
         return decisions | replacements
 
     def check(self, agent: AgentId) -> None:
@@ -101,11 +99,10 @@ class Coalition:
     def _stand_in(self, agent: AgentId, step: Step, decisions: Decisions, memory: Memory) -> Array:
         space, lanes = memory.spaces[agent], len(step.done)
         if self.stand_in.behaviour == "random":
-            harmless = self.env.traits(agent).harmless_actions
-            picks = random_actions(
-                Discrete(len(harmless)) if harmless else space, memory.streams, agent, step.time
-            )
-            return np.asarray(harmless)[picks] if harmless else picks
+            if harmless := self.env.traits(agent).harmless_actions:
+                picks = random_actions(Discrete(len(harmless)), memory.streams, agent, step.time)
+                return np.asarray(harmless)[picks]
+            return random_actions(space, memory.streams, agent, step.time)
         if agent not in memory.idle:
             column = objects([self.idle_action(agent)] * lanes)
             is_typed = space is not None and blank_column(space, 0).dtype != object

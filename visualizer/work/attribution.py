@@ -1,9 +1,10 @@
 """Play coalitions, and estimate each agent's contribution from them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any, get_args
 
@@ -22,6 +23,7 @@ from visualizer.work.roster import check_stand_ins, exactly, roster, select
 from visualizer.work.session import Destination, Session
 
 DEFAULT_EPISODES = 10
+_HEADER = ("agent", "value", "ci_low", "ci_high")
 
 
 @dataclass(frozen=True)
@@ -99,9 +101,8 @@ class Attribution:
 
         def assign(index: int) -> Assignment:
             coalition, episode = games[index]
-            return Assignment(
-                episode, self.play.seed + episode, exactly(self.members(coalition, present=False))
-            )
+            absent = exactly(self.members(coalition, present=False))
+            return Assignment(episode, self.play.seed + episode, absent)
 
         def reduce(totals: EpisodeTotals) -> float:
             value = social_metrics(totals)[metric]
@@ -122,24 +123,23 @@ class Attribution:
 
     @property
     def games(self) -> list[tuple[int, int]]:
-        return [
-            (each, episode) for each in self.design.coalitions for episode in range(len(self.seeds))
-        ]
+        return list(product(self.design.coalitions, range(len(self.seeds))))
 
     def estimate(self, values: Array) -> Estimate:
         return self.design.estimate(np.nan_to_num(values).reshape(-1, len(self.seeds)))
 
+    def description(self, **settings: Any) -> dict[str, Any]:
+        mode = self.play.mode(self.setup)
+        description = describe("shapley", self.setup, mode, **self.settings(), **settings)
+        return description | {"seeds": list(self.seeds)}
+
     def run(self, destination: Destination) -> Path:
-        description = describe("shapley", self.setup, self.play.mode(self.setup), **self.settings())
-        with open_bench(
-            destination, description | {"seeds": list(self.seeds)}, self.play, self.episodes
-        ) as bench:
+        with open_bench(destination, self.description(), self.play, self.episodes) as bench:
             if not bench.session.is_complete:
                 games = self.games
                 values = self.values(bench, games)
-                self.write(
-                    bench.session, games, values, self.estimate(values), exact=self.design.is_exact
-                )
+                estimate = self.estimate(values)
+                self.write(bench.session, games, values, estimate, exact=self.design.is_exact)
         return bench.session.folder
 
     def write(
@@ -160,17 +160,15 @@ class Attribution:
         )
         folder = session.folder
         write_table(folder / "coalitions.csv", ("coalition", "episode", "seed", "value"), rows)
-        columns = (part.tolist() for part in estimate)
-        write_table(
-            folder / "shapley.csv",
-            ("agent", "value", "ci_low", "ci_high"),
-            zip(self.players, *columns, strict=True),
-        )
+        write_table(folder / "shapley.csv", _HEADER, self.rows(estimate))
         session.info |= {
             "exact": exact,
             "coalitions": len(names),
             "undefined_values": int(np.isnan(values).sum()),
         }
-        shapley_chart(read_table(folder / "shapley.csv"), session.info).write(
-            folder / "shapley.png"
-        )
+        chart = shapley_chart(read_table(folder / "shapley.csv"), session.info)
+        chart.write(folder / "shapley.png")
+
+    def rows(self, estimate: Estimate) -> Iterator[tuple[Any, ...]]:
+        """Each player with its value and interval."""
+        return zip(self.players, *(part.tolist() for part in estimate), strict=True)

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -53,12 +53,8 @@ class Finished(NamedTuple):
     tape: Path | None
 
     def played(self, label: str) -> Played:
-        return Played(
-            self.totals,
-            self.looks,
-            partial(read_tape, self.tape) if self.tape else lambda: iter(()),
-            label,
-        )
+        blocks = partial(read_tape, self.tape) if self.tape else lambda: iter(())
+        return Played(self.totals, self.looks, blocks, label)
 
 
 # Called after each step, with a way to get a lane's totals so far.
@@ -124,12 +120,6 @@ def play_chunk(
             finished += sinks.finished()
 
 
-def lanes_before(chunk: Chunk, error: EnvError) -> Chunk:
-    return replace(
-        chunk, lanes=chunk.lanes[: [lane.seed for lane in chunk.lanes].index(error.seed)]
-    )
-
-
 class _Sinks:
     def __init__(self, chunk: Chunk, env: BatchEnv, scratch: Path) -> None:
         self._lanes, self._env = chunk.lanes, env
@@ -152,18 +142,13 @@ class _Sinks:
 
     def result(self, index: int) -> Finished:
         lane, agents = self._lanes[index], self._env.agents
-        self._looks.update(
-            {str(a): looks_of(self._env.traits(a)) for a in agents if str(a) not in self._looks}
-        )
-        totals = EpisodeTotals(
-            lane.episode,
-            lane.seed,
-            int(self._tally.steps[index]),
-            self._tally.totals(index, agents),
-        )
-        return Finished(
-            totals, {a.agent: self._looks[a.agent] for a in totals.agents}, self._tapes.get(index)
-        )
+        for agent in agents:
+            if str(agent) not in self._looks:
+                self._looks[str(agent)] = looks_of(self._env.traits(agent))
+        steps, accounts = int(self._tally.steps[index]), self._tally.totals(index, agents)
+        looks = {each.agent: self._looks[each.agent] for each in accounts}
+        totals = EpisodeTotals(lane.episode, lane.seed, steps, accounts)
+        return Finished(totals, looks, self._tapes.get(index))
 
     def finished(self) -> list[Finished]:
         lanes = self._tally.done.nonzero()[0].tolist()
@@ -176,8 +161,5 @@ def looks_of(traits: AgentTraits) -> Looks:
     color, names = traits.color, traits.action_names
     if isinstance(color, str):
         color = ImageColor.getrgb(color)
-    is_rgb = color is not None and len(color) >= 3
-    return Looks(
-        as_rgb([[list(color)[:3]]])[0, 0].tolist() if color is not None and is_rgb else None,
-        None if names is None else [str(name) for name in names],
-    )
+    rgb = None if color is None or len(color) < 3 else as_rgb([[list(color)[:3]]])[0, 0].tolist()
+    return Looks(rgb, None if names is None else [str(name) for name in names])

@@ -90,14 +90,11 @@ class Cluster:
             return started[chunk.number].future()
 
         try:
-            for chunk, results in as_they_end(
-                start, task.chunks, self._at_once, in_order=task.in_order
-            ):
+            ended = as_they_end(start, task.chunks, self._at_once, in_order=task.in_order)
+            for chunk, results in ended:
                 del started[chunk.number]
                 task.advance(len(chunk.lanes))
-                yield Done(
-                    chunk, [_with_local_tape(each, tape, task.scratch) for each, tape in results]
-                )
+                yield Done(chunk, [_with_local_tape(*each, task.scratch) for each in results])
         except ray.exceptions.RayTaskError as error:
             if isinstance(error.cause, UserError):
                 raise UserError(f"On a Ray worker: {error.cause}") from error

@@ -36,34 +36,30 @@ def describe(command: str, setup: Setup, mode: Mode, **settings: Any) -> dict[st
     environment, env = setup.environment, setup.environment.open(None)
     play = "random" if saved is None else "deterministic" if mode.greedy else "sampled"
     colors = {str(agent): looks_of(env.traits(agent)).color for agent in env.agents}
-    mapping = {
-        str(agent): setup.mapping.choose(agent, settings["seed"], env.agents)
-        if setup.mapping
-        else "random"
-        for agent in env.agents
-    }
+    chosen = setup.mapping.choose if setup.mapping else lambda *_: "random"
     shared = {"env": environment.name, "env_config": plain(environment.config), "mode": play}
+    board = environment.map_content()
+    settings = {
+        "checkpoint_hash": checkpoint and checkpoint["sha256"],
+        **shared,
+        "map_hash": board and hashlib.sha256(board).hexdigest(),
+        "config": source.config,
+        "policy_map": source.policy_map,
+        "horizon": mode.horizon,
+        "stand_in": mode.stand_in.behaviour,
+        "idle_action": mode.stand_in.idle_action,
+        **settings,
+    }
     return {
         "command": command,
         "checkpoint": checkpoint,
         **shared,
-        "mapping": mapping,
+        "mapping": {
+            str(agent): chosen(agent, settings["seed"], env.agents) for agent in env.agents
+        },
         "colors": {agent: color for agent, color in colors.items() if color},
         "logged_return": setup.logged_return(),
-        "settings": plain(
-            {
-                "checkpoint_hash": checkpoint and checkpoint["sha256"],
-                **shared,
-                "map_hash": (content := environment.map_content())
-                and hashlib.sha256(content).hexdigest(),
-                "config": source.config,
-                "policy_map": source.policy_map,
-                "horizon": mode.horizon,
-                "stand_in": mode.stand_in.behaviour,
-                "idle_action": mode.stand_in.idle_action,
-                **settings,
-            }
-        ),
+        "settings": plain(settings),
     }
 
 
@@ -77,10 +73,7 @@ def plain(value: Any) -> Any:
         return [plain(part) for part in value]
     if hasattr(value, "tolist") and not isinstance(value, type):
         return plain(value.tolist())
-    if (
-        value is None
-        or isinstance(value, str | int)
-        or (isinstance(value, float) and math.isfinite(value))
-    ):
+    is_finite = isinstance(value, float) and math.isfinite(value)
+    if is_finite or isinstance(value, str | int | None):
         return value
     return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))

@@ -7,13 +7,14 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
 from visualizer.core import EnvError, Transition, check_at_least
 from visualizer.loading.setup import Setup
-from visualizer.work.chunks import Chunk, Finished, Watcher, lanes_before, play_chunk
+from visualizer.work.chunks import Chunk, Finished, Watcher, play_chunk
 from visualizer.work.progress import Advance
 
 MOST_THREADS = 8  # beyond this they mostly wait for the interpreter lock
@@ -112,29 +113,27 @@ class Local:
             play_chunk(task.setup, chunk, task.scratch, finished, _Meter(task, chunk, stop))
             return finished
 
-        cores = (
-            len(os.sched_getaffinity(0))
-            if hasattr(os, "sched_getaffinity")
-            else os.cpu_count() or 1
-        )
-        threads = min(cores, MOST_THREADS)
+        threads = min(_cores(), MOST_THREADS)
         with ThreadPoolExecutor(threads) as pool:
+            start = partial(pool.submit, work)
             try:
-                ended = as_they_end(
-                    lambda chunk: pool.submit(work, chunk),
-                    task.chunks,
-                    threads,
-                    in_order=task.in_order,
-                )
-                yield from (Done(*each) for each in ended)
+                for ended in as_they_end(start, task.chunks, threads, in_order=task.in_order):
+                    yield Done(*ended)
             finally:
                 stop.set()
+
+
+def _cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def _salvage(task: Task, chunk: Chunk, error: EnvError, finished: list[Finished]) -> list[Finished]:
     """The episodes before a failing one were only its neighbours in the batch: finish them."""
     ended = {each.totals.episode for each in finished}
-    lanes = [lane for lane in lanes_before(chunk, error).lanes if lane.episode not in ended]
+    before = takewhile(lambda lane: lane.seed != error.seed, chunk.lanes)
+    lanes = [lane for lane in before if lane.episode not in ended]
     if lanes:
         with suppress(EnvError):
             play_chunk(task.setup, Chunk(chunk.number, lanes, chunk.mode), task.scratch, finished)

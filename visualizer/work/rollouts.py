@@ -143,9 +143,8 @@ class Rollout:
         advance(done)
         chunks = split(self.episodes, size, self.assign, self.play.mode(self.setup))
         todo = (chunk for chunk in chunks if chunk.lanes[-1].episode >= done)
-        for _, finished in executor.run(
-            Task(self.setup, todo, session.scratch, advance, watch=watch)
-        ):
+        task = Task(self.setup, todo, session.scratch, advance, watch=watch)
+        for _, finished in executor.run(task):
             yield [each for each in finished if each.totals.episode >= done]
 
     def _within_steps(
@@ -153,23 +152,18 @@ class Rollout:
     ) -> Generator[list[Finished], None, None]:
         """Episodes in order until the steps are spent. Their mean length sizes the next chunk."""
         mode, budget = self.play.mode(self.setup), self.steps or 0
-        done, spent, must_cut = (
-            session.journal.get("episodes", 0),
-            session.journal.get("steps", 0),
-            False,
-        )
+        done = session.journal.get("episodes", 0)
+        spent = session.journal.get("steps", 0)
+        must_cut = False
         while spent < budget and done < self.episodes:
             fitting = 1 if must_cut or not spent else (budget - spent) * done // spent
-            lanes = [
-                self.assign(done + i)
-                for i in range(max(min(fitting, self.chunk_size, self.episodes - done), 1))
-            ]
+            count = max(min(fitting, self.chunk_size, self.episodes - done), 1)
+            lanes = [self.assign(episode) for episode in range(done, done + count)]
             horizon = min(mode.horizon or self.setup.environment.length or budget, budget - spent)
             chunk = Chunk(done, lanes, replace(mode, horizon=horizon))
-            kept = []
-            for _, finished in executor.run(
-                Task(self.setup, [chunk], session.scratch, lambda _: None, watch=watch)
-            ):
+            task = Task(self.setup, [chunk], session.scratch, lambda _: None, watch=watch)
+            for _, finished in executor.run(task):
+                kept = []
                 for each in finished:
                     if must_cut := spent + each.totals.steps > budget:
                         break

@@ -115,10 +115,8 @@ def _resumed(destination: Destination, info: dict[str, Any]) -> Session:
     if earlier["complete"]:
         return Session(folder, earlier)
     session = Session(folder, info)
-    with (
-        suppress(FileNotFoundError),
-        (make_writable(session.scratch) / "journal.jsonl").open("rb") as file,
-    ):
+    journal = make_writable(session.scratch) / "journal.jsonl"
+    with suppress(FileNotFoundError), journal.open("rb") as file:
         for line in file:
             with suppress(ValueError):
                 session.journal.update(json.loads(line))

@@ -73,17 +73,10 @@ def _user_code() -> Iterator[tuple[str, bytes]]:
     """Every imported module that is not installed, with the small files of its package."""
     size = 0
     for root in _user_roots():
-        inside = (
-            (path for path in sorted(root.rglob("*")) if path.is_file())
-            if root.is_dir()
-            else [root]
-        )
-        for path in inside:
+        for path in filter(Path.is_file, sorted(root.rglob("*")) if root.is_dir() else [root]):
             relative = PurePosixPath(path.relative_to(root.parent).as_posix())
-            if (
-                any(part.startswith(".") or part == "__pycache__" for part in relative.parts)
-                or path.stat().st_size > MAX_DATA_FILE
-            ):
+            is_hidden = any(part.startswith((".", "__pycache__")) for part in relative.parts)
+            if is_hidden or path.stat().st_size > MAX_DATA_FILE:
                 continue
             if (size := size + path.stat().st_size) > MAX_CODE:
                 raise UserError(
@@ -103,11 +96,8 @@ def _user_roots() -> set[Path]:
         if top in _OUR_PACKAGES or not isinstance(file, str):
             continue
         path = Path(file).resolve()
-        if (
-            path.is_relative_to(library)
-            or {"site-packages", "dist-packages"} & set(path.parts)
-            or not path.is_file()
-        ):
+        is_installed = {"site-packages", "dist-packages"} & set(path.parts)
+        if is_installed or path.is_relative_to(library) or not path.is_file():
             continue
         depth = name.count(".") + (path.stem == "__init__")
         root = path.parents[depth - 1] if 0 < depth < len(path.parents) else path

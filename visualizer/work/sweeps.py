@@ -61,18 +61,15 @@ class Sweep:
             for number in digests:
                 rows += [(number, *row) for row in self._measures(bench, number)]
                 write_table(folder / "sweep.csv", _HEADER, rows)
-            sweep_chart(read_table(folder / "sweep.csv"), bench.session.info["colors"]).write(
-                folder / "sweep.png"
-            )
+            chart = sweep_chart(read_table(folder / "sweep.csv"), bench.session.info["colors"])
+            chart.write(folder / "sweep.png")
         return folder
 
     def _digests(self) -> dict[int, str]:
         if self.setup.source.result is None:
             raise UserError("A sweep needs the checkpoints of a run, and random play has none.")
         result = find_result(self.setup.source.result)
-        chosen = [
-            result.numbered(number) for number in sorted(set(self.checkpoints))
-        ] or result.checkpoints
+        chosen = list(map(result.numbered, sorted(set(self.checkpoints)))) or result.checkpoints
         digests = {
             each.number: read_saved(each).digest() for each in chosen if each.number is not None
         }
@@ -103,13 +100,9 @@ class Sweep:
         )
         if self.question:
             attribution = Attribution(setup, self.play, self.question)
-            estimate = attribution.estimate(
-                attribution.values(bench, attribution.games, f"{number}/coalitions")
-            )
-            for agent, *values in zip(
-                attribution.players, *(part.tolist() for part in estimate), strict=True
-            ):
-                yield (self.question.index, agent, *values)
+            values = attribution.values(bench, attribution.games, f"{number}/coalitions")
+            for row in attribution.rows(attribution.estimate(values)):
+                yield (self.question.index, *row)
 
 
 def _reduce(totals: EpisodeTotals) -> dict[str, Any]:

@@ -45,19 +45,15 @@ class Outputs:
 class Writer:
     def __init__(self, outputs: Outputs, session: Session, label: str, first_seed: int) -> None:
         self._outputs, self._session, self._label = outputs, session, label
-        self._episodes, self._steps = (
-            session.journal.get("episodes", 0),
-            session.journal.get("steps", 0),
-        )
+        self._episodes = session.journal.get("episodes", 0)
+        self._steps = session.journal.get("steps", 0)
         self._tables = EpisodeTables(
             session.folder,
             rewards=self._outputs.rewards,
             actions=self._outputs.actions,
             keep_episodes=self._episodes,
         )
-        self._seeds = session.info["seeds"] = [
-            first_seed + episode for episode in range(self._episodes)
-        ]
+        self._seeds = session.info["seeds"] = list(range(first_seed, first_seed + self._episodes))
         self.no_picture: UserError | None = None
 
     def add(self, finished: Sequence[Finished]) -> None:
@@ -92,20 +88,16 @@ class Writer:
             from visualizer.outputs.plots import metrics_chart, return_curves
 
             curves = return_curves(folder / "rewards.csv", self._episodes)
-            metrics_chart(read_table(folder / "social_metrics.csv"), curves, info["colors"]).write(
-                folder / "social_metrics.png"
-            )
+            chart = metrics_chart(read_table(folder / "social_metrics.csv"), curves, info["colors"])
+            chart.write(folder / "social_metrics.png")
         if self._outputs.html:
-            save_page(
-                folder / "replay.html",
-                ([read_recording(self._recording(k))] for k in range(self._episodes)),
-            )
+            scenes = ([read_recording(self._recording(k))] for k in range(self._episodes))
+            save_page(folder / "replay.html", scenes)
 
     def _recording(self, episode: int) -> Path:
         is_kept = self._outputs.record or episode < self._outputs.record_first
-        return (
-            self._session.folder if is_kept else self._session.scratch
-        ) / f"episode_{episode:03}.npz"
+        folder = self._session.folder if is_kept else self._session.scratch
+        return folder / f"episode_{episode:03}.npz"
 
     def _write_media(self, episode: Played) -> None:
         number, outputs = episode.totals.episode, self._outputs
@@ -117,11 +109,9 @@ class Writer:
         if needs.video and not self.no_picture:
             from visualizer.outputs.video import NoPicture, save_video
 
-            path = (
-                outputs.video_path(number)
-                if outputs.video_path
-                else self._session.folder / f"episode_{number:03}.mp4"
-            )
+            path = self._session.folder / f"episode_{number:03}.mp4"
+            if outputs.video_path:
+                path = outputs.video_path(number)
             try:
                 save_video(path, episode, needs.video)
             except NoPicture as error:

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 import tree
 from gymnasium.spaces import Box
+from ray.rllib.algorithms.sac.default_sac_rl_module import DefaultSACRLModule
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.distribution.torch import torch_distribution as stock
-from ray.rllib.core.rl_module.apis import ValueFunctionAPI
+from ray.rllib.core.rl_module.apis import QNetAPI, ValueFunctionAPI
 
 from visualizer.core import AgentId, AgentTraits, Array, Space
 from visualizer.policies.actions import Sampler, clip, unsquash
@@ -49,7 +50,9 @@ class ModuleActor:
 
     @cached_property
     def is_q_network(self) -> bool:
-        return hasattr(self.module, "compute_advantage_distribution")
+        """Whether it acts by its Q-values. SAC has them too, but only as a critic."""
+        is_soft = isinstance(self.module, DefaultSACRLModule) or "target_entropy" in self.config
+        return isinstance(self.module, QNetAPI) and not is_soft
 
     @cached_property
     def is_stateful(self) -> bool:
@@ -104,20 +107,15 @@ class ModuleActor:
 
     def _draw_from_custom_distribution(self, logits: torch.Tensor, request: Request) -> Any:
         if request.greedy:
-            return (
-                self.module.get_inference_action_dist_cls()
-                .from_logits(logits)
-                .to_deterministic()
-                .sample()
-            )
+            distribution = self.module.get_inference_action_dist_cls()
+            return distribution.from_logits(logits).to_deterministic().sample()
         distribution = self.module.get_exploration_action_dist_cls()
 
         def draw(row: torch.Tensor, state: list[Array]) -> tuple[Any, list[Array]]:
             return to_numpy(distribution.from_logits(row).sample()), state
 
-        return row_by_row(
-            draw, request._replace(inputs=logits, state=[]), [self.sampler.space]
-        ).actions
+        rows = request._replace(inputs=logits, state=[])
+        return row_by_row(draw, rows, [self.sampler.space]).actions
 
     def _value(self, batch: Any, rows: Array) -> Array | None:
         if not len(rows) or not getattr(self.module, "has_all_weights", False):
@@ -135,9 +133,9 @@ class ModuleActor:
 
     def with_time(self, batch: Any) -> Any:
         """A recurrent module's batches have a time axis, here one step long."""
-        return (
-            tree.map_structure(lambda values: values[:, None], batch) if self.is_stateful else batch
-        )
+        if not self.is_stateful:
+            return batch
+        return tree.map_structure(lambda values: values[:, None], batch)
 
     def _without_time(self, batch: Any) -> Any:
         batch = to_numpy(batch)

@@ -21,20 +21,19 @@ from visualizer.loading.revival import ForeignBytecode, revive
 from visualizer.loading.saved import CONSTRUCTOR, constructor_of
 
 _DEFAULT_PIECES = (
-    *(
-        "AddObservationsFromEpisodesToBatch",
-        "AddTimeDimToBatchAndZeroPad",
-        "AddStatesFromEpisodesToBatch",
-    ),
-    *(
-        "AgentToModuleMapping",
-        "BatchIndividualItems",
-        "NumpyToTensor",
-        "GetActions",
-        "TensorToNumpy",
-    ),
-    *("UnBatchToIndividualItems", "ModuleToAgentUnmapping", "RemoveSingleTsTimeRankFromBatch"),
-    *("NormalizeAndClipActions", "ListifyDataForVectorEnv"),
+    "AddObservationsFromEpisodesToBatch",
+    "AddTimeDimToBatchAndZeroPad",
+    "AddStatesFromEpisodesToBatch",
+    "AgentToModuleMapping",
+    "BatchIndividualItems",
+    "NumpyToTensor",
+    "GetActions",
+    "TensorToNumpy",
+    "UnBatchToIndividualItems",
+    "ModuleToAgentUnmapping",
+    "RemoveSingleTsTimeRankFromBatch",
+    "NormalizeAndClipActions",
+    "ListifyDataForVectorEnv",
 )
 
 
@@ -135,15 +134,10 @@ def _restore_filter(piece: Any, path: Path) -> None:
             f"{missing[0]!r}. Play with the agents that were trained."
         )
     place = f"The observation filter in {path}"
-    upgraded = {
-        agent: {
-            **state[agent],
-            "running_stats": [
-                _current(Statistics.read(each, place)) for each in state[agent]["running_stats"]
-            ],
-        }
-        for agent in piece._filters
-    }
+    upgraded = {}
+    for agent in piece._filters:
+        parts = [_current(Statistics.read(each, place)) for each in state[agent]["running_stats"]]
+        upgraded[agent] = {**state[agent], "running_stats": parts}
     piece.set_state(upgraded)
 
 

@@ -44,16 +44,13 @@ class ConnectorPolicy:
     greedy: bool
 
     def start(self, seeds: Sequence[int], explain: Mask | None = None) -> Memory:
-        pipelines = self.pipelines
+        choosers = (partial(self._policy_of, seed) for seed in seeds)
         return Memory(
-            np.zeros(len(seeds), bool) if explain is None else explain,
-            Streams(seeds, "policy"),
-            pipelines.inbound_pieces(list(self.actors)),
-            pipelines.outbound_pieces(),
-            {
-                lane: LaneEpisode(pipelines, partial(self._policy_of, seed))
-                for lane, seed in enumerate(seeds)
-            },
+            explain=np.zeros(len(seeds), bool) if explain is None else explain,
+            streams=Streams(seeds, "policy"),
+            inbound=self.pipelines.inbound_pieces(list(self.actors)),
+            outbound=self.pipelines.outbound_pieces(),
+            lanes=dict(enumerate(LaneEpisode(self.pipelines, each) for each in choosers)),
         )
 
     @torch.no_grad()
@@ -62,16 +59,15 @@ class ConnectorPolicy:
         memory.lanes = {lane: each for lane, each in memory.lanes.items() if not step.done[lane]}
         for lane, each in memory.lanes.items():
             each.add(step, lane)
+        module = self.team if self.pipelines.is_multi_agent else next(iter(self.team.values()))
         context: dict[str, Any] = {
-            "rl_module": self.team
-            if self.pipelines.is_multi_agent
-            else next(iter(self.team.values())),
+            "rl_module": module,
             "episodes": [each.episode for each in memory.lanes.values()],
             "explore": not self.greedy,
             "shared_data": {"vector_env_episodes_map": {}},
         }
         if batch := _run(memory.inbound, {}, context):
-            outputs = self._infer(context["rl_module"], batch)
+            outputs = self._infer(module, batch)
             self._sample_all(batch, outputs, context["shared_data"], memory)
             _hand_out(_run(memory.outbound, outputs, context), memory)
         return memory.decisions

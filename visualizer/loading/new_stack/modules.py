@@ -57,17 +57,14 @@ def _construct(folder: Path, imported: Sequence[ModuleType]) -> Any:
     if getattr(module_class, "framework", None) == "tf2":
         raise UserError(f"{folder} holds a TensorFlow RLModule, which is not supported.")
     kwargs = dict(kwargs)
-    if (
-        isinstance(model := kwargs.get("model_config"), Stored)
-        and model.kind == "DefaultModelConfig"
-    ):
+    model = kwargs.get("model_config")
+    if isinstance(model, Stored) and model.kind == "DefaultModelConfig":
         kwargs["model_config"] = model.fields
     args, kwargs = revive((args, kwargs), imported)
     if module_class.__module__.startswith("ray.rllib.algorithms"):
         # Fields added since the run was saved take their defaults.
-        kwargs["model_config"] = dataclasses.asdict(DefaultModelConfig()) | (
-            kwargs.get("model_config") or {}
-        )
+        defaults = dataclasses.asdict(DefaultModelConfig())
+        kwargs["model_config"] = defaults | (kwargs.get("model_config") or {})
     return module_class(*args, **kwargs)
 
 

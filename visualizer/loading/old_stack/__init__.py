@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import nn
 
-from visualizer.core import AgentId, AgentTraits, Space, UserError
+from visualizer.core import AgentId, AgentTraits, BatchEnv, Space, UserError
 from visualizer.loading.brains import Brains
 from visualizer.loading.old_stack.actors import NetworkActor
 from visualizer.loading.old_stack.reading import SavedPolicy, read_policy
@@ -47,16 +47,19 @@ def load_old_brains(
             actors[name] = _build_actor(policies[name], agent, traits, modules)
         return actors[name]
 
+    def check(env: BatchEnv, agent: AgentId, name: str) -> None:
+        actor_for(name, agent, env.traits(agent)).encoder(agent, env.traits(agent))
+
     return Brains(
         policy=lambda env, greedy: Team(actor_for, mapping, env, greedy),
-        check=lambda env, agent, name: actor_for(name, agent, env.traits(agent)).encoder(
-            agent, env.traits(agent)
-        ),
+        check=check,
         action_space=lambda name: policies[name].action_space,
-        is_stock=all(
-            p.arrays and _model_name(p) in (None, "conv_to_fc_net") for p in policies.values()
-        ),
+        is_stock=all(map(_is_stock, policies.values())),
     )
+
+
+def _is_stock(saved: SavedPolicy) -> bool:
+    return bool(saved.arrays) and _model_name(saved) in (None, "conv_to_fc_net")
 
 
 def _model_name(saved: SavedPolicy) -> str | None:

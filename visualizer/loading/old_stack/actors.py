@@ -67,12 +67,10 @@ class OldActor:
         batch = to_batch(space, column)
         if self._rescales:
             batch = map_leaves(_rescale_ram, space, batch)
-        # An OrderedDict is joined in its own order, any other dict in sorted order.
-        array: Array = (
-            batch
-            if isinstance(space, Box)
-            else flatten(space, batch, sort_keys=not self._preprocesses)
-        )
+        array: Array = batch
+        if not isinstance(space, Box):
+            # An OrderedDict is joined in its own order, any other dict in sorted order.
+            array = flatten(space, batch, sort_keys=not self._preprocesses)
         if frozen is None:
             return array
         if np.shape(frozen.mean) != array.shape[1:]:

@@ -35,17 +35,13 @@ class Trunk(nn.Module):
 class ConvToFc(nn.Module):
     def __init__(self, arrays: list[Array], height: int, width: int) -> None:
         super().__init__()
-        self.trunk, self.value_trunk = (
-            Trunk(arrays[:6], height, width),
-            Trunk(arrays[-8:-2], height, width),
-        )
+        self.trunk = Trunk(arrays[:6], height, width)
+        self.value_trunk = Trunk(arrays[-8:-2], height, width)
         kernel, bias, logits_kernel, logits_bias = arrays[6:10]
         self.cells = len(logits_kernel)
         self.gates = Dense(kernel.T, bias)
-        self.logits, self.critic = (
-            Dense(logits_kernel.T, logits_bias),
-            Dense(arrays[-2].T, arrays[-1]),
-        )
+        self.logits = Dense(logits_kernel.T, logits_bias)
+        self.critic = Dense(arrays[-2].T, arrays[-1])
 
     def initial_state(self) -> list[Tensor]:
         return [torch.zeros(self.cells), torch.zeros(self.cells)]
@@ -65,10 +61,8 @@ def build_conv_to_fc(weights: Weights) -> nn.Module:
     flat, image = weights.need("flat"), weights.observation_space.shape or ()
     if image[2:] != (CHANNELS,):
         raise weights.misfit("conv", "takes an RGB image")
-    cells, actions = (
-        weights.model_config.get("lstm_cell_size", 256),
-        flat_size(weights.action_space),
-    )
+    cells = weights.model_config.get("lstm_cell_size", 256)
+    actions = flat_size(weights.action_space)
     trunk = [(3, 3, image[2], FILTERS), (image[0] * image[1] * FILTERS, HIDDEN), (HIDDEN, HIDDEN)]
     actor = _with_biases([*trunk, (HIDDEN + cells, 4 * cells), (cells, actions)])
     critic = _with_biases([*trunk, (HIDDEN, 1)])

@@ -56,10 +56,8 @@ class WithMemory(nn.Module):
         self.cell = nn.LSTMCell(
             lstm.input_weight.shape[1], lstm.state_weight.shape[1], device="meta"
         )
-        self.cell.weight_ih, self.cell.weight_hh = (
-            parameter(lstm.input_weight),
-            parameter(lstm.state_weight),
-        )
+        self.cell.weight_ih = parameter(lstm.input_weight)
+        self.cell.weight_hh = parameter(lstm.state_weight)
         self.cell.bias_ih, self.cell.bias_hh = parameter(lstm.bias), parameter(0 * lstm.bias)
 
     def initial_state(self) -> list[Tensor]:
@@ -83,12 +81,10 @@ class QValues(nn.Module):
     ) -> None:
         """`support` holds the returns that a distributional head's atoms stand for."""
         super().__init__()
-        self.trunk, self.advantage, self.state_value, self.support = (
-            trunk,
-            advantage,
-            state_value,
-            support,
-        )
+        self.trunk = trunk
+        self.advantage = advantage
+        self.state_value = state_value
+        self.support = support
 
     def forward(self, observations: Tensor) -> Tensor:
         features = self.trunk(observations)

@@ -151,10 +151,8 @@ def _with_memory(layout: Layout, model: Config, lstm: Recurrent) -> nn.Module:
     if {len(lstm.input_weight), len(lstm.state_weight), len(lstm.bias)} != {4 * cells}:
         raise weights.unknown("has an LSTM whose weights differ in size")
     memory = Chain(weights, (cells,))
-    logits, critic = (
-        memory.dense(lstm.logits),
-        memory.dense(lstm.value).build() if lstm.value else None,
-    )
+    logits = memory.dense(lstm.logits)
+    critic = memory.dense(lstm.value).build() if lstm.value else None
     _check_outputs(weights, logits.size)
     return WithMemory(trunk.build(), lstm, (logits.build(), critic), (action, reward))
 

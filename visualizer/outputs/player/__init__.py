@@ -50,20 +50,13 @@ def _page(scenes: Iterable[Sequence[Played]]) -> Iterator[str]:
                 stacklevel=2,
             )
             break
-        title = f"Episode {scene[0].totals.episode}"
-        data = json.dumps(
-            [_episode(each) for each in scene], separators=(",", ":"), allow_nan=False
-        )
+        data = json.dumps(list(map(_episode, scene)), separators=(",", ":"), allow_nan=False)
+        data = data.replace("<", "\\u003c")  # so that no text of the user's can end the element
         size += len(data)
-        # With no "<" in it, no text of the user's can end the element.
-        yield (
-            f'<script type="application/json" data-scene="{title}">'
-            + data.replace("<", "\\u003c")
-            + "</script>\n"
-        )
-    yield tail.replace(
-        "/* script */", "\n".join(assets.joinpath(name).read_text("utf-8") for name in _SCRIPTS)
-    )
+        title = f"Episode {scene[0].totals.episode}"
+        yield f'<script type="application/json" data-scene="{title}">{data}</script>\n'
+    script = "\n".join(assets.joinpath(name).read_text("utf-8") for name in _SCRIPTS)
+    yield tail.replace("/* script */", script)
 
 
 def _episode(episode: Played) -> dict[str, Any]:
@@ -75,12 +68,9 @@ def _episode(episode: Played) -> dict[str, Any]:
             frames += _reels(block.frames, block.first_frame)
         for agent, track in block.tracks.items():
             if "view" in track:
-                views[agent] += _reels(
-                    track["view"], sum(len(part["step"]) for part in parts[agent])
-                )
-            parts[agent].append(
-                {name: values for name, values in track.items() if name not in ("view", "raw")}
-            )
+                rows_so_far = sum(len(part["step"]) for part in parts[agent])
+                views[agent] += _reels(track.pop("view"), rows_so_far)
+            parts[agent].append(track)
     totals = episode.totals
     return {
         "label": episode.label,
