@@ -24,6 +24,12 @@ def rows(path):
         return list(csv.DictReader(file))
 
 
+def tables(folder):
+    found = {path.name: path.read_text() for path in Path(folder).glob("*.csv")}
+    assert found
+    return found
+
+
 def run_file(folder):
     return json.loads(Path(folder, "run.json").read_text())
 

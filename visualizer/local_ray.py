@@ -20,22 +20,27 @@ def _scratch_home() -> tempfile.TemporaryDirectory[str]:
 
 
 @contextmanager
+def loopback_only() -> Iterator[None]:
+    """Otherwise Ray finds its own address through a public DNS server."""
+    with patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"):
+        from ray._private import ray_constants
+
+        # Ray reads the switch on import, which may have happened already.
+        with patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
+            yield
+
+
+@contextmanager
 def private_environment() -> Iterator[None]:
     """Keep the Ray processes started inside this block from reaching out."""
     environment = {
         "RAY_USAGE_STATS_ENABLED": "0",
-        # Otherwise Ray finds its own address through a public DNS server.
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "HOME": _scratch_home().name,
         "USERPROFILE": _scratch_home().name,
         "PYTHONUSERBASE": getuserbase(),
     }
-    with patch.dict(os.environ, environment):
-        from ray._private import ray_constants
-
-        # Ray reads the address switch on import, which may have happened already.
-        with patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
-            yield
+    with patch.dict(os.environ, environment), loopback_only():
+        yield
 
 
 def start_local_ray(**options: Any) -> None:

@@ -21,6 +21,7 @@ app = cyclopts.App(
     "Replaying a run can execute code that is stored in it. Add `--debug` to see tracebacks.",
     default_parameter=cyclopts.Parameter(negative=()),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
 app.default(rollout.rollout)
 for _command in (inspect.inspect, shapley.shapley, sweep.sweep, replay.replay, metrics.metrics):

@@ -16,7 +16,7 @@ import ray
 
 from visualizer.core import UserError
 from visualizer.loading.setup import Setup
-from visualizer.local_ray import private_environment, start_local_ray
+from visualizer.local_ray import loopback_only, start_local_ray
 from visualizer.work.chunks import Chunk, Finished, play_chunk
 from visualizer.work.executors import Done, Task, as_they_end, one_torch_thread
 from visualizer.work.shipment import Shipment
@@ -67,11 +67,15 @@ def _join(address: str) -> None:
             f"No Ray cluster answers at --ray-address {address} ({error}). Give the HOST:PORT that "
             "`ray start --head` printed."
         ) from error
+    # The home folder stays the user's: the cluster's token lies there.
     with (
-        private_environment() if is_loopback else nullcontext(),
+        loopback_only() if is_loopback else nullcontext(),
         patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0"),
     ):
-        ray.init(address, logging_level="ERROR", log_to_driver=False)
+        try:
+            ray.init(address, logging_level="ERROR", log_to_driver=False)
+        except (ray.exceptions.RayError, ConnectionError) as error:
+            raise UserError(f"Cannot join the Ray cluster at {address}. {error}") from error
 
 
 class Cluster:

@@ -1,0 +1,144 @@
+"""Each of these exits with status 2 and no traceback, and leaves no files."""
+
+import json
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tree
+from support import FIXTURES, ROOT, case_arguments, copy_result, run_file, start, tables, toy
+
+from visualizer.loading.locate import DEMO
+
+WEIGHTS = "checkpoint_000014/learner_group/learner/rl_module/shared/module_state.pkl"
+MIXER = ["--import", ROOT / "tests/reference/mixer_env.py"]
+
+
+@pytest.fixture
+def refuses(command):
+    def check(*arguments, saying):
+        command.refuses(*arguments, saying=saying)
+        assert not Path("rollouts").exists()
+
+    return check
+
+
+@pytest.fixture
+def demo():
+    return Path(shutil.copytree(DEMO, "copy"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "saying"),
+    [
+        (["nowhere"], "does not exist"),
+        (["."], "holds no RLlib checkpoint"),
+        (["demo", 7], ["has no checkpoint 7", "0, 2, 14"]),
+        (["demo", "newest"], "`last` or `best`"),
+        (["demo", "--run", "DQN"], ["DQN", "PPO"]),
+        (["demo", "--policy-map", "*=other"], ["other", "shared"]),
+        (["demo", "--env", "nothing"], ["'nothing' is not registered", "--import"]),
+        (["demo", "--import", "no_such_module"], "no_such_module"),
+        (["demo", "--env-config", "{agents: 2}"], "is not JSON"),
+        (["demo", *toy("Counter")[1:]], ["was trained on", "(2,)", "(15, 15, 3)"]),
+        (["demo", "--episodes", -1], "--episodes"),
+        (["demo", "--episodes", 10**9], "The limit is"),
+        (["demo", "--save-video", "--fps", 0], "--fps"),
+        (["demo", "--no-such-option"], "--no-such-option"),
+        (["--random"], "--env"),
+    ],
+    ids=str,
+)
+def test_options(refuses, arguments, saying):
+    refuses(*arguments, saying=saying)
+
+
+def test_a_file_cut_short(refuses, demo):
+    (demo / WEIGHTS).write_bytes((demo / WEIGHTS).read_bytes()[:5000])
+    refuses(demo, saying=["module_state.pkl", "cut short"])
+
+
+def test_a_git_lfs_pointer(refuses, demo):
+    (demo / WEIGHTS).write_text(
+        "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"
+    )
+    refuses(demo, saying=["module_state.pkl", "Git LFS pointer"])
+
+
+def test_a_huge_params_file(refuses, demo):
+    with (demo / "params.json").open("r+b") as file:
+        file.truncate(300 * 2**20)
+    refuses(demo, saying=["params.json", "256 MB"])
+
+
+@pytest.mark.parametrize("fault", ["not finite", "missing", "misshapen"])
+def test_faulty_weights(refuses, demo, fault):
+    weights = pickle.loads((demo / WEIGHTS).read_bytes())
+    name = next(name for name in weights if name.startswith("pi."))
+    if fault == "missing":
+        del weights[name]
+    else:
+        weights[name] = weights[name][..., :-1] if fault == "misshapen" else weights[name] * np.nan
+    (demo / WEIGHTS).write_bytes(pickle.dumps(weights))
+    refuses(demo, saying=name)
+
+
+def test_filter_statistics_that_are_not_finite(refuses, demo):
+    file = demo / "checkpoint_000014/env_runner/env_to_module_connector/MeanStdFilter/state.pkl"
+    state = pickle.loads(file.read_bytes())
+    spoiled = tree.map_structure(lambda v: v * np.nan if isinstance(v, np.ndarray) else v, state)
+    file.write_bytes(pickle.dumps(spoiled))
+    refuses(demo, saying=["non-finite", "filter"])
+
+
+def test_an_action_space_that_does_not_fit(refuses):
+    refuses("demo", "--env-config", '{"game": "cleanup"}', saying=["Discrete(8)", "Discrete(9)"])
+
+
+def test_an_old_run_in_an_env_that_does_not_fit(refuses):
+    run = FIXTURES / "runs/ray_1.13.0_tf_free_std"
+    other = json.dumps({"agents": [["agent_0", "image", "box"]]})
+    refuses(run, *MIXER, "--env-config", other, saying="Box(")
+
+
+@pytest.mark.parametrize("case", ["ppo_mlp_per_agent", "ppo_custom_module_mask"])
+def test_the_users_module_is_missing(shared, case):
+    with start(copy_result(case)) as process:  # In this process, other tests registered the env.
+        printed = process.communicate(timeout=120)[1]
+    assert process.returncode == 2
+    assert "--import" in printed
+    assert "Traceback" not in printed
+
+
+def test_a_mapping_from_another_python_is_asked_for(shared, refuses):
+    arguments = case_arguments("ray113_torch_ppo_shared_lstm")[:3]
+    refuses(*arguments, saying=["--policy-map", "cleaner_0", "upstream", "downstream"])
+
+
+def test_attention_is_refused_by_name(refuses):
+    run = FIXTURES / "runs/ray_1.13.0_tf_free_std"
+    refuses(run, *MIXER, "--config", '{"model": {"use_attention": true}}', saying="ttention")
+
+
+def test_a_checkpoint_with_no_params_file_needs_the_env(shared, command):
+    case = "ray113_torch_ppo_shared_lstm"
+    command(*case_arguments(case), "--save-dir", "whole")
+    result = copy_result(case)
+    for name in ("params.json", "params.pkl"):
+        (result / name).unlink()
+    command.refuses(*case_arguments(case, result), saying="--env")
+    command(*case_arguments(case, result), "--env", "river", "--save-dir", "bare")
+    assert tables("bare") == tables("whole")
+
+
+def test_a_params_file_with_a_bom(paper, command):
+    copy = Path("copy")
+    shutil.copytree(paper / "checkpoint_8000", copy / "checkpoint_8000")
+    text = (paper / "params.json").read_text()
+    (copy / "params.json").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    for result, folder in ((paper, "plain"), (copy, "marked")):
+        command(result, "--horizon", 30, "--save-dir", folder)
+    assert tables("plain") == tables("marked")
+    assert run_file("marked")["checkpoint"]["number"] == 8000

@@ -1,0 +1,60 @@
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from support import FIXTURES, case_arguments, copy_result
+
+from visualizer.loading.pickles import read_pickle
+from visualizer.loading.revival import ForeignBytecode, revive, stored_array
+
+ANSWERS = [("a-1", "odd"), ("a", "shared"), ("a-1", "a"), ("a-1", "policy_a"), ("a", "b")]
+
+
+class Marker:
+    """Unpickling it in the usual way makes a folder."""
+
+    def __reduce__(self):
+        return Path.mkdir, (Path("marker"),)
+
+
+def test_reading_builds_data_and_calls_nothing():
+    content = pickle.dumps({"marker": Marker(), "weights": [np.eye(2)], "names": {"a"}})
+    found = read_pickle(Path("file"), content)
+    assert not Path("marker").exists()
+    assert found["weights"][0].tolist() == [[1, 0], [0, 1]]
+    assert found["names"] == {"a"}
+    pickle.loads(content)
+    assert Path("marker").exists()
+
+
+def test_inspect_and_old_weights_call_nothing(shared, command):
+    result = copy_result("ray13_tf_ppo_filter_dict")
+    file = result / "checkpoint_000001/checkpoint-1"
+    file.write_bytes(pickle.dumps(pickle.loads(file.read_bytes()) | {"extra": Marker()}))
+    (result / "params.pkl").write_bytes(pickle.dumps({"callbacks": Marker()}))
+    command("inspect", result)
+    (result / "params.pkl").unlink()
+    command(*case_arguments("ray13_tf_ppo_filter_dict", result))
+    assert not Path("marker").exists()
+
+
+@pytest.mark.parametrize("file", sorted((FIXTURES / "pickles").iterdir()), ids=lambda p: p.stem)
+def test_only_this_pythons_bytecode_is_trusted(file):
+    stored = read_pickle(file)
+    if file.name.startswith("python_{}.{}_".format(*sys.version_info)):
+        agent, policy = ANSWERS[int(file.stem[-1])]
+        assert revive(stored)(agent) == policy
+    else:
+        with pytest.raises(ForeignBytecode):
+            revive(stored)
+
+
+def test_cuda_tensors_load_on_the_cpu():
+    content = pickle.dumps(torch.arange(6.0).reshape(2, 3).T)
+    # The device is a string in a nested pickle. Both names have the same length there.
+    on_gpu = content.replace(b"X\x03\x00\x00\x00cpu", b"\x8c\x06cuda:0")
+    assert on_gpu != content
+    assert stored_array(read_pickle(Path("file"), on_gpu)).tolist() == [[0, 3], [1, 4], [2, 5]]

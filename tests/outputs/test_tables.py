@@ -1,0 +1,121 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from matplotlib.image import imread
+from support import rows, run_file, tables, toy
+
+import visualizer
+
+HEADERS = {
+    "returns.csv": "episode,seed,agent,policy,return,steps,info_fired,info_tagged",
+    "social_metrics.csv": "episode,steps,collective_return,mean_return,efficiency,equality,"
+    "sustainability,peace",
+    "rewards.csv": "episode,step,agent,reward",
+    "actions.csv": "episode,step,agent,policy,action",
+}
+
+
+def test_the_command_and_python_write_the_same_tables(command):
+    printed = command(
+        "demo",
+        2,
+        "--episodes",
+        3,
+        "--horizon",
+        20,
+        "--seed",
+        4,
+        "--social-metrics",
+        "--log-actions",
+        "--save-dir",
+        "out",
+    )
+    result = visualizer.load("demo", 2).rollout(
+        3, 4, horizon=20, social_metrics=True, log_actions=True
+    )
+    assert tables("out") == tables(result.folder)
+    assert {name: text.splitlines()[0] for name, text in tables("out").items()} == HEADERS
+    pd.testing.assert_frame_equal(result.returns, pd.read_csv("out/returns.csv"), check_dtype=False)
+    paid = pd.read_csv("out/rewards.csv").groupby(["episode", "agent"])["reward"].sum()
+    assert paid.tolist() == result.returns["return"].tolist()
+    assert imread("out/social_metrics.png").std() > 0
+
+    info = run_file("out")
+    assert info["complete"]
+    assert info["mapping"]["agent-4"] == "shared"
+    assert (info["checkpoint"]["number"], len(info["checkpoint"]["sha256"])) == (2, 64)
+    for words in ("agent-4", "shared", "equality", f"{info['logged_return']:.1f}"):
+        assert words in printed
+
+
+def test_formulas_stay_text_and_numbers_stay_numbers(command):
+    agents = ["=1+1", "+x", "-x", "@x", "'x", 'a,"b"\nc', "NA", "007"]
+    game = toy("Counter", agents=agents, info={"cost": -2})
+    command(*game, "--social-metrics", "--log-actions", "--save-dir", "out")
+    for name in ("returns", "rewards", "actions"):
+        assert not any(row["agent"].startswith(tuple("=+-@")) for row in rows(f"out/{name}.csv"))
+    assert {float(row["info_cost"]) for row in rows("out/returns.csv")} == {-10}
+    assert visualizer.open("out").returns["agent"].tolist() == agents
+
+
+def test_peace_is_empty_where_the_env_reports_no_tags(command):
+    command(*toy("Counter"), "--save-dir", "silent")
+    command(*toy("Counter", info={"tagged": 0}), "--save-dir", "peaceful")
+    assert rows("silent/social_metrics.csv")[0]["peace"] == ""
+    assert float(rows("peaceful/social_metrics.csv")[0]["peace"]) == 3
+
+
+def test_the_published_table_gives_the_published_metrics(paper, command):
+    command("metrics", paper.parent / "rewards_8000.csv", "--save-dir", "out")
+    found = pd.read_csv("out/social_metrics.csv")
+    assert found["efficiency"].tolist() == [0.562, 0.537, 0.483, 0.540, 0.532]
+    equality = [0.891103, 0.947858, 0.923810, 0.860741, 0.869173]
+    assert found["equality"].tolist() == pytest.approx(equality, abs=1e-6)
+    sustainability = [500.4660, 413.4547, 448.7028, 469.3198, 509.6791]
+    assert found["sustainability"].tolist() == pytest.approx(sustainability, abs=1e-4)
+
+
+@pytest.mark.parametrize("env", ["Gambler", "Traffic", "InTurns"])
+def test_our_own_table_gives_the_rollouts_metrics(command, env):
+    command(*toy(env), "--episodes", 3, "--social-metrics", "--save-dir", "played")
+    command("metrics", "played/rewards.csv", "--save-dir", "read")
+    played, read = (pd.read_csv(f"{name}/social_metrics.csv") for name in ("played", "read"))
+    pd.testing.assert_frame_equal(played, read)
+
+
+PLAIN = "0,0,1.5,0\n0,1,0,0\n0,2,1,0\n0,3,1,0.5\n"
+SAVED = {
+    "BOM and CRLF": "\ufeff" + PLAIN.replace("\n", "\r\n"),
+    "semicolons and decimal commas": PLAIN.replace(",", ";").replace(".", ","),
+    "tabs": PLAIN.replace(",", "\t"),
+    "a title": "Harvest rewards\n" + PLAIN,
+    "a header": "episode,step,one,two\n" + PLAIN,
+    "blank rows": "\n" + PLAIN.replace("\n", "\n,,,\n\n"),
+}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
+def test_tables_as_people_save_them(command, text, encoding):
+    Path("saved.csv").write_bytes(text.encode(encoding))
+    command("metrics", "saved.csv", "--save-dir", "out")
+    (row,) = rows("out/social_metrics.csv")
+    found = [float(row[name]) for name in ("efficiency", "equality", "sustainability")]
+    assert found == pytest.approx([1, 0.625, 7 / 3])
+
+
+@pytest.mark.parametrize(
+    ("text", "saying"),
+    [
+        (PLAIN + PLAIN, "two runs appended"),
+        (PLAIN + "0,4,1", "cut short"),
+        (PLAIN + "0,9,1,1", "lacks step 4"),
+        (PLAIN + "0,4,1,#REF!", "where a number belongs"),
+        ("0;0;1.000;0\n", "thousands"),
+        ("", "has no rows"),
+    ],
+)
+def test_an_ambiguous_table_is_refused_with_the_cause(command, text, saying):
+    Path("saved.csv").write_text(text)
+    command.refuses("metrics", "saved.csv", saying=saying)

@@ -1,0 +1,109 @@
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+from support import COMMAND, decode, rows, start, toy
+
+import visualizer
+
+PAINTED = [*toy("Painted"), "--save-video", "--save-dir", "out"]
+
+
+def test_frames_have_the_envs_colours_in_crisp_cells(command):
+    command(*PAINTED, "--style", "fast")
+    video = decode("out/episode_000.mp4").astype(int)
+    assert video.shape == (6, 60, 100, 3)
+    for row, colour in enumerate(255 * np.eye(3)):
+        assert abs(video[:, 20 * row + 2 : 20 * row + 18, 22:] - colour).mean() < 3
+    np.testing.assert_allclose(video[:, 10, 10, 0], 20 * np.arange(6), atol=6)
+
+
+def test_it_is_h264_that_browsers_play(command):
+    command(*PAINTED, "--style", "fast", "--scale", 3, "--fps", 25)
+    with av.open("out/episode_000.mp4") as container:
+        stream = container.streams.video[0]
+        assert (stream.codec.name, stream.pix_fmt, stream.average_rate) == ("h264", "yuv420p", 25)
+        assert (stream.height, stream.width) == (10, 16)  # 9 by 15, padded
+
+
+def test_the_panel_stands_beside_the_board_and_follows_play(command):
+    command(*PAINTED)
+    video = decode("out/episode_000.mp4").astype(int)
+    assert video.shape[2] == 100 + 280
+    assert abs(video[0, :, 100:] - video[-1, :, 100:]).max() > 100
+
+
+def test_which_episodes_and_how_long(command):
+    command(*PAINTED, "--episodes", 5, "--video-every", 2, "--video-length", 3)
+    videos = sorted(Path("out").glob("*.mp4"))
+    assert [path.stem[-1] for path in videos] == ["0", "2", "4"]
+    assert [len(decode(path)) for path in videos] == [4] * 3
+
+
+def test_a_recording_gives_the_live_video(command):
+    command("demo", "--horizon", 15, "--save-video", "--record", "--scale", 8, "--save-dir", "live")
+    command("replay", "live", "--save-video", "--save-dir", "later")
+    assert (decode("live/episode_000.mp4") == decode("later/episode_000.mp4")).all()
+
+
+def test_a_gif_has_every_frame():
+    episode = visualizer.load("demo").rollout(horizon=6).episodes[0]
+    with Image.open(episode.save("clip.gif", style="fast", scale=1)) as gif:
+        assert gif.n_frames == 7
+        gif.seek(6)
+        np.testing.assert_allclose(np.array(gif.convert("RGB")), episode.frames[6], atol=2)
+
+
+def test_an_env_with_no_picture_still_gives_tables(command):
+    arguments = [*toy("Counter"), "--episodes", 2, "--save-video", "--save-dir", "out"]
+    command.refuses(*arguments, saying=["has no picture", "map_to_colors"])
+    assert len(rows("out/returns.csv")) == 6
+
+
+def test_too_large_a_frame_is_refused(command):
+    command.refuses(*PAINTED, "--scale", 2000, saying=["8192", "--scale"])
+
+
+def test_a_window_needs_a_display():
+    bare = {key: value for key, value in os.environ.items() if "DISPLAY" not in key}
+    with start(*toy("Painted"), "--render", env=bare) as process:
+        assert "--render needs a display" in process.communicate(timeout=120)[1]
+    assert process.returncode == 2
+
+
+WATCH = """
+import sys, numpy, visualizer.cli
+from matplotlib import pyplot
+
+def look(_, pause=pyplot.pause):
+    pause(0.01)
+    shown.append(numpy.array(pyplot.gcf().canvas.buffer_rgba())[..., :3])
+
+shown, pyplot.pause = [], look
+status = visualizer.cli.run(sys.argv[1:])
+numpy.save("shown", shown)
+sys.exit(status)
+"""
+
+
+@pytest.mark.skipif(not shutil.which("Xvfb"), reason="Xvfb is not installed")
+def test_the_window_shows_every_step():
+    pytest.importorskip("tkinter")
+    with subprocess.Popen(["Xvfb", "-displayfd", "1"], stdout=subprocess.PIPE, text=True) as screen:
+        try:
+            subprocess.run(
+                [COMMAND[0], "-c", WATCH, *map(str, toy("Painted")), "--render", "--style", "fast"],
+                env={**os.environ, "DISPLAY": f":{screen.stdout.readline().strip()}"},
+                check=True,
+            )
+        finally:
+            screen.terminate()
+    shown = np.load("shown.npy")
+    middle = shown[:, shown.shape[1] // 2, shown.shape[2] // 2]
+    assert middle.tolist() == [[0, 255, 0]] * 6
+    assert len(np.unique(shown, axis=0)) == 6
