@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import tree
+from ray.rllib.utils.filter import RunningStat
 from support import FIXTURES, ROOT, case_arguments, copy_result, run_file, start, tables, toy
 
 from visualizer.loading.locate import DEMO
@@ -28,6 +28,11 @@ def refuses(command):
 @pytest.fixture
 def demo():
     return Path(shutil.copytree(DEMO, "copy"))
+
+
+@pytest.fixture
+def old_run():
+    return Path(shutil.copytree(FIXTURES / "runs/ray_0.8.7_tf_clipped", "copy"))
 
 
 @pytest.mark.parametrize(
@@ -67,16 +72,16 @@ def test_a_git_lfs_pointer(refuses, demo):
     refuses(demo, saying=["module_state.pkl", "Git LFS pointer"])
 
 
-def test_a_huge_params_file(refuses, demo):
-    with (demo / "params.json").open("r+b") as file:
+def test_a_huge_params_file(refuses, old_run):
+    with (old_run / "params.json").open("r+b") as file:
         file.truncate(300 * 2**20)
-    refuses(demo, saying=["params.json", "256 MB"])
+    refuses(old_run, saying=["params.json", "256 MB"])
 
 
 @pytest.mark.parametrize("fault", ["not finite", "missing", "misshapen"])
 def test_faulty_weights(refuses, demo, fault):
     weights = pickle.loads((demo / WEIGHTS).read_bytes())
-    name = next(name for name in weights if name.startswith("pi."))
+    name = "pi.net.mlp.0.weight"
     if fault == "missing":
         del weights[name]
     else:
@@ -88,8 +93,10 @@ def test_faulty_weights(refuses, demo, fault):
 def test_filter_statistics_that_are_not_finite(refuses, demo):
     file = demo / "checkpoint_000014/env_runner/env_to_module_connector/MeanStdFilter/state.pkl"
     state = pickle.loads(file.read_bytes())
-    spoiled = tree.map_structure(lambda v: v * np.nan if isinstance(v, np.ndarray) else v, state)
-    file.write_bytes(pickle.dumps(spoiled))
+    statistics = RunningStat.from_state(state["agent-2"]["running_stats"][0])
+    statistics.mean_array = statistics.mean_array * np.nan
+    state["agent-2"]["running_stats"] = [statistics.to_state()]
+    file.write_bytes(pickle.dumps(state))
     refuses(demo, saying=["non-finite", "filter"])
 
 
@@ -122,14 +129,12 @@ def test_attention_is_refused_by_name(refuses):
     refuses(run, *MIXER, "--config", '{"model": {"use_attention": true}}', saying="ttention")
 
 
-def test_a_checkpoint_with_no_params_file_needs_the_env(shared, command):
-    case = "ray113_torch_ppo_shared_lstm"
-    command(*case_arguments(case), "--save-dir", "whole")
-    result = copy_result(case)
-    for name in ("params.json", "params.pkl"):
-        (result / name).unlink()
-    command.refuses(*case_arguments(case, result), saying="--env")
-    command(*case_arguments(case, result), "--env", "river", "--save-dir", "bare")
+def test_a_checkpoint_with_no_params_file_needs_the_env(paper, command):
+    shutil.copytree(paper / "checkpoint_8000", "copy/checkpoint_8000")
+    command.refuses("copy", saying="--env")
+    model = json.dumps({"model": {"custom_model": "conv_to_fc_net", "lstm_cell_size": 128}})
+    command("copy", "--env", "harvest", "--config", model, "--horizon", 30, "--save-dir", "bare")
+    command(paper, "--horizon", 30, "--save-dir", "whole")
     assert tables("bare") == tables("whole")
 
 

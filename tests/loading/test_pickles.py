@@ -52,9 +52,9 @@ def test_only_this_pythons_bytecode_is_trusted(file):
             revive(stored)
 
 
-def test_cuda_tensors_load_on_the_cpu():
-    content = pickle.dumps(torch.arange(6.0).reshape(2, 3).T)
-    # The device is a string in a nested pickle. Both names have the same length there.
-    on_gpu = content.replace(b"X\x03\x00\x00\x00cpu", b"\x8c\x06cuda:0")
-    assert on_gpu != content
-    assert stored_array(read_pickle(Path("file"), on_gpu)).tolist() == [[0, 3], [1, 4], [2, 5]]
+def test_cuda_tensors_load_on_the_cpu(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.serialization, "location_tag", lambda storage: "cuda:7")
+        content = pickle.dumps(torch.arange(6.0).reshape(2, 3).T)
+    assert b"cuda:7" in content
+    assert stored_array(read_pickle(Path("file"), content)).tolist() == [[0, 3], [1, 4], [2, 5]]

@@ -8,7 +8,7 @@ from support import rows, run_file, tables, toy
 import visualizer
 
 HEADERS = {
-    "returns.csv": "episode,seed,agent,policy,return,steps,info_fired,info_tagged",
+    "returns.csv": "episode,seed,agent,policy,return,steps,info_tagged,info_fired",
     "social_metrics.csv": "episode,steps,collective_return,mean_return,efficiency,equality,"
     "sustainability,peace",
     "rewards.csv": "episode,step,agent,reward",

@@ -82,7 +82,10 @@ from matplotlib import pyplot
 
 def look(_, pause=pyplot.pause):
     pause(0.01)
-    shown.append(numpy.array(pyplot.gcf().canvas.buffer_rgba())[..., :3])
+    canvas = pyplot.gcf().canvas
+    canvas.draw()
+    picture = numpy.array(canvas.buffer_rgba())[..., :3]
+    shown.append(picture[len(picture) // 2, picture.shape[1] // 2].tolist() + [picture.sum()])
 
 shown, pyplot.pause = [], look
 status = visualizer.cli.run(sys.argv[1:])
@@ -104,6 +107,5 @@ def test_the_window_shows_every_step():
         finally:
             screen.terminate()
     shown = np.load("shown.npy")
-    middle = shown[:, shown.shape[1] // 2, shown.shape[2] // 2]
-    assert middle.tolist() == [[0, 255, 0]] * 6
-    assert len(np.unique(shown, axis=0)) == 6
+    assert shown[:, :3].tolist() == [[0, 255, 0]] * 6
+    assert len(set(shown[:, 3])) == 6

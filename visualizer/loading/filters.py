@@ -1,6 +1,6 @@
 """RLlib's MeanStdFilter, frozen."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -28,6 +28,14 @@ class Statistics:
         mean, squares = first("mean_array", "_M"), first("sum_sq_diff_array", "std_array", "_S")
         check_finite({"its mean": mean, "its variance": squares}, place)
         return cls(int(first("num_pushes", "_n")), mean, squares)
+
+    @classmethod
+    def pooled(cls, parts: Sequence[Self]) -> Self:
+        """As if one filter had seen all that these saw."""
+        count = sum(part.count for part in parts)
+        mean = np.sum([part.count * part.mean for part in parts], axis=0) / max(count, 1)
+        squares = [part.squares + part.count * (part.mean - mean) ** 2 for part in parts]
+        return cls(count, mean, np.sum(squares, axis=0))
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import warnings
 import zlib
 from collections.abc import Sequence
 from types import ModuleType
@@ -118,10 +119,13 @@ def _set_state(target: Any, state: Any) -> None:
         setattr(target, name, value)
 
 
-def _storage_on_cpu(content: bytes) -> Any:
+def _tensor_values(stored: Stored) -> Array:
     import torch
 
-    return torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+    content, layout = stored.args[0].args[0], stored.args[1:4]
+    with warnings.catch_warnings(action="ignore"):  # torch deprecates the class that it returns.
+        storage = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+        return torch.empty(0, dtype=storage.dtype).set_(storage.untyped(), *layout).numpy()
 
 
 def stored_array(value: Any) -> Array | None:
@@ -131,10 +135,7 @@ def stored_array(value: Any) -> Array | None:
     if isinstance(value, Stored) and value.kind == "_rebuild_parameter":
         return stored_array(value.args[0])
     if isinstance(value, Stored) and value.kind == "_rebuild_tensor_v2":
-        import torch
-
-        storage, *layout = _storage_on_cpu(value.args[0].args[0]), *value.args[1:4]
-        return torch.empty(0, dtype=storage.dtype).set_(storage.untyped(), *layout).numpy()
+        return _tensor_values(value)
     return np.asarray(value) if isinstance(value, np.ndarray | np.generic | float | int) else None
 
 

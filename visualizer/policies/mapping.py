@@ -51,6 +51,12 @@ class PolicyMap:
             return str(agent)
         raise self._ask(self.why_no_function, agents)
 
+    def peers(self, agent: AgentId, trained: Sequence[AgentId]) -> list[AgentId]:
+        """The trained agents that share the policy of `agent`, which is new."""
+        everyone = [*trained, agent]
+        policy = self.choose(agent, 0, everyone)
+        return [other for other in trained if self.choose(other, 0, everyone) == policy]
+
     def _by_rule(self, agent: AgentId) -> str | None:
         return next((p for pattern, p in self.rules.items() if matches(agent, pattern)), None)
 

@@ -14,11 +14,12 @@ from ray.rllib.connectors.env_to_module import EnvToModulePipeline, MeanStdFilte
 from ray.rllib.connectors.module_to_env import ModuleToEnvPipeline
 from ray.rllib.utils.filter import RunningStat
 
-from visualizer.core import Space, UserError
+from visualizer.core import Space, UserError, listed
 from visualizer.loading.filters import Statistics
 from visualizer.loading.pickles import Stored, as_dict, read_pickle
 from visualizer.loading.revival import ForeignBytecode, revive
 from visualizer.loading.saved import CONSTRUCTOR, constructor_of
+from visualizer.policies.mapping import PolicyMap
 
 _DEFAULT_PIECES = (
     "AddObservationsFromEpisodesToBatch",
@@ -49,6 +50,7 @@ class Connectors:
     config: Mapping[str, Any]
     direction: str  # "env_to_module" or "module_to_env"
     imported: Sequence[ModuleType]
+    mapping: PolicyMap
 
     @property
     def folder(self) -> Path:
@@ -113,7 +115,7 @@ class Connectors:
             if isinstance(piece, ConnectorPipelineV2):
                 self._restore(piece, path.parent)
             elif isinstance(piece, MeanStdFilter):
-                _restore_filter(piece, path)
+                _restore_filter(piece, path, self.mapping)
             elif path.exists():
                 piece.set_state(revive(read_pickle(path), self.imported))
             if names.count(name) > 1 and path.exists():
@@ -124,21 +126,29 @@ class Connectors:
                 )
 
 
-def _restore_filter(piece: Any, path: Path) -> None:
-    state = as_dict(read_pickle(path))
+def _restore_filter(piece: Any, path: Path, mapping: PolicyMap) -> None:
+    state, place = as_dict(read_pickle(path)), f"The observation filter in {path}"
     piece._update_stats = False
     piece._init_new_filters()
-    if missing := [agent for agent in piece._filters if agent not in state]:
-        raise UserError(
-            f"{path} has filter statistics for {', '.join(map(str, state))}, but none for agent "
-            f"{missing[0]!r}. Play with the agents that were trained."
-        )
-    place = f"The observation filter in {path}"
     upgraded = {}
     for agent in piece._filters:
-        parts = [_current(Statistics.read(each, place)) for each in state[agent]["running_stats"]]
-        upgraded[agent] = {**state[agent], "running_stats": parts}
+        sources = [agent] if agent in state else mapping.peers(agent, list(state))
+        if not sources:
+            raise UserError(
+                f"{place} has statistics for {listed(list(state))}, but none for agent "
+                f"{agent!r} or its policy. Play with the agents that were trained."
+            )
+        leaves = zip(*(state[source]["running_stats"] for source in sources), strict=True)
+        parts = [[Statistics.read(each, place) for each in leaf] for leaf in leaves]
+        merged = [Statistics.pooled(part) if len(part) > 1 else part[0] for part in parts]
+        upgraded[agent] = {**state[sources[0]], "running_stats": list(map(_current, merged))}
     piece.set_state(upgraded)
+    if new := [agent for agent in upgraded if agent not in state]:
+        warnings.warn(
+            f"Training never saw {listed(new)}. Their observations are normalised with the pooled "
+            "statistics of the trained agents that share their policy.",
+            stacklevel=2,
+        )
 
 
 def _current(statistics: Statistics) -> Any:

@@ -84,7 +84,8 @@ def load_pipelines(
 ) -> Pipelines:
     env, many = environment.open(None), not environment.is_single_agent
     inbound, outbound = (
-        Connectors(root, config, way, imported) for way in ("env_to_module", "module_to_env")
+        Connectors(root, config, way, imported, mapping)
+        for way in ("env_to_module", "module_to_env")
     )
     observations, actions = (
         _space_now(what, env, trained, mapping, many)
@@ -105,7 +106,9 @@ def _space_now(what: str, env: BatchEnv, trained: Any, mapping: PolicyMap, many:
     spaces: dict[Any, Any] = {} if env.agents else dict(before)
     for agent in env.agents:
         space = getattr(env.traits(agent), f"{what}_space")
-        check_fit(what, agent, mapping.choose(agent, 0, env.agents), space, before.get(agent))
+        policy = mapping.choose(agent, 0, env.agents)
+        for model in [agent] if agent in before else mapping.peers(agent, list(before)):
+            check_fit(what, agent, policy, space, before[model])
         if space is not None or before.get(agent) is not None:
             spaces[agent] = before[agent] if space is None else space
     return Dict(list(spaces.items())) if many else spaces.get(SINGLE_AGENT)
