@@ -119,12 +119,17 @@ def _set_state(target: Any, state: Any) -> None:
         setattr(target, name, value)
 
 
+def _storage_on_cpu(content: bytes) -> Any:
+    import torch
+
+    return torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+
+
 def _tensor_values(stored: Stored) -> Array:
     import torch
 
-    content, layout = stored.args[0].args[0], stored.args[1:4]
-    with warnings.catch_warnings(action="ignore"):  # torch deprecates the class that it returns.
-        storage = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+    storage, layout = _storage_on_cpu(stored.args[0].args[0]), stored.args[1:4]
+    with warnings.catch_warnings(action="ignore"):  # torch deprecates the class that it returned.
         return torch.empty(0, dtype=storage.dtype).set_(storage.untyped(), *layout).numpy()
 
 
