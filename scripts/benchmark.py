@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
@@ -46,7 +47,7 @@ def our_rate(run: visualizer.Run, episodes: int) -> float:
     """Env steps a second, tables included."""
     with tempfile.TemporaryDirectory() as folder:
         run.rollout(2, horizon=2, save_dir=folder)
-        took = seconds(lambda: run.rollout(episodes, save_dir=folder, overwrite=True), 2)
+        took = seconds(lambda: run.rollout(episodes, save_dir=folder, overwrite=True), 3)
         return float(visualizer.open(folder).metrics["steps"].sum() / took)
 
 
@@ -158,7 +159,7 @@ def process(command: list[str]) -> tuple[float, float]:
 
 
 def scale() -> Iterator[Row]:
-    everything = ["--save-video", "--social-metrics", "--log-actions", "--record"]
+    everything = ["--save-video", "--social-metrics", "--log-actions", "--record", "--horizon"]
     ours = [*COMMAND, str(PAPER)]
     forced = (
         "import visualizer.loading.new_stack.pipelines as p, visualizer.cli as c;"
@@ -172,12 +173,8 @@ def scale() -> Iterator[Row]:
         settings = f'{{"map_file": "{field.name}", "num_agents": %d}}'
         twenty = ["--random", "--env", "harvest", "--env-config", settings % 20, "--episodes", "2"]
         works = {
-            "steps, with every output": ([*ours, *everything, "--horizon"], 2000, "%d"),
-            "steps, with every output, general path": (
-                [*general, *everything, "--horizon"],
-                2000,
-                "%d",
-            ),
+            "steps, with every output": ([*ours, *everything], 1000, "%d"),
+            "steps, with every output, general path": ([*general, *everything], 1000, "%d"),
             "episodes": ([*ours, "--episodes"], 512, "%d"),
             "agents": (crowd, 10, settings),
             "coalitions of 20 agents": ([*COMMAND, "shapley", *twenty, "--budget"], 200, "%d"),
@@ -192,6 +189,7 @@ def scale() -> Iterator[Row]:
 def benchmark(*names: str) -> None:
     """Run these groups, or all: paper, against_rllib, video, start_up, scale."""
     logging.disable(logging.WARNING)
+    warnings.filterwarnings("ignore", module="gymnasium")
     sys.dont_write_bytecode = True
     groups = {group.__name__: group for group in (paper, against_rllib, video, start_up, scale)}
     print("| work | ours | baseline | ratio |\n| --- | --- | --- | --- |")

@@ -1,0 +1,60 @@
+"""The manual's examples run. Blocks marked `text` are those that cannot."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from support import FIXTURES, ROOT, assert_same_actions
+
+from visualizer.loading.registry import BUILDERS
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def pages_with(language):
+    return [pytest.param(page, id=page.name) for page in PAGES if blocks(page, language)]
+
+
+@pytest.fixture(autouse=True)
+def forget_registered_models():
+    yield
+    BUILDERS.pop("two_layers", None)
+
+
+@pytest.mark.parametrize("page", pages_with("sh"))
+def test_commands(page, command):
+    for line in "".join(blocks(page, "sh")).splitlines():
+        program, *arguments = shlex.split(line, comments=True)
+        assert program == "visualize-rllib"
+        assert command(*arguments)
+
+
+@pytest.mark.parametrize("page", [each for each in pages_with("python") if each.id != "models.md"])
+def test_programs(page, capsys):
+    exec("".join(blocks(page, "python")), {})
+    assert capsys.readouterr().out
+
+
+def test_the_registered_model_takes_rllibs_actions(command):
+    Path("twin.py").write_text(blocks(ROOT / "docs/models.md", "python")[0])
+    run = FIXTURES / "runs/ray_1.13.0_tf_free_std"
+    arguments = [run, "--import", ROOT / "tests/reference/mixer_env.py", "--deterministic"]
+    arguments += ["--config", '{"model": {"custom_model": "two_layers"}}', "--log-actions"]
+    command.refuses(*arguments, saying="register_model")
+    command(*arguments, "--import", "twin", "--save-dir", "out")
+    assert_same_actions("out", json.loads((run / "actions.json").read_text()))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if heading:
+            assert f"# {heading.replace('-', ' ')}\n" in target.read_text().lower()
