@@ -1,11 +1,15 @@
+import json
 import pickle
+import shutil
 import sys
 from pathlib import Path
 
+import mixer_env
 import numpy as np
 import pytest
 import torch
-from support import FIXTURES, case_arguments, copy_result
+from ray import cloudpickle
+from support import FIXTURES, assert_same_actions, case_arguments, copy_result
 
 from visualizer.loading.pickles import read_pickle
 from visualizer.loading.revival import ForeignBytecode, revive, stored_array
@@ -50,6 +54,17 @@ def test_only_this_pythons_bytecode_is_trusted(file):
     else:
         with pytest.raises(ForeignBytecode):
             revive(stored)
+
+
+def test_a_stored_env_creator_is_used_though_other_objects_no_longer_import(command):
+    run = Path(shutil.copytree(FIXTURES / "runs/ray_0.8.7_tf_clipped", "copy"))
+    params = json.loads((run / "params.json").read_text())
+    params |= {"env": "unregistered", "callbacks": json.JSONDecoder}
+    params["env_config"]["func_create"] = lambda config: mixer_env.Mixer(config)
+    content = cloudpickle.dumps(params).replace(b"json.decoder", b"gone.decoder")
+    (run / "params.pkl").write_bytes(content)
+    command(run, "--deterministic", "--log-actions", "--save-dir", "out")
+    assert_same_actions("out", json.loads((run / "actions.json").read_text()))
 
 
 def test_cuda_tensors_load_on_the_cpu(monkeypatch):
