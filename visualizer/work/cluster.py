@@ -98,7 +98,8 @@ class Cluster:
             for chunk, results in ended:
                 del started[chunk.number]
                 task.advance(len(chunk.lanes))
-                yield Done(chunk, [_with_local_tape(*each, task.scratch) for each in results])
+                episodes = [_with_local_tape(each, tape, task.scratch) for each, tape in results]
+                yield Done(chunk, episodes)
         except ray.exceptions.RayTaskError as error:
             if isinstance(error.cause, UserError):
                 raise UserError(f"On a Ray worker: {error.cause}") from error

@@ -7,7 +7,6 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
@@ -115,10 +114,11 @@ class Local:
 
         threads = min(_cores(), MOST_THREADS)
         with ThreadPoolExecutor(threads) as pool:
-            start = partial(pool.submit, work)
+            ended = as_they_end(
+                lambda chunk: pool.submit(work, chunk), task.chunks, threads, in_order=task.in_order
+            )
             try:
-                for ended in as_they_end(start, task.chunks, threads, in_order=task.in_order):
-                    yield Done(*ended)
+                yield from (Done(chunk, episodes) for chunk, episodes in ended)
             finally:
                 stop.set()
 
