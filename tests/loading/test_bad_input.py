@@ -138,10 +138,12 @@ def test_a_checkpoint_with_no_params_file_needs_the_env(paper, command):
     assert tables("bare") == tables("whole")
 
 
-def test_a_params_file_with_a_bom(paper, command):
+@pytest.mark.parametrize("cells", ["128", "128.0", '"128"'])
+def test_a_params_file_as_editors_save_it(paper, command, cells):
     copy = Path("copy")
     shutil.copytree(paper / "checkpoint_8000", copy / "checkpoint_8000")
-    text = (paper / "params.json").read_text()
+    before, after = (paper / "params.json").read_text().split('"lstm_cell_size": 128')
+    text = f'{before}"lstm_cell_size": {cells}{after}'
     (copy / "params.json").write_text(text, encoding="utf-8-sig", newline="\r\n")
     for result, folder in ((paper, "plain"), (copy, "marked")):
         command(result, "--horizon", 30, "--save-dir", folder)

@@ -85,12 +85,14 @@ def test_our_own_table_gives_the_rollouts_metrics(command, env):
 
 
 PLAIN = "0,0,1.5,0\n0,1,0,0\n0,2,1,0\n0,3,1,0.5\n"
+OURS = "episode,step,agent,reward\n0,0,a,1.5\n0,1,a,1\n"
 SAVED = {
     "BOM and CRLF": "\ufeff" + PLAIN.replace("\n", "\r\n"),
     "semicolons and decimal commas": PLAIN.replace(",", ";").replace(".", ","),
     "tabs": PLAIN.replace(",", "\t"),
     "a title": "Harvest rewards\n" + PLAIN,
     "a header": "episode,step,one,two\n" + PLAIN,
+    "a header with numbers for names": "episode,step,0,1\n" + PLAIN,
     "blank rows": "\n" + PLAIN.replace("\n", "\n,,,\n\n"),
 }
 
@@ -113,6 +115,11 @@ def test_tables_as_people_save_them(command, text, encoding):
         (PLAIN + "0,9,1,1", "lacks step 4"),
         (PLAIN + "0,4,1,#REF!", "where a number belongs"),
         ("0;0;1.000;0\n", "thousands"),
+        (",0,0,0\n0,1,0,0\n", "Is a cell empty"),
+        (OURS.replace("1.5", "n/a"), "line 2, has 'n/a'"),
+        (OURS.replace("1.5", ""), "line 2, has 3 values"),
+        (OURS.replace("0,0,a", "#N/A,0,a"), "line 2, has '#N/A'"),
+        ("0,0\n0,1\n", "has no reward"),
         ("", "has no rows"),
     ],
 )

@@ -8,7 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from visualizer.core import UserError
-from visualizer.loading.files import MAX_PARAMS_BYTES, read_bytes, read_json_object
+from visualizer.loading.files import (
+    MAX_PARAMS_BYTES,
+    read_bytes,
+    read_json_object,
+    read_params_json,
+)
 from visualizer.loading.locate import Checkpoint
 from visualizer.loading.pickles import Stored, as_dict, read_pickle
 from visualizer.loading.settings import merged
@@ -165,7 +170,7 @@ def _read_params(checkpoint: Checkpoint, metadata: Mapping[str, Any]) -> dict[st
     if trial and (path := trial / "params.pkl").exists():
         params = as_dict(read_pickle(path, read_bytes(path, MAX_PARAMS_BYTES)))
     elif trial and (trial / "params.json").exists():
-        params = read_json_object(trial / "params.json")
+        params = read_params_json(trial / "params.json")
     return merged(_flat_config(result.get("config")), _flat_config(params))
 
 

@@ -48,7 +48,7 @@ class _Reader:
     def __init__(self, path: Path) -> None:
         self.path, self.line = path, 0
         self.encoding = _encoding(path)
-        self.delimiter = max(";\t|,", key=lambda each: self._data_rows_with(each))
+        self.delimiter = max(";\t|,", key=self._data_rows_with)
         self.episodes: dict[int, _Episode] = {}
         self.marks: set[str] = set()  # decimal marks that cannot be thousands separators
         self.doubtful: dict[str, tuple[int, str]] = {}  # by mark, the first number that could be
@@ -60,7 +60,7 @@ class _Reader:
                 header = row if len(row) >= 3 else header  # anything shorter is a title
                 continue
             if layout is None:
-                layout, width = self._layout(header, row), len(row)
+                layout, width = self._layout(header, row), len(row) - _margin(row)
             if not _is_data(row):
                 appended = "Are two runs appended into one file? Split them"
                 text, fix = (
@@ -68,10 +68,10 @@ class _Reader:
                     appended if row == header else "Remove it",
                 )
                 raise self._fault(f"is not a row of data: {text!r}. {fix}")
-            if len(row) != width:
+            if (values := len(row) - _margin(row)) != width:
                 raise self._fault(
-                    f"has {len(row)} values where the first row has {width}. Is the file cut "
-                    "short, or are two runs appended into one file? Mend or split it"
+                    f"has {values} values where the first row has {width}. Is a cell empty, is "
+                    "the file cut short, or are two runs appended into one? Mend or split it"
                 )
             self._add(layout, row)
         if layout is None:
@@ -88,7 +88,7 @@ class _Reader:
                 self.line, row = reader.line_num, [cell.strip(" \t\xa0\ufeff\x1a") for cell in raw]
                 while row and not row[-1]:
                     row.pop()
-                if row and not row[0].startswith("#"):
+                if row and (not row[0].startswith("#") or _is_data(row)):  # as #N/A is
                     yield row
 
     def _data_rows_with(self, delimiter: str) -> int:
@@ -110,7 +110,9 @@ class _Reader:
             return Layout(episode, step, None, agents)
         if "episode" in names:
             raise self._fault(f"has no step column. {_LAYOUTS[:-1]}")
-        first = next(index for index, cell in enumerate(row) if cell)
+        first = _margin(row)
+        if len(row) - first < 3:
+            raise self._fault(f"has no reward. {_LAYOUTS[:-1]}")
         if len(row) - first == 4 and not _looks_numeric(row[first + 2]):
             return Layout(first, first + 1, first + 2, {first + 3: ""})
         agents = {column: f"agent-{i}" for i, column in enumerate(range(first + 2, len(row)))}
@@ -195,7 +197,14 @@ def _looks_numeric(cell: str) -> bool:
 
 
 def _is_data(row: Sequence[str]) -> bool:
-    return sum(map(_looks_numeric, row[:6])) >= 3
+    """Two numbers are enough, so that a row with a spoiled value is not taken for a title."""
+    is_header = any(cell.lower() == "episode" for cell in row)
+    return not is_header and sum(map(_looks_numeric, row[:6])) >= 2
+
+
+def _margin(row: Sequence[str]) -> int:
+    """How many empty cells a row begins with."""
+    return next(index for index, cell in enumerate(row) if cell)
 
 
 def _encoding(path: Path) -> str:
