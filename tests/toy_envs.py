@@ -54,6 +54,12 @@ class NoIdle(Counter):
     idle_action = None
 
 
+class Spoiled(Counter):
+    def step(self, actions):
+        observations, rewards, *rest = super().step(actions)
+        return observations, rewards | {"b": np.nan if self.episode_seed == 4 else 0}, *rest
+
+
 class Gambler(Painted):
     """Draws from all three global generators."""
 

@@ -56,6 +56,10 @@ def test_an_undefined_metric_counts_as_zero(command):
     command.refuses("shapley", *toy("Counter"), "--metric", "peace", saying="needs the info")
 
 
+def test_a_reward_that_is_no_number_does_not_count_as_zero(command):
+    command.refuses("shapley", *toy("Spoiled"), saying="agent 'b' is nan with seed 4")
+
+
 def test_twenty_agents_need_a_budget_and_keep_to_it(command):
     crowd = ["shapley", *toy("Counter", agents=[f"p{i}" for i in range(20)]), "--episodes", 2]
     command.refuses(*crowd, "--save-dir", "out", saying="--budget 400")

@@ -63,8 +63,7 @@ def agents_summary(returns: "pd.DataFrame") -> Summary:
         [str(agent), ", ".join(each["policy"].unique()), *_estimate(each["return"])]
         for agent, each in returns.groupby("agent", sort=False)
     ]
-    episodes = returns["episode"].nunique()
-    title = f"Returns over {episodes} episode{'s' * (episodes != 1)}"
+    title = f"Returns over {_episodes(returns['episode'].nunique())}"
     return Summary(title, ("agent", "policy", "mean return", "95% interval"), rows, text_columns=2)
 
 
@@ -80,7 +79,7 @@ def metrics_summary(metrics: "pd.DataFrame", info: Mapping[str, Any]) -> Summary
                 "--policy-map, and play more --episodes."
             )
         elif changes := info.get("differs_from_training"):
-            note = f"Unlike training, this run has {', '.join(changes)}."
+            note = f"Unlike training, this run has {' and '.join(changes)}."
     return Summary("Social metrics", ("metric", "mean", "95% interval"), rows, note=note)
 
 
@@ -92,7 +91,7 @@ def shapley_summary(values: "pd.DataFrame", info: Mapping[str, Any]) -> Summary:
     ]
     note = (
         f"{'Exact' if info['exact'] else 'Sampled'}: {info['coalitions']} coalitions, "
-        f"{len(info['seeds'])} episodes each, {settings['stand_in']} stand-ins."
+        f"{_episodes(len(info['seeds']))} each, {settings['stand_in']} stand-ins."
     )
     if info["undefined_values"]:
         note += f" {info['undefined_values']} undefined values count as 0."
@@ -120,3 +119,7 @@ def episodes_summary(metrics: "pd.DataFrame") -> Summary:
         for row in metrics[names].itertuples(index=False)
     ]
     return Summary("Episodes", [name.replace("_", " ") for name in names], rows)
+
+
+def _episodes(count: int) -> str:
+    return f"{count} episode{'s' * (count != 1)}"

@@ -1,10 +1,12 @@
 """Play many episodes for their totals alone."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from visualizer.core import UserError
 from visualizer.loading.setup import Setup
 from visualizer.metrics import EpisodeTotals
 from visualizer.work.chunks import Assignment, chunk_size, split
@@ -45,9 +47,22 @@ class Bench:
         with closing(self.executor.run(task)) as ended:
             for chunk, finished in ended:
                 if len(finished) == len(chunk.lanes):
-                    results[keys[chunk.number]] = [reduce(each.totals) for each in finished]
+                    results[keys[chunk.number]] = [
+                        reduce(_finite(each.totals)) for each in finished
+                    ]
                     self.session.note(**{keys[chunk.number]: results[keys[chunk.number]]})
         return [result for key in keys for result in results[key]]
+
+
+def _finite(totals: EpisodeTotals) -> EpisodeTotals:
+    """Further on, a NaN would pass for a metric that is undefined."""
+    for agent in totals.agents:
+        if not math.isfinite(agent.reward):
+            raise UserError(
+                f"The return of agent {agent.agent!r} is {agent.reward} with seed {totals.seed}, "
+                "so no mean can be taken. Make the env give finite rewards."
+            )
+    return totals
 
 
 @contextmanager
