@@ -8,6 +8,7 @@ import pytest
 import torch
 import toy_envs
 from gymnasium.spaces import Tuple
+from ray.rllib.env.multi_agent_env import make_multi_agent
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, PettingZooEnv
 from support import toy
 
@@ -87,6 +88,21 @@ def test_pictures_are_found_through_wrappers_and_made_rgb(env, grey):
     frames = visualizer.load(env=env).rollout().episodes[0].frames
     assert frames.shape[1:] == (4, 4, 3)
     np.testing.assert_allclose(frames, grey, atol=1)
+
+
+def test_rllibs_joined_envs_give_their_joined_picture():
+    run = visualizer.load(env=make_multi_agent("CartPole-v1"), env_config={"num_agents": 2})
+    assert run.rollout(horizon=2).episodes[0].frames.shape == (3, 800, 600, 3)
+
+
+def test_a_render_that_cannot_work_costs_only_the_picture():
+    class Blind(toy_envs.Counter):
+        def render(self):
+            raise ImportError("no pyglet")
+
+    with pytest.warns(UserWarning, match="ImportError: no pyglet"):
+        result = visualizer.load(env=Blind).rollout()
+    assert result.episodes[0].steps == 5
 
 
 def test_taking_pictures_changes_no_luck_and_the_callers_generators_are_kept():

@@ -1,9 +1,11 @@
 """Look through an env's wrappers for its picture and for what it says about itself."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
+from traceback import format_exc
 from typing import Any
 
 import numpy as np
@@ -50,21 +52,31 @@ def ask_for_arrays(stack: list[Any]) -> None:
         if "rgb_array" in modes and _attribute(layer, "render_mode") != "rgb_array":
             with suppress(AttributeError):  # read-only on wrappers, which pass it through
                 layer.render_mode = "rgb_array"
+        # RLlib's make_multi_agent joins the pictures of several envs.
+        if isinstance(parts := _attribute(layer, "envs"), list):
+            for part in parts:
+                ask_for_arrays(layers(part))
 
 
 def find_camera(stack: list[Any]) -> tuple[Callable[[], Any] | None, Any]:
     """The first way of getting a picture that gives one, and that picture."""
-    for camera in _cameras(stack):
+    for name in ("map_to_colors", "full_map_to_colors"):
         with suppress(NotImplementedError):
+            if (camera := declared(stack, name)) and np.ndim(picture := camera()) >= 2:
+                return camera, picture
+    for camera in _renderers(stack):
+        try:
             if np.ndim(picture := camera()) >= 2:
                 return camera, picture
+        except NotImplementedError:
+            continue
+        except Exception:  # Many need a screen or a package that training never did.
+            warnings.warn(f"The env's render() gives no picture.\n{format_exc()}", stacklevel=2)
+            break
     return None, None
 
 
-def _cameras(stack: list[Any]) -> Iterator[Callable[[], Any]]:
-    for name in ("map_to_colors", "full_map_to_colors"):
-        if method := declared(stack, name):
-            yield method
+def _renderers(stack: list[Any]) -> Iterator[Callable[[], Any]]:
     for layer in stack:
         render = _attribute(layer, "render")
         # RLlib's PettingZoo wrappers pass on an argument that PettingZoo does not take.

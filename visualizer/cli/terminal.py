@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from visualizer.outputs.summary import Summary
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # as in gymnasium's warnings
 
 
 def printable(text: object) -> str:
@@ -18,7 +19,7 @@ def printable(text: object) -> str:
 
 
 def complain(kind: str, message: object) -> None:
-    print(f"{kind}: {printable(message)}", file=sys.stderr)
+    print(f"{kind}: {printable(_COLOUR.sub('', str(message)))}", file=sys.stderr)
 
 
 def show(summaries: Iterable["Summary"], saved: Path | None = None) -> None:
