@@ -17,6 +17,8 @@ SHARED = ROOT.parent / "shared"
 FIXTURES = ROOT / "tests/fixtures"
 TOY_ENVS = ROOT / "tests/toy_envs.py"
 COMMAND = [sys.executable, "-m", "visualizer"]
+GREEDY = ["--deterministic", "--log-actions", "--save-dir", "out"]
+MIXER = ["--import", ROOT / "tests/reference/mixer_env.py"]
 
 
 def rows(path):
@@ -50,6 +52,11 @@ def toy(name, **config):
         "--env-config",
         json.dumps(config),
     ]
+
+
+def gated():
+    """Six episodes in pairs, of which the last pair waits for the file `open`."""
+    return [*toy("Gated", folder=str(Path.cwd()), gate=4), "--episodes", 6, "--batch-size", 2]
 
 
 def case_arguments(name, result=None):
@@ -98,6 +105,13 @@ def start(*arguments, **options):
         text=True,
         **options,
     )
+
+
+def finish(process, status=0):
+    """Wait for a started command to exit with `status`. Return its standard error."""
+    printed = process.communicate(timeout=120)[1]
+    assert process.returncode == status, printed
+    return printed
 
 
 def wait_until(condition, process=None, patience=180):

@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from support import FIXTURES, ROOT, assert_same_actions
+from support import FIXTURES, MIXER, ROOT, assert_same_actions
 
 from visualizer.loading.registry import BUILDERS
 
@@ -44,7 +44,7 @@ def test_programs(page, capsys):
 def test_the_registered_model_takes_rllibs_actions(command):
     Path("twin.py").write_text(blocks(ROOT / "docs/models.md", "python")[0])
     run = FIXTURES / "runs/ray_1.13.0_tf_free_std"
-    arguments = [run, "--import", ROOT / "tests/reference/mixer_env.py", "--deterministic"]
+    arguments = [run, *MIXER, "--deterministic"]
     arguments += ["--config", '{"model": {"custom_model": "two_layers"}}', "--log-actions"]
     command.refuses(*arguments, saying="register_model")
     command(*arguments, "--import", "twin", "--save-dir", "out")

@@ -8,12 +8,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 from ray.rllib.utils.filter import RunningStat
-from support import FIXTURES, ROOT, case_arguments, copy_result, run_file, start, tables, toy
+from support import (
+    FIXTURES,
+    MIXER,
+    case_arguments,
+    copy_result,
+    finish,
+    run_file,
+    start,
+    tables,
+    toy,
+)
 
 from visualizer.loading.locate import DEMO
 
 WEIGHTS = "checkpoint_000014/learner_group/learner/rl_module/shared/module_state.pkl"
-MIXER = ["--import", ROOT / "tests/reference/mixer_env.py"]
 
 
 @pytest.fixture
@@ -112,9 +121,7 @@ def test_an_old_run_in_an_env_that_does_not_fit(refuses):
 
 @pytest.mark.parametrize("case", ["ppo_mlp_per_agent", "ppo_custom_module_mask"])
 def test_the_users_module_is_missing(shared, case):
-    with start(copy_result(case)) as process:  # In this process, other tests registered the env.
-        printed = process.communicate(timeout=120)[1]
-    assert process.returncode == 2
+    printed = finish(start(copy_result(case)), 2)  # In this process, tests registered the env.
     assert "--import" in printed
     assert "Traceback" not in printed
 

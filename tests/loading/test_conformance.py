@@ -8,7 +8,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy.special import softmax
-from support import FIXTURES, ROOT, SHARED, assert_same_actions, case_arguments, decode, rows
+from support import (
+    FIXTURES,
+    GREEDY,
+    MIXER,
+    SHARED,
+    assert_same_actions,
+    case_arguments,
+    decode,
+    rows,
+)
 
 import visualizer
 from visualizer.loading.new_stack.general import ConnectorPolicy
@@ -19,7 +28,6 @@ CASES = sorted(path.parent.name for path in SHARED.glob("checkpoints/*/expected.
     "absent"
 ]
 NEW_STACK = [name for name in CASES if name.startswith(("ppo", "dqn", "ray240", "absent"))]
-GREEDY = ["--deterministic", "--log-actions", "--save-dir", "out"]
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -74,6 +82,6 @@ def test_the_fast_and_the_general_policy_sample_alike(shared, monkeypatch, name)
 
 @pytest.mark.parametrize("run", sorted((FIXTURES / "runs").iterdir()), ids=lambda path: path.name)
 def test_tensorflow_run(command, run):
-    command(run, "--import", ROOT / "tests/reference/mixer_env.py", *GREEDY)
+    command(run, *MIXER, *GREEDY)
     assert_same_actions("out", json.loads((run / "actions.json").read_text()))
     assert "tensorflow" not in sys.modules

@@ -23,11 +23,10 @@ from ray.rllib.connectors.env_to_module import (
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.examples.rl_modules.classes.random_rlm import RandomRLModule
-from support import assert_same_actions, decode, rows
+from support import GREEDY, assert_same_actions, decode, rows
 
 import visualizer
 
-GREEDY = ["--deterministic", "--log-actions", "--save-dir", "out"]
 PLAIN = [["vector", "discrete"]] * 2
 pytestmark = pytest.mark.usefixtures("ray_instance")
 

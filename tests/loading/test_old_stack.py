@@ -10,11 +10,10 @@ import torch
 from ray.rllib.models import ModelCatalog
 from ray.rllib.models.torch.torch_modelv2 import TorchModelV2
 from ray.rllib.policy.policy import Policy
-from support import assert_same_actions
+from support import GREEDY, assert_same_actions
 
 import visualizer
 
-GREEDY = ["--deterministic", "--log-actions", "--save-dir", "out"]
 pytestmark = pytest.mark.usefixtures("ray_instance")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from ray import cloudpickle
-from support import FIXTURES, assert_same_actions, case_arguments, copy_result
+from support import FIXTURES, GREEDY, assert_same_actions, case_arguments, copy_result
 
 from visualizer.loading.pickles import read_pickle
 from visualizer.loading.revival import ForeignBytecode, revive, stored_array
@@ -63,7 +63,7 @@ def test_a_stored_env_creator_is_used_though_other_objects_no_longer_import(comm
     params["env_config"]["func_create"] = lambda config: mixer_env.Mixer(config)
     content = cloudpickle.dumps(params).replace(b"json.decoder", b"gone.decoder")
     (run / "params.pkl").write_bytes(content)
-    command(run, "--deterministic", "--log-actions", "--save-dir", "out")
+    command(run, *GREEDY)
     assert_same_actions("out", json.loads((run / "actions.json").read_text()))
 
 

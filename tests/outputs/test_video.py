@@ -7,7 +7,7 @@ import av
 import numpy as np
 import pytest
 from PIL import Image
-from support import COMMAND, decode, rows, start, toy
+from support import COMMAND, decode, finish, rows, start, toy
 
 import visualizer
 
@@ -71,9 +71,7 @@ def test_too_large_a_frame_is_refused(command):
 
 def test_a_window_needs_a_display():
     bare = {key: value for key, value in os.environ.items() if "DISPLAY" not in key}
-    with start(*toy("Painted"), "--render", env=bare) as process:
-        assert "--render needs a display" in process.communicate(timeout=120)[1]
-    assert process.returncode == 2
+    assert "--render needs a display" in finish(start(*toy("Painted"), "--render", env=bare), 2)
 
 
 WATCH = """

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import copy_result, decode, start, tables, toy, wait_until
+from support import copy_result, decode, finish, gated, start, tables, toy, wait_until
 
 from visualizer import load
 from visualizer.local_ray import private_environment
@@ -50,33 +50,22 @@ def address(two_nodes, monkeypatch):
     return address
 
 
-def gated():
-    game = toy("Gated", folder=str(Path.cwd()), gate=4)
-    return ["shapley", *game, "--episodes", 6, "--batch-size", 2]
-
-
 def waiting_workers():
     return [int(path.name.split("_")[1]) for path in Path().glob("waiting_*")]
 
 
-def finish(process, status=0):
-    printed = process.communicate(timeout=180)[1]
-    assert process.returncode == status, printed
-    return printed
-
-
 def test_a_dead_workers_chunk_is_played_again(address, command):
-    process = start(*gated(), "--ray-address", address, "--save-dir", "cluster")
+    process = start("shapley", *gated(), "--ray-address", address, "--save-dir", "cluster")
     wait_until(lambda: len(waiting_workers()) == 2, process)
     os.kill(waiting_workers()[0], signal.SIGKILL)
     Path("open").touch()
     finish(process)
-    command(*gated(), "--save-dir", "alone")
+    command("shapley", *gated(), "--save-dir", "alone")
     assert tables("cluster") == tables("alone")
 
 
 def test_a_killed_driver_resumes(address, command):
-    arguments = [*gated(), "--ray-address", address, "--save-dir", "cluster"]
+    arguments = ["shapley", *gated(), "--ray-address", address, "--save-dir", "cluster"]
     process = start(*arguments)
     wait_until(lambda: len(waiting_workers()) == 2, process)
     process.kill()
@@ -84,7 +73,7 @@ def test_a_killed_driver_resumes(address, command):
     Path("open").touch()
     assert not Path("cluster/shapley.csv").exists()
     finish(start(*arguments, "--resume"))
-    command(*gated(), "--save-dir", "alone")
+    command("shapley", *gated(), "--save-dir", "alone")
     assert tables("cluster") == tables("alone")
 
 

@@ -4,15 +4,11 @@ import signal
 from pathlib import Path
 
 import pytest
-from support import decode, rows, run_file, start, tables, toy, wait_until
+from support import decode, finish, gated, rows, run_file, start, tables, toy, wait_until
 
 import visualizer
 
 EVERYTHING = ["--save-video", "--record", "--log-actions", "--social-metrics"]
-
-
-def gated(gate):
-    return [*toy("Gated", folder=str(Path.cwd()), gate=gate), "--episodes", 6, "--batch-size", 2]
 
 
 def interrupt(arguments, signal_number):
@@ -36,7 +32,7 @@ def assert_holds_whole_episodes(folder, count):
 
 @pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_an_interrupted_rollout_keeps_its_episodes_and_resumes(command, sent, status):
-    arguments = [*gated(4), *EVERYTHING]
+    arguments = [*gated(), *EVERYTHING]
     found, printed = interrupt([*arguments, "--save-dir", "out"], sent)
     assert found == status
     assert "--resume" in printed
@@ -52,7 +48,7 @@ def test_an_interrupted_rollout_keeps_its_episodes_and_resumes(command, sent, st
 
 
 def test_a_killed_rollout_resumes_from_the_default_folder(command):
-    arguments = [*gated(4), *EVERYTHING]
+    arguments = [*gated(), *EVERYTHING]
     interrupt(arguments, signal.SIGKILL)
     (folder,) = Path("rollouts").iterdir()
     assert all(len(decode(path)) == 6 for path in folder.glob("*.mp4"))
@@ -63,7 +59,7 @@ def test_a_killed_rollout_resumes_from_the_default_folder(command):
 
 
 def test_a_killed_attribution_resumes_with_the_same_settings_only(command):
-    arguments = ["shapley", *gated(4)]
+    arguments = ["shapley", *gated()]
     interrupt([*arguments, "--save-dir", "out"], signal.SIGKILL)
     again = [*arguments, "--save-dir", "out"]
     command.refuses(*again, saying="--resume")
@@ -99,9 +95,7 @@ def test_a_full_disk_leaves_whole_episodes(command):
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
     arguments = [*toy("Counter"), "--episodes", 200, "--log-actions"]
-    with start(*arguments, "--save-dir", "out", preexec_fn=limit_files) as process:
-        printed = process.communicate(timeout=120)[1]
-    assert process.returncode == 2
+    printed = finish(start(*arguments, "--save-dir", "out", preexec_fn=limit_files), 2)
     assert "The disk is full" in printed
     assert run_file("out")["complete"] is False
     episodes = len(rows("out/social_metrics.csv"))
@@ -116,7 +110,7 @@ def test_a_full_disk_leaves_whole_episodes(command):
 def test_runs_started_together_get_folders_of_their_own():
     processes = [start(*toy("Counter"), "--seed", seed) for seed in range(3)]
     for process in processes:
-        process.communicate(timeout=120)
+        finish(process)
     seeds = [rows(folder / "returns.csv")[0]["seed"] for folder in Path("rollouts").iterdir()]
     assert sorted(seeds) == ["0", "1", "2"]
 

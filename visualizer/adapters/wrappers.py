@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from traceback import format_exc
@@ -12,6 +12,7 @@ import numpy as np
 
 from visualizer.core import AgentId, Array, UserError
 
+Camera = Callable[[], Any]
 _INNER = ("par_env", "aec_env", "env", "_env", "gym_env", "unwrapped")
 
 
@@ -58,25 +59,27 @@ def ask_for_arrays(stack: list[Any]) -> None:
                 ask_for_arrays(layers(part))
 
 
-def find_camera(stack: list[Any]) -> tuple[Callable[[], Any] | None, Any]:
+def find_camera(stack: list[Any]) -> tuple[Camera | None, Any]:
     """The first way of getting a picture that gives one, and that picture."""
-    for name in ("map_to_colors", "full_map_to_colors"):
+    maps = (declared(stack, name) for name in ("map_to_colors", "full_map_to_colors"))
+    if found := _first_that_works(filter(None, maps)):
+        return found
+    try:
+        return _first_that_works(_renderers(stack)) or (None, None)
+    except Exception:  # Many need a screen or a package that training never did.
+        warnings.warn(f"The env's render() gives no picture.\n{format_exc()}", stacklevel=2)
+        return None, None
+
+
+def _first_that_works(cameras: Iterable[Camera]) -> tuple[Camera, Any] | None:
+    for camera in cameras:
         with suppress(NotImplementedError):
-            if (camera := declared(stack, name)) and np.ndim(picture := camera()) >= 2:
-                return camera, picture
-    for camera in _renderers(stack):
-        try:
             if np.ndim(picture := camera()) >= 2:
                 return camera, picture
-        except NotImplementedError:
-            continue
-        except Exception:  # Many need a screen or a package that training never did.
-            warnings.warn(f"The env's render() gives no picture.\n{format_exc()}", stacklevel=2)
-            break
-    return None, None
+    return None
 
 
-def _renderers(stack: list[Any]) -> Iterator[Callable[[], Any]]:
+def _renderers(stack: list[Any]) -> Iterator[Camera]:
     for layer in stack:
         render = _attribute(layer, "render")
         # RLlib's PettingZoo wrappers pass on an argument that PettingZoo does not take.

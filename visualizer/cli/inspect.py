@@ -33,9 +33,7 @@ def inspect(result: str, /, *, checkpoint: Checkpoint = None) -> None:
         + [short(returns.get(iteration or -1, float("nan")))]
         for each, iteration in zip(found.checkpoints, iterations(found), strict=True)
     ]
-    title, header = (
-        str(saved.checkpoint.trial or found.path),
-        ("checkpoint", "iteration", "logged return"),
-    )
+    title = str(saved.checkpoint.trial or found.path)
+    header = ("checkpoint", "iteration", "logged return")
     about = Summary(title, ("", ""), list(facts.items()), text_columns=2)
     show([about, Summary("Checkpoints", header, rows, most_rows=len(rows))])

@@ -66,10 +66,8 @@ class Panel:
         self._listed = len(agents) if len(agents) <= fitting else fitting - 1
         needed = HEADER + min(len(agents), fitting) * self._row + FOOTER
         self._height = max(needed, board_height / self._unit)
-        rows, columns = (
-            max(round(needed * self._unit), board_height),
-            2 * round(WIDTH * self._unit / 2),
-        )
+        rows = max(round(needed * self._unit), board_height)
+        columns = 2 * round(WIDTH * self._unit / 2)
         self.pixels = np.full((rows, columns, 3), BACKGROUND, np.uint8)
         self._shown: dict[tuple[float, float], str] = {}
         self._draw_fixed_parts(totals, looks)

@@ -18,9 +18,16 @@ from visualizer.outputs.folder import check_version, whole_file
 from visualizer.outputs.tracks import Block, Looks, Played
 
 FORMAT_VERSION = 1
-_UNREADABLE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
-_MALFORMED = (ValueError, LookupError, TypeError)
-_FAULTS = (*_UNREADABLE, *_MALFORMED)
+_FAULTS = (
+    OSError,
+    EOFError,
+    ValueError,
+    LookupError,
+    TypeError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 def write_recording(path: Path, episode: Played) -> None:

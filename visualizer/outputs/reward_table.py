@@ -59,16 +59,14 @@ class _Reader:
             if layout is None and not _is_data(row):
                 header = row if len(row) >= 3 else header  # anything shorter is a title
                 continue
+            values = len(row) - _margin(row)
             if layout is None:
-                layout, width = self._layout(header, row), len(row) - _margin(row)
+                layout, width = self._layout(header, row), values
             if not _is_data(row):
                 appended = "Are two runs appended into one file? Split them"
-                text, fix = (
-                    self.delimiter.join(row)[:60],
-                    appended if row == header else "Remove it",
-                )
-                raise self._fault(f"is not a row of data: {text!r}. {fix}")
-            if (values := len(row) - _margin(row)) != width:
+                fix = appended if row == header else "Remove it"
+                raise self._fault(f"is not a row of data: {self.delimiter.join(row)[:60]!r}. {fix}")
+            if values != width:
                 raise self._fault(
                     f"has {values} values where the first row has {width}. Is a cell empty, is "
                     "the file cut short, or are two runs appended into one? Mend or split it"

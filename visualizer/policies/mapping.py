@@ -1,7 +1,7 @@
 """Which policy plays which agent."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from types import SimpleNamespace
@@ -51,8 +51,10 @@ class PolicyMap:
             return str(agent)
         raise self._ask(self.why_no_function, agents)
 
-    def peers(self, agent: AgentId, trained: Sequence[AgentId]) -> list[AgentId]:
-        """The trained agents that share the policy of `agent`, which is new."""
+    def trained_like(self, agent: AgentId, trained: Collection[AgentId]) -> list[AgentId]:
+        """The agent itself if it was trained; else the trained agents that share its policy."""
+        if agent in trained:
+            return [agent]
         everyone = [*trained, agent]
         policy = self.choose(agent, 0, everyone)
         return [other for other in trained if self.choose(other, 0, everyone) == policy]

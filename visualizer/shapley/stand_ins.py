@@ -67,10 +67,8 @@ class Coalition:
         replacements = {}
         for agent, news in step.agents.items():
             if (lanes := news.acts & memory.absent[agent]).any():
-                actions, name = (
-                    self._stand_in(agent, step, decisions, memory),
-                    self.stand_in.behaviour,
-                )
+                actions = self._stand_in(agent, step, decisions, memory)
+                name = self.stand_in.behaviour
                 replacements[agent] = _overlay(decisions.get(agent), actions, lanes, name)
         return decisions | replacements
 

@@ -47,10 +47,9 @@ class Bench:
         with closing(self.executor.run(task)) as ended:
             for chunk, finished in ended:
                 if len(finished) == len(chunk.lanes):
-                    results[keys[chunk.number]] = [
-                        reduce(_finite(each.totals)) for each in finished
-                    ]
-                    self.session.note(**{keys[chunk.number]: results[keys[chunk.number]]})
+                    key = keys[chunk.number]
+                    results[key] = [reduce(_finite(each.totals)) for each in finished]
+                    self.session.note(**{key: results[key]})
         return [result for key in keys for result in results[key]]
 
 

@@ -132,7 +132,7 @@ def _restore_filter(piece: Any, path: Path, mapping: PolicyMap) -> None:
     piece._init_new_filters()
     upgraded = {}
     for agent in piece._filters:
-        sources = [agent] if agent in state else mapping.peers(agent, list(state))
+        sources = mapping.trained_like(agent, state)
         if not sources:
             raise UserError(
                 f"{place} has statistics for {listed(list(state))}, but none for agent "

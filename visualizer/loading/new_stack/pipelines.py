@@ -107,7 +107,7 @@ def _space_now(what: str, env: BatchEnv, trained: Any, mapping: PolicyMap, many:
     for agent in env.agents:
         space = getattr(env.traits(agent), f"{what}_space")
         policy = mapping.choose(agent, 0, env.agents)
-        for model in [agent] if agent in before else mapping.peers(agent, list(before)):
+        for model in mapping.trained_like(agent, before):
             check_fit(what, agent, policy, space, before[model])
         if space is not None or before.get(agent) is not None:
             spaces[agent] = before[agent] if space is None else space
