@@ -20,7 +20,7 @@ NAMES = st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=
 @given(
     agents=st.lists(NAMES, min_size=1, max_size=3, unique=True),
     info=st.dictionaries(NAMES, st.integers(-9, 9), max_size=2),
-    length=st.sampled_from([1, 2, 127, 128, 129, 300]),
+    length=st.sampled_from([1, 2, 127, 128, 129, 249, 250, 251, 300]),  # blocks hold 250 steps
     seed=st.integers(0, 2**31),
 )
 def test_what_was_played_is_what_is_read(agents, info, length, seed):

@@ -68,7 +68,7 @@ class Episode:
         style: Style | None = None,
         length: int | None = None,
     ) -> Path:
-        """Write an .mp4 or .gif of all or the first `length` steps, or an .html player."""
+        """Write an .mp4, .gif or .html file. Options that are left out are the rollout's."""
         path = _writable(path)
         if path.suffix.lower() == ".html":
             save_page(path, [[self._played]])
