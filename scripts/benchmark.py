@@ -20,9 +20,10 @@ import numpy as np
 import torch
 
 import visualizer
-from visualizer.loading.locate import DEMO, find_result
-from visualizer.loading.new_stack.pipelines import Pipelines
-from visualizer.loading.saved import CONSTRUCTOR
+from visualizer.checkpoints.locate import DEMO, find_result
+from visualizer.checkpoints.read import CONSTRUCTOR
+from visualizer.restore.new_stack.pipelines import Pipelines
+from visualizer.restore.ray_internals import runner_pipeline
 
 Row = tuple[str, str, str, str]  # work, ours, baseline, ratio
 FLOPS_PER_STEP = 1.636e6
@@ -65,13 +66,16 @@ def rllib_rate(result: Path) -> tuple[float, int]:
         )
         runner = MultiAgentEnvRunner(config)
         runner.module.restore_from_path(root / "learner_group/learner/rl_module")
-        runner._env_to_module.restore_from_path(root / "env_runner/env_to_module_connector")
+        runner_pipeline(runner, "env_to_module").restore_from_path(
+            root / "env_runner/env_to_module_connector"
+        )
         runner.sample(num_timesteps=envs)
         rates.append((3840 / seconds(partial(runner.sample, num_timesteps=3840)), envs))
     return max(rates)
 
 
 def paper() -> Iterator[Row]:
+    """Time the published Harvest run against this machine's matrix-multiply rate."""
     matrix = np.ones((3072, 3072), np.float32)
     tensor = torch.from_numpy(matrix)
     best = min(seconds(lambda: matrix @ matrix, 5), seconds(lambda: tensor @ tensor, 5))
@@ -87,6 +91,8 @@ def paper() -> Iterator[Row]:
 
 
 def against_rllib() -> Iterator[Row]:
+    """Time rollouts against RLlib's own EnvRunner."""
+
     def row(work: str, ours: float, theirs: tuple[float, int]) -> Row:
         baseline = f"{theirs[0]:,.0f} steps/s at {theirs[1]} envs"
         return work, f"{ours:,.0f} steps/s", baseline, f"{ours / theirs[0]:.1f} x"
@@ -102,10 +108,11 @@ def against_rllib() -> Iterator[Row]:
 
 def general_path() -> Any:
     """Treat a run's connectors as the user's own."""
-    return patch.object(Pipelines, "are_recognised", False)
+    return patch.object(Pipelines, "can_be_batched", False)
 
 
 def video() -> Iterator[Row]:
+    """Time the video encoder against OpenCV's."""
     episode = visualizer.load(PAPER).rollout(horizon=999).episodes[0]
     frames = episode.frames
 
@@ -132,6 +139,7 @@ def video() -> Iterator[Row]:
 
 
 def start_up() -> Iterator[Row]:
+    """Time the quick commands against `import torch`."""
     torch_alone = min(process([sys.executable, "-c", "import torch"])[0] for _ in range(3))
     for arguments in (["--help"], ["inspect", "demo"]):
         took = min(process([*COMMAND, *arguments])[0] for _ in range(3))
@@ -159,11 +167,12 @@ def process(command: list[str]) -> tuple[float, float]:
 
 
 def scale() -> Iterator[Row]:
+    """Measure time and memory at ten times the work."""
     everything = ["--save-video", "--social-metrics", "--log-actions", "--record", "--horizon"]
     ours = [*COMMAND, str(PAPER)]
     forced = (
-        "import visualizer.loading.new_stack.pipelines as p, visualizer.cli as c;"
-        "p.Pipelines.are_recognised = False; c.main()"
+        "import visualizer.restore.new_stack.pipelines as p, visualizer.cli as c;"
+        "p.Pipelines.can_be_batched = False; c.main()"
     )
     general = [sys.executable, "-c", forced, *CASE_ARGUMENTS, "--env-config", '{"horizon": 99999}']
     with tempfile.NamedTemporaryFile("w") as field:

@@ -11,8 +11,8 @@ import cyclopts
 from ray import cloudpickle
 from ray.rllib.algorithms.ppo import PPO
 
-from visualizer.loading.locate import DEMO, find_result
-from visualizer.loading.training_log import logged_returns
+from visualizer.checkpoints.locate import DEMO, find_result
+from visualizer.checkpoints.training_log import logged_returns
 
 
 def bundle(trial: Path, /, *checkpoints: int) -> None:
@@ -33,6 +33,7 @@ def bundle(trial: Path, /, *checkpoints: int) -> None:
 
 
 def rewrite(path: Path, change: Callable[[dict[str, Any]], object]) -> None:
+    """Apply `change` to the dict in a pickle file."""
     content = pickle.loads(path.read_bytes())
     change(content)
     path.write_bytes(cloudpickle.dumps(content))

@@ -9,12 +9,13 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
 from dilemmas.rllib import DilemmaEnv, recurrent_inputs, shared_policy
-from visualizer.local_ray import start_local_ray
+from visualizer.restore.local_ray import start_local_ray
 
 EPISODES_AT_ONCE = 16
 
 
 def ppo_config(game: str, agents: int, horizon: int, batch: int, seed: int) -> PPOConfig:
+    """Return the config that trained the demo run."""
     model = DefaultModelConfig(
         fcnet_hiddens=[128],
         fcnet_activation="relu",

@@ -6,7 +6,7 @@ import pytest
 from support import SHARED
 
 from visualizer import cli
-from visualizer.local_ray import start_local_ray
+from visualizer.restore.local_ray import start_local_ray
 
 # Reference data is read in place, and must stay as it is.
 sys.dont_write_bytecode = True
@@ -16,6 +16,12 @@ os.environ["OMP_NUM_THREADS"] = "1"
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as failed")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if not item.get_closest_marker("slow"):
+            item.add_marker(pytest.mark.quick)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -55,7 +61,7 @@ def ray_instance():
     """Building an Algorithm would otherwise start one with Ray's own defaults."""
     import ray
 
-    from visualizer.work.cluster import keeping_registrations
+    from visualizer.restore.ray_internals import keeping_registrations
 
     with keeping_registrations():
         start_local_ray(num_cpus=2, log_to_driver=False)

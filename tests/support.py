@@ -59,6 +59,17 @@ def gated():
     return [*toy("Gated", folder=str(Path.cwd()), gate=4), "--episodes", 6, "--batch-size", 2]
 
 
+def case_names(folder):
+    """Without the reference data, one name stands in, so that the test is reported as skipped."""
+    found = sorted(path.parent.name for path in SHARED.glob(f"{folder}/*/expected.json"))
+    return found or ["absent"]
+
+
+def plain_env(run):
+    """One copy of a run's env, with the API of a multi-agent env whatever its own."""
+    return run._loaded.env._make()
+
+
 def case_arguments(name, result=None):
     """Arguments that load a run of the reference data, or a copy of it."""
     case = SHARED / "checkpoints" / name

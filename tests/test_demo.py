@@ -10,7 +10,9 @@ import pytest
 from support import ROOT, decode, run_file
 
 import visualizer
-from visualizer.loading.locate import DEMO
+from visualizer.checkpoints.locate import DEMO
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_demo_is_visibly_trained():

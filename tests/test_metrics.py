@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from visualizer.core import AgentStep, Step, Transition
-from visualizer.metrics import EpisodeTotals, equality, mean_interval, social_metrics
-from visualizer.tally import Tally
+from visualizer.episodes.data import EpisodeTotals
+from visualizer.episodes.metrics import equality, mean_interval, social_metrics
+from visualizer.episodes.statistics import TotalsObserver
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 returns = st.lists(st.integers(-100, 1000), min_size=1, max_size=12).filter(lambda r: max(r) > 0)
@@ -25,11 +26,11 @@ def metrics_of(rewards, tagged=None):
             agents[agent] = AgentStep(yes, yes, yes, yes, paid[time - 1, None], ~yes, infos)
         return Step(time, agents, np.array([time == rewards.shape[1]]))
 
-    tally = Tally(1)
+    observer = TotalsObserver(1)
     for time in range(rewards.shape[1] + 1):
-        tally.add(Transition(step(max(time - 1, 0)), {}, step(time), None))
+        observer.add(Transition(step(max(time - 1, 0)), {}, step(time), None))
     return social_metrics(
-        EpisodeTotals(0, 0, int(tally.steps[0]), tally.totals(0, range(len(rewards))))
+        EpisodeTotals(0, 0, int(observer.steps[0]), observer.totals(0, range(len(rewards))))
     )
 
 

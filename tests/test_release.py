@@ -47,8 +47,6 @@ def test_arguments_and_their_defaults(name):
     released = INTERFACE["functions"][name]
     parameters = dict(inspect.signature(reduce(getattr, name.split("."), visualizer)).parameters)
     parameters.pop("self", None)
-    if "options" in parameters:
-        pytest.skip("its keywords are not in its signature")
     positional = [key for key, each in parameters.items() if each.kind != each.KEYWORD_ONLY]
     assert positional[: len(released["positional"])] == released["positional"]
     defaults = {

@@ -4,14 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from visualizer.api.actor import Actor, Decision
     from visualizer.api.episodes import Comparison, Episode
     from visualizer.api.results import RolloutResult, ShapleyResult, SweepResult, compare, open
     from visualizer.api.run import Run, load
-    from visualizer.core import EnvError, UserError
-    from visualizer.loading.registry import register_model
+    from visualizer.errors import EnvError, UserError
+    from visualizer.restore.model_registry import register_model
 
 __all__ = [
+    "Actor",
     "Comparison",
+    "Decision",
     "EnvError",
     "Episode",
     "RolloutResult",
@@ -26,7 +29,7 @@ __all__ = [
 ]
 
 # Imported on first use and lightest first, so that the command line starts quickly.
-_HOMES = ("core", "loading.registry", "api.episodes", "api.results", "api.run")
+_HOMES = ("errors", "restore.model_registry", "api.episodes", "api.results", "api.actor", "api.run")
 
 
 def __getattr__(name: str) -> Any:

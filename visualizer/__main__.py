@@ -1,3 +1,5 @@
+"""Lets `python -m visualizer` stand for the command."""
+
 from visualizer.cli import main
 
 main()

@@ -6,7 +6,6 @@ lanes, and masks say where it counts.
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import Any, Protocol, TypeAlias
 
 import gymnasium
@@ -21,37 +20,6 @@ Space: TypeAlias = gymnasium.Space[Any]
 SINGLE_AGENT = "agent-0"
 
 
-class UserError(Exception):
-    """Input that the user can fix. The message gives the value, the place and the fix."""
-
-
-def listed(names: Sequence[object], most: int = 30) -> str:
-    return ", ".join(map(str, names[:most])) + (", ..." if len(names) > most else "")
-
-
-def check_at_least(option: str, value: int | None, least: int) -> None:
-    if value is not None and not (isinstance(value, Integral) and value >= least):
-        raise UserError(f"{option} is {value!r}. Give a whole number of at least {least}.")
-
-
-def check_choice(option: str, value: str, choices: Sequence[str]) -> None:
-    if value not in choices:
-        raise UserError(f"{option} is {value!r}. Choose from: {', '.join(choices)}.")
-
-
-class EnvError(Exception):
-    """The user's env raised the exception that this one is chained to."""
-
-    def __init__(self, seed: int, step: int | None, episode: int | None = None) -> None:
-        super().__init__(seed, step, episode)
-        self.seed, self.step, self.episode = seed, step, episode
-
-    def __str__(self) -> str:
-        episode = "" if self.episode is None else f"episode {self.episode}, "
-        when = "reset" if self.step is None else f"step {self.step}"
-        return f"The env raised the exception above in {episode}seed {self.seed}, {when}."
-
-
 @dataclass(slots=True)
 class AgentStep:
     """What the env tells one agent. Arrays of Python values have the dtype `object`."""
@@ -64,9 +32,10 @@ class AgentStep:
     left: Mask  # [B] done for the rest of the episode
     infos: dict[str, Array] = field(default_factory=dict)  # numeric: [B], NaN where absent
     raw_info: Array | None = None  # [B] as the env gave it
-    replaced: Mask | None = None  # [B] where a stand-in acts, so inference may be skipped
+    replaced: Mask | None = None  # [B] where another source acts, so inference may be skipped
 
     def info(self, lane: int) -> dict[str, Any]:
+        """Return the agent's info dict in one lane."""
         if self.raw_info is not None:
             return dict(self.raw_info[lane] or {})
         return {key: values[lane].item() for key, values in self.infos.items()}
@@ -77,7 +46,7 @@ class Step:
     """The lanes after a reset or an env step."""
 
     time: int  # env steps taken so far
-    agents: dict[AgentId, AgentStep]  # those with news in some lane
+    agents: dict[AgentId, AgentStep]  # those that the env mentions in some lane
     done: Mask  # [B]
 
 
@@ -96,7 +65,7 @@ Decisions: TypeAlias = dict[AgentId, Decision]
 
 @dataclass(slots=True)
 class Transition:
-    """One step of play, as sinks see it."""
+    """One step of play, as observers see it."""
 
     before: Step
     decisions: Decisions
@@ -105,11 +74,12 @@ class Transition:
 
     @property
     def is_reset(self) -> bool:
+        """Whether this is the first transition, in which nobody has acted."""
         return self.after.time == 0
 
 
 @dataclass(frozen=True)
-class AgentTraits:
+class AgentSpec:
     """What an env declares about an agent. None is "not declared"."""
 
     observation_space: Space | None = None
@@ -120,29 +90,64 @@ class AgentTraits:
     color: Sequence[int] | None = None
 
 
-class BatchEnv(Protocol):
-    """Episodes in lockstep. A finished lane is masked, never restarted."""
+class EnvSpec(Protocol):
+    """What a policy may know of the env that it plays."""
 
     @property
     def agents(self) -> Sequence[AgentId]:
-        """Those declared or seen so far. Others may appear."""
+        """The agents declared or seen so far. Others may appear."""
 
-    def traits(self, agent: AgentId) -> AgentTraits: ...
+    @property
+    def is_single_agent(self) -> bool:
+        """Whether the env has gymnasium's API, with no agent ids."""
 
-    def reset(self, seeds: Sequence[int]) -> Step: ...
+    @property
+    def example(self) -> Any:
+        """One copy of the user's own env, for code that looks at it. None if there is none."""
 
-    def step(self, actions: Mapping[AgentId, Array]) -> Step: ...
+    def agent_spec(self, agent: AgentId) -> AgentSpec:
+        """Return what the env declares about `agent`."""
+
+
+@dataclass(frozen=True)
+class DeclaredEnv:
+    """An `EnvSpec` that is plain data."""
+
+    specs: Mapping[AgentId, AgentSpec] = field(default_factory=dict)
+    is_single_agent: bool = False
+    example: Any = None
+
+    @property
+    def agents(self) -> Sequence[AgentId]:
+        """The agents that have a spec."""
+        return list(self.specs)
+
+    def agent_spec(self, agent: AgentId) -> AgentSpec:
+        """Return the spec of `agent`, or an empty one."""
+        return self.specs.get(agent, AgentSpec())
+
+
+class BatchEnv(EnvSpec, Protocol):
+    """Episodes in lockstep. A finished lane is masked, never restarted."""
+
+    def reset(self, seeds: Sequence[int]) -> Step:
+        """Start one episode for each seed."""
+
+    def step(self, actions: Mapping[AgentId, Array]) -> Step:
+        """Advance every live lane. An agent's actions count in the lanes where it acts."""
 
     def frame(self, lane: int) -> Array | None:
-        """[H, W, 3] uint8 RGB, or None if the env has no picture."""
+        """Return a lane's picture as [H, W, 3] uint8 RGB, or None if the env has none."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release what the lanes hold."""
 
 
 class Policy(Protocol):
-    """The whole team. All that changes during an episode lives in the memory."""
+    """Chooses the actions of all agents. All that changes during an episode is in its state."""
 
-    def start(self, seeds: Sequence[int], explain: Mask | None = None) -> Any:
-        """A fresh memory. Decisions get probabilities and values in the lanes to `explain`."""
+    def initial_state(self, seeds: Sequence[int], explain: Mask | None = None) -> Any:
+        """Return the state of new episodes. Lanes to `explain` get probabilities and values."""
 
-    def act(self, step: Step, memory: Any) -> Decisions: ...
+    def act(self, step: Step, state: Any) -> Decisions:
+        """Decide for every agent that acts in `step`, and update `state` in place."""

@@ -30,10 +30,10 @@ def _scramble(bits: Array) -> Array:
     return np.asarray(bits ^ (bits >> np.uint64(31)))
 
 
-class Streams:
+class RandomStreams:
     """Numbers that are a function of seed, purpose, agent and step.
 
-    Nothing is used up by a draw, so taking one agent out leaves the others' luck as it was.
+    Nothing is used up by a draw, so taking one agent out leaves the others' draws as they were.
     """
 
     BLOCK = 32  # steps drawn at once
@@ -59,7 +59,7 @@ class Streams:
         return ((bits >> np.uint64(12)) + 0.5) / 2.0**52
 
 
-class PrivateGlobals:
+class IsolatedRandomState:
     """Inside `with`, the global generators of Python, NumPy and torch are this object's own.
 
     Users' envs and mapping functions draw from them, and lanes must not disturb each other.

@@ -1,13 +1,14 @@
-"""The one loop."""
+"""The one rollout loop."""
 
 from collections.abc import Iterator, Sequence
 
-from visualizer.core import BatchEnv, Mask, Policy, Transition, UserError
+from visualizer.core import BatchEnv, Mask, Policy, Transition
+from visualizer.errors import UserError
 
-ENDLESS = 100_000
+MAX_STEPS = 100_000
 
 
-def play(
+def run_episodes(
     env: BatchEnv,
     policy: Policy,
     seeds: Sequence[int],
@@ -16,15 +17,15 @@ def play(
 ) -> Iterator[Transition]:
     """Play one episode for each seed. The first transition is the reset, with no decisions."""
     step = env.reset(seeds)
-    memory = policy.start(seeds, explain)
+    state = policy.initial_state(seeds, explain)
     yield Transition(step, {}, step, env.frame)
     while not step.done.all():
-        if horizon is None and step.time == ENDLESS:
+        if horizon is None and step.time == MAX_STEPS:
             raise UserError(
                 f"The episode with seed {seeds[int(step.done.argmin())]} has not ended after "
-                f"{ENDLESS:,} steps. Pass --horizon N to say how long it may run."
+                f"{MAX_STEPS:,} steps. Pass --horizon N to say how long it may run."
             )
-        decisions = policy.act(step, memory)
+        decisions = policy.act(step, state)
         after = env.step({agent: decision.action for agent, decision in decisions.items()})
         if after.time == horizon:
             after.done = after.done | True

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 
-from visualizer.core import Array, Space, UserError
+from visualizer.core import Array, Mask, Space
+from visualizer.errors import UserError
 
 
 def leaves(space: Space) -> list[Space]:
@@ -39,13 +40,22 @@ def objects(values: Sequence[Any] | Array) -> Array:
     return np.fromiter(values, object, len(values))
 
 
+def where(lanes: Mask, chosen: Array, otherwise: Array) -> Array:
+    """Join two columns: `chosen` in these lanes, and `otherwise` in the rest."""
+    if object in (chosen.dtype, otherwise.dtype):
+        chosen, otherwise = objects(chosen), objects(otherwise)
+    return np.where(lanes.reshape(-1, *[1] * (chosen.ndim - 1)), chosen, otherwise)
+
+
 def blank_column(space: Space, rows: int) -> Array:
+    """Return a column for `rows` values of `space`."""
     if isinstance(space, Dict | Tuple) or space.shape is None:
         return np.empty(rows, object)
     return np.zeros((rows, *space.shape), space.dtype)
 
 
 def to_batch(space: Space, column: Sequence[Any] | Array) -> Any:
+    """Turn a column into a batch. A value of the wrong size is refused."""
     if isinstance(space, Dict):
         keys = column[0] if isinstance(column[0], OrderedDict) else sorted(space.spaces)
         return {key: to_batch(space[key], [value[key] for value in column]) for key in keys}
@@ -62,6 +72,7 @@ def to_batch(space: Space, column: Sequence[Any] | Array) -> Any:
 
 
 def to_column(space: Space, batch: Any, rows: int) -> Array:
+    """Turn a batch of `rows` values into a column."""
     if not isinstance(space, Dict | Tuple):
         return np.asarray(batch)
     return objects([_row(space, batch, row) for row in range(rows)])
@@ -91,6 +102,7 @@ def _join(parts: Iterable[Array]) -> Array:
 
 
 def flat_size(space: Space) -> int:
+    """Return the length of a flattened value."""
     return sum(sum(choices(leaf)) or int(np.prod(leaf.shape or ())) for leaf in leaves(space))
 
 
@@ -104,7 +116,7 @@ def choices(leaf: Space) -> list[int]:
 def check_fit(
     what: str, agent: object, policy: str, given: Space | None, trained: Space | None
 ) -> None:
-    """`what` is "observation" or "action". Only an action's bounds change what a policy does."""
+    """Refuse a space that differs from training's. `what` is "observation" or "action"."""
     if given is None or trained is None:
         return
     if _outline(given, what == "action") != _outline(trained, what == "action"):

@@ -41,6 +41,8 @@ class SettingsError(ValueError):
 
 @dataclass(frozen=True)
 class Board:
+    """A map as arrays: its cells, and where apples, waste and agents may appear."""
+
     cells: NDArray[np.uint8]  # [H, W] letters, as an episode starts
     apple_sites: NDArray[np.int64]  # [sites, 2]
     river_sites: NDArray[np.int64]  # [sites, 2] river or waste
@@ -48,6 +50,7 @@ class Board:
 
 
 def read_board(path: Path) -> Board:
+    """Read a map file. One that cannot be played raises `SettingsError` with its line."""
     letters = np.array([list(row.encode()) for row in _read_rows(path)], np.uint8)
     markers = np.isin(letters, (SPAWN_POINT, BARE_SITE))
     return Board(

@@ -13,6 +13,8 @@ ByAgent = dict[str, Any]
 
 
 class SingleEpisode:
+    """A game with one lane, whose values are dicts by agent."""
+
     def __init__(self, config: Mapping[str, Any] | None = None) -> None:
         self.settings = settings = Settings.from_config(config)
         self.metadata = {"name": settings.game, "render_modes": ["rgb_array"]}
@@ -26,9 +28,11 @@ class SingleEpisode:
         self._game = Game(settings, [0])
 
     def map_to_colors(self) -> Array:
+        """Return the board as [H, W, 3] RGB, one pixel a cell."""
         return self._game.frame(0)
 
     def render(self) -> Array:
+        """Return the same picture as `map_to_colors`."""
         return self.map_to_colors()
 
     def _begin(self, seed: int | None) -> tuple[ByAgent, ByAgent]:

@@ -12,6 +12,8 @@ from dilemmas.settings import VIEW_RADIUS, VIEW_SIDE, Settings
 
 
 class Outcome(NamedTuple):
+    """What a step gives, for N agents in B episodes."""
+
     views: Array  # [N, B, 15, 15, 3]
     rewards: Array  # [N, B]
     infos: dict[str, Array]  # each [N, B]
@@ -64,12 +66,14 @@ class Game:
         )
 
     def views(self) -> Array:
+        """Return what each agent sees, as [N, B, 15, 15, 3] RGB."""
         lanes, agents = self.state.facing.shape
         views = np.zeros((agents, lanes, VIEW_SIDE, VIEW_SIDE, 3), np.uint8)
         rules.observe(self.world, self.state, views)
         return views
 
     def frame(self, lane: int) -> Array:
+        """Return the board of the episode in `lane`, as [H, W, 3] RGB."""
         board = slice(VIEW_RADIUS, -VIEW_RADIUS)
         return self.state.picture[lane, board, board].copy()
 

@@ -27,15 +27,18 @@ class DilemmaEnv(SingleEpisode, MultiAgentEnv):  # type: ignore[misc]
         MultiAgentEnv.__init__(self)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
+        """Start an episode, and return the observations and infos."""
         return self._begin(seed)
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+        """Play one step. An agent with no action stays where it is."""
         observations, rewards, terminated, truncated, infos = self._advance(actions)
         terminated["__all__"], truncated["__all__"] = False, all(truncated.values())
         return observations, rewards, terminated, truncated, infos
 
 
 def shared_policy(agent: str, *args: Any, **kwargs: Any) -> str:
+    """Map every agent to the policy "shared"."""
     return "shared"
 
 

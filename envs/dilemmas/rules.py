@@ -40,6 +40,8 @@ class World(NamedTuple):
 
 
 class State(NamedTuple):
+    """All that changes in B episodes of N agents."""
+
     cells: Array  # [B, H, W] letters, without agents
     position: Array  # [B, N, 2] row, column
     facing: Array  # [B, N]
@@ -49,6 +51,7 @@ class State(NamedTuple):
 
 @compiled
 def reset(world: World, state: State) -> None:
+    """Place and turn the agents of every lane at random."""
     occupant = np.empty(world.start.shape, np.int32)
     for lane in range(len(state.cells)):
         cells, position, stream = state.cells[lane], state.position[lane], state.stream[lane]
@@ -77,6 +80,7 @@ def step(world: World, state: State, actions: Array, live: Array, events: Array)
 
 @compiled
 def paint(world: World, state: State) -> None:
+    """Draw the board and the agents of every lane into `state.picture`."""
     no_beams = np.zeros(world.start.shape, np.uint8)
     for lane in range(len(state.cells)):
         _paint(world, state.cells[lane], state.position[lane], no_beams, state.picture[lane])

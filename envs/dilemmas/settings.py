@@ -20,6 +20,8 @@ MOVES = ("right", "left", "forward", "back", "stay", "turn left", "turn right")
 
 @dataclass(frozen=True)
 class Settings:
+    """A game, its map and its agents. docs/games.md describes each field."""
+
     game: str = "harvest"
     num_agents: int = 5
     horizon: int = 1000
@@ -28,6 +30,7 @@ class Settings:
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any] | None) -> Self:
+        """Make settings from an env config. An unknown key raises `SettingsError`."""
         known = [field.name for field in fields(cls)]
         if unknown := [key for key in config or {} if key not in known]:
             raise SettingsError(
@@ -51,40 +54,49 @@ class Settings:
 
     @cached_property
     def board(self) -> Board:
+        """The map: the user's, or the game's own."""
         standard = Path(__file__).with_name("maps") / f"{self.game}.txt"
         return read_board(Path(str(self.map_file)).expanduser() if self.map_file else standard)
 
     @property
     def view_radii(self) -> list[int]:
+        """How many cells each agent sees around it."""
         given = self.view_radius
         radii = list(given) if isinstance(given, Sequence) else [given]
         return radii * self.num_agents if len(radii) == 1 else radii
 
     @property
     def agents(self) -> list[str]:
+        """The agents' ids."""
         return [f"agent-{index}" for index in range(self.num_agents)]
 
     @property
     def agent_colors(self) -> dict[str, list[int]]:
+        """Each agent's RGB colour. Colours repeat after nine agents."""
         colors = AGENT_COLORS.tolist()
         return {agent: colors[index % len(colors)] for index, agent in enumerate(self.agents)}
 
     @property
     def action_names(self) -> tuple[str, ...]:
+        """The name of each action."""
         return (*MOVES, "fire", "clean") if self.game == "cleanup" else (*MOVES, "fire")
 
     @property
     def idle_action(self) -> int:
+        """The action that does nothing."""
         return MOVES.index("stay")
 
     @property
     def harmless_actions(self) -> range:
+        """The actions that fire no beam."""
         return range(len(MOVES))
 
     def observation_space(self) -> spaces.Box:
+        """Return the space of one agent's view."""
         return spaces.Box(0, 255, (VIEW_SIDE, VIEW_SIDE, 3), "uint8")  # type: ignore[arg-type]
 
     def action_space(self) -> "spaces.Discrete[Any]":
+        """Return the space of one agent's actions."""
         return spaces.Discrete(len(self.action_names))
 
 

@@ -127,7 +127,7 @@ def test_limits_on_steps_and_length(command):
 
 
 def test_an_episode_that_never_ends_is_stopped(command, monkeypatch):
-    monkeypatch.setattr("visualizer.rollout.ENDLESS", 50)
+    monkeypatch.setattr("visualizer.rollout.MAX_STEPS", 50)
     command.refuses(*toy("Counter", length=-1), saying=["has not ended after", "--horizon"])
     command(*toy("Counter", length=-1), "--horizon", 60, "--save-dir", "out")
     assert pd.read_csv("out/returns.csv")["steps"].tolist() == [60] * 3

@@ -13,6 +13,8 @@ from support import ROOT, toy
 
 import visualizer
 
+pytestmark = pytest.mark.slow
+
 PIXELS = """canvas => {
     const { width, height } = canvas;
     return [height, width, [...canvas.getContext("2d").getImageData(0, 0, width, height).data]];
@@ -99,14 +101,15 @@ def test_the_chosen_agents_view_action_probabilities_and_value(page, played):
     row = episode.table.set_index(["step", "agent"]).loc[412, "agent-3"]
     assert page.inner_text(".inspector .name") == "agent-3"
     assert (
-        page.inner_text("dd.action") == episode._played.looks["agent-3"].action_names[row["action"]]
+        page.inner_text("dd.action")
+        == episode._data.appearance["agent-3"].action_names[row["action"]]
     )
     assert numbers(page.locator(".percent")) == pytest.approx(
         100 * row.filter(like="probability").astype(float), abs=0.11
     )
     assert numbers(page.locator("dd.value")) == pytest.approx([row["value"]], abs=0.01)
     views = np.concatenate(
-        [block.tracks["agent-3"]["view"] for block in episode._played.blocks() if block.tracks]
+        [block.tracks["agent-3"]["view"] for block in episode._data.blocks() if block.tracks]
     )
     assert (pixels(page.locator(".view")) == views[412]).all()
 

@@ -23,6 +23,7 @@ NAMES = st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=
     length=st.sampled_from([1, 2, 127, 128, 129, 249, 250, 251, 300]),  # blocks hold 250 steps
     seed=st.integers(0, 2**31),
 )
+@pytest.mark.slow
 def test_what_was_played_is_what_is_read(agents, info, length, seed):
     config = {"agents": agents, "info": info, "length": length}
     result = visualizer.load(env=toy_envs.Painted, env_config=config).rollout(

@@ -69,6 +69,7 @@ def test_too_large_a_frame_is_refused(command):
     command.refuses(*PAINTED, "--scale", 2000, saying=["8192", "--scale"])
 
 
+@pytest.mark.slow
 def test_a_window_needs_a_display():
     bare = {key: value for key, value in os.environ.items() if "DISPLAY" not in key}
     assert "--render needs a display" in finish(start(*toy("Painted"), "--render", env=bare), 2)
@@ -93,6 +94,7 @@ sys.exit(status)
 
 
 @pytest.mark.skipif(not shutil.which("Xvfb"), reason="Xvfb is not installed")
+@pytest.mark.slow
 def test_the_window_shows_every_step():
     pytest.importorskip("tkinter")
     with subprocess.Popen(["Xvfb", "-displayfd", "1"], stdout=subprocess.PIPE, text=True) as screen:

@@ -1,9 +1,9 @@
 """Write old-stack runs with RLlib itself, each with the actions that its own sampler takes.
 
-The tests call this for the installed Ray. The runs in tests/fixtures/runs need TensorFlow and
-older versions, and come from running it under each of those:
+The tests call this for the installed Ray. The runs in tests/fixtures/runs need older
+versions, and come from running it under each of those:
 
-    python tests/reference/old_stack.py tests/fixtures/runs tf CASE...
+    python tests/reference/old_stack.py tests/fixtures/runs tf|torch CASE...
 """
 
 import json
@@ -150,6 +150,8 @@ def stay_on_this_machine():
     services = sys.modules.get("ray._private.services") or sys.modules["ray.services"]
     for module in (services, ray.util):
         module.get_node_ip_address = lambda *args, **kwargs: "127.0.0.1"
+    # Ray 2.1 to 2.4 would start an instance just to wait for their zero remote workers.
+    ray.wait, ray.get = (lambda refs, **kwargs: ([], [])), (lambda refs, **kwargs: [])
     ray.init = lambda *args, **kwargs: sys.exit("This version wants a Ray instance for the case.")
 
 

@@ -1,19 +1,68 @@
 """The built-in games, which are batched already."""
 
-from collections.abc import Mapping, Sequence
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from dilemmas import Game, Settings
-from visualizer.core import AgentId, AgentStep, AgentTraits, Array, Step
+from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Step
+from visualizer.files import TemporaryFolder
 
 
-class GameBatch:
+class GameFactory:
+    """Makes batches of a built-in game."""
+
+    is_thread_safe, max_lanes = True, 256
+
+    def __init__(self, settings: Settings, map_folder: TemporaryFolder | None = None) -> None:
+        """`map_folder` holds the map file, if that is a copy made for this process."""
+        self._settings, self._map_folder = settings, map_folder
+        self.name, self.episode_length = settings.game, settings.horizon
+        self.config = dataclasses.asdict(settings)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _with_map, (self.config, self.data())
+
+    @property
+    def creator(self) -> Callable[..., Any]:
+        """The game's class for RLlib."""
+        from dilemmas.rllib import DilemmaEnv  # imports RLlib
+
+        return DilemmaEnv
+
+    def open(self, horizon: int | None = None) -> "BatchedGame":
+        """Return a new batch. A game has no end of its own, so `horizon` may lengthen them."""
+        settings = self._settings
+        return BatchedGame(dataclasses.replace(settings, horizon=horizon or settings.horizon))
+
+    def data(self) -> bytes | None:
+        """Return the user's map, if there is one."""
+        path = self._settings.map_file
+        return Path(path).expanduser().read_bytes() if path else None
+
+
+def _with_map(config: dict[str, Any], content: bytes | None) -> GameFactory:
+    """Unpickle a factory on a machine that may lack the map file."""
+    if content is None:
+        return GameFactory(Settings(**config))
+    folder = TemporaryFolder()
+    (path := folder.path / "map.txt").write_bytes(content)
+    return GameFactory(Settings.from_config(config | {"map_file": str(path)}), folder)
+
+
+class BatchedGame:
+    """A built-in game as a `BatchEnv`."""
+
+    is_single_agent, example = False, None
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.agents: Sequence[AgentId] = settings.agents
-        self._traits = {
-            agent: AgentTraits(
+        self._specs = {
+            agent: AgentSpec(
                 settings.observation_space(),
                 settings.action_space(),
                 settings.idle_action,
@@ -24,24 +73,30 @@ class GameBatch:
             for agent, color in settings.agent_colors.items()
         }
 
-    def traits(self, agent: AgentId) -> AgentTraits:
-        return self._traits[str(agent)]
+    def agent_spec(self, agent: AgentId) -> AgentSpec:
+        """Return the agent's spaces, actions and colour."""
+        return self._specs[str(agent)]
 
     def reset(self, seeds: Sequence[int]) -> Step:
+        """Start one episode for each seed."""
         self._game = Game(self.settings, seeds)
         views = self._game.views()
-        return self._report(views, np.zeros(views.shape[:2]), {}, over=False)
+        return self._as_step(views, np.zeros(views.shape[:2]), {}, over=False)
 
     def step(self, actions: Mapping[AgentId, Array]) -> Step:
-        return self._report(*self._game.step(np.array([actions[a] for a in self.agents], np.int64)))
+        """Advance every lane. All agents act on every step."""
+        return self._as_step(
+            *self._game.step(np.array([actions[a] for a in self.agents], np.int64))
+        )
 
     def frame(self, lane: int) -> Array:
+        """Return a lane's board."""
         return self._game.frame(lane)
 
     def close(self) -> None:
-        pass
+        """Do nothing: a game holds only arrays."""
 
-    def _report(self, views: Array, rewards: Array, infos: dict[str, Array], over: bool) -> Step:
+    def _as_step(self, views: Array, rewards: Array, infos: dict[str, Array], over: bool) -> Step:
         everywhere, done = np.ones(views.shape[1], bool), np.full(views.shape[1], over)
         acts = ~done
         agents = {

@@ -9,10 +9,12 @@ from traceback import format_exc
 from typing import Any
 
 import numpy as np
+from PIL import ImageColor
 
-from visualizer.core import AgentId, Array, UserError
+from visualizer.core import AgentId, Array
+from visualizer.errors import UserError
 
-Camera = Callable[[], Any]
+Renderer = Callable[[], Any]
 _INNER = ("par_env", "aec_env", "env", "_env", "gym_env", "unwrapped")
 
 
@@ -41,11 +43,11 @@ def declared(stack: list[Any], *names: str) -> Any:
 
 
 def for_agent(value: Any, agent: AgentId) -> Any:
-    """An attribute may hold one value for all agents, or a dict with one each."""
+    """Return an agent's part of an attribute that holds one value for all, or a dict of them."""
     return value.get(agent) if isinstance(value, Mapping) else value
 
 
-def ask_for_arrays(stack: list[Any]) -> None:
+def set_rgb_render_mode(stack: list[Any]) -> None:
     """Have `render()` return a picture, although training had no use for one."""
     for layer in stack:
         metadata = _attribute(layer, "metadata")
@@ -56,10 +58,10 @@ def ask_for_arrays(stack: list[Any]) -> None:
         # RLlib's make_multi_agent joins the pictures of several envs.
         if isinstance(parts := _attribute(layer, "envs"), list):
             for part in parts:
-                ask_for_arrays(layers(part))
+                set_rgb_render_mode(layers(part))
 
 
-def find_camera(stack: list[Any]) -> tuple[Camera | None, Any]:
+def find_renderer(stack: list[Any]) -> tuple[Renderer | None, Any]:
     """The first way of getting a picture that gives one, and that picture."""
     maps = (declared(stack, name) for name in ("map_to_colors", "full_map_to_colors"))
     if found := _first_that_works(filter(None, maps)):
@@ -71,21 +73,30 @@ def find_camera(stack: list[Any]) -> tuple[Camera | None, Any]:
         return None, None
 
 
-def _first_that_works(cameras: Iterable[Camera]) -> tuple[Camera, Any] | None:
-    for camera in cameras:
+def _first_that_works(renderers: Iterable[Renderer]) -> tuple[Renderer, Any] | None:
+    for renderer in renderers:
         with suppress(NotImplementedError):
-            if np.ndim(picture := camera()) >= 2:
-                return camera, picture
+            if np.ndim(picture := renderer()) >= 2:
+                return renderer, picture
     return None
 
 
-def _renderers(stack: list[Any]) -> Iterator[Camera]:
+def _renderers(stack: list[Any]) -> Iterator[Renderer]:
     for layer in stack:
         render = _attribute(layer, "render")
         # RLlib's PettingZoo wrappers pass on an argument that PettingZoo does not take.
         if render and "PettingZooEnv.render" not in getattr(render, "__qualname__", ""):
             takes_mode = "mode" in inspect.signature(render).parameters
             yield partial(render, mode="rgb_array") if takes_mode else render
+
+
+def color_as_rgb(color: Any) -> list[int] | None:
+    """Convert a colour's name, or its channels in any form that `as_rgb` takes, to bytes."""
+    if isinstance(color, str):
+        color = ImageColor.getrgb(color)
+    if color is None or len(color) < 3:
+        return None
+    return list(as_rgb([[list(color)[:3]]])[0, 0].tolist())
 
 
 def as_rgb(picture: Any) -> Array:

@@ -3,44 +3,58 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from visualizer.core import Array, UserError
-from visualizer.metrics import social_metrics
-from visualizer.outputs.folder import make_writable
+from visualizer.config import Style, VideoOptions
+from visualizer.core import Array
+from visualizer.episodes.data import INFO, EpisodeData, Track, join_tracks
+from visualizer.episodes.metrics import social_metrics
+from visualizer.errors import UserError
+from visualizer.files import TemporaryFolder, make_writable
 from visualizer.outputs.player import inline_frame, save_page
-from visualizer.outputs.style import Style, VideoStyle
-from visualizer.outputs.tracks import INFO, Played, Track, join_tracks
 from visualizer.outputs.video import NoPicture, save_video
 
 
 class Episode:
-    """One recorded episode. In a notebook it shows as the player."""
+    """One recorded episode. In a notebook it shows as the player.
+
+    Attributes:
+        number: Its place in the rollout, from 0.
+        seed: The seed that it was played with.
+        steps: Its length.
+    """
 
     def __init__(
-        self, played: Played, style: VideoStyle | None = None, keeps: object = None
+        self,
+        data: EpisodeData,
+        video: VideoOptions | None = None,
+        temporary: TemporaryFolder | None = None,
     ) -> None:
-        self._played, self._style = played, style or VideoStyle()
-        self._keeps = keeps  # a temporary folder that the recording lies in
-        self.number = played.totals.episode
-        self.seed = played.totals.seed
-        self.steps = played.totals.steps
+        self._data, self._video = data, video or VideoOptions()
+        self._temporary = temporary  # holds the recording, and must last as long as this does
+        self.number = data.totals.episode
+        self.seed = data.totals.seed
+        self.steps = data.totals.steps
 
     @property
     def returns(self) -> dict[str, float]:
-        return {agent.agent: agent.reward for agent in self._played.totals.agents}
+        """Each agent's return."""
+        return {agent.agent: agent.reward for agent in self._data.totals.agents}
 
     @property
     def metrics(self) -> dict[str, float]:
-        return social_metrics(self._played.totals)
+        """The social metrics, by name. An undefined one is NaN."""
+        return social_metrics(self._data.totals)
 
     @property
     def frames(self) -> Array:
         """[steps + 1, H, W, 3] RGB, at the env's own size."""
-        if not (frames := list(self._played.frames())):
+        if not (frames := list(self._data.frames())):
             raise NoPicture
         return np.stack(frames)
 
@@ -48,13 +62,13 @@ class Episode:
     def table(self) -> pd.DataFrame:
         """A row for each agent and step: action, reward, infos, value and action probabilities."""
         parts: dict[str, list[Track]] = defaultdict(list)
-        for block in self._played.blocks():
+        for block in self._data.blocks():
             for agent, track in block.tracks.items():
                 track.pop("view", None)
                 parts[agent].append(track)
         tables = [
             _table(a.agent, a.policy, join_tracks(parts[a.agent]))
-            for a in self._played.totals.agents
+            for a in self._data.totals.agents
             if parts[a.agent]
         ]
         return pd.concat(tables).sort_values("step", kind="stable", ignore_index=True)
@@ -68,20 +82,29 @@ class Episode:
         style: Style | None = None,
         length: int | None = None,
     ) -> Path:
-        """Write an .mp4, .gif or .html file. Options that are left out are the rollout's."""
+        """Write a video or the player, and return its path. What is left out is the rollout's.
+
+        Args:
+            path: A file that ends in .mp4, .gif or .html.
+            fps: Frames a second.
+            scale: Pixels a cell.
+            style: "pretty" has a side panel; "fast" is the bare grid.
+            length: Film the first steps only.
+        """
         path = _writable(path)
         if path.suffix.lower() == ".html":
-            save_page(path, [[self._played]])
+            save_page(path, [[self._data]])
         else:
-            look = self._style.changed(fps=fps, scale=scale, style=style, length=length)
-            save_video(path, self._played, look)
+            given = {"fps": fps, "scale": scale, "style": style, "video_length": length}
+            changes: dict[str, Any] = {k: v for k, v in given.items() if v is not None}
+            save_video(path, self._data, replace(self._video, **changes))
         return path
 
     def __repr__(self) -> str:
         return f"<Episode {self.number}, seed {self.seed}, {self.steps} steps>"
 
     def _repr_html_(self) -> str:
-        return inline_frame([[self._played]])
+        return inline_frame([[self._data]])
 
 
 class Comparison:
@@ -91,21 +114,35 @@ class Comparison:
         self._pairs = pairs
 
     def save(self, path: str | Path) -> Path:
-        """Write the player, as HTML."""
+        """Write the player, and return its path.
+
+        Args:
+            path: A file that ends in .html.
+        """
         path = _writable(path)
         if path.suffix.lower() != ".html":
             raise UserError(f"Cannot save a comparison as {path.name}. End the name in .html.")
         save_page(path, self._scenes())
         return path
 
-    def _scenes(self) -> list[list[Played]]:
-        return [[episode._played for episode in pair] for pair in self._pairs]
+    def _scenes(self) -> list[list[EpisodeData]]:
+        return [list(map(data_of, pair)) for pair in self._pairs]
 
     def __repr__(self) -> str:
         return f"<Comparison of {self._pairs[0][0]} and {self._pairs[0][1]}>"
 
     def _repr_html_(self) -> str:
         return inline_frame(self._scenes())
+
+
+def data_of(episode: Episode) -> EpisodeData:
+    """Return the data behind an episode, for the other modules of this package."""
+    return episode._data  # noqa: SLF001
+
+
+def video_options_of(episode: Episode) -> VideoOptions:
+    """Return how the rollout of an episode made its videos."""
+    return episode._video  # noqa: SLF001
 
 
 def _writable(given: str | Path) -> Path:

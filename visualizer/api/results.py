@@ -8,58 +8,74 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 import pandas as pd
+from typing_extensions import override
 
-from visualizer.api.episodes import Comparison, Episode
-from visualizer.core import UserError
+from visualizer.api.episodes import Comparison, Episode, data_of
+from visualizer.config import VideoOptions
+from visualizer.episodes.recording import read_recording
+from visualizer.errors import UserError
+from visualizer.files import TemporaryFolder
 from visualizer.outputs import summary
-from visualizer.outputs.folder import read_run_file
 from visualizer.outputs.player import inline_frame
-from visualizer.outputs.recording import read_recording
-from visualizer.outputs.style import VideoStyle
+from visualizer.outputs.save_dir import read_run_file
 from visualizer.outputs.tables import read_table
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from visualizer.outputs.plots import Chart
 
 SHOWN_EPISODES = 3
 
 
-class _Saved:
-    def __init__(self, folder: Path, keeps: object = None) -> None:
+class Result:
+    """What one command wrote.
+
+    Attributes:
+        folder: Where its files are.
+    """
+
+    def __init__(self, folder: Path, temporary: TemporaryFolder | None = None) -> None:
         self.folder = folder
-        self._keeps = keeps  # the folder, if it is a temporary one
+        self._temporary = temporary  # is the folder, and must last as long as this does
 
     @cached_property
     def info(self) -> dict[str, Any]:
         """The content of run.json."""
         return read_run_file(self.folder)
 
-    def _summaries(self) -> list[summary.Summary]:
+    def summaries(self) -> list[summary.Summary]:
+        """Return the short tables that the command prints."""
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return "\n\n".join(each.text() for each in self._summaries())
+        return "\n\n".join(each.text() for each in self.summaries())
 
 
-class RolloutResult(_Saved):
+class RolloutResult(Result):
+    """The tables and episodes of a rollout. In a notebook it shows them."""
+
     def __init__(
-        self, folder: Path, keeps: object = None, replay: Callable[[int], Episode] | None = None
+        self,
+        folder: Path,
+        temporary: TemporaryFolder | None = None,
+        replay: Callable[[int], Episode] | None = None,
     ) -> None:
-        super().__init__(folder, keeps)
+        """`replay` plays an episode that was not recorded again."""
+        super().__init__(folder, temporary)
         self._replay = replay
 
     @cached_property
     def returns(self) -> pd.DataFrame:
-        """As in returns.csv."""
+        """The table in returns.csv: a row for each episode and agent."""
         return read_table(self.folder / "returns.csv")
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
-        """As in social_metrics.csv."""
+        """The table in social_metrics.csv: a row for each episode."""
         return read_table(self.folder / "social_metrics.csv")
 
     @cached_property
     def episodes(self) -> Sequence[Episode]:
+        """The episodes. Each is opened, or played again, when it is asked for."""
         numbers = self.metrics["episode"].tolist() if self._replay else sorted(self._recordings)
         if not numbers:
             raise UserError(
@@ -75,19 +91,20 @@ class RolloutResult(_Saved):
     def _episode(self, number: int) -> Episode:
         if number not in self._recordings and self._replay:
             return self._replay(number)
-        played = read_recording(self._recordings[number])
-        return Episode(played, _style_in(self.folder), self._keeps)
+        data = read_recording(self._recordings[number])
+        return Episode(data, _video_options_in(self.folder), self._temporary)
 
-    def _summaries(self) -> list[summary.Summary]:
+    @override
+    def summaries(self) -> list[summary.Summary]:
         return [
             summary.agents_summary(self.returns),
             summary.metrics_summary(self.metrics, self.info),
         ]
 
     def _repr_html_(self) -> str:
-        tables = summary.side_by_side([each.html() for each in self._summaries()])
+        tables = summary.side_by_side([each.html() for each in self.summaries()])
         numbers = sorted(self._recordings)[:SHOWN_EPISODES]
-        scenes = [[self._episode(number)._played] for number in numbers]
+        scenes = [[data_of(self._episode(number))] for number in numbers]
         return tables + (inline_frame(scenes) if scenes else "")
 
 
@@ -113,60 +130,73 @@ class _Episodes(Sequence[Episode]):
         return f"<{len(self)} episodes>"
 
 
-class _Charted(_Saved):
-    def plot(self) -> "Figure":
+class _PlottedResult(Result):
+    def plot(self) -> "Chart":
         raise NotImplementedError
 
     def _repr_html_(self) -> str:
-        picture = base64.b64encode(self.plot()._repr_png_()).decode()  # type: ignore[attr-defined]
+        picture = base64.b64encode(self.plot().png()).decode()
         image = f'<img alt="Chart" style="max-width:100%" src="data:image/png;base64,{picture}">'
-        return summary.side_by_side([*(each.html() for each in self._summaries()), image])
+        return summary.side_by_side([*(each.html() for each in self.summaries()), image])
 
 
-class ShapleyResult(_Charted):
+class ShapleyResult(_PlottedResult):
+    """Each agent's contribution. In a notebook it shows as a table and a chart."""
+
     @cached_property
     def values(self) -> pd.DataFrame:
-        """As in shapley.csv."""
+        """The table in shapley.csv: each agent's value, with its 95% interval."""
         return read_table(self.folder / "shapley.csv")
 
     @cached_property
     def coalitions(self) -> pd.DataFrame:
-        """As in coalitions.csv."""
+        """The table in coalitions.csv: the value of each coalition in each episode."""
         return read_table(self.folder / "coalitions.csv")
 
-    def plot(self) -> "Figure":
+    def plot(self) -> "Chart":
         """A bar chart with intervals."""
         from visualizer.outputs.plots import shapley_chart
 
         return shapley_chart(self.values, self.info)
 
-    def _summaries(self) -> list[summary.Summary]:
+    @override
+    def summaries(self) -> list[summary.Summary]:
         return [summary.shapley_summary(self.values, self.info)]
 
 
-class SweepResult(_Charted):
+class SweepResult(_PlottedResult):
+    """Measures over the checkpoints of a run. In a notebook it shows as a table and a chart."""
+
     @cached_property
     def table(self) -> pd.DataFrame:
-        """As in sweep.csv."""
+        """The table in sweep.csv: a row for each checkpoint, measure and agent."""
         return read_table(self.folder / "sweep.csv")
 
-    def plot(self) -> "Figure":
+    def plot(self) -> "Chart":
         """Each measure over the checkpoints, with intervals."""
         from visualizer.outputs.plots import sweep_chart
 
         return sweep_chart(self.table, self.info["colors"])
 
-    def _summaries(self) -> list[summary.Summary]:
+    @override
+    def summaries(self) -> list[summary.Summary]:
         return [summary.sweep_summary(self.table)]
 
 
 def open(path: str | Path) -> Any:
-    """A save directory as the result of the command that wrote it; a recording as an Episode."""
+    """Open what an earlier run wrote. This needs no Ray, torch, checkpoint or env.
+
+    Args:
+        path: A save directory, or one recording.
+
+    Returns:
+        The result of the command that wrote the directory, or the recording's `Episode`.
+    """
     path = Path(path).expanduser().absolute()
     if not path.exists():
         raise UserError(f"{path} does not exist. Give a save directory, or a recording (.npz).")
     if path.is_file():
-        return Episode(read_recording(path), _style_in(path.parent))
+        return Episode(read_recording(path), _video_options_in(path.parent))
     command = read_run_file(path).get("command") if (path / "run.json").exists() else None
     return {"shapley": ShapleyResult, "sweep": SweepResult}.get(str(command), RolloutResult)(path)
 
@@ -174,15 +204,21 @@ def open(path: str | Path) -> Any:
 def compare(
     a: Episode | RolloutResult | str | Path, b: Episode | RolloutResult | str | Path
 ) -> Comparison:
-    """Two episodes on one timeline. Results and folders are paired episode by episode."""
+    """Put two episodes on one timeline. Results and folders are paired episode by episode.
+
+    Args:
+        a: An episode, a rollout's result, or the path of either.
+        b: The one to show beside it.
+    """
     first, second = episodes_of(a), episodes_of(b)
     count = min(len(first), len(second))
-    if any(isinstance(each, RolloutResult) and each._replay for each in (a, b)):
+    if any(isinstance(each, RolloutResult) and each._replay for each in (a, b)):  # noqa: SLF001
         count = min(count, SHOWN_EPISODES)
     return Comparison([(first[index], second[index]) for index in range(count)])
 
 
 def episodes_of(source: Episode | RolloutResult | str | Path) -> Sequence[Episode]:
+    """Return the episodes of a result or a path, or a list of the one that is given."""
     opened = open(source) if isinstance(source, str | Path) else source
     if isinstance(opened, Episode):
         return [opened]
@@ -191,7 +227,7 @@ def episodes_of(source: Episode | RolloutResult | str | Path) -> Sequence[Episod
     return opened.episodes
 
 
-def _style_in(folder: Path) -> VideoStyle:
+def _video_options_in(folder: Path) -> VideoOptions:
     """How the live run made its videos."""
     settings = read_run_file(folder).get("settings", {}) if (folder / "run.json").exists() else {}
-    return VideoStyle(**settings.get("video_style", {}))
+    return VideoOptions.from_settings(settings)

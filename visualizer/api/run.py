@@ -1,81 +1,46 @@
 """A loaded run, and what can be done with it."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any
 
 import numpy as np
 
+from visualizer.analyses.analysis import Analysis, run_analysis
+from visualizer.analyses.rollout import RolloutAnalysis
+from visualizer.analyses.shapley import ShapleyAnalysis
+from visualizer.analyses.sweep import SweepAnalysis
+from visualizer.api.actor import Actor
 from visualizer.api.episodes import Episode
+from visualizer.api.keywords import takes
 from visualizer.api.results import RolloutResult, ShapleyResult, SweepResult
-from visualizer.core import UserError
-from visualizer.loading.settings import Source
-from visualizer.loading.setup import Setup, load_setup
-from visualizer.outputs.style import Style, VideoStyle
-from visualizer.shapley.estimators import Index
-from visualizer.shapley.stand_ins import Behaviour
-from visualizer.work.attribution import Attribution, Question
-from visualizer.work.description import label
-from visualizer.work.options import Play
-from visualizer.work.rollouts import Rollout
-from visualizer.work.session import Destination, TemporaryFolder
-from visualizer.work.sweeps import Sweep
-from visualizer.work.writer import Outputs
-
-RECORDED_EPISODES = 10
+from visualizer.config import LoadOptions, PlayOptions, RolloutOptions, ShapleyOptions, SweepOptions
+from visualizer.core import AgentId, Space
+from visualizer.errors import UserError
+from visualizer.files import TemporaryFolder
+from visualizer.outputs.output import Output
+from visualizer.restore.load import LoadedRun, load_run
 
 
-class Options(TypedDict, total=False):
-    """The keywords that `rollout`, `shapley` and `sweep` share."""
+@takes(LoadOptions)
+def load(result: Any = None, checkpoint: int | str = "last", **keywords: Any) -> "Run":  # noqa: D417
+    """Load a run. This can execute code that is stored in it.
 
-    horizon: int | None
-    deterministic: bool
-    missing_agents_behaviour: Behaviour
-    idle_action: Any
-    batch_size: int | None
-    workers: int | None
-    ray_address: str | None
-    progress: bool
-    save_dir: str | Path | None
-    overwrite: bool
-    resume: bool
-
-
-def load(
-    result: Any = None,
-    checkpoint: int | str = "last",
-    *,
-    imports: str | Sequence[str] = (),
-    env: Any = None,
-    env_config: Mapping[str, Any] | None = None,
-    config: Mapping[str, Any] | None = None,
-    policy_map: Mapping[str, str] | None = None,
-    run: str | None = None,
-    agents_fov: int | Sequence[int] = (),
-) -> "Run":
-    """Load a result folder, a checkpoint, "demo" or a live RLlib Algorithm; None plays at random.
-
-    The arguments are the command line's options. `env` may also be a class or a function that
-    takes the env config. Loading can execute code that is stored in the run.
+    Args:
+        result: A result folder, a checkpoint, "demo", a Tune result or a live RLlib Algorithm.
+            None plays at random in `env`.
+        env: A registered name, a gymnasium id, "module:factory", "harvest" or "cleanup"; or a
+            class or function that takes the env config. False loads the policies alone, for
+            `Run.actor`.
     """
-    path, keeps = _place_of(result)
-    source = Source(
-        path,
-        checkpoint,
-        imports=_many(imports),
-        env=env,
-        env_config=env_config or {},
-        config=config or {},
-        policy_map=policy_map or {},
-        algorithm=run,
-        view_radius=[agents_fov] if isinstance(agents_fov, int) else agents_fov,
-    )
-    return Run(load_setup(source), keeps)
+    options = LoadOptions(checkpoint=checkpoint, **keywords)
+    path, temporary = _path_of(result)
+    return Run(load_run(path, options), temporary)
 
 
-def _place_of(result: Any) -> tuple[str | None, TemporaryFolder | None]:
+def _path_of(result: Any) -> tuple[str | None, TemporaryFolder | None]:
     """A live Algorithm is saved to a folder, which must last as long as the run."""
     if result is None or result == "demo":
         return result, None
@@ -88,136 +53,110 @@ def _place_of(result: Any) -> tuple[str | None, TemporaryFolder | None]:
         raise UserError(
             f"Cannot load a {type(result).__name__}. Give a path, 'demo' or an Algorithm."
         )
-    return str(Path(path).expanduser().absolute()), None
+    return os.path.abspath(Path(path).expanduser()), None  # noqa: PTH100
 
 
 class Run:
-    """One checkpoint's policies with their env. Made by `load`.
+    """One checkpoint's policies, and usually their env. Made by `load`."""
 
-    Each method takes its command's options as keywords. Without `save_dir`, the files go to a
-    temporary folder that lasts as long as the result.
-    """
-
-    def __init__(self, setup: Setup, keeps: object = None) -> None:
-        self._setup, self._keeps = setup, keeps
+    def __init__(self, loaded: LoadedRun, temporary: TemporaryFolder | None = None) -> None:
+        self._loaded = loaded
+        self._temporary = temporary  # holds the checkpoint, and must last as long as this does
 
     @property
     def checkpoint(self) -> int | None:
-        return self._setup.saved.checkpoint.number if self._setup.saved else None
+        """The number of the checkpoint, if its folder has one."""
+        policies = self._loaded.policies
+        return policies.checkpoint.location.number if policies else None
 
     @property
     def policies(self) -> list[str]:
-        return list(self._setup.saved.policies) if self._setup.saved else []
+        """The ids of the checkpoint's policies."""
+        policies = self._loaded.policies
+        return list(policies.checkpoint.policies) if policies else []
 
     @property
     def agents(self) -> list[str]:
-        """Those that the env declares."""
-        return [str(agent) for agent in self._setup.declared_agents]
+        """The agents that the env declares; with no env, those that the checkpoint names."""
+        return [str(agent) for agent in self._loaded.env_spec().agents]
 
-    def rollout(
-        self,
-        episodes: int | None = None,
-        seed: int = 0,
-        *,
-        steps: int | None = None,
-        without: str | Sequence[str] = (),
-        agents_active: int | None = None,
-        save_video: bool = False,
-        video_every: int = 1,
-        video_length: int | None = None,
-        fps: float = 10,
-        scale: int | None = None,
-        style: Style = "pretty",
-        render: bool = False,
-        social_metrics: bool = False,
-        log_actions: bool = False,
-        record: bool = False,
-        html: bool = False,
-        **options: Unpack[Options],
-    ) -> RolloutResult:
+    @takes(RolloutOptions)
+    def rollout(self, episodes: int | None = None, seed: int = 0, **keywords: Any) -> RolloutResult:
         """Play episodes: one, unless `episodes` or `steps` says more."""
-        play, destination = _split(episodes, seed, options)
-        outputs = Outputs(
-            video=save_video,
-            video_every=video_every,
-            style=VideoStyle(fps, scale, style, video_length),
-            render=render,
-            rewards=social_metrics,
-            actions=log_actions,
-            record=record,
-            html=html,
-            record_first=RECORDED_EPISODES if destination.keeps else 0,
+        analysis = RolloutAnalysis(
+            self._loaded, RolloutOptions(episodes=episodes, seed=seed, **keywords)
         )
-        rollout = Rollout(self._setup, play, outputs, steps, _many(without), agents_active)
-        folder = rollout.run(destination)
-        replay = partial(_play_again, rollout, RolloutResult(folder))
-        return RolloutResult(folder, destination.keeps, replay)
+        folder, temporary = analyse(analysis)
+        return RolloutResult(
+            folder, temporary, partial(_play_again, analysis, RolloutResult(folder))
+        )
 
-    def shapley(
-        self,
-        episodes: int | None = None,
-        seed: int = 0,
-        *,
-        index: Index = "shapley",
-        metric: str = "collective_return",
-        budget: int | None = None,
-        players: str | Sequence[str] = (),
-        **options: Unpack[Options],
-    ) -> ShapleyResult:
-        """Each agent's contribution, from `episodes` (10) for each coalition."""
-        play, destination = _split(episodes, seed, options)
-        question = Question(index, metric, budget, _many(players))
-        folder = Attribution(self._setup, play, question).run(destination)
-        return ShapleyResult(folder, destination.keeps)
+    @takes(ShapleyOptions)
+    def shapley(self, episodes: int | None = None, seed: int = 0, **keywords: Any) -> ShapleyResult:
+        """Estimate each agent's contribution, from the same episodes under each coalition."""
+        options = ShapleyOptions(episodes=episodes, seed=seed, **keywords)
+        return ShapleyResult(*analyse(ShapleyAnalysis(self._loaded, options)))
 
-    def sweep(
+    @takes(SweepOptions)
+    def sweep(self, episodes: int | None = None, seed: int = 0, **keywords: Any) -> SweepResult:
+        """Measure returns and social metrics at each checkpoint of the run, on the same seeds."""
+        options = SweepOptions(episodes=episodes, seed=seed, **keywords)
+        return SweepResult(*analyse(SweepAnalysis(self._loaded, options)))
+
+    def actor(
         self,
-        episodes: int | None = None,
+        agent: AgentId | None = None,
         seed: int = 0,
+        deterministic: bool = False,
         *,
-        checkpoints: Sequence[int] = (),
-        shapley: bool = False,
-        index: Index = "shapley",
-        metric: str = "collective_return",
-        budget: int | None = None,
-        players: str | Sequence[str] = (),
-        **options: Unpack[Options],
-    ) -> SweepResult:
-        """Returns and social metrics at these checkpoints (all), from `episodes` (10) each."""
-        play, destination = _split(episodes, seed, options)
-        question = Question(index, metric, budget, _many(players)) if shapley else None
-        folder = Sweep(self._setup, play, checkpoints, question).run(destination)
-        return SweepResult(folder, destination.keeps)
+        observation_space: Space | None = None,
+        action_space: Space | None = None,
+    ) -> Actor:
+        """Return one trained agent, to use in a loop of your own. This starts no Ray instance.
+
+        Args:
+            agent: Its id in the env. It may be left out if the run has one agent.
+            seed: Episode k draws its actions as a rollout does with this seed plus k.
+            deterministic: Take the best action instead of sampling.
+            observation_space: Its space in the env, where neither run nor env gives it.
+            action_space: The same for its actions.
+        """
+        options = PlayOptions(seed=seed, deterministic=deterministic)
+        return Actor(self._loaded, agent, options, observation_space, action_space)
 
     def algorithm(self) -> Any:
-        """The full RLlib Algorithm, on the CPU with no remote workers. This starts Ray."""
-        from visualizer.loading.full_algorithm import build_algorithm
+        """Build the full RLlib Algorithm, on the CPU with no remote workers. This starts Ray."""
+        from visualizer.restore.full_algorithm import build_algorithm  # imports Ray
 
-        return build_algorithm(self._setup)
+        return build_algorithm(self._loaded.policies, self._loaded.env)
 
     def __repr__(self) -> str:
-        return f"<Run {label(self._setup)}>"
+        return f"<Run {self._loaded.label}>"
 
 
-def _many(given: str | Sequence[str]) -> list[str]:
-    return [given] if isinstance(given, str) else [str(each) for each in given]
+def loaded_run(run: Run) -> LoadedRun:
+    """Return what `run` holds, to make an analysis that it has no method for."""
+    return run._loaded  # noqa: SLF001
 
 
-def _split(episodes: int | None, seed: int, options: Options) -> tuple[Play, Destination]:
-    if unknown := options.keys() - Options.__annotations__.keys():
-        raise TypeError(f"Unexpected keyword argument {min(unknown)!r}")
-    rest: dict[str, Any] = dict(options)
-    place = rest.pop("save_dir", None), rest.pop("overwrite", False), rest.pop("resume", False)
-    stand_in = rest.pop("missing_agents_behaviour", "idle")
-    return Play(episodes, seed, stand_in=stand_in, **rest), Destination.of(*place)
+def analyse(
+    analysis: Analysis[Any], extra: Sequence[Output] = ()
+) -> tuple[Path, TemporaryFolder | None]:
+    """Run an analysis with any `extra` outputs. Return its folder, and that if it is temporary."""
+    options = analysis.options
+    if options.save_dir is not None:
+        return run_analysis(analysis, options.save_dir, extra).absolute(), None
+    if options.resume:
+        raise UserError("resume=True needs the save_dir of the run to complete.")
+    temporary = TemporaryFolder()
+    return run_analysis(analysis, temporary.path, extra), temporary
 
 
-def _play_again(rollout: Rollout, earlier: RolloutResult, number: int) -> Episode:
+def _play_again(analysis: RolloutAnalysis, earlier: RolloutResult, number: int) -> Episode:
     """Record an episode that was not recorded, and make sure that it is the same one."""
     folder, returns = TemporaryFolder(), earlier.returns
     steps = int(earlier.metrics.set_index("episode")["steps"][number])
-    played = rollout.record_again(number, steps, folder.path)
-    episode = Episode(played, rollout.outputs.style, folder)
+    episode = Episode(analysis.record_again(number, steps, folder.path), analysis.options, folder)
     rows = returns[returns["episode"] == number]
     now = [episode.returns.get(agent, np.inf) for agent in rows["agent"]]
     if not np.allclose(now, rows["return"], rtol=1e-3, equal_nan=True):

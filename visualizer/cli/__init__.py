@@ -1,4 +1,4 @@
-"""The command line. Each command imports what it needs when it runs, so that --help is quick."""
+"""The command line: its commands, and how errors become messages and exit statuses."""
 
 import errno
 import signal
@@ -10,8 +10,9 @@ from types import FrameType
 
 import cyclopts
 
-from visualizer.cli import inspect, metrics, replay, rollout, shapley, sweep
+from visualizer.cli import commands
 from visualizer.cli.terminal import complain
+from visualizer.errors import UserError
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -23,22 +24,29 @@ app = cyclopts.App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-app.default(rollout.rollout)
-for _command in (inspect.inspect, shapley.shapley, sweep.sweep, replay.replay, metrics.metrics):
+app.default(commands.rollout)
+for _command in (
+    commands.inspect,
+    commands.shapley,
+    commands.sweep,
+    commands.replay,
+    commands.metrics,
+):
     app.command(_command)
 
 
 class Terminated(KeyboardInterrupt):
-    pass
+    """SIGTERM has arrived."""
 
 
 def main() -> None:
+    """Run the command that this process was started with, and exit with its status."""
     signal.signal(signal.SIGTERM, _terminate)
     sys.exit(run(sys.argv[1:]))
 
 
 def run(arguments: Sequence[str]) -> int:
-    """Return the exit status."""
+    """Run a command line, and return the exit status."""
     tokens = [each for each in arguments if each != "--debug"] or ["--help"]
     try:
         with warnings.catch_warnings():
@@ -53,8 +61,6 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _report(error: BaseException, *, debug: bool) -> int:
-    from visualizer.core import UserError
-
     is_full = isinstance(error, OSError) and error.errno in _DISK_FULL
     is_expected = is_full or isinstance(error, UserError | KeyboardInterrupt)
     if debug or not is_expected:

@@ -14,15 +14,17 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")  # as in gymnasium's warnings
 
 
 def printable(text: object) -> str:
-    """An id from the user's files must not steer the terminal."""
+    """Escape control characters, so that an id from the user's files cannot steer the terminal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 
 def complain(kind: str, message: object) -> None:
+    """Print an error or a warning to standard error."""
     print(f"{kind}: {printable(_COLOUR.sub('', str(message)))}", file=sys.stderr)
 
 
 def show(summaries: Iterable["Summary"], saved: Path | None = None) -> None:
+    """Print tables, and where the files were saved."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -46,4 +48,5 @@ def show(summaries: Iterable["Summary"], saved: Path | None = None) -> None:
             printable(summary.note) + "\n" if summary.note else "", style="yellow", soft_wrap=True
         )
     if saved:
-        console.print(f"Saved to {printable(saved)}", soft_wrap=True)
+        shown = saved.relative_to(Path.cwd()) if saved.is_relative_to(Path.cwd()) else saved
+        console.print(f"Saved to {printable(shown)}", soft_wrap=True)

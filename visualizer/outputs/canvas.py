@@ -9,11 +9,11 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from visualizer.config import VideoOptions
 from visualizer.core import Array
-from visualizer.metrics import EpisodeTotals
+from visualizer.episodes.data import Appearance, EpisodeTotals
 from visualizer.outputs.numbers import short
-from visualizer.outputs.style import VideoStyle
-from visualizer.outputs.tracks import Looks
+from visualizer.outputs.video_size import video_scale
 
 BACKGROUND, RULE, INK, FAINT = (22, 25, 32), (52, 58, 70), (236, 239, 244), (148, 157, 173)
 WIDTH, MARGIN, HEADER, FOOTER, ROW, TIGHT_ROW, NUMBER = 280, 18, 66, 44, 40, 22, 84
@@ -21,15 +21,19 @@ TALLEST = 720
 
 
 class Canvas:
+    """Draws the pictures of one episode's video."""
+
     def __init__(
         self,
-        style: VideoStyle,
+        style: VideoOptions,
         first_frame: Array,
         totals: EpisodeTotals,
-        looks: Mapping[str, Looks],
+        appearance: Mapping[str, Appearance],
     ) -> None:
-        height, width = np.multiply(first_frame.shape[:2], style.scale_for(first_frame)).tolist()
-        self._panel = Panel(totals, looks, height) if style.style == "pretty" else None
+        height, width = np.multiply(
+            first_frame.shape[:2], video_scale(style.scale, first_frame)
+        ).tolist()
+        self._panel = Panel(totals, appearance, height) if style.style == "pretty" else None
         rows, extra = self._panel.pixels.shape[:2] if self._panel else (height, 0)
         # H.264's colour planes need even sizes.
         self._pixels = np.zeros((rows + rows % 2, width + width % 2 + extra, 3), np.uint8)
@@ -38,7 +42,7 @@ class Canvas:
         self._side = self._pixels[:rows, width + width % 2 :]
 
     def draw(self, frame: Array, step: int, returns: Sequence[float]) -> Array:
-        """The result is reused by the next call."""
+        """Return the picture of a step. The next call reuses the array."""
         height, width = self._board.shape[:2]
         # Widening the few rows first and repeating them is several times faster than one resize.
         wide = cv2.resize(frame, (width, len(frame)), interpolation=cv2.INTER_NEAREST_EXACT)
@@ -54,10 +58,10 @@ class Canvas:
 
 
 class Panel:
-    """Lengths are in units that grow with the board, so that text stays legible beside it."""
+    """The step and the running returns. Its lengths grow with the board, to stay legible."""
 
     def __init__(
-        self, totals: EpisodeTotals, looks: Mapping[str, Looks], board_height: int
+        self, totals: EpisodeTotals, appearance: Mapping[str, Appearance], board_height: int
     ) -> None:
         self._unit = min(max(board_height / 480, 1), 4)
         agents, room = totals.agents, max(board_height / self._unit, TALLEST) - HEADER - FOOTER
@@ -70,13 +74,15 @@ class Panel:
         columns = 2 * round(WIDTH * self._unit / 2)
         self.pixels = np.full((rows, columns, 3), BACKGROUND, np.uint8)
         self._shown: dict[tuple[float, float], str] = {}
-        self._draw_fixed_parts(totals, looks)
+        self._draw_fixed_parts(totals, appearance)
 
-    def _draw_fixed_parts(self, totals: EpisodeTotals, looks: Mapping[str, Looks]) -> None:
+    def _draw_fixed_parts(
+        self, totals: EpisodeTotals, appearance: Mapping[str, Appearance]
+    ) -> None:
         caption = f"episode {totals.episode} · seed {totals.seed}"
         self._write(caption, MARGIN, 38, WIDTH - 2 * MARGIN, 12, FAINT)
         for index, agent in enumerate(totals.agents[: self._listed]):
-            color = looks.get(agent.agent, Looks()).color
+            color = appearance.get(agent.agent, Appearance()).color
             self._name(agent.agent, agent.policy, color, HEADER + index * self._row)
         if more := len(totals.agents) - self._listed:
             self._write(
@@ -87,6 +93,7 @@ class Panel:
         self._write("collective return", MARGIN, self._height - 29, 150, 13, FAINT)
 
     def update(self, step: int, returns: Sequence[float]) -> Array:
+        """Redraw the texts that have changed, and return the panel's pixels."""
         left = WIDTH - MARGIN - NUMBER
         self._write(f"Step {step}", MARGIN, 11, WIDTH - 2 * MARGIN, 20, bold=True)
         for index, value in enumerate(returns[: self._listed]):

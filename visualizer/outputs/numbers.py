@@ -15,4 +15,5 @@ def short(value: float) -> str:
 
 
 def interval(low: float, high: float) -> str:
+    """Write an interval as "low to high", or a dash where undefined."""
     return "-" if math.isnan(low) else f"{short(low)} to {short(high)}"

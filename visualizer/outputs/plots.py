@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from visualizer.core import Array
-from visualizer.outputs.folder import whole_file
+from visualizer.files import atomic_file
 from visualizer.outputs.numbers import short
 from visualizer.outputs.tables import from_text
 
@@ -26,17 +26,22 @@ class Chart(Figure):
     """A figure that shows itself in a notebook even if pyplot was never imported."""
 
     def _repr_png_(self) -> bytes:
+        return self.png()
+
+    def png(self) -> bytes:
+        """Return the figure as PNG data, at screen size."""
         buffer = io.BytesIO()
         self.savefig(buffer, format="png", dpi=110)
         return buffer.getvalue()
 
     def write(self, path: Path) -> None:
-        with whole_file(path) as partial:
+        """Save the figure as a PNG file."""
+        with atomic_file(path) as partial:
             self.savefig(partial, format="png", dpi=130)
 
 
 def shapley_chart(values: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
-    """`info` is the content of run.json."""
+    """Draw a bar with its interval for each agent. `info` is the content of run.json."""
     metric, colors = info["settings"]["metric"], info["colors"]
     title = f"{info['settings']['index'].title()} values, {info['settings']['stand_in']} stand-ins"
     chart = Chart((7, min(1.3 + 0.36 * len(values), 40)), layout="constrained")
@@ -58,6 +63,7 @@ def shapley_chart(values: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
 
 
 def sweep_chart(table: pd.DataFrame, colors: Colors) -> Chart:
+    """Draw each measure over the checkpoints, with a band for its interval."""
     defined = table.dropna(subset="value")
     measures = [name for name in defined["measure"].unique() if name != "mean_return"]
     chart, panels = _panels(measures)
@@ -75,6 +81,7 @@ def sweep_chart(table: pd.DataFrame, colors: Colors) -> Chart:
 
 
 def metrics_chart(metrics: pd.DataFrame, curves: Mapping[str, Array], colors: Colors) -> Chart:
+    """Draw each agent's mean return so far by step, and each defined metric by episode."""
     shown = [name for name in _SHOWN_METRICS if metrics[name].notna().any()]
     chart, (first, *panels) = _panels(["mean return so far", *shown])
     for agent, curve in curves.items():

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from visualizer.core import UserError
-from visualizer.metrics import AgentTotals, EpisodeTotals
+from visualizer.episodes.data import AgentTotals, EpisodeTotals
+from visualizer.errors import UserError
 from visualizer.outputs.tables import from_text
 
 MAX_STEP = 10**8
@@ -23,6 +23,8 @@ _SPACES = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3})")
 
 @dataclass(frozen=True)
 class Layout:
+    """Which column holds what."""
+
     episode: int
     step: int
     agent: int | None  # None where each agent has a column
@@ -36,6 +38,7 @@ class _Episode:
 
 
 def read_reward_table(path: Path) -> list[EpisodeTotals]:
+    """Return the totals of each episode in a table. What is ambiguous is refused with its line."""
     try:
         return _Reader(path).read()
     except OSError as error:

@@ -4,7 +4,7 @@ import html
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from visualizer.metrics import METRICS, mean_interval
+from visualizer.episodes.metrics import METRICS, mean_interval
 from visualizer.outputs.numbers import interval, short
 
 if TYPE_CHECKING:
@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 
 class Summary(NamedTuple):
+    """A small table of text, with a title and a note."""
+
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -21,16 +23,20 @@ class Summary(NamedTuple):
 
     @property
     def shown_rows(self) -> list[Sequence[str]]:
+        """The first `most_rows` rows, and a line that counts the rest."""
         more = [f"and {len(self.rows) - self.most_rows} more", *[""] * (len(self.header) - 1)]
         return [*self.rows[: self.most_rows], *([more] if len(self.rows) > self.most_rows else [])]
 
     def text(self) -> str:
+        """Return the table as aligned plain text."""
         lines = [self.header, *self.shown_rows]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         table = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
         return "\n".join([self.title, *table, self.note]).strip()
 
     def html(self) -> str:
+        """Return the table as HTML, with all text escaped."""
+
         def line(tag: str, row: Sequence[str]) -> str:
             sides = ["left"] * self.text_columns + ["right"] * len(row)
             # Jupyter would typeset what stands between two dollar signs in one element.
@@ -49,6 +55,7 @@ class Summary(NamedTuple):
 
 
 def side_by_side(parts: Sequence[str]) -> str:
+    """Put pieces of HTML in a row that wraps."""
     style = "display:flex;flex-wrap:wrap;gap:12px 40px;align-items:flex-start"
     return f'<div style="{style}">{"".join(parts)}</div>'
 
@@ -59,6 +66,7 @@ def _estimate(values: Any) -> list[str]:
 
 
 def agents_summary(returns: "pd.DataFrame") -> Summary:
+    """Summarise returns.csv: each agent's policy and mean return."""
     rows = [
         [str(agent), ", ".join(each["policy"].unique()), *_estimate(each["return"])]
         for agent, each in returns.groupby("agent", sort=False)
@@ -68,6 +76,7 @@ def agents_summary(returns: "pd.DataFrame") -> Summary:
 
 
 def metrics_summary(metrics: "pd.DataFrame", info: Mapping[str, Any]) -> Summary:
+    """Summarise social_metrics.csv, beside the return that training logged."""
     rows = [[name.replace("_", " "), *_estimate(metrics[name])] for name in METRICS]
     note = ""
     if (logged := info.get("logged_return")) is not None:
@@ -84,6 +93,7 @@ def metrics_summary(metrics: "pd.DataFrame", info: Mapping[str, Any]) -> Summary
 
 
 def shapley_summary(values: "pd.DataFrame", info: Mapping[str, Any]) -> Summary:
+    """Summarise shapley.csv, and how its values were estimated."""
     settings = info["settings"]
     rows = [
         [agent, short(value), interval(low, high)]
@@ -100,6 +110,7 @@ def shapley_summary(values: "pd.DataFrame", info: Mapping[str, Any]) -> Summary:
 
 
 def sweep_summary(table: "pd.DataFrame") -> Summary:
+    """Summarise sweep.csv: the team's metrics at each checkpoint."""
     shown = ("collective_return", "equality", "sustainability", "peace")
     rows = []
     for checkpoint, each in table[table["agent"] == ""].groupby("checkpoint", sort=False):
@@ -113,6 +124,7 @@ def sweep_summary(table: "pd.DataFrame") -> Summary:
 
 
 def episodes_summary(metrics: "pd.DataFrame") -> Summary:
+    """List the metrics of each episode in social_metrics.csv."""
     names = ["episode", "steps", "collective_return", "efficiency", "equality", "sustainability"]
     rows = [
         ["-" if value != value else f"{value:.7g}" for value in row]

@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from visualizer.core import UserError
-from visualizer.outputs.folder import whole_file
+from visualizer.errors import UserError
+from visualizer.files import atomic_file
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,16 +21,17 @@ _NUMBER = re.compile(r"-\d+(\.\d+)?(e[+-]?\d+)?")
 
 
 def as_text(text: str) -> str:
-    """An apostrophe in front keeps a spreadsheet from running it as a formula."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 def from_text(cell: str) -> str:
+    """Undo `as_text`."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def cells(row: Iterable[Any]) -> list[Any]:
-    """Text is guarded, and NaN is empty."""
+    """Prepare a row for a CSV file: text is guarded, and NaN is empty."""
     return [
         as_text(each) if isinstance(each, str) else each if each == each else "" for each in row
     ]
@@ -43,8 +44,9 @@ def _encoded(rows: Iterable[Iterable[Any]]) -> bytes:
 
 
 def write_table(path: Path, header: Sequence[str] | None, rows: Iterable[Iterable[Any]]) -> None:
+    """Write a whole CSV file."""
     with (
-        whole_file(path) as partial,
+        atomic_file(path) as partial,
         partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
         writer = csv.writer(file)
@@ -53,11 +55,13 @@ def write_table(path: Path, header: Sequence[str] | None, rows: Iterable[Iterabl
 
 
 def read_rows(path: Path) -> Iterator[list[str]]:
+    """Yield the rows of a CSV file as text, the header first."""
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
         yield from csv.reader(file)
 
 
 def read_table(path: Path) -> "pd.DataFrame":
+    """Read one of our CSV files. Ids stay text, and only an empty cell is NaN."""
     import pandas as pd  # slow to import
 
     try:
@@ -95,16 +99,18 @@ class GrowingTable:
             self._rewrite([])
 
     def add(self, rows: Iterable[Iterable[Any]]) -> None:
-        """`rows` must hold `cells` already."""
+        """Append rows that have been through `cells`."""
         with self._path.open("ab") as file:
             file.write(_encoded(rows))
 
     def widen(self, columns: Iterable[str]) -> None:
+        """Add those of `columns` that are new, empty in the rows so far."""
         if new := [column for column in dict.fromkeys(columns) if column not in self.header]:
             self.header += new
             self._rewrite(row + [""] * len(new) for row in self._rows())
 
     def commit(self) -> None:
+        """Mark the rows so far as whole episodes."""
         self._committed = self._path.stat().st_size
 
     def publish(self) -> None:
@@ -120,7 +126,7 @@ class GrowingTable:
 
     def _rewrite(self, rows: Iterable[list[str]]) -> None:
         with (
-            whole_file(self._path) as partial,
+            atomic_file(self._path) as partial,
             partial.open("w", encoding="utf-8", newline="") as file,
         ):
             writer = csv.writer(file)

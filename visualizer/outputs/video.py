@@ -10,17 +10,20 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from visualizer.core import Array, UserError
+from visualizer.config import VideoOptions
+from visualizer.core import Array
+from visualizer.episodes.data import EpisodeData
+from visualizer.errors import UserError
+from visualizer.files import atomic_file
 from visualizer.outputs.canvas import Canvas
-from visualizer.outputs.folder import whole_file
-from visualizer.outputs.style import VideoStyle
-from visualizer.outputs.tracks import Played
 
 # OpenCV converts with BT.601's matrix. Players guess another for tall videos unless told.
 _X264 = {"preset": "ultrafast", "crf": "20", "colorspace": "smpte170m", "color_range": "tv"}
 
 
 class NoPicture(UserError):
+    """A video was asked of an env that cannot be drawn."""
+
     def __init__(self) -> None:
         super().__init__(
             "The env has no picture, so there can be no video. Give it a map_to_colors() method, "
@@ -28,18 +31,21 @@ class NoPicture(UserError):
         )
 
 
-def save_video(path: Path, episode: Played, style: VideoStyle, *, replace: bool = True) -> None:
+def save_video(
+    path: Path, episode: EpisodeData, style: VideoOptions, *, replace: bool = True
+) -> None:
+    """Write an episode as .mp4 or .gif, by the ending of `path`."""
     encoders = {".mp4": encode_mp4, ".gif": _encode_gif}
     if path.suffix.lower() not in encoders:
         raise UserError(f"Cannot save a video as {path.name}. End the name in .mp4 or .gif.")
-    pictures = islice(_pictures(episode, style), style.length and style.length + 1)
+    pictures = islice(_pictures(episode, style), style.video_length and style.video_length + 1)
     if (first := next(pictures, None)) is None:
         raise NoPicture
-    with whole_file(path, replace=replace) as partial:
+    with atomic_file(path, replace=replace) as partial:
         encoders[path.suffix.lower()](partial, chain([first], pictures), style.fps)
 
 
-def _pictures(episode: Played, style: VideoStyle) -> Iterator[Array]:
+def _pictures(episode: EpisodeData, style: VideoOptions) -> Iterator[Array]:
     agents = {agent.agent: index for index, agent in enumerate(episode.totals.agents)}
     canvas, returns = None, np.zeros(len(agents))
     for block in episode.blocks():
@@ -49,13 +55,14 @@ def _pictures(episode: Played, style: VideoStyle) -> Iterator[Array]:
         for agent, track in block.tracks.items():
             rows = track["step"] + 1 - block.first_frame
             paid[rows[rows < len(paid)], agents[agent]] = track["reward"][rows < len(paid)]
-        canvas = canvas or Canvas(style, block.frames[0], episode.totals, episode.looks)
+        canvas = canvas or Canvas(style, block.frames[0], episode.totals, episode.appearance)
         for offset, frame in enumerate(block.frames):
             returns += paid[offset]
             yield canvas.draw(frame, block.first_frame + offset, returns.tolist())
 
 
 def encode_mp4(path: Path, pictures: Iterable[Array], fps: float) -> None:
+    """Encode RGB pictures of one even size as H.264."""
     with av.open(str(path.absolute()), "w", "mp4", options={"movflags": "faststart"}) as container:
         stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1000), _X264)
         assert isinstance(stream, av.VideoStream)

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from visualizer.core import Array, UserError
-from visualizer.metrics import EpisodeTotals
+from visualizer.config import VideoOptions
+from visualizer.core import Array
+from visualizer.episodes.data import Appearance, EpisodeTotals
+from visualizer.errors import UserError
 from visualizer.outputs.canvas import Canvas
-from visualizer.outputs.style import VideoStyle
-from visualizer.outputs.tracks import Looks
 from visualizer.outputs.video import NoPicture
 
 _NO_DISPLAY = (
@@ -17,9 +17,9 @@ _NO_DISPLAY = (
 
 
 class Window:
-    """Closing it lets play run on unseen."""
+    """Shows the pictures that a video would have. If the user closes it, play goes on unseen."""
 
-    def __init__(self, style: VideoStyle) -> None:
+    def __init__(self, style: VideoOptions) -> None:
         from matplotlib import pyplot
 
         try:
@@ -31,18 +31,21 @@ class Window:
             raise UserError(_NO_DISPLAY)
         self._pyplot, self._style = pyplot, style
         self._axes = self._figure.add_axes((0, 0, 1, 1))
-        self._cast: object = None
+        self._shown_agents: object = None
         self._image: Any = None
 
-    def show(self, frame: Array | None, so_far: EpisodeTotals, looks: Mapping[str, Looks]) -> None:
+    def show(
+        self, frame: Array | None, so_far: EpisodeTotals, appearance: Mapping[str, Appearance]
+    ) -> None:
+        """Draw a step, and wait for one frame's time."""
         if frame is None:
             raise NoPicture
         if not self._pyplot.fignum_exists(self._figure.number):
             return
-        cast = so_far.episode, [(agent.agent, agent.policy) for agent in so_far.agents]
-        if cast != self._cast:
-            self._cast = cast
-            self._canvas = Canvas(self._style, frame, so_far, looks)
+        agents = so_far.episode, [(agent.agent, agent.policy) for agent in so_far.agents]
+        if agents != self._shown_agents:
+            self._shown_agents = agents
+            self._canvas = Canvas(self._style, frame, so_far, appearance)
             self._image = None
         picture = self._canvas.draw(frame, so_far.steps, [agent.reward for agent in so_far.agents])
         if self._image is None:
@@ -56,4 +59,5 @@ class Window:
         self._pyplot.pause(1 / self._style.fps)
 
     def close(self) -> None:
+        """Close the window."""
         self._pyplot.close(self._figure)

@@ -7,24 +7,26 @@ from fnmatch import fnmatchcase
 from types import SimpleNamespace
 from typing import Any
 
-from visualizer.core import AgentId, UserError, listed
-from visualizer.randomness import PrivateGlobals, stable_hash
+from visualizer.core import AgentId
+from visualizer.errors import UserError, listed
+from visualizer.randomness import IsolatedRandomState, stable_hash
 
 
 def matches(agent: AgentId, pattern: str) -> bool:
+    """Tell whether an agent's id is `pattern`, or matches it as a glob."""
     return str(agent) == pattern or fnmatchcase(str(agent), pattern)
 
 
 def check_patterns(option: str, patterns: Sequence[str], agents: Sequence[AgentId]) -> None:
-    """`agents` is empty where the env does not declare them, and then nothing can be said."""
+    """Refuse a pattern that matches no agent. An env that declares none cannot be checked."""
     for pattern in patterns if agents else ():
         if not any(matches(agent, pattern) for agent in agents):
             raise UserError(f"{option} {pattern!r} matches no agent. Agents: {listed(agents)}.")
 
 
 @dataclass(frozen=True)
-class PolicyMap:
-    """The user's rules first, then the run's own function, then only what is certain."""
+class PolicyMapping:
+    """Maps agents by the user's rules, then the run's function, then only what is certain."""
 
     policies: Sequence[str]
     rules: Mapping[str, str] = field(default_factory=dict)
@@ -66,7 +68,7 @@ class PolicyMap:
         self, function: Callable[..., Any], agent: AgentId, seed: int, agents: Sequence[AgentId]
     ) -> str:
         try:
-            with PrivateGlobals(stable_hash("mapping", seed, agent)):
+            with IsolatedRandomState(stable_hash("mapping", seed, agent)):
                 policy = str(_call_as_rllib_does(function, agent, seed))
         except Exception as error:
             reason = f"The run's mapping function raised {error!r} for agent {agent!r}"

@@ -14,28 +14,29 @@ from typing import Any
 import numpy as np
 
 from visualizer.core import Array
-from visualizer.metrics import AgentTotals, social_metrics
-from visualizer.outputs.folder import whole_file
-from visualizer.outputs.tracks import INFO, Looks, Played, Track, join_tracks
+from visualizer.episodes.data import INFO, AgentTotals, Appearance, EpisodeData, Track, join_tracks
+from visualizer.episodes.metrics import social_metrics
+from visualizer.files import atomic_file
 
 MAX_EPISODES, MAX_BYTES = 50, 100 * 2**20
-_REEL_BYTES = 2**20  # unpacked at once, as the cursor reaches them
+_SEGMENT_BYTES = 2**20  # unpacked at once, as the cursor reaches them
 _SCRIPTS = ("data.js", "dom.js", "chart.js", "pane.js", "player.js")
 
 
-def save_page(path: Path, scenes: Iterable[Sequence[Played]], *, replace: bool = True) -> None:
-    with whole_file(path, replace=replace) as partial, partial.open("w", encoding="utf-8") as file:
+def save_page(path: Path, scenes: Iterable[Sequence[EpisodeData]], *, replace: bool = True) -> None:
+    """Write the player. A scene is one episode, or several on one timeline."""
+    with atomic_file(path, replace=replace) as partial, partial.open("w", encoding="utf-8") as file:
         file.writelines(_page(scenes))
 
 
-def inline_frame(scenes: Iterable[Sequence[Played]]) -> str:
-    """For a notebook. An iframe keeps each player's styles, ids and keys to itself."""
+def inline_frame(scenes: Iterable[Sequence[EpisodeData]]) -> str:
+    """Return the player for a notebook. An iframe keeps its styles, ids and keys to itself."""
     page = html.escape("".join(_page(scenes)))
     style = "width:100%;height:720px;border:0;display:block"
     return f'<iframe title="Episode player" srcdoc="{page}" style="{style}"></iframe>'
 
 
-def _page(scenes: Iterable[Sequence[Played]]) -> Iterator[str]:
+def _page(scenes: Iterable[Sequence[EpisodeData]]) -> Iterator[str]:
     """A scene is one episode, or several on one timeline."""
     assets = files(__name__)
     head, tail = assets.joinpath("page.html").read_text("utf-8").split("<!-- scenes -->")
@@ -59,17 +60,17 @@ def _page(scenes: Iterable[Sequence[Played]]) -> Iterator[str]:
     yield tail.replace("/* script */", script)
 
 
-def _episode(episode: Played) -> dict[str, Any]:
+def _episode(episode: EpisodeData) -> dict[str, Any]:
     frames: list[dict[str, Any]] = []
     views: dict[str, list[dict[str, Any]]] = defaultdict(list)
     parts: dict[str, list[Track]] = defaultdict(list)
     for block in episode.blocks():
         if block.frames is not None:
-            frames += _reels(block.frames, block.first_frame)
+            frames += _segments(block.frames, block.first_frame)
         for agent, track in block.tracks.items():
             if "view" in track:
                 rows_so_far = sum(len(part["step"]) for part in parts[agent])
-                views[agent] += _reels(track.pop("view"), rows_so_far)
+                views[agent] += _segments(track.pop("view"), rows_so_far)
             parts[agent].append(track)
     totals = episode.totals
     return {
@@ -83,21 +84,25 @@ def _episode(episode: Played) -> dict[str, Any]:
         },
         "frames": frames,
         "agents": [
-            _agent(agent, episode.looks.get(agent.agent, Looks()), join_tracks(parts[agent.agent]))
+            _agent(
+                agent,
+                episode.appearance.get(agent.agent, Appearance()),
+                join_tracks(parts[agent.agent]),
+            )
             | {"views": views[agent.agent]}
             for agent in totals.agents
         ],
     }
 
 
-def _agent(agent: AgentTotals, looks: Looks, track: Track) -> dict[str, Any]:
+def _agent(agent: AgentTotals, appearance: Appearance, track: Track) -> dict[str, Any]:
     actions, picks = np.unique(track.get("action", np.zeros(0, str)), return_inverse=True)
     probabilities = track.get("probabilities")
     return {
         "name": agent.agent,
         "policy": agent.policy,
-        "color": looks.color,
-        "actionNames": looks.action_names,
+        "color": appearance.color,
+        "actionNames": appearance.action_names,
         "actions": actions.tolist(),
         "choices": 0 if probabilities is None else probabilities.shape[1],
         "step": _packed(track.get("step", ()), "<i4"),
@@ -117,8 +122,8 @@ def _agent(agent: AgentTotals, looks: Looks, track: Track) -> dict[str, Any]:
     }
 
 
-def _reels(images: Array, first: int) -> list[dict[str, Any]]:
-    count = max(_REEL_BYTES // images[0].nbytes, 1)
+def _segments(images: Array, first: int) -> list[dict[str, Any]]:
+    count = max(_SEGMENT_BYTES // images[0].nbytes, 1)
     height, width = images.shape[1:3]
     return [
         {

@@ -6,26 +6,26 @@ async function unpack(text, Type) {
   return new Type(await new Response(stream).arrayBuffer());
 }
 
-// A sequence of images. Only the reels near the cursor are kept unpacked.
-class Film {
-  static KEPT_REELS = 12;
+// A sequence of images. Only the segments near the cursor are kept unpacked.
+class ImageSequence {
+  static KEPT_SEGMENTS = 12;
 
-  constructor(reels) {
-    this.reels = reels;
+  constructor(segments) {
+    this.segments = segments;
     this.unpacked = new Map();
   }
 
   async image(index) {
-    const reel = this.reels.find(({ first, count }) => first <= index && index < first + count);
-    if (!reel) return null;
-    const pending = this.unpacked.get(reel) ?? unpack(reel.data, Uint8Array);
-    this.unpacked.delete(reel);
-    this.unpacked.set(reel, pending);
-    if (this.unpacked.size > Film.KEPT_REELS) this.unpacked.delete(this.unpacked.keys().next().value);
+    const segment = this.segments.find(({ first, count }) => first <= index && index < first + count);
+    if (!segment) return null;
+    const pending = this.unpacked.get(segment) ?? unpack(segment.data, Uint8Array);
+    this.unpacked.delete(segment);
+    this.unpacked.set(segment, pending);
+    if (this.unpacked.size > ImageSequence.KEPT_SEGMENTS) this.unpacked.delete(this.unpacked.keys().next().value);
     const rgb = await pending;
-    const image = new ImageData(reel.width, reel.height);
+    const image = new ImageData(segment.width, segment.height);
     const rgba = image.data.fill(255);
-    let source = (index - reel.first) * reel.width * reel.height * 3;
+    let source = (index - segment.first) * segment.width * segment.height * 3;
     for (let target = 0; target < rgba.length; target += 4) {
       rgba[target] = rgb[source++];
       rgba[target + 1] = rgb[source++];
@@ -51,13 +51,13 @@ async function loadAgent(stored, steps) {
     returns[time + 1] = returns[time] + (rowAt[time] < 0 ? 0 : reward[rowAt[time]]);
   }
   const infos = new Map(stored.infos.map(([key], index) => [key, infoValues[index]]));
-  const views = new Film(stored.views);
+  const views = new ImageSequence(stored.views);
   return { ...stored, step, reward, action, value, probabilities, infos, rowAt, returns, views };
 }
 
 async function loadEpisode(stored) {
   const agents = await Promise.all(stored.agents.map((agent) => loadAgent(agent, stored.steps)));
-  return { ...stored, agents, frames: new Film(stored.frames), events: findEvents(agents) };
+  return { ...stored, agents, frames: new ImageSequence(stored.frames), events: findEvents(agents) };
 }
 
 // An info is an event if it is mostly zero, as a tag is.

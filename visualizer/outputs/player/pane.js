@@ -10,8 +10,8 @@ class Pane {
     this.root = document.getElementById("pane").content.firstElementChild.cloneNode(true);
     this.chart = new Chart(this.part(".chart"), episode, range, onSeek);
     this.part(".label").textContent = `${episode.label} · seed ${episode.seed}`;
-    this.part(".board").hidden = !episode.frames.reels.length;
-    this.part(".no-picture").hidden = episode.frames.reels.length > 0;
+    this.part(".board").hidden = !episode.frames.segments.length;
+    this.part(".no-picture").hidden = episode.frames.segments.length > 0;
     this.rows = episode.agents.map((agent, index) => {
       agent.color ??= FALLBACK_COLORS[index % FALLBACK_COLORS.length];
       return this.addAgent(agent, onChoose);
@@ -46,21 +46,21 @@ class Pane {
       this.part(".inspector .swatch").style.background = `rgb(${this.agent.color})`;
       this.part(".inspector .name").textContent = this.agent.name;
       this.part(".inspector .policy").textContent = this.agent.policy && `policy ${this.agent.policy}`;
-      this.part(".view").hidden = !this.agent.views.reels.length;
+      this.part(".view").hidden = !this.agent.views.segments.length;
     }
     this.layOut();
   }
 
   // A whole number of screen pixels for each cell keeps the board crisp.
   layOut() {
-    const reel = this.episode.frames.reels[0];
-    if (reel) {
+    const segment = this.episode.frames.segments[0];
+    if (segment) {
       const width = this.part(".stage").clientWidth - 2 * Pane.MARGIN;
-      const room = Math.min(width / reel.width, Pane.TALLEST_BOARD / reel.height);
+      const room = Math.min(width / segment.width, Pane.TALLEST_BOARD / segment.height);
       const scale = room < 2 ? room : Math.floor(room * devicePixelRatio) / devicePixelRatio;
       const board = this.part(".board");
       board.classList.toggle("smooth", room < 2);
-      Object.assign(board.style, { width: `${reel.width * scale}px`, height: `${reel.height * scale}px` });
+      Object.assign(board.style, { width: `${segment.width * scale}px`, height: `${segment.height * scale}px` });
     }
     this.chart.draw(this.agent);
   }

@@ -93,7 +93,7 @@ class Player {
     this.seek(this.time + steps);
   }
 
-  // Drawing may have to wait for a reel. Seeks that come meanwhile are folded into one.
+  // Drawing may have to wait for a segment. Seeks that come meanwhile are folded into one.
   async seek(time) {
     byId("scrubber").value = this.time = Math.min(Math.max(time, 0), this.steps);
     this.isStale = true;

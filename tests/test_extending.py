@@ -1,0 +1,109 @@
+"""A new option is one declaration, and a new output is one module."""
+
+import inspect
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT, run_file
+
+import visualizer
+from visualizer import config
+
+DECLARATION = """
+    lengths: int = option(0, "Write lengths.txt, with this added to each.", least=0)
+    html: bool = option(False, "Write the player, replay"""
+OUTPUT = """
+from visualizer.outputs.output import Output
+
+
+class Lengths(Output):
+    files = (r"lengths\\.txt",)
+
+    @classmethod
+    def is_wanted(cls, options):
+        return options.lengths > 0
+
+    def add_episode(self, episode):
+        with (self.folder.path / "lengths.txt").open("a") as file:
+            print(episode.totals.steps + self.options.lengths, file=file)
+"""
+SCRIPT = """
+import json, sys, visualizer, visualizer.cli
+
+game = "--random --env harvest --horizon 3 --episodes 2 --save-dir".split()
+for line in sys.argv[1:]:
+    print(visualizer.cli.run([*game, *line.split()]), file=sys.stderr)
+visualizer.load(env="harvest").rollout(horizon=4, lengths=1, save_dir="python")
+print(visualizer.Run.rollout.__doc__)
+visualizer.cli.run(["--help"])
+"""
+
+
+def test_two_files_add_an_option_and_its_output(command):
+    command("--random", "--env", "harvest", "--horizon", 3, "--episodes", 2, "--save-dir", "older")
+    package = Path(shutil.copytree(ROOT / "visualizer", "visualizer"))
+    source = (package / "config.py").read_text()
+    anchor = DECLARATION[DECLARATION.index("\n    html") :]
+    (package / "config.py").write_text(source.replace(anchor, DECLARATION))
+    (package / "outputs/writers/lengths.py").write_text(OUTPUT)
+    lines = [
+        "new --lengths 10",
+        "new --lengths 11 --resume",
+        "older --resume",
+        "negative --lengths -1",
+        "replaced --lengths 1",
+        "replaced --overwrite",
+    ]
+    done = subprocess.run(
+        [sys.executable, "-c", SCRIPT, *lines], capture_output=True, text=True, check=True
+    )
+    assert [line for line in done.stderr.splitlines() if line.isdigit()] == list("020200")
+    assert Path("new/lengths.txt").read_text() == "13\n13\n"
+    assert Path("python/lengths.txt").read_text() == "5\n"
+    assert run_file("new")["settings"]["lengths"] == 10
+    assert "its lengths was 10, and is now 11" in done.stderr
+    assert "--lengths is -1" in done.stderr
+    assert not Path("replaced/lengths.txt").exists()
+    assert "lengths: Write lengths.txt" in done.stdout
+    assert "--lengths" in done.stdout
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        ["--deterministic"],
+        ["--without", "agent-1"],
+        ["--agents-active", 2],
+        ["--agents-fov", 3],
+        ["--env-config", json.dumps({"num_agents": 2})],
+        ["--missing-agents-behaviour", "random"],
+        ["--fps", 3],
+        ["--record"],
+    ],
+    ids=str,
+)
+def test_resuming_with_another_option_is_refused(command, change):
+    command("demo", "--horizon", 2, "--save-dir", "out")
+    command.refuses("demo", "--horizon", 2, "--save-dir", "out", "--resume", *change, saying="was")
+
+
+def public_functions():
+    for value in (getattr(visualizer, name) for name in visualizer.__all__):
+        members = inspect.getmembers(value, inspect.isfunction) if inspect.isclass(value) else []
+        yield from (member for name, member in members if not name.startswith("_"))
+        yield from [value] if inspect.isfunction(value) else []
+
+
+@pytest.mark.parametrize("function", public_functions(), ids=lambda each: each.__qualname__)
+def test_public_functions_describe_each_argument(function):
+    for name in inspect.signature(function).parameters.keys() - {"self"}:
+        assert f"    {name}: " in inspect.getdoc(function)
+
+
+def test_an_unknown_keyword_is_refused():
+    with pytest.raises(TypeError, match="horizons"):
+        config.RolloutOptions(horizons=3)

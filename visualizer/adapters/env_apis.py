@@ -1,0 +1,196 @@
+"""An adapter for each API that an env may have. All give the same `EnvStep`."""
+
+import inspect
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from gymnasium import spaces
+from typing_extensions import override
+
+from visualizer.adapters.wrappers import declared, for_agent, layers, set_rgb_render_mode
+from visualizer.core import SINGLE_AGENT, AgentId, AgentSpec, Space
+from visualizer.errors import UserError
+from visualizer.foreign_spaces import as_gymnasium
+
+ByAgent = Mapping[Any, Any]
+
+
+class EnvStep(NamedTuple):
+    """What one env gives on a reset or step. `left` flags the agents that are done."""
+
+    observations: ByAgent
+    rewards: ByAgent
+    left: ByAgent
+    infos: ByAgent
+    over: bool
+
+
+class MultiAgentAdapter:
+    """RLlib's MultiAgentEnv, today's or the older one. The other adapters adjust it."""
+
+    def __init__(self, env: Any) -> None:
+        self.env = env
+        self.stack = layers(env)
+        set_rgb_render_mode(self.stack)
+
+    def reset(self, seed: int) -> EnvStep:
+        """Start an episode, seeding the env in whichever way it allows."""
+        result = self._reset(seed)
+        observations, infos = result if isinstance(result, tuple) else (result, {})
+        return EnvStep(observations, {}, {}, infos or {}, over=False)
+
+    def step(self, actions: ByAgent) -> EnvStep:
+        """Play the actions of the agents whose turn it is."""
+        observations, rewards, *flags, infos = self.env.step(actions)
+        left = {key: True for flag in flags for key, value in flag.items() if value}
+        return EnvStep(observations, rewards, left, infos or {}, left.pop("__all__", False))
+
+    def close(self) -> None:
+        """Close the env, if it can be closed."""
+        if hasattr(self.env, "close"):
+            self.env.close()
+
+    def agents(self) -> list[AgentId]:
+        """Return the agents that the env declares before a reset, in a stable order."""
+        listed = list(getattr(self.env, "possible_agents", None) or ())
+        unordered = getattr(self.env, "_agent_ids", None)
+        if not unordered or not set(listed) <= set(unordered):
+            return listed
+        # RLlib fills its lists from this set, in an order that changes between processes.
+        inner = list(declared(self.stack[1:], "possible_agents") or ())
+        return inner if set(inner) >= set(unordered) else sorted(unordered, key=_natural)
+
+    def agent_spec(self, agent: AgentId) -> AgentSpec:
+        """Return what the env, or anything that it wraps, declares about `agent`."""
+        meanings = declared(self.stack, "get_action_meanings")
+        names = meanings() if meanings else for_agent(declared(self.stack, "action_names"), agent)
+        action_space = self._space("action", agent)
+        idle = declared(self.stack, "idle_action", "noop_action")
+        if not (isinstance(action_space, spaces.Dict) and set(idle or ()) == set(action_space)):
+            idle = for_agent(idle, agent)
+        if idle is None and "NOOP" in (names or ()):
+            idle = list(names).index("NOOP")
+        return AgentSpec(
+            observation_space=self._space("observation", agent),
+            action_space=action_space,
+            idle_action=idle,
+            harmless_actions=for_agent(declared(self.stack, "harmless_actions"), agent),
+            action_names=names,
+            color=for_agent(declared(self.stack, "agent_colors"), agent),
+        )
+
+    def _reset(self, seed: int) -> Any:
+        if self._takes_seed():
+            return self.env.reset(seed=seed)
+        if callable(getattr(self.env, "seed", None)):
+            self.env.seed(seed)
+        return self.env.reset()
+
+    def _takes_seed(self) -> bool:
+        """A wrapper's **kwargs say nothing: the first layer that spells out its arguments does."""
+        for layer in self.stack:
+            parameters = inspect.signature(layer.reset).parameters.values()
+            if any(each.name == "seed" for each in parameters):
+                return True
+            if not any(each.kind == each.VAR_KEYWORD for each in parameters):
+                return False
+        return True
+
+    def _space(self, what: str, agent: AgentId) -> Space | None:
+        each = getattr(self.env, f"{what}_spaces", None)
+        if isinstance(each, Mapping) and agent in each:
+            return as_gymnasium(each[agent])
+        getter = getattr(type(self.env), f"get_{what}_space", None)
+        if getter and not getter.__module__.startswith("ray."):
+            return as_gymnasium(getter(self.env, agent))
+        space = as_gymnasium(getattr(self.env, f"{what}_space", None))
+        if isinstance(space, spaces.Dict) and set(space.spaces) & {agent, *self.agents()}:
+            return space.spaces.get(agent)  # type: ignore[call-overload,no-any-return]
+        return space
+
+
+class SingleAgentAdapter(MultiAgentAdapter):
+    """A gymnasium env, or an older gym one."""
+
+    @override
+    def reset(self, seed: int) -> EnvStep:
+        result = self._reset(seed)
+        has_info = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)
+        space = self._space("observation", SINGLE_AGENT)
+        if has_info and isinstance(space, spaces.Tuple) and not self._takes_seed():
+            has_info = False  # an older env whose observation is itself such a pair
+        observation, info = result if has_info else (result, {})
+        return EnvStep({SINGLE_AGENT: observation}, {}, {}, {SINGLE_AGENT: info}, over=False)
+
+    @override
+    def step(self, actions: ByAgent) -> EnvStep:
+        observation, reward, *flags, info = self.env.step(actions[SINGLE_AGENT])
+        values = (observation, reward, any(flags), info)
+        observations, rewards, left, infos = ({SINGLE_AGENT: value} for value in values)
+        return EnvStep(observations, rewards, left, infos, any(flags))
+
+    @override
+    def agents(self) -> list[AgentId]:
+        return [SINGLE_AGENT]
+
+
+class ParallelAdapter(MultiAgentAdapter):
+    """A PettingZoo parallel env."""
+
+    @override
+    def step(self, actions: ByAgent) -> EnvStep:
+        return super().step(actions)._replace(over=not self.env.agents)
+
+    def _space(self, what: str, agent: AgentId) -> Space | None:
+        return as_gymnasium(getattr(self.env, f"{what}_space")(agent))
+
+
+class AECAdapter(ParallelAdapter):
+    """A PettingZoo AEC env. As in RLlib's wrapper, an agent is paid when its turn comes."""
+
+    @override
+    def reset(self, seed: int) -> EnvStep:
+        self._reset(seed)
+        return self._next_turn()
+
+    @override
+    def step(self, actions: ByAgent) -> EnvStep:
+        self.env.step(actions[self.env.agent_selection])
+        return self._next_turn()
+
+    def _next_turn(self) -> EnvStep:
+        observations, rewards, left, infos = {}, {}, {}, {}
+        while self.env.agents:
+            agent = self.env.agent_selection
+            observations[agent], rewards[agent], *flags, infos[agent] = self.env.last()
+            left[agent] = any(flags)
+            if not left[agent]:
+                break
+            self.env.step(None)
+        return EnvStep(observations, rewards, left, infos, over=not self.env.agents)
+
+
+def adapt(env: Any, *, multi_agent: bool = False) -> MultiAgentAdapter:
+    """Wrap `env` in the adapter for its API. `multi_agent` decides for an unknown class."""
+    if not (hasattr(env, "reset") and hasattr(env, "step")):
+        raise UserError(
+            f"The env is a {type(env).__name__}, which has no reset() and step(). Pass --env "
+            "with a MultiAgentEnv, a PettingZoo env or a gymnasium env."
+        )
+    adapters = {
+        "MultiAgentEnv": MultiAgentAdapter,
+        "ParallelEnv": ParallelAdapter,
+        "AECEnv": AECAdapter,
+    }
+    outer, inner = type(env).__mro__, type(getattr(env, "unwrapped", env)).__mro__
+    for name in (cls.__name__ for cls in outer):
+        if name in adapters:
+            return adapters[name](env)
+    wraps_many = any(cls.__name__ == "MultiAgentEnv" for cls in inner)
+    has_many = multi_agent or wraps_many or hasattr(env, "possible_agents")
+    return MultiAgentAdapter(env) if has_many else SingleAgentAdapter(env)
+
+
+def _natural(agent: AgentId) -> list[Any]:
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", str(agent)))]

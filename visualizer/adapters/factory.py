@@ -1,0 +1,102 @@
+"""What makes an env, as often as it is needed."""
+
+import copy
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
+
+from visualizer.adapters.env_apis import MultiAgentAdapter, adapt
+from visualizer.adapters.vector_env import VectorEnv
+from visualizer.core import BatchEnv
+from visualizer.randomness import IsolatedRandomState
+
+
+class EnvFactory(Protocol):
+    """An env with its config. It can be pickled, and made again in another process."""
+
+    @property
+    def name(self) -> str:
+        """The env's name, for people."""
+
+    @property
+    def config(self) -> Mapping[str, Any]:
+        """The env config."""
+
+    @property
+    def creator(self) -> Callable[..., Any]:
+        """What makes one copy of the env from its config, as RLlib wants it."""
+
+    @property
+    def episode_length(self) -> int | None:
+        """The steps of an episode, where that is known beforehand."""
+
+    @property
+    def is_thread_safe(self) -> bool:
+        """Whether several batches may be played in threads of one process."""
+
+    @property
+    def max_lanes(self) -> int:
+        """How many episodes are played at once, unless the user says."""
+
+    def open(self, horizon: int | None = None) -> BatchEnv:
+        """Return a new batch. An env with no end of its own lasts for `horizon` steps."""
+
+    def data(self) -> bytes | None:
+        """Return the content of a file that the config names, on which results depend."""
+
+
+class UserEnvFactory:
+    """Makes copies of the user's own env."""
+
+    episode_length, is_thread_safe, max_lanes = None, False, 32
+
+    def __init__(
+        self,
+        name: str,
+        creator: Callable[..., Any],
+        config: Mapping[str, Any],
+        is_multi_agent: bool = False,
+        ends_with_last_agent: bool = True,
+    ) -> None:
+        """Make one copy, to learn what the env declares.
+
+        Args:
+            name: The env's name, for people.
+            creator: Makes one copy from the config.
+            config: The env config.
+            is_multi_agent: Settles it for an env that inherits from none of the known classes.
+            ends_with_last_agent: Whether an episode is over when all its agents have left.
+        """
+        self.name, self.creator, self.config = name, creator, config
+        self._is_multi_agent, self._ends_with_last_agent = is_multi_agent, ends_with_last_agent
+        with IsolatedRandomState(0):
+            self._example = self._make()
+        self._example.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The example is made again: many envs cannot be pickled.
+        traits = self._is_multi_agent, self._ends_with_last_agent
+        return type(self), (self.name, self.creator, self.config, *traits)
+
+    def open(self, horizon: int | None = None) -> BatchEnv:
+        """Return a new batch, with one fresh copy of the env for each episode."""
+        return VectorEnv(self._make, self._example, ends_with_last_agent=self._ends_with_last_agent)
+
+    def data(self) -> None:
+        """Return nothing: the files that a user's env reads are not known."""
+
+    def _make(self) -> MultiAgentAdapter:
+        from ray.rllib.env.env_context import EnvContext  # slow to import
+
+        context = EnvContext(copy.deepcopy(dict(self.config)), worker_index=0, num_workers=0)
+        return adapt(call_creator(self.creator, context), multi_agent=self._is_multi_agent)
+
+
+def call_creator(creator: Callable[..., Any], context: dict[str, Any]) -> Any:
+    """Make an env. RLlib hands over one config; PettingZoo and gymnasium take keywords."""
+    first = next(iter(inspect.signature(creator).parameters.values()), None)
+    takes_keywords = first is None or first.kind in (first.VAR_KEYWORD, first.KEYWORD_ONLY)
+    library = getattr(creator, "__module__", "").partition(".")[0]
+    if takes_keywords or library in ("gymnasium", "pettingzoo", "mpe2"):
+        return creator(**context)
+    return creator(context)

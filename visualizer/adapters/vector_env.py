@@ -1,0 +1,179 @@
+"""A user's env as a batch: one fresh copy for each episode."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from numbers import Real
+from typing import Any, TypeVar
+
+import numpy as np
+
+from visualizer.adapters.env_apis import EnvStep, MultiAgentAdapter, SingleAgentAdapter
+from visualizer.adapters.wrappers import as_rgb, find_renderer
+from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Step
+from visualizer.errors import EnvError, UserError
+from visualizer.randomness import IsolatedRandomState
+
+MAX_AGENTS = 10_000
+Result = TypeVar("Result")
+
+
+class _SubEnv:
+    """One episode: its env, and the global random state that only this env sees."""
+
+    def __init__(self, make: Callable[[], MultiAgentAdapter], seed: int) -> None:
+        self.seed, self.globals = seed, IsolatedRandomState(seed)
+        self.env = self.call(None, make)
+        self.waiting: list[AgentId] = []  # who acts next, in the env's own order
+        self.in_play: set[AgentId] = set()
+        self.renderer: Callable[[], Any] | None = None
+
+    def call(self, time: int | None, function: Callable[..., Result], *args: Any) -> Result:
+        try:
+            with self.globals:
+                return function(*args)
+        except UserError:
+            raise
+        except Exception as error:
+            raise EnvError(self.seed, time) from error
+
+    @cached_property
+    def _drawing(self) -> IsolatedRandomState:
+        """Drawing must not use up the episode's random numbers."""
+        return IsolatedRandomState(self.seed)
+
+    def picture(self) -> Any:
+        with self._drawing:
+            if self.renderer:
+                return self.renderer()
+            renderer, picture = find_renderer(self.env.stack)
+            self.renderer = renderer or (lambda: None)
+            return picture
+
+
+class VectorEnv:
+    """A `BatchEnv` that steps one copy of a user's env after another."""
+
+    def __init__(
+        self,
+        make: Callable[[], MultiAgentAdapter],
+        example: MultiAgentAdapter,
+        *,
+        ends_with_last_agent: bool,
+    ) -> None:
+        """`example` is a copy made earlier, to ask about agents before there are any lanes."""
+        self._make, self._example, self._ends_with_last_agent = make, example, ends_with_last_agent
+        self._agents: dict[AgentId, AgentSpec | None] = dict.fromkeys(example.agents())
+        self.example, self.is_single_agent = example.env, isinstance(example, SingleAgentAdapter)
+        self._lanes: list[_SubEnv] = []
+        self._last_seen_in: dict[AgentId, MultiAgentAdapter] = {}
+
+    @property
+    def agents(self) -> Sequence[AgentId]:
+        """The agents declared or seen so far."""
+        return list(self._agents)
+
+    def agent_spec(self, agent: AgentId) -> AgentSpec:
+        """Return what the copy in which `agent` was last seen declares about it."""
+        env = self._last_seen_in.get(agent, self._example)
+        spec = self._agents.get(agent) or env.agent_spec(agent)
+        if agent in self._last_seen_in:
+            self._agents[agent] = spec
+        return spec
+
+    def reset(self, seeds: Sequence[int]) -> Step:
+        """Make a fresh copy for each seed, and reset it."""
+        self.close()
+        self._time, self._done = 0, np.zeros(len(seeds), bool)
+        for seed in seeds:
+            self._lanes.append(_SubEnv(self._make, seed))
+        env_steps = [lane.call(None, lane.env.reset, lane.seed) for lane in self._lanes]
+        return self._gather(dict(enumerate(env_steps)))
+
+    def step(self, actions: Mapping[AgentId, Array]) -> Step:
+        """Step each copy whose episode goes on."""
+        env_steps = {}
+        for index in np.flatnonzero(~self._done).tolist():
+            lane = self._lanes[index]
+            chosen = {agent: _copied(actions[agent][index]) for agent in lane.waiting}
+            env_steps[index] = lane.call(self._time, lane.env.step, chosen)
+        self._time += 1
+        return self._gather(env_steps)
+
+    def frame(self, lane: int) -> Array | None:
+        """Return a copy's picture, or None if it has none."""
+        last_step = self._time - 1 if self._time else None
+        picture = self._lanes[lane].call(last_step, self._lanes[lane].picture)
+        return None if picture is None else as_rgb(picture)
+
+    def close(self) -> None:
+        """Close every copy."""
+        while self._lanes:
+            self._lanes.pop().env.close()
+
+    def _gather(self, env_steps: Mapping[int, EnvStep]) -> Step:
+        agents: dict[AgentId, AgentStep] = {}
+        self._done = self._done.copy()
+        for index, env_step in env_steps.items():
+            lane = self._lanes[index]
+            self._done[index] = over = self._note_progress(lane, env_step)
+            for agent in {**env_step.observations, **env_step.rewards, **env_step.left}:
+                if agent not in agents:
+                    agents[agent] = self._blank(agent, lane)
+                _enter(agents[agent], index, agent, env_step, over)
+        return Step(self._time, agents, self._done)
+
+    def _note_progress(self, lane: _SubEnv, env_step: EnvStep) -> bool:
+        """Return whether the episode is over."""
+        if not isinstance(env_step.observations, Mapping):
+            raise UserError(
+                f"The env gave a {type(env_step.observations).__name__} where a multi-agent env "
+                "gives a dict of observations by agent. Check --env against the run."
+            )
+        lane.waiting = [agent for agent in env_step.observations if not env_step.left.get(agent)]
+        leaving = [agent for agent, left in env_step.left.items() if left]
+        lane.in_play.update(lane.waiting)
+        lane.in_play.difference_update(leaving)
+        return bool(env_step.over or (self._ends_with_last_agent and leaving and not lane.in_play))
+
+    def _blank(self, agent: AgentId, lane: _SubEnv) -> AgentStep:
+        self._agents.setdefault(agent, None)
+        self._last_seen_in[agent] = lane.env
+        if len(self._agents) > MAX_AGENTS:
+            raise UserError(
+                f"These episodes have more than {MAX_AGENTS:,} distinct agents, which is the "
+                "limit. Play fewer at once with --batch-size, or shorter ones with --horizon."
+            )
+        lanes = len(self._lanes)
+        observed, acts, present, left = np.zeros((4, lanes), bool)
+        observation, raw_info = np.empty((2, lanes), object)
+        return AgentStep(observation, observed, acts, present, np.zeros(lanes), left, {}, raw_info)
+
+
+def _enter(agent_step: AgentStep, lane: int, agent: AgentId, env_step: EnvStep, over: bool) -> None:
+    agent_step.left[lane] = left = over or bool(env_step.left.get(agent))
+    if agent in env_step.observations:
+        agent_step.observation[lane] = _copied(env_step.observations[agent])
+        agent_step.observed[lane], agent_step.acts[lane], agent_step.present[lane] = (
+            True,
+            not left,
+            True,
+        )
+    if (reward := env_step.rewards.get(agent)) is not None:
+        agent_step.reward[lane] = reward if isinstance(reward, Real) else np.asarray(reward).item()
+        agent_step.present[lane] = True
+    info = env_step.infos.get(agent)
+    if agent_step.raw_info is not None and isinstance(info, Mapping) and info:
+        agent_step.raw_info[lane] = dict(info)
+        for key, value in info.items():
+            if isinstance(value, Real | np.bool_):
+                if str(key) not in agent_step.infos:
+                    agent_step.infos[str(key)] = np.full(len(agent_step.reward), np.nan)
+                agent_step.infos[str(key)][lane] = value
+
+
+def _copied(value: Any) -> Any:
+    """Envs may go on changing what they returned, or change what they are given."""
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    return value if isinstance(value, np.generic | int) else copy.deepcopy(value)

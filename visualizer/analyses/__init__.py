@@ -1,0 +1,1 @@
+"""Each analysis is conditions, played by the one scheduler, and a pure reduction."""

@@ -1,0 +1,125 @@
+"""What an analysis is, and the one function that runs any of them."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+from visualizer.config import AnalysisOptions, LoadOptions, NewFolderIn
+from visualizer.core import Transition
+from visualizer.episodes.data import EpisodeTotals
+from visualizer.errors import UserError
+from visualizer.execution.conditions import Condition, Evaluation
+from visualizer.execution.journal import ROLLOUT, Journal
+from visualizer.execution.play import FinishedEpisode
+from visualizer.execution.progress import progress_bar
+from visualizer.execution.scheduler import Scheduler, open_executor
+from visualizer.outputs.output import Output, OutputSet, Report, outputs_for
+from visualizer.outputs.save_dir import SaveDir, open_save_dir
+from visualizer.policies.lineup import Lineup
+from visualizer.policies.stand_ins import StandIn
+from visualizer.restore.load import LoadedRun
+
+Options = TypeVar("Options", bound=AnalysisOptions)
+Reduction = Callable[[list[list[Any]]], Report]  # of the values by condition and episode
+
+
+class Analysis(ABC, Generic[Options]):
+    """Says what to play, and how the measured values become rows of tables."""
+
+    command: ClassVar[str]
+
+    def __init__(self, run: LoadedRun, options: Options) -> None:
+        self.run, self.options = run, options
+        self.stand_in = StandIn(options.missing_agents_behaviour, options.idle_action)
+
+    @abstractmethod
+    def info(self) -> dict[str, Any]:
+        """Return what run.json says before any play. Its "settings" decide the results."""
+
+    @abstractmethod
+    def size(self) -> tuple[int, str]:
+        """Return the amount of work and its unit, for the progress bar."""
+
+    @abstractmethod
+    def evaluations(self) -> Iterator[tuple[Evaluation, Reduction]]:
+        """Yield what to play, each with the pure function that reduces its values."""
+
+    def condition(
+        self, label: str, episodes: range, absent: Sequence[str] = (), run: LoadedRun | None = None
+    ) -> Condition:
+        """Return a run's own policies in its env, without the agents that match `absent`."""
+        run = run or self.run
+        lineup = Lineup(run.source).without(absent, self.stand_in)
+        return Condition(label, run.env, lineup, self.options.horizon or run.horizon, episodes)
+
+
+def run_analysis(
+    analysis: Analysis[Any], place: str | Path | NewFolderIn, extra: Sequence[Output] = ()
+) -> Path:
+    """Play an analysis and write its outputs. Return their folder.
+
+    Args:
+        analysis: What to run.
+        place: Where to write.
+        extra: More outputs. One that subclasses a usual output takes its place.
+    """
+    options, info, (total, unit) = analysis.options, analysis.info(), analysis.size()
+    usual = outputs_for(analysis.command, options)
+    kept = [each for each in usual if not any(isinstance(other, type(each)) for other in extra)]
+    outputs = OutputSet([*kept, *extra])
+    # A run from before an option existed had its default.
+    defaults = LoadOptions().settings() | type(options)().settings()
+    with ExitStack() as stack:
+        executor = stack.enter_context(open_executor(options, analysis.run.options.imports))
+        save_dir = stack.enter_context(
+            open_save_dir(place, info, options.overwrite, options.resume, defaults)
+        )
+        if save_dir.is_complete:
+            return save_dir.path
+        journal = Journal(save_dir.scratch / "journal.jsonl")
+        with (
+            outputs.writing(save_dir, len(journal.values(ROLLOUT))),
+            progress_bar(total, unit, shown=options.progress) as advance,
+        ):
+            scheduler = Scheduler(
+                executor,
+                journal,
+                options,
+                save_dir.scratch,
+                advance,
+                outputs.capture,
+                outputs.add_episodes,
+                _step_callback(outputs),
+            )
+            _evaluate(analysis, scheduler, outputs, save_dir)
+    outputs.check()
+    return save_dir.path
+
+
+def _evaluate(
+    analysis: Analysis[Any], scheduler: Scheduler, outputs: OutputSet, save_dir: SaveDir
+) -> None:
+    for evaluation, reduce in analysis.evaluations():
+        report = reduce(scheduler.evaluate(evaluation))
+        save_dir.info |= report.info
+        outputs.add_report(report)
+
+
+def _step_callback(outputs: OutputSet) -> Callable[..., None] | None:
+    def show(transition: Transition, episode: Callable[[int], FinishedEpisode]) -> None:
+        outputs.show_step(transition.frame(0), episode(0).data())
+
+    return show if outputs.is_live else None
+
+
+def check_finite_returns(totals: EpisodeTotals) -> None:
+    """Refuse a return that is NaN or infinite. Later it would pass for an undefined metric."""
+    for agent in totals.agents:
+        if not math.isfinite(agent.reward):
+            raise UserError(
+                f"The return of agent {agent.agent!r} is {agent.reward} with seed {totals.seed}, "
+                "so no mean can be taken. Make the env give finite rewards."
+            )

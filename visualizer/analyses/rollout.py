@@ -1,0 +1,94 @@
+"""A rollout: one condition, whose episodes go to the outputs as they end."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from typing_extensions import override
+
+from visualizer.analyses.agents import check_stand_ins, exact_patterns, find_agents
+from visualizer.analyses.analysis import Analysis, Reduction
+from visualizer.analyses.run_info import run_info
+from visualizer.config import RolloutOptions
+from visualizer.episodes.data import EpisodeData
+from visualizer.episodes.spool import FOR_RECORDING
+from visualizer.errors import UserError
+from visualizer.execution.chunks import chunk_size, split
+from visualizer.execution.conditions import Evaluation
+from visualizer.execution.executor import Job
+from visualizer.execution.journal import ROLLOUT
+from visualizer.execution.local import LocalExecutor
+from visualizer.outputs.output import Report
+from visualizer.policies.mapping import check_patterns
+
+
+class RolloutAnalysis(Analysis[RolloutOptions]):
+    """Plays the run's policies, less any absent agents."""
+
+    command = "rollout"
+
+    @override
+    def info(self) -> dict[str, Any]:
+        options, loading = self.options, self.run.options
+        resolved = {"absent": self._absent, "batch_size": chunk_size(self._evaluation)}
+        changes = {
+            "stand-ins": self._absent,
+            "a step limit": options.horizon or options.steps,
+            "greedy play": options.deterministic,
+            "a changed env": loading.env_config or loading.agents_fov,
+        }
+        return run_info(self.command, self.run, options, **resolved) | {
+            "differs_from_training": [what for what, given in changes.items() if given],
+            "seeds": [],
+        }
+
+    @override
+    def size(self) -> tuple[int, str]:
+        steps = self.options.steps
+        return (steps, "steps") if steps else (self._evaluation.episode_count, "episodes")
+
+    @override
+    def evaluations(self) -> Iterator[tuple[Evaluation, Reduction]]:
+        yield self._evaluation, lambda _: Report()  # The outputs have had every episode.
+
+    def record_again(self, episode: int, steps: int, folder: Path) -> EpisodeData:
+        """Play an episode again, among the same neighbours, so that sums are rounded the same."""
+        evaluation = (
+            replace(self._evaluation, batch_size=1) if self.options.steps else self._evaluation
+        )
+        chunks = split(evaluation, lambda k: FOR_RECORDING if k == episode else None, self.options)
+        chunk = next(each for each in chunks if each.lanes[-1].episode >= episode)
+        (finished,) = LocalExecutor().run(Job([replace(chunk, horizon=steps)], folder))
+        return next(each.data() for each in finished if each.spool)
+
+    @cached_property
+    def _evaluation(self) -> Evaluation:
+        options, absent = self.options, self._absent
+        label = self.run.label + (f" · without {', '.join(absent)}" if absent else "")
+        condition = self.condition(label, range(options.episodes or options.steps or 1), absent)
+        check_stand_ins(condition)
+        return Evaluation(
+            ROLLOUT,
+            [condition],
+            measure=lambda _: None,
+            batch_size=1 if options.render else options.batch_size,
+            in_order=True,
+            step_limit=options.steps,
+        )
+
+    @cached_property
+    def _absent(self) -> tuple[str, ...]:
+        """Patterns of the agents that stand-ins replace."""
+        without, active = self.options.without, self.options.agents_active
+        if not without and active is None:
+            return ()
+        agents = find_agents(self.condition("", range(1)), self.options)
+        check_patterns("--without", without, agents)
+        if active is not None and not 0 <= active <= len(agents):
+            raise UserError(
+                f"--agents-active is {active}, but the env has {len(agents)} agents. Give 0 to "
+                f"{len(agents)}."
+            )
+        return (*without, *exact_patterns([] if active is None else agents[active:]))

@@ -1,0 +1,68 @@
+"""What run.json says about the checkpoint, the env and the settings."""
+
+import hashlib
+from typing import Any
+
+from visualizer.checkpoints.training_log import logged_returns
+from visualizer.config import AnalysisOptions
+from visualizer.execution.play import appearance_of
+from visualizer.options import as_json
+from visualizer.restore.load import LoadedRun
+from visualizer.restore.policy_set import PolicySet
+
+
+def run_info(
+    command: str, run: LoadedRun, options: AnalysisOptions, **resolved: Any
+) -> dict[str, Any]:
+    """Return the content of run.json.
+
+    Its settings are the declared options, with the `resolved` values of those that were left open.
+    """
+    checkpoint = _checkpoint_info(run.policies) if run.policies else None
+    env, data = run.env.open(), run.env.data()
+    colors = {str(agent): appearance_of(env.agent_spec(agent)).color for agent in env.agents}
+    shared = {
+        "env": run.env.name,
+        "env_config": as_json(run.env.config),
+        "mode": run.source.mode(options),
+    }
+    settings = {
+        "checkpoint_hash": checkpoint and checkpoint["sha256"],
+        **shared,
+        "map_hash": data and hashlib.sha256(data).hexdigest(),
+        **run.options.settings(),
+        **options.settings(),
+        "horizon": options.horizon or run.horizon,
+        **resolved,
+    }
+    return {
+        "command": command,
+        "checkpoint": checkpoint,
+        **shared,
+        "mapping": {
+            str(agent): run.source.policy_name(agent, options.seed, env.agents)
+            for agent in env.agents
+        },
+        "colors": {agent: color for agent, color in colors.items() if color},
+        "logged_return": _logged_return(run.policies) if run.policies else None,
+        "settings": as_json(settings),
+    }
+
+
+def _checkpoint_info(policies: PolicySet) -> dict[str, Any]:
+    checkpoint = policies.checkpoint
+    return {
+        "path": str(checkpoint.location.path),
+        "number": checkpoint.location.number,
+        "iteration": checkpoint.iteration,
+        "sha256": checkpoint.digest(),
+        "ray_version": checkpoint.ray_version,
+        "algorithm": policies.algorithm,
+    }
+
+
+def _logged_return(policies: PolicySet) -> float | None:
+    checkpoint = policies.checkpoint
+    if checkpoint.iteration is None:
+        return None
+    return logged_returns(checkpoint.location.trial).get(checkpoint.iteration)

@@ -1,0 +1,151 @@
+"""One trained agent, for a loop that the user writes."""
+
+import copy
+import warnings
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from visualizer.config import PlayOptions
+from visualizer.core import (
+    SINGLE_AGENT,
+    AgentId,
+    AgentStep,
+    Array,
+    DeclaredEnv,
+    EnvSpec,
+    Space,
+    Step,
+)
+from visualizer.errors import UserError, listed
+from visualizer.execution.executor import one_torch_thread
+from visualizer.foreign_spaces import as_gymnasium
+from visualizer.randomness import IsolatedRandomState, stable_hash
+from visualizer.restore.load import LoadedRun
+from visualizer.spaces import objects
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What an actor does with one observation.
+
+    Attributes:
+        action: What to hand to the env, already unsquashed or clipped.
+        probabilities: Those of each action, if the space is Discrete and the policy has them.
+        value: The critic's estimate, or the highest Q value, if the checkpoint has either.
+        policy: The id of the policy that chose.
+    """
+
+    action: Any
+    probabilities: Array | None
+    value: float | None
+    policy: str
+
+
+class Actor:
+    """An agent with its own connectors, filter, LSTM state and previous action and reward.
+
+    Made by `Run.actor`. Use one for each agent, and call `reset` between episodes.
+
+    Attributes:
+        agent: The agent's id.
+    """
+
+    def __init__(
+        self,
+        run: LoadedRun,
+        agent: AgentId | None,
+        options: PlayOptions,
+        observation_space: Space | None = None,
+        action_space: Space | None = None,
+    ) -> None:
+        env = run.env_spec()
+        self.agent = _find_agent(agent, env)
+        env = _with_agent(env, self.agent, observation_space, action_space)
+        if run.policies:
+            name = run.policies.policy_name(self.agent, options.seed, env.agents)
+            run.policies.check_agent(env, self.agent, name)
+        self._policy, self._is_plain = run.source.policy(env, options), run.source.is_thread_safe
+        if run.policies and run.policies.may_join_agents(env):
+            warnings.warn(
+                "The run has connectors or a multi-module of its own, and an actor shows them one "
+                "agent only. If they combine several agents, use rollout() instead.",
+                stacklevel=3,
+            )
+        self._start(options.seed)
+
+    def act(
+        self, observation: Any, reward: float = 0.0, info: Mapping[str, Any] | None = None
+    ) -> Decision:
+        """Choose the agent's next action.
+
+        Args:
+            observation: As the env gave it.
+            reward: All that the env has paid this agent since its last action.
+            info: What the env gave with the observation, for connectors that read it.
+        """
+        yes, no = np.ones(1, bool), np.zeros(1, bool)
+        agent_step = AgentStep(
+            observation=objects([copy.deepcopy(observation)]),
+            observed=yes,
+            acts=yes,
+            present=yes,
+            reward=np.array([reward], float),
+            left=no,
+            raw_info=objects([info]),
+        )
+        step = Step(self._time, {self.agent: agent_step}, done=no)
+        with nullcontext() if self._is_plain else self._random_state, one_torch_thread():
+            decision = self._policy.act(step, self._state)[self.agent]
+        self._time += 1
+        probabilities, value = decision.probabilities, decision.value
+        return Decision(
+            decision.action[0],
+            None if probabilities is None else probabilities[0],
+            None if value is None else float(value[0]),
+            decision.policy[0],
+        )
+
+    def reset(self, seed: int | None = None) -> None:
+        """Start a new episode.
+
+        Args:
+            seed: The episode's seed. By default it is the one after the last that was played.
+        """
+        self._start(self._seed + (self._time > 0) if seed is None else PlayOptions(seed=seed).seed)
+
+    def __repr__(self) -> str:
+        return f"<Actor {self.agent!r}, seed {self._seed}, step {self._time}>"
+
+    def _start(self, seed: int) -> None:
+        self._seed, self._time = seed, 0
+        self._random_state = IsolatedRandomState(stable_hash("chunk", seed))
+        self._state = self._policy.initial_state([seed], explain=np.ones(1, bool))
+
+
+def _find_agent(given: AgentId | None, env: EnvSpec) -> AgentId:
+    """`Run.agents` has ids as text, while the mapping function wants them as the env does."""
+    agents = env.agents
+    if given is None and len(agents) <= 1:
+        return agents[0] if agents else SINGLE_AGENT
+    if given in agents:
+        return given
+    if same := [agent for agent in agents if str(agent) == str(given)]:
+        return same[0]
+    if agents:
+        raise UserError(f"There is no agent {given!r}. Give one of: {listed(agents)}.")
+    return given
+
+
+def _with_agent(env: EnvSpec, agent: AgentId, observations: Any, actions: Any) -> EnvSpec:
+    """The env as it is if it declares `agent`, and the user gives no spaces."""
+    given = {"observation_space": observations, "action_space": actions}
+    spaces: dict[str, Any] = {k: as_gymnasium(v) for k, v in given.items() if v is not None}
+    if agent in env.agents and not spaces:
+        return env
+    specs = {each: env.agent_spec(each) for each in env.agents}
+    specs[agent] = replace(env.agent_spec(agent), **spaces)
+    return DeclaredEnv(specs, env.is_single_agent, env.example)

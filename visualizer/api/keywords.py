@@ -1,0 +1,41 @@
+"""Give a function that takes `**keywords` the signature and docstring of its options."""
+
+import inspect
+import textwrap
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from visualizer.options import Options
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def takes(options: type[Options]) -> Callable[[Function], Function]:
+    """List `options` in the function's signature, and at the end of its docstring's `Args`."""
+
+    def decorate(function: Function) -> Function:
+        signature = inspect.signature(function)
+        own = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
+        keywords = [
+            inspect.Parameter(
+                each.name,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=each.default,
+                annotation=each.type,
+            )
+            for each in options.declared()
+            if each.name not in signature.parameters
+        ]
+        vars(function)["__signature__"] = signature.replace(parameters=[*own, *keywords])
+        doc = inspect.cleandoc(function.__doc__ or "")
+        entries = (
+            textwrap.fill(
+                f"{each.name}: {each.help}", 92, initial_indent=" " * 4, subsequent_indent=" " * 8
+            )
+            for each in options.declared()
+            if f"    {each.name}: " not in doc
+        )
+        function.__doc__ = "\n".join([doc if "Args:" in doc else f"{doc}\n\nArgs:", *entries])
+        return function
+
+    return decorate

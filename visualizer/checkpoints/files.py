@@ -1,0 +1,57 @@
+"""Read a run's files, with errors that say what is wrong with them."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from visualizer.errors import UserError
+
+MAX_PARAMS_BYTES = 256 * 2**20
+_LFS_POINTER = b"version https://git-lfs"
+
+
+def read_bytes(path: Path, limit: int | None = None) -> bytes:
+    """Read a file of at most `limit` bytes. A Git LFS pointer is refused."""
+    try:
+        if limit is not None and (size := path.stat().st_size) > limit:
+            raise UserError(
+                f"{path} has {size // 2**20} MB; the limit for such a file is "
+                f"{limit // 2**20} MB. Check that it is the file that RLlib wrote."
+            )
+        content = path.read_bytes()
+    except OSError as error:
+        raise UserError(
+            f"{path} cannot be read: {error.strerror}. Copy the whole result folder again."
+        ) from error
+    if content.startswith(_LFS_POINTER):
+        raise UserError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
+    return content
+
+
+def read_json_object(path: Path) -> dict[str, Any]:
+    """Read a file that holds one JSON object."""
+    try:
+        # Given bytes, json detects a byte order mark and UTF-16 by itself.
+        value = json.loads(read_bytes(path, MAX_PARAMS_BYTES))
+    except (ValueError, RecursionError) as error:
+        raise UserError(
+            f"{path} is cut short or is not valid JSON ({error}). Mend it or copy it again."
+        ) from error
+    if not isinstance(value, dict):
+        raise UserError(f"{path} holds no JSON object. Copy the file that RLlib wrote.")
+    return value
+
+
+def read_params_json(path: Path) -> dict[str, Any]:
+    """Read params.json. Sizes that a sweep or an editor wrote as 128.0 or "128" become 128."""
+    params = read_json_object(path)
+    return params | {key: _whole(params[key]) for key in ("model", "horizon") if key in params}
+
+
+def _whole(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: part if "custom" in key else _whole(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return list(map(_whole, value))
+    return int(float(value)) if re.fullmatch(r"-?\d+(\.0*)?", str(value)) else value

@@ -1,0 +1,57 @@
+"""What training logged: the mean episode return of each iteration."""
+
+import csv
+import json
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+_RETURN_KEYS = (
+    "env_runners/episode_return_mean",
+    "episode_reward_mean",
+    "env_runners/episode_reward_mean",
+    "sampler_results/episode_reward_mean",
+)
+
+
+def logged_returns(trial: Path | None) -> dict[int, float]:
+    """Return the mean return by iteration. A log that cannot be read counts as absent."""
+    if trial is None:
+        return {}
+    # progress.csv is far smaller, but lacks the column if no episode ended in iteration 1.
+    return _returns(_table_rows(trial / "progress.csv")) or _returns(json_rows(trial))
+
+
+def _returns(rows: Iterable[Mapping[str, Any]]) -> dict[int, float]:
+    returns = {}
+    for row in rows:
+        with suppress(KeyError, TypeError, ValueError, StopIteration):
+            value = float(next(v for key in _RETURN_KEYS if (v := _lookup(row, key)) is not None))
+            if math.isfinite(value):
+                returns[int(float(row["training_iteration"]))] = value
+    return returns
+
+
+def _lookup(row: Mapping[str, Any], key: str) -> Any:
+    section, _, name = key.partition("/")
+    inner = row.get(section)
+    return inner.get(name) if name and isinstance(inner, dict) else row.get(key)
+
+
+def _table_rows(path: Path) -> Iterator[Mapping[str, Any]]:
+    with (
+        suppress(OSError, csv.Error),
+        path.open(encoding="utf-8-sig", errors="replace", newline="") as file,
+    ):
+        yield from csv.DictReader(file)
+
+
+def json_rows(trial: Path) -> Iterator[Mapping[str, Any]]:
+    """Yield the readable lines of a trial's result.json."""
+    with suppress(OSError), (trial / "result.json").open("rb") as file:
+        for line in file:
+            with suppress(ValueError):
+                if isinstance(row := json.loads(line), dict):
+                    yield row

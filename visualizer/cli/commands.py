@@ -1,0 +1,129 @@
+"""The commands. Each imports the API when it runs, so that --help is quick."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+import visualizer
+from visualizer.cli.flags import GROUPS, with_flags
+from visualizer.cli.terminal import show
+from visualizer.compat.options import OlderOptions, without_zero_limits
+from visualizer.config import (
+    AnalysisOptions,
+    AttributionOptions,
+    LoadOptions,
+    NewFolderIn,
+    ReplayOptions,
+    RolloutOptions,
+    SaveOptions,
+    ShapleyOptions,
+    SweepOptions,
+)
+from visualizer.errors import UserError
+
+if TYPE_CHECKING:
+    from visualizer.api.results import Result
+
+Hidden = Annotated[str | None, Parameter(show=False)]
+Random = Annotated[
+    bool, Parameter(group=GROUPS["Play"], help="Play at random in --env, with no RESULT.")
+]
+
+
+@with_flags(RolloutOptions, LoadOptions, OlderOptions)
+def rollout(
+    result: Hidden = None, number: Hidden = None, /, *, random: Random = False, **given: Any
+) -> None:
+    """Play episodes."""
+    older, keywords = (
+        OlderOptions(**OlderOptions.among(given)),
+        _keywords(RolloutOptions, without_zero_limits(given)),
+    )
+    if older == OlderOptions():
+        _show(_load(result, number, random, given).rollout(**keywords))
+    else:
+        from visualizer.compat.rollout import older_rollout
+
+        older.check(RolloutOptions(**keywords))
+        _show(older_rollout(_load(result, number, random, given), older, keywords))
+
+
+@with_flags(ShapleyOptions, LoadOptions)
+def shapley(
+    result: str | None = None, number: Hidden = None, /, *, random: Random = False, **given: Any
+) -> None:
+    """Each agent's contribution."""
+    keywords = _keywords(ShapleyOptions, given)
+    _show(_load(result, number, random, given).shapley(**keywords))
+
+
+@with_flags(SweepOptions, LoadOptions, without=["checkpoint"])
+def sweep(result: str, /, **given: Any) -> None:
+    """The same measures over the checkpoints of a run."""
+    keywords = _keywords(SweepOptions, given)
+    attribution = AttributionOptions(**AttributionOptions.among(given))
+    if attribution != AttributionOptions() and not given.get("shapley"):
+        raise UserError("--index, --metric, --budget and --players need --shapley. Add it.")
+    first = next(map(str, given.get("checkpoints", ())), None)
+    _show(_load(result, first, False, given).sweep(**keywords))
+
+
+@with_flags(LoadOptions, only=["checkpoint"])
+def inspect(result: str, /, **given: Any) -> None:
+    """Checkpoints, Ray version, algorithm, env, policies and logged returns."""
+    from visualizer.api.inspection import inspect_run
+
+    show(inspect_run(result, **given))
+
+
+@with_flags(ReplayOptions)
+def replay(path: Path, other: Path | None = None, /, **given: Any) -> None:
+    """Recorded episodes as a player or video. Video options that you leave out are the rollout's.
+
+    Args:
+        path: A save directory with recordings, which also gets the files; or one recording.
+        other: Another, to show beside it.
+        **given: The flags.
+    """
+    from visualizer.api import from_files
+
+    show([], from_files.replay(path, other, **given))
+
+
+@with_flags(SaveOptions)
+def metrics(table: Path, /, **given: Any) -> None:
+    """Social metrics from a per-step reward table: rewards.csv, or the older headerless one."""
+    from visualizer.api.from_files import metrics_from_table
+
+    show(*metrics_from_table(table, **given))
+
+
+def _keywords(group: type[AnalysisOptions], given: dict[str, Any]) -> dict[str, Any]:
+    """The keywords of a method of `Run`, checked now, since loading is slow."""
+    keywords = {"save_dir": NewFolderIn(), "progress": True, **group.among(given)}
+    group(**keywords)
+    return keywords
+
+
+def _load(
+    result: str | None, number: str | None, random: bool, given: dict[str, Any]
+) -> "visualizer.Run":
+    if random and result is not None:
+        raise UserError(f"--random plays without a checkpoint. Drop it, or drop {result}.")
+    if not random and result is None:
+        raise UserError(
+            "Give a RESULT: a trial folder, a checkpoint, or `demo`. Or play with --random "
+            "--env NAME."
+        )
+    keywords = LoadOptions.among(given)
+    if number and keywords.setdefault("checkpoint", number) != number:
+        raise UserError(
+            f"The checkpoint is given twice, as {number} and as --checkpoint "
+            f"{keywords['checkpoint']}. Drop one."
+        )
+    return visualizer.load(result, **keywords)
+
+
+def _show(result: "Result") -> None:
+    show(result.summaries(), result.folder)

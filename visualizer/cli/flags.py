@@ -1,0 +1,69 @@
+"""Turn the declared options into a command's flags."""
+
+import inspect
+from collections.abc import Callable, Collection, Sequence
+from functools import wraps
+from typing import Annotated, Any, get_args, get_origin
+
+from cyclopts import Group, Parameter
+
+from visualizer.options import Option, Options
+
+_SECTIONS = ("Play", "Loading", "Files", "Video", "Attribution", "Workers", "For older scripts")
+GROUPS = {name: Group(name, sort_key=index) for index, name in enumerate(_SECTIONS)}
+Command = Callable[..., None]
+
+
+def with_flags(
+    *groups: type[Options], only: Collection[str] = (), without: Collection[str] = ()
+) -> Callable[[Command], Command]:
+    """Give a command a flag for each option. Its `**keywords` get the values that were given."""
+    options = {
+        each.name: each
+        for group in groups
+        for each in group.declared()
+        if each.flag and each.name not in without and (each.name in only or not only)
+    }
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def parse_and_call(*arguments: Any, **given: Any) -> None:
+            for name, option in options.items():
+                if name in given and option.text:
+                    given[name] = option.text.parse(str(option.flag), given[name])
+            command(*arguments, **given)
+
+        own = inspect.signature(command).parameters.values()
+        parameters = [each for each in own if each.kind != each.VAR_KEYWORD]
+        parameters += map(_parameter, options.values())
+        del parse_and_call.__wrapped__  # or cyclopts would read the signature of that
+        vars(parse_and_call)["__signature__"] = inspect.Signature(parameters)
+        parse_and_call.__annotations__ = {each.name: each.annotation for each in parameters}
+        return parse_and_call
+
+    return decorate
+
+
+def _parameter(option: Option) -> inspect.Parameter:
+    kind: Any = option.text.type if option.text else option.type
+    if get_origin(kind) is Sequence:
+        kind = list[get_args(kind)[0]]  # type: ignore[misc]
+    takes_several = kind == list[int]
+    hints = [
+        option.text.hint if option.text else "",
+        "Repeatable." if get_origin(kind) is list and not takes_several else "",
+    ]
+    flag = Parameter(
+        name=option.flag,
+        alias=option.alias,
+        help=" ".join(filter(None, [option.help, *hints])),
+        group=GROUPS[str(option.group)],
+        consume_multiple=takes_several,
+        show_default=type(option.default) in (int, float, str),
+    )
+    return inspect.Parameter(
+        option.name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=None if option.default == () else option.default,
+        annotation=Annotated[kind | None, flag],
+    )

@@ -1,0 +1,39 @@
+"""A rollout with some of the older options."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from visualizer.analyses.rollout import RolloutAnalysis
+from visualizer.api.results import Result, RolloutResult, ShapleyResult
+from visualizer.api.run import Run, analyse, loaded_run
+from visualizer.compat.files import HeaderlessRewards, NamedVideos, RolloutFile, reserve
+from visualizer.compat.options import OlderOptions
+from visualizer.compat.pairs import PairsAnalysis, PairsTable
+from visualizer.config import NewFolderIn, RolloutOptions, ShapleyOptions
+from visualizer.outputs.output import Output
+
+
+def older_rollout(run: Run, older: OlderOptions, keywords: Mapping[str, Any]) -> Result:
+    """Run what `keywords` ask of `Run.rollout`, with the older files on top."""
+    options, loaded, table = RolloutOptions(**keywords), loaded_run(run), None
+    options = replace(options, render=options.render and not older.no_render)
+    if older.exp_name is not None:
+        place = options.save_dir or NewFolderIn()
+        parent = place.parent if isinstance(place, NewFolderIn) else Path(place).expanduser()
+        options = replace(options, save_dir=parent / older.exp_name)
+        if options.social_metrics or older.shapley_m:
+            table = reserve(parent / f"{older.exp_name}.csv", options)
+    if older.shapley_m:
+        shared = ShapleyOptions.among(vars(options) | {"episodes": older.shapley_m})
+        pairs = ShapleyOptions(**shared, index=older.index)
+        extra: list[Output] = [PairsTable(pairs, table)] if table else []
+        return ShapleyResult(*analyse(PairsAnalysis(loaded, pairs), extra))
+    extra = [HeaderlessRewards(options, table)] if table else []
+    if older.video_dir or older.video_filename:
+        options = replace(options, save_video=True)
+        extra.append(NamedVideos(options, older))
+    if older.out:
+        extra.append(RolloutFile(options, older, older.out, loaded.env_spec().is_single_agent))
+    return RolloutResult(*analyse(RolloutAnalysis(loaded, options), extra))

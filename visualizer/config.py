@@ -1,0 +1,229 @@
+"""Every option, declared once.
+
+The command line's flags and help, the Python keywords and their docstrings, the validation and
+the settings that `--resume` compares all derive from these declarations. This module imports
+nothing heavy, so that `--help` is quick.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from visualizer.errors import UserError
+from visualizer.options import (
+    JSON_OBJECT,
+    JSON_VALUE,
+    NUMBERS,
+    POLICY_RULES,
+    Options,
+    as_text,
+    option,
+)
+
+MAX_EPISODES, MAX_BATCH, MAX_FPS = 10**7, 4096, 1000
+
+Behaviour = Literal["idle", "random", "random_player_action"]
+Index = Literal["shapley", "banzhaf"]
+Style = Literal["pretty", "fast"]
+
+
+@dataclass(frozen=True)
+class NewFolderIn:
+    """A `save_dir` that is named after the time at which the run starts."""
+
+    parent: Path = Path("rollouts")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadOptions(Options, group="Loading"):
+    """Which policies and env to load. What these resolve to is compared on resuming."""
+
+    checkpoint: int | str = option(
+        "last",
+        "The number in the folder's name, `last` or `best`.",
+        text=as_text(str),
+        setting=None,
+    )
+    imports: Sequence[str] = option(
+        (),
+        "Your module, or its .py file, that registers the env or model.",
+        flag="--import",
+        setting=None,
+    )
+    env: Any = option(
+        None,
+        "A registered name, a gymnasium id, module:factory, harvest or cleanup.",
+        text=as_text(str),
+        setting=None,
+    )
+    env_config: Mapping[str, Any] | None = option(
+        None, "Keys to merge over the run's env config.", text=JSON_OBJECT, setting=None
+    )
+    config: Mapping[str, Any] | None = option(
+        None, "Keys to merge over the run's config.", text=JSON_OBJECT
+    )
+    policy_map: Mapping[str, str] | None = option(
+        None, "Which agents use which policy, by glob.", text=POLICY_RULES
+    )
+    run: str | None = option(None, "The algorithm, where the files do not say.", setting=None)
+    agents_fov: Sequence[int] = option(
+        (), "How many cells each agent sees around it, in the built-in games.", setting=None
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlayOptions(Options, group="Play"):
+    """How episodes are played."""
+
+    episodes: int | None = option(
+        None,
+        "How many to play: 1 by default; 10 for each coalition, or each checkpoint of a sweep.",
+        alias="--num-rollouts",
+        least=1,
+        most=MAX_EPISODES,
+    )
+    seed: int = option(0, "Episode k uses this seed plus k.", least=0, most=2**62)
+    horizon: int | None = option(
+        None,
+        "The longest episode, in steps. It lengthens the built-in games too.",
+        least=1,
+        most=2**31,
+    )
+    deterministic: bool = option(
+        False, "Take the best action instead of sampling.", setting=None
+    )  # compared as the mode, which the run's config can also set
+    missing_agents_behaviour: Behaviour = option(
+        "idle", "How an absent agent acts.", setting="stand_in"
+    )
+    idle_action: Any = option(
+        None, "The action that does nothing, if the env declares none.", text=JSON_VALUE
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerOptions(Options, group="Workers"):
+    """Where episodes are played."""
+
+    batch_size: int | None = option(
+        None,
+        "Episodes played at once. Use 1 for an env that allows one copy only.",
+        least=1,
+        most=MAX_BATCH,
+    )
+    workers: int | None = option(None, "Play on this many Ray workers.", least=0, setting=None)
+    ray_address: str | None = option(None, "Play on the Ray cluster at this address.", setting=None)
+    progress: bool = option(False, "Show a progress bar.", flag=None, setting=None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SaveOptions(Options, group="Files"):
+    """Where files are written."""
+
+    save_dir: str | Path | NewFolderIn | None = option(
+        None,
+        "Where to write. By default the command makes a new folder under rollouts/, and Python "
+        "a temporary one that lasts as long as the result.",
+        text=as_text(Path),
+        setting=None,
+    )
+    overwrite: bool = option(False, "Replace earlier results there.", setting=None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnalysisOptions(SaveOptions, WorkerOptions, PlayOptions, group="Files"):
+    """What every command that plays episodes takes."""
+
+    resume: bool = option(False, "Complete the interrupted run of this same command.", setting=None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class VideoOptions(Options, group="Video"):
+    """Which episodes are filmed, and how."""
+
+    save_video: bool = option(False, "Write an MP4 file for each episode.", setting="outputs.video")
+    video_every: int = option(
+        1, "Film every Nth episode only.", least=1, setting="outputs.video_every"
+    )
+    video_length: int | None = option(
+        None, "Film the first N steps only.", least=1, setting="video_style.length"
+    )
+    fps: float = option(10, "Frames a second.", setting="video_style.fps")
+    scale: int | None = option(
+        None, "Pixels a cell: 20 for small grids.", least=1, setting="video_style.scale"
+    )
+    style: Style = option(
+        "pretty", "`pretty` has a side panel; `fast` is the bare grid.", setting="video_style.style"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0.01 <= self.fps <= MAX_FPS:
+            raise UserError(f"--fps is {self.fps:g}. Give a number from 0.01 to {MAX_FPS}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RolloutOptions(VideoOptions, AnalysisOptions, group="Files"):
+    """The options of a rollout."""
+
+    steps: int | None = option(None, "Stop after this many steps in all.", group="Play", least=1)
+    # These two are compared as the absent agents that they resolve to.
+    without: Sequence[str] = option(
+        (), "Replace the agents that match this glob by stand-ins.", group="Play", setting=None
+    )
+    agents_active: int | None = option(
+        None, "Replace the agents after the first K by stand-ins.", group="Play", setting=None
+    )
+    render: bool = option(False, "Show play in a window.", group="Video", setting=None)
+    social_metrics: bool = option(False, "Write rewards.csv and plots.", setting="outputs.rewards")
+    log_actions: bool = option(False, "Write actions.csv.", setting="outputs.actions")
+    record: bool = option(
+        False, "Write a recording of each episode, for `replay`.", setting="outputs.record"
+    )
+    html: bool = option(False, "Write the player, replay.html.", setting="outputs.html")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.render and (self.workers or self.ray_address):
+            raise UserError(
+                "--render shows play in this process. Drop it, or drop --workers and --ray-address."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttributionOptions(Options, group="Attribution"):
+    """What is attributed to whom."""
+
+    index: Index = option("shapley", "How contributions are weighed.")
+    metric: str = option(
+        "collective_return",
+        "What is attributed: this, or mean_return, efficiency, equality, sustainability or peace.",
+    )
+    budget: int | None = option(
+        None, "Sample, playing at most this many coalitions.", least=1, most=MAX_EPISODES
+    )
+    players: Sequence[str] = option(
+        (), "Attribute only the agents that match this glob; the rest always play."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShapleyOptions(AttributionOptions, AnalysisOptions):
+    """The options of a Shapley run."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepOptions(ShapleyOptions, group="Attribution"):
+    """The options of a sweep. These two are compared by the checkpoints' hashes and the index."""
+
+    checkpoints: Sequence[int] = option(
+        (), "Only these checkpoints.", group="Loading", text=NUMBERS, setting=None
+    )
+    shapley: bool = option(False, "Also give each agent's contribution.", setting=None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplayOptions(VideoOptions, SaveOptions, group="Files"):
+    """The options of `replay`."""
+
+    html: bool = option(False, "Write the player even with --save-video.")

@@ -1,0 +1,97 @@
+"""An episode as plain columns, the same whether it was just played or read from a recording."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from visualizer.core import Array
+
+# One agent's rows, one for each step in which it acted, was observed or was paid:
+#   step, reward, action (JSON text, empty if it did not act), info_KEY for each numeric info,
+#   and where known: probabilities, value, view (the image that it acted on).
+Track = dict[str, Array]
+INFO = "info_"
+
+
+@dataclass(slots=True)
+class AgentTotals:
+    """What one agent did and earned in an episode."""
+
+    agent: str
+    policy: str = ""
+    reward: float = 0.0
+    actions: int = 0
+    gains: int = 0  # steps with a positive reward
+    gain_times: int = 0  # the sum of those steps' numbers
+    tagged: int | None = None  # steps; None if the env does not report it
+    infos: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class EpisodeTotals:
+    """An episode's number, seed and length, and the totals of each agent that took part."""
+
+    episode: int
+    seed: int
+    steps: int
+    agents: Sequence[AgentTotals]
+
+
+@dataclass
+class Block:
+    """A stretch of an episode, small enough to hold in memory."""
+
+    first_frame: int  # frame t is the picture after t steps
+    frames: Array | None  # [frames, H, W, 3]
+    tracks: dict[str, Track]  # by agent, of the steps that lead to these frames
+
+
+@dataclass(frozen=True)
+class Appearance:
+    """How pictures show an agent."""
+
+    color: Sequence[int] | None = None
+    action_names: Sequence[str] | None = None
+
+
+@dataclass(frozen=True)
+class EpisodeData:
+    """A whole episode. `blocks` reads its steps anew on each call."""
+
+    totals: EpisodeTotals
+    appearance: Mapping[str, Appearance]  # by agent
+    blocks: Callable[[], Iterator[Block]]
+    label: str = ""  # of the run
+
+    def frames(self) -> Iterator[Array]:
+        """Yield the pictures, from that of the reset on."""
+        for block in self.blocks():
+            yield from () if block.frames is None else block.frames
+
+
+def join_tracks(tracks: Sequence[Track]) -> Track:
+    """Concatenate tracks. Rows that lack a column get NaN there, or the zero of its type."""
+    examples = {name: values for track in tracks for name, values in track.items()}
+
+    def column(track: Track, name: str) -> Array:
+        if name in track:
+            return track[name]
+        like = examples[name]
+        blank = np.zeros((len(track["step"]), *like.shape[1:]), like.dtype)
+        return blank + np.nan if like.dtype.kind == "f" else blank
+
+    return {name: np.concatenate([column(track, name) for track in tracks]) for name in examples}
+
+
+def action_text(column: Array) -> Array:
+    """Return each action as JSON text."""
+    if column.ndim == 1 and column.dtype.kind in "iu":
+        return column.astype(f"U{len(str(np.abs(column).max(initial=0))) + 1}")
+    return np.array([json.dumps(action, default=_plain) for action in column], str)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else repr(value)

@@ -1,0 +1,138 @@
+"""Recordings: an episode as a versioned .npz file with no pickles. docs/files.md has the layout."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from visualizer.core import Array
+from visualizer.episodes.data import AgentTotals, Appearance, Block, EpisodeData, EpisodeTotals
+from visualizer.errors import UserError
+from visualizer.files import atomic_file, check_version
+
+FORMAT_VERSION = 1
+# The header's schema: each stored key, with the attribute that holds it. Stored keys never change.
+_EPISODE_KEYS = {"episode": "episode", "seed": "seed", "steps": "steps"}
+_AGENT_KEYS = {
+    "agent": "agent",
+    "policy": "policy",
+    "reward": "reward",
+    "actions": "actions",
+    "gains": "gains",
+    "gain_times": "gain_times",
+    "tagged": "tagged",
+    "infos": "infos",
+}
+_APPEARANCE_KEYS = {"color": "color", "action_names": "action_names"}
+_FAULTS = (
+    OSError,
+    EOFError,
+    ValueError,
+    LookupError,
+    TypeError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+def write_recording(path: Path, episode: EpisodeData) -> None:
+    """Write an episode, one block at a time."""
+    numbers = {agent.agent: number for number, agent in enumerate(episode.totals.agents)}
+    with (
+        atomic_file(path) as partial_path,
+        zipfile.ZipFile(partial_path, "w", zipfile.ZIP_DEFLATED, compresslevel=3) as archive,
+    ):
+        blocks = [
+            _write_block(archive, index, block, numbers)
+            for index, block in enumerate(episode.blocks())
+        ]
+        header = {
+            "format_version": FORMAT_VERSION,
+            "label": episode.label,
+            **_stored(episode.totals, _EPISODE_KEYS),
+            "agents": [_stored(agent, _AGENT_KEYS) for agent in episode.totals.agents],
+            "looks": {
+                agent: _stored(each, _APPEARANCE_KEYS) for agent, each in episode.appearance.items()
+            },
+            "blocks": blocks,
+        }
+        _write_array(archive, "header", np.frombuffer(json.dumps(header).encode(), np.uint8))
+
+
+def _stored(source: object, keys: Mapping[str, str]) -> dict[str, Any]:
+    return {key: getattr(source, attribute) for key, attribute in keys.items()}
+
+
+def _attributes(stored: Mapping[str, Any], keys: Mapping[str, str]) -> dict[str, Any]:
+    return {attribute: stored[key] for key, attribute in keys.items()}
+
+
+def _write_block(
+    archive: zipfile.ZipFile, index: int, block: Block, numbers: Mapping[str, int]
+) -> dict[str, Any]:
+    """Return the block's entry in the header, which says under what name each array lies."""
+    entry: dict[str, Any] = {"first_frame": block.first_frame, "frames": None, "tracks": {}}
+    if block.frames is not None:
+        entry["frames"] = _write_array(archive, f"block_{index}/frames", block.frames)
+    for agent, track in block.tracks.items():
+        # Agent ids and info keys may hold any character, so they stay out of the names.
+        entry["tracks"][agent] = {
+            column: _write_array(
+                archive, f"block_{index}/agent_{numbers[agent]}/column_{number}", values
+            )
+            for number, (column, values) in enumerate(track.items())
+            if values.dtype != object
+        }
+    return entry
+
+
+def _write_array(archive: zipfile.ZipFile, name: str, values: Array) -> str:
+    with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+        np.lib.format.write_array(file, values, allow_pickle=False)
+    return name
+
+
+def read_recording(path: Path) -> EpisodeData:
+    """Read a recording's header. Its blocks are read when they are asked for."""
+    with _opened(path) as archive:
+        header = json.loads(archive["header"].tobytes())
+        check_version(path, header["format_version"], FORMAT_VERSION)
+        agents = [AgentTotals(**_attributes(each, _AGENT_KEYS)) for each in header["agents"]]
+        totals = EpisodeTotals(**_attributes(header, _EPISODE_KEYS), agents=agents)
+        appearance = {
+            agent: Appearance(**_attributes(each, _APPEARANCE_KEYS))
+            for agent, each in header["looks"].items()
+        }
+        return EpisodeData(
+            totals, appearance, partial(_read_blocks, path, header["blocks"]), header["label"]
+        )
+
+
+def _read_blocks(path: Path, entries: list[dict[str, Any]]) -> Iterator[Block]:
+    with _opened(path) as archive:
+        for entry in entries:
+            tracks = {
+                agent: {column: archive[name] for column, name in names.items()}
+                for agent, names in entry["tracks"].items()
+            }
+            frames = archive[entry["frames"]] if entry["frames"] else None
+            yield Block(entry["first_frame"], frames, tracks)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            yield archive
+    except _FAULTS as error:
+        raise UserError(
+            f"{path} is damaged, or is not a recording ({error!r}). Copy it again, or make a new "
+            "one with --record."
+        ) from error

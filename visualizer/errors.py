@@ -1,0 +1,44 @@
+"""The errors that users see, and the checks that raise them."""
+
+from collections.abc import Sequence
+from numbers import Integral
+
+
+class UserError(Exception):
+    """Input that the user can fix. The message gives the value, the place and the fix."""
+
+
+class EnvError(Exception):
+    """The user's env raised the exception that this one is chained to.
+
+    Attributes:
+        seed: The episode's seed.
+        step: The step that failed, or None for the reset.
+        episode: The episode's number, where it is known.
+    """
+
+    def __init__(self, seed: int, step: int | None, episode: int | None = None) -> None:
+        super().__init__(seed, step, episode)
+        self.seed, self.step, self.episode = seed, step, episode
+
+    def __str__(self) -> str:
+        episode = "" if self.episode is None else f"episode {self.episode}, "
+        when = "reset" if self.step is None else f"step {self.step}"
+        return f"The env raised the exception above in {episode}seed {self.seed}, {when}."
+
+
+def listed(names: Sequence[object], most: int = 30) -> str:
+    """Join the first `most` names with commas, for a message."""
+    return ", ".join(map(str, names[:most])) + (", ..." if len(names) > most else "")
+
+
+def check_at_least(option: str, value: int | None, least: int) -> None:
+    """Refuse a value that is neither None nor a whole number of at least `least`."""
+    if value is not None and not (isinstance(value, Integral) and value >= least):
+        raise UserError(f"{option} is {value!r}. Give a whole number of at least {least}.")
+
+
+def check_choice(option: str, value: str, choices: Sequence[str]) -> None:
+    """Refuse a value that is not one of `choices`."""
+    if value not in choices:
+        raise UserError(f"{option} is {value!r}. Choose from: {', '.join(choices)}.")

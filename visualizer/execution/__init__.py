@@ -1,0 +1,1 @@
+"""Plays episodes in fixed chunks, here or on Ray with the same result, and journals them."""

@@ -1,0 +1,128 @@
+"""Chunks as Ray tasks."""
+
+import socket
+import tempfile
+import warnings
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import ray
+
+from visualizer.errors import UserError
+from visualizer.execution.bundle import Bundle, dump_chunk, load_chunk
+from visualizer.execution.chunks import Chunk
+from visualizer.execution.executor import Job, as_completed, one_torch_thread
+from visualizer.execution.play import FinishedEpisode, play_chunk
+from visualizer.restore.local_ray import environment_variables, loopback_only, start_local_ray
+from visualizer.restore.ray_internals import keeping_registrations, running_cluster_address
+
+RETRIES = 5
+_unpacked: dict[str, list[Any]] = {}  # in a worker: the contents of the latest bundle
+
+
+@contextmanager
+def connect(workers: int | None, address: str | None) -> Iterator[int]:
+    """Use the program's own Ray instance if it has one; else join `address`, or start one.
+
+    Gives the number of chunks to play at once.
+    """
+    if ray.is_initialized():
+        yield workers or _cluster_cores()
+        return
+    with keeping_registrations():
+        try:
+            if address:
+                _join(address)
+            else:
+                start_local_ray(num_cpus=workers, log_to_driver=False)
+            yield workers or _cluster_cores()
+        finally:
+            ray.shutdown()
+
+
+def _cluster_cores() -> int:
+    return max(int(ray.cluster_resources().get("CPU", 1)), 1)
+
+
+def _join(address: str) -> None:
+    try:
+        if address == "auto":
+            address = running_cluster_address()
+        place = urlsplit(address if "://" in address else f"//{address}")
+        with socket.create_connection((place.hostname, place.port or 6379), timeout=10) as probe:
+            is_loopback = probe.getpeername()[0].startswith(("127.", "::1"))
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"No Ray cluster answers at --ray-address {address} ({error}). Give the HOST:PORT that "
+            "`ray start --head` printed."
+        ) from error
+    # The home folder stays the user's: the cluster's token lies there.
+    with (
+        loopback_only() if is_loopback else nullcontext(),
+        environment_variables(RAY_USAGE_STATS_ENABLED="0"),
+    ):
+        try:
+            ray.init(address, logging_level="ERROR", log_to_driver=False)
+        except (ray.exceptions.RayError, ConnectionError) as error:
+            raise UserError(f"Cannot join the Ray cluster at {address}. {error}") from error
+
+
+class RayExecutor:
+    """An `Executor` for the Ray instance that this process is connected to."""
+
+    def __init__(self, at_once: int, imports: Sequence[str]) -> None:
+        """`imports` names the user's modules, which each worker imports first."""
+        self._at_once, self._imports = at_once, imports
+        self._contents: list[Any] = []
+        self._bundle: Any = None  # a reference to the bundle of those contents
+
+    def run(self, job: Job) -> Generator[list[FinishedEpisode], None, None]:
+        """Yield each chunk's episodes, with their spool files copied to this machine."""
+        remote = ray.remote(max_retries=RETRIES, name="visualize-rllib chunk")(_play_remotely)
+        started: dict[Chunk, Any] = {}
+
+        def start(chunk: Chunk) -> Any:
+            if (contents := [chunk.env, *chunk.sources]) != self._contents:
+                self._contents, self._bundle = (
+                    contents,
+                    ray.put(Bundle.pack(contents, self._imports)),
+                )
+            started[chunk] = remote.remote(self._bundle, dump_chunk(chunk, self._contents))
+            return started[chunk].future()
+
+        try:
+            for chunk, results in as_completed(start, job, self._at_once):
+                del started[chunk]
+                job.advance(len(chunk.lanes))
+                yield [_with_local_spool(each, spool, job.scratch) for each, spool in results]
+        except ray.exceptions.RayTaskError as error:
+            if isinstance(error.cause, UserError):
+                raise UserError(f"On a Ray worker: {error.cause}") from error
+            raise
+        finally:
+            for reference in started.values():
+                ray.cancel(reference)
+
+
+def _play_remotely(bundle: Bundle, chunk: bytes) -> list[tuple[FinishedEpisode, bytes | None]]:
+    if bundle.name not in _unpacked:
+        _unpacked.clear()
+        with warnings.catch_warnings(action="ignore"):  # The driver has shown them.
+            _unpacked[bundle.name] = bundle.unpack()
+    finished: list[FinishedEpisode] = []
+    with tempfile.TemporaryDirectory() as scratch, one_torch_thread():
+        play_chunk(load_chunk(chunk, _unpacked[bundle.name]), Path(scratch), finished)
+        return [(each, each.spool.read_bytes() if each.spool else None) for each in finished]
+
+
+def _with_local_spool(
+    episode: FinishedEpisode, spool: bytes | None, scratch: Path
+) -> FinishedEpisode:
+    if episode.spool is None or spool is None:
+        return episode
+    path = scratch / episode.spool.name
+    path.write_bytes(spool)
+    return episode._replace(spool=path)

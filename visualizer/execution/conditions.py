@@ -1,0 +1,37 @@
+"""What an analysis asks to have played."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from visualizer.adapters.factory import EnvFactory
+from visualizer.episodes.data import EpisodeTotals
+from visualizer.policies.lineup import Lineup
+
+
+@dataclass(frozen=True, eq=False)
+class Condition:
+    """A lineup in an env. Episode k has the same seed under every condition."""
+
+    label: str
+    env: EnvFactory
+    lineup: Lineup
+    horizon: int | None
+    episodes: range
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Conditions with the same env and horizon, whose episodes are batched together."""
+
+    name: str  # in the journal
+    conditions: Sequence[Condition]
+    measure: Callable[[EpisodeTotals], Any]  # what is kept of an episode, as JSON data
+    batch_size: int | None = None
+    in_order: bool = False  # whether episodes must reach the outputs in order
+    step_limit: int | None = None  # over all episodes; the last is cut to fit
+
+    @property
+    def episode_count(self) -> int:
+        """How many episodes there are, unless the step limit ends them sooner."""
+        return sum(len(condition.episodes) for condition in self.conditions)

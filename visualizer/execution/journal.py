@@ -1,0 +1,66 @@
+"""The record of finished episodes, from which an interrupted run resumes."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+ROLLOUT = "episodes"  # the name of a rollout's one evaluation
+
+
+class Journal:
+    """A file with one line of JSON for each run of consecutive episodes that has finished.
+
+    A line holds the evaluation's `name`, the position of the `first` episode, the `values`
+    measured, and their `steps` in all.
+    """
+
+    def __init__(self, path: Path) -> None:
+        """Read what an earlier run left in `path`, if anything."""
+        self._path = path
+        self._values: dict[str, dict[int, Any]] = defaultdict(dict)
+        self._steps = Counter[str]()
+        self._by_chunk: dict[str, dict[int, list[Any]]] = defaultdict(dict)
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            for line in file:
+                with suppress(ValueError):  # a line that a kill cut short
+                    entry = json.loads(line)
+                    (self._enter if "name" in entry else self._enter_version_1)(entry)
+
+    def values(self, name: str, chunk_size: int = 0) -> Mapping[int, Any]:
+        """Return the values of an evaluation's finished episodes, by position.
+
+        Version 1 of the journal needs `chunk_size` to say where its chunks begin.
+        """
+        for number, values in self._by_chunk.pop(name, {}).items():
+            self._values[name].update(enumerate(values, number * chunk_size))
+        return self._values[name]
+
+    def steps(self, name: str) -> int:
+        """Return the steps that an evaluation's finished episodes took in all."""
+        return self._steps[name]
+
+    def add(self, name: str, first: int, values: Sequence[Any], steps: int) -> None:
+        """Record consecutive episodes as finished."""
+        entry = {"name": name, "first": first, "values": values, "steps": steps}
+        with self._path.open("a", encoding="utf-8") as file:
+            # Starting a fresh line keeps this entry apart from one that a kill cut short.
+            file.write("\n" + json.dumps(entry))
+        self._enter(entry)
+
+    def _enter(self, entry: Mapping[str, Any]) -> None:
+        self._values[entry["name"]].update(enumerate(entry["values"], entry["first"]))
+        self._steps[entry["name"]] += entry["steps"]
+
+    def _enter_version_1(self, entry: Mapping[str, Any]) -> None:
+        """A rollout wrote its running totals, and the others {"NAME/CHUNK": values}."""
+        if "episodes" in entry:
+            values = self._values[ROLLOUT]
+            values.update(dict.fromkeys(range(len(values), entry["episodes"])))
+            self._steps[ROLLOUT] = entry["steps"]
+            return
+        for key, chunk_values in entry.items():
+            name, _, number = key.rpartition("/")
+            self._by_chunk[name][int(number)] = chunk_values

@@ -1,0 +1,117 @@
+"""Play one chunk, in this thread."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import closing, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from visualizer.adapters.wrappers import color_as_rgb
+from visualizer.core import AgentSpec, BatchEnv, Transition
+from visualizer.episodes.data import Appearance, EpisodeData, EpisodeTotals
+from visualizer.episodes.spool import Capture, SpoolWriter, read_spool
+from visualizer.episodes.statistics import TotalsObserver
+from visualizer.errors import EnvError
+from visualizer.execution.chunks import Chunk
+from visualizer.policies.lineup import policy_for
+from visualizer.randomness import IsolatedRandomState, stable_hash
+from visualizer.rollout import run_episodes
+
+
+class FinishedEpisode(NamedTuple):
+    """What playing a lane leaves behind."""
+
+    position: int
+    label: str
+    totals: EpisodeTotals
+    appearance: dict[str, Appearance]
+    spool: Path | None
+
+    def data(self) -> EpisodeData:
+        """Return the episode as outputs read it. Its steps last as long as the spool file."""
+        blocks = partial(read_spool, self.spool) if self.spool else lambda: iter(())
+        return EpisodeData(self.totals, self.appearance, blocks, self.label)
+
+
+# Is called after each step, with a way to get a lane's totals so far.
+StepCallback = Callable[[Transition, Callable[[int], FinishedEpisode]], None]
+
+
+def play_chunk(
+    chunk: Chunk,
+    scratch: Path,
+    finished: list[FinishedEpisode],
+    on_step: StepCallback | None = None,
+) -> None:
+    """Play `chunk`, adding the episodes that end to `finished` even if it fails as a whole."""
+    seeds = chunk.seeds
+    # The user's modules and connectors may draw from the global generators.
+    isolation = (
+        nullcontext()
+        if chunk.is_thread_safe
+        else IsolatedRandomState(stable_hash("chunk", seeds[0]))
+    )
+    with isolation, closing(chunk.env.open(chunk.horizon)) as env:
+        policy = policy_for([lane.lineup for lane in chunk.lanes], env, chunk.options)
+        explain = np.array([bool(lane.capture and lane.capture.details) for lane in chunk.lanes])
+        observers = _Observers(chunk, env, scratch)
+        try:
+            for transition in run_episodes(env, policy, seeds, chunk.horizon, explain):
+                observers.add(transition)
+                if on_step:
+                    on_step(transition, observers.episode)
+        except EnvError as error:
+            error.episode = chunk.lanes[seeds.index(error.seed)].episode
+            raise
+        finally:
+            finished += observers.finished()
+
+
+class _Observers:
+    def __init__(self, chunk: Chunk, env: BatchEnv, scratch: Path) -> None:
+        self._lanes, self._seeds, self._env = chunk.lanes, chunk.seeds, env
+        self._totals = TotalsObserver(len(chunk.lanes))
+        self._appearance: dict[str, Appearance] = {}
+        self._spools: dict[int, Path] = {}
+        groups: dict[Capture, dict[int, Path]] = defaultdict(dict)
+        for index, lane in enumerate(chunk.lanes):
+            if lane.capture:
+                path = scratch / f"{lane.position}.spool"
+                path.unlink(missing_ok=True)
+                self._spools[index] = groups[lane.capture][index] = path
+        self._writers = [
+            SpoolWriter(capture, paths, len(chunk.lanes), env.agent_spec)
+            for capture, paths in groups.items()
+        ]
+
+    def add(self, transition: Transition) -> None:
+        for writer in self._writers:
+            writer.add(transition)
+        self._totals.add(transition)  # last, since it is what declares a lane finished
+
+    def episode(self, index: int) -> FinishedEpisode:
+        lane, agents = self._lanes[index], self._env.agents
+        for agent in agents:
+            if str(agent) not in self._appearance:
+                self._appearance[str(agent)] = appearance_of(self._env.agent_spec(agent))
+        steps, by_agent = int(self._totals.steps[index]), self._totals.totals(index, agents)
+        appearance = {each.agent: self._appearance[each.agent] for each in by_agent}
+        totals = EpisodeTotals(lane.episode, self._seeds[index], steps, by_agent)
+        return FinishedEpisode(
+            lane.position, lane.label, totals, appearance, self._spools.get(index)
+        )
+
+    def finished(self) -> list[FinishedEpisode]:
+        lanes = self._totals.done.nonzero()[0].tolist()
+        for writer in self._writers if lanes else ():
+            writer.flush()
+        return [self.episode(index) for index in lanes]
+
+
+def appearance_of(spec: AgentSpec) -> Appearance:
+    """Return an agent's colour and action names as plain data."""
+    names = None if spec.action_names is None else [str(name) for name in spec.action_names]
+    return Appearance(color_as_rgb(spec.color), names)

@@ -1,0 +1,116 @@
+"""The one scheduler: it plays what the journal lacks of an evaluation."""
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from visualizer.config import PlayOptions, WorkerOptions
+from visualizer.episodes.data import EpisodeData
+from visualizer.execution.chunks import CaptureFor, Chunk, Lane, chunk_size, lanes_of, split
+from visualizer.execution.conditions import Evaluation
+from visualizer.execution.executor import Executor, Job
+from visualizer.execution.journal import Journal
+from visualizer.execution.local import LocalExecutor
+from visualizer.execution.play import FinishedEpisode, StepCallback
+from visualizer.execution.progress import Advance
+
+Batches = Generator[list[FinishedEpisode], None, None]
+
+
+@contextmanager
+def open_executor(options: WorkerOptions, imports: Sequence[str]) -> Iterator[Executor]:
+    """Give the executor that the options ask for. `imports` names the user's modules."""
+    if not (options.workers or options.ray_address):
+        yield LocalExecutor()
+        return
+    from visualizer.execution.cluster import RayExecutor, connect  # imports Ray
+
+    with connect(options.workers, options.ray_address) as at_once:
+        yield RayExecutor(at_once, imports)
+
+
+@dataclass(frozen=True)
+class Scheduler:
+    """Plays evaluations, hands their episodes on, and journals each once it is handled."""
+
+    executor: Executor
+    journal: Journal
+    options: PlayOptions
+    scratch: Path
+    advance: Advance  # in steps under a step limit, else in episodes
+    capture: CaptureFor
+    on_episodes: Callable[[Sequence[EpisodeData]], None]
+    on_step: StepCallback | None = None
+
+    def evaluate(self, evaluation: Evaluation) -> list[list[Any]]:
+        """Return the measured values: for each condition, those of its episodes."""
+        values = self.journal.values(evaluation.name, chunk_size(evaluation))
+        play = self._play_within_steps if evaluation.step_limit else self._play_all
+        try:
+            with closing(play(evaluation)) as batches:
+                for batch in batches:
+                    self._handle(
+                        evaluation, [each for each in batch if each.position not in values]
+                    )
+        finally:
+            for spool in self.scratch.glob("*.spool"):
+                spool.unlink()
+        in_order = (values[position] for position in range(len(values)))
+        return [list(islice(in_order, len(each.episodes))) for each in evaluation.conditions]
+
+    def _handle(self, evaluation: Evaluation, batch: Sequence[FinishedEpisode]) -> None:
+        measured = [evaluation.measure(each.totals) for each in batch]
+        self.on_episodes([each.data() for each in batch])
+        for each in batch:
+            if each.spool:
+                each.spool.unlink()
+        if not batch:
+            return
+        # A chunk that failed may have gaps. Its episodes are then played again on resuming.
+        first = (
+            len(self.journal.values(evaluation.name)) if evaluation.in_order else batch[0].position
+        )
+        if batch[-1].position == first + len(batch) - 1:
+            steps = sum(each.totals.steps for each in batch)
+            self.journal.add(evaluation.name, first, measured, steps)
+
+    def _play_all(self, evaluation: Evaluation) -> Batches:
+        """A chunk that is partly finished is played whole, so that sums are rounded the same."""
+        finished = self.journal.values(evaluation.name)
+
+        def unfinished() -> Iterator[Chunk]:
+            for chunk in split(evaluation, self.capture, self.options):
+                if all(lane.position in finished for lane in chunk.lanes):
+                    self.advance(len(chunk.lanes))
+                else:
+                    yield chunk
+
+        job = Job(unfinished(), self.scratch, self.advance, evaluation.in_order, self.on_step)
+        return self.executor.run(job)
+
+    def _play_within_steps(self, evaluation: Evaluation) -> Batches:
+        """Episodes in order until the steps are spent. Their mean length sizes the next chunk."""
+        condition, limit = evaluation.conditions[0], evaluation.step_limit or 0
+        done, spent = len(self.journal.values(evaluation.name)), self.journal.steps(evaluation.name)
+        upcoming = islice(lanes_of(evaluation.conditions, self.capture), done, None)
+        lanes, size, must_cut = list[Lane](), chunk_size(evaluation), False
+        self.advance(spent)
+        while spent < limit and done < evaluation.episode_count:
+            fitting = 1 if must_cut or not spent else (limit - spent) * done // spent
+            count = max(min(fitting, size), 1)
+            lanes += islice(upcoming, max(count - len(lanes), 0))
+            horizon = min(condition.horizon or condition.env.episode_length or limit, limit - spent)
+            chunk = Chunk(lanes[:count], condition.env, horizon, self.options)
+            for batch in self.executor.run(Job([chunk], self.scratch, on_step=self.on_step)):
+                kept = []
+                for each in batch:
+                    if must_cut := spent + each.totals.steps > limit:
+                        break
+                    kept.append(each)
+                    done, spent = done + 1, spent + max(each.totals.steps, 1)
+                    self.advance(each.totals.steps)
+                del lanes[: len(kept)]
+                yield kept

@@ -1,0 +1,64 @@
+"""Write files so that none is left half done under its final name."""
+
+import filecmp
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from visualizer.errors import UserError
+
+
+class TemporaryFolder:
+    """A folder that is removed when this object is."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="visualize-rllib-"))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
+@contextmanager
+def atomic_file(path: Path, *, replace: bool = True) -> Iterator[Path]:
+    """Give a path to write to, which becomes `path` only if the block ends well."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        yield partial
+        if not replace and path.exists() and not filecmp.cmp(partial, path, shallow=False):
+            raise exists_error(path)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def exists_error(path: Path) -> UserError:
+    """Return the error for a file that may not be replaced."""
+    return UserError(
+        f"{path} exists already. Pass --overwrite to replace it, or choose another --save-dir."
+    )
+
+
+def make_writable(folder: Path) -> Path:
+    """Create `folder` if need be, check that it takes a file, and return it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        probe = folder / f".probe.{os.getpid()}.partial"
+        probe.write_bytes(b"\0")
+        probe.unlink()
+    except OSError as error:
+        reason = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+        raise UserError(
+            f"Cannot write to {folder}: {reason}. Choose another folder, with --save-dir."
+        ) from error
+    return folder
+
+
+def check_version(path: Path, found: int, known: int) -> None:
+    """Refuse a file whose format is newer than this release."""
+    if found > known:
+        raise UserError(
+            f"{path} has the newer format version {found}; this release reads up to {known}. "
+            "Upgrade visualize-rllib."
+        )

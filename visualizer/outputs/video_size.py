@@ -1,0 +1,21 @@
+"""How much a picture is enlarged."""
+
+from visualizer.core import Array
+from visualizer.errors import UserError
+
+DEFAULT_SCALE, COMFORTABLE_SIDE, LARGEST_GRID, MAX_SIDE = 20, 1280, 256, 8192
+
+
+def video_scale(wanted: int | None, frame: Array) -> int:
+    """Return the pixels a cell: `wanted`, or a default that fits. Refuse too large a video."""
+    side: int = max(frame.shape[:2])
+    fitting = min(DEFAULT_SCALE, COMFORTABLE_SIDE // side) if side <= LARGEST_GRID else 1
+    scale = wanted or fitting
+    if side * scale > MAX_SIDE:
+        most = MAX_SIDE // side
+        fix = f"Use --scale {most} or less" if most else "Render it smaller"
+        raise UserError(
+            f"A picture of {frame.shape[1]} x {frame.shape[0]} at --scale {scale} is "
+            f"{side * scale} pixels long; the limit is {MAX_SIDE}. {fix}."
+        )
+    return scale

@@ -1,0 +1,115 @@
+"""From a network's output to an action, as RLlib's own distributions do it.
+
+Sampling takes uniform numbers from the caller, so that each episode keeps its own randomness.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
+
+from visualizer.core import Array, Space
+from visualizer.errors import UserError
+from visualizer.spaces import choices, leaves, map_leaves
+
+LOG_STD_RANGE = (-20, 2)  # of a squashed Gaussian
+
+
+@dataclass(frozen=True)
+class ActionDistribution:
+    """The distribution over one action space: categorical or Gaussian for each of its parts."""
+
+    space: Space
+    # SAC passes its Gaussian through tanh; on the new API stack, only when it samples.
+    tanh: Literal["never", "when sampling", "always"] = "never"
+
+    @cached_property
+    def width(self) -> int:
+        """How many numbers the network must give."""
+        return sum(_width(leaf) for leaf in leaves(self.space))
+
+    @cached_property
+    def draws(self) -> int:
+        """How many uniform numbers one action takes."""
+        return sum(_size(leaf) for leaf in leaves(self.space))
+
+    def choose(self, logits: Array, uniform: Array | None) -> Any:
+        """Actions from `logits` [rows, width]. Greedy without `uniform` [rows, draws]."""
+        used = drawn = 0
+
+        def choose_leaf(leaf: Space) -> Array:
+            nonlocal used, drawn
+            inputs = logits[:, used : (used := used + _width(leaf))]
+            draws = None if uniform is None else uniform[:, drawn : (drawn := drawn + _size(leaf))]
+            counts = _categories(leaf)
+            action = (
+                _categorical(inputs, counts, draws) if counts else self._gaussian(inputs, draws)
+            )
+            return action.reshape(len(logits), *(leaf.shape or ()))
+
+        return map_leaves(choose_leaf, self.space)
+
+    def probabilities(self, logits: Array) -> Array | None:
+        """Return those of each action, if the space is Discrete."""
+        if not isinstance(self.space, Discrete):
+            return None
+        weights = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+    def _gaussian(self, inputs: Array, uniform: Array | None) -> Array:
+        action, log_std = np.split(inputs, 2, axis=1)
+        squashes = self.tanh == "always" or (self.tanh == "when sampling" and uniform is not None)
+        if uniform is not None:
+            from scipy.special import ndtri  # slow to import, and most runs are discrete
+
+            log_std = log_std.clip(*LOG_STD_RANGE) if squashes else log_std
+            action = action + np.exp(log_std) * ndtri(uniform).astype(np.float32)
+        return np.tanh(action) if squashes else action
+
+
+def _size(leaf: Space) -> int:
+    return 1 if isinstance(leaf, Discrete) else int(np.prod(leaf.shape or ()))
+
+
+def _categories(leaf: Space) -> list[int]:
+    if not isinstance(leaf, Box | Discrete | MultiDiscrete):
+        raise UserError(
+            f"The action space {leaf} is not supported. Supported are Discrete, MultiDiscrete, "
+            "Box, and Tuples and Dicts of them."
+        )
+    if isinstance(leaf, Box) and leaf.low.dtype.kind == "i":
+        return [int(leaf.high.max() - leaf.low.min()) + 1] * leaf.low.size
+    return choices(leaf)
+
+
+def _width(leaf: Space) -> int:
+    return sum(_categories(leaf)) or 2 * _size(leaf)
+
+
+def _categorical(logits: Array, counts: list[int], uniform: Array | None) -> Array:
+    picks, start = np.empty((len(logits), len(counts)), np.int64), 0
+    for part, count in enumerate(counts):
+        # NumPy reduces far faster down a long axis than along a short one.
+        scores = np.ascontiguousarray(logits[:, start : (start := start + count)].T)
+        if uniform is None:
+            picks[:, part] = scores.argmax(axis=0)
+        else:
+            cumulative = np.exp(scores - scores.max(axis=0)).cumsum(axis=0)
+            picks[:, part] = (cumulative < uniform[:, part] * cumulative[-1]).sum(axis=0)
+    return picks
+
+
+def unsquash(leaf: Space, action: Array) -> Array:
+    """RLlib's `normalize_actions`: from [-1, 1] to the bounds."""
+    if not (isinstance(leaf, Box) and leaf.is_bounded()):
+        return action
+    if leaf.low.dtype.kind != "f":
+        return np.asarray(leaf.low + action)
+    return clip(leaf, leaf.low + (action + 1.0) * (leaf.high - leaf.low) / 2.0)
+
+
+def clip(leaf: Space, action: Array) -> Array:
+    """RLlib's `clip_actions`: keep a Box action within its bounds."""
+    return action.clip(leaf.low, leaf.high) if isinstance(leaf, Box) else action

@@ -1,0 +1,139 @@
+"""One trained policy, and what is done with its output."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import tree
+
+from visualizer.core import AgentId, AgentSpec, Array, Decision, Mask, Space
+from visualizer.errors import UserError
+from visualizer.policies.distributions import ActionDistribution
+from visualizer.policies.history import AgentHistory
+from visualizer.randomness import IsolatedRandomState
+from visualizer.spaces import to_batch
+
+Encoder = Callable[
+    [Array, AgentHistory], Any
+]  # a column of observations -> a batch of network inputs
+
+
+class ModelInput(NamedTuple):
+    """One batch for a model: a row for each acting agent and lane."""
+
+    inputs: Any
+    state: Sequence[Array]
+    greedy: bool
+    explain: Array  # the indices of the rows whose value is wanted
+    uniform: Callable[[int], Array]  # that many uniform numbers for each row, from its episode
+
+
+class ModelOutput(NamedTuple):
+    """What a model gives for a batch."""
+
+    logits: Array | None = None  # [rows, width], unless the network chose the actions itself
+    actions: Any = None
+    state: Sequence[Array] = ()
+    value: Array | None = None  # one for each row to explain
+
+
+class PolicyModel(Protocol):
+    """One trained policy."""
+
+    @property
+    def distribution(self) -> ActionDistribution:
+        """What turns this model's logits into actions."""
+
+    def encoder(self, agent: AgentId, agent_spec: AgentSpec) -> Encoder:
+        """How this agent's observations become inputs. Refuses an agent that does not fit."""
+
+    def initial_state(self) -> Sequence[Array]:
+        """Return one agent's recurrent state at the start of an episode."""
+
+    def forward(self, model_input: ModelInput) -> ModelOutput:
+        """Run the model on a batch."""
+
+    def for_env(self, leaf: Space, action: Array) -> Array:
+        """Unsquash or clip one part of the actions, as training did."""
+
+
+def join_rows(batches: list[Any]) -> Any:
+    """Concatenate nested batches."""
+    if len(batches) == 1:
+        return batches[0]
+    return tree.map_structure(lambda *parts: np.concatenate(parts), *batches)
+
+
+def choose(
+    policy: str, distribution: ActionDistribution, output: ModelOutput, model_input: ModelInput
+) -> Any:
+    """Return the model's own actions, or else draw them from its logits."""
+    if output.actions is not None:
+        return output.actions
+    logits = output.logits
+    if logits is None or logits.shape[1:] != (distribution.width,):
+        raise UserError(
+            f"Policy {policy!r} gave outputs of shape "
+            f"{None if logits is None else logits.shape[1:]}, but the action space "
+            f"{distribution.space} needs {distribution.width} numbers. Check the model, --env and "
+            "--env-config against the run."
+        )
+    if not logits.max() < np.inf:  # -inf is how actions are masked
+        raise UserError(
+            f"Policy {policy!r} gave NaN or infinite outputs. Check that the env's observations "
+            "are finite, and on the scale that it was trained on."
+        )
+    return distribution.choose(
+        logits, None if model_input.greedy else model_input.uniform(distribution.draws)
+    )
+
+
+def explanation(
+    distribution: ActionDistribution, output: ModelOutput, explain: Mask
+) -> dict[str, Array]:
+    """Return the columns "probabilities" and "value", where the model gives them."""
+    columns = {}
+    if (
+        output.logits is not None
+        and (given := distribution.probabilities(output.logits)) is not None
+    ):
+        columns["probabilities"] = given
+    if output.value is not None:
+        columns["value"] = np.full(len(explain), np.nan, np.float32)
+        columns["value"][explain] = output.value
+    return columns
+
+
+def fill(decision: Decision, lanes: Array | slice | int, columns: Mapping[str, Any]) -> None:
+    """Write fields of `decision` in some lanes. Those that it lacks start as NaN."""
+    for name, values in columns.items():
+        if getattr(decision, name) is None:
+            row_shape = np.shape(values) if isinstance(lanes, int) else values.shape[1:]
+            setattr(decision, name, np.full((len(decision.policy), *row_shape), np.nan, np.float32))
+        getattr(decision, name)[lanes] = values
+
+
+def row_by_row(
+    act: Callable[[Any, list[Array]], tuple[Any, list[Array]]],
+    model_input: ModelInput,
+    spaces: Sequence[Space],
+) -> ModelOutput:
+    """Run code that draws its own random numbers one row at a time, seeded by its episode."""
+    results = []
+    for row, seed in enumerate((model_input.uniform(1)[:, 0] * 2**32).astype(int).tolist()):
+        inputs, state = take_rows(
+            (model_input.inputs, list(model_input.state)), slice(row, row + 1)
+        )
+        for space in spaces:
+            space.seed(seed)
+        with IsolatedRandomState(seed):
+            actions, state = act(inputs, state)
+        actions = to_batch(spaces[0], actions) if isinstance(actions, list) else actions
+        results.append((actions, [np.asarray(part) for part in state]))
+    actions, state = join_rows(results)
+    return ModelOutput(actions=actions, state=state)
+
+
+def take_rows(batch: Any, rows: Array | slice) -> Any:
+    """Select rows of a nested batch."""
+    return tree.map_structure(lambda values: values[rows], batch)

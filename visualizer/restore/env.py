@@ -1,0 +1,96 @@
+"""Find the env that a run was trained on."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import gymnasium
+
+from visualizer.adapters.factory import EnvFactory, UserEnvFactory
+from visualizer.checkpoints.read import Checkpoint
+from visualizer.checkpoints.run_config import env_name
+from visualizer.checkpoints.unpickle import Pickled, as_dict
+from visualizer.config import LoadOptions
+from visualizer.errors import UserError
+from visualizer.restore.games import GAME_NAMES, game_config, game_config_of, game_factory
+from visualizer.restore.ray_internals import registered
+from visualizer.restore.rebuild import ForeignBytecode, rebuild
+from visualizer.restore.user_code import import_module, import_name
+
+_FIX = "Pass --import with the module that registers it, or --env module:factory."
+
+
+def find_env(
+    config: Mapping[str, Any],
+    options: LoadOptions,
+    modules: Sequence[ModuleType],
+    checkpoint: Checkpoint | None,
+) -> EnvFactory:
+    """Return the env that the user names, or else the one that the run's `config` does."""
+    stored_config = as_dict(config.get("env_config"))
+    policies = list(checkpoint.policies) if checkpoint else []
+    wanted = options.env or config.get("env") or stored_config.get("env_name")
+    name = env_name(wanted)
+    creator = registered("env_creator", name) if isinstance(wanted, str) else None
+    if creator is None and not options.env:
+        creator = _stored_creator(stored_config, name, modules)
+    if creator is None and name in GAME_NAMES:
+        return game_factory(game_config(name, stored_config, options, policies), options)
+    env_config = rebuild({k: v for k, v in stored_config.items() if k != "func_create"}, modules)
+    trained = list(as_dict(config.get("policies")) or policies)
+    factory = UserEnvFactory(
+        name,
+        creator or _creator(wanted, name, modules),
+        env_config,
+        is_multi_agent=bool(checkpoint and checkpoint.config) and trained != ["default_policy"],
+        # The old API stack plays on with nobody left, until the env says "__all__".
+        ends_with_last_agent=checkpoint is None or checkpoint.is_new_stack,
+    )
+    if settings := game_config_of(factory.open().example):
+        return game_factory(settings, options)
+    if options.agents_fov:
+        raise UserError(f"--agents-fov works in the built-in games only, and the env is {name}.")
+    return factory
+
+
+def _stored_creator(env_config: Mapping[str, Any], name: str, modules: Sequence[ModuleType]) -> Any:
+    stored = env_config.get("func_create")
+    if not isinstance(stored, Pickled):
+        return None
+    try:
+        return rebuild(stored.fields.get("func", stored), modules)  # once wrapped in tune.function
+    except UserError as error:
+        if name in GAME_NAMES or name in gymnasium.registry:
+            return None
+        raise UserError(f"The env {name!r} is not registered, and {error} {_FIX}") from error
+
+
+def _creator(wanted: Any, name: str, modules: Sequence[ModuleType]) -> Any:
+    if not name:
+        raise UserError(
+            "The checkpoint comes with no params file that names its env. Pass --env NAME or "
+            "--env module:factory, with --import if your module registers it."
+        )
+    if not isinstance(wanted, str):
+        try:
+            return rebuild(wanted, modules)
+        except ForeignBytecode as error:
+            raise UserError(f"{error} Or pass --env module:factory.") from error
+    module, _, attribute = name.rpartition(":")
+    if module:
+        import_module(module, f"The env {name!r}")
+    try:
+        gymnasium.spec(attribute)
+    except gymnasium.error.Error as error:
+        if module:
+            return import_name(name, f"The env {name!r}")
+        raise UserError(f"The env {name!r} is not registered. {_FIX}") from error
+    return partial(_make_gymnasium, attribute)
+
+
+def _make_gymnasium(name: str, config: Mapping[str, Any]) -> Any:
+    try:
+        return gymnasium.make(name, **config)
+    except gymnasium.error.DependencyNotInstalled as error:
+        raise UserError(f"The env {name!r} cannot be made: {error}") from error

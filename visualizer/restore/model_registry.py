@@ -1,0 +1,24 @@
+"""Builders for custom models that can no longer run as they were written."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from visualizer.restore.old_stack.weights import Weights
+
+Builder = Callable[["Weights"], "nn.Module"]
+BUILDERS: dict[str, Builder] = {}
+
+
+def register_model(name: str, builder: Builder) -> None:
+    """Play the `custom_model` called `name` with the torch module that `builder(weights)` gives.
+
+    Args:
+        name: The run's `custom_model`.
+        builder: Is called once for each policy. Its `weights` maps names to NumPy arrays, and has
+            the attributes `model_config`, `observation_space`, `action_space` and `policy`.
+            docs/models.md has the contract of the module that it returns.
+    """
+    BUILDERS[name] = builder

@@ -1,1 +1,0 @@
-"""Work is a list of fixed chunks of episodes, played here or on Ray with the same result."""
