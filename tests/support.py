@@ -91,11 +91,12 @@ def copy_result(name, destination="copy"):
     return copy
 
 
-def assert_same_actions(folder, expected):
+def assert_same_actions(folder, expected, episode=0):
     """`expected` lists [step, agent, action]."""
     played = {
         (int(row["step"]), row["agent"]): json.loads(row["action"])
         for row in rows(Path(folder, "actions.csv"))
+        if int(row["episode"]) == episode
     }
     assert played.keys() == {(step, str(agent)) for step, agent, _ in expected}
     for step, agent, action in expected:

@@ -49,6 +49,14 @@ def test_the_headerless_table_of_pairs(command):
     assert gains.tolist() == pd.read_csv("out/x/shapley.csv")["value"].tolist()
 
 
+@pytest.mark.parametrize("absent", [["--without", "c"], ["--agents-active", 2]])
+def test_pairs_leave_out_absent_agents_and_name_what_has_no_effect(command, absent):
+    printed = command(*toy("Counter"), "--shapley-M", 3, *absent, "--html", "--save-dir", "out")
+    assert "so --html has no effect" in printed
+    assert pd.read_csv("out/shapley.csv")["agent"].tolist() == ["a", "b"]
+    assert set(pd.read_csv("out/coalitions.csv").query("coalition == '[]'")["value"]) == {0}
+
+
 def test_the_pickle_of_rllib_rollout(command):
     command(*toy("Solo"), "--episodes", 2, "--out", "rollouts.pkl", "--save-info")
     episodes = pickle.loads(Path("rollouts.pkl").read_bytes())

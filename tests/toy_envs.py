@@ -3,6 +3,7 @@
 import os
 import random
 import time
+import warnings
 from pathlib import Path
 
 import gymnasium
@@ -52,6 +53,11 @@ class Painted(Counter):
 
 class NoIdle(Counter):
     idle_action = None
+
+
+class FromOne(Painted):
+    idle_action, action_space = None, Discrete(3, start=1)
+    action_names = ("left", "NOOP", "right")
 
 
 class Spoiled(Counter):
@@ -146,6 +152,28 @@ class Traffic(MultiAgentEnv):
             observations,
             dict.fromkeys(actions, 1.0),
             {**left, "__all__": self.time == 4},
+            {},
+            {},
+        )
+
+
+class Visitors(MultiAgentEnv):
+    """Declares no agents. A guest comes only with an odd seed. Each is paid its action."""
+
+    observation_space, action_space, idle_action = VECTOR, Discrete(4), 0
+
+    def __init__(self, config):
+        pass
+
+    def reset(self, *, seed=None, options=None):
+        return dict.fromkeys(["host", "guest"][: 1 + seed % 2], np.zeros(2, np.float32)), {}
+
+    def step(self, actions):
+        warnings.warn("The door creaks.", stacklevel=1)
+        return (
+            {},
+            {agent: float(action) for agent, action in actions.items()},
+            {"__all__": True},
             {},
             {},
         )

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from visualizer.api.results import RolloutResult, ShapleyResult, SweepResult, compare, open
     from visualizer.api.run import Run, load
     from visualizer.errors import EnvError, UserError
+    from visualizer.outputs.verification import Verification
     from visualizer.restore.model_registry import register_model
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "ShapleyResult",
     "SweepResult",
     "UserError",
+    "Verification",
     "compare",
     "load",
     "open",

@@ -67,6 +67,9 @@ class LoadOptions(Options, group="Loading"):
         None, "Which agents use which policy, by glob.", text=POLICY_RULES
     )
     run: str | None = option(None, "The algorithm, where the files do not say.", setting=None)
+    allow_unknown_settings: bool = option(
+        False, "Play although the run uses RLlib settings that this release does not know."
+    )
     agents_fov: Sequence[int] = option(
         (), "How many cells each agent sees around it, in the built-in games.", setting=None
     )
@@ -93,12 +96,20 @@ class PlayOptions(Options, group="Play"):
     deterministic: bool = option(
         False, "Take the best action instead of sampling.", setting=None
     )  # compared as the mode, which the run's config can also set
+    sample: bool = option(
+        False, "Sample actions although the run's config turns exploration off.", setting=None
+    )
     missing_agents_behaviour: Behaviour = option(
         "idle", "How an absent agent acts.", setting="stand_in"
     )
     idle_action: Any = option(
         None, "The action that does nothing, if the env declares none.", text=JSON_VALUE
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.deterministic and self.sample:
+            raise UserError("--deterministic and --sample contradict each other. Pass one of them.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -220,6 +231,15 @@ class SweepOptions(ShapleyOptions, group="Attribution"):
         (), "Only these checkpoints.", group="Loading", text=NUMBERS, setting=None
     )
     shapley: bool = option(False, "Also give each agent's contribution.", setting=None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerifyOptions(Options, group="Play"):
+    """The options of `verify`."""
+
+    episodes: int = option(3, "How many episodes to compare.", least=1, most=MAX_EPISODES)
+    seed: int = option(0, "Episode k uses this seed plus k.", least=0, most=2**31)
+    horizon: int = option(1000, "Compare at most this many steps of each episode.", least=1)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -48,6 +48,8 @@ class Step:
     time: int  # env steps taken so far
     agents: dict[AgentId, AgentStep]  # those that the env mentions in some lane
     done: Mask  # [B]
+    # By agent: the lanes in which another source chose its last action, and those actions.
+    overridden: Mapping[AgentId, tuple[Mask, Array]] = field(default_factory=dict)
 
 
 @dataclass(slots=True)

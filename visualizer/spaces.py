@@ -113,6 +113,16 @@ def choices(leaf: Space) -> list[int]:
     return leaf.nvec.ravel().tolist() if isinstance(leaf, MultiDiscrete) else []
 
 
+def first_action(space: Space | None) -> int:
+    """Return the lowest value of a Discrete space, and 0 for any other."""
+    return int(space.start) if isinstance(space, Discrete) else 0
+
+
+def with_dtypes(space: Space, batch: Any) -> Any:
+    """Cast each part of a batch to its space's dtype, as gymnasium's vector envs do."""
+    return map_leaves(lambda leaf, values: np.asarray(values, leaf.dtype), space, batch)
+
+
 def check_fit(
     what: str, agent: object, policy: str, given: Space | None, trained: Space | None
 ) -> None:

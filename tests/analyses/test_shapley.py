@@ -46,6 +46,15 @@ def test_agents_outside_players_play_as_usual(command):
     command.refuses("shapley", *toy("Counter"), "--players", "z*", saying="matches no agent")
 
 
+def test_players_come_from_every_seed_if_the_env_declares_none(command):
+    command("shapley", *toy("Visitors"), "--save-dir", "out")
+    command(*toy("Visitors"), "--episodes", 10, "--save-dir", "plain")
+    own = pd.read_csv("plain/returns.csv").groupby("agent", sort=False)["return"].sum() / 10
+    values = pd.read_csv("out/shapley.csv", index_col="agent")["value"]
+    assert values.to_dict() == pytest.approx(own.to_dict())
+    assert own["guest"] > 0
+
+
 def test_an_undefined_metric_counts_as_zero(command):
     command("shapley", *toy("Counter"), "--metric", "equality", "--save-dir", "out")
     coalitions = pd.read_csv("out/coalitions.csv")

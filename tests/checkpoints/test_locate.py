@@ -2,7 +2,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import modules_imported_by
+from support import FIXTURES, modules_imported_by
 
 import visualizer
 from visualizer.checkpoints.locate import DEMO, find_result
@@ -29,6 +29,16 @@ def test_ways_to_name_a_run(trial, monkeypatch, given, numbers):
     checkpoints = find_result(given).checkpoints
     assert [each.number for each in checkpoints] == numbers
     assert checkpoints[0].trial == trial.absolute()
+
+
+def test_a_folder_above_the_run_does_not_number_its_checkpoints():
+    trial = Path(shutil.copytree(DEMO, "checkpoint_100/trial"))
+    old = Path(shutil.copytree(FIXTURES / "runs/ray_0.8.7_tf_dqn", "checkpoint_100/old"))
+    policy = trial / "checkpoint_000002/learner_group/learner/rl_module/shared"
+    for path, numbers in ((trial, [0, 2, 14]), (old, [0]), (policy, [2])):
+        checkpoints = find_result(path).checkpoints
+        assert [each.number for each in checkpoints] == numbers
+        assert checkpoints[0].trial == (old if path == old else trial).absolute()
 
 
 def test_an_old_checkpoint_is_named_by_folder_or_file(paper):

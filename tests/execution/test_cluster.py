@@ -1,3 +1,4 @@
+import json
 import os
 import pickle
 import shutil
@@ -8,7 +9,20 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import copy_result, decode, finish, gated, start, tables, toy, wait_until
+from support import (
+    FIXTURES,
+    GREEDY,
+    MIXER,
+    assert_same_actions,
+    copy_result,
+    decode,
+    finish,
+    gated,
+    start,
+    tables,
+    toy,
+    wait_until,
+)
 
 from visualizer import load
 from visualizer.execution.bundle import Bundle
@@ -101,6 +115,20 @@ def test_workers_need_none_of_the_drivers_files(shared):
         "print(run.rollout(2).returns.to_csv(), end='')"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == expected
+
+
+def test_workers_have_the_config_in_result_json_and_are_heard(address, command):
+    run = Path(shutil.copytree(FIXTURES / "runs/ray_0.8.7_torch_clipped", "copy"))
+    params = json.loads((run / "params.json").read_text())
+    (run / "result.json").write_text(json.dumps({"config": params}))
+    (run / "params.json").write_text(json.dumps({"env": "mixer"}))
+    next(run.glob("*/*.tune_metadata")).unlink()
+    finish(start(run, *MIXER, *GREEDY, "--ray-address", address))
+    assert_same_actions("out", json.loads((run / "actions.json").read_text()))
+    printed = finish(
+        start(*toy("Visitors"), "--episodes", 4, "--batch-size", 1, "--ray-address", address)
+    )
+    assert printed.count("On a Ray worker: The door creaks.") == 1
 
 
 def test_local_workers_give_the_same_files(command):

@@ -178,6 +178,13 @@ def test_an_env_that_gives_less(visit, env):
     expect(page.locator(".view")).to_be_hidden()
 
 
+def test_action_names_count_from_the_spaces_start(visit):
+    episode = visualizer.load(env=toy_envs.FromOne).rollout().episodes[0]
+    page = visit(episode.save("page.html"))
+    for step, action in enumerate(episode.table.query("agent == 'a'")["action"]):
+        assert seek(page, step).inner_text("dd.action") == ["left", "NOOP", "right"][action - 1]
+
+
 def test_side_by_side(visit, command):
     command("demo", "--horizon", 40, "--record", "--save-dir", "all")
     command("demo", "--horizon", 25, "--record", "--without", "agent-0", "--save-dir", "fewer")

@@ -3,6 +3,8 @@
 It runs under every Ray version, and notes the actions that it is given.
 """
 
+from collections import OrderedDict
+
 import numpy as np
 import ray
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
@@ -10,9 +12,13 @@ from ray.tune.registry import register_env
 
 OLD_API = tuple(int(part) for part in ray.__version__.split(".")[:2]) < (2, 3)
 if OLD_API:
-    from gym import spaces
+    from gym import Env, spaces
+    from gym.envs.registration import EnvSpec
+    from gym.wrappers import TimeLimit
 else:
-    from gymnasium import spaces
+    from gymnasium import Env, spaces
+    from gymnasium.envs.registration import EnvSpec
+    from gymnasium.wrappers import TimeLimit
 
 LENGTH = 12
 PLAYED = []  # one list of [step, agent, action] for each finished episode
@@ -33,6 +39,19 @@ SPACES = {
     "dict": lambda: spaces.Dict({"z": box(-1, 2, 2), "a": spaces.Discrete(3)}),
     "boxes": lambda: spaces.Tuple([box(-1, 1, 3), box(0, 1, 6, 6, 2), box(-1, 1, 2)]),
     "ram": lambda: box(0, 255, 128),
+    "bytes": lambda: spaces.Box(0, 255, (128,), np.uint8),
+    "pixels": lambda: spaces.Box(0, 3, (6, 6, 2), np.uint8),
+    "picture": lambda: box(0, 1, 64, 64, 1),
+    "doubles": lambda: spaces.Box(-1, 1, (3,), np.float64),
+    "integers": lambda: spaces.Box(-1, 2, (2,), np.int64),
+    "shifted": lambda: spaces.Discrete(4, start=2),
+    "binary": lambda: spaces.MultiBinary(4),
+    "half": lambda: box(0, np.inf, 2),
+    "free": lambda: box(-np.inf, np.inf, 2),
+    "scalar": lambda: box(-2, 2, 1),
+    "ordered": lambda: spaces.Dict(OrderedDict([("z", box(-1, 1, 2, 2)), ("a", box(0, 1, 3))])),
+    "nested": lambda: spaces.Dict({"b": SPACES["tuple"](), "a": SPACES["multi"]()}),
+    "pair": lambda: spaces.Tuple([box(-1, 1, 2), box(0, 3, 1)]),
 }
 
 
@@ -51,15 +70,19 @@ def total(value):
 
 def fill(space, phase):
     if isinstance(space, spaces.Dict):
-        return {key: fill(space[key], phase + i) for i, key in enumerate(sorted(space.spaces))}
+        parts = {key: fill(space[key], phase + i) for i, key in enumerate(sorted(space.spaces))}
+        in_order = list(parts) == list(space.spaces)
+        return parts if in_order else OrderedDict((key, parts[key]) for key in space.spaces)
     if isinstance(space, spaces.Tuple):
         return tuple(fill(part, phase + i) for i, part in enumerate(space.spaces))
     if isinstance(space, spaces.Discrete):
-        return int(phase) % space.n
+        return int(phase) % space.n + getattr(space, "start", 0)
+    if isinstance(space, spaces.MultiBinary):
+        return (int(phase) >> np.arange(space.n) & 1).astype(np.int8)
     if isinstance(space, spaces.MultiDiscrete):
         return int(phase) // np.arange(1, len(space.nvec) + 1) % space.nvec
     wave = np.sin(phase * np.arange(1, space.low.size + 1)).reshape(space.shape)
-    return (space.low + (0.5 + 0.49 * wave) * (space.high - space.low)).astype(np.float32)
+    return (space.low + (0.5 + 0.49 * wave) * (space.high - space.low)).astype(space.dtype)
 
 
 class Mixer(MultiAgentEnv):
@@ -99,4 +122,35 @@ class Mixer(MultiAgentEnv):
         }
 
 
+class SoloMixer(Env):
+    """The first agent of a Mixer, with the API of a single-agent env."""
+
+    def __init__(self, config):
+        self.mixer = Mixer(config)
+        self.agent = self.mixer.possible_agents[0]
+        self.observation_space = self.mixer.observation_spaces[self.agent]
+        self.action_space = self.mixer.action_spaces[self.agent]
+
+    def reset(self, *, seed=None, options=None):
+        if 0 < getattr(self.mixer, "time", 0) < self.mixer.length:  # It was cut short from outside.
+            PLAYED.append(self.mixer.log)
+        self.mixer.reset()
+        seen = self.mixer.observe()[self.agent]
+        return seen if OLD_API else (seen, {})
+
+    def step(self, action):
+        seen, rewards, *flags, _ = self.mixer.step({self.agent: action})
+        return (seen[self.agent], rewards[self.agent], *(flag["__all__"] for flag in flags), {})
+
+
+def with_spec(config):
+    """Its spec has a limit of 6 steps, which nothing enforces."""
+    env = SoloMixer(config)
+    env.spec = EnvSpec("Mixer-v0", "mixer_env:SoloMixer", max_episode_steps=6)
+    return env
+
+
+register_env("with_spec", with_spec)
+register_env("limited", lambda config: TimeLimit(with_spec(config), 6))
+register_env("solo_mixer", lambda config: SoloMixer(config))
 register_env("mixer", lambda config: Mixer(config))  # Ray 0.8 takes no class

@@ -11,10 +11,12 @@ import os
 import sys
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import mixer_env
 import numpy as np
 import ray
+import tree
 
 VERSION = tuple(int(part) for part in ray.__version__.split(".")[:2])
 SMALL = {"fcnet_hiddens": [7, 6], "lstm_cell_size": 5, "max_seq_len": 4}
@@ -25,12 +27,16 @@ LSTM = {"use_lstm": True, **{"lstm_use_prev_" + what: True for what in RECALL}}
 FILTER = {"observation_filter": "MeanStdFilter"}
 FREE_STD = {"free_log_std": True, "fcnet_activation": "swish"}
 CLIPS = {"normalize_actions": False, "clip_actions": True, "clip_rewards": True}
+SWISH = {"fcnet_activation": "swish", "conv_activation": "swish"}
 DEEP = {"hiddens": [5, 4]}
 POLICY_KEY = "policy_model_config" if VERSION >= (2, 0) else "policy_model"
 SOFT = {
     POLICY_KEY: {"fcnet_hiddens": [7, 6]},
     "q_model_config" if VERSION >= (2, 0) else "Q_model": {"fcnet_hiddens": [4]},
 }
+
+# Ray 2.61 fails to build any old-stack replay buffer, and playing needs none.
+NO_REPLAY_BUFFER = {"type": "MultiAgentPrioritizedReplayBuffer", "no_local_replay_buffer": True}
 
 # name: algorithm, [observation space, action space] of each agent, model config, other config
 CASES = {
@@ -43,6 +49,8 @@ CASES = {
     "vision_lstm": ("PPO", [["image", "discrete"]], {**CONVOLUTIONS, **LSTM}, {}),
     "boxes": ("PPO", [["boxes", "discrete"], ["matrix", "box"]], {**CONVOLUTIONS, **POST}, {}),
     "ram": ("PPO", [["ram", "discrete"]], {}, {}),
+    "bytes": ("PPO", [["bytes", "box"]], {}, {}),
+    "swish": ("PPO", [["vector", "box"], ["image", "box"]], {**CONVOLUTIONS, **SWISH}, {}),
     "appo": ("APPO", [["vector", "discrete"]], {}, {}),
     "impala": ("IMPALA", [["vector", "discrete"]], LSTM, {}),
     "dqn": ("DQN", [["vector", "discrete"], ["image", "discrete"]], CONVOLUTIONS, DEEP),
@@ -51,6 +59,12 @@ CASES = {
     "dqn_atoms": ("DQN", [["vector", "discrete"]] * 2, {}, {"hiddens": [5], "num_atoms": 7}),
     "sac": ("SAC", [["vector", "box"], ["vector", "discrete"]], {}, SOFT),
 }  # fmt: skip
+# These need Ray 2.2 or older.
+HORIZON_CASES = {
+    "soft": ("PPO", [["vector", "box"]], LSTM, {"horizon": 5, "soft_horizon": True}),
+    "longer": ("PPO", [["vector", "box"]], {}, {"env": "limited", "horizon": 9}),
+    "spec": ("PPO", [["vector", "box"]], {}, {"env": "with_spec"}),
+}
 
 
 def own_policy(agent, *args, **kwargs):
@@ -73,6 +87,9 @@ def make_config(case, framework):
         "multiagent": {"policies": policies, "policy_mapping_fn": own_policy},
         **extra,
     }
+    if config["env"] != "mixer":
+        config["env_config"]["agents"][0][0] = "agent-0"
+        del config["multiagent"]
     if algorithm == "PPO":  # Its sampler would play 4,000 steps at a time.
         config.update(train_batch_size=128, rollout_fragment_length=32)
     if VERSION >= (1, 13):
@@ -81,19 +98,15 @@ def make_config(case, framework):
         config["enable_rl_module_and_learner"] = False
         config["enable_env_runner_and_connector_v2"] = False
         if algorithm in ("DQN", "SAC"):
-            # Ray 2.61 fails to build any old-stack replay buffer, and playing needs none.
-            config["replay_buffer_config"] = {
-                "type": "MultiAgentPrioritizedReplayBuffer",
-                "no_local_replay_buffer": True,
-            }
+            config["replay_buffer_config"] = dict(NO_REPLAY_BUFFER)
     return algorithm, config
 
 
 def scramble(weights, generator):
     """Weights large enough for the actions to vary."""
     return {
-        name: generator.normal(0, 0.7, np.shape(value)).astype(np.float32)
-        if np.ndim(value) and "running" not in name
+        name: np.array(generator.normal(0, 0.7, np.shape(value)), np.float32)
+        if (np.ndim(value) or name.endswith("_beta")) and "running" not in name
         else value
         for name, value in weights.items()
     }
@@ -113,6 +126,30 @@ def play(worker, episodes):
     return mixer_env.PLAYED[-1]
 
 
+def prepare(worker, generator):
+    """Give a worker's policies random weights, and its filters statistics."""
+    for policy_id in sorted(worker.policy_map.keys()):
+        policy = worker.get_policy(policy_id)
+        policy.set_weights(scramble(policy.get_weights(), generator))
+    play(worker, 3)
+    for observation_filter in filters_of(worker):
+        running = vars(observation_filter).get("rs") or observation_filter.running_stats
+        for each in tree.flatten(running):
+            steady(each)
+
+
+def lstm_sizes_as_int():
+    """RLlib 2.61 cannot build its own recurrent models on this torch without a cast."""
+    import torch
+
+    original = torch.nn.LSTM.__init__
+
+    def cast(self, size, *args, **kwargs):
+        original(self, int(size), *args, **kwargs)
+
+    return patch.object(torch.nn.LSTM, "__init__", cast)
+
+
 def write_run(folder, case, framework="torch"):
     """Save a run in `folder`, and return the [step, agent, action] that RLlib plays with it."""
     from ray.tune.registry import get_trainable_cls
@@ -121,13 +158,7 @@ def write_run(folder, case, framework="torch"):
     params = json.dumps(config, default=lambda value: "<" + type(value).__name__ + ">")
     algorithm = get_trainable_cls(name)(config=config)
     worker = algorithm.env_runner if VERSION >= (2, 40) else algorithm.workers.local_worker()
-    generator = np.random.RandomState(0)
-    for policy_id in sorted(worker.policy_map.keys()):
-        policy = worker.get_policy(policy_id)
-        policy.set_weights(scramble(policy.get_weights(), generator))
-    play(worker, 3)
-    for observation_filter in filters_of(worker):
-        steady(vars(observation_filter).get("rs") or observation_filter.running_stats)
+    prepare(worker, np.random.RandomState(0))
     folder.mkdir(parents=True)
     (folder / "params.json").write_text(params + "\n")
     algorithm.save(str(folder / "checkpoint_000000" if VERSION >= (2, 7) else folder))
@@ -162,5 +193,5 @@ if __name__ == "__main__":
     os.chdir(tempfile.mkdtemp())
     for case_name in names:
         run = destination / "_".join(["ray", ray.__version__, framework, case_name])
-        expected = write_run(run, CASES[case_name], framework)
+        expected = write_run(run, {**CASES, **HORIZON_CASES}[case_name], framework)
         (run / "actions.json").write_text(json.dumps(expected) + "\n")

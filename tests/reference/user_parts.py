@@ -1,7 +1,9 @@
-"""Connectors and modules as users write them, for the current API stack."""
+"""Connectors and modules as users write them."""
 
 import numpy as np
 import torch
+import tree
+from ray.rllib.algorithms.ppo.ppo_torch_policy import PPOTorchPolicy
 from ray.rllib.algorithms.ppo.torch.default_ppo_torch_rl_module import DefaultPPOTorchRLModule
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core.columns import Columns
@@ -10,6 +12,8 @@ from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModule
 from ray.rllib.core.rl_module.rl_module import RLModule
 from ray.rllib.core.rl_module.torch import TorchRLModule
+from ray.rllib.models import ModelCatalog
+from ray.rllib.models.torch.torch_modelv2 import TorchModelV2
 
 
 class Shift(ConnectorV2):
@@ -30,6 +34,41 @@ class Shift(ConnectorV2):
         self.offset = state["offset"]
 
 
+class Smooth(ConnectorV2):
+    """Keeps each agent's last observation in itself, as works with one env for each runner."""
+
+    def __call__(self, *, batch, episodes, **kwargs):
+        last = vars(self).setdefault("last", {})
+        for episode in self.single_agent_episode_iterator(episodes):
+            seen = episode.get_observations(-1)
+            before = last[episode.agent_id] if len(episode) else seen
+            last[episode.agent_id] = seen
+            episode.set_observations(new_data=np.float32(seen + before) / 2, at_indices=-1)
+        return batch
+
+
+class Delay(ConnectorV2):
+    """Adds the previous observation, which it keeps in shared_data by episode and agent."""
+
+    def __call__(self, *, batch, episodes, shared_data, **kwargs):
+        for episode in self.single_agent_episode_iterator(episodes):
+            key = episode.multi_agent_episode_id or episode.id_, episode.agent_id
+            seen = episode.get_observations(-1)
+            episode.set_observations(new_data=seen + shared_data.get(key, 0), at_indices=-1)
+            shared_data[key] = seen
+        return batch
+
+
+SEEN_ACTIONS = {}  # by agent
+
+
+class Spy(ConnectorV2):
+    def __call__(self, *, batch, episodes, **kwargs):
+        for episode in filter(len, self.single_agent_episode_iterator(episodes)):
+            SEEN_ACTIONS.setdefault(episode.agent_id, []).append(episode.get_actions(-1))
+        return batch
+
+
 class Mirror(ConnectorV2):
     def __call__(self, *, batch, **kwargs):
         self.foreach_batch_item_change_in_place(
@@ -44,6 +83,23 @@ class Threshold(RLModule):
 
     def output_specs_inference(self):
         return [Columns.ACTIONS]
+
+
+class Cycle(RLModule):
+    """Counts its own moves."""
+
+    moves = 0
+
+    def _forward(self, batch, **kwargs):
+        self.moves += 1
+        return {Columns.ACTIONS: np.full(len(batch[Columns.OBS]), self.moves % 4)}
+
+
+class Scheduled(RLModule):
+    """Explores by the steps that training has sampled."""
+
+    def _forward(self, batch, t=0, **kwargs):
+        return {Columns.ACTIONS: np.full(len(batch[Columns.OBS]), min(t // 12, 3))}
 
 
 class Contrary(TorchCategorical):
@@ -82,3 +138,34 @@ class SharedEncoder(MultiRLModule):
         return {name: self[name]._forward(self["encoder"]._forward(batch[name])) for name in batch}
 
     _forward_inference = _forward_exploration = _forward
+
+
+class SumOfParts(TorchModelV2, torch.nn.Module):
+    """Takes observations of any structure, and depends on their order and their dtype."""
+
+    def __init__(self, observation_space, action_space, outputs, config, name):
+        TorchModelV2.__init__(self, observation_space, action_space, outputs or 4, config, name)
+        torch.nn.Module.__init__(self)
+        self.layer = torch.nn.Linear(3, self.num_outputs)
+
+    def forward(self, inputs, state, lengths):
+        parts = [
+            part.reshape(len(part), -1) * (0.5 if part.is_floating_point() else 0.25)
+            for part in tree.flatten(inputs["obs"])
+        ]
+        flat = torch.cat(parts, dim=1).float()
+        waves = torch.sin(torch.arange(3.0 * flat.shape[1])).reshape(-1, 3) / flat.shape[1]
+        self.out = self.layer(torch.tanh(flat @ waves))
+        return self.out, state
+
+    def value_function(self):
+        return self.out.sum(dim=1)
+
+
+class Contrarian(PPOTorchPolicy):
+    def action_distribution_fn(self, model, *, obs_batch, state_batches, seq_lens=None, **kwargs):
+        logits, state = model(obs_batch, state_batches, seq_lens)
+        return -logits, self.dist_class, state
+
+
+ModelCatalog.register_custom_model("sum_of_parts", SumOfParts)

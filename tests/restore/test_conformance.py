@@ -1,6 +1,7 @@
 """Every run of the reference data and of the fixtures, against RLlib's own actions."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -32,7 +33,8 @@ NEW_STACK = [name for name in CASES if name.startswith(("ppo", "dqn", "ray240", 
 @pytest.mark.parametrize("name", CASES)
 def test_reference_run(shared, command, name):
     expected = json.loads((shared / "checkpoints" / name / "expected.json").read_text())
-    command(*case_arguments(name), *GREEDY, "--save-video", "--record")
+    printed = command(*case_arguments(name), *GREEDY, "--save-video", "--record")
+    assert "Warning: The run" not in printed
     steps = expected["steps"]
     assert_same_actions("out", [[each["step"], each["agent"], each["action"]] for each in steps])
     assert {(r["agent"], r["policy"]) for r in rows("out/actions.csv")} == {
@@ -54,11 +56,26 @@ def test_reference_run(shared, command, name):
             )
 
 
+@pytest.mark.parametrize("name", [name for name in case_names("misplayed") if name != "attention"])
+def test_run_with_unusual_settings(shared, command, name):
+    case = shared / "misplayed" / name
+    expected = json.loads((case / "expected.json").read_text())
+    arguments = [case / "result", "--import", case.parent / "parts.py", *GREEDY]
+    if "may_refuse_naming" in expected:
+        command.refuses(*arguments, saying=expected["may_refuse_naming"])
+        return
+    assert "Warning: The run" not in command(*arguments)
+    steps = expected["steps"]
+    assert_same_actions("out", [[each["step"], each["agent"], each["action"]] for each in steps])
+    assert [row["policy"] for row in rows("out/actions.csv")] == [each["policy"] for each in steps]
+
+
 @pytest.mark.slow
 def test_the_conformance_tool_accepts_the_installed_command(shared):
     cases = [shared / "checkpoints" / name for name in ("ppo_turn_based", "ray087_tf_ppo_lstm")]
+    cases += [shared / "misplayed" / name for name in ("policy_subclass", "unsaved_opponent")]
     program = Path(sys.executable).with_name("visualize-rllib")
-    assert "2 of 2" in subprocess.check_output(
+    assert "4 of 4" in subprocess.check_output(
         [shared / "tools/conformance", program, *cases], text=True
     )
 
@@ -91,6 +108,9 @@ def assert_samples_alike(monkeypatch, result, **keywords):
 
 @pytest.mark.parametrize("run", sorted((FIXTURES / "runs").iterdir()), ids=lambda path: path.name)
 def test_run_of_an_older_ray(command, run):
-    command(run, *MIXER, *GREEDY)
+    if run.is_file():
+        shutil.unpack_archive(run, run := Path("run"))
+    # RLlib played on through soft horizons, until the env ended.
+    command(run, *MIXER, *GREEDY, *(["--horizon", 12] if "soft" in run.name else []))
     assert_same_actions("out", json.loads((run / "actions.json").read_text()))
     assert "tensorflow" not in sys.modules

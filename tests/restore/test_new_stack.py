@@ -1,6 +1,7 @@
 """Runs on the current API stack that the installed RLlib writes during the test."""
 
 import json
+import pickle
 import shutil
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.impala import IMPALAConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
+from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.connectors.env_to_module import (
     FlattenObservations,
     MeanStdFilter,
@@ -23,7 +25,7 @@ from ray.rllib.connectors.env_to_module import (
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.examples.rl_modules.classes.random_rlm import RandomRLModule
-from support import GREEDY, assert_same_actions, decode, rows
+from support import GREEDY, assert_same_actions, decode, rows, run_file
 
 import visualizer
 
@@ -157,6 +159,64 @@ def test_a_module_that_draws_for_itself_follows_the_seed():
         != second
         == run.rollout(seed=1).episodes[0].table.query("agent == '1'")["action"].tolist()
     )
+
+
+def test_a_rule_that_remembers_is_not_shared_among_episodes(command):
+    for inbound in (None, user_parts.Shift):  # batched, and through the connectors
+        rule = {"p0": RLModuleSpec(), "p1": RLModuleSpec(user_parts.Cycle)}
+        write_run(configure(specs=rule, inbound=inbound))
+        for episode in visualizer.load("run").rollout(3).episodes:
+            assert episode.table.query("agent == '1'")["action"].tolist() == [1, 2, 3, 0] * 3
+
+
+def test_a_module_explores_as_late_in_training_as_it_was_saved():
+    write_run(configure(specs={"p0": RLModuleSpec(), "p1": RLModuleSpec(user_parts.Scheduled)}))
+    Path("run/env_runner/state.pkl").write_bytes(
+        pickle.dumps({"num_env_steps_sampled_lifetime": 25})
+    )
+    table = visualizer.load("run").rollout().episodes[0].table
+    assert set(table.query("agent == '1'")["action"]) == {2}
+
+
+def test_a_connector_that_remembers_plays_one_episode_at_a_time(command):
+    for connector, batch_size in ((user_parts.Smooth, 1), (user_parts.Delay, 3)):
+        expected = write_run(configure(inbound=connector))
+        command("run", *GREEDY, "--episodes", 3, "--overwrite")
+        assert_same_actions("out", expected, episode=2)
+        assert run_file("out")["settings"]["batch_size"] == batch_size
+
+
+def test_connectors_see_what_a_stand_in_did():
+    config = configure([["vector", "box"], ["vector", "discrete"]], inbound=user_parts.Spy)
+    write_run(config)
+    run = visualizer.load("run")
+    for absent, idle, seen in (("0", [-2, 0.5], [-0.5, 1]), ("1", 3, 3)):
+        user_parts.SEEN_ACTIONS.clear()
+        run.rollout(without=absent, idle_action=idle)
+        np.testing.assert_allclose(user_parts.SEEN_ACTIONS[int(absent)], [seen] * 11)
+
+
+@pytest.mark.parametrize("as_class", [True, False])
+def test_a_callback_sets_up_the_env(command, as_class):
+    def shorten(*_, env, **keywords):
+        env.envs[0].unwrapped.length = 7
+
+    callbacks = type("Shorten", (RLlibCallback,), {"on_environment_created": shorten})
+    given = {"callbacks_class": callbacks} if as_class else {"on_environment_created": shorten}
+    expected = write_run(configure().callbacks(**given))
+    command("run", *GREEDY)
+    assert_same_actions("out", expected)
+    assert expected[-1][0] == 6
+
+
+def test_verify_follows_a_random_mapping_and_leaves_out_random_policies():
+    specs = {"p0": RLModuleSpec(), "p1": RLModuleSpec(RandomRLModule)}
+    config = configure(specs=specs).multi_agent(
+        policy_mapping_fn=lambda agent, episode, **_: f"p{(agent + hash(episode.id_)) % 2}"
+    )
+    write_run(config)
+    found = visualizer.load("run").verify(episodes=6)
+    assert (found.passed, found.actions, found.random_policies) == (True, 6 * 12, ["p1"])
 
 
 def test_connector_state_at_the_top_level(command):

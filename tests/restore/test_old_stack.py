@@ -2,14 +2,17 @@
 
 import pickle
 from pathlib import Path
-from unittest.mock import patch
 
 import old_stack
 import pytest
 import torch
+import user_parts
+from ray.rllib.algorithms.ppo.ppo_torch_policy import PPOTorchPolicy
 from ray.rllib.models import ModelCatalog
+from ray.rllib.models.torch.torch_action_dist import TorchCategorical
 from ray.rllib.models.torch.torch_modelv2 import TorchModelV2
 from ray.rllib.policy.policy import Policy
+from ray.rllib.utils.exploration import StochasticSampling
 from support import GREEDY, assert_same_actions
 
 import visualizer
@@ -18,13 +21,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("ray_instance")]
 
 
 def write_run(case):
-    """RLlib cannot build its own recurrent models on this torch without a cast."""
-    original = torch.nn.LSTM.__init__
-
-    def cast(self, size, *args, **kwargs):
-        original(self, int(size), *args, **kwargs)
-
-    with patch.object(torch.nn.LSTM, "__init__", cast):
+    with old_stack.lstm_sizes_as_int():
         return old_stack.write_run(Path("run"), case)
 
 
@@ -56,7 +53,7 @@ class Threshold(Policy):
         pass
 
 
-@pytest.mark.parametrize("name", old_stack.CASES)
+@pytest.mark.parametrize("name", sorted(old_stack.CASES))
 def test_stock_network(command, name):
     expected = write_run(old_stack.CASES[name])
     command("run", *GREEDY)
@@ -82,18 +79,92 @@ def test_a_users_model_v2(command, algorithm, model, extra):
     )
 
 
-def test_a_rule_based_policy(command, monkeypatch):
+class Cycle(Threshold):
+    moves = 0
+
+    def compute_actions(self, observations, *arguments, **keywords):
+        self.moves += 1
+        return [self.moves % 4] * len(observations), [], {}
+
+
+class Curious(Threshold):
+    def compute_actions(self, observations, *arguments, episodes=None, **keywords):
+        return [int(episodes[0].total_reward > 0)], [], {}
+
+
+class WithBookkeeping(PPOTorchPolicy):
+    def __init__(self, *arguments):
+        self.updates = 0
+        super().__init__(*arguments)
+
+
+class Lowest(TorchCategorical):
+    def deterministic_sample(self):
+        self.last_sample = self.inputs.argmin(dim=1)
+        return self.last_sample
+
+
+class Stubborn(StochasticSampling):
+    def get_exploration_action(self, **keywords):
+        action, log_probability = super().get_exploration_action(**keywords)
+        return action // 2, log_probability
+
+
+@pytest.fixture
+def write_with_class(monkeypatch):
     make_config = old_stack.make_config
 
-    def with_rule(*arguments):
-        name, config = make_config(*arguments)
-        policies = config["multiagent"]["policies"]
-        policies["agent_1"] = (Threshold, *policies["agent_1"][1:])
-        config["multiagent"]["policies_to_train"] = ["agent_0"]
-        return name, config
+    def write(policy_class):
+        def with_class(*arguments):
+            name, config = make_config(*arguments)
+            policies = config["multiagent"]["policies"]
+            policies["agent_1"] = (policy_class, *policies["agent_1"][1:])
+            config["multiagent"]["policies_to_train"] = ["agent_0"]
+            return name, config
 
-    monkeypatch.setattr(old_stack, "make_config", with_rule)
-    expected = write_run(("PPO", [["vector", "discrete"]] * 2, {}, {}))
+        monkeypatch.setattr(old_stack, "make_config", with_class)
+        return write_run(("PPO", [["vector", "discrete"]] * 2, {}, {}))
+
+    return write
+
+
+@pytest.mark.parametrize("policy_class", [Threshold, Cycle, WithBookkeeping, user_parts.Contrarian])
+def test_a_users_policy_class(command, write_with_class, policy_class):
+    expected = write_with_class(policy_class)
+    assert "Warning: Policy" not in command("run", *GREEDY, "--episodes", 3)
+    assert_same_actions("out", expected, episode=2)
+    run = visualizer.load("run")
+    together = run.rollout(3, sample=True).returns.query("episode == 2")["return"]
+    assert together.tolist() == run.rollout(seed=2, sample=True).returns["return"].tolist()
+
+
+def test_a_subclass_from_the_training_script_is_run_or_refused(
+    command, write_with_class, monkeypatch
+):
+    class Local(PPOTorchPolicy):
+        def compute_actions_from_input_dict(self, *arguments, **keywords):
+            actions, *rest = super().compute_actions_from_input_dict(*arguments, **keywords)
+            return 3 - actions, *rest
+
+    expected = write_with_class(Local)
+    command("run", *GREEDY)
+    assert_same_actions("out", expected)
+    monkeypatch.setattr("visualizer.checkpoints.unpickle.is_native", lambda _: False)
+    command.refuses("run", saying=["compute_actions_from_input_dict", "another Python"])
+
+
+def test_a_rule_that_reads_more_of_the_episode_is_refused(command, write_with_class):
+    write_with_class(Curious)
+    command.refuses("run", saying="episode.total_reward")
+
+
+@pytest.mark.parametrize(
+    ("model", "extra"),
+    [({"custom_action_dist": "lowest"}, {}), ({}, {"exploration_config": {"type": Stubborn}})],
+)
+def test_a_users_distribution_or_exploration(command, model, extra):
+    ModelCatalog.register_custom_action_dist("lowest", Lowest)
+    expected = write_run(("PPO", [["vector", "discrete"]], model, extra))
     command("run", *GREEDY)
     assert_same_actions("out", expected)
 

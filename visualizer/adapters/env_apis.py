@@ -2,7 +2,8 @@
 
 import inspect
 import re
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from gymnasium import spaces
@@ -12,6 +13,7 @@ from visualizer.adapters.wrappers import declared, for_agent, layers, set_rgb_re
 from visualizer.core import SINGLE_AGENT, AgentId, AgentSpec, Space
 from visualizer.errors import UserError
 from visualizer.foreign_spaces import as_gymnasium
+from visualizer.spaces import first_action
 
 ByAgent = Mapping[Any, Any]
 
@@ -44,12 +46,21 @@ class MultiAgentAdapter:
         """Play the actions of the agents whose turn it is."""
         observations, rewards, *flags, infos = self.env.step(actions)
         left = {key: True for flag in flags for key, value in flag.items() if value}
+        if "__all__" in rewards:
+            warnings.warn(
+                'The env pays a reward to "__all__". As in RLlib, no agent gets it.', stacklevel=1
+            )
+            rewards = {agent: reward for agent, reward in rewards.items() if agent != "__all__"}
         return EnvStep(observations, rewards, left, infos or {}, left.pop("__all__", False))
 
     def close(self) -> None:
         """Close the env, if it can be closed."""
         if hasattr(self.env, "close"):
             self.env.close()
+
+    def shares_layer_with(self, objects: Iterable[Any]) -> bool:
+        """Tell whether the env, or one that it wraps, is among `objects`."""
+        return not set(map(id, self.stack)).isdisjoint(map(id, objects))
 
     def agents(self) -> list[AgentId]:
         """Return the agents that the env declares before a reset, in a stable order."""
@@ -70,7 +81,7 @@ class MultiAgentAdapter:
         if not (isinstance(action_space, spaces.Dict) and set(idle or ()) == set(action_space)):
             idle = for_agent(idle, agent)
         if idle is None and "NOOP" in (names or ()):
-            idle = list(names).index("NOOP")
+            idle = list(names).index("NOOP") + first_action(action_space)
         return AgentSpec(
             observation_space=self._space("observation", agent),
             action_space=action_space,

@@ -2,13 +2,16 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Protocol
 
 from visualizer.adapters.env_apis import MultiAgentAdapter, adapt
 from visualizer.adapters.vector_env import VectorEnv
 from visualizer.core import BatchEnv
 from visualizer.randomness import IsolatedRandomState
+
+EnvHook = Callable[[Any, Any], None]  # changes a new env, given it and its config
 
 
 class EnvFactory(Protocol):
@@ -38,6 +41,10 @@ class EnvFactory(Protocol):
     def max_lanes(self) -> int:
         """How many episodes are played at once, unless the user says."""
 
+    @property
+    def allows_batches(self) -> bool:
+        """Whether more than one episode can be played at once."""
+
     def open(self, horizon: int | None = None) -> BatchEnv:
         """Return a new batch. An env with no end of its own lasts for `horizon` steps."""
 
@@ -57,8 +64,9 @@ class UserEnvFactory:
         config: Mapping[str, Any],
         is_multi_agent: bool = False,
         ends_with_last_agent: bool = True,
+        hooks: Sequence[EnvHook] = (),
     ) -> None:
-        """Make one copy, to learn what the env declares.
+        """Make the env, to learn what it declares and whether its copies are separate.
 
         Args:
             name: The env's name, for people.
@@ -66,30 +74,55 @@ class UserEnvFactory:
             config: The env config.
             is_multi_agent: Settles it for an env that inherits from none of the known classes.
             ends_with_last_agent: Whether an episode is over when all its agents have left.
+            hooks: What is applied to each new copy.
         """
-        self.name, self.creator, self.config = name, creator, config
+        self.name, self.creator, self.config, self._hooks = name, creator, config, hooks
         self._is_multi_agent, self._ends_with_last_agent = is_multi_agent, ends_with_last_agent
         with IsolatedRandomState(0):
             self._example = self._make()
-        self._example.close()
+            self.allows_batches = not self._is_one_object()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The example is made again: many envs cannot be pickled.
-        traits = self._is_multi_agent, self._ends_with_last_agent
+        traits = self._is_multi_agent, self._ends_with_last_agent, self._hooks
         return type(self), (self.name, self.creator, self.config, *traits)
 
     def open(self, horizon: int | None = None) -> BatchEnv:
         """Return a new batch, with one fresh copy of the env for each episode."""
-        return VectorEnv(self._make, self._example, ends_with_last_agent=self._ends_with_last_agent)
+        return VectorEnv(
+            self._make,
+            self._example,
+            ends_with_last_agent=self._ends_with_last_agent,
+            closes=self.allows_batches,
+        )
 
     def data(self) -> None:
         """Return nothing: the files that a user's env reads are not known."""
+
+    def _is_one_object(self) -> bool:
+        """Whether the creator gives the same env every time, perhaps in a new wrapper."""
+        held: list[Any] = []
+        with suppress(TypeError, ValueError):  # not a plain function
+            variables = inspect.getclosurevars(self.creator)
+            held = [*variables.nonlocals.values(), *variables.globals.values()]
+        if self._example.shares_layer_with(held):
+            return True
+        # Some envs allow one open copy only, so the first is closed before the second is made.
+        self._example.close()
+        second = self._make()
+        if self._example.shares_layer_with(second.stack):
+            return True
+        second.close()
+        return False
 
     def _make(self) -> MultiAgentAdapter:
         from ray.rllib.env.env_context import EnvContext  # slow to import
 
         context = EnvContext(copy.deepcopy(dict(self.config)), worker_index=0, num_workers=0)
-        return adapt(call_creator(self.creator, context), multi_agent=self._is_multi_agent)
+        env = call_creator(self.creator, context)
+        for hook in self._hooks:
+            hook(env, context)
+        return adapt(env, multi_agent=self._is_multi_agent)
 
 
 def call_creator(creator: Callable[..., Any], context: dict[str, Any]) -> Any:

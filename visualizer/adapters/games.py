@@ -15,7 +15,7 @@ from visualizer.files import TemporaryFolder
 class GameFactory:
     """Makes batches of a built-in game."""
 
-    is_thread_safe, max_lanes = True, 256
+    is_thread_safe, allows_batches, max_lanes = True, True, 256
 
     def __init__(self, settings: Settings, map_folder: TemporaryFolder | None = None) -> None:
         """`map_folder` holds the map file, if that is a copy made for this process."""

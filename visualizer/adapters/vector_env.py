@@ -60,10 +60,22 @@ class VectorEnv:
         example: MultiAgentAdapter,
         *,
         ends_with_last_agent: bool,
+        closes: bool = True,
     ) -> None:
-        """`example` is a copy made earlier, to ask about agents before there are any lanes."""
+        """Prepare a batch. Copies are made on `reset`.
+
+        Args:
+            make: Makes one copy.
+            example: A copy made earlier, to ask about agents before there are any lanes.
+            ends_with_last_agent: Whether an episode is over when all its agents have left.
+            closes: Whether a copy is closed after its episode. One that is used again is not.
+        """
+        self._closes = closes
         self._make, self._example, self._ends_with_last_agent = make, example, ends_with_last_agent
-        self._agents: dict[AgentId, AgentSpec | None] = dict.fromkeys(example.agents())
+        self._agents: dict[AgentId, AgentSpec | None] = {}
+        self._by_text: dict[str, AgentId] = {}
+        for agent in example.agents():
+            self._add_agent(agent)
         self.example, self.is_single_agent = example.env, isinstance(example, SingleAgentAdapter)
         self._lanes: list[_SubEnv] = []
         self._last_seen_in: dict[AgentId, MultiAgentAdapter] = {}
@@ -87,6 +99,11 @@ class VectorEnv:
         self._time, self._done = 0, np.zeros(len(seeds), bool)
         for seed in seeds:
             self._lanes.append(_SubEnv(self._make, seed))
+        if len({id(lane.env.stack[-1]) for lane in self._lanes}) < len(seeds):
+            raise UserError(
+                "The env's creator gave the same object for two episodes, which would then step "
+                "each other's env. Pass --batch-size 1, or make a new env on each call."
+            )
         env_steps = [lane.call(None, lane.env.reset, lane.seed) for lane in self._lanes]
         return self._gather(dict(enumerate(env_steps)))
 
@@ -109,7 +126,17 @@ class VectorEnv:
     def close(self) -> None:
         """Close every copy."""
         while self._lanes:
-            self._lanes.pop().env.close()
+            lane = self._lanes.pop()
+            if self._closes:
+                lane.env.close()
+
+    def _add_agent(self, agent: AgentId) -> None:
+        if (other := self._by_text.setdefault(str(agent), agent)) != agent:
+            raise UserError(
+                f"The env has the agents {other!r} and {agent!r}, which tables cannot tell apart. "
+                "If they are one agent, give its id the same type everywhere; else rename one."
+            )
+        self._agents[agent] = None
 
     def _gather(self, env_steps: Mapping[int, EnvStep]) -> Step:
         agents: dict[AgentId, AgentStep] = {}
@@ -137,7 +164,8 @@ class VectorEnv:
         return bool(env_step.over or (self._ends_with_last_agent and leaving and not lane.in_play))
 
     def _blank(self, agent: AgentId, lane: _SubEnv) -> AgentStep:
-        self._agents.setdefault(agent, None)
+        if agent not in self._agents:
+            self._add_agent(agent)
         self._last_seen_in[agent] = lane.env
         if len(self._agents) > MAX_AGENTS:
             raise UserError(

@@ -18,6 +18,33 @@ Renderer = Callable[[], Any]
 _INNER = ("par_env", "aec_env", "env", "_env", "gym_env", "unwrapped")
 
 
+class OneEnvAsVector:
+    """One env with the commonest members of a vector env, for code that RLlib would give one."""
+
+    num_envs = 1
+
+    def __init__(self, env: Any, observation_space: Any = None, action_space: Any = None) -> None:
+        self.envs, self.unwrapped = [env], self
+        if observation_space is None:
+            observation_space = getattr(env, "observation_space", None)
+            action_space = getattr(env, "action_space", None)
+        self.observation_space = self.single_observation_space = observation_space
+        self.action_space = self.single_action_space = action_space
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any]:
+        """Call a method of the env, or get an attribute."""
+        found = declared(layers(self.envs[0]), name)
+        return (found(*args, **kwargs) if callable(found) else found,)
+
+    get_attr = call
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set an attribute on the layer that has it, or else on the outermost."""
+        stack = layers(self.envs[0])
+        owner = next((layer for layer in stack if hasattr(layer, name)), stack[0])
+        setattr(owner, name, values[0] if isinstance(values, list | tuple) else values)
+
+
 def layers(env: Any) -> list[Any]:
     """The env and all that it wraps, from the outside in."""
     found = [env]

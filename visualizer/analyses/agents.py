@@ -2,24 +2,40 @@
 
 import glob
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from visualizer.config import PlayOptions
-from visualizer.execution.chunks import Chunk, Lane
-from visualizer.execution.conditions import Condition
+from visualizer.config import AnalysisOptions
+from visualizer.errors import UserError
+from visualizer.execution.chunks import split
+from visualizer.execution.conditions import Condition, Evaluation
 from visualizer.execution.play import FinishedEpisode, play_chunk
 from visualizer.policies.mapping import check_patterns, matches
 from visualizer.policies.stand_ins import StandIn, StandInPolicy
 
 
-def find_agents(condition: Condition, options: PlayOptions) -> list[str]:
-    """Return the declared agents; or, if the env declares none, those of the first episode."""
+def find_agents(
+    condition: Condition, options: AnalysisOptions, enough: Sequence[str] = ()
+) -> list[str]:
+    """Return the declared agents; or, if the env declares none, those of the condition's episodes.
+
+    Play stops early once every pattern in `enough` matches an agent.
+    """
     if declared := condition.env.open().agents:
         return [str(agent) for agent in declared]
-    finished: list[FinishedEpisode] = []
-    chunk = Chunk([Lane(0, 0, condition.lineup)], condition.env, condition.horizon, options)
-    play_chunk(chunk, Path(), finished)
-    return [agent.agent for agent in finished[0].totals.agents]
+    found: dict[str, None] = {}
+    # The first episode plays alone, so that its agents come first and in their own order.
+    for episodes in filter(None, (condition.episodes[:1], condition.episodes[1:])):
+        evaluation = Evaluation(
+            "agents", [replace(condition, episodes=episodes)], id, options.batch_size
+        )
+        for chunk in split(evaluation, lambda _: None, options):
+            finished: list[FinishedEpisode] = []
+            play_chunk(chunk, Path(), finished)
+            found |= {agent.agent: None for each in finished for agent in each.totals.agents}
+            if enough and all(any(matches(agent, p) for agent in found) for p in enough):
+                return list(found)
+    return list(found)
 
 
 def select_agents(option: str, patterns: Sequence[str], agents: Sequence[str]) -> list[str]:
@@ -31,6 +47,22 @@ def select_agents(option: str, patterns: Sequence[str], agents: Sequence[str]) -
 def exact_patterns(agents: Sequence[str]) -> tuple[str, ...]:
     """Return patterns that match these agents and no others."""
     return tuple(map(glob.escape, agents))
+
+
+def absent_patterns(
+    condition: Condition, options: AnalysisOptions, without: Sequence[str], active: int | None
+) -> tuple[str, ...]:
+    """Return patterns for the agents that --without and --agents-active leave out."""
+    if not without and active is None:
+        return ()
+    agents = find_agents(condition, options, without if active is None else ())
+    check_patterns("--without", without, agents)
+    if active is not None and not 0 <= active <= len(agents):
+        raise UserError(
+            f"--agents-active is {active}, but the env has {len(agents)} agents. Give 0 to "
+            f"{len(agents)}."
+        )
+    return (*without, *exact_patterns([] if active is None else agents[active:]))
 
 
 def check_stand_ins(condition: Condition) -> None:

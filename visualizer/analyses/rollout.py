@@ -8,20 +8,18 @@ from typing import Any
 
 from typing_extensions import override
 
-from visualizer.analyses.agents import check_stand_ins, exact_patterns, find_agents
+from visualizer.analyses.agents import absent_patterns, check_stand_ins
 from visualizer.analyses.analysis import Analysis, Reduction
 from visualizer.analyses.run_info import run_info
 from visualizer.config import RolloutOptions
 from visualizer.episodes.data import EpisodeData
 from visualizer.episodes.spool import FOR_RECORDING
-from visualizer.errors import UserError
 from visualizer.execution.chunks import chunk_size, split
 from visualizer.execution.conditions import Evaluation
 from visualizer.execution.executor import Job
 from visualizer.execution.journal import ROLLOUT
 from visualizer.execution.local import LocalExecutor
 from visualizer.outputs.output import Report
-from visualizer.policies.mapping import check_patterns
 
 
 class RolloutAnalysis(Analysis[RolloutOptions]):
@@ -32,9 +30,9 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
     @override
     def info(self) -> dict[str, Any]:
         options, loading = self.options, self.run.options
-        resolved = {"absent": self._absent, "batch_size": chunk_size(self._evaluation)}
+        resolved = {"absent": self.absent, "batch_size": chunk_size(self._evaluation)}
         changes = {
-            "stand-ins": self._absent,
+            "stand-ins": self.absent,
             "a step limit": options.horizon or options.steps,
             "greedy play": options.deterministic,
             "a changed env": loading.env_config or loading.agents_fov,
@@ -65,7 +63,7 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
 
     @cached_property
     def _evaluation(self) -> Evaluation:
-        options, absent = self.options, self._absent
+        options, absent = self.options, self.absent
         label = self.run.label + (f" · without {', '.join(absent)}" if absent else "")
         condition = self.condition(label, range(options.episodes or options.steps or 1), absent)
         check_stand_ins(condition)
@@ -79,16 +77,8 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
         )
 
     @cached_property
-    def _absent(self) -> tuple[str, ...]:
+    def absent(self) -> tuple[str, ...]:
         """Patterns of the agents that stand-ins replace."""
-        without, active = self.options.without, self.options.agents_active
-        if not without and active is None:
-            return ()
-        agents = find_agents(self.condition("", range(1)), self.options)
-        check_patterns("--without", without, agents)
-        if active is not None and not 0 <= active <= len(agents):
-            raise UserError(
-                f"--agents-active is {active}, but the env has {len(agents)} agents. Give 0 to "
-                f"{len(agents)}."
-            )
-        return (*without, *exact_patterns([] if active is None else agents[active:]))
+        options = self.options
+        everyone = self.condition("", range(options.episodes or 1))
+        return absent_patterns(everyone, options, options.without, options.agents_active)

@@ -3,7 +3,7 @@
 import hashlib
 from typing import Any
 
-from visualizer.checkpoints.training_log import logged_returns
+from visualizer.checkpoints.logged_return import logged_return
 from visualizer.config import AnalysisOptions
 from visualizer.execution.play import appearance_of
 from visualizer.options import as_json
@@ -39,12 +39,12 @@ def run_info(
         "command": command,
         "checkpoint": checkpoint,
         **shared,
-        "mapping": {
-            str(agent): run.source.policy_name(agent, options.seed, env.agents)
-            for agent in env.agents
-        },
+        "mapping": dict(
+            zip(colors, run.source.policy_names(env.agents, options.seed), strict=True)
+        ),
         "colors": {agent: color for agent, color in colors.items() if color},
-        "logged_return": _logged_return(run.policies) if run.policies else None,
+        **_logged(run.policies),
+        "unknown_settings": run.policies.unknown_keys.names if run.policies else [],
         "settings": as_json(settings),
     }
 
@@ -61,8 +61,14 @@ def _checkpoint_info(policies: PolicySet) -> dict[str, Any]:
     }
 
 
-def _logged_return(policies: PolicySet) -> float | None:
-    checkpoint = policies.checkpoint
-    if checkpoint.iteration is None:
-        return None
-    return logged_returns(checkpoint.location.trial).get(checkpoint.iteration)
+def _logged(policies: PolicySet | None) -> dict[str, Any]:
+    if not (policies and (logged := logged_return(policies.checkpoint))):
+        return {"logged_return": None, "logged": None}
+    details = {
+        "lowest": logged.lowest,
+        "highest": logged.highest,
+        "episodes": logged.episodes,
+        "by_policy": logged.by_policy,
+        "per_agent": logged.is_per_agent,
+    }
+    return {"logged_return": logged.mean, "logged": details}

@@ -1,6 +1,7 @@
 """Shapley and Banzhaf values: one condition for each coalition."""
 
 import json
+import warnings
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -15,9 +16,10 @@ from visualizer.analyses.run_info import run_info
 from visualizer.config import MAX_EPISODES, ShapleyOptions
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.episodes.metrics import METRICS, social_metrics
-from visualizer.errors import UserError, check_choice
+from visualizer.errors import UserError, check_choice, listed
 from visualizer.execution.conditions import Condition, Evaluation
 from visualizer.outputs.output import Report
+from visualizer.policies.mapping import matches
 from visualizer.restore.load import LoadedRun
 
 DEFAULT_EPISODES = 10
@@ -28,17 +30,24 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
 
     command = "shapley"
 
-    def __init__(self, run: LoadedRun, options: ShapleyOptions) -> None:
+    def __init__(self, run: LoadedRun, options: ShapleyOptions, absent: Sequence[str] = ()) -> None:
+        """The agents that match `absent` are in no coalition."""
         super().__init__(run, options)
         check_choice("--metric", options.metric, METRICS)
         self.episodes = range(options.episodes or DEFAULT_EPISODES)
-        agents = find_agents(self.condition("", self.episodes), options)
-        self.players = select_agents("--players", options.players or ["*"], agents)
+        self._absent, self._patterns = tuple(absent), options.players or ["*"]
+        agents = find_agents(self.condition("", self.episodes, absent), options)
+        chosen = select_agents("--players", self._patterns, agents)
+        self.players = [agent for agent in chosen if self._may_be_player(agent)]
+        self._known = set(agents)
+        if not self.players:
+            raise UserError("Every agent is absent, so there is nobody to attribute to.")
         check_stand_ins(self.coalition(0, self.episodes))
 
     @override
     def info(self) -> dict[str, Any]:
         resolved = {"episodes": len(self.episodes), "players": self.players}
+        resolved |= {"absent": self._absent} if self._absent else {}
         seeds = [self.options.seed + episode for episode in self.episodes]
         return run_info(self.command, self.run, self.options, **resolved) | {"seeds": seeds}
 
@@ -63,7 +72,7 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
         present = [name for bit, name in enumerate(self.players) if members >> bit & 1]
         absent = [name for bit, name in enumerate(self.players) if not members >> bit & 1]
         return self.condition(
-            json.dumps(present, ensure_ascii=False), episodes, exact_patterns(absent)
+            json.dumps(present, ensure_ascii=False), episodes, exact_patterns(absent) + self._absent
         )
 
     def reduce(self, values: list[list[float]]) -> Report:
@@ -104,8 +113,20 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
             )
         return plan(players, options.index, options.budget, options.seed)
 
+    def _may_be_player(self, agent: str) -> bool:
+        is_absent = any(matches(agent, pattern) for pattern in self._absent)
+        return not is_absent and any(matches(agent, pattern) for pattern in self._patterns)
+
     def _measure(self, totals: EpisodeTotals) -> float:
         check_finite_returns(totals)
+        if new := [each.agent for each in totals.agents if each.agent not in self._known]:
+            self._known.update(new)
+            if strangers := list(filter(self._may_be_player, new)):
+                warnings.warn(
+                    f"{listed(strangers)} took part in a coalition's episode, but the env does not "
+                    "declare them. They are not attributed, and play in every coalition.",
+                    stacklevel=2,
+                )
         value = social_metrics(totals)[self.options.metric]
         if self.options.metric == "peace" and np.isnan(value):
             raise UserError(

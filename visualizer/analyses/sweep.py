@@ -44,6 +44,7 @@ class SweepAnalysis(Analysis[SweepOptions]):
         return run_info(self.command, self.run, self.options, **resolved) | {
             "checkpoint": None,
             "logged_return": None,
+            "logged": None,
             "seeds": [self.options.seed + episode for episode in self._episodes],
         }
 

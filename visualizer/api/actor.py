@@ -65,10 +65,15 @@ class Actor:
         env = run.env_spec()
         self.agent = _find_agent(agent, env)
         env = _with_agent(env, self.agent, observation_space, action_space)
-        if run.policies:
-            name = run.policies.policy_name(self.agent, options.seed, env.agents)
-            run.policies.check_agent(env, self.agent, name)
-        self._policy, self._is_plain = run.source.policy(env, options), run.source.is_thread_safe
+        # Each maps the whole team, so that actors with one seed agree on a coin tossed once.
+        policies = run.policies and run.policies.with_mapping(first_agents=env.agents)
+        if policies:
+            policies.check_agent(
+                env, self.agent, policies.mapping.choose(self.agent, options.seed, env.agents)
+            )
+        source = policies or run.source
+        self._policy, self._is_plain = source.policy(env, options), source.is_thread_safe
+        self._code = run.code
         if run.policies and run.policies.may_join_agents(env):
             warnings.warn(
                 "The run has connectors or a multi-module of its own, and an actor shows them one "
@@ -121,6 +126,7 @@ class Actor:
         return f"<Actor {self.agent!r}, seed {self._seed}, step {self._time}>"
 
     def _start(self, seed: int) -> None:
+        self._code.activate()
         self._seed, self._time = seed, 0
         self._random_state = IsolatedRandomState(stable_hash("chunk", seed))
         self._state = self._policy.initial_state([seed], explain=np.ones(1, bool))

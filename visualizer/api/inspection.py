@@ -5,8 +5,7 @@ import json
 from visualizer.checkpoints.locate import find_result
 from visualizer.checkpoints.read import read_checkpoint
 from visualizer.checkpoints.run_config import env_name
-from visualizer.checkpoints.select import iterations, select_checkpoint
-from visualizer.checkpoints.training_log import logged_returns
+from visualizer.checkpoints.select import checkpoint_returns, iterations, select_checkpoint
 from visualizer.checkpoints.unpickle import as_dict
 from visualizer.outputs.numbers import short
 from visualizer.outputs.summary import Summary
@@ -26,11 +25,11 @@ def inspect_run(result: str, checkpoint: int | str = "last") -> list[Summary]:
         "env config": json.dumps(env_config, default=repr, skipkeys=True, ensure_ascii=False)[:500],
         "policies": ", ".join(chosen.policies),
     }
-    returns = logged_returns(chosen.location.trial)
+    columns = zip(found.checkpoints, iterations(found), checkpoint_returns(found), strict=True)
     rows = [
         ["-" if value is None else str(value) for value in (each.number, iteration)]
-        + [short(returns.get(iteration or -1, float("nan")))]
-        for each, iteration in zip(found.checkpoints, iterations(found), strict=True)
+        + ["-" if logged is None else short(logged)]
+        for each, iteration, logged in columns
     ]
     title = str(chosen.location.trial or found.path)
     header = ("checkpoint", "iteration", "logged return")

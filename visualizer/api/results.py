@@ -96,10 +96,12 @@ class RolloutResult(Result):
 
     @override
     def summaries(self) -> list[summary.Summary]:
-        return [
-            summary.agents_summary(self.returns),
+        tables = (
+            summary.agents_summary(self.returns, self.info),
+            summary.policies_summary(self.returns, self.info),
             summary.metrics_summary(self.metrics, self.info),
-        ]
+        )
+        return [each for each in tables if each]
 
     def _repr_html_(self) -> str:
         tables = summary.side_by_side([each.html() for each in self.summaries()])
@@ -180,7 +182,7 @@ class SweepResult(_PlottedResult):
 
     @override
     def summaries(self) -> list[summary.Summary]:
-        return [summary.sweep_summary(self.table)]
+        return [summary.sweep_summary(self.table, self.info)]
 
 
 def open(path: str | Path) -> Any:

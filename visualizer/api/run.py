@@ -16,11 +16,19 @@ from visualizer.api.actor import Actor
 from visualizer.api.episodes import Episode
 from visualizer.api.keywords import takes
 from visualizer.api.results import RolloutResult, ShapleyResult, SweepResult
-from visualizer.config import LoadOptions, PlayOptions, RolloutOptions, ShapleyOptions, SweepOptions
+from visualizer.config import (
+    LoadOptions,
+    PlayOptions,
+    RolloutOptions,
+    ShapleyOptions,
+    SweepOptions,
+    VerifyOptions,
+)
 from visualizer.core import AgentId, Space
 from visualizer.errors import UserError
 from visualizer.files import TemporaryFolder
 from visualizer.outputs.output import Output
+from visualizer.outputs.verification import Verification
 from visualizer.restore.load import LoadedRun, load_run
 
 
@@ -60,8 +68,14 @@ class Run:
     """One checkpoint's policies, and usually their env. Made by `load`."""
 
     def __init__(self, loaded: LoadedRun, temporary: TemporaryFolder | None = None) -> None:
-        self._loaded = loaded
+        self._inactive = loaded
         self._temporary = temporary  # holds the checkpoint, and must last as long as this does
+
+    @property
+    def _loaded(self) -> LoadedRun:
+        """Another run may have been loaded since, with modules of the same names."""
+        self._inactive.code.activate()
+        return self._inactive
 
     @property
     def checkpoint(self) -> int | None:
@@ -109,6 +123,7 @@ class Run:
         seed: int = 0,
         deterministic: bool = False,
         *,
+        sample: bool = False,
         observation_space: Space | None = None,
         action_space: Space | None = None,
     ) -> Actor:
@@ -118,11 +133,22 @@ class Run:
             agent: Its id in the env. It may be left out if the run has one agent.
             seed: Episode k draws its actions as a rollout does with this seed plus k.
             deterministic: Take the best action instead of sampling.
+            sample: Sample although the run's config turns exploration off.
             observation_space: Its space in the env, where neither run nor env gives it.
             action_space: The same for its actions.
         """
-        options = PlayOptions(seed=seed, deterministic=deterministic)
+        options = PlayOptions(seed=seed, deterministic=deterministic, sample=sample)
         return Actor(self._loaded, agent, options, observation_space, action_space)
+
+    @takes(VerifyOptions)
+    def verify(self, **keywords: Any) -> Verification:
+        """Compare our actions with those of the installed RLlib, on the same observations.
+
+        If that RLlib cannot restore the run, this raises `UserError`.
+        """
+        from visualizer.analyses.verify import verify  # imports RLlib
+
+        return verify(self._loaded, VerifyOptions(**keywords))
 
     def algorithm(self) -> Any:
         """Build the full RLlib Algorithm, on the CPU with no remote workers. This starts Ray."""
@@ -154,6 +180,7 @@ def analyse(
 
 def _play_again(analysis: RolloutAnalysis, earlier: RolloutResult, number: int) -> Episode:
     """Record an episode that was not recorded, and make sure that it is the same one."""
+    analysis.run.code.activate()
     folder, returns = TemporaryFolder(), earlier.returns
     steps = int(earlier.metrics.set_index("episode")["steps"][number])
     episode = Episode(analysis.record_again(number, steps, folder.path), analysis.options, folder)

@@ -94,12 +94,24 @@ def _trials_under(folder: Path, depth: int) -> list[Path]:
     return trials
 
 
-def _describe(path: Path) -> CheckpointPath:
+def _numbered_place(path: Path) -> Path:
+    """The file or folder whose name gives the checkpoint's number, if any does."""
+    if path.is_file():
+        # The folder's number is the one that users see; the file's may differ.
+        files = [each for each in path.parent.iterdir() if _NUMBERED.fullmatch(each.name)]
+        return path.parent if _NUMBERED.fullmatch(path.parent.name) and len(files) <= 1 else path
     # A policy's folder lies up to four levels inside its checkpoint.
-    lineage = [path, *path.parents[:4]]
-    numbered = [(p, match) for p in lineage if (match := _NUMBERED.fullmatch(p.name))]
-    # The folder's number is the one that users see; the file's may differ.
-    outermost, match = numbered[-1] if numbered else (path, None)
-    places = [outermost, outermost.parent] if match or path.is_file() else [path]
+    inside = [
+        each for each in [path, *path.parents[:3]] if each.name in ("policies", "learner_group")
+    ]
+    return inside[0].parent if inside and not (path / "algorithm_state.pkl").exists() else path
+
+
+def _describe(path: Path) -> CheckpointPath:
+    named = _numbered_place(path)
+    match = _NUMBERED.fullmatch(named.name)
+    # Older versions put a numbered folder into the one that they are told to save to.
+    above = [named.parent, named.parent.parent][: 1 + bool(_NUMBERED.fullmatch(named.parent.name))]
+    places = [named, *above] if match or path.is_file() else [named]
     trial = next((p for p in places if any((p / name).is_file() for name in _TRIAL_FILES)), None)
     return CheckpointPath(path, int(match[1]) if match else None, trial)

@@ -14,7 +14,7 @@ from visualizer.checkpoints.files import (
     read_params_json,
 )
 from visualizer.checkpoints.locate import CheckpointPath
-from visualizer.checkpoints.run_config import flat_config, merged
+from visualizer.checkpoints.run_config import as_class, flat_config, merged, policy_ids
 from visualizer.checkpoints.training_log import json_rows
 from visualizer.checkpoints.unpickle import Pickled, as_dict, read_pickle
 from visualizer.errors import UserError
@@ -42,6 +42,23 @@ class Checkpoint:
         if self.ray_version is None:  # The oldest runs do not say, nor do files moved on their own.
             return self.root.is_file() and "policy_specs" not in self.worker
         return tuple(int(part) for part in re.findall(r"\d+", self.ray_version)[:2]) < version
+
+    def missing_policies(self) -> list[str]:
+        """Return the policies that the run had and this checkpoint lacks.
+
+        None is missing if the user pointed at one policy's own folder.
+        """
+        if any(self.location.path is folder for folder in self.policies.values()):
+            return []
+        named = [
+            *policy_ids(self.config.get("policies")),
+            *policy_ids(self.worker.get("policy_ids")),
+        ]
+        specs = _module_specs(self.root / MODULES) if self.is_new_stack else {}
+        named += [name for name, spec in specs.items() if not spec.get("learner_only")]
+        missing = set(named) - self.policies.keys()
+        # A config that names no policy holds RLlib's default id, whatever was saved.
+        return [] if set(named) <= {"default_policy", "default"} else sorted(missing)
 
     def files(self) -> list[Path]:
         """All that loading may read, besides the params files."""
@@ -80,7 +97,7 @@ def read_checkpoint(location: CheckpointPath) -> Checkpoint:
 def iteration_of(location: CheckpointPath) -> int | None:
     """Return the training iteration. From Ray 2.7 on, a checkpoint's number counts saves."""
     path = location.path
-    if "iteration" in (metadata := _tune_metadata(path)):
+    if "iteration" in (metadata := tune_metadata(path)):
         return int(metadata["iteration"])
     if path.is_dir() and (path / "algorithm_state.pkl").exists():
         return _iteration_in(_read_dict(path / "algorithm_state.pkl"))
@@ -111,7 +128,7 @@ def policy_spec(checkpoint: Checkpoint, policy: str) -> dict[str, Any]:
         if isinstance(spec["policy_class"], Pickled) and isinstance(given.get("policy_class"), str):
             given = {**given, "policy_class": None}
         spec.update({name: given[name] for name in names if given.get(name) is not None})
-    return spec
+    return spec | {"policy_class": as_class(spec["policy_class"])}
 
 
 def constructor_of(folder: Path) -> tuple[Any, Any, dict[str, Any]]:
@@ -138,11 +155,26 @@ def _read_new_stack(location: CheckpointPath, root: Path) -> Checkpoint:
         raise UserError(
             f"{root / MODULES} is missing: it holds the weights. Copy the whole checkpoint."
         )
-    folders = sorted(path.parent for path in modules.glob("*/module_state.*")) or [modules]
-    policies = {folder.name: folder for folder in folders}
+    folders = sorted(path.parent for path in modules.glob("*/module_state.*"))
+    specs = _module_specs(modules)
+    acting = [each for each in folders if not specs.get(each.name, {}).get("learner_only")]
+    policies = {folder.name: folder for folder in acting or folders or [modules]}
     return Checkpoint(
         location, root, True, config, policies, _ray_version(root), iteration, algorithm
     )
+
+
+def sampled_steps(checkpoint: Checkpoint) -> int:
+    """Return the env steps that training had sampled, on the current API stack. 0 if unknown."""
+    path = checkpoint.root / "env_runner/state.pkl"
+    state = as_dict(read_pickle(path)) if path.exists() else {}
+    return int(state.get("num_env_steps_sampled_lifetime") or 0)
+
+
+def _module_specs(folder: Path) -> dict[str, dict[str, Any]]:
+    """The spec of each module that a MultiRLModule was built with."""
+    stored = constructor_of(folder)[2] if (folder / CONSTRUCTOR).exists() else {}
+    return {name: as_dict(spec) for name, spec in as_dict(stored.get("rl_module_specs")).items()}
 
 
 def _read_policy_folders(location: CheckpointPath, root: Path) -> Checkpoint:
@@ -163,7 +195,7 @@ def _read_policy_folders(location: CheckpointPath, root: Path) -> Checkpoint:
     config = flat_config(stored) or _read_params(location, {})
     if "policy_mapping_fn" in worker:  # The worker's is the latest, if training changed it.
         config["policy_mapping_fn"] = worker["policy_mapping_fn"]
-    iteration = _iteration_in(state) or _tune_metadata(root).get("iteration")
+    iteration = _iteration_in(state) or tune_metadata(root).get("iteration")
     algorithm = state.get("algorithm_class")
     return Checkpoint(
         location, root, False, config, policies, _ray_version(root), iteration, algorithm, worker
@@ -184,7 +216,7 @@ def _read_single_file(location: CheckpointPath) -> Checkpoint:
             f"{path} holds no policy weights. Give a checkpoint folder, or its file checkpoint-N. "
             "(ES and ARS save none, and are not supported.)"
         )
-    metadata = _tune_metadata(path)
+    metadata = tune_metadata(path)
     config = flat_config(worker.get("policy_config")) or _read_params(location, metadata)
     policies = {str(name): state for name, state in worker["state"].items()}
     iteration = metadata.get("iteration", location.number)
@@ -220,7 +252,8 @@ def _tune_metadata_files(path: Path) -> list[Path]:
     return [candidate for candidate in candidates if candidate.is_file()]
 
 
-def _tune_metadata(path: Path) -> dict[str, Any]:
+def tune_metadata(path: Path) -> dict[str, Any]:
+    """Read what Tune, up to Ray 2.6, kept beside a checkpoint. Without it, the dict is empty."""
     return next((_read_dict(file) for file in _tune_metadata_files(path)), {})
 
 

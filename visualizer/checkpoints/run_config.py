@@ -1,10 +1,12 @@
 """A run's stored config, as one flat dict for all Ray versions."""
 
+import ast
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-from visualizer.checkpoints.unpickle import Pickled, as_dict
+from visualizer.checkpoints.unpickle import Origin, Pickled, as_dict
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -28,12 +30,38 @@ def flat_config(stored: Any) -> dict[str, Any]:
     return config
 
 
+def policy_ids(stored: Any) -> list[str]:
+    """Read policy ids from a dict, a collection, or the text that params.json has for a set."""
+    if isinstance(stored, str):
+        try:
+            stored = ast.literal_eval(stored)
+        except (ValueError, SyntaxError):
+            return []
+    ids = stored if isinstance(stored, list | tuple | set | frozenset) else as_dict(stored)
+    return [str(each) for each in ids]
+
+
+def differences(changed: Mapping[str, Any], base: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the entries of `changed` that `base` does not have as plain, equal values."""
+    found = {}
+    for key, value in changed.items():
+        if isinstance(value, dict) and isinstance(base.get(key), dict):
+            found[key] = differences(value, base[key])
+        elif isinstance(value, Pickled) or key not in base or repr(value) != repr(base[key]):
+            found[key] = value
+    return found
+
+
+def as_class(stored: Any) -> Any:
+    """Turn the text that params.json has for a class into a reference. Other values stay."""
+    match = re.fullmatch(r"<class '(.+)\.(\w+)'>", stored) if isinstance(stored, str) else None
+    return Pickled(Origin(Path("params.json")), f"{match[1]}:{match[2]}") if match else stored
+
+
 def env_name(env: Any) -> str:
     """Name an env that is given as text, as a class or function, or as a pickled one."""
-    if isinstance(env, Pickled):
+    if isinstance(env := as_class(env), Pickled):
         return env.name or env.kind
-    if isinstance(env, str) and (match := re.fullmatch(r"<class '(.+)\.(\w+)'>", env)):
-        return f"{match[1]}:{match[2]}"  # as params.json writes a class
     if hasattr(env, "__qualname__"):
         return f"{env.__module__}:{env.__qualname__}"
     return str(env or "")

@@ -24,6 +24,13 @@ def logged_returns(trial: Path | None) -> dict[int, float]:
     return _returns(_table_rows(trial / "progress.csv")) or _returns(json_rows(trial))
 
 
+def logged_row(trial: Path, iteration: int) -> Iterator[Mapping[str, Any]]:
+    """Yield an iteration's last row in progress.csv, and then that in result.json."""
+    for rows in (_table_rows(trial / "progress.csv"), json_rows(trial)):
+        wanted = (str(iteration), f"{iteration}.0")
+        yield from [row for row in rows if str(row.get("training_iteration")) in wanted][-1:]
+
+
 def _returns(rows: Iterable[Mapping[str, Any]]) -> dict[int, float]:
     returns = {}
     for row in rows:

@@ -50,9 +50,19 @@ class Pickled:
             return self.name.rpartition(":")[2]
         if not isinstance(self.maker, Pickled):
             return ""
-        if self.maker.kind == "_make_skeleton_class":  # a class that cloudpickle stored whole
+        if self.is_class:
             return str(self.args[1])
         return self.maker.kind
+
+    @property
+    def is_class(self) -> bool:
+        """Whether this is a class that cloudpickle stored whole."""
+        return isinstance(self.maker, Pickled) and self.maker.name.endswith(":_make_skeleton_class")
+
+    @property
+    def bases(self) -> tuple[Any, ...]:
+        """The bases of a class that is stored whole."""
+        return tuple(self.args[2]) if self.is_class else ()
 
     @property
     def fields(self) -> dict[str, Any]:

@@ -29,6 +29,7 @@ for _command in (
     commands.inspect,
     commands.shapley,
     commands.sweep,
+    commands.verify,
     commands.replay,
     commands.metrics,
 ):
@@ -51,13 +52,12 @@ def run(arguments: Sequence[str]) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: complain("Warning", message)
-            app(tokens, exit_on_error=False, print_error=False)
+            return app(tokens, exit_on_error=False, print_error=False) or 0
     except cyclopts.CycloptsError as error:
         complain("Error", f"{error} See visualize-rllib --help.")
         return 2
     except (Exception, KeyboardInterrupt) as error:
         return _report(error, debug="--debug" in arguments)
-    return 0
 
 
 def _report(error: BaseException, *, debug: bool) -> int:

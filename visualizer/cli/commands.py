@@ -19,6 +19,7 @@ from visualizer.config import (
     SaveOptions,
     ShapleyOptions,
     SweepOptions,
+    VerifyOptions,
 )
 from visualizer.errors import UserError
 
@@ -67,6 +68,16 @@ def sweep(result: str, /, **given: Any) -> None:
         raise UserError("--index, --metric, --budget and --players need --shapley. Add it.")
     first = next(map(str, given.get("checkpoints", ())), None)
     _show(_load(result, first, False, given).sweep(**keywords))
+
+
+@with_flags(VerifyOptions, LoadOptions)
+def verify(result: str, number: Hidden = None, /, **given: Any) -> int:
+    """Compare our actions with the installed RLlib's own. Exit with 1 where they differ."""
+    keywords = VerifyOptions.among(given)
+    VerifyOptions(**keywords)
+    verification = _load(result, number, False, given).verify(**keywords)
+    show(verification.summaries())
+    return 0 if verification.passed else 1
 
 
 @with_flags(LoadOptions, only=["checkpoint"])

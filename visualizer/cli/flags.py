@@ -11,7 +11,7 @@ from visualizer.options import Option, Options
 
 _SECTIONS = ("Play", "Loading", "Files", "Video", "Attribution", "Workers", "For older scripts")
 GROUPS = {name: Group(name, sort_key=index) for index, name in enumerate(_SECTIONS)}
-Command = Callable[..., None]
+Command = Callable[..., int | None]  # may give the exit status
 
 
 def with_flags(
@@ -27,11 +27,11 @@ def with_flags(
 
     def decorate(command: Command) -> Command:
         @wraps(command)
-        def parse_and_call(*arguments: Any, **given: Any) -> None:
+        def parse_and_call(*arguments: Any, **given: Any) -> int | None:
             for name, option in options.items():
                 if name in given and option.text:
                     given[name] = option.text.parse(str(option.flag), given[name])
-            command(*arguments, **given)
+            return command(*arguments, **given)
 
         own = inspect.signature(command).parameters.values()
         parameters = [each for each in own if each.kind != each.VAR_KEYWORD]

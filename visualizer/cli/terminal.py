@@ -43,7 +43,8 @@ def show(summaries: Iterable["Summary"], saved: Path | None = None) -> None:
         for row in summary.shown_rows:
             table.add_row(*map(printable, row))
         console.print(printable(summary.title), style="bold", soft_wrap=True)
-        console.print(table)
+        if summary.rows:
+            console.print(table)
         console.print(
             printable(summary.note) + "\n" if summary.note else "", style="yellow", soft_wrap=True
         )

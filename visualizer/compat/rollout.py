@@ -1,5 +1,6 @@
 """A rollout with some of the older options."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,9 @@ from visualizer.compat.files import HeaderlessRewards, NamedVideos, RolloutFile,
 from visualizer.compat.options import OlderOptions
 from visualizer.compat.pairs import PairsAnalysis, PairsTable
 from visualizer.config import NewFolderIn, RolloutOptions, ShapleyOptions
+from visualizer.errors import listed
 from visualizer.outputs.output import Output
+from visualizer.restore.load import LoadedRun
 
 
 def older_rollout(run: Run, older: OlderOptions, keywords: Mapping[str, Any]) -> Result:
@@ -26,14 +29,36 @@ def older_rollout(run: Run, older: OlderOptions, keywords: Mapping[str, Any]) ->
         if options.social_metrics or older.shapley_m:
             table = reserve(parent / f"{older.exp_name}.csv", options)
     if older.shapley_m:
-        shared = ShapleyOptions.among(vars(options) | {"episodes": older.shapley_m})
-        pairs = ShapleyOptions(**shared, index=older.index)
-        extra: list[Output] = [PairsTable(pairs, table)] if table else []
-        return ShapleyResult(*analyse(PairsAnalysis(loaded, pairs), extra))
-    extra = [HeaderlessRewards(options, table)] if table else []
+        return _sample_pairs(loaded, older, options, table)
+    extra: list[Output] = [HeaderlessRewards(options, table)] if table else []
     if older.video_dir or older.video_filename:
         options = replace(options, save_video=True)
         extra.append(NamedVideos(options, older))
     if older.out:
         extra.append(RolloutFile(options, older, older.out, loaded.env_spec().is_single_agent))
     return RolloutResult(*analyse(RolloutAnalysis(loaded, options), extra))
+
+
+def _sample_pairs(
+    loaded: LoadedRun, older: OlderOptions, options: RolloutOptions, table: Path | None
+) -> ShapleyResult:
+    shared = ShapleyOptions.among(vars(options) | {"episodes": older.shapley_m})
+    used = {*shared, "without", "agents_active"}
+    unused = [
+        str(each.flag)
+        for each in options.declared()
+        if each.name not in used and getattr(options, each.name) != each.default
+    ]
+    unused += ["--video-dir"] * bool(older.video_dir) + ["--video-filename"] * bool(
+        older.video_filename
+    )
+    if unused:
+        warnings.warn(
+            f"--shapley-M plays coalitions, so {listed(unused)} has no effect. "
+            "Run a rollout for that.",
+            stacklevel=2,
+        )
+    episodes = replace(options, episodes=older.shapley_m)
+    pairs = ShapleyOptions(**shared, index=older.index)
+    analysis = PairsAnalysis(loaded, pairs, RolloutAnalysis(loaded, episodes).absent)
+    return ShapleyResult(*analyse(analysis, [PairsTable(pairs, table)] if table else []))

@@ -55,6 +55,7 @@ class Appearance:
 
     color: Sequence[int] | None = None
     action_names: Sequence[str] | None = None
+    first_action: int = 0  # the action that the first name stands for
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,12 @@ _AGENT_KEYS = {
     "tagged": "tagged",
     "infos": "infos",
 }
-_APPEARANCE_KEYS = {"color": "color", "action_names": "action_names"}
+_APPEARANCE_KEYS = {
+    "color": "color",
+    "action_names": "action_names",
+    "first_action": "first_action",
+}
+_LATER_KEYS = {"first_action": 0}  # which older files lack
 _FAULTS = (
     OSError,
     EOFError,
@@ -107,7 +112,7 @@ def read_recording(path: Path) -> EpisodeData:
         agents = [AgentTotals(**_attributes(each, _AGENT_KEYS)) for each in header["agents"]]
         totals = EpisodeTotals(**_attributes(header, _EPISODE_KEYS), agents=agents)
         appearance = {
-            agent: Appearance(**_attributes(each, _APPEARANCE_KEYS))
+            agent: Appearance(**_attributes(_LATER_KEYS | each, _APPEARANCE_KEYS))
             for agent, each in header["looks"].items()
         }
         return EpisodeData(

@@ -20,9 +20,10 @@ from visualizer.checkpoints.read import read_checkpoint
 from visualizer.config import LoadOptions
 from visualizer.errors import UserError
 from visualizer.execution.chunks import Chunk
-from visualizer.restore.load import import_all, load_policies
+from visualizer.restore.load import load_policies
 from visualizer.restore.model_registry import BUILDERS
 from visualizer.restore.policy_set import PolicySet
+from visualizer.restore.user_code import UserCode
 
 MAX_DATA_FILE, MAX_CODE = 16 * 2**20, 256 * 2**20
 _OUR_PACKAGES = ("visualizer", "dilemmas", "__main__", "__mp_main__")
@@ -61,7 +62,7 @@ class Bundle:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
         sys.path.insert(0, str(folder / "code"))
-        modules = import_all(self.imports)
+        modules = UserCode(self.imports).modules
         contents, builders = cloudpickle.loads(self.contents)
         BUILDERS.update(builders)
         for index, each in enumerate(contents):

@@ -52,9 +52,12 @@ class Chunk:
 
 def chunk_size(evaluation: Evaluation) -> int:
     """Return the lanes of a chunk. As it depends on the work alone, results do too."""
+    env, episodes = evaluation.conditions[0].env, evaluation.episode_count
+    sources = (source for each in evaluation.conditions for source in each.lineup.sources)
+    if not (env.allows_batches and all(source.allows_batches for source in sources)):
+        return 1
     if evaluation.batch_size:
         return evaluation.batch_size
-    env, episodes = evaluation.conditions[0].env, evaluation.episode_count
     chunks = math.ceil(episodes / env.max_lanes)
     if env.is_thread_safe and episodes >= 32:
         chunks += chunks % 2  # so that a second core has its share

@@ -76,6 +76,7 @@ class RayExecutor:
     def __init__(self, at_once: int, imports: Sequence[str]) -> None:
         """`imports` names the user's modules, which each worker imports first."""
         self._at_once, self._imports = at_once, imports
+        self._warned: set[str] = set()
         self._contents: list[Any] = []
         self._bundle: Any = None  # a reference to the bundle of those contents
 
@@ -94,7 +95,10 @@ class RayExecutor:
             return started[chunk].future()
 
         try:
-            for chunk, results in as_completed(start, job, self._at_once):
+            for chunk, (results, messages) in as_completed(start, job, self._at_once):
+                for message in messages - self._warned:
+                    warnings.warn(f"On a Ray worker: {message}", stacklevel=2)
+                self._warned |= messages
                 del started[chunk]
                 job.advance(len(chunk.lanes))
                 yield [_with_local_spool(each, spool, job.scratch) for each, spool in results]
@@ -107,15 +111,19 @@ class RayExecutor:
                 ray.cancel(reference)
 
 
-def _play_remotely(bundle: Bundle, chunk: bytes) -> list[tuple[FinishedEpisode, bytes | None]]:
-    if bundle.name not in _unpacked:
-        _unpacked.clear()
-        with warnings.catch_warnings(action="ignore"):  # The driver has shown them.
-            _unpacked[bundle.name] = bundle.unpack()
+def _play_remotely(
+    bundle: Bundle, chunk: bytes
+) -> tuple[list[tuple[FinishedEpisode, bytes | None]], set[str]]:
+    """Return each episode with the content of its spool file, and the warnings."""
     finished: list[FinishedEpisode] = []
-    with tempfile.TemporaryDirectory() as scratch, one_torch_thread():
-        play_chunk(load_chunk(chunk, _unpacked[bundle.name]), Path(scratch), finished)
-        return [(each, each.spool.read_bytes() if each.spool else None) for each in finished]
+    with warnings.catch_warnings(record=True) as caught, tempfile.TemporaryDirectory() as scratch:
+        if bundle.name not in _unpacked:
+            _unpacked.clear()
+            _unpacked[bundle.name] = bundle.unpack()
+        with one_torch_thread():
+            play_chunk(load_chunk(chunk, _unpacked[bundle.name]), Path(scratch), finished)
+        episodes = [(each, each.spool.read_bytes() if each.spool else None) for each in finished]
+    return episodes, {str(each.message) for each in caught}
 
 
 def _with_local_spool(

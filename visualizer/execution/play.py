@@ -19,6 +19,7 @@ from visualizer.execution.chunks import Chunk
 from visualizer.policies.lineup import policy_for
 from visualizer.randomness import IsolatedRandomState, stable_hash
 from visualizer.rollout import run_episodes
+from visualizer.spaces import first_action
 
 
 class FinishedEpisode(NamedTuple):
@@ -114,4 +115,4 @@ class _Observers:
 def appearance_of(spec: AgentSpec) -> Appearance:
     """Return an agent's colour and action names as plain data."""
     names = None if spec.action_names is None else [str(name) for name in spec.action_names]
-    return Appearance(color_as_rgb(spec.color), names)
+    return Appearance(color_as_rgb(spec.color), names, first_action(spec.action_space))

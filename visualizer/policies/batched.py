@@ -1,9 +1,10 @@
 """Batched inference: one forward pass for each policy id, over all its agents and lanes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,11 +20,12 @@ from visualizer.core import (
     Step,
 )
 from visualizer.policies.history import AgentHistory
-from visualizer.policies.mapping import PolicyMapping
+from visualizer.policies.mapping import EpisodeMapping, PolicyMapping
 from visualizer.policies.model import (
     Encoder,
     ModelInput,
     PolicyModel,
+    Row,
     choose,
     explanation,
     fill,
@@ -31,6 +33,13 @@ from visualizer.policies.model import (
 )
 from visualizer.randomness import RandomStreams
 from visualizer.spaces import blank_column, map_leaves, to_column
+
+
+class SoftHorizon(NamedTuple):
+    """Every so many steps RLlib began a new episode for the policy, while the env played on."""
+
+    steps: int
+    keeps_state: bool  # whether the recurrent state was carried over
 
 
 @dataclass
@@ -46,7 +55,7 @@ class _AgentSlot:
 
 @dataclass
 class _State:
-    seeds: Sequence[int]
+    episodes: Sequence[EpisodeMapping]  # by lane
     explain: Mask
     streams: RandomStreams
     policies: dict[AgentId, Array] = field(default_factory=dict)  # [B] names, None until mapped
@@ -61,15 +70,22 @@ class BatchedPolicy:
     model_for: Callable[[str, AgentId, AgentSpec], PolicyModel]
     mapping: PolicyMapping
     env: EnvSpec
-    greedy: bool
+    greedy: Collection[str]  # the policies that take their best action
+    soft_horizon: SoftHorizon | None = None
 
     def initial_state(self, seeds: Sequence[int], explain: Mask | None = None) -> _State:
         """Return the state of new episodes. Agents are mapped when they first act."""
         explain = np.zeros(len(seeds), bool) if explain is None else explain
-        return _State(seeds, explain, RandomStreams(seeds, "policy"))
+        return _State(
+            list(map(self.mapping.new_episode, seeds)), explain, RandomStreams(seeds, "policy")
+        )
 
     def act(self, step: Step, state: _State) -> Decisions:
         """Run each policy once, on all the agents and lanes that it plays in `step`."""
+        if self.soft_horizon and step.time and step.time % self.soft_horizon.steps == 0:
+            for slots in state.slots.values():
+                for slot in slots.values():
+                    slot.history.restart(keeps_state=self.soft_horizon.keeps_state)
         due: dict[str, list[_AgentSlot]] = defaultdict(list)
         for agent, agent_step in step.agents.items():
             acts = (
@@ -77,22 +93,26 @@ class BatchedPolicy:
                 if agent_step.replaced is None
                 else agent_step.acts & ~agent_step.replaced
             )
-            for policy, slot in self._slots(agent, acts, state).items():
+            for policy, slot in self._slots(agent, agent_step, state).items():
                 if slot.history.advance(agent_step.reward, acts & slot.lanes):
                     due[policy].append(slot)
         decisions: Decisions = {}
-        for policy, slots in due.items():
-            self._decide(policy, slots, step, state, decisions)
+        for policy, acting in due.items():
+            self._decide(policy, acting, step, state, decisions)
         return decisions
 
-    def _slots(self, agent: AgentId, acts: Mask, state: _State) -> dict[str, _AgentSlot]:
-        lanes = len(acts)
+    def _slots(self, agent: AgentId, agent_step: AgentStep, state: _State) -> dict[str, _AgentSlot]:
+        acts, lanes = agent_step.acts, len(agent_step.acts)
         if agent not in state.slots:
             state.slots[agent], state.mapped[agent] = {}, np.zeros(lanes, bool)
             state.policies[agent] = np.empty(lanes, object)
         slots = state.slots[agent]
         for lane in (acts > state.mapped[agent]).nonzero()[0].tolist():
-            policy = self.mapping.choose(agent, state.seeds[lane], self.env.agents)
+            state.mapped[agent][lane] = True
+            if agent_step.replaced is not None and agent_step.replaced[lane]:
+                state.episodes[lane].note_absent(agent, self.env.agents)
+                continue
+            policy = state.episodes[lane].policy_of(agent, self.env.agents)
             if policy not in slots:
                 agent_spec = self.env.agent_spec(agent)
                 model = self.model_for(policy, agent, agent_spec)
@@ -100,7 +120,7 @@ class BatchedPolicy:
                 slots[policy] = _AgentSlot(
                     agent, model, np.zeros(lanes, bool), model.encoder(agent, agent_spec), history
                 )
-            slots[policy].lanes[lane] = state.mapped[agent][lane] = True
+            slots[policy].lanes[lane] = True
             state.policies[agent][lane] = policy
         return slots
 
@@ -118,7 +138,8 @@ class BatchedPolicy:
                 [draw(slot.agent, step.time, count)[slot.history.rows] for slot in slots]
             )
 
-        model_input = ModelInput(inputs, recurrent, self.greedy, explain.nonzero()[0], uniform)
+        rows, is_greedy = partial(_rows, slots, step, state), policy in self.greedy
+        model_input = ModelInput(inputs, recurrent, is_greedy, explain.nonzero()[0], uniform, rows)
         output = model.forward(model_input)
         actions = choose(policy, distribution, output, model_input)
         for_env = map_leaves(model.for_env, distribution.space, actions)
@@ -130,9 +151,18 @@ class BatchedPolicy:
             part = slice(start, start := start + slot.history.count)
             slot.history.remember(actions, output.state, part)
             if slot.agent not in decisions:
-                blank = blank_column(distribution.space, len(state.seeds))
+                blank = blank_column(distribution.space, len(state.episodes))
                 decisions[slot.agent] = Decision(blank, state.policies[slot.agent])
             fill(decisions[slot.agent], slot.history.rows, {k: v[part] for k, v in columns.items()})
+
+
+def _rows(slots: Sequence[_AgentSlot], step: Step, state: _State) -> list[Row]:
+    lanes = np.arange(len(state.episodes))
+    return [
+        Row(slot.agent, state.episodes[lane].episode.at(step, lane))
+        for slot in slots
+        for lane in lanes[slot.history.rows].tolist()
+    ]
 
 
 def _encode(slot: _AgentSlot, agent_step: AgentStep) -> Any:

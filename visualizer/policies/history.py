@@ -15,9 +15,17 @@ class AgentHistory:
     def __init__(self, lanes: int, action_space: Space, initial_state: Sequence[Array]) -> None:
         self.rows: Array | slice = slice(None)
         self.count = lanes
-        self._action_space = action_space
-        self._state = [np.repeat(part[None], lanes, axis=0) for part in initial_state]
-        self._action = map_leaves(lambda s: np.zeros((lanes, *s.shape), s.dtype), action_space)
+        self._action_space, self._initial_state, self._lanes = action_space, initial_state, lanes
+        self.restart(keeps_state=False)
+
+    def restart(self, *, keeps_state: bool) -> None:
+        """Forget the episode so far, in all lanes."""
+        lanes = self._lanes
+        if not keeps_state:
+            self._state = [np.repeat(part[None], lanes, axis=0) for part in self._initial_state]
+        self._action = map_leaves(
+            lambda s: np.zeros((lanes, *s.shape), s.dtype), self._action_space
+        )
         self._reward = np.zeros(lanes)
         self._has_acted = np.zeros(lanes, bool)
         self._windows: dict[Hashable, Array] = {}

@@ -20,14 +20,18 @@ class PolicySource(Protocol):
     def is_thread_safe(self) -> bool:
         """Whether several of its policies may act in threads of one process."""
 
+    @property
+    def allows_batches(self) -> bool:
+        """Whether its policies keep episodes apart, so that several can be played at once."""
+
     def policy(self, env: EnvSpec, options: PlayOptions) -> Policy:
         """Return the policy that plays every agent of `env`."""
 
     def mode(self, options: PlayOptions) -> str:
-        """Return how actions are chosen: "sampled", "deterministic" or "random"."""
+        """Return how actions are chosen: "sampled", "deterministic", "mixed" or "random"."""
 
-    def policy_name(self, agent: AgentId, seed: int, agents: Sequence[AgentId]) -> str:
-        """Return the policy of `agent`, one of `agents`, in the episode with this seed."""
+    def policy_names(self, agents: Sequence[AgentId], seed: int) -> list[str]:
+        """Return the policy of each agent in the episode with this seed."""
 
     def action_space(self, agent: AgentId, agents: Sequence[AgentId]) -> Space | None:
         """Return the action space that the policy of `agent` was trained on, if that is known."""
@@ -76,6 +80,7 @@ class _State:
     stand_ins: StandInPolicy
     lanes: dict[AgentId, dict[PolicySource | StandIn, Mask]] = field(default_factory=dict)
     absent: dict[AgentId, Mask] = field(default_factory=dict)
+    last: Decisions = field(default_factory=dict)
 
 
 class LineupPolicy:
@@ -107,6 +112,7 @@ class LineupPolicy:
                 if isinstance(stand_in, StandIn) and (agent_step.acts & lanes).any():
                     decision = state.stand_ins.decide(stand_in, agent, step, present, state.absent)
                     decisions[agent] = _overlay(decisions.get(agent), decision, lanes)
+        state.last = decisions
         return decisions
 
     def _assign_lanes(self, agent: AgentId, state: _State) -> None:
@@ -119,13 +125,17 @@ class LineupPolicy:
 
 
 def _view(step: Step, source: PolicySource, state: _State) -> Step:
-    """The step with a mark on the agents and lanes that other sources play."""
+    """The step with a mark on the agents and lanes that other sources play, and their actions."""
     nowhere = np.zeros_like(step.done)
     agents = {
         agent: replace(agent_step, replaced=~state.lanes[agent].get(source, nowhere))
         for agent, agent_step in step.agents.items()
     }
-    return Step(step.time, agents, step.done)
+    overridden = {
+        agent: (~state.lanes[agent].get(source, nowhere), decision.action)
+        for agent, decision in state.last.items()
+    }
+    return Step(step.time, agents, step.done, overridden)
 
 
 def _overlay(below: Decision | None, above: Decision, lanes: Mask) -> Decision:

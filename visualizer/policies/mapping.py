@@ -2,13 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from types import SimpleNamespace
 from typing import Any
 
 from visualizer.core import AgentId
 from visualizer.errors import UserError, listed
+from visualizer.policies.episode_view import EpisodeView
 from visualizer.randomness import IsolatedRandomState, stable_hash
 
 
@@ -32,6 +33,8 @@ class PolicyMapping:
     rules: Mapping[str, str] = field(default_factory=dict)
     function: Callable[..., Any] | None = None
     why_no_function: str = "The run does not store its mapping function"
+    missing: Sequence[str] = ()  # policies that the run had, and the checkpoint lacks
+    first_agents: Sequence[AgentId] = ()  # are mapped, in this order, when an episode starts
 
     def __post_init__(self) -> None:
         for pattern, policy in self.rules.items():
@@ -41,15 +44,25 @@ class PolicyMapping:
                     f"Policies: {listed(self.policies)}."
                 )
 
+    def new_episode(self, seed: int) -> "EpisodeMapping":
+        """Start the mapping of the episode with this seed."""
+        return EpisodeMapping(self, seed)
+
     def choose(self, agent: AgentId, seed: int, agents: Sequence[AgentId]) -> str:
-        """The policy of `agent`, one of `agents`, for the episode with this seed."""
+        """Return the policy of `agent`, one of `agents`, if it acts first in an episode."""
+        return self.new_episode(seed).policy_of(agent, agents)
+
+    def resolve(
+        self, agent: AgentId, agents: Sequence[AgentId], episode: EpisodeView, seed: int
+    ) -> str:
+        """Work out the policy of `agent`. The function may read and write `episode`."""
         if policy := self._by_rule(agent):
             return policy
-        if len(self.policies) == 1:
+        if len(self.policies) == 1 and not self.missing:
             return self.policies[0]
         if self.function:
-            return self._by_function(self.function, agent, seed, agents)
-        if all(str(other) in self.policies or self._by_rule(other) for other in agents):
+            return self._by_function(self.function, agent, episode, seed, agents)
+        if all(str(other) in self.policies or self._by_rule(other) for other in [agent, *agents]):
             return str(agent)
         raise self._ask(self.why_no_function, agents)
 
@@ -65,11 +78,16 @@ class PolicyMapping:
         return next((p for pattern, p in self.rules.items() if matches(agent, pattern)), None)
 
     def _by_function(
-        self, function: Callable[..., Any], agent: AgentId, seed: int, agents: Sequence[AgentId]
+        self,
+        function: Callable[..., Any],
+        agent: AgentId,
+        episode: EpisodeView,
+        seed: int,
+        agents: Sequence[AgentId],
     ) -> str:
         try:
             with IsolatedRandomState(stable_hash("mapping", seed, agent)):
-                policy = str(_call_as_rllib_does(function, agent, seed))
+                policy = str(_call_as_rllib_does(function, agent, episode))
         except Exception as error:
             reason = f"The run's mapping function raised {error!r} for agent {agent!r}"
             raise self._ask(reason, agents) from error
@@ -79,24 +97,43 @@ class PolicyMapping:
         return policy
 
     def _ask(self, reason: str, agents: Sequence[AgentId]) -> UserError:
+        if self.missing:
+            reason += (
+                f". The run also had {listed(list(map(repr, self.missing)))}, which the checkpoint "
+                "lacks: it is half copied, or was saved with checkpoint_trainable_policies_only"
+            )
         return UserError(
             f"{reason}. Say which policy plays whom with --policy-map GLOB=POLICY. "
             f"Agents: {listed(agents)}. Policies: {listed(self.policies)}."
         )
 
 
-class _EpisodeId(str):
-    """Self-play mappings toss a coin with `hash(episode.id_)`, which must follow the seed."""
+class EpisodeMapping:
+    """The policies of one episode's agents. Each agent is mapped once, as in RLlib.
 
-    def __hash__(self) -> int:
-        return int(self[:15], 16)
+    Attributes:
+        episode: What the mapping function is given, for every agent of the episode.
+    """
+
+    def __init__(self, mapping: PolicyMapping, seed: int) -> None:
+        self._mapping, self._seed, self.episode = mapping, seed, EpisodeView(seed)
+        for agent in mapping.first_agents:
+            self.note_absent(agent, mapping.first_agents)
+
+    def policy_of(self, agent: AgentId, agents: Sequence[AgentId]) -> str:
+        """Return the policy of `agent`, one of `agents`."""
+        known = self.episode.policies
+        if agent not in known:
+            known[agent] = self._mapping.resolve(agent, agents, self.episode, self._seed)
+        return known[agent]
+
+    def note_absent(self, agent: AgentId, agents: Sequence[AgentId]) -> None:
+        """Map an agent that is played from elsewhere, since that may affect the others."""
+        with suppress(UserError):
+            self.policy_of(agent, agents)
 
 
-def _call_as_rllib_does(function: Callable[..., Any], agent: AgentId, seed: int) -> Any:
-    number = stable_hash("episode", seed)
-    episode = SimpleNamespace(
-        id_=_EpisodeId(f"{number:016x}" * 2), episode_id=number >> 4, custom_data={}, user_data={}
-    )
+def _call_as_rllib_does(function: Callable[..., Any], agent: AgentId, episode: EpisodeView) -> Any:
     signature = inspect.signature(function)
     conventions: list[tuple[tuple[Any, ...], dict[str, Any]]] = [
         ((agent, episode), {}),

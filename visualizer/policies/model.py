@@ -9,6 +9,7 @@ import tree
 from visualizer.core import AgentId, AgentSpec, Array, Decision, Mask, Space
 from visualizer.errors import UserError
 from visualizer.policies.distributions import ActionDistribution
+from visualizer.policies.episode_view import EpisodeView
 from visualizer.policies.history import AgentHistory
 from visualizer.randomness import IsolatedRandomState
 from visualizer.spaces import to_batch
@@ -16,6 +17,13 @@ from visualizer.spaces import to_batch
 Encoder = Callable[
     [Array, AgentHistory], Any
 ]  # a column of observations -> a batch of network inputs
+
+
+class Row(NamedTuple):
+    """Whose observation one row of a batch is."""
+
+    agent: AgentId
+    episode: EpisodeView
 
 
 class ModelInput(NamedTuple):
@@ -26,13 +34,14 @@ class ModelInput(NamedTuple):
     greedy: bool
     explain: Array  # the indices of the rows whose value is wanted
     uniform: Callable[[int], Array]  # that many uniform numbers for each row, from its episode
+    rows: Callable[[], list[Row]] = list  # slow, and for the user's own rules only
 
 
 class ModelOutput(NamedTuple):
     """What a model gives for a batch."""
 
-    logits: Array | None = None  # [rows, width], unless the network chose the actions itself
-    actions: Any = None
+    logits: Array | None = None  # [rows, width]
+    actions: Any = None  # if the model chose them itself
     state: Sequence[Array] = ()
     value: Array | None = None  # one for each row to explain
 
@@ -114,24 +123,29 @@ def fill(decision: Decision, lanes: Array | slice | int, columns: Mapping[str, A
 
 
 def row_by_row(
-    act: Callable[[Any, list[Array]], tuple[Any, list[Array]]],
-    model_input: ModelInput,
-    spaces: Sequence[Space],
+    act: Callable[[ModelInput, int], ModelOutput], model_input: ModelInput, space: Space
 ) -> ModelOutput:
-    """Run code that draws its own random numbers one row at a time, seeded by its episode."""
-    results = []
+    """Run code that draws its own random numbers one row at a time, seeded by its episode.
+
+    `act` takes one row and its seed, and must give actions from `space`.
+    """
+    outputs, rows = [], model_input.rows()
     for row, seed in enumerate((model_input.uniform(1)[:, 0] * 2**32).astype(int).tolist()):
-        inputs, state = take_rows(
-            (model_input.inputs, list(model_input.state)), slice(row, row + 1)
-        )
-        for space in spaces:
-            space.seed(seed)
+        part = slice(row, row + 1)
+        inputs, state = take_rows((model_input.inputs, list(model_input.state)), part)
+        explain = np.flatnonzero([row in model_input.explain])
+        one = ModelInput(inputs, state, model_input.greedy, explain, _draw, rows[part].copy)
         with IsolatedRandomState(seed):
-            actions, state = act(inputs, state)
-        actions = to_batch(spaces[0], actions) if isinstance(actions, list) else actions
-        results.append((actions, [np.asarray(part) for part in state]))
-    actions, state = join_rows(results)
-    return ModelOutput(actions=actions, state=state)
+            output = act(one, seed)
+        if isinstance(output.actions, list):
+            output = output._replace(actions=to_batch(space, output.actions))
+        outputs.append(output._replace(state=[np.asarray(each) for each in output.state]))
+    fields = ([each for each in field if each is not None] for field in zip(*outputs, strict=True))
+    return ModelOutput(*(join_rows(field) if field else None for field in fields))  # type: ignore[arg-type]
+
+
+def _draw(count: int) -> Array:
+    return np.random.random((1, count))
 
 
 def take_rows(batch: Any, rows: Array | slice) -> Any:

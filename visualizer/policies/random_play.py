@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
@@ -9,15 +10,16 @@ from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 from visualizer.config import PlayOptions
 from visualizer.core import AgentId, Array, Decision, Decisions, EnvSpec, Mask, Space, Step
 from visualizer.errors import UserError
+from visualizer.policies.action_masks import legal_actions
 from visualizer.randomness import RandomStreams
-from visualizer.spaces import leaves, map_leaves, to_column
+from visualizer.spaces import choices, leaves, map_leaves, to_column
 
 
 @dataclass(frozen=True)
 class RandomPlay:
     """The `PolicySource` of a run with no checkpoint."""
 
-    is_thread_safe: bool = True
+    is_thread_safe = allows_batches = True
 
     def policy(self, env: EnvSpec, options: PlayOptions) -> "RandomPolicy":
         """Return the policy that plays every agent of `env`."""
@@ -27,9 +29,9 @@ class RandomPlay:
         """Return "random", whatever the options."""
         return "random"
 
-    def policy_name(self, agent: AgentId, seed: int, agents: Sequence[AgentId]) -> str:
-        """Return "random", for every agent."""
-        return "random"
+    def policy_names(self, agents: Sequence[AgentId], seed: int) -> list[str]:
+        """Return "random" for every agent."""
+        return ["random"] * len(agents)
 
     def action_space(self, agent: AgentId, agents: Sequence[AgentId]) -> None:
         """Return None: only the env knows it."""
@@ -37,7 +39,7 @@ class RandomPlay:
 
 @dataclass(frozen=True)
 class RandomPolicy:
-    """A `Policy` that draws uniformly from each agent's action space."""
+    """A `Policy` that draws uniformly from each agent's legal actions."""
 
     env: EnvSpec
 
@@ -48,28 +50,60 @@ class RandomPolicy:
     def act(self, step: Step, state: RandomStreams) -> Decisions:
         """Draw an action for every agent that acts in `step`."""
         names = np.full(len(step.done), "random", object)
-        return {
-            agent: Decision(
-                random_actions(self.env.agent_spec(agent).action_space, state, agent, step.time),
-                names,
-            )
-            for agent, agent_step in step.agents.items()
-            if agent_step.acts.any()
-        }
+        decisions = {}
+        for agent, agent_step in step.agents.items():
+            if agent_step.acts.any():
+                space = self.env.agent_spec(agent).action_space
+                decisions[agent] = Decision(random_actions(space, state, agent, step), names)
+        return decisions
 
 
-def random_actions(space: Space | None, streams: RandomStreams, agent: AgentId, time: int) -> Array:
-    """A column of actions, uniform over `space`."""
+def random_actions(
+    space: Space | None,
+    streams: RandomStreams,
+    agent: AgentId,
+    step: Step,
+    preferred: Sequence[int] | None = None,
+) -> Array:
+    """Return a column of actions, uniform over those that the env's action mask allows.
+
+    If some of the `preferred` actions are allowed, one of those is taken.
+    """
     if space is None:
         raise UserError(
             f"The env declares no action space for agent {agent!r}, so it cannot act at random. "
             "Give the env an `action_space` or `action_spaces`."
         )
-    sizes = [int(np.prod(leaf.shape or ())) for leaf in leaves(space)]
-    uniform = streams.uniform(agent, time, sum(sizes))
-    parts = iter(np.split(uniform, np.cumsum(sizes)[:-1], axis=1))
-    batch = map_leaves(lambda leaf: _spread(leaf, next(parts).reshape(-1, *leaf.shape)), space)
-    return to_column(space, batch, len(uniform))
+    legal = legal_actions(agent, step.agents[agent], space) if agent in step.agents else None
+    uniform = streams.uniform(agent, step.time, 1 if preferred else draws_for(space))
+    if legal is None and preferred:
+        return np.asarray(np.take(preferred, (uniform[:, 0] * len(preferred)).astype(int)))
+    if legal is None:
+        return to_column(space, uniform_actions(space, uniform), len(uniform))
+    start = getattr(space, "start", 0)
+    if preferred:
+        both = legal & np.isin(np.arange(legal.shape[1]) + start, preferred)
+        legal = np.where(both.any(axis=1, keepdims=True), both, legal)
+    parts = np.split(legal, np.cumsum(choices(space))[:-1], axis=1)
+    picks = np.stack([_pick(part, draw) for part, draw in zip(parts, uniform.T, strict=True)], 1)
+    return np.asarray(start + picks.reshape(-1, *(space.shape or ())), space.dtype)
+
+
+def draws_for(space: Space) -> int:
+    """Return how many uniform numbers one random action takes."""
+    return sum(int(np.prod(leaf.shape or ())) for leaf in leaves(space))
+
+
+def uniform_actions(space: Space, uniform: Array) -> Any:
+    """Spread `uniform` [rows, draws] over the whole of `space`, and return the batch."""
+    parts = iter(np.split(uniform, np.cumsum(list(map(draws_for, leaves(space))))[:-1], axis=1))
+    return map_leaves(lambda leaf: _spread(leaf, next(parts).reshape(-1, *leaf.shape)), space)
+
+
+def _pick(legal: Mask, uniform: Array) -> Array:
+    """One index for each row, among its flags; among all, if none is set."""
+    counts = (legal | ~legal.any(axis=1, keepdims=True)).cumsum(axis=1)
+    return np.asarray((counts <= np.floor(uniform * counts[:, -1])[:, None]).sum(axis=1))
 
 
 def _spread(leaf: Space, uniform: Array) -> Array:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete
 
 from visualizer.config import Behaviour
 from visualizer.core import AgentId, Array, Decision, Decisions, EnvSpec, Mask, Space, Step
@@ -41,7 +40,7 @@ class StandInPolicy:
     def check(self, stand_in: StandIn, agent: AgentId) -> None:
         """Refuse an agent that `stand_in` cannot play."""
         if stand_in.behaviour == "random":
-            self._random(agent, 0)
+            self._random(agent, Step(0, {}, np.zeros(self._lanes, bool)))
         else:
             self._idle_actions(stand_in, agent)
 
@@ -55,7 +54,7 @@ class StandInPolicy:
     ) -> Decision:
         """Decide for `agent` in all lanes. `others` holds the decisions of the present agents."""
         if stand_in.behaviour == "random":
-            actions = self._random(agent, step.time)
+            actions = self._random(agent, step)
         else:
             actions = self._idle_actions(stand_in, agent)
         if stand_in.behaviour == "random_player_action":
@@ -78,11 +77,9 @@ class StandInPolicy:
             )
         return self._spaces[agent]
 
-    def _random(self, agent: AgentId, time: int) -> Array:
-        if harmless := self._env.agent_spec(agent).harmless_actions:
-            picks = random_actions(Discrete(len(harmless)), self._streams, agent, time)
-            return np.asarray(harmless)[picks]
-        return random_actions(self._space(agent), self._streams, agent, time)
+    def _random(self, agent: AgentId, step: Step) -> Array:
+        harmless = self._env.agent_spec(agent).harmless_actions
+        return random_actions(self._space(agent), self._streams, agent, step, harmless)
 
     def _idle_actions(self, stand_in: StandIn, agent: AgentId) -> Array:
         if (stand_in, agent) not in self._idle:

@@ -1,5 +1,7 @@
 """Find the env that a run was trained on."""
 
+import re
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
 from types import ModuleType
@@ -13,6 +15,7 @@ from visualizer.checkpoints.run_config import env_name
 from visualizer.checkpoints.unpickle import Pickled, as_dict
 from visualizer.config import LoadOptions
 from visualizer.errors import UserError
+from visualizer.restore.env_hooks import env_hooks
 from visualizer.restore.games import GAME_NAMES, game_config, game_config_of, game_factory
 from visualizer.restore.ray_internals import registered
 from visualizer.restore.rebuild import ForeignBytecode, rebuild
@@ -46,6 +49,7 @@ def find_env(
         is_multi_agent=bool(checkpoint and checkpoint.config) and trained != ["default_policy"],
         # The old API stack plays on with nobody left, until the env says "__all__".
         ends_with_last_agent=checkpoint is None or checkpoint.is_new_stack,
+        hooks=env_hooks(config, checkpoint, modules) if checkpoint else (),
     )
     if settings := game_config_of(factory.open().example):
         return game_factory(settings, options)
@@ -57,11 +61,17 @@ def find_env(
 def _stored_creator(env_config: Mapping[str, Any], name: str, modules: Sequence[ModuleType]) -> Any:
     stored = env_config.get("func_create")
     if not isinstance(stored, Pickled):
-        return None
+        return None  # params.json has its name only
     try:
         return rebuild(stored.fields.get("func", stored), modules)  # once wrapped in tune.function
     except UserError as error:
         if name in GAME_NAMES or name in gymnasium.registry:
+            warnings.warn(
+                f"The run made its env with func_create, and {error} The usual {name!r} plays "
+                "instead. If yours differed from it, pass --import with the module that registers "
+                "it, or --env module:factory.",
+                stacklevel=2,
+            )
             return None
         raise UserError(f"The env {name!r} is not registered, and {error} {_FIX}") from error
 
@@ -85,6 +95,8 @@ def _creator(wanted: Any, name: str, modules: Sequence[ModuleType]) -> Any:
     except gymnasium.error.Error as error:
         if module:
             return import_name(name, f"The env {name!r}")
+        if re.fullmatch(r"(\w+\.)+\w+", name):  # RLlib's "module.Class"
+            return import_name(":".join(name.rsplit(".", 1)), f"The env {name!r}")
         raise UserError(f"The env {name!r} is not registered. {_FIX}") from error
     return partial(_make_gymnasium, attribute)
 

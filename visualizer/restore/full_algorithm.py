@@ -1,5 +1,8 @@
 """The full RLlib Algorithm of a checkpoint, for those who want more than a replay."""
 
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -13,6 +16,7 @@ from visualizer.restore.policy_set import PolicySet
 from visualizer.restore.ray_internals import runner_pipeline
 from visualizer.restore.rebuild import rebuild
 
+ENV_NAME = "visualize-rllib"
 _ON_THIS_CPU = {
     "num_env_runners": 0,
     "num_learners": 0,
@@ -38,20 +42,35 @@ _NOT_RESTORED = (
 )
 
 
+def restorable(policies: PolicySet | None) -> PolicySet:
+    """Return `policies` if the installed RLlib may be able to restore them, and else refuse."""
+    if policies is None:
+        raise UserError("Random play has no checkpoint for RLlib to restore. Give a RESULT.")
+    checkpoint = policies.checkpoint
+    is_whole = checkpoint.config and checkpoint.algorithm_class and checkpoint.root.is_dir()
+    if not is_whole or checkpoint.is_before(2, 40):
+        version = checkpoint.ray_version
+        raise UserError(
+            f"Ray {ray.__version__} cannot restore {checkpoint.root}: it takes whole checkpoints "
+            "from Ray 2.40 on"
+            + (f", and this one is from Ray {version}" if version else "")
+            + ". Replays do not need it to."
+        )
+    return policies
+
+
+def cannot_restore(checkpoint: Checkpoint, error: Exception) -> UserError:
+    """Return the error for a run on which the installed RLlib raised `error`."""
+    return UserError(
+        f"Ray {ray.__version__} cannot restore {checkpoint.root}, from Ray "
+        f"{checkpoint.ray_version}: {error!r}. Replays do not need it to."
+    )
+
+
 def build_algorithm(policies: PolicySet | None, env: EnvFactory) -> Any:
     """Build the Algorithm with the installed RLlib, on the CPU and with no remote workers."""
-    checkpoint = policies.checkpoint if policies else None
-    is_whole = (
-        checkpoint and checkpoint.config and checkpoint.algorithm_class and checkpoint.root.is_dir()
-    )
-    if not (policies and checkpoint and is_whole) or checkpoint.is_before(2, 40):
-        version = checkpoint and checkpoint.ray_version
-        raise UserError(
-            f"Ray {ray.__version__} can rebuild the Algorithm of whole checkpoints from Ray 2.40 on"
-            + (f", and this one is from Ray {version}" if version else "")
-            + ". rollout() and shapley() do not need it."
-        )
-    config = _config(policies, env)
+    policies = restorable(policies)
+    checkpoint, config = policies.checkpoint, algorithm_config(policies, env)
     if not ray.is_initialized():
         start_local_ray()
     try:
@@ -60,14 +79,12 @@ def build_algorithm(policies: PolicySet | None, env: EnvFactory) -> Any:
             algorithm, checkpoint
         )
     except Exception as error:
-        raise UserError(
-            f"Ray {ray.__version__} cannot rebuild the Algorithm in {checkpoint.root}, from Ray "
-            f"{checkpoint.ray_version}: {error!r}. rollout() and shapley() do not need it."
-        ) from error
+        raise cannot_restore(checkpoint, error) from error
     return algorithm
 
 
-def _config(policies: PolicySet, env: EnvFactory) -> Any:
+def algorithm_config(policies: PolicySet, env: EnvFactory) -> Any:
+    """Return the run's AlgorithmConfig, for this machine and this env."""
     from ray.tune.registry import get_trainable_cls, register_env
 
     stored, modules = policies.config, policies.modules
@@ -81,18 +98,33 @@ def _config(policies: PolicySet, env: EnvFactory) -> Any:
                 value = value.fields
             vars(config)[key] = rebuild(value, modules)
     vars(config).update({key: value for key, value in _ON_THIS_CPU.items() if key in vars(config)})
-    creator = env.creator
-    register_env("visualize-rllib", lambda env_config: call_creator(creator, env_config))
-    return config.environment("visualize-rllib", env_config=dict(env.config))
+    register_env(ENV_NAME, partial(_rllib_env, env.creator))
+    return config.environment(ENV_NAME, env_config=dict(env.config))
+
+
+def _rllib_env(creator: Callable[..., Any], context: Any) -> Any:
+    """RLlib takes a PettingZoo env only in a wrapper of its own."""
+    from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, PettingZooEnv
+
+    env = call_creator(creator, context)
+    kinds = {cls.__name__ for cls in type(env).__mro__}
+    if "MultiAgentEnv" in kinds or not kinds & {"AECEnv", "ParallelEnv"}:
+        return env
+    return PettingZooEnv(env) if "AECEnv" in kinds else ParallelPettingZooEnv(env)
+
+
+def restore_connectors(env_runner: Any, root: Path) -> None:
+    """Restore the state of both pipelines of an EnvRunner."""
+    for way in ("env_to_module", "module_to_env"):
+        # Without a local env runner, they lie at the checkpoint's top level.
+        for folder in (root / f"{way}_connector", root / "env_runner" / f"{way}_connector"):
+            if folder.is_dir():
+                runner_pipeline(env_runner, way).restore_from_path(str(folder))
 
 
 def _restore_new_stack(algorithm: Any, checkpoint: Checkpoint) -> None:
     algorithm.restore_from_path(str(checkpoint.root))
-    for way in ("env_to_module", "module_to_env"):
-        if (
-            folder := checkpoint.root / f"{way}_connector"
-        ).is_dir():  # saved with no local env runner
-            runner_pipeline(algorithm.env_runner, way).restore_from_path(str(folder))
+    restore_connectors(algorithm.env_runner, checkpoint.root)
 
 
 def _restore_old_stack(algorithm: Any, checkpoint: Checkpoint) -> None:

@@ -1,8 +1,11 @@
 """Load what the user asked for: a checkpoint's policies, and the env to play them in."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from types import ModuleType
+from typing import Any
 
 from visualizer.adapters.factory import EnvFactory
 from visualizer.checkpoints.locate import find_result
@@ -16,9 +19,15 @@ from visualizer.policies.mapping import PolicyMapping, check_patterns
 from visualizer.policies.random_play import RandomPlay
 from visualizer.restore.algorithms import resolve_algorithm
 from visualizer.restore.env import find_env
+from visualizer.restore.env_hooks import has_horizons, time_limit
 from visualizer.restore.policy_set import PolicySet
-from visualizer.restore.run_config import config_for_play, horizon_of, warn_of_unused_overrides
-from visualizer.restore.user_code import import_module
+from visualizer.restore.run_config import (
+    config_for_play,
+    horizon_of,
+    soft_horizon_of,
+    warn_of_unused_overrides,
+)
+from visualizer.restore.user_code import UserCode
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,7 @@ class LoadedRun:
     policies: PolicySet | None
     env_if_loaded: EnvFactory | None
     horizon: int | None = None
+    code: UserCode = field(default_factory=UserCode)
 
     @property
     def env(self) -> EnvFactory:
@@ -75,21 +85,40 @@ def load_run(result: str | None, options: LoadOptions) -> LoadedRun:
     config = config_for_play(checkpoint.config if checkpoint else {}, options)
     if not (checkpoint or options.env or (config.get("env") and options.env is not False)):
         raise UserError("Random play needs an env. Pass --env, such as --env cleanup.")
-    modules = import_all(options.imports)
+    code = UserCode(options.imports)
+    modules = code.modules
     env = None if options.env is False else find_env(config, options, modules, checkpoint)
     policies = load_policies(checkpoint, options, modules) if checkpoint else None
     if env and policies:
         batch = env.open()
         check_patterns("--policy-map", list(options.policy_map or ()), batch.agents)
         policies.check_env(batch)
-    sets_own_length = env and env.episode_length and "horizon" in (options.env_config or ())
-    horizon = None if policies and sets_own_length else horizon_of(config)
-    return LoadedRun(result, options, policies, env, horizon)
+        with closing(batch):
+            policies.probe(batch)
+    return LoadedRun(
+        result, options, policies, env, _horizon(config, options, checkpoint, env), code
+    )
 
 
-def import_all(names: Sequence[str]) -> list[ModuleType]:
-    """Import the modules that the user named."""
-    return [import_module(name, "--import") for name in names]
+def _horizon(
+    config: Mapping[str, Any],
+    options: LoadOptions,
+    checkpoint: Checkpoint | None,
+    env: EnvFactory | None,
+) -> int | None:
+    horizon = horizon_of(config)
+    if not (checkpoint and env):
+        return horizon
+    if env.episode_length and "horizon" in (options.env_config or ()):
+        return None  # The user has set the built-in game's own length.
+    if has_horizons(checkpoint) and soft_horizon_of(config):
+        warnings.warn(
+            f"With soft_horizon, training began a new episode every {horizon} steps without "
+            "resetting the env. Each episode here is the first such stretch; a longer --horizon "
+            "plays on through the later ones.",
+            stacklevel=2,
+        )
+    return horizon or (time_limit(env.open().example) if has_horizons(checkpoint) else None)
 
 
 def load_policies(
@@ -99,10 +128,13 @@ def load_policies(
     if checkpoint.is_new_stack:
         from visualizer.restore.new_stack import NewStackPolicies
 
-        return NewStackPolicies(checkpoint, options, modules)
-    from visualizer.restore.old_stack import OldStackPolicies
+        policies: PolicySet = NewStackPolicies(checkpoint, options, modules)
+    else:
+        from visualizer.restore.old_stack import OldStackPolicies
 
-    return OldStackPolicies(checkpoint, options, modules)
+        policies = OldStackPolicies(checkpoint, options, modules)
+    policies.unknown_keys.check(allowed=options.allow_unknown_settings)
+    return policies
 
 
 def _read_and_check(result: str, options: LoadOptions) -> Checkpoint:

@@ -4,8 +4,9 @@ Each function imports what it needs, since many runs play without Ray.
 """
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 
@@ -15,6 +16,25 @@ def registered(category: str, name: str) -> Any:
     if module and module._global_registry.contains(category, name):
         return module._global_registry.get(category, name)
     return None
+
+
+@contextmanager
+def recording_registrations() -> Iterator[list[Callable[[], object]]]:
+    """Give a list that gains, for each registration with Tune, a function that makes it again."""
+    from ray.tune.registry import _global_registry as registry
+
+    made: list[Callable[[], object]] = []
+    register = registry.register
+
+    def record(*args: Any, **kwargs: Any) -> None:
+        register(*args, **kwargs)
+        made.append(partial(register, *args, **kwargs))
+
+    registry.register = record
+    try:
+        yield made
+    finally:
+        registry.register = register
 
 
 @contextmanager
@@ -64,6 +84,11 @@ def runner_pipeline(env_runner: Any, direction: str) -> Any:
     return getattr(env_runner, f"_{direction}")
 
 
+def child_distributions(distribution: Any) -> list[Any]:
+    """Return the parts of a TorchMultiDistribution."""
+    return list(distribution._flat_child_distributions)
+
+
 def is_multi_agent(connector: Any) -> bool:
     """Tell whether one of RLlib's own connectors was made with `multi_agent=True`."""
     return bool(connector._multi_agent)
@@ -74,9 +99,14 @@ def flattening_exceptions(connector: Any) -> tuple[Any, Any]:
     return connector._agent_ids, connector._keys_to_remove
 
 
+def stop_updating(connector: Any) -> None:
+    """Keep a MeanStdFilter connector's statistics as they are."""
+    connector._update_stats = False
+
+
 def freeze_filter(connector: Any) -> None:
     """Give a MeanStdFilter connector its filters, and stop it from updating them."""
-    connector._update_stats = False
+    stop_updating(connector)
     connector._init_new_filters()
 
 

@@ -16,6 +16,14 @@ _MOVED = {
         "ray.rllib.examples._old_api_stack.policy.random_policy"
     ),
 }
+# The default modules and catalogs of Ray 2.40, with their new homes under ray.rllib.algorithms.
+_RENAMED = {
+    "BCTorchRLModule": "bc.torch.default_bc_torch_rl_module:DefaultBCTorchRLModule",
+    "CQLTorchRLModule": "cql.torch.default_cql_torch_rl_module:DefaultCQLTorchRLModule",
+    "DQNRainbowCatalog": "dqn.dqn_catalog:DQNCatalog",
+    "DQNRainbowTorchRLModule": "dqn.torch.default_dqn_torch_rl_module:DefaultDQNTorchRLModule",
+    "SACTorchRLModule": "sac.torch.default_sac_torch_rl_module:DefaultSACTorchRLModule",
+}
 _MAKES_CODE = ("_make_function", "_make_skel_func", "_fill_function", "_builtin_type")
 _MAKES_CLASS = ("_make_skeleton_class", "_rehydrate_skeleton_class")
 
@@ -57,6 +65,8 @@ class _Rebuilder:
     def _object(self, stored: Pickled) -> Any:
         if stored.name:
             module, _, name = stored.name.partition(":")
+            if module.startswith("ray.rllib.algorithms.") and name in _RENAMED:
+                module, _, name = f"ray.rllib.algorithms.{_RENAMED[name]}".partition(":")
             return import_name(f"{_MOVED.get(module, module)}:{name}", str(stored.origin.path))
         if (space := read_space(stored)) is not None:
             return space

@@ -10,7 +10,10 @@ from visualizer.config import LoadOptions
 from visualizer.errors import UserError
 
 _KEYS_THAT_MATTER = (
+    "callbacks",
     "env",
+    "env_task_fn",
+    "exploration_config",
     "env_config",
     "evaluation_config",
     "explore",
@@ -45,6 +48,11 @@ def config_for_play(stored: Mapping[str, Any], options: LoadOptions) -> dict[str
     for layer in layers:
         config = merged(config, layer)
     return config
+
+
+def soft_horizon_of(config: Mapping[str, Any]) -> int | None:
+    """Return the steps after which RLlib began a new episode without resetting the env."""
+    return horizon_of(config) if config.get("soft_horizon") is True else None
 
 
 def horizon_of(config: Mapping[str, Any]) -> int | None:

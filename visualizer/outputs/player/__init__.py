@@ -103,6 +103,7 @@ def _agent(agent: AgentTotals, appearance: Appearance, track: Track) -> dict[str
         "policy": agent.policy,
         "color": appearance.color,
         "actionNames": appearance.action_names,
+        "firstAction": appearance.first_action,
         "actions": actions.tolist(),
         "choices": 0 if probabilities is None else probabilities.shape[1],
         "step": _packed(track.get("step", ()), "<i4"),

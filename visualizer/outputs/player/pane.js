@@ -83,7 +83,8 @@ class Pane {
   }
 
   actionName(text) {
-    return (/^\d+$/.test(text) && this.agent.actionNames?.[text]) || text;
+    const { actionNames, firstAction } = this.agent;
+    return (/^-?\d+$/.test(text) && actionNames?.[text - firstAction]) || text;
   }
 
   showFacts(row, time) {

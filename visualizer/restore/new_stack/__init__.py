@@ -10,15 +10,25 @@ from gymnasium.spaces import Dict
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModule
 from typing_extensions import override
 
-from visualizer.checkpoints.read import Checkpoint
+from visualizer.checkpoints.read import Checkpoint, sampled_steps
+from visualizer.checkpoints.run_config import merged
 from visualizer.config import LoadOptions, PlayOptions
-from visualizer.core import SINGLE_AGENT, AgentId, AgentSpec, DeclaredEnv, EnvSpec, Policy, Space
+from visualizer.core import (
+    SINGLE_AGENT,
+    AgentId,
+    AgentSpec,
+    BatchEnv,
+    DeclaredEnv,
+    EnvSpec,
+    Policy,
+    Space,
+)
 from visualizer.policies.batched import BatchedPolicy
-from visualizer.restore.new_stack.connector_policy import ConnectorPolicy
+from visualizer.restore.new_stack.connector_policy import ConnectorPolicy, remembers_steps
 from visualizer.restore.new_stack.connectors import Connectors
 from visualizer.restore.new_stack.inputs import Inputs
-from visualizer.restore.new_stack.model import RLModuleModel
-from visualizer.restore.new_stack.modules import load_modules
+from visualizer.restore.new_stack.model import RLModuleModel, acts_by_q_values
+from visualizer.restore.new_stack.modules import ModuleLoader
 from visualizer.restore.new_stack.pipelines import Pipelines, build_pipelines
 from visualizer.restore.policy_set import PolicySet
 
@@ -36,11 +46,15 @@ class NewStackPolicies(PolicySet):
                 "them as the env gives them. If training used a filter, give the whole checkpoint.",
                 stacklevel=2,
             )
-        self._multi_module, self._with_critic = load_modules(checkpoint.policies, modules)
+        given = options.config or {}
+        overrides = merged(given.get("evaluation_config") or {}, given).get("model") or {}
+        loader = ModuleLoader(modules, overrides, self.unknown_keys)
+        self._multi_module, self._with_critic = loader.load(checkpoint.policies)
         self._to_module, self._to_env = (
             Connectors(checkpoint.root, self.config, direction, modules, self.mapping)
             for direction in ("env_to_module", "module_to_env")
         )
+        self._sampled_steps = sampled_steps(checkpoint)
         self._built: list[tuple[Any, Pipelines]] = []  # for each env that was played
 
     @property
@@ -65,7 +79,7 @@ class NewStackPolicies(PolicySet):
 
     @override
     def policy(self, env: EnvSpec, options: PlayOptions) -> Policy:
-        pipelines, is_greedy = self._pipelines(env), self.mode(options) == "deterministic"
+        pipelines, greedy = self._pipelines(env), self.greedy_policies(options)
         inputs = Inputs(self._multi_module, pipelines)
         models = {
             name: RLModuleModel(
@@ -73,12 +87,13 @@ class NewStackPolicies(PolicySet):
                 self.config,
                 partial(inputs.encoder, name),
                 has_critic_weights=name in self._with_critic,
+                sampled_steps=self._sampled_steps,
             )
             for name in self.checkpoint.policies
         }
         if self._can_be_batched(pipelines):
-            return BatchedPolicy(lambda name, *_: models[name], self.mapping, env, is_greedy)
-        return ConnectorPolicy(self._multi_module, models, pipelines, self.mapping, env, is_greedy)
+            return BatchedPolicy(lambda name, *_: models[name], self.mapping, env, greedy)
+        return ConnectorPolicy(self._multi_module, models, pipelines, self.mapping, env, greedy)
 
     @override
     def check_env(self, env: EnvSpec) -> None:
@@ -93,6 +108,15 @@ class NewStackPolicies(PolicySet):
     def trained_action_space(self, name: str) -> Space | None:
         space: Space | None = self._multi_module[name].action_space
         return space
+
+    @override
+    def can_sample(self, name: str) -> bool:
+        return not acts_by_q_values(self._multi_module[name], self.config)
+
+    @override
+    def probe(self, env: BatchEnv) -> None:
+        if isinstance(policy := self.policy(env, PlayOptions()), ConnectorPolicy):
+            self.allows_batches = not remembers_steps(policy, env)
 
     @override
     def may_join_agents(self, env: EnvSpec) -> bool:

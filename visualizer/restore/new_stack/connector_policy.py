@@ -1,22 +1,39 @@
 """The policy that runs the checkpoint's own connectors over RLlib's episode objects."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import pickle
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from ray import cloudpickle
 from ray.rllib.core.columns import Columns
 
-from visualizer.core import SINGLE_AGENT, AgentId, Array, Decision, Decisions, EnvSpec, Mask, Step
-from visualizer.policies.mapping import PolicyMapping
+from visualizer.core import (
+    SINGLE_AGENT,
+    AgentId,
+    Array,
+    BatchEnv,
+    Decision,
+    Decisions,
+    EnvSpec,
+    Mask,
+    Step,
+)
+from visualizer.errors import EnvError
+from visualizer.policies.mapping import EpisodeMapping, PolicyMapping
 from visualizer.policies.model import ModelInput, choose, explanation, fill
-from visualizer.randomness import RandomStreams
+from visualizer.randomness import IsolatedRandomState, RandomStreams
 from visualizer.restore.new_stack.episodes import LaneEpisode
 from visualizer.restore.new_stack.model import RLModuleModel
 from visualizer.restore.new_stack.pipelines import Pipelines
+from visualizer.restore.overrides import is_users_module
 
+_PROBE_STEPS = 4
+_RLLIB_SHARED_KEYS = {"vector_env_episodes_map", "memorized_map_structure", "_zero_padded_for_mid"}
 Rows = list[tuple[int, AgentId]]  # the lane and agent of each row in a module's batch
 
 
@@ -27,6 +44,7 @@ class _State:
     env_to_module: list[Any]
     module_to_env: list[Any]
     lanes: dict[int, LaneEpisode]  # while they are live
+    shared_data: dict[Any, Any] = field(default_factory=dict)  # lasts from step to step
     time: int = 0
     decisions: Decisions = field(default_factory=dict)
 
@@ -43,11 +61,11 @@ class ConnectorPolicy:
     pipelines: Pipelines
     mapping: PolicyMapping
     env: EnvSpec
-    greedy: bool
+    greedy: Collection[str]  # the modules that take their best action
 
     def initial_state(self, seeds: Sequence[int], explain: Mask | None = None) -> _State:
         """Return fresh connectors, and an RLlib episode for each seed."""
-        choosers = (partial(self._policy_of, seed) for seed in seeds)
+        choosers = (partial(self._policy_of, self.mapping.new_episode(seed)) for seed in seeds)
         return _State(
             explain=np.zeros(len(seeds), bool) if explain is None else explain,
             streams=RandomStreams(seeds, "policy"),
@@ -68,25 +86,21 @@ class ConnectorPolicy:
             if self.pipelines.is_multi_agent
             else next(iter(self.multi_module.values()))
         )
+        state.shared_data["vector_env_episodes_map"] = {}
         context: dict[str, Any] = {
             "rl_module": module,
             "episodes": [each.episode for each in state.lanes.values()],
-            "explore": not self.greedy,
-            "shared_data": {"vector_env_episodes_map": {}},
+            "explore": len(self.greedy) < len(self.models),
+            "shared_data": state.shared_data,
         }
         if batch := _run(state.env_to_module, {}, context):
-            outputs = self._infer(module, batch)
+            outputs = next(iter(self.models.values())).call(module, batch, bool(self.greedy))
             self._sample_all(batch, outputs, context["shared_data"], state)
             _hand_out(_run(state.module_to_env, outputs, context), state)
         return state.decisions
 
-    def _policy_of(self, seed: int, agent: AgentId) -> str:
-        return self.mapping.choose(agent, seed, self.env.agents)
-
-    def _infer(self, module: Any, batch: dict[str, Any]) -> Any:
-        if self.greedy or any(model.is_q_network for model in self.models.values()):
-            return module.forward_inference(dict(batch))
-        return module.forward_exploration(dict(batch), t=0)
+    def _policy_of(self, episode: EpisodeMapping, agent: AgentId) -> str:
+        return episode.policy_of(agent, self.env.agents)
 
     def _sample_all(
         self, batch: Any, outputs: Any, shared: Mapping[str, Any], state: _State
@@ -108,7 +122,7 @@ class ConnectorPolicy:
             draw = state.streams.uniform
             return np.array([draw(agent, state.time, count)[lane] for lane, agent in rows])
 
-        model_input = ModelInput(None, (), self.greedy, explain.nonzero()[0], uniform)
+        model_input = ModelInput(None, (), name in self.greedy, explain.nonzero()[0], uniform)
         output = model.interpret(batch, outputs, model_input)
         outputs[Columns.ACTIONS] = model.with_time(
             choose(name, model.distribution, output, model_input)
@@ -121,6 +135,38 @@ class ConnectorPolicy:
             fill(
                 state.decisions[agent], lane, {key: values[row] for key, values in details.items()}
             )
+
+
+def remembers_steps(policy: ConnectorPolicy, env: BatchEnv) -> bool:
+    """Play a few steps, and tell whether the user's code keeps something that a batch would mix.
+
+    That is so if a connector or a rule-based module changes its own attributes, or if a connector
+    puts something into `shared_data` that is not keyed by the episode.
+    """
+    with IsolatedRandomState(0), suppress(EnvError):  # It will be raised again, in play.
+        step, state = env.reset([0]), policy.initial_state([0])
+        rules = [model.module for model in policy.models.values() if model.is_rule_based]
+        parts = [*state.env_to_module, *state.module_to_env, *rules]
+        own = [each for each in parts if is_users_module(type(each).__module__)]
+        before = _snapshot(own)
+        while step.time < _PROBE_STEPS and not step.done.all():
+            decisions = policy.act(step, state)
+            step = env.step({agent: decision.action for agent, decision in decisions.items()})
+        (episode,) = state.lanes_by_id()
+        keys = state.shared_data.keys() - _RLLIB_SHARED_KEYS
+        is_shared = any(episode not in repr((key, state.shared_data[key])) for key in keys)
+        return is_shared or _snapshot(own) != before
+    return False
+
+
+def _snapshot(parts: Sequence[Any]) -> list[bytes]:
+    """Spaces are left out: sampling changes their generators."""
+    found = []
+    for part in parts:
+        for name, value in vars(part).items():
+            with suppress(TypeError, pickle.PicklingError):
+                found.append(b"" if "space" in name else cloudpickle.dumps((name, value)))
+    return found
 
 
 def _run(

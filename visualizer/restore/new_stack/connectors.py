@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from ray.rllib.connectors.env_to_module import EnvToModulePipeline, MeanStdFilte
 from ray.rllib.connectors.module_to_env import ModuleToEnvPipeline
 from ray.rllib.utils.filter import RunningStat
 
+from visualizer.adapters.wrappers import OneEnvAsVector
 from visualizer.checkpoints.read import CONSTRUCTOR, constructor_of
 from visualizer.checkpoints.unpickle import Pickled, as_dict, read_pickle
 from visualizer.core import Space
@@ -89,11 +90,7 @@ class Connectors:
             if not (self.folder / CONSTRUCTOR).exists():
                 raise
             return self._listed_pieces()
-        vector_env = SimpleNamespace(
-            envs=[env], num_envs=1, observation_space=observations, action_space=actions
-        )
-        vector_env.single_observation_space, vector_env.single_action_space = observations, actions
-        vector_env.unwrapped = vector_env
+        vector_env = OneEnvAsVector(env, observations, actions)
         spaces = dict.fromkeys(("__env__", "__env_single__"), (observations, actions))
         arguments = [vector_env, spaces, "cpu"][: 3 if self.direction == "env_to_module" else 2]
         try:

@@ -12,7 +12,7 @@ from visualizer.policies.history import AgentHistory
 from visualizer.policies.model import Encoder
 from visualizer.restore.new_stack.batched_connectors import batched_transforms
 from visualizer.restore.new_stack.pipelines import Pipelines
-from visualizer.spaces import check_fit, to_batch
+from visualizer.spaces import check_fit, to_batch, with_dtypes
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class Inputs:
 
         def encode(column: Array, history: AgentHistory) -> Any:
             batch = to_batch(space, column)
+            if not self.pipelines.is_multi_agent:  # RLlib steps these through a vector env.
+                batch = with_dtypes(space, batch)
             for transform in transforms:
                 batch = transform(batch, history)
             return batch

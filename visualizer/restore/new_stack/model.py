@@ -1,8 +1,9 @@
 """An RLModule as a `PolicyModel`."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from ray.rllib.core.distribution.torch import torch_distribution as torch_distri
 from ray.rllib.core.rl_module.apis import QNetAPI, ValueFunctionAPI
 
 from visualizer.core import AgentId, AgentSpec, Array, Space
+from visualizer.errors import UserError
 from visualizer.policies.distributions import ActionDistribution, clip, unsquash
 from visualizer.policies.model import (
     Encoder,
@@ -24,6 +26,8 @@ from visualizer.policies.model import (
     row_by_row,
     take_rows,
 )
+from visualizer.restore.overrides import is_users_module
+from visualizer.restore.ray_internals import child_distributions
 from visualizer.spaces import leaves
 
 _BUILT_IN_DISTRIBUTIONS = (
@@ -40,6 +44,12 @@ def to_numpy(batch: Any) -> Any:
     return tree.map_structure(np.asarray, batch)
 
 
+def acts_by_q_values(module: Any, config: Mapping[str, Any]) -> bool:
+    """Tell whether a module acts by its Q values. SAC has them too, but only as a critic."""
+    is_sac = isinstance(module, DefaultSACRLModule) or "target_entropy" in config
+    return isinstance(module, QNetAPI) and not is_sac
+
+
 def _to_tensor(values: Array) -> torch.Tensor:
     tensor = torch.from_numpy(values)
     return tensor.float() if tensor.is_floating_point() else tensor
@@ -53,6 +63,7 @@ class RLModuleModel:
     config: Mapping[str, Any]
     encoder: Callable[[AgentId, AgentSpec], Encoder]
     has_critic_weights: bool
+    sampled_steps: int  # in training, by which a module's exploration may be scheduled
 
     @cached_property
     def distribution(self) -> ActionDistribution:
@@ -64,9 +75,8 @@ class RLModuleModel:
 
     @cached_property
     def is_q_network(self) -> bool:
-        """Whether it acts by its Q-values. SAC has them too, but only as a critic."""
-        is_sac = isinstance(self.module, DefaultSACRLModule) or "target_entropy" in self.config
-        return isinstance(self.module, QNetAPI) and not is_sac
+        """Whether the module acts by its Q values."""
+        return acts_by_q_values(self.module, self.config)
 
     @cached_property
     def is_stateful(self) -> bool:
@@ -86,12 +96,10 @@ class RLModuleModel:
     @torch.no_grad()
     def forward(self, model_input: ModelInput) -> ModelOutput:
         """Run the module on a batch."""
-        if self._is_rule_based:
-            return row_by_row(
-                partial(self._follow_rule, model_input), model_input, [self.distribution.space]
-            )
+        if self.is_rule_based:
+            return row_by_row(self._follow_rule, model_input, self.distribution.space)
         batch = self._batch(model_input.inputs, model_input.state)
-        return self.interpret(batch, self._run(batch, model_input.greedy), model_input)
+        return self.interpret(batch, self.call(self.module, batch, model_input.greedy), model_input)
 
     def interpret(
         self, batch: Any, outputs: Mapping[str, Any], model_input: ModelInput
@@ -112,22 +120,24 @@ class RLModuleModel:
             batch[Columns.STATE_IN] = tree.unflatten_as(self._initial_state, state)
         return dict(tree.map_structure(_to_tensor, batch))
 
-    def _run(self, batch: dict[str, Any], greedy: bool) -> Any:
-        if greedy or self.is_q_network:
-            return self.module.forward_inference(dict(batch))
-        return self.module.forward_exploration(dict(batch), t=0)
+    def call(self, module: Any, batch: dict[str, Any], greedy: bool) -> Any:
+        """Run this module, a copy of it, or the multi-module that holds it."""
+        if greedy:
+            return module.forward_inference(dict(batch))
+        return module.forward_exploration(dict(batch), t=self.sampled_steps)
 
-    def _follow_rule(
-        self, model_input: ModelInput, inputs: Any, state: list[Array]
-    ) -> tuple[Any, list[Array]]:
-        batch = self._batch(inputs, state)
-        one_row = model_input._replace(
-            explain=np.empty(0, int), uniform=lambda count: np.random.random((1, count))
+    def _follow_rule(self, one: ModelInput, seed: int) -> ModelOutput:
+        """Each episode has its own copy of the module, which may remember things in itself."""
+        ((_, episode),) = one.rows()
+        if id(self) not in episode.objects:
+            episode.objects[id(self)] = copy.deepcopy(self.module)
+        module, batch = episode.objects[id(self)], self._batch(one.inputs, one.state)
+        module.action_space.seed(seed)
+        output = self.interpret(
+            batch, self.call(module, batch, one.greedy), one._replace(explain=np.empty(0, int))
         )
-        output = self.interpret(batch, self._run(batch, model_input.greedy), one_row)
-        return choose(type(self.module).__name__, self.distribution, output, one_row), list(
-            output.state
-        )
+        actions = choose(type(module).__name__, self.distribution, output, one)
+        return ModelOutput(actions=actions, state=output.state)
 
     def _draw_from_custom_distribution(self, logits: torch.Tensor, model_input: ModelInput) -> Any:
         if model_input.greedy:
@@ -135,11 +145,11 @@ class RLModuleModel:
             return distribution.from_logits(logits).to_deterministic().sample()
         distribution = self.module.get_exploration_action_dist_cls()
 
-        def draw(row: torch.Tensor, state: list[Array]) -> tuple[Any, list[Array]]:
-            return to_numpy(distribution.from_logits(row).sample()), state
+        def draw(one: ModelInput, seed: int) -> ModelOutput:
+            return ModelOutput(actions=to_numpy(distribution.from_logits(one.inputs).sample()))
 
         rows = model_input._replace(inputs=logits, state=[])
-        return row_by_row(draw, rows, [self.distribution.space]).actions
+        return row_by_row(draw, rows, self.distribution.space).actions
 
     def _value(self, batch: Any, rows: Array) -> Array | None:
         if not len(rows) or not self.has_critic_weights:
@@ -170,8 +180,21 @@ class RLModuleModel:
         return to_numpy(self.module.get_initial_state()) if self.is_stateful else {}
 
     @cached_property
-    def _is_rule_based(self) -> bool:
+    def is_rule_based(self) -> bool:
+        """Whether the module has no weights."""
         return not isinstance(self.module, torch.nn.Module) or not list(self.module.parameters())
+
+    def _parts_of(self, cls: Any) -> list[Any]:
+        """The distributions inside one over a Tuple or Dict, which the user may have chosen."""
+        if not (
+            isinstance(cls, type) and issubclass(cls, torch_distribution.TorchMultiDistribution)
+        ):
+            return []
+        try:
+            logits = torch.zeros(1, ActionDistribution(self.module.action_space).width)
+            return child_distributions(cls.from_logits(logits))  # type: ignore[attr-defined]
+        except (RuntimeError, ValueError, TypeError, UserError):  # Its parts take other inputs.
+            return [self]
 
     @cached_property
     def _distribution(self) -> type | None:
@@ -185,6 +208,9 @@ class RLModuleModel:
             return None
         # RLlib binds arguments by making a subclass.
         kinds = {cls.__base__ if cls and "Partial" in cls.__name__ else cls for cls in used}
+        parts = (type(each) for cls in used for each in self._parts_of(cls))
+        if any(is_users_module(part.__module__) for part in parts):
+            return None
         if len(kinds) > 1 or (kind := kinds.pop()) not in _BUILT_IN_DISTRIBUTIONS:
             return None
         is_categorical = kind in (

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box, Dict, Tuple
+from gymnasium.spaces import Box, Dict, MultiBinary, Tuple
 from torch import nn
 
 from visualizer.core import Array, Space
@@ -59,7 +60,9 @@ def build_default_model(weights: Weights, head: str, config: Mapping[str, Any]) 
 
 def _inputs(weights: Weights) -> Chain:
     space = weights.observation_space
-    return Chain(weights, space.shape if isinstance(space, Box) else (flat_size(space),))
+    return Chain(
+        weights, space.shape if isinstance(space, Box | MultiBinary) else (flat_size(space),)
+    )
 
 
 def _is_image(space: Space) -> bool:
@@ -69,17 +72,17 @@ def _is_image(space: Space) -> bool:
 def _trunk(layout: Layout, model: Config, *, counted: bool = False) -> Chain:
     weights = layout.weights
     space, chain = weights.observation_space, _inputs(weights)
-    has_parts = isinstance(space, Dict | Tuple) or len(space.shape or ()) not in (1, 3)
+    has_parts = not isinstance(space, Box) or len(space.shape) not in (1, 3)
     if has_parts and _is_complex(layout):
         return _complex_trunk(layout, model)
-    if any("conv" in name for name in weights):
+    if any("conv" in name for name in layout.names):
         return layout.vision(chain, model)
     depth = len(model["fcnet_hiddens"]) + len(model["post_fcnet_hiddens"]) if counted else None
     return layout.hidden(chain.flat(), model, depth)
 
 
 def _is_complex(layout: Layout) -> bool:
-    names = list(layout.weights)
+    names = layout.names
     if isinstance(layout, TorchLayout):
         return any(
             part in name
@@ -103,10 +106,22 @@ def _complex_trunk(layout: Layout, model: Config) -> Chain:
             part = layout.part(f"{'one_hot' if choices(leaf) else 'flatten'}_{index}")
             chain = part.hidden(chain, inner, len(model["fcnet_hiddens"]))
         chains.append(chain)
-    branches = Branches(shapes, [chain.build() for chain in chains])
+    starts = _starts(weights.observation_space)
+    branches = Branches(starts, shapes, [chain.build() for chain in chains])
     joined = _inputs(weights).flat().then([sum(chain.size for chain in chains)], branches)
     after = {**inner, "fcnet_hiddens": []}
     return layout.part("post_fc_stack").hidden(joined, after, len(model["post_fcnet_hiddens"]))
+
+
+def _starts(space: Space, start: int = 0) -> list[int]:
+    """Where each of `leaves(space)` lies in a flat observation, which has a Dict's own order."""
+    if not isinstance(space, Dict | Tuple):
+        return [start]
+    parts: dict[Any, Space] = dict(space.items() if isinstance(space, Dict) else enumerate(space))
+    offsets = dict(
+        zip(parts, accumulate(map(flat_size, parts.values()), initial=start), strict=False)
+    )
+    return [each for key in sorted(parts) for each in _starts(parts[key], offsets[key])]
 
 
 def _feed_forward(layout: Layout, model: Config, *, counted: bool) -> nn.Module:

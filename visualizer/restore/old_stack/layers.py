@@ -38,10 +38,25 @@ class Layer(NamedTuple):
     name: str
     weight: Array  # in torch's layout: [out, in] or [out, in, height, width]
     bias: Array
+    swish_beta: Array | None = None  # which torch policies learned from Ray 1.0 to 2.4
 
 
-def activation_named(name: Any) -> nn.Module:
-    """Return the activation that a model config names."""
+class Swish(nn.Module):
+    """x * sigmoid(beta * x)."""
+
+    def __init__(self, beta: Array) -> None:
+        super().__init__()
+        self.beta = parameter(beta)
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        """Apply the function."""
+        return inputs * torch.sigmoid(self.beta * inputs)
+
+
+def activation_named(name: Any, swish_beta: Array | None = None) -> nn.Module:
+    """Return the activation that a model config names, or that a layer's own `swish_beta` does."""
+    if swish_beta is not None:
+        return Swish(swish_beta)
     if name == "leaky_relu":  # TensorFlow's, with its own slope
         return nn.LeakyReLU(0.2)
     if str(name).lower() not in _ACTIVATIONS:
@@ -122,17 +137,23 @@ class Chain:
         weight = layer.weight.reshape(len(layer.weight), -1)
         self._check(layer, weight.shape[1], self.size)
         return self.flat().then(
-            [len(weight)], Dense(weight, layer.bias), activation_named(activation)
+            [len(weight)], Dense(weight, layer.bias), activation_named(activation, layer.swish_beta)
         )
 
-    def convolution(self, layer: Layer, stride: Any, activation: Any, *, padded: bool) -> Self:
-        """Add a convolution, with TensorFlow's "same" padding if `padded`."""
+    def convolution(
+        self, layer: Layer, stride: Any, activation: Any, *, padded: bool, may_crop: bool = False
+    ) -> Self:
+        """Add a convolution, with TensorFlow's "same" padding if `padded`.
+
+        Where a kernel is smaller than its stride, torch policies `may_crop` the image instead.
+        """
         if len(self.shape) != 3:
             raise self.weights.shape_error(layer.name, f"takes an image, not shape {self.shape}")
         self._check(layer, layer.weight.shape[1], self.shape[2])
         sizes, kernel = np.array(self.shape[:2]), np.array(layer.weight.shape[2:])
         strides = np.broadcast_to(stride, 2)
-        padding = np.maximum((np.ceil(sizes / strides) - 1) * strides + kernel - sizes, 0)
+        padding = (np.ceil(sizes / strides) - 1) * strides + kernel - sizes
+        padding = padding if may_crop else np.maximum(padding, 0)
         rows, columns = (padding.astype(int) * padded).tolist()
         shape = (sizes + np.array([rows, columns]) - kernel) // strides + 1
         if shape.min() < 1:
@@ -144,7 +165,7 @@ class Chain:
             Permute(0, 3, 1, 2),
             nn.ZeroPad2d((columns // 2, columns - columns // 2, rows // 2, rows - rows // 2)),
             convolution,
-            activation_named(activation),
+            activation_named(activation, layer.swish_beta),
             Permute(0, 2, 3, 1),
         )
 

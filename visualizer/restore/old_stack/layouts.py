@@ -24,6 +24,7 @@ _DEFAULT_STRIDES = {
     (4, 4, 11): (2, 2, 1),
     (5, 5): (2, 2),
     (4, 4, 4, 4): (2, 2, 2, 2),
+    (8, 4, 11, 96): (4, 2, 2),  # The last is the image's side, where the kernels do not tell.
 }
 
 
@@ -45,6 +46,7 @@ class Layout(ABC):
 
     def __init__(self, weights: Weights, scope: str = "") -> None:
         self.weights, self.scope = weights, scope
+        self.names = [name for name in weights if name.startswith(scope)]
 
     @abstractmethod
     def hidden(self, chain: Chain, config: Config, depth: int | None) -> Chain:
@@ -98,9 +100,8 @@ def dense_layers(chain: Chain, layers: Iterable[Layer], activation: Any) -> Chai
 def convolutions(chain: Chain, layers: Sequence[Layer], config: Config) -> Chain:
     """Add convolutions to `chain`, with the config's strides. All but the last are padded."""
     kernels = tuple(layer.weight.shape[2] for layer in layers)
-    strides = [entry[2] for entry in config["conv_filters"] or ()] or _DEFAULT_STRIDES.get(
-        kernels, ()
-    )
+    default = _DEFAULT_STRIDES.get((*kernels, chain.shape[0])) or _DEFAULT_STRIDES.get(kernels, ())
+    strides = [entry[2] for entry in config["conv_filters"] or ()] or default
     if len(strides) != len(layers):
         raise UserError(
             f"Policy {chain.weights.policy!r} has {len(layers)} convolutions, and the config gives "
@@ -108,8 +109,9 @@ def convolutions(chain: Chain, layers: Sequence[Layer], config: Config) -> Chain
             '--config \'{"model": {"conv_filters": [...]}}\'.'
         )
     for layer, stride in zip(layers, strides, strict=True):
+        activation, is_padded = config["conv_activation"], layer is not layers[-1]
         chain = chain.convolution(
-            layer, stride, config["conv_activation"], padded=layer is not layers[-1]
+            layer, stride, activation, padded=is_padded, may_crop="._model." in layer.name
         )
     return chain
 
@@ -120,6 +122,7 @@ class TorchLayout(Layout):
     channels_first = True
     not_needed = (
         r"_value_branch|value_layer|value_module|^(twin_)?q_net|^log_alpha|^target_entropy"
+        r"|^_curiosity_|^_re3_"
         r"|(^|\.)(cnns|one_hot|flatten)\."  # second names of the networks for an input's parts
     )
 
@@ -186,9 +189,9 @@ class TorchLayout(Layout):
         for position in (0, 1):  # 1 after a padding layer
             stem = f"{self.scope}{name}._model.{position}"
             if f"{stem}.weight" in self.weights:
-                return Layer(
-                    stem, self.weights[f"{stem}.weight"], self.weights.need(f"{stem}.bias")
-                )
+                beta = self.weights.get(f"{self.scope}{name}._model.{position + 1}._beta")
+                bias = self.weights.need(f"{stem}.bias")
+                return Layer(stem, self.weights[f"{stem}.weight"], bias, beta)
         return None
 
     def _need(self, name: str) -> Layer:

@@ -1,13 +1,14 @@
 """Old-stack policies as models: preprocessor, filter, network and action post-processing."""
 
 import inspect
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Discrete
 from torch import nn
 
 from visualizer.core import AgentId, AgentSpec, Array, Space
@@ -15,31 +16,31 @@ from visualizer.errors import UserError
 from visualizer.policies.distributions import ActionDistribution, clip, unsquash
 from visualizer.policies.history import AgentHistory
 from visualizer.policies.model import Encoder, ModelInput, ModelOutput
+from visualizer.policies.random_play import draws_for, uniform_actions
 from visualizer.restore.old_stack.policy_state import PolicyState
-from visualizer.spaces import check_fit, flatten, leaves, map_leaves, to_batch
-
-# RLlib takes any observation of these shapes for Atari's, whatever the env.
-ATARI_RAM, ATARI_SCREEN = (128,), (210, 160, 3)
+from visualizer.restore.old_stack.preprocessing import Preprocessor
+from visualizer.spaces import check_fit, flatten
 
 
-class OldStackModel:
+class OldStackModel(ABC):
     """The preprocessor, filter and action post-processing. A subclass adds the network."""
 
     uses_previous = True  # whether the previous action and reward are inputs
+    keeps_structure = True  # whether the network takes what is not preprocessed as it is
 
     def __init__(self, policy: PolicyState, observation_space: Space, action_space: Space) -> None:
         self.policy, self.observation_space = policy, observation_space
         self.input_space = policy.input_space(observation_space)
         is_squashed = policy.head == "sac" and policy.normalizes
         self.distribution = ActionDistribution(action_space, "always" if is_squashed else "never")
-        shapes = [leaf.shape for leaf in leaves(observation_space)]
-        self._preprocesses = not policy.config.get("_disable_preprocessor_api")
-        self._rescales = self._preprocesses and ATARI_RAM in shapes
-        if self._preprocesses and ATARI_SCREEN in shapes:
-            raise UserError(
-                f"Policy {policy.name!r} sees Atari screens through RLlib's built-in wrappers, "
-                "which is not supported. Pass --env with a factory that wraps the env itself."
-            )
+
+    @abstractmethod
+    def initial_state(self) -> Sequence[Array]:
+        """Return one agent's recurrent state at the start of an episode."""
+
+    @abstractmethod
+    def forward(self, model_input: ModelInput) -> ModelOutput:
+        """Run the model on a batch."""
 
     def encoder(self, agent: AgentId, agent_spec: AgentSpec) -> Encoder:
         """Return what preprocesses this agent's observations. Refuse an agent that does not fit."""
@@ -53,17 +54,48 @@ class OldStackModel:
         check_fit(
             "action", agent, self.policy.name, agent_spec.action_space, self.distribution.space
         )
-        return self._encode
+        # The env knows where its discrete parts start, which not every version stores.
+        declared = agent_spec.observation_space
+        space = self.input_space if declared is None else self.policy.input_space(declared)
+        return partial(self._encode, Preprocessor(self.policy, space, self.keeps_structure))
 
     def for_env(self, leaf: Space, action: Array) -> Array:
         """Unsquash or clip one part of the actions, as this Ray version did."""
         policy = self.policy
-        if policy.clips and (policy.is_before_1_5 or not policy.normalizes):
+        if policy.clips and policy.is_before(1, 5):
             action = clip(leaf, action)
-        return unsquash(leaf, action) if policy.normalizes else action
+        if policy.normalizes:
+            action = unsquash(leaf, action)
+        # Only connectors do both, which matters where a bound is infinite.
+        is_clipped = policy.clips and (policy.connectors or not policy.normalizes)
+        return clip(leaf, action) if is_clipped else action
 
-    def _encode(self, column: Array, history: AgentHistory) -> dict[str, Any]:
-        inputs = {"observations": self._preprocess(column)}
+    def explore(self, output: ModelOutput, model_input: ModelInput) -> ModelOutput:
+        """Apply the policy's exploration to a network's logits or Q values."""
+        exploration, scores = self.policy.exploration, output.logits
+        assert scores is not None
+        if self.policy.head == "q_values" and isinstance(self.distribution.space, Discrete):
+            output = output._replace(value=scores[model_input.explain].max(axis=1))
+            if model_input.greedy:
+                return output._replace(logits=None, actions=scores.argmax(axis=1))
+        if model_input.greedy:
+            return output
+        if exploration.kind == "random":
+            space = self.distribution.space
+            actions = uniform_actions(space, model_input.uniform(draws_for(space)))
+            return output._replace(logits=None, actions=actions)
+        if exploration.kind == "other":
+            raise UserError(
+                f"Policy {self.policy.name!r} explores with {exploration.name}, which is not "
+                "supported. Pass --deterministic to play it without exploration."
+            )
+        temperature = exploration.temperature
+        return output if temperature == 1 else output._replace(logits=scores / temperature)
+
+    def _encode(
+        self, preprocess: Preprocessor, column: Array, history: AgentHistory
+    ) -> dict[str, Any]:
+        inputs = {"observations": preprocess(column)}
         if self.uses_previous:
             limit, reward = self.policy.clips_reward, history.reward
             if limit:
@@ -71,32 +103,11 @@ class OldStackModel:
             inputs |= {"prev_action": history.action, "prev_reward": reward.astype(np.float32)}
         return inputs
 
-    def _preprocess(self, column: Array) -> Array:
-        space, frozen = self.input_space, self.policy.filter
-        batch = to_batch(space, column)
-        if self._rescales:
-            batch = map_leaves(_rescale_ram, space, batch)
-        array: Array = batch
-        if not isinstance(space, Box):
-            # An OrderedDict is joined in its own order, any other dict in sorted order.
-            array = flatten(space, batch, sort_keys=not self._preprocesses)
-        if frozen is None:
-            return array
-        if np.shape(frozen.mean) != array.shape[1:]:
-            raise UserError(
-                f"The filter of policy {self.policy.name!r} has shape {np.shape(frozen.mean)}, but "
-                f"the env's observations, {space}, have {array.shape[1:]}. Check --env and "
-                "--env-config."
-            )
-        return frozen(array)
-
-
-def _rescale_ram(leaf: Space, values: Array) -> Array:
-    return (values.astype(np.float32) - 128) / 128 if leaf.shape == ATARI_RAM else values
-
 
 class TorchNetworkModel(OldStackModel):
     """A torch module that keeps the contract of `register_model`."""
+
+    keeps_structure = False
 
     def __init__(
         self, policy: PolicyState, observation_space: Space, action_space: Space, network: nn.Module
@@ -128,19 +139,9 @@ class TorchNetworkModel(OldStackModel):
             )
         else:
             logits, state = self._network(observations, **extras), []
-        if self._is_q_network:
-            return greedy_output(logits.numpy(), model_input.explain)
         value, rows = None, model_input.explain
         if len(rows) and hasattr(self._network, "value"):
             value = self._network.value(observations[rows], [part[rows] for part in state])
         value = None if value is None else value.reshape(-1).numpy()
-        return ModelOutput(logits.numpy(), None, [part.numpy() for part in state], value)
-
-    @cached_property
-    def _is_q_network(self) -> bool:
-        return self.policy.head == "q_values" and isinstance(self.distribution.space, Discrete)
-
-
-def greedy_output(q_values: Array, explain: Array) -> ModelOutput:
-    """Take the action with the highest Q value."""
-    return ModelOutput(actions=q_values.argmax(axis=1), value=q_values[explain].max(axis=1))
+        output = ModelOutput(logits.numpy(), None, [part.numpy() for part in state], value)
+        return self.explore(output, model_input)

@@ -12,13 +12,16 @@ from visualizer.restore.old_stack.layouts import LSTMWeights
 class Branches(nn.Module):
     """A network for each part of a flattened observation, their outputs joined."""
 
-    def __init__(self, shapes: list[tuple[int, ...]], networks: list[nn.Module]) -> None:
+    def __init__(
+        self, starts: list[int], shapes: list[tuple[int, ...]], networks: list[nn.Module]
+    ) -> None:
         super().__init__()
-        self.shapes, self.networks = shapes, nn.ModuleList(networks)
+        self.starts, self.shapes, self.networks = starts, shapes, nn.ModuleList(networks)
 
     def forward(self, observations: Tensor) -> Tensor:
         """Split flat observations into their parts, and join what each network makes of its own."""
-        parts = torch.split(observations, [math.prod(shape) for shape in self.shapes], dim=1)
+        places = zip(self.starts, self.shapes, strict=True)
+        parts = [observations.narrow(1, start, math.prod(shape)) for start, shape in places]
         inputs = zip(self.networks, parts, self.shapes, strict=True)
         return torch.cat(
             [network(part.reshape(-1, *shape)) for network, part, shape in inputs], dim=1

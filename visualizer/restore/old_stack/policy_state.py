@@ -1,34 +1,30 @@
 """One old-stack policy as plain data, refused here if it is of a kind that cannot be played."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 
 from visualizer.checkpoints.read import Checkpoint, policy_spec, policy_state
-from visualizer.checkpoints.run_config import merged
+from visualizer.checkpoints.run_config import differences, merged
 from visualizer.checkpoints.unpickle import Pickled, as_dict
 from visualizer.checkpoints.values import check_finite, read_array, read_space
 from visualizer.core import Array, Space
 from visualizer.errors import UserError
 from visualizer.restore.algorithms import algorithm_named, algorithm_with_weights
+from visualizer.restore.config_keys import refuse_unsupported
 from visualizer.restore.filters import FrozenFilter, Statistics
+from visualizer.restore.old_stack.exploration import Exploration, read_exploration
+from visualizer.restore.overrides import is_users_module
 
 _BUILT_IN_CONNECTORS = re.compile(
     "ObsPreprocessor|StateBuffer|ViewRequirementAgent|ClipRewardAgent|EnvSamplingAgent"
     "|(Concurrent)?MeanStdObservationFilterAgent|ConvertToNumpy|(Normalize|Clip|Immutable)Actions"
 )
-_UNSUPPORTED_SETTINGS = {
-    "use_attention": "an attention net",
-    "custom_preprocessor": "a custom preprocessor",
-    "custom_action_dist": "a custom action distribution",
-    "noisy": "noisy nets",
-    "observation_fn": "an observation function",
-    "_use_beta_distribution": "a Beta action distribution",
-}
 
 
 @dataclass(frozen=True)
@@ -44,8 +40,28 @@ class PolicyState:
     action_space: Space | None
     filter: FrozenFilter | None
     clips_reward: bool | float  # True for its sign; as the previous reward, for an LSTM
-    is_before_1_2: bool
-    is_before_1_5: bool
+    is_before: Callable[[int, int], bool]  # whether an older Ray than this wrote it
+    algorithm: str | None
+    weights: Any  # as they are stored
+    connectors: Collection[str]  # their names; none before Ray 2.3, or if they were switched off
+
+    @cached_property
+    def exploration(self) -> Exploration:
+        """How the policy chose its actions while it explored."""
+        return read_exploration(self.config, self.head)
+
+    @cached_property
+    def preprocesses(self) -> bool:
+        """Whether observations went through RLlib's preprocessors."""
+        if self.connectors:
+            return "ObsPreprocessorConnector" in self.connectors
+        is_off = self.config.get("preprocessor_pref", "") is None and not self.is_before(2, 1)
+        return not (is_off or self.config.get("_disable_preprocessor_api"))
+
+    @property
+    def is_tensorflow(self) -> bool:
+        """Whether the weights are TensorFlow's."""
+        return any("/" in name or name == "flat" for name in self.arrays)
 
     @property
     def model(self) -> dict[str, Any]:
@@ -55,10 +71,11 @@ class PolicyState:
     def input_space(self, space: Space) -> Space:
         """As the preprocessor took it: before Ray 1.2, a MultiDiscrete was not made one-hot."""
         if isinstance(space, Dict):
-            return Dict([(key, self.input_space(part)) for key, part in space.items()])
+            keys = list(space) if self.preprocesses else sorted(space)
+            return Dict([(key, self.input_space(space[key])) for key in keys])
         if isinstance(space, Tuple):
             return Tuple([self.input_space(part) for part in space])
-        if isinstance(space, MultiDiscrete) and self.is_before_1_2:
+        if isinstance(space, MultiDiscrete) and self.is_before(1, 2):
             return Box(0, space.nvec.astype(np.float32))
         return space
 
@@ -66,13 +83,13 @@ class PolicyState:
     def normalizes(self) -> bool:
         """Whether actions are unsquashed from [-1, 1]."""
         return bool(
-            self.config.get("normalize_actions", self.head == "sac" or not self.is_before_1_5)
+            self.config.get("normalize_actions", self.head == "sac" or not self.is_before(1, 5))
         )
 
     @property
     def clips(self) -> bool:
         """Whether actions are clipped to their bounds."""
-        return bool(self.config.get("clip_actions", self.is_before_1_5))
+        return bool(self.config.get("clip_actions", self.is_before(1, 5)))
 
 
 def read_policy(
@@ -90,12 +107,19 @@ def read_policy(
         else policy_state(checkpoint.policies[name])
     )
     spec = policy_spec(checkpoint, name)
-    config = merged(merged(config, as_dict(spec["config"])), overrides)
-    arrays = _read_arrays(state, name, place)
+    # Later versions store each policy's config whole. Only its own part goes over the run's.
+    own = differences(as_dict(spec["config"]), checkpoint.config)
+    config = merged(merged(config, own), overrides)
+    weights = state["weights"] if isinstance(state, dict) and "weights" in state else state
+    is_rule = _is_rule(weights, spec["policy_class"], checkpoint.is_before(0, 8))
+    arrays = _read_arrays(weights, name, place, is_rule=is_rule)
     head = _head(arrays, algorithm, place)
     if head == "sac":
         config["model"] = _sac_model_config(config, is_complete=not checkpoint.root.is_file())
-    _refuse_settings({**config, **as_dict(config.get("model"))}, head, place)
+    if arrays:
+        _refuse_settings(config, head, place)
+    else:
+        refuse_unsupported("config", {"observation_fn": config.get("observation_fn")}, place)
     connectors = _read_connectors(state, place)
     clipper = connectors.get("ClipRewardAgentConnector") or {}
     filters = {str(key): each for key, each in as_dict(checkpoint.worker.get("filters")).items()}
@@ -114,13 +138,29 @@ def read_policy(
             stored_filter, config, f"The observation filter of policy {name!r} in {checkpoint.root}"
         ),
         clipper.get("sign") or clipper.get("limit") or False,
-        checkpoint.is_before(1, 2),
-        checkpoint.is_before(1, 5),
+        checkpoint.is_before,
+        algorithm,
+        weights,
+        list(connectors),
     )
 
 
-def _read_arrays(state: Any, policy: str, place: str) -> dict[str, Array]:
-    weights = state["weights"] if isinstance(state, dict) and "weights" in state else state
+def _is_rule(weights: Any, policy_class: Any, is_flat_era: bool) -> bool:
+    """A user's Policy may give anything as its weights. A network's have dotted or scoped names."""
+    if not isinstance(policy_class, Pickled) or not is_users_module(
+        policy_class.name.split(":")[0]
+    ):
+        return False
+    if isinstance(weights, list) and len(weights) > 1:  # as framework tf2 saves layers
+        return not all(isinstance(each, np.ndarray) for each in weights)
+    if isinstance(weights, np.ndarray):
+        return not is_flat_era
+    return not any(re.search(r"[./]|^mixer$", str(name)) for name in as_dict(weights))
+
+
+def _read_arrays(weights: Any, policy: str, place: str, *, is_rule: bool) -> dict[str, Array]:
+    if is_rule:
+        return {}
     if isinstance(weights, np.ndarray):
         weights = {"flat": weights}
     if isinstance(weights, list | tuple) and weights:
@@ -158,13 +198,11 @@ def _sac_model_config(config: Mapping[str, Any], *, is_complete: bool) -> dict[s
     return model | {"custom_model": own.get("custom_model") or shared.get("custom_model")}
 
 
-def _refuse_settings(settings: Mapping[str, Any], head: str, place: str) -> None:
-    for key, what in _UNSUPPORTED_SETTINGS.items():
-        if settings.get(key) and settings[key] != -1:
-            raise UserError(
-                f"{place} uses {what} ({key}), which is not supported. See docs/support.md."
-            )
-    if settings.get("use_lstm") and head != "distribution":
+def _refuse_settings(config: Mapping[str, Any], head: str, place: str) -> None:
+    model = as_dict(config.get("model"))
+    refuse_unsupported("config", config, place)
+    refuse_unsupported("model", model, place)
+    if model.get("use_lstm") and head != "distribution":
         raise UserError(f"{place} is a recurrent DQN or SAC policy, which is not supported.")
 
 
@@ -173,7 +211,7 @@ def _read_connectors(state: Any, place: str) -> dict[str, Any]:
     for _, pipeline in as_dict(as_dict(state).get("connector_configs")).values():
         connectors.update(pipeline)
     for name in connectors:
-        if not _BUILT_IN_CONNECTORS.match(name):
+        if not _BUILT_IN_CONNECTORS.fullmatch(name.removesuffix("Connector")):
             raise UserError(
                 f"{place} uses the old-stack connector {name}, which is not supported. Users' "
                 "connectors work on the current API stack."
@@ -202,7 +240,13 @@ def _read_filter(stored: Any, config: Mapping[str, Any], place: str) -> FrozenFi
     fields = as_dict(stored)
     running = fields.get("running_stats", fields.get("rs"))
     running = running[0] if isinstance(running, list) and len(running) == 1 else running
-    if "MeanStdFilter" not in kind or fields.get("no_preprocessor") or isinstance(running, list):
+    is_users = isinstance(stored, Pickled) and is_users_module(stored.maker.name.split(":")[0])
+    if (
+        is_users
+        or "MeanStdFilter" not in kind
+        or fields.get("no_preprocessor")
+        or isinstance(running, list)
+    ):
         raise UserError(f"{place} is a custom or nested {kind}, which is not supported.")
     statistics = Statistics.read(as_dict(running), place)
     variance = (

@@ -1,0 +1,78 @@
+"""`verify` passes what is right, and fails when a fault is planted."""
+
+import numpy as np
+import pytest
+from support import FIXTURES, MIXER, case_arguments
+
+import visualizer
+from visualizer.policies.history import AgentHistory
+from visualizer.policies.mapping import PolicyMapping
+from visualizer.restore.filters import FrozenFilter
+from visualizer.restore.new_stack.model import RLModuleModel
+
+SHORT = ["--episodes", 2, "--horizon", 20]
+
+
+def test_the_demo_passes_and_starts_no_ray(command):
+    import ray
+
+    assert "200 of 200 actions agree with RLlib" in command("verify", "demo", *SHORT)
+    assert not ray.is_initialized()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "dqn_single_agent",
+        "old_stack_lstm_prev",
+        "ppo_box_actions",
+        "ppo_cnn_frame_stack",
+        "ppo_custom_module_mask",
+        "ppo_dict_obs_filter",
+        "ppo_pettingzoo_parallel",
+        "ppo_turn_based",
+    ],
+)
+def test_reference_runs_pass(shared, command, name):
+    assert "actions agree" in command("verify", *case_arguments(name), "--episodes", 1)
+
+
+def test_a_lost_filter_fails_at_the_first_step(command, monkeypatch):
+    monkeypatch.setattr(FrozenFilter, "__call__", lambda self, batch: batch)
+    printed = command("verify", "demo", *SHORT, status=1)
+    assert "The first that does not: episode 0, step 0, agent agent-0" in printed
+    assert "probabilities" in printed
+
+
+def test_lost_lstm_state_fails_at_the_second_step(monkeypatch):
+    state = AgentHistory.state.fget
+    monkeypatch.setattr(AgentHistory, "state", property(lambda h: [0 * part for part in state(h)]))
+    found = visualizer.load("demo").verify(episodes=1, horizon=10)
+    assert (found.passed, found.actions, found.first_disagreement.step) == (False, 50, 1)
+    assert 5 <= found.agreeing < 50
+
+
+def test_wrong_probabilities_fail_although_the_best_actions_agree(monkeypatch):
+    interpret = RLModuleModel.interpret
+
+    def sharper(*arguments):
+        output = interpret(*arguments)
+        return output._replace(logits=2 * output.logits)
+
+    monkeypatch.setattr(RLModuleModel, "interpret", sharper)
+    first = visualizer.load("demo").verify(episodes=1, horizon=3).first_disagreement
+    assert first.ours.action == first.rllibs.action
+    assert np.max(first.ours.probabilities) > np.max(first.rllibs.probabilities)
+
+
+def test_a_wrong_mapping_fails_on_the_old_stack(shared, command, monkeypatch):
+    monkeypatch.setattr(PolicyMapping, "resolve", lambda *_: "odd")
+    printed = command("verify", *case_arguments("old_stack_lstm_prev"), *SHORT, status=1)
+    assert ["policy", "odd", "even"] in [line.split() for line in printed.splitlines()]
+
+
+@pytest.mark.parametrize(
+    "name", ["ray_1.13.0_tf_sac", "ray_2.10.0_torch_post", "ray_2.40.0_torch_sac"]
+)
+def test_a_run_that_rllib_cannot_restore_never_passes(command, name):
+    command.refuses("verify", FIXTURES / "runs" / name, *MIXER, saying="cannot restore")

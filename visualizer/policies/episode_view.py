@@ -1,0 +1,58 @@
+"""What the user's mapping functions and rule-based policies see as RLlib's episode."""
+
+from typing import Any, Self
+
+from visualizer.core import AgentId, Step
+from visualizer.errors import UserError
+from visualizer.randomness import stable_hash
+
+
+class _NotAvailable(UserError, AttributeError):
+    """It is an AttributeError too, so that `hasattr` works."""
+
+
+class _EpisodeId(str):
+    """Self-play mappings toss a coin with `hash(episode.id_)`, which must follow the seed."""
+
+    def __hash__(self) -> int:
+        return int(self[:15], 16)
+
+
+class EpisodeView:
+    """One object for a whole episode, with RLlib's names for its members. Others are refused."""
+
+    def __init__(self, seed: int) -> None:
+        number = stable_hash("episode", seed)
+        self.id_, self.episode_id, self.env_id = _EpisodeId(f"{number:016x}" * 2), number >> 4, 0
+        self.custom_data: dict[Any, Any] = {}
+        self.user_data: dict[Any, Any] = {}
+        self.custom_metrics: dict[str, Any] = {}
+        self.length = 0
+        self.policies: dict[AgentId, str] = {}  # of the agents mapped so far
+        self.infos: dict[AgentId, Any] = {}
+        self.objects: dict[object, Any] = {}  # the episode's own copy of each rule-based policy
+
+    def at(self, step: Step, lane: int) -> Self:
+        """Bring the length and the infos up to `step`, and return this episode."""
+        self.length = step.time
+        self.infos |= {a: each.info(lane) for a, each in step.agents.items() if each.observed[lane]}
+        return self
+
+    @property
+    def env_t(self) -> int:
+        """The env steps so far, under the current API stack's name."""
+        return self.length
+
+    def get_agents(self) -> list[AgentId]:
+        """Return the agents that have been mapped."""
+        return list(self.policies)
+
+    def last_info_for(self, agent_id: AgentId) -> Any:
+        """Return the info that came with an agent's latest observation."""
+        return self.infos.get(agent_id)
+
+    def __getattr__(self, name: str) -> Any:
+        raise _NotAvailable(
+            f"The run's code reads episode.{name}, which a replay does not provide. It has id_, "
+            "episode_id, length, custom_data, user_data, get_agents() and last_info_for()."
+        )
