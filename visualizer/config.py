@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from visualizer.errors import UserError
 from visualizer.options import (
+    ARGUMENTS,
     JSON_OBJECT,
     JSON_VALUE,
     NUMBERS,
@@ -47,9 +48,14 @@ class LoadOptions(Options, group="Loading"):
     )
     imports: Sequence[str] = option(
         (),
-        "Your module, or its .py file, that registers the env or model.",
+        "Your training script or module, by name or .py file, that registers the env or model.",
         flag="--import",
         setting=None,
+    )
+    import_args: str | None = option(
+        None,
+        "The arguments that the last imported script was run with, as one string.",
+        text=ARGUMENTS,
     )
     env: Any = option(
         None,
@@ -73,6 +79,14 @@ class LoadOptions(Options, group="Loading"):
     agents_fov: Sequence[int] = option(
         (), "How many cells each agent sees around it, in the built-in games.", setting=None
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.import_args and not (self.imports and isinstance(self.import_args, str)):
+            raise UserError(
+                "--import-args is one string of arguments for a script. Pass them as in "
+                '--import train.py --import-args "--agents 3".'
+            )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -192,6 +192,7 @@ def _parse_numbers(flag: str, text: str) -> list[int]:
         ) from error
 
 
+ARGUMENTS = as_text(str)  # another program's, which start with dashes
 JSON_VALUE = TextForm(str, _parse_json, "As JSON.")
 JSON_OBJECT = TextForm(str, _parse_json_object, "As JSON.")
 POLICY_RULES = TextForm(list[str], _parse_policy_rules, "As GLOB=POLICY.")

@@ -73,7 +73,7 @@ def run_analysis(
     # A run from before an option existed had its default.
     defaults = LoadOptions().settings() | type(options)().settings()
     with ExitStack() as stack:
-        executor = stack.enter_context(open_executor(options, analysis.run.options.imports))
+        executor = stack.enter_context(open_executor(options, analysis.run.options))
         save_dir = stack.enter_context(
             open_save_dir(place, info, options.overwrite, options.resume, defaults)
         )

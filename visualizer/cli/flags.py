@@ -7,7 +7,7 @@ from typing import Annotated, Any, get_args, get_origin
 
 from cyclopts import Group, Parameter
 
-from visualizer.options import Option, Options
+from visualizer.options import ARGUMENTS, Option, Options
 
 _SECTIONS = ("Play", "Loading", "Files", "Video", "Attribution", "Workers", "For older scripts")
 GROUPS = {name: Group(name, sort_key=index) for index, name in enumerate(_SECTIONS)}
@@ -59,6 +59,7 @@ def _parameter(option: Option) -> inspect.Parameter:
         help=" ".join(filter(None, [option.help, *hints])),
         group=GROUPS[str(option.group)],
         consume_multiple=takes_several,
+        allow_leading_hyphen=option.text is ARGUMENTS,
         show_default=type(option.default) in (int, float, str),
     )
     return inspect.Parameter(

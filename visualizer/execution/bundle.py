@@ -42,17 +42,21 @@ class Bundle:
     name: str
     files: dict[str, bytes]
     imports: list[str]
+    import_args: str | None
     contents: bytes  # pickled, since they may refer to the user's code, which is unpacked first
 
     @classmethod
-    def pack(cls, contents: Sequence[Any], imports: Sequence[str]) -> Self:
+    def pack(
+        cls, contents: Sequence[Any], imports: Sequence[str], import_args: str | None = None
+    ) -> Self:
         """Pack an env and then its sources. `imports` names the modules to import first."""
         files, packed = dict(_user_code()), list(contents)
         for index, each in enumerate(contents):
             if isinstance(each, PolicySet):
                 packed[index] = _pack_policies(each, f"checkpoint_files/{index}", files)
         names = [Path(name).stem if name.endswith(".py") else name for name in imports]
-        return cls(uuid.uuid4().hex, files, names, cloudpickle.dumps((packed, BUILDERS)))
+        pickled = cloudpickle.dumps((packed, BUILDERS))
+        return cls(uuid.uuid4().hex, files, names, import_args, pickled)
 
     def unpack(self) -> list[Any]:
         """Write the files to a folder that lasts as long as this process, and load the contents."""
@@ -62,7 +66,7 @@ class Bundle:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
         sys.path.insert(0, str(folder / "code"))
-        modules = UserCode(self.imports).modules
+        modules = UserCode(self.imports, self.import_args).modules
         contents, builders = cloudpickle.loads(self.contents)
         BUILDERS.update(builders)
         for index, each in enumerate(contents):

@@ -73,9 +73,9 @@ def _join(address: str) -> None:
 class RayExecutor:
     """An `Executor` for the Ray instance that this process is connected to."""
 
-    def __init__(self, at_once: int, imports: Sequence[str]) -> None:
+    def __init__(self, at_once: int, imports: Sequence[str], import_args: str | None) -> None:
         """`imports` names the user's modules, which each worker imports first."""
-        self._at_once, self._imports = at_once, imports
+        self._at_once, self._imports, self._import_args = at_once, imports, import_args
         self._warned: set[str] = set()
         self._contents: list[Any] = []
         self._bundle: Any = None  # a reference to the bundle of those contents
@@ -89,7 +89,7 @@ class RayExecutor:
             if (contents := [chunk.env, *chunk.sources]) != self._contents:
                 self._contents, self._bundle = (
                     contents,
-                    ray.put(Bundle.pack(contents, self._imports)),
+                    ray.put(Bundle.pack(contents, self._imports, self._import_args)),
                 )
             started[chunk] = remote.remote(self._bundle, dump_chunk(chunk, self._contents))
             return started[chunk].future()

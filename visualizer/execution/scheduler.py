@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from visualizer.config import PlayOptions, WorkerOptions
+from visualizer.config import LoadOptions, PlayOptions, WorkerOptions
 from visualizer.episodes.data import EpisodeData
 from visualizer.execution.chunks import CaptureFor, Chunk, Lane, chunk_size, lanes_of, split
 from visualizer.execution.conditions import Evaluation
@@ -21,15 +21,15 @@ Batches = Generator[list[FinishedEpisode], None, None]
 
 
 @contextmanager
-def open_executor(options: WorkerOptions, imports: Sequence[str]) -> Iterator[Executor]:
-    """Give the executor that the options ask for. `imports` names the user's modules."""
+def open_executor(options: WorkerOptions, loading: LoadOptions) -> Iterator[Executor]:
+    """Give the executor that the options ask for. `loading` names the user's modules."""
     if not (options.workers or options.ray_address):
         yield LocalExecutor()
         return
     from visualizer.execution.cluster import RayExecutor, connect  # imports Ray
 
     with connect(options.workers, options.ray_address) as at_once:
-        yield RayExecutor(at_once, imports)
+        yield RayExecutor(at_once, loading.imports, loading.import_args)
 
 
 @dataclass(frozen=True)

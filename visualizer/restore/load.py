@@ -85,7 +85,7 @@ def load_run(result: str | None, options: LoadOptions) -> LoadedRun:
     config = config_for_play(checkpoint.config if checkpoint else {}, options)
     if not (checkpoint or options.env or (config.get("env") and options.env is not False)):
         raise UserError("Random play needs an env. Pass --env, such as --env cleanup.")
-    code = UserCode(options.imports)
+    code = UserCode(options.imports, options.import_args)
     modules = code.modules
     env = None if options.env is False else find_env(config, options, modules, checkpoint)
     policies = load_policies(checkpoint, options, modules) if checkpoint else None

@@ -5,7 +5,6 @@ registries have one place for each name, so a run's own are put there before its
 """
 
 import importlib
-import os
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
@@ -22,6 +21,9 @@ import gymnasium
 from visualizer.errors import UserError
 from visualizer.restore.model_registry import BUILDERS
 from visualizer.restore.ray_internals import recording_registrations
+from visualizer.restore.training_script.patching import is_installed
+from visualizer.restore.training_script.run import import_file
+from visualizer.restore.training_script.stops import TrainingBegins, is_script_running
 
 Registration = Callable[[], object]  # makes one registration again
 
@@ -38,15 +40,21 @@ class UserCode:
         modules: The imported modules.
     """
 
-    def __init__(self, imports: Sequence[str] = ()) -> None:
-        """Import each of `imports`: the name of a module, or the path of its file."""
+    def __init__(self, imports: Sequence[str] = (), arguments: str | None = None) -> None:
+        """Import each of `imports`: the name of a module, or the path of its file.
+
+        A training script is run as far as its registrations. The last gets `arguments`.
+        """
+        if is_script_running():  # It goes on to play its run itself.
+            raise TrainingBegins
         places = [_locate(name) for name in imports]
         self._folders = list(dict.fromkeys([*(folder for folder, _ in places), Path.cwd()]))
         self._named = {name.partition(".")[0] for _, name in places}
         self.modules: list[ModuleType] = []
         self.activate()
-        for folder, name in places:
-            self.modules.append(_import_and_record(folder, name))
+        for place in places:
+            given = arguments if place is places[-1] else None
+            self.modules.append(_import_and_record(*place, given or ""))
         self.activate()
 
     def activate(self) -> None:
@@ -83,7 +91,7 @@ def _bring_forward(folder: Path, named: set[str]) -> None:
         if (
             home
             and home != folder
-            and (home in _set_aside or (is_named and not _is_installed(home)))
+            and (home in _set_aside or (is_named and not is_installed(home)))
         ):
             _set_aside[home][name] = sys.modules.pop(name)
     for name in [name for name in own if name not in sys.modules]:
@@ -99,10 +107,6 @@ def _imported_names_in(folder: Path) -> set[str]:
     return {entry.stem for entry in taken if entry.suffix == ".py" or any(entry.glob("*.py"))}
 
 
-def _is_installed(folder: Path) -> bool:
-    return folder.name in ("site-packages", "dist-packages") or folder == Path(os.__file__).parent
-
-
 def _folder_of(module: ModuleType) -> Path | None:
     """The entry of the search path that a module came from."""
     spec = getattr(module, "__dict__", {}).get("__spec__")
@@ -116,15 +120,15 @@ def _folder_of(module: ModuleType) -> Path | None:
     return parents[levels] if levels < len(parents) else None
 
 
-def _import_and_record(folder: Path, name: str) -> ModuleType:
-    before = set(sys.modules)
+def _import_and_record(folder: Path, name: str, arguments: str) -> ModuleType:
+    before = dict(sys.modules)
     with (
         recording_registrations() as made,
         _recording(BUILDERS, made),
         _recording(gymnasium.registry, made),
     ):
-        module = import_module(name, "--import")
-    for new in sys.modules.keys() - before:
+        module = import_module(name, "--import", arguments)
+    for new in [key for key, each in list(sys.modules.items()) if before.get(key) is not each]:
         if new == name or _folder_of(sys.modules[new]) == folder:
             _registrations[sys.modules[new]] = made
     return module
@@ -138,13 +142,13 @@ def _recording(registry: MutableMapping[str, Any], made: list[Registration]) -> 
     made += [partial(setitem, registry, *item) for item in changed]
 
 
-def import_module(name: str, wanted_by: str) -> ModuleType:
+def import_module(name: str, wanted_by: str, arguments: str | None = None) -> ModuleType:
     """Import a module, from the working directory too. `wanted_by` starts an error message."""
     if str(Path.cwd()) not in sys.path:
         sys.path.insert(0, str(Path.cwd()))
         importlib.invalidate_caches()
     try:
-        return importlib.import_module(name)
+        return import_file(name, arguments)
     except ModuleNotFoundError as error:
         if not f"{name}.".startswith(f"{error.name}."):
             raise UserError(

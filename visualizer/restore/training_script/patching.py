@@ -1,0 +1,58 @@
+"""Replace attributes for the length of a `with` block, and tell whose code is calling."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+_STANDARD_LIBRARY = Path(os.__file__).parent
+_OUR_PACKAGE = Path(__file__).parents[2]
+_ABSENT = object()
+
+
+@contextmanager
+def replaced(owner: Any, **values: Any) -> Iterator[None]:
+    """Give `owner` these attributes, and then its own again."""
+    before = {name: vars(owner).get(name, _ABSENT) for name in values}
+    for name, value in values.items():
+        setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is _ABSENT:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, value)
+
+
+def is_installed(path: Path) -> bool:
+    """Tell whether a file or folder belongs to Python, to a library or to this package."""
+    is_library = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return is_library or _is_standard(path) or path.is_relative_to(_OUR_PACKAGE)
+
+
+def _is_standard(path: Path) -> bool:
+    is_frozen = str(path).startswith("<")
+    return is_frozen or (
+        path.is_relative_to(_STANDARD_LIBRARY) and "site-packages" not in path.parts
+    )
+
+
+def is_users(frame: FrameType, script: Path) -> bool:
+    """Tell whether a frame runs the script, or another file that is not installed."""
+    file = Path(frame.f_code.co_filename)
+    return file == script or not is_installed(file)
+
+
+def callers() -> Iterator[FrameType]:
+    """Yield the calling frames, innermost first, less the standard library's and this package's."""
+    frame: FrameType | None = sys._getframe()  # noqa: SLF001
+    while frame:
+        file = Path(frame.f_code.co_filename)
+        if not (_is_standard(file) or file.parent == Path(__file__).parent):
+            yield frame
+        frame = frame.f_back
