@@ -70,15 +70,19 @@ def _is_image(space: Space) -> bool:
 
 
 def _trunk(layout: Layout, model: Config, *, counted: bool = False) -> Chain:
-    weights = layout.weights
-    space, chain = weights.observation_space, _inputs(weights)
-    has_parts = not isinstance(space, Box) or len(space.shape) not in (1, 3)
-    if has_parts and _is_complex(layout):
+    chain = _inputs(layout.weights)
+    if _has_branches(layout):
         return _complex_trunk(layout, model)
     if any("conv" in name for name in layout.names):
         return layout.vision(chain, model)
     depth = len(model["fcnet_hiddens"]) + len(model["post_fcnet_hiddens"]) if counted else None
     return layout.hidden(chain.flat(), model, depth)
+
+
+def _has_branches(layout: Layout) -> bool:
+    space = layout.weights.observation_space
+    has_parts = not isinstance(space, Box) or len(space.shape) not in (1, 3)
+    return has_parts and _is_complex(layout)
 
 
 def _is_complex(layout: Layout) -> bool:
@@ -126,7 +130,8 @@ def _starts(space: Space, start: int = 0) -> list[int]:
 
 def _feed_forward(layout: Layout, model: Config, *, counted: bool) -> nn.Module:
     weights, trunk = layout.weights, _trunk(layout, model, counted=counted)
-    actor = trunk if model["no_final_linear"] else trunk.dense(layout.logits())
+    ends_with_trunk = model["no_final_linear"] and not _has_branches(layout)  # which ignore it
+    actor = trunk if ends_with_trunk else trunk.dense(layout.logits())
     log_std = layout.free_log_std()
     _check_outputs(weights, actor.size + (0 if log_std is None else log_std.size))
     critic = None if counted else _critic(layout, model, trunk)

@@ -66,6 +66,8 @@ def policy_builder(
             "module that defines it, or play without it by --policy-map."
         )
     config = merged(defaults, _plain(policy.config)) | _FOR_PLAY
+    if policy.head == "sac":  # RLlib replaces these as a whole, so no default may show through.
+        config["policy_model_config"] = _plain(policy.model)
     if policy.arrays:
         config["model"] = model_config(policy, modules)
         if exploration := policy.config.get("exploration_config"):
