@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from gymnasium import spaces
 from typing_extensions import override
 
-from visualizer.adapters.wrappers import declared, for_agent, layers, set_rgb_render_mode
+from visualizer.adapters.pictures import set_rgb_render_mode
+from visualizer.adapters.wrappers import declared, for_agent, layers
 from visualizer.core import SINGLE_AGENT, AgentId, AgentSpec, Space
 from visualizer.errors import UserError
 from visualizer.foreign_spaces import as_gymnasium
@@ -54,9 +55,12 @@ class MultiAgentAdapter:
         return EnvStep(observations, rewards, left, infos or {}, left.pop("__all__", False))
 
     def close(self) -> None:
-        """Close the env, if it can be closed."""
-        if hasattr(self.env, "close"):
-            self.env.close()
+        """Close the env, if it can be closed. Its episode is over, so a failure loses nothing."""
+        try:
+            if hasattr(self.env, "close"):
+                self.env.close()
+        except Exception as error:
+            warnings.warn(f"The env's close() raised {error!r}.", stacklevel=1)
 
     def shares_layer_with(self, objects: Iterable[Any]) -> bool:
         """Tell whether the env, or one that it wraps, is among `objects`."""

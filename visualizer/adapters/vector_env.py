@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from visualizer.adapters.env_apis import EnvStep, MultiAgentAdapter, SingleAgentAdapter
-from visualizer.adapters.wrappers import as_rgb, find_renderer
+from visualizer.adapters.pictures import as_rgb, find_renderer
 from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Step
 from visualizer.errors import EnvError, UserError
 from visualizer.randomness import IsolatedRandomState
@@ -42,12 +42,13 @@ class _SubEnv:
         """Drawing must not use up the episode's random numbers."""
         return IsolatedRandomState(self.seed)
 
-    def picture(self) -> Any:
+    def picture(self, is_at_reset: bool) -> Any:
         with self._drawing:
             if self.renderer:
                 return self.renderer()
-            renderer, picture = find_renderer(self.env.stack)
-            self.renderer = renderer or (lambda: None)
+            # Some envs can draw only once they have stepped, so they are asked again.
+            renderer, picture = find_renderer(self.env.stack, warns=not is_at_reset)
+            self.renderer = renderer if renderer or is_at_reset else lambda: None
             return picture
 
 
@@ -120,7 +121,7 @@ class VectorEnv:
     def frame(self, lane: int) -> Array | None:
         """Return a copy's picture, or None if it has none."""
         last_step = self._time - 1 if self._time else None
-        picture = self._lanes[lane].call(last_step, self._lanes[lane].picture)
+        picture = self._lanes[lane].call(last_step, self._lanes[lane].picture, not self._time)
         return None if picture is None else as_rgb(picture)
 
     def close(self) -> None:

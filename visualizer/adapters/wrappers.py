@@ -1,20 +1,10 @@
-"""Look through an env's wrappers for its picture and for what it says about itself."""
+"""Look through an env's wrappers for what it says about itself."""
 
-import inspect
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
-from functools import partial
-from traceback import format_exc
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-from PIL import ImageColor
+from visualizer.core import AgentId
 
-from visualizer.core import AgentId, Array
-from visualizer.errors import UserError
-
-Renderer = Callable[[], Any]
 _INNER = ("par_env", "aec_env", "env", "_env", "gym_env", "unwrapped")
 
 
@@ -72,72 +62,3 @@ def declared(stack: list[Any], *names: str) -> Any:
 def for_agent(value: Any, agent: AgentId) -> Any:
     """Return an agent's part of an attribute that holds one value for all, or a dict of them."""
     return value.get(agent) if isinstance(value, Mapping) else value
-
-
-def set_rgb_render_mode(stack: list[Any]) -> None:
-    """Have `render()` return a picture, although training had no use for one."""
-    for layer in stack:
-        metadata = _attribute(layer, "metadata")
-        modes = metadata.get("render_modes", ()) if isinstance(metadata, Mapping) else ()
-        if "rgb_array" in modes and _attribute(layer, "render_mode") != "rgb_array":
-            with suppress(AttributeError):  # read-only on wrappers, which pass it through
-                layer.render_mode = "rgb_array"
-        # RLlib's make_multi_agent joins the pictures of several envs.
-        if isinstance(parts := _attribute(layer, "envs"), list):
-            for part in parts:
-                set_rgb_render_mode(layers(part))
-
-
-def find_renderer(stack: list[Any]) -> tuple[Renderer | None, Any]:
-    """The first way of getting a picture that gives one, and that picture."""
-    maps = (declared(stack, name) for name in ("map_to_colors", "full_map_to_colors"))
-    if found := _first_that_works(filter(None, maps)):
-        return found
-    try:
-        return _first_that_works(_renderers(stack)) or (None, None)
-    except Exception:  # Many need a screen or a package that training never did.
-        warnings.warn(f"The env's render() gives no picture.\n{format_exc()}", stacklevel=2)
-        return None, None
-
-
-def _first_that_works(renderers: Iterable[Renderer]) -> tuple[Renderer, Any] | None:
-    for renderer in renderers:
-        with suppress(NotImplementedError):
-            if np.ndim(picture := renderer()) >= 2:
-                return renderer, picture
-    return None
-
-
-def _renderers(stack: list[Any]) -> Iterator[Renderer]:
-    for layer in stack:
-        render = _attribute(layer, "render")
-        # RLlib's PettingZoo wrappers pass on an argument that PettingZoo does not take.
-        if render and "PettingZooEnv.render" not in getattr(render, "__qualname__", ""):
-            takes_mode = "mode" in inspect.signature(render).parameters
-            yield partial(render, mode="rgb_array") if takes_mode else render
-
-
-def color_as_rgb(color: Any) -> list[int] | None:
-    """Convert a colour's name, or its channels in any form that `as_rgb` takes, to bytes."""
-    if isinstance(color, str):
-        color = ImageColor.getrgb(color)
-    if color is None or len(color) < 3:
-        return None
-    return list(as_rgb([[list(color)[:3]]])[0, 0].tolist())
-
-
-def as_rgb(picture: Any) -> Array:
-    """[H, W, 3] uint8 from grey, RGB or RGBA, in 0 to 255 or, as floats, in 0 to 1."""
-    pixels = np.asarray(picture)
-    pixels = pixels[..., None] if pixels.ndim == 2 else pixels
-    if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or not pixels.size:
-        raise UserError(
-            f"The env's picture has shape {pixels.shape}. Return [height, width, 3] from "
-            "map_to_colors() or render()."
-        )
-    pixels = pixels[..., :3] if pixels.shape[2] > 1 else pixels.repeat(3, axis=2)
-    if pixels.dtype == np.uint8:
-        return pixels.copy()
-    if pixels.dtype.kind in "fb" and pixels.max() <= 1:
-        pixels = pixels * 255.0
-    return np.asarray(np.rint(pixels.clip(0, 255)), np.uint8)

@@ -82,7 +82,8 @@ class SpoolWriter:
         lanes = live.nonzero()[0].tolist()
         frames = self._take_frames(transition, lanes) if time < self._capture.frames else {}
         for lane, frame in frames.items():
-            self._frames[lane].append(frame)
+            is_late = time == 1 and not self._frames[lane] and not self._first
+            self._frames[lane] += [frame, frame] if is_late else [frame]  # one for the reset
             self._bytes += frame.nbytes
         if not transition.is_reset:
             for agent in {**transition.before.agents, **transition.after.agents}:
@@ -109,7 +110,7 @@ class SpoolWriter:
     def _take_frames(self, transition: Transition, lanes: list[int]) -> dict[int, Array]:
         frames = {}
         for lane in lanes:
-            if lane not in self._last_frame and not transition.is_reset:
+            if lane not in self._last_frame and transition.after.time > 1:
                 continue  # an env with no picture
             frame, last = transition.frame(lane), self._last_frame.get(lane)
             if (frame := last if frame is None else frame) is None:

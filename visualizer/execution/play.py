@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from visualizer.adapters.wrappers import color_as_rgb
+from visualizer.adapters.pictures import color_as_rgb
 from visualizer.core import AgentSpec, BatchEnv, Transition
 from visualizer.episodes.data import Appearance, EpisodeData, EpisodeTotals
 from visualizer.episodes.spool import Capture, SpoolWriter, read_spool

@@ -38,6 +38,8 @@ class Window:
         self, frame: Array | None, so_far: EpisodeTotals, appearance: Mapping[str, Appearance]
     ) -> None:
         """Draw a step, and wait for one frame's time."""
+        if frame is None and not so_far.steps:
+            return  # Some envs can draw only once they have stepped.
         if frame is None:
             raise NoPicture
         if not self._pyplot.fignum_exists(self._figure.number):
