@@ -46,6 +46,12 @@ class LoadOptions(Options, group="Loading"):
         text=as_text(str),
         setting=None,
     )
+    trial: str | None = option(
+        None, "Which trial of an experiment: part of its name, a glob, or `best`.", setting=None
+    )
+    metric: str | None = option(
+        None, "policy:NAME has `best` go by that policy's logged return.", setting=None
+    )
     imports: Sequence[str] = option(
         (),
         "Your training script or module, by name or .py file, that registers the env or model.",
@@ -82,11 +88,22 @@ class LoadOptions(Options, group="Loading"):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.metric not in (None, "collective_return") and not self.best_policy:
+            raise UserError(
+                f"--metric {self.metric} is nothing that training logged. `best` goes by "
+                "collective_return or by policy:NAME."
+            )
         if self.import_args and not (self.imports and isinstance(self.import_args, str)):
             raise UserError(
                 "--import-args is one string of arguments for a script. Pass them as in "
                 '--import train.py --import-args "--agents 3".'
             )
+
+    @property
+    def best_policy(self) -> str | None:
+        """The policy whose logged return `best` goes by, or None for that of all agents."""
+        kind, _, name = (self.metric or "").partition(":")
+        return name if kind == "policy" else None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,11 +1,54 @@
 """The errors that users see, and the checks that raise them."""
 
+import shlex
 from collections.abc import Sequence
+from itertools import chain
 from numbers import Integral
 
 
 class UserError(Exception):
     """Input that the user can fix. The message gives the value, the place and the fix."""
+
+
+class NotRegistered(UserError):
+    """The run names an env or a model that nothing has registered.
+
+    Attributes:
+        kind: "env" or "model".
+        name: The name.
+    """
+
+    def __init__(self, message: str, kind: str = "", name: str = "") -> None:
+        super().__init__(message)
+        self.kind, self.name = kind, name
+
+
+class LoadError(UserError):
+    """All that keeps a run from loading, and the command to try next.
+
+    Attributes:
+        arguments: The command line that failed, to which the suggested flags are added.
+    """
+
+    def __init__(
+        self, findings: list[str], flags: list[tuple[str, str]], arguments: Sequence[str]
+    ) -> None:
+        super().__init__(findings, flags, arguments)
+        self._findings, self._flags, self.arguments = findings, flags, arguments
+
+    def __str__(self) -> str:
+        text = "The run cannot be played yet." + "".join(f"\n- {each}" for each in self._findings)
+        if not self._flags:
+            return text
+        words = [part for each in self.arguments for part in _flag_and_value(each)]
+        if "--env" in words and "--env" in dict(self._flags):
+            del words[(place := words.index("--env")) : place + 2]
+        command = shlex.join(["visualize-rllib", *words, *chain(*self._flags)])
+        return f"{text}\nTry:\n  {command}"
+
+
+def _flag_and_value(word: str) -> list[str]:
+    return word.split("=", 1) if word.startswith("--env=") else [word]
 
 
 class EnvError(Exception):

@@ -52,7 +52,7 @@ def run_info(
 def _checkpoint_info(policies: PolicySet) -> dict[str, Any]:
     checkpoint = policies.checkpoint
     return {
-        "path": str(checkpoint.location.path),
+        "path": checkpoint.location.address,
         "number": checkpoint.location.number,
         "iteration": checkpoint.iteration,
         "sha256": checkpoint.digest(),

@@ -11,7 +11,6 @@ from typing_extensions import override
 from visualizer.analyses.analysis import Analysis, Reduction, check_finite_returns
 from visualizer.analyses.run_info import run_info
 from visualizer.analyses.shapley import DEFAULT_EPISODES, ShapleyAnalysis
-from visualizer.checkpoints.locate import find_result
 from visualizer.checkpoints.read import read_checkpoint
 from visualizer.config import SweepOptions
 from visualizer.episodes.data import EpisodeTotals
@@ -68,9 +67,9 @@ class SweepAnalysis(Analysis[SweepOptions]):
 
 
 def _checkpoint_hashes(run: LoadedRun, options: SweepOptions) -> dict[int, str]:
-    if run.result is None:
+    if (result := run.trial) is None:
         raise UserError("A sweep needs the checkpoints of a run, and random play has none.")
-    result = find_result(run.result)
+
     chosen = list(map(result.numbered, sorted(set(options.checkpoints)))) or result.checkpoints
     hashes = {
         each.number: read_checkpoint(each).digest() for each in chosen if each.number is not None

@@ -1,37 +1,78 @@
 """What a run holds. None of its code is run, and neither Ray nor torch is imported."""
 
 import json
+from collections import defaultdict
+from typing import Any
 
-from visualizer.checkpoints.locate import find_result
-from visualizer.checkpoints.read import read_checkpoint
+from visualizer.checkpoints.facts import custom_models, policy_spaces, python_version
+from visualizer.checkpoints.locate import ResultDir, find_trials
+from visualizer.checkpoints.read import Checkpoint, read_checkpoint
 from visualizer.checkpoints.run_config import env_name
-from visualizer.checkpoints.select import checkpoint_returns, iterations, select_checkpoint
+from visualizer.checkpoints.select import checkpoint_returns, iterations, matching_trials, select
+from visualizer.checkpoints.trials import differing_settings
 from visualizer.checkpoints.unpickle import as_dict
+from visualizer.config import LoadOptions
+from visualizer.errors import listed
 from visualizer.outputs.numbers import short
 from visualizer.outputs.summary import Summary
 from visualizer.restore.algorithms import stored_algorithm_name
+from visualizer.restore.diagnosis import needs
+
+_MOST_SETTINGS = 8
 
 
-def inspect_run(result: str, checkpoint: int | str = "last") -> list[Summary]:
-    """Describe one checkpoint of the run at `result`, and list them all with their returns."""
-    found = find_result(result)
-    chosen = read_checkpoint(select_checkpoint(found, checkpoint))
+def inspect_run(result: str, **keywords: Any) -> list[Summary]:
+    """Describe one checkpoint and list its trial's; or, if no trial is chosen, compare them."""
+    options = LoadOptions(**keywords)
+    trials = matching_trials(find_trials(result), options.trial)
+    if len(trials) > 1 and options.checkpoint == "last" and options.trial != "best":
+        return [_trials_table(trials, options.best_policy)]
+    found, location = select(trials, options)
+    chosen = read_checkpoint(location)
     env_config = {str(key): part for key, part in as_dict(chosen.config.get("env_config")).items()}
     facts = {
         "Ray version": chosen.ray_version or "not recorded",
+        "Python": python_version(chosen) or "not recorded",
         "API stack": "current" if chosen.is_new_stack else "old",
         "algorithm": stored_algorithm_name(chosen) or "not recorded",
         "env": env_name(chosen.config.get("env")) or "not recorded",
         "env config": json.dumps(env_config, default=repr, skipkeys=True, ensure_ascii=False)[:500],
         "policies": ", ".join(chosen.policies),
+        **_spaces(chosen),
+        "custom model": ", ".join(map(env_name, custom_models(chosen))) or "none",
+        "a replay needs": "\n".join(needs(chosen)) or "nothing else",
     }
-    columns = zip(found.checkpoints, iterations(found), checkpoint_returns(found), strict=True)
+    returns = checkpoint_returns(found, options.best_policy)
+    columns = zip(found.checkpoints, iterations(found), returns, strict=True)
     rows = [
         ["-" if value is None else str(value) for value in (each.number, iteration)]
         + ["-" if logged is None else short(logged)]
         for each, iteration, logged in columns
     ]
-    title = str(chosen.location.trial or found.path)
+    folder = location.trial or found.path
+    title = location.mirror.uri_of(folder) if location.mirror else str(folder)
     header = ("checkpoint", "iteration", "logged return")
     about = Summary(title, ("", ""), list(facts.items()), text_columns=2)
     return [about, Summary("Checkpoints", header, rows, most_rows=len(rows))]
+
+
+def _spaces(checkpoint: Checkpoint) -> dict[str, str]:
+    """One line for each pair of spaces, with the policies that have it."""
+    sharing = defaultdict(list)
+    for name in checkpoint.policies:
+        spaces = policy_spaces(checkpoint, name)
+        texts = ("not recorded" if each is None else " ".join(str(each).split()) for each in spaces)
+        sharing[" -> ".join(text[:200] for text in texts)].append(name)
+    return {f"spaces of {listed(names, 3)}": text for text, names in sharing.items()}
+
+
+def _trials_table(trials: list[ResultDir], policy: str | None) -> Summary:
+    settings = dict(list(differing_settings(trials).items())[:_MOST_SETTINGS])
+    rows = []
+    for index, trial in enumerate(trials):
+        pairs = zip(checkpoint_returns(trial, policy), trial.checkpoints, strict=True)
+        scored = [(value, each.number or 0) for value, each in pairs if value is not None]
+        best = [short(max(scored)[0]), str(max(scored)[1])] if scored else ["-", "-"]
+        rows.append([trial.name, *(texts[index][:40] for texts in settings.values()), *best])
+    header = ("trial", *settings, "best return", "at checkpoint")
+    return Summary(f"{len(trials)} trials: choose with --trial", header, rows, most_rows=len(rows))

@@ -16,6 +16,7 @@ from visualizer.api.actor import Actor
 from visualizer.api.episodes import Episode
 from visualizer.api.keywords import takes
 from visualizer.api.results import RolloutResult, ShapleyResult, SweepResult
+from visualizer.checkpoints.remote import is_uri
 from visualizer.config import (
     LoadOptions,
     PlayOptions,
@@ -37,12 +38,15 @@ def load(result: Any = None, checkpoint: int | str = "last", **keywords: Any) ->
     """Load a run. This can execute code that is stored in it.
 
     Args:
-        result: A result folder, a checkpoint, "demo", a Tune result or a live RLlib Algorithm.
+        result: A result folder, a checkpoint, an archive or URI of one, "demo", a live RLlib
+            Algorithm, or Tune's Result or ResultGrid, of which the best trial is the default.
             None plays at random in `env`.
         env: A registered name, a gymnasium id, "module:factory", "harvest" or "cleanup"; or a
             class or function that takes the env config. False loads the policies alone, for
             `Run.actor`.
     """
+    if hasattr(result, "experiment_path") and len(result) > 1:
+        keywords.setdefault("trial", "best")
     options = LoadOptions(checkpoint=checkpoint, **keywords)
     path, temporary = _path_of(result)
     return Run(load_run(path, options), temporary)
@@ -50,13 +54,17 @@ def load(result: Any = None, checkpoint: int | str = "last", **keywords: Any) ->
 
 def _path_of(result: Any) -> tuple[str | None, TemporaryFolder | None]:
     """A live Algorithm is saved to a folder, which must last as long as the run."""
-    if result is None or result == "demo":
+    if result is None or result == "demo" or is_uri(result):
         return result, None
-    if hasattr(result, "save") and hasattr(result, "config"):
+    if hasattr(result, "save_checkpoint") and hasattr(result, "config"):
         folder = TemporaryFolder()
-        result.save(str(folder.path))
+        result.save_checkpoint(str(folder.path))  # save() would add it to a Tune trial
         return str(folder.path), folder
-    path = getattr(result, "path", result)  # as Tune's Result and Checkpoint have
+    # Tune's ResultGrid, Result and Checkpoint
+    path = getattr(result, "experiment_path", None) or getattr(result, "path", result)
+    storage = getattr(getattr(result, "filesystem", None), "type_name", None)
+    if scheme := {"s3": "s3", "gcs": "gs"}.get(str(storage)):
+        return f"{scheme}://{path}", None
     if not isinstance(path, str | os.PathLike):
         raise UserError(
             f"Cannot load a {type(result).__name__}. Give a path, 'demo' or an Algorithm."

@@ -7,6 +7,8 @@ own numbering, and its own amount of cache space after each instruction.
 
 import dis
 import opcode
+import re
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,6 +33,18 @@ def is_native(code_arguments: Sequence[Any]) -> bool:
         position, extension = end, argument << 8 if name == "EXTENDED_ARG" else 0
     resumes = any(code[start] == dis.opmap["RESUME"] for start in starts)
     return resumes and position == len(code) and starts.issuperset(jumps)
+
+
+def python_of(code_arguments: Sequence[Any]) -> str:
+    """Name the Python that compiled some code: exactly, if the path of its file tells."""
+    for text in (each for each in code_arguments if isinstance(each, str)):
+        if match := re.search(r"python(\d\.\d+)[/\\]", text):
+            return match[1]
+    if is_native(code_arguments):
+        return f"{sys.version_info.major}.{sys.version_info.minor}"
+    if len(code_arguments) >= _CODE_ARGUMENTS:
+        return "3.11 or later, and not this one"
+    return "3.8 to 3.10" if len(code_arguments) == 16 else "3.7 or earlier"
 
 
 def _cache_entries(operation: int) -> int:

@@ -1,14 +1,24 @@
-"""Find the trial and the checkpoint that a path means."""
+"""Find the trials and the checkpoints that a path, an archive or a URI holds."""
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
+from visualizer.checkpoints.archive import is_archive, unpacked
+from visualizer.checkpoints.remote import Mirror, is_uri
 from visualizer.errors import UserError, listed
 
 DEMO = Path(__file__).parent.parent / "demo"
 _NUMBERED = re.compile(r"checkpoint[_-](\d+)")
+# What people call the folders of their own training loop. "seed_1" and "run_1" are other runs.
+_OWN_NUMBERED = re.compile(
+    r"((?:.*[_-])?(?:checkpoint|ch?kpt|it|iter|iteration|ep|episode|epoch|(?:time)?steps?|gen"
+    r"|generation|round|snapshot)[_=-]?)(\d+)",
+    re.IGNORECASE,
+)
 _MARKERS = (
     "algorithm_state.pkl",
     "class_and_ctor_args.pkl",
@@ -25,14 +35,29 @@ class CheckpointPath:
     path: Path  # a folder; or the one file of a version before 2.1
     number: int | None
     trial: Path | None  # the folder of the params files and logs
+    mirror: Mirror | None = field(default=None, compare=False)  # if the files are in a bucket
+
+    @property
+    def address(self) -> str:
+        """Its path, or its URI."""
+        return self.mirror.uri_of(self.path) if self.mirror else str(self.path)
+
+    def fetch(self, *, weights: bool = True) -> None:
+        """Download its trial's logs and its own files, if they are in a bucket."""
+        if self.mirror:
+            logs = [self.trial / name for name in _TRIAL_FILES] if self.trial else []
+            metadata = [Path(f"{self.path}.tune_metadata"), self.path / ".tune_metadata"]
+            own = self.path if weights else self.path / "algorithm_state.pkl"
+            self.mirror.fetch(own, *logs, *metadata)
 
 
 @dataclass(frozen=True)
 class ResultDir:
-    """The checkpoints under a path, in order."""
+    """The checkpoints of one trial, in order."""
 
     path: Path
     checkpoints: list[CheckpointPath]
+    name: str = ""  # its path within an experiment of several trials
 
     def numbered(self, number: int) -> CheckpointPath:
         """Return the checkpoint whose folder has this number."""
@@ -46,44 +71,92 @@ class ResultDir:
         raise UserError(f"{self.path} has no checkpoint {number}. {there}.")
 
 
-def find_result(given: str | os.PathLike[str]) -> ResultDir:
-    """Find the checkpoints that a path, or "demo", stands for."""
-    path = DEMO if given == "demo" else Path(os.path.abspath(Path(given).expanduser()))  # noqa: PTH100
+def find_trials(given: str | os.PathLike[str]) -> list[ResultDir]:
+    """Find the trials that a path, an archive, a URI or "demo" stands for."""
     try:
-        if not path.exists():
-            raise UserError(
-                f"{path} does not exist. Give a result folder, a checkpoint, or `demo`."
-            )
-        if path.is_file() and (path.name in _TRIAL_FILES or path.name in _MARKERS):
-            path = path.parent
-        if path.is_file():
-            return ResultDir(path, [_describe(Path(str(path).removesuffix(".tune_metadata")))])
-        return ResultDir(path, _checkpoints_in(path) or _only_trial(path))
+        path, mirror = _local_path(given)
+        trials = _trials_at(path)
     except OSError as error:
         raise UserError(f"{error.filename} cannot be read: {error.strerror}.") from error
+    if not trials:
+        raise UserError(
+            f"{mirror.uri_of(path) if mirror else given} holds no RLlib checkpoint. Give the "
+            "folder that has checkpoint_N folders in it. If training saved none, set a checkpoint "
+            "frequency."
+        )
+    return [
+        replace(trial, checkpoints=[replace(each, mirror=mirror) for each in trial.checkpoints])
+        for trial in trials
+    ]
+
+
+def find_result(given: str | os.PathLike[str]) -> ResultDir:
+    """Find the one trial that `given` stands for."""
+    return only_trial(find_trials(given), str(given))
+
+
+def only_trial(trials: list[ResultDir], place: str) -> ResultDir:
+    """Return the one trial, or ask for a choice among those that `place` holds."""
+    if len(trials) > 1:
+        lines = "".join(f"\n  {each.name}" for each in trials)
+        raise UserError(
+            f"{place} holds {len(trials)} trials. Choose with --trial GLOB or --trial best; "
+            f"`inspect` compares them.{lines}"
+        )
+    return trials[0]
+
+
+def _local_path(given: str | os.PathLike[str]) -> tuple[Path, Mirror | None]:
+    mirror = None
+    if str(given).startswith("file://"):
+        given = url2pathname(urlsplit(str(given)).path)
+    elif is_uri(given):
+        mirror = Mirror(str(given), _TRIAL_FILES)
+        given = mirror.path
+    path = DEMO if given == "demo" else Path(os.path.abspath(Path(given).expanduser()))  # noqa: PTH100
+    if not path.exists():
+        raise UserError(f"{path} does not exist. Give a result folder, a checkpoint, or `demo`.")
+    if path.is_file() and is_archive(path.name):
+        if mirror:
+            mirror.fetch(path)
+        return unpacked(path), None
+    return (path.parent if path.name in _TRIAL_FILES + _MARKERS else path), mirror
+
+
+def _trials_at(path: Path) -> list[ResultDir]:
+    if path.is_file():
+        return [ResultDir(path, [_describe(Path(str(path).removesuffix(".tune_metadata")))])]
+    if own := _checkpoints_in(path):
+        return [ResultDir(path, own)]
+    return [
+        ResultDir(trial, _checkpoints_in(trial), trial.relative_to(path).as_posix())
+        for trial in _trials_under(path, depth=2)
+    ]
 
 
 def _checkpoints_in(folder: Path) -> list[CheckpointPath]:
     if any((folder / marker).exists() for marker in _MARKERS):
         return [_describe(folder)]
-    found = []
-    for entry in folder.iterdir():
-        if _NUMBERED.fullmatch(entry.name):
-            found += _checkpoints_in(entry) if entry.is_dir() else [_describe(entry)]
+    found, entries = [], list(folder.iterdir())
+    numbered = [entry for entry in entries if _NUMBERED.fullmatch(entry.name)]
+    for entry in numbered or _own_numbered(entries):
+        found += _checkpoints_in(entry) if entry.is_dir() else [_describe(entry)]
     return sorted(found, key=lambda checkpoint: checkpoint.number or 0)
 
 
-def _only_trial(folder: Path, depth: int = 2) -> list[CheckpointPath]:
-    trials = _trials_under(folder, depth)
-    if not trials:
-        raise UserError(
-            f"{folder} holds no RLlib checkpoint. Give the folder that has checkpoint_N folders "
-            "in it. If training saved none, set a checkpoint frequency."
-        )
-    if len(trials) > 1:
-        lines = "".join(f"\n  {trial}" for trial in trials)
-        raise UserError(f"{folder} holds {len(trials)} trials. Give one of them:{lines}")
-    return _checkpoints_in(trials[0])
+def _own_numbered(entries: list[Path]) -> list[Path]:
+    """The folders such as iter_3, if they are one series and none is a trial in its own right."""
+    prefixes = {
+        entry: match[1]
+        for entry in entries
+        if (match := _OWN_NUMBERED.fullmatch(entry.name)) and entry.is_dir()
+    }
+    is_one_series = len(set(prefixes.values())) == 1
+    return list(prefixes) if is_one_series and not any(map(_is_trial, prefixes)) else []
+
+
+def _is_trial(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in _TRIAL_FILES)
 
 
 def _trials_under(folder: Path, depth: int) -> list[Path]:
@@ -109,9 +182,10 @@ def _numbered_place(path: Path) -> Path:
 
 def _describe(path: Path) -> CheckpointPath:
     named = _numbered_place(path)
-    match = _NUMBERED.fullmatch(named.name)
+    match = _OWN_NUMBERED.fullmatch(named.name)
     # Older versions put a numbered folder into the one that they are told to save to.
-    above = [named.parent, named.parent.parent][: 1 + bool(_NUMBERED.fullmatch(named.parent.name))]
+    is_nested = bool(_OWN_NUMBERED.fullmatch(named.parent.name))
+    above = [named.parent, named.parent.parent][: 1 + is_nested]
     places = [named, *above] if match or path.is_file() else [named]
-    trial = next((p for p in places if any((p / name).is_file() for name in _TRIAL_FILES)), None)
-    return CheckpointPath(path, int(match[1]) if match else None, trial)
+    trial = next(filter(_is_trial, places), None)
+    return CheckpointPath(path, int(match[2]) if match else None, trial)

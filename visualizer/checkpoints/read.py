@@ -79,6 +79,7 @@ class Checkpoint:
 def read_checkpoint(location: CheckpointPath) -> Checkpoint:
     """Read a checkpoint of any Ray version. Weights in files of their own are left for later."""
     path = location.path
+    location.fetch()
     if path.is_file():
         return _read_single_file(location)
     if next(path.glob("*.msg*"), None):

@@ -3,7 +3,7 @@
 import csv
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,21 @@ _RETURN_KEYS = (
 )
 
 
-def logged_returns(trial: Path | None) -> dict[int, float]:
-    """Return the mean return by iteration. A log that cannot be read counts as absent."""
+_POLICY_RETURN_KEYS = (
+    "env_runners/module_episode_returns_mean",
+    "policy_reward_mean",
+    "env_runners/policy_reward_mean",
+    "sampler_results/policy_reward_mean",
+)
+
+
+def logged_returns(trial: Path | None, policy: str | None = None) -> dict[int, float]:
+    """Return the mean return, or one policy's, by iteration. An unreadable log counts as absent."""
     if trial is None:
         return {}
+    keys = _RETURN_KEYS if policy is None else [f"{key}/{policy}" for key in _POLICY_RETURN_KEYS]
     # progress.csv is far smaller, but lacks the column if no episode ended in iteration 1.
-    return _returns(_table_rows(trial / "progress.csv")) or _returns(json_rows(trial))
+    return _returns(_table_rows(trial / "progress.csv"), keys) or _returns(json_rows(trial), keys)
 
 
 def logged_row(trial: Path, iteration: int) -> Iterator[Mapping[str, Any]]:
@@ -31,11 +40,11 @@ def logged_row(trial: Path, iteration: int) -> Iterator[Mapping[str, Any]]:
         yield from [row for row in rows if str(row.get("training_iteration")) in wanted][-1:]
 
 
-def _returns(rows: Iterable[Mapping[str, Any]]) -> dict[int, float]:
+def _returns(rows: Iterable[Mapping[str, Any]], keys: Sequence[str]) -> dict[int, float]:
     returns = {}
     for row in rows:
         with suppress(KeyError, TypeError, ValueError, StopIteration):
-            value = float(next(v for key in _RETURN_KEYS if (v := _lookup(row, key)) is not None))
+            value = float(next(v for key in keys if (v := _lookup(row, key)) is not None))
             if math.isfinite(value):
                 returns[int(float(row["training_iteration"]))] = value
     return returns
@@ -44,7 +53,7 @@ def _returns(rows: Iterable[Mapping[str, Any]]) -> dict[int, float]:
 def _lookup(row: Mapping[str, Any], key: str) -> Any:
     section, _, name = key.partition("/")
     inner = row.get(section)
-    return inner.get(name) if name and isinstance(inner, dict) else row.get(key)
+    return _lookup(inner, name) if name and isinstance(inner, dict) else row.get(key)
 
 
 def _table_rows(path: Path) -> Iterator[Mapping[str, Any]]:

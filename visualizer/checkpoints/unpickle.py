@@ -15,7 +15,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy._core import multiarray, numeric
 
-from visualizer.checkpoints.bytecode import is_native
+from visualizer.checkpoints.bytecode import is_native, python_of
 from visualizer.checkpoints.files import read_bytes
 from visualizer.errors import UserError
 
@@ -26,6 +26,7 @@ class Origin:
 
     path: Path
     has_foreign_bytecode: bool = False
+    python: str | None = None  # the version that compiled its code
 
 
 @dataclass(eq=False, repr=False)
@@ -136,8 +137,10 @@ class _Reader(pickle._Unpickler):
         name = maker.name.replace("numpy._core", "numpy.core") if isinstance(maker, Pickled) else ""
         if name in _DATA_MAKERS:
             return _DATA_MAKERS[name](*args)
-        if _is_code_type(maker) and not is_native(args):
-            self.origin.has_foreign_bytecode = True
+        if _is_code_type(maker):
+            self.origin.has_foreign_bytecode |= not is_native(args)
+            # The shortest name is the most exact.
+            self.origin.python = min(filter(None, (self.origin.python, python_of(args))), key=len)
         return Pickled(self.origin, maker=maker, args=args, **details)
 
     def _instantiate(self, maker: Any, args: list[Any]) -> None:

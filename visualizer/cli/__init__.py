@@ -12,7 +12,7 @@ import cyclopts
 
 from visualizer.cli import commands
 from visualizer.cli.terminal import complain
-from visualizer.errors import UserError
+from visualizer.errors import LoadError, UserError
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -57,6 +57,8 @@ def run(arguments: Sequence[str]) -> int:
         complain("Error", f"{error} See visualize-rllib --help.")
         return 2
     except (Exception, KeyboardInterrupt) as error:
+        if isinstance(error, LoadError):
+            error.arguments = tokens
         return _report(error, debug="--debug" in arguments)
 
 

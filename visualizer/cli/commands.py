@@ -26,6 +26,7 @@ from visualizer.errors import UserError
 if TYPE_CHECKING:
     from visualizer.api.results import Result
 
+_ATTRIBUTES = {"metric": None}  # In these commands, --metric says what is attributed.
 Hidden = Annotated[str | None, Parameter(show=False)]
 Random = Annotated[
     bool, Parameter(group=GROUPS["Play"], help="Play at random in --env, with no RESULT.")
@@ -50,16 +51,16 @@ def rollout(
         _show(older_rollout(_load(result, number, random, given), older, keywords))
 
 
-@with_flags(ShapleyOptions, LoadOptions)
+@with_flags(LoadOptions, ShapleyOptions)
 def shapley(
     result: str | None = None, number: Hidden = None, /, *, random: Random = False, **given: Any
 ) -> None:
     """Each agent's contribution."""
     keywords = _keywords(ShapleyOptions, given)
-    _show(_load(result, number, random, given).shapley(**keywords))
+    _show(_load(result, number, random, given | _ATTRIBUTES).shapley(**keywords))
 
 
-@with_flags(SweepOptions, LoadOptions, without=["checkpoint"])
+@with_flags(LoadOptions, SweepOptions, without=["checkpoint"])
 def sweep(result: str, /, **given: Any) -> None:
     """The same measures over the checkpoints of a run."""
     keywords = _keywords(SweepOptions, given)
@@ -67,7 +68,7 @@ def sweep(result: str, /, **given: Any) -> None:
     if attribution != AttributionOptions() and not given.get("shapley"):
         raise UserError("--index, --metric, --budget and --players need --shapley. Add it.")
     first = next(map(str, given.get("checkpoints", ())), None)
-    _show(_load(result, first, False, given).sweep(**keywords))
+    _show(_load(result, first, False, given | _ATTRIBUTES).sweep(**keywords))
 
 
 @with_flags(VerifyOptions, LoadOptions)
@@ -80,9 +81,9 @@ def verify(result: str, number: Hidden = None, /, **given: Any) -> int:
     return 0 if verification.passed else 1
 
 
-@with_flags(LoadOptions, only=["checkpoint"])
+@with_flags(LoadOptions, only=["checkpoint", "trial", "metric"])
 def inspect(result: str, /, **given: Any) -> None:
-    """Checkpoints, Ray version, algorithm, env, policies and logged returns."""
+    """Trials, checkpoints, versions, env, policies, logged returns, and what a replay needs."""
     from visualizer.api.inspection import inspect_run
 
     show(inspect_run(result, **given))

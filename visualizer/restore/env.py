@@ -14,14 +14,14 @@ from visualizer.checkpoints.read import Checkpoint
 from visualizer.checkpoints.run_config import env_name
 from visualizer.checkpoints.unpickle import Pickled, as_dict
 from visualizer.config import LoadOptions
-from visualizer.errors import UserError
+from visualizer.errors import NotRegistered, UserError
 from visualizer.restore.env_hooks import env_hooks
 from visualizer.restore.games import GAME_NAMES, game_config, game_config_of, game_factory
 from visualizer.restore.ray_internals import registered
 from visualizer.restore.rebuild import ForeignBytecode, rebuild
 from visualizer.restore.user_code import import_module, import_name
 
-_FIX = "Pass --import with the module that registers it, or --env module:factory."
+_FIX = "Pass --import with the script that registers it, or --env module:factory."
 
 
 def find_env(
@@ -73,7 +73,8 @@ def _stored_creator(env_config: Mapping[str, Any], name: str, modules: Sequence[
                 stacklevel=2,
             )
             return None
-        raise UserError(f"The env {name!r} is not registered, and {error} {_FIX}") from error
+        message = f"The env {name!r} is not registered, and {error} {_FIX}"
+        raise NotRegistered(message, "env", name) from error
 
 
 def _creator(wanted: Any, name: str, modules: Sequence[ModuleType]) -> Any:
@@ -97,7 +98,7 @@ def _creator(wanted: Any, name: str, modules: Sequence[ModuleType]) -> Any:
             return import_name(name, f"The env {name!r}")
         if re.fullmatch(r"(\w+\.)+\w+", name):  # RLlib's "module.Class"
             return import_name(":".join(name.rsplit(".", 1)), f"The env {name!r}")
-        raise UserError(f"The env {name!r} is not registered. {_FIX}") from error
+        raise NotRegistered(f"The env {name!r} is not registered. {_FIX}", "env", name) from error
     return partial(_make_gymnasium, attribute)
 
 

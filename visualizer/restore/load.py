@@ -8,9 +8,9 @@ from types import ModuleType
 from typing import Any
 
 from visualizer.adapters.factory import EnvFactory
-from visualizer.checkpoints.locate import find_result
+from visualizer.checkpoints.locate import ResultDir, find_trials
 from visualizer.checkpoints.read import Checkpoint, read_checkpoint
-from visualizer.checkpoints.select import select_checkpoint
+from visualizer.checkpoints.select import select
 from visualizer.config import LoadOptions
 from visualizer.core import EnvSpec
 from visualizer.errors import UserError
@@ -18,6 +18,7 @@ from visualizer.policies.lineup import PolicySource
 from visualizer.policies.mapping import PolicyMapping, check_patterns
 from visualizer.policies.random_play import RandomPlay
 from visualizer.restore.algorithms import resolve_algorithm
+from visualizer.restore.diagnosis import Diagnosis
 from visualizer.restore.env import find_env
 from visualizer.restore.env_hooks import has_horizons, time_limit
 from visualizer.restore.policy_set import PolicySet
@@ -34,7 +35,7 @@ from visualizer.restore.user_code import UserCode
 class LoadedRun:
     """The defaults of an analysis: whose policies play, in which env, for how long."""
 
-    result: str | None  # None for random play
+    trial: ResultDir | None  # None for random play
     options: LoadOptions
     policies: PolicySet | None
     env_if_loaded: EnvFactory | None
@@ -75,29 +76,56 @@ class LoadedRun:
         """Return the same run at another of its checkpoints."""
         if self.policies and self.policies.checkpoint.location.number == number:
             return self
-        return load_run(self.result, replace(self.options, checkpoint=number))
+        options = replace(self.options, checkpoint=number, trial=None, metric=None)
+        return _load([self.trial] if self.trial else [], options)
 
 
 def load_run(result: str | None, options: LoadOptions) -> LoadedRun:
     """Load the run at the path `result`, or with None an env for random play."""
+    if options.metric and "best" not in (options.checkpoint, options.trial):
+        raise UserError("--metric says what `best` goes by. Add --checkpoint best, or drop it.")
+    if options.trial and result is None:
+        raise UserError("Random play has no trials. Drop --trial, or give a RESULT.")
+    return _load([] if result is None else find_trials(result), options)
+
+
+def _load(trials: list[ResultDir], options: LoadOptions) -> LoadedRun:
     warn_of_unused_overrides(options)
-    checkpoint = None if result is None else _read_and_check(result, options)
+    trial, checkpoint = _read_and_check(trials, options) if trials else (None, None)
     config = config_for_play(checkpoint.config if checkpoint else {}, options)
     if not (checkpoint or options.env or (config.get("env") and options.env is not False)):
         raise UserError("Random play needs an env. Pass --env, such as --env cleanup.")
     code = UserCode(options.imports, options.import_args)
-    modules = code.modules
-    env = None if options.env is False else find_env(config, options, modules, checkpoint)
-    policies = load_policies(checkpoint, options, modules) if checkpoint else None
-    if env and policies:
-        batch = env.open()
-        check_patterns("--policy-map", list(options.policy_map or ()), batch.agents)
-        policies.check_env(batch)
-        with closing(batch):
-            policies.probe(batch)
+    env, policies = _env_and_policies(config, options, checkpoint, code)
     return LoadedRun(
-        result, options, policies, env, _horizon(config, options, checkpoint, env), code
+        trial, options, policies, env, _horizon(config, options, checkpoint, env), code
     )
+
+
+def _env_and_policies(
+    config: Mapping[str, Any], options: LoadOptions, checkpoint: Checkpoint | None, code: UserCode
+) -> tuple[EnvFactory | None, PolicySet | None]:
+    """Go on past each fault as far as possible, so that one error reports them all."""
+    diagnosis, env, policies = Diagnosis(checkpoint, options), None, None
+    if options.env is not False:
+        env = diagnosis.attempt(lambda: find_env(config, options, code.modules, checkpoint))
+    if checkpoint:
+        policies = diagnosis.attempt(lambda: load_policies(checkpoint, options, code.modules))
+    if env and policies:
+        rules, agents = list(options.policy_map or ()), env.open().agents
+        diagnosis.attempt(lambda: check_patterns("--policy-map", rules, agents))
+    if policies and options.env is not False:
+        diagnosis.check_mapping(policies.mapping, env.open().agents if env else None)
+    if env and policies and not diagnosis.faults:
+        diagnosis.attempt(lambda: _check_fit(env, policies))
+    diagnosis.conclude(code.without_registrations())
+    return env, policies
+
+
+def _check_fit(env: EnvFactory, policies: PolicySet) -> None:
+    with closing(env.open()) as batch:
+        policies.check_env(batch)
+        policies.probe(batch)
 
 
 def _horizon(
@@ -137,9 +165,10 @@ def load_policies(
     return policies
 
 
-def _read_and_check(result: str, options: LoadOptions) -> Checkpoint:
+def _read_and_check(trials: list[ResultDir], options: LoadOptions) -> tuple[ResultDir, Checkpoint]:
     """Read the checkpoint, and refuse what can be refused before the slow imports."""
-    checkpoint = read_checkpoint(select_checkpoint(find_result(result), options.checkpoint))
+    trial, location = select(trials, options)
+    checkpoint = read_checkpoint(location)
     resolve_algorithm(checkpoint, options.run)
     PolicyMapping(list(checkpoint.policies), options.policy_map or {})
-    return checkpoint
+    return trial, checkpoint

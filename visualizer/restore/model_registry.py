@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 Builder = Callable[["Weights"], "nn.Module"]
 BUILDERS: dict[str, Builder] = {}
+BUILT_IN_MODEL = "conv_to_fc_net"
 
 
 def register_model(name: str, builder: Builder) -> None:

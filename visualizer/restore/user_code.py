@@ -18,6 +18,7 @@ from weakref import WeakKeyDictionary
 
 import gymnasium
 
+from visualizer.adapters.pictures import silence_pygame
 from visualizer.errors import UserError
 from visualizer.restore.model_registry import BUILDERS
 from visualizer.restore.ray_internals import recording_registrations
@@ -47,6 +48,7 @@ class UserCode:
         """
         if is_script_running():  # It goes on to play its run itself.
             raise TrainingBegins
+        silence_pygame()
         places = [_locate(name) for name in imports]
         self._folders = list(dict.fromkeys([*(folder for folder, _ in places), Path.cwd()]))
         self._named = {name.partition(".")[0] for _, name in places}
@@ -56,6 +58,10 @@ class UserCode:
             given = arguments if place is places[-1] else None
             self.modules.append(_import_and_record(*place, given or ""))
         self.activate()
+
+    def without_registrations(self) -> list[str]:
+        """Return the names of the imported modules that registered nothing."""
+        return [each.__name__ for each in self.modules if _registrations.get(each) == []]
 
     def activate(self) -> None:
         """Put this run's modules and registrations in the place of any other run's."""

@@ -12,7 +12,7 @@ from visualizer.core import Space
 from visualizer.errors import UserError, listed
 from visualizer.policies.model import PolicyModel
 from visualizer.restore.config_keys import is_in_use
-from visualizer.restore.model_registry import BUILDERS, Builder
+from visualizer.restore.model_registry import BUILDERS, BUILT_IN_MODEL, Builder
 from visualizer.restore.old_stack.default_models import build_default_model
 from visualizer.restore.old_stack.models import TorchNetworkModel
 from visualizer.restore.old_stack.policy_state import PolicyState
@@ -39,7 +39,7 @@ def _conv_to_fc_net(weights: Weights) -> nn.Module:
     return build_conv_to_fc(weights)
 
 
-_BUILT_IN_BUILDERS: dict[str, Builder] = {"conv_to_fc_net": _conv_to_fc_net}
+_BUILT_IN_BUILDERS: dict[str, Builder] = {BUILT_IN_MODEL: _conv_to_fc_net}
 
 
 class ModelBuilder:

@@ -15,7 +15,7 @@ from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 from typing_extensions import override
 
 from visualizer.core import Array, Space
-from visualizer.errors import UserError
+from visualizer.errors import NotRegistered, UserError
 from visualizer.policies.distributions import ActionDistribution
 from visualizer.policies.model import ModelInput, ModelOutput
 from visualizer.restore.old_stack.models import OldStackModel
@@ -51,9 +51,11 @@ def model_config(policy: PolicyState, modules: Sequence[ModuleType]) -> dict[str
     config = {**MODEL_DEFAULTS, **rebuild(policy.model, modules)}
     name = config["custom_model"]
     if name and isinstance(name, str) and "." not in name and not registered("rllib_model", name):
-        raise UserError(
+        raise NotRegistered(
             f"Policy {policy.name!r} uses the custom model {name!r}, which is not registered. "
-            "Pass --import with the module that registers it."
+            "Pass --import with the script that registers it.",
+            "model",
+            name,
         )
     # RLlib copies these from the top of the config, and some versions do not store the copies.
     for key in ("_disable_preprocessor_api", "_disable_action_flattening"):
