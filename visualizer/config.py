@@ -63,6 +63,9 @@ class LoadOptions(Options, group="Loading"):
         "The arguments that the last imported script was run with, as one string.",
         text=ARGUMENTS,
     )
+    python: str | None = option(
+        None, "Play with this interpreter's Ray and packages: the one that trained the run."
+    )
     env: Any = option(
         None,
         "A registered name, a gymnasium id, module:factory, harvest or cleanup.",
@@ -93,6 +96,13 @@ class LoadOptions(Options, group="Loading"):
                 f"--metric {self.metric} is nothing that training logged. `best` goes by "
                 "collective_return or by policy:NAME."
             )
+        if self.python is not None:
+            object.__setattr__(self, "python", str(self.python))  # from a Path
+            if self.env is False or self.agents_fov:
+                raise UserError(
+                    "--python plays the run in its own env, so it goes with neither env=False nor "
+                    "--agents-fov. Drop one."
+                )
         if self.import_args and not (self.imports and isinstance(self.import_args, str)):
             raise UserError(
                 "--import-args is one string of arguments for a script. Pass them as in "

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from itertools import chain
 from numbers import Integral
 
-
-class UserError(Exception):
-    """Input that the user can fix. The message gives the value, the place and the fix."""
+from visualizer.standalone.errors import UserError as UserError
+from visualizer.standalone.errors import listed as listed
 
 
 class NotRegistered(UserError):
@@ -68,11 +67,6 @@ class EnvError(Exception):
         episode = "" if self.episode is None else f"episode {self.episode}, "
         when = "reset" if self.step is None else f"step {self.step}"
         return f"The env raised the exception above in {episode}seed {self.seed}, {when}."
-
-
-def listed(names: Sequence[object], most: int = 30) -> str:
-    """Join the first `most` names with commas, for a message."""
-    return ", ".join(map(str, names[:most])) + (", ..." if len(names) > most else "")
 
 
 def check_at_least(option: str, value: int | None, least: int) -> None:

@@ -53,6 +53,7 @@ def first_steps(path, exploration, episodes=2000):
     )
 
 
+@pytest.mark.slow
 def test_soft_q_samples_by_q_values_and_temperature():
     (shares, hot), (_, hotter) = (
         first_steps(DQN, {"type": "SoftQ", "temperature": each}) for each in (8.0, 16.0)
@@ -63,6 +64,7 @@ def test_soft_q_samples_by_q_values_and_temperature():
     assert hot.max() < 0.9
 
 
+@pytest.mark.slow
 def test_random_exploration_ignores_the_network():
     np.testing.assert_allclose(first_steps(PPO, {"type": "Random"})[0], 0.25, atol=0.04)
 

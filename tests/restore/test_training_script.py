@@ -14,7 +14,7 @@ from ray import tune
 from support import GREEDY, assert_same_actions, finish, rows, start
 
 import visualizer
-from visualizer.restore.training_script.source import is_training_script
+from visualizer.standalone.training_script.source import is_training_script
 
 HEAD = """
 import ray, toy_envs

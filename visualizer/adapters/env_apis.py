@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 from gymnasium import spaces
 from typing_extensions import override
 
-from visualizer.adapters.pictures import set_rgb_render_mode
-from visualizer.adapters.wrappers import declared, for_agent, layers
+from visualizer.adapters.wrappers import for_agent
 from visualizer.core import SINGLE_AGENT, AgentId, AgentSpec, Space
 from visualizer.errors import UserError
 from visualizer.foreign_spaces import as_gymnasium
 from visualizer.spaces import first_action
+from visualizer.standalone.env_layers import declared, layers
+from visualizer.standalone.renderers import set_rgb_render_mode
 
 ByAgent = Mapping[Any, Any]
 

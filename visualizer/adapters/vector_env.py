@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from visualizer.adapters.env_apis import EnvStep, MultiAgentAdapter, SingleAgentAdapter
-from visualizer.adapters.pictures import as_rgb, find_renderer
+from visualizer.adapters.pictures import as_rgb
 from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Step
 from visualizer.errors import EnvError, UserError
 from visualizer.randomness import IsolatedRandomState
+from visualizer.standalone.renderers import find_renderer
 
 MAX_AGENTS = 10_000
 Result = TypeVar("Result")

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from visualizer.core import AgentId
-
-_INNER = ("par_env", "aec_env", "env", "_env", "gym_env", "unwrapped")
+from visualizer.standalone.env_layers import declared, layers
 
 
 class OneEnvAsVector:
@@ -33,30 +32,6 @@ class OneEnvAsVector:
         stack = layers(self.envs[0])
         owner = next((layer for layer in stack if hasattr(layer, name)), stack[0])
         setattr(owner, name, values[0] if isinstance(values, list | tuple) else values)
-
-
-def layers(env: Any) -> list[Any]:
-    """The env and all that it wraps, from the outside in."""
-    found = [env]
-    for layer in found:
-        for name in _INNER:
-            inner = _attribute(layer, name)
-            if hasattr(inner, "step") and not any(inner is other for other in found):
-                found.append(inner)
-    return found
-
-
-def _attribute(layer: Any, name: str) -> Any:
-    try:
-        return getattr(layer, name, None)
-    except (AssertionError, NotImplementedError):  # how some wrappers say "not before reset"
-        return None
-
-
-def declared(stack: list[Any], *names: str) -> Any:
-    """The first of these attributes that a layer has."""
-    values = (_attribute(layer, name) for name in names for layer in stack)
-    return next((value for value in values if value is not None), None)
 
 
 def for_agent(value: Any, agent: AgentId) -> Any:

@@ -13,6 +13,7 @@ from scipy.special import softmax
 
 from visualizer.adapters.env_apis import MultiAgentAdapter, SingleAgentAdapter
 from visualizer.adapters.vector_env import VectorEnv
+from visualizer.checkpoints.facts import custom_models
 from visualizer.config import PlayOptions, VerifyOptions
 from visualizer.core import SINGLE_AGENT, AgentId, EnvSpec
 from visualizer.episodes.data import action_text
@@ -21,9 +22,11 @@ from visualizer.execution.executor import one_torch_thread
 from visualizer.outputs.verification import Choice, Disagreement, Verification
 from visualizer.randomness import IsolatedRandomState
 from visualizer.restore.full_algorithm import cannot_restore, restorable
-from visualizer.restore.load import LoadedRun
+from visualizer.restore.hosted.policies import HostedPolicies
+from visualizer.restore.load import LoadedRun, load_policies
 from visualizer.restore.policy_set import PolicySet
 from visualizer.restore.rllib_sampler import SampledEpisode, sample_episode
+from visualizer.restore.user_code import UserCode
 from visualizer.rollout import run_episodes
 from visualizer.spaces import objects
 
@@ -34,13 +37,18 @@ Choices = dict[tuple[int, AgentId], Choice]  # by step and agent
 
 def verify(run: LoadedRun, options: VerifyOptions) -> Verification:
     """Play episodes with RLlib, then decide each of their steps ourselves, and compare."""
-    policies, result = restorable(run.policies), Verification(ray.__version__)
+    hosted = run.policies if isinstance(run.policies, HostedPolicies) else None
+    policies = _loaded_here(hosted) if hosted else restorable(run.policies)
+    result = Verification(hosted.ray_version if hosted else ray.__version__)
     for number in range(options.episodes):
         seed = options.seed + number
-        try:
-            episode = sample_episode(policies, run.env, seed, options.horizon)
-        except Exception as error:
-            raise cannot_restore(policies.checkpoint, error) from error
+        if hosted:
+            episode = _hosted_episode(hosted, seed, options.horizon)
+        else:
+            try:
+                episode = sample_episode(policies, run.env, seed, options.horizon)
+            except Exception as error:
+                raise cannot_restore(policies.checkpoint, error) from error
         theirs, env = _rllibs_choices(episode), run.env.open()
         seated = _seated_as(theirs, policies)
         ours, again = (_our_choices(seated, env, episode, each) for each in (seed, seed + 1))
@@ -60,6 +68,25 @@ def verify(run: LoadedRun, options: VerifyOptions) -> Verification:
     return result
 
 
+def _loaded_here(hosted: HostedPolicies) -> PolicySet:
+    """The user's code is imported here only for a custom model, since it may need their Python."""
+    checkpoint, options = hosted.checkpoint, hosted.options
+    code = UserCode(options.imports if custom_models(checkpoint) else (), options.import_args)
+    return load_policies(checkpoint, options, code.modules)
+
+
+def _hosted_episode(hosted: HostedPolicies, seed: int, horizon: int) -> SampledEpisode:
+    env, names = hosted.env, list(hosted.mapping.policies)
+    env.episode = {"horizon": None, "greedy": names}
+    episode = SampledEpisode([env.reset(seed=seed)], is_single_agent=not env.is_multi_agent)
+    while env.proposed is not None and len(episode.actions) < horizon:
+        for agent in env.proposed_by_agent():
+            episode.note(agent, env.policies.get(agent, names[0]), None)
+        episode.actions.append(env.proposed)
+        episode.results.append(env.step(env.proposed))
+    return episode
+
+
 def _rllibs_choices(episode: SampledEpisode) -> Choices:
     choices = {}
     for step, actions in enumerate(episode.actions):
@@ -77,6 +104,8 @@ def _seated_as(theirs: Choices, policies: PolicySet) -> PolicySet:
     """Where the mapping is drawn at random, take RLlib's draw, if ours can give it too."""
     drawn = {agent: choice.policy for (_, agent), choice in theirs.items()}
     agents = list(drawn)
+    if not (policies.mapping.function or policies.mapping.rules):  # It is another Python's code.
+        return policies.with_mapping(rules={glob.escape(str(a)): p for a, p in drawn.items()})
     possible = zip(
         *(policies.policy_names(agents, seed) for seed in range(_MAPPING_DRAWS)), strict=True
     )

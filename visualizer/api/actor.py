@@ -66,6 +66,8 @@ class Actor:
         self.agent = _find_agent(agent, env)
         env = _with_agent(env, self.agent, observation_space, action_space)
         # Each maps the whole team, so that actors with one seed agree on a coin tossed once.
+        if run.options.python:
+            raise UserError("An actor runs in this process. Load the run without python=.")
         policies = run.policies and run.policies.with_mapping(first_agents=env.agents)
         if policies:
             policies.check_agent(

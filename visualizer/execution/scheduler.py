@@ -9,6 +9,7 @@ from typing import Any
 
 from visualizer.config import LoadOptions, PlayOptions, WorkerOptions
 from visualizer.episodes.data import EpisodeData
+from visualizer.errors import UserError
 from visualizer.execution.chunks import CaptureFor, Chunk, Lane, chunk_size, lanes_of, split
 from visualizer.execution.conditions import Evaluation
 from visualizer.execution.executor import Executor, Job
@@ -23,6 +24,11 @@ Batches = Generator[list[FinishedEpisode], None, None]
 @contextmanager
 def open_executor(options: WorkerOptions, loading: LoadOptions) -> Iterator[Executor]:
     """Give the executor that the options ask for. `loading` names the user's modules."""
+    if loading.python and (options.workers or options.ray_address or (options.batch_size or 1) > 1):
+        raise UserError(
+            "--python plays one episode at a time, on this machine. Drop --workers, --ray-address "
+            "and --batch-size."
+        )
     if not (options.workers or options.ray_address):
         yield LocalExecutor()
         return

@@ -2,13 +2,15 @@
 
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import TypeVar
 
 import gymnasium
 
-from visualizer.checkpoints.facts import custom_models
+from visualizer.checkpoints.facts import custom_models, python_version
 from visualizer.checkpoints.read import Checkpoint
 from visualizer.checkpoints.run_config import env_name
 from visualizer.checkpoints.unpickle import Pickled
@@ -28,6 +30,7 @@ from visualizer.restore.suggestions import (
 )
 
 Value = TypeVar("Value")
+WITH_PYTHON = "Or pass --python with the interpreter that trained the run, to play it there."
 
 
 class Diagnosis:
@@ -87,6 +90,8 @@ class Diagnosis:
             self._suggest(fault.kind, fault.name)
         if missing and without_registrations:
             self._notes.append(f"--import {listed(without_registrations)} registered nothing.")
+        if self._checkpoint and len(missing) < len(self.faults) and _is_foreign(self._checkpoint):
+            self._notes.append(WITH_PYTHON)
         if len(self.faults) == 1 and not (self._notes or self._flags):
             raise self.faults[0]
         flags = list(dict.fromkeys(self._flags))
@@ -124,6 +129,17 @@ class Diagnosis:
         for rule in (options.policy_map or {}).items():
             words += ["--policy-map", "=".join(rule)]
         return words
+
+
+def _is_foreign(checkpoint: Checkpoint) -> bool:
+    """Whether the run's own Ray and Python may do what we cannot."""
+    ours = f"{sys.version_info.major}.{sys.version_info.minor}"
+    is_other_ray = checkpoint.ray_version != metadata.version("ray")
+    return (
+        is_other_ray
+        or not checkpoint.is_new_stack
+        or python_version(checkpoint) not in (None, ours)
+    )
 
 
 def _shortest(file: Path) -> str:

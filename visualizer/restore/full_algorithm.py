@@ -54,7 +54,7 @@ def restorable(policies: PolicySet | None) -> PolicySet:
             f"Ray {ray.__version__} cannot restore {checkpoint.root}: it takes whole checkpoints "
             "from Ray 2.40 on"
             + (f", and this one is from Ray {version}" if version else "")
-            + ". Replays do not need it to."
+            + ". Replays do not need it to, and `verify --python` compares with the run's own Ray."
         )
     return policies
 
@@ -63,7 +63,8 @@ def cannot_restore(checkpoint: Checkpoint, error: Exception) -> UserError:
     """Return the error for a run on which the installed RLlib raised `error`."""
     return UserError(
         f"Ray {ray.__version__} cannot restore {checkpoint.root}, from Ray "
-        f"{checkpoint.ray_version}: {error!r}. Replays do not need it to."
+        f"{checkpoint.ray_version}: {error!r}. Replays do not need it to, and `verify --python` "
+        "compares with the run's own Ray."
     )
 
 

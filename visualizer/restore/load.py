@@ -18,9 +18,10 @@ from visualizer.policies.lineup import PolicySource
 from visualizer.policies.mapping import PolicyMapping, check_patterns
 from visualizer.policies.random_play import RandomPlay
 from visualizer.restore.algorithms import resolve_algorithm
-from visualizer.restore.diagnosis import Diagnosis
+from visualizer.restore.diagnosis import WITH_PYTHON, Diagnosis
 from visualizer.restore.env import find_env
 from visualizer.restore.env_hooks import has_horizons, time_limit
+from visualizer.restore.hosted.policies import HostedPolicies
 from visualizer.restore.policy_set import PolicySet
 from visualizer.restore.run_config import (
     config_for_play,
@@ -95,6 +96,11 @@ def _load(trials: list[ResultDir], options: LoadOptions) -> LoadedRun:
     config = config_for_play(checkpoint.config if checkpoint else {}, options)
     if not (checkpoint or options.env or (config.get("env") and options.env is not False)):
         raise UserError("Random play needs an env. Pass --env, such as --env cleanup.")
+    if options.python:
+        if checkpoint is None:
+            raise UserError("--python plays a run's own policies. Give a RESULT, or drop it.")
+        hosted = HostedPolicies(checkpoint, options)  # Its RLlib keeps the run's horizon.
+        return LoadedRun(trial, options, hosted, hosted.env_factory())
     code = UserCode(options.imports, options.import_args)
     env, policies = _env_and_policies(config, options, checkpoint, code)
     return LoadedRun(
@@ -169,6 +175,10 @@ def _read_and_check(trials: list[ResultDir], options: LoadOptions) -> tuple[Resu
     """Read the checkpoint, and refuse what can be refused before the slow imports."""
     trial, location = select(trials, options)
     checkpoint = read_checkpoint(location)
-    resolve_algorithm(checkpoint, options.run)
+    if not options.python:
+        try:
+            resolve_algorithm(checkpoint, options.run)
+        except UserError as error:
+            raise UserError(f"{error} {WITH_PYTHON}") from error
     PolicyMapping(list(checkpoint.policies), options.policy_map or {})
     return trial, checkpoint

@@ -14,7 +14,7 @@ from pathlib import Path
 import gymnasium
 
 from visualizer.core import AgentId
-from visualizer.restore.training_script.source import calls, parse
+from visualizer.standalone.training_script.source import calls, parse
 
 ENV_REGISTRARS = ("register_env", "register")
 MODEL_REGISTRARS = ("register_custom_model", "register_model")

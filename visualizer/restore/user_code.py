@@ -18,13 +18,13 @@ from weakref import WeakKeyDictionary
 
 import gymnasium
 
-from visualizer.adapters.pictures import silence_pygame
 from visualizer.errors import UserError
 from visualizer.restore.model_registry import BUILDERS
 from visualizer.restore.ray_internals import recording_registrations
-from visualizer.restore.training_script.patching import is_installed
-from visualizer.restore.training_script.run import import_file
-from visualizer.restore.training_script.stops import TrainingBegins, is_script_running
+from visualizer.standalone.patching import is_installed
+from visualizer.standalone.renderers import silence_pygame
+from visualizer.standalone.training_script.run import import_file
+from visualizer.standalone.training_script.stops import TrainingBegins, is_script_running
 
 Registration = Callable[[], object]  # makes one registration again
 
@@ -133,7 +133,7 @@ def _import_and_record(folder: Path, name: str, arguments: str) -> ModuleType:
         _recording(BUILDERS, made),
         _recording(gymnasium.registry, made),
     ):
-        module = import_module(name, "--import", arguments)
+        module = import_module(name, "--import", arguments, made)
     for new in [key for key, each in list(sys.modules.items()) if before.get(key) is not each]:
         if new == name or _folder_of(sys.modules[new]) == folder:
             _registrations[sys.modules[new]] = made
@@ -148,13 +148,15 @@ def _recording(registry: MutableMapping[str, Any], made: list[Registration]) -> 
     made += [partial(setitem, registry, *item) for item in changed]
 
 
-def import_module(name: str, wanted_by: str, arguments: str | None = None) -> ModuleType:
+def import_module(
+    name: str, wanted_by: str, arguments: str | None = None, made: Sequence[Registration] = ()
+) -> ModuleType:
     """Import a module, from the working directory too. `wanted_by` starts an error message."""
     if str(Path.cwd()) not in sys.path:
         sys.path.insert(0, str(Path.cwd()))
         importlib.invalidate_caches()
     try:
-        return import_file(name, arguments)
+        return import_file(name, arguments, lambda: bool(made))
     except ModuleNotFoundError as error:
         if not f"{name}.".startswith(f"{error.name}."):
             raise UserError(

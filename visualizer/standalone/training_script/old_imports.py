@@ -10,9 +10,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from visualizer.restore.training_script.patching import is_users, replaced
-from visualizer.restore.training_script.placeholders import TRACKERS, Placeholder, is_within
-from visualizer.restore.training_script.source import expects_failure
+from ..patching import find, is_users, replaced
+from .placeholders import TRACKERS, Placeholder, is_within
+from .source import expects_failure
 
 _MOVED_MODULES = {
     "gym": "gymnasium",
@@ -48,7 +48,7 @@ class ModuleView:
     def __init__(self, name: str) -> None:
         vars(self).update(_name=name, _module=_todays_module(name))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> "tuple[Any, ...]":
         return ModuleView, (self._name,)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -64,8 +64,7 @@ class ModuleView:
             found = getattr(self._module, name)
             return ModuleView(full_name) if _is_named(found, full_name) else found
         if name in _MOVED_NAMES:
-            home, _, new_name = _MOVED_NAMES[name].rpartition(".")
-            return getattr(importlib.import_module(home), new_name)
+            return find(":".join(_MOVED_NAMES[name].rsplit(".", 1)))
         is_module = _todays_module(full_name) or (self._module is None and name.islower())
         return ModuleView(full_name) if is_module else Placeholder(full_name)
 
@@ -83,9 +82,10 @@ def _new_name(name: str) -> str:
     return next(moved, name)
 
 
-def _todays_module(name: str) -> ModuleType | None:
-    with suppress(Exception):
-        return importlib.import_module(_new_name(name))
+def _todays_module(name: str) -> "ModuleType | None":
+    for each in (name, _new_name(name)):
+        with suppress(Exception):
+            return importlib.import_module(each)
     return None
 
 
@@ -103,7 +103,7 @@ class OldImports:
         self._real = builtins.__import__
 
     @contextmanager
-    def active(self) -> Iterator[None]:
+    def active(self) -> "Iterator[None]":
         """Answer the imports in the block."""
         with replaced(builtins, __import__=self._import):
             yield
@@ -113,7 +113,7 @@ class OldImports:
         name: str,
         globals: Any = None,
         locals: Any = None,
-        fromlist: Sequence[str] | None = (),
+        fromlist: "Sequence[str] | None" = (),
         level: int = 0,
     ) -> Any:
         importer = sys._getframe(1)  # noqa: SLF001
@@ -136,7 +136,7 @@ class OldImports:
         is_expected = expects_failure(Path(importer.f_code.co_filename), importer.f_lineno)
         return module if is_expected else ModuleView(bound)
 
-    def _replacement(self, name: str, bound: str, names: Sequence[str], error: Exception) -> Any:
+    def _replacement(self, name: str, bound: str, names: "Sequence[str]", error: Exception) -> Any:
         top = name.partition(".")[0]
         absent = error.name if isinstance(error, ModuleNotFoundError) else None
         if top == "ray" or top == absent == "gym":
@@ -152,7 +152,7 @@ class OldImports:
 
     def _find_in_project(self, package: str) -> bool:
         """Put the folder above the script that holds `package` on the search path."""
-        for folder in self._file.parents[1 : _PROJECT_DEPTH + 1]:
+        for folder in list(self._file.parents)[1 : _PROJECT_DEPTH + 1]:
             if (folder / f"{package}.py").is_file() or any((folder / package).glob("*.py")):
                 sys.path.append(str(folder))
                 return True
@@ -164,7 +164,7 @@ def _is_library(package: str) -> bool:
     return spec is not None and "-packages" in str(spec.origin or spec.submodule_search_locations)
 
 
-def _none(name: str, missing: str | None = None) -> Any:
+def _none(name: str, missing: "str | None" = None) -> Any:
     """A placeholder that an import statement accepts, `import *` too."""
     placeholder = Placeholder(name, missing)
     vars(placeholder)["__all__"] = ()

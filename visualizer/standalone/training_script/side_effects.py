@@ -5,18 +5,20 @@ import builtins
 import hashlib
 import io
 import os
+import pathlib
 import shutil
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import chdir, contextmanager
-from functools import cache, wraps
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache, wraps
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
-from visualizer.restore.training_script.patching import callers, is_users, replaced
+from ..patching import callers, is_users, replaced
 
 # The functions of `os` that change a file, each with the number of paths that it takes.
 _CHANGES = {
@@ -27,7 +29,7 @@ _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _DO_NOTHING = [sys.executable, "-S", "-c", ""]
 
 
-@cache
+@lru_cache(maxsize=1)
 def _scratch() -> Path:
     """A folder that scripts may write to. It outlasts them, since an env may keep files there."""
     folder = Path(tempfile.mkdtemp(prefix="visualize-rllib-")).resolve()
@@ -50,22 +52,34 @@ class SideEffectGuard:
         self._is_active = False
 
     @contextmanager
-    def active(self, argv: list[str]) -> Iterator[None]:
+    def active(self, argv: "list[str]") -> "Iterator[None]":
         """Guard the code in the block, which sees `argv` and an empty standard input."""
         opener = self._opener(io.open)
+        # Up to Python 3.9, pathlib holds its own references to the functions of `os`.
+        accessor = getattr(pathlib, "_normal_accessor", SimpleNamespace())
+        held = {name: getattr(accessor, name, None) for name in [*_CHANGES, "open"]}
+        for_pathlib = {
+            name: self._opener(real) if name == "open" else self._change(real, _CHANGES[name])
+            for name, real in held.items()
+            if real
+        }
         changes = {name: self._change(getattr(os, name), n) for name, n in _CHANGES.items()}
-        with (
-            chdir(Path.cwd()),
+        patches = (
             replaced(sys, argv=argv, stdin=io.StringIO(), stdout=sys.stdout, stderr=sys.stderr),
             replaced(tempfile, tempdir=str(_scratch())),
             replaced(builtins, open=opener),
             replaced(io, open=opener),
+            replaced(accessor, **for_pathlib),
             replaced(os, open=self._opener(os.open), system=self._command(os.system), **changes),
             replaced(shutil, rmtree=self._change(shutil.rmtree, 1)),
             replaced(subprocess.Popen, __init__=self._program(subprocess.Popen.__init__)),
             replaced(atexit, register=self._exit_handler(atexit.register)),
             replaced(self, _is_active=True),
-        ):
+        )
+        with ExitStack() as stack:
+            stack.callback(os.chdir, Path.cwd())
+            for patch in patches:
+                stack.enter_context(patch)
             yield
 
     def _applies(self, *, only_direct_calls: bool = False) -> bool:
@@ -80,14 +94,14 @@ class SideEffectGuard:
         return True
 
     def _is_protected(self, path: Any) -> bool:
-        if not isinstance(path, str | bytes | os.PathLike) or not self._applies():
+        if not isinstance(path, (str, bytes, os.PathLike)) or not self._applies():
             return False
         file = Path(os.fsdecode(path)).resolve()
         is_cache = "__pycache__" in file.parts
         is_stream = file.is_char_device() or file.is_fifo()
-        return not (is_cache or is_stream or file.is_relative_to(_scratch()))
+        return not (is_cache or is_stream or _scratch() in file.parents)
 
-    def _change(self, real: Callable[..., Any], paths: int) -> Callable[..., Any]:
+    def _change(self, real: "Callable[..., Any]", paths: int) -> "Callable[..., Any]":
         @wraps(real)
         def change(*args: Any, **kwargs: Any) -> Any:
             given = [*args, *kwargs.values()][:paths]
@@ -102,7 +116,7 @@ class SideEffectGuard:
 
         return change
 
-    def _opener(self, real: Callable[..., Any]) -> Callable[..., Any]:
+    def _opener(self, real: "Callable[..., Any]") -> "Callable[..., Any]":
         @wraps(real)
         def open_copy(*args: Any, **kwargs: Any) -> Any:
             file, *rest = args or [kwargs.pop("file", None) or kwargs.pop("path")]
@@ -124,7 +138,7 @@ class SideEffectGuard:
                 shutil.copyfile(original, copy)
         return copy if writes or copy.exists() else file
 
-    def _command(self, real: Callable[[str], int]) -> Callable[[str], int]:
+    def _command(self, real: "Callable[[str], int]") -> "Callable[[str], int]":
         def system(command: str) -> int:
             if not self._applies(only_direct_calls=True):
                 return real(command)
@@ -133,20 +147,20 @@ class SideEffectGuard:
 
         return system
 
-    def _program(self, real: Callable[..., None]) -> Callable[..., None]:
+    def _program(self, real: "Callable[..., None]") -> "Callable[..., None]":
         def start(process: Any, args: Any, *rest: Any, **kwargs: Any) -> None:
             # A library's programs do start, since it may be the env's simulator.
             if self._applies(only_direct_calls=True):
-                words = [args] if isinstance(args, str | bytes | os.PathLike) else args
+                words = [args] if isinstance(args, (str, bytes, os.PathLike)) else args
                 self.skipped.append(f"`{' '.join(map(os.fsdecode, words))}`")
                 args = _DO_NOTHING
-                kwargs |= {"shell": False, "executable": None, "cwd": None}
+                kwargs.update(shell=False, executable=None, cwd=None)
             real(process, args, *rest, **kwargs)
 
         return start
 
-    def _exit_handler(self, real: Callable[..., Any]) -> Callable[..., Any]:
-        def register(handler: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _exit_handler(self, real: "Callable[..., Any]") -> "Callable[..., Any]":
+        def register(handler: Any, *args: Any, **kwargs: Any) -> Any:
             is_skipped = self._applies(only_direct_calls=True)
             return handler if is_skipped else real(handler, *args, **kwargs)
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial, wraps
 from typing import Any, NoReturn
 
-from visualizer.restore.training_script.patching import replaced
+from ..patching import find, replaced
 
 _CONFIG_SETTERS = (
     *("api_stack", "callbacks", "checkpointing", "debugging", "env_runners", "environment"),
@@ -14,7 +14,7 @@ _CONFIG_SETTERS = (
     *("multi_agent", "offline_data", "reporting", "resources", "rl_module", "rollouts"),
     *("training", "update_from_dict"),
 )
-_running: list[object] = []
+_running: "list[object]" = []
 
 
 class TrainingBegins(BaseException):
@@ -27,31 +27,36 @@ def is_script_running() -> bool:
 
 
 @contextmanager
-def stopping_at_training() -> Iterator[None]:
+def stopping_at_training() -> "Iterator[None]":
     """Have each of Ray's ways to train raise `TrainingBegins`."""
     import ray
     from ray import tune
-    from ray.rllib.algorithms import Algorithm, AlgorithmConfig
 
+    config_class = find("ray.rllib.algorithms.algorithm_config:AlgorithmConfig")
     setters = {
-        name: _ignoring_errors(getattr(AlgorithmConfig, name))
-        for name in _CONFIG_SETTERS
-        if hasattr(AlgorithmConfig, name)
+        name: _ignoring_errors(getattr(config_class, name, _skip)) for name in _CONFIG_SETTERS
     }
+    patches: list[tuple[Any, dict[str, Any]]] = [
+        (ray, {"init": _skip, "shutdown": _skip}),
+        (ray, {"cluster_resources": dict, "available_resources": dict}),
+        (tune, {"run": _run, "run_experiments": _run_experiments}),
+        (tune, {"with_parameters": partial, "with_resources": _same_trainable}),
+        (getattr(tune, "Tuner", None), {"__init__": _make_tuner, "restore": _stop}),
+        (_algorithm_class(), {"__init__": _stop, "from_checkpoint": _stop}),
+        (config_class, {"build": _stop, "build_algo": _stop, **setters}),
+    ]
     with ExitStack() as stack:
-        for patch in (
-            replaced(ray, init=_skip, shutdown=_skip, cluster_resources=dict),
-            replaced(ray, available_resources=dict),
-            replaced(tune, run=_run, run_experiments=_run_experiments),
-            replaced(tune, with_parameters=partial, with_resources=_same_trainable),
-            replaced(tune.Tuner, __init__=_make_tuner, restore=_stop),
-            replaced(Algorithm, __init__=_stop, from_checkpoint=_stop),
-            replaced(AlgorithmConfig, build=_stop, build_algo=_stop, **setters),
-        ):
-            stack.enter_context(patch)
+        for owner, values in patches:
+            if owner is not None:  # Each Ray has some of these only.
+                present = {name: value for name, value in values.items() if hasattr(owner, name)}
+                stack.enter_context(replaced(owner, **present))
         _running.append(stack)
         stack.callback(_running.pop)
         yield
+
+
+def _algorithm_class() -> Any:
+    return find("ray.rllib.algorithms.algorithm:Algorithm", "ray.rllib.agents.trainer:Trainer")
 
 
 def _skip(*_: Any, **__: Any) -> None:
@@ -66,7 +71,7 @@ def _same_trainable(trainable: Any, *_: Any, **__: Any) -> Any:
     return trainable
 
 
-def _ignoring_errors(setter: Callable[..., Any]) -> Callable[..., Any]:
+def _ignoring_errors(setter: "Callable[..., Any]") -> "Callable[..., Any]":
     """Let an older Ray's settings pass. Play takes its config from the run, not from the script."""
 
     @wraps(setter)
@@ -89,20 +94,19 @@ def _run_experiments(experiments: Any, *_: Any, **__: Any) -> NoReturn:
 
 def _run(run_or_experiment: Any, *_: Any, config: Any = None, **__: Any) -> NoReturn:
     """Enter a trainable of the user's own, which may be what registers the env."""
-    from ray.rllib.algorithms import Algorithm
     from ray.tune import Trainable
 
     trainable, ancestors = run_or_experiment, getattr(run_or_experiment, "__mro__", ())
     if inspect.isfunction(trainable) or isinstance(trainable, partial):
         trainable(_one_variant(config))
-    elif Trainable in ancestors and Algorithm not in ancestors:
+    elif Trainable in ancestors and _algorithm_class() not in ancestors:
         trainable.__new__(trainable).setup(_one_variant(config))
     raise TrainingBegins
 
 
 def _one_variant(config: Any) -> Any:
-    from ray.tune.search.variant_generator import generate_variants
 
     if not isinstance(config, Mapping):
         return {} if config is None else config
-    return next(iter(generate_variants(dict(config), random_state=0)))[1]
+    homes = (f"ray.tune.{name}.variant_generator" for name in ("search", "suggest"))
+    return next(iter(find(*homes).generate_variants(dict(config))))[1]

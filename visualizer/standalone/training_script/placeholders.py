@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any, NoReturn
 
-from visualizer.errors import UserError
-from visualizer.restore.training_script.stops import TrainingBegins, is_script_running
+from ..errors import UserError
+from .stops import TrainingBegins, is_script_running
 
 # Never started, whether they are installed or not.
 TRACKERS = (
@@ -28,13 +28,13 @@ class Placeholder:
     is any use in play, unless it stands for a tracker.
     """
 
-    def __init__(self, name: str, missing: str | None = None) -> None:
+    def __init__(self, name: str, missing: "str | None" = None) -> None:
         vars(self).update(_name=name, _missing=missing or name, _calls=count())
 
     def __repr__(self) -> str:
         return f"<{self._name}, which is not available>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> "tuple[Any, ...]":
         return Placeholder, (self._name, self._missing)
 
     def __getattr__(self, name: str) -> Any:
@@ -52,7 +52,7 @@ class Placeholder:
             return args[0]
         return Placeholder(f"{self._name}()", self._missing)
 
-    def __mro_entries__(self, _: Any) -> tuple[type]:
+    def __mro_entries__(self, _: Any) -> "tuple[type]":
         def initialize(*_: Any, **__: Any) -> None:
             self()
 
@@ -71,7 +71,7 @@ class Placeholder:
     def __exit__(self, *_: object) -> None:
         pass
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> "Iterator[Any]":
         if not (self._is_rays() and is_script_running()):
             self._refuse()
         return iter(())  # as in {**DEFAULT_CONFIG}, which only training reads

@@ -8,37 +8,42 @@ import shlex
 import sys
 import traceback
 import warnings
+from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from types import ModuleType
 from weakref import WeakKeyDictionary
 
-from visualizer.errors import UserError, listed
-from visualizer.restore.ray_internals import recording_registrations
-from visualizer.restore.training_script.old_imports import OldImports
-from visualizer.restore.training_script.patching import is_installed, replaced
-from visualizer.restore.training_script.side_effects import SideEffectGuard
-from visualizer.restore.training_script.source import (
+from ..errors import UserError, listed
+from ..patching import is_installed, replaced
+from .old_imports import OldImports
+from .side_effects import SideEffectGuard
+from .source import (
     is_main_guard,
     is_main_test,
     is_training_script,
+    module_of,
 )
-from visualizer.restore.training_script.stops import TrainingBegins, stopping_at_training
+from .stops import TrainingBegins, stopping_at_training
 
 # What each script was run with. None if its main guard stayed shut.
-_arguments: WeakKeyDictionary[ModuleType, str | None] = WeakKeyDictionary()
+_arguments: "WeakKeyDictionary[ModuleType, str | None]" = WeakKeyDictionary()
 
 
-def import_file(name: str, arguments: str | None = None) -> ModuleType:
+def import_file(
+    name: str, arguments: "str | None", has_registered: "Callable[[], bool]"
+) -> ModuleType:
     """Import the module `name`.
 
     Args:
         name: The module's dotted name.
         arguments: For a module that the user named, its command line: a script's main guard is
             run with it. None for a module that a checkpoint refers to.
+        has_registered: Tells whether a script that fails has been of some use already.
     """
-    if (known := sys.modules.get(name)) is not None:
+    known = sys.modules.get(name)
+    if known is not None:
         if arguments is None or _arguments.get(known, arguments) == arguments:
             return known
         del sys.modules[name]
@@ -50,13 +55,16 @@ def import_file(name: str, arguments: str | None = None) -> ModuleType:
         if arguments is None and is_installed(file):
             return importlib.import_module(name)
         if arguments or is_training_script(file):
-            return _Script(spec, arguments).run()
+            return _Script(spec, arguments, has_registered).run()
         with OldImports(file, is_script=False).active():
             return importlib.import_module(name)
 
 
 class _Script:
-    def __init__(self, spec: ModuleSpec, arguments: str | None) -> None:
+    def __init__(
+        self, spec: ModuleSpec, arguments: "str | None", has_registered: "Callable[[], bool]"
+    ) -> None:
+        self._has_registered = has_registered
         self._file, self._arguments = Path(str(spec.origin)), arguments
         self._module = module_from_spec(spec)
         self._failures: list[str] = []
@@ -79,7 +87,7 @@ class _Script:
             warnings.warn(note, stacklevel=2)
         return self._module
 
-    def _words(self) -> list[str]:
+    def _words(self) -> "list[str]":
         try:
             return shlex.split(self._arguments or "")
         except ValueError as error:
@@ -92,26 +100,25 @@ class _Script:
         """Run the top-level statements in turn, so that a main guard can end by itself."""
         tree = ast.parse(self._file.read_bytes(), str(self._file))
         whole = compile(tree, self._file, "exec", dont_inherit=True)
-        flags = whole.co_flags & __future__.annotations.compiler_flag
-        with recording_registrations() as registrations:
-            for statement in tree.body:
-                is_main = self._arguments is not None and is_main_guard(statement)
-                part = ast.Module([_Rewriter(is_main).visit(statement)], [])
-                ast.fix_missing_locations(part)
-                try:
-                    exec(compile(part, self._file, "exec", flags, True), vars(self._module))
-                    continue
-                except TrainingBegins:
-                    pass
-                except (Exception, SystemExit) as error:
-                    if failure := self._describe(error):
-                        if not (is_main or registrations):
-                            raise UserError(failure) from error
-                        self._failures.append(failure)
-                if not is_main:
-                    return
+        annotations = getattr(__future__, "annotations", None)
+        flags = whole.co_flags & (annotations.compiler_flag if annotations else 0)
+        for statement in tree.body:
+            is_main = self._arguments is not None and is_main_guard(statement)
+            part = ast.fix_missing_locations(module_of([_Rewriter(is_main).visit(statement)]))
+            try:
+                exec(compile(part, str(self._file), "exec", flags, True), vars(self._module))
+                continue
+            except TrainingBegins:
+                pass
+            except (Exception, SystemExit) as error:
+                failure = self._describe(error)
+                if failure and not (is_main or self._has_registered()):
+                    raise UserError(failure) from error
+                self._failures += [failure] if failure else []
+            if not is_main:
+                return
 
-    def _describe(self, error: BaseException) -> str | None:
+    def _describe(self, error: BaseException) -> "str | None":
         """Where and why the script ended early. None if that was its normal end."""
         frames = traceback.extract_tb(error.__traceback__)
         own = [f for f in frames if Path(f.filename) == self._file or not _is_installed(f)]
@@ -130,7 +137,7 @@ class _Script:
             'pass those that it was trained with, as in --import-args "--agents 3".'
         )
 
-    def _notes(self, skipped: list[str], missing: list[str]) -> list[str]:
+    def _notes(self, skipped: "list[str]", missing: "list[str]") -> "list[str]":
         notes = [f"{each} Only what it had registered by then is used." for each in self._failures]
         if skipped:
             what = listed(list(dict.fromkeys(skipped)))
@@ -156,6 +163,6 @@ class _Rewriter(ast.NodeTransformer):
         return ast.Constant(True) if is_opened else self.generic_visit(node)
 
     def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.AST:
-        if node.type is None or ast.unparse(node.type) == "BaseException":
+        if node.type is None or getattr(node.type, "id", "") == "BaseException":
             node.type = ast.parse("Exception, SystemExit", mode="eval").body
         return self.generic_visit(node)

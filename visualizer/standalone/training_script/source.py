@@ -12,7 +12,18 @@ _PROGRAM_CALLS = {
 }
 _PROGRAM_NAMES = {"ray.init", "ray.tune.run", "wandb.init", "os.system", "hydra.main"}
 
+_MAIN_TESTS = {
+    ast.dump(ast.parse(text, mode="eval").body)
+    for text in ("__name__ == '__main__'", "'__main__' == __name__")
+}
 _MAX_FILES = 200
+
+
+def module_of(statements: "list[ast.stmt]") -> ast.Module:
+    """Return the syntax tree of a file that holds these statements."""
+    tree = ast.parse("")
+    tree.body = statements
+    return tree
 
 
 def parse(file: Path) -> ast.Module:
@@ -20,7 +31,7 @@ def parse(file: Path) -> ast.Module:
     try:
         return _parse(file.read_bytes())
     except (OSError, SyntaxError, ValueError, RecursionError):
-        return ast.Module([], [])
+        return module_of([])
 
 
 @lru_cache(maxsize=_MAX_FILES)
@@ -30,10 +41,7 @@ def _parse(text: bytes) -> ast.Module:
 
 def is_main_test(node: ast.AST) -> bool:
     """Tell whether `node` is the comparison `__name__ == "__main__"`."""
-    return isinstance(node, ast.Compare) and ast.unparse(node) in (
-        "__name__ == '__main__'",
-        "'__main__' == __name__",
-    )
+    return isinstance(node, ast.Compare) and ast.dump(node) in _MAIN_TESTS
 
 
 def is_main_guard(statement: ast.AST) -> bool:
@@ -41,16 +49,22 @@ def is_main_guard(statement: ast.AST) -> bool:
     return isinstance(statement, ast.If) and any(map(is_main_test, ast.walk(statement.test)))
 
 
-def calls(tree: ast.AST) -> Iterator[tuple[str, ast.Call]]:
+def calls(tree: ast.AST) -> "Iterator[tuple[str, ast.Call]]":
     """Yield each call with its dotted name, in which imported names are written in full."""
     imported = dict(_imports(tree))
     for node in ast.walk(tree):
         if isinstance(node, ast.Call):
-            first, dot, rest = ast.unparse(node.func).partition(".")
+            first, dot, rest = _dotted(node.func).partition(".")
             yield imported.get(first, first) + dot + rest, node
 
 
-def _imports(tree: ast.AST) -> Iterator[tuple[str, str]]:
+def _dotted(node: ast.AST) -> str:
+    if isinstance(node, ast.Attribute):
+        return f"{_dotted(node.value)}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def _imports(tree: ast.AST) -> "Iterator[tuple[str, str]]":
     """Each name that an import binds, with what it stands for."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
@@ -66,7 +80,7 @@ def is_training_script(file: Path) -> bool:
     for each in files:
         tree = parse(each)
         if each != file:  # An imported file's main guard stays shut.
-            tree = ast.Module([node for node in tree.body if not is_main_guard(node)], [])
+            tree = module_of([node for node in tree.body if not is_main_guard(node)])
         if _is_program(tree):
             return True
         new = {path for path in _imported_files(tree, each, file) if path not in files}
@@ -88,7 +102,7 @@ def _is_program(tree: ast.Module) -> bool:
     )
 
 
-def _imported_files(tree: ast.AST, importer: Path, script: Path) -> Iterator[Path]:
+def _imported_files(tree: ast.AST, importer: Path, script: Path) -> "Iterator[Path]":
     for _, name in _imports(tree):
         parts = name.split(".")
         for folder in {importer.parent, script.parent, Path.cwd()}:
@@ -102,7 +116,7 @@ def expects_failure(file: Path, line: int) -> bool:
         isinstance(node, ast.Try)
         and node.handlers
         and any(
-            isinstance(each, ast.Import | ast.ImportFrom) and each.lineno == line
+            isinstance(each, (ast.Import, ast.ImportFrom)) and each.lineno == line
             for each in node.body
         )
         for node in ast.walk(parse(file))

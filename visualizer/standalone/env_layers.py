@@ -1,0 +1,29 @@
+"""Look through an env's wrappers."""
+
+from typing import Any
+
+_INNER = ("par_env", "aec_env", "env", "_env", "gym_env", "unwrapped")
+
+
+def layers(env: Any) -> "list[Any]":
+    """The env and all that it wraps, from the outside in."""
+    found = [env]
+    for layer in found:
+        for name in _INNER:
+            inner = _attribute(layer, name)
+            if hasattr(inner, "step") and not any(inner is other for other in found):
+                found.append(inner)
+    return found
+
+
+def _attribute(layer: Any, name: str) -> Any:
+    try:
+        return getattr(layer, name, None)
+    except (AssertionError, NotImplementedError):  # how some wrappers say "not before reset"
+        return None
+
+
+def declared(stack: "list[Any]", *names: str) -> Any:
+    """The first of these attributes that a layer has."""
+    values = (_attribute(layer, name) for name in names for layer in stack)
+    return next((value for value in values if value is not None), None)
