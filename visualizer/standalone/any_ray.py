@@ -50,6 +50,9 @@ def run_without_instance() -> None:
         vars(home)["get_node_ip_address"] = lambda *_, **__: "127.0.0.1"  # It asks a DNS server.
     for name in ("ray.rllib", "ray.tune"):
         importlib.import_module(name)
+    env_class = find("ray.rllib.env:MultiAgentEnv")
+    if ray.__version__.startswith(("0.", "1.")) and not hasattr(env_class, "seed"):
+        env_class.seed = lambda *_: None  # These versions take a seed only if the env does.
     find("ray.rllib.utils.filter:RunningStat").push = same  # Filters keep their statistics.
 
 
