@@ -20,7 +20,21 @@ from visualizer.restore.local_ray import private_environment
 EXAMPLES = Path(str(getattr(find_spec("ray"), "origin", ""))).parent / "rllib/examples"
 NEEDS_A_SERVER = ("tcp_client", "ray_serve", "footsies")
 NEEDS_TWO_AGENTS = ("multi_agent", "agents_act")
-SECONDS = 150
+SECONDS = 300
+# Runs a script as the main program. Whatever its own settings, Tune stops early and saves.
+SHORT_TRAINING = """
+import runpy, sys, ray
+from ray import tune
+
+start, make = ray.init, tune.Tuner.__init__
+short = tune.RunConfig(
+    stop={"training_iteration": 1}, checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=True)
+)
+ray.init = lambda **_: start("local", num_cpus=8, include_dashboard=False, ignore_reinit_error=True)
+tune.Tuner.__init__ = lambda *args, **kwargs: make(*args, **kwargs | {"run_config": short})
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
 
 
 def arguments_for(script: Path) -> list[str]:
@@ -53,7 +67,9 @@ def outcome(script: Path, folder: Path) -> str:
     arguments = arguments_for(script)
     if not folder.exists():
         folder.mkdir(parents=True)
-        succeeds([sys.executable, str(script), *arguments], folder, "train.log")
+        succeeds(
+            [sys.executable, "-c", SHORT_TRAINING, str(script), *arguments], folder, "train.log"
+        )
     saved = sorted(folder.glob("ray_results/*/*/checkpoint_*"))
     if not saved:
         return "leaves no checkpoint"

@@ -53,7 +53,7 @@ class Pair(MultiAgentEnv):
 
 
 if __name__ == "__main__":
-    ray.init(num_cpus=1, include_dashboard=False)
+    ray.init("local", num_cpus=1, include_dashboard=False)
     register_env("pair", Pair)
     model = {"use_attention": True, "attention_dim": 8, "attention_head_dim": 4, "max_seq_len": 4}
     model |= {"attention_memory_inference": 4, "attention_memory_training": 4, "fcnet_hiddens": [8]}
