@@ -21,17 +21,29 @@ EXAMPLES = Path(str(getattr(find_spec("ray"), "origin", ""))).parent / "rllib/ex
 NEEDS_A_SERVER = ("tcp_client", "ray_serve", "footsies")
 NEEDS_TWO_AGENTS = ("multi_agent", "agents_act")
 SECONDS = 300
-# Runs a script as the main program. Whatever its own settings, Tune stops early and saves.
+# Runs a script as the main program. Whatever its own settings or loop, it stops early and saves.
 SHORT_TRAINING = """
-import runpy, sys, ray
+import inspect, os, runpy, sys, ray
 from ray import tune
+from ray.rllib.algorithms import Algorithm
 
-start, make = ray.init, tune.Tuner.__init__
+start, make, train = ray.init, tune.Tuner.__init__, Algorithm.train
 short = tune.RunConfig(
     stop={"training_iteration": 1}, checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=True)
 )
+
+def make_tuner(tuner, trainable, **keywords):
+    if inspect.isfunction(trainable):
+        trainable(keywords["param_space"])
+    make(tuner, trainable, **keywords | {"run_config": short})
+
+def train_once(algorithm):
+    train(algorithm)
+    algorithm.save(os.path.abspath("ray_results/own/loop/checkpoint_000000"))
+    sys.exit()
+
 ray.init = lambda **_: start("local", num_cpus=8, include_dashboard=False, ignore_reinit_error=True)
-tune.Tuner.__init__ = lambda *args, **kwargs: make(*args, **kwargs | {"run_config": short})
+tune.Tuner.__init__, Algorithm.train = make_tuner, train_once
 del sys.argv[0]
 runpy.run_path(sys.argv[0], run_name="__main__")
 """

@@ -1,4 +1,4 @@
-"""One of RLlib's own example scripts replays with --import of itself."""
+"""RLlib's own example scripts replay with --import of themselves."""
 
 import runpy
 from pathlib import Path
@@ -8,8 +8,15 @@ from support import ROOT
 
 
 @pytest.mark.slow
-def test_an_example_trains_and_replays():
-    name = "multi_agent/rock_paper_scissors_heuristic_vs_learned"
+@pytest.mark.parametrize(
+    "name",
+    [
+        "multi_agent/rock_paper_scissors_heuristic_vs_learned",
+        "rl_modules/action_masking_rl_module",
+        "ray_tune/custom_experiment",
+    ],
+)
+def test_an_example_trains_and_replays(name):
     tool = runpy.run_path(str(ROOT / "scripts/replay_examples.py"))
     outcome = tool["outcome"](tool["EXAMPLES"] / f"{name}.py", Path("run").absolute())
     assert outcome == "replays", [log.read_text()[-2000:] for log in Path("run").glob("*.log")]

@@ -110,6 +110,12 @@ def test_the_current_api_stack(shared, command):
     assert_same_actions("out", [[s["step"], s["agent"], s["action"]] for s in case["steps"]])
 
 
+def test_evolution_strategies_are_named_and_sent_to_their_own_ray(command):
+    run = FIXTURES / "refused/ray_2.2.0_es"
+    command.refuses(run, saying=["trained with ES", "--python"])
+    assert "default_policy" in command("inspect", run)
+
+
 def test_an_interpreter_that_cannot_serve(command):
     command.refuses("demo", "--python", "no/python", saying="is no program")
     Path("python").write_text("#!/bin/sh\necho Hello\necho 'No module named ray' >&2\nexit 1")

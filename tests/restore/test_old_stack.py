@@ -1,5 +1,6 @@
 """Old-stack torch runs that the installed RLlib writes during the test."""
 
+import inspect
 import pickle
 from pathlib import Path
 
@@ -185,3 +186,40 @@ def test_the_full_algorithm_has_the_weights():
     weights = algorithm.get_policy("agent_0").get_weights()
     algorithm.stop()
     assert all((weights[name] == values).all() for name, values in stored["weights"].items())
+
+
+OLD_SCRIPT = """
+import gym, torch
+from ray.rllib.agents.ppo import PPOTrainer
+from ray.rllib.models import ModelCatalog
+from ray.rllib.utils.torch_ops import FLOAT_MIN
+from ray.rllib.models.model import Model
+from ray.rllib.models.torch.torch_modelv2 import TorchModelV2
+
+%s
+class Older(Model):
+    pass
+
+class Bounded(Gated):
+    def forward(self, inputs, state, lengths):
+        assert isinstance(self.action_space, gym.spaces.Discrete)
+        logits, state = super().forward(inputs, state, lengths)
+        return torch.clamp(logits, min=FLOAT_MIN), state
+
+ModelCatalog.register_custom_model("bounded", Bounded)
+ModelCatalog.register_custom_model("older", Older)
+PPOTrainer(config={"num_workers": 8}).train()
+"""
+
+
+def test_a_model_v2_plays_through_the_names_of_an_older_ray(command):
+    ModelCatalog.register_custom_model("gated", Gated)
+    expected = write_run(("PPO", [["dict", "discrete"]], {"custom_model": "gated"}, {}))
+    Path("train.py").write_text(OLD_SCRIPT % inspect.getsource(Gated))
+    renamed = '{"model": {"custom_model": "bounded"}}'
+    command("run", "--import", "train.py", "--config", renamed, *GREEDY)
+    assert_same_actions("out", expected)
+    command.refuses(
+        *("run", "--import", "train.py", "--config", renamed.replace("bounded", "older")),
+        saying=["ray.rllib.models.model.Model", "the installed Ray does not have"],
+    )

@@ -1,6 +1,5 @@
 """An adapter for each API that an env may have. All give the same `EnvStep`."""
 
-import inspect
 import re
 import warnings
 from collections.abc import Iterable, Mapping
@@ -14,7 +13,7 @@ from visualizer.core import SINGLE_AGENT, AgentId, AgentSpec, Space
 from visualizer.errors import UserError
 from visualizer.foreign_spaces import as_gymnasium
 from visualizer.spaces import first_action
-from visualizer.standalone.env_layers import declared, layers
+from visualizer.standalone.env_layers import declared, layers, takes_seed
 from visualizer.standalone.renderers import set_rgb_render_mode
 
 ByAgent = Mapping[Any, Any]
@@ -97,21 +96,11 @@ class MultiAgentAdapter:
         )
 
     def _reset(self, seed: int) -> Any:
-        if self._takes_seed():
+        if takes_seed(self.stack):
             return self.env.reset(seed=seed)
         if callable(getattr(self.env, "seed", None)):
             self.env.seed(seed)
         return self.env.reset()
-
-    def _takes_seed(self) -> bool:
-        """A wrapper's **kwargs say nothing: the first layer that spells out its arguments does."""
-        for layer in self.stack:
-            parameters = inspect.signature(layer.reset).parameters.values()
-            if any(each.name == "seed" for each in parameters):
-                return True
-            if not any(each.kind == each.VAR_KEYWORD for each in parameters):
-                return False
-        return True
 
     def _space(self, what: str, agent: AgentId) -> Space | None:
         each = getattr(self.env, f"{what}_spaces", None)
@@ -134,7 +123,7 @@ class SingleAgentAdapter(MultiAgentAdapter):
         result = self._reset(seed)
         has_info = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)
         space = self._space("observation", SINGLE_AGENT)
-        if has_info and isinstance(space, spaces.Tuple) and not self._takes_seed():
+        if has_info and isinstance(space, spaces.Tuple) and not takes_seed(self.stack):
             has_info = False  # an older env whose observation is itself such a pair
         observation, info = result if has_info else (result, {})
         return EnvStep({SINGLE_AGENT: observation}, {}, {}, {SINGLE_AGENT: info}, over=False)

@@ -185,11 +185,13 @@ def _read_policy_folders(location: CheckpointPath, root: Path) -> Checkpoint:
         state = _read_dict(root / "algorithm_state.pkl") if root != path else {}
     else:
         state = _read_dict(root / "algorithm_state.pkl")
+        if _is_evolved(state):
+            return _read_evolved(location, root / "algorithm_state.pkl", state)
         policies = {folder.name: folder for folder in sorted(root.glob("policies/*/"))}
     if not policies:
         raise UserError(
             f"{path} holds no policy weights, in neither policies/ nor {MODULES}/. Copy the whole "
-            "checkpoint. (ES and ARS save none, and are not supported.)"
+            "checkpoint."
         )
     worker = as_dict(state.get("worker"))
     stored = state.get("config") or _config_of_policy(next(iter(policies.values())))
@@ -210,12 +212,13 @@ def _config_of_policy(folder: Path) -> Any:
 def _read_single_file(location: CheckpointPath) -> Checkpoint:
     path = location.path
     outer = _read_dict(path)
+    if _is_evolved(outer):
+        return _read_evolved(location, path, outer)
     nested = outer.get("worker", outer.get("evaluator"))
     worker = as_dict(read_pickle(path, nested) if isinstance(nested, bytes) else nested)
     if not isinstance(worker.get("state"), dict):
         raise UserError(
-            f"{path} holds no policy weights. Give a checkpoint folder, or its file checkpoint-N. "
-            "(ES and ARS save none, and are not supported.)"
+            f"{path} holds no policy weights. Give a checkpoint folder, or its file checkpoint-N."
         )
     metadata = tune_metadata(path)
     config = flat_config(worker.get("policy_config")) or _read_params(location, metadata)
@@ -223,6 +226,20 @@ def _read_single_file(location: CheckpointPath) -> Checkpoint:
     iteration = metadata.get("iteration", location.number)
     version = metadata.get("ray_version")
     return Checkpoint(location, path, False, config, policies, version, iteration, worker=worker)
+
+
+def _is_evolved(state: Mapping[str, Any]) -> bool:
+    """ES and ARS save one vector of weights, and nothing that other algorithms do."""
+    return {"weights", "episodes_so_far"} <= state.keys()
+
+
+def _read_evolved(location: CheckpointPath, file: Path, state: dict[str, Any]) -> Checkpoint:
+    metadata = tune_metadata(file)
+    config = _read_params(location, metadata)
+    iteration, version = metadata.get("iteration", location.number), metadata.get("ray_version")
+    algorithm = "ARS" if "rollouts_used" in config else "ES"
+    policies = {"default_policy": state}
+    return Checkpoint(location, file, False, config, policies, version, iteration, algorithm)
 
 
 def _read_params(location: CheckpointPath, metadata: Mapping[str, Any]) -> dict[str, Any]:

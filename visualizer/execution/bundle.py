@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Self
 
 from ray import cloudpickle
 
-from visualizer.checkpoints.locate import find_trials
+from visualizer.checkpoints.locate import find_result
 from visualizer.checkpoints.read import read_checkpoint
 from visualizer.config import LoadOptions
 from visualizer.errors import UserError
@@ -71,7 +71,7 @@ class Bundle:
         BUILDERS.update(builders)
         for index, each in enumerate(contents):
             if isinstance(each, _PackedPolicies):
-                checkpoint = read_checkpoint(find_trials(folder / each.path)[0].checkpoints[-1])
+                checkpoint = read_checkpoint(find_result(folder / each.path).checkpoints[-1])
                 checkpoint = replace(checkpoint, config=each.config)
                 contents[index] = load_policies(checkpoint, each.options, modules)
                 contents[index].check_env(contents[0].open())

@@ -48,6 +48,7 @@ ALGORITHMS = (
     Algorithm("PG"),
     Algorithm("ALPHAZERO", head=None),
     Algorithm("DREAMER", ("DREAMERV3",), None),
+    Algorithm("ES", ("ARS",), None),
     Algorithm("MADDPG", head=None),
     Algorithm("R2D2", head=None),
     Algorithm("RNNSAC", head=None),

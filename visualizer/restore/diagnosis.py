@@ -17,9 +17,9 @@ from visualizer.checkpoints.unpickle import Pickled
 from visualizer.config import LoadOptions
 from visualizer.core import AgentId
 from visualizer.errors import LoadError, NotRegistered, UserError, listed
-from visualizer.policies.mapping import PolicyMapping
+from visualizer.policies.mapping import PolicyMapping, check_patterns
 from visualizer.restore.games import GAME_NAMES
-from visualizer.restore.model_registry import BUILDERS, BUILT_IN_MODEL
+from visualizer.restore.model_registry import BUILDERS, needs_registration
 from visualizer.restore.ray_internals import registered
 from visualizer.restore.suggestions import (
     ENV_REGISTRARS,
@@ -56,6 +56,9 @@ class Diagnosis:
 
     def check_mapping(self, mapping: PolicyMapping, agents: Sequence[AgentId] | None) -> None:
         """Note agents that have no policy. `agents` is None if the env could not be made."""
+        if agents is not None:
+            rules = list(self._options.policy_map or ())
+            self.attempt(lambda: check_patterns("--policy-map", rules, agents))
         before = len(self.faults)
         if agents is not None:
             episode = mapping.new_episode(0)
@@ -68,8 +71,8 @@ class Diagnosis:
                 )
             )
         if len(self.faults) > before:
-            rules = policy_rules(agents or (), mapping.policies).items()
-            self._flags += [("--policy-map", f"{glob}={policy}") for glob, policy in rules]
+            likely = policy_rules(agents or (), mapping.policies).items()
+            self._flags += [("--policy-map", f"{glob}={policy}") for glob, policy in likely]
 
     def conclude(self, without_registrations: Sequence[str]) -> None:
         """Raise one error for all faults, if there are any.
@@ -79,9 +82,9 @@ class Diagnosis:
         """
         if not self.faults:
             return
-
+        reported = {fault.name for fault in self.faults if isinstance(fault, NotRegistered)}
         for name in _unregistered_models(self._checkpoint) if self._checkpoint else ():
-            if not any(repr(name) in str(fault) for fault in self.faults):
+            if name not in reported:
                 message = f"The custom model {name!r} is not registered."
                 self.faults.append(NotRegistered(message, "model", name))
 
@@ -148,11 +151,10 @@ def _shortest(file: Path) -> str:
 
 def _unregistered_models(checkpoint: Checkpoint) -> list[str]:
     try:
-        names = [each for each in custom_models(checkpoint) if isinstance(each, str)]
+        names = list(filter(needs_registration, custom_models(checkpoint)))
     except UserError:  # A damaged file is among the faults already.
         return []
-    known = {BUILT_IN_MODEL, *BUILDERS}
-    return [n for n in names if not (n in known or "." in n or registered("rllib_model", n))]
+    return [name for name in names if not (name in BUILDERS or registered("rllib_model", name))]
 
 
 def needs(checkpoint: Checkpoint) -> Iterator[str]:
@@ -164,9 +166,8 @@ def needs(checkpoint: Checkpoint) -> Iterator[str]:
         yield "--env, since the run names none"
     elif isinstance(env, str) and re.fullmatch(r"[^.:]+", name) and not is_known:
         yield _registration("env", name, ENV_REGISTRARS, checkpoint)
-    for model in custom_models(checkpoint):
-        if isinstance(model, str) and model != BUILT_IN_MODEL and "." not in model:
-            yield _registration("model", model, MODEL_REGISTRARS, checkpoint)
+    for model in filter(needs_registration, custom_models(checkpoint)):
+        yield _registration("model", model, MODEL_REGISTRARS, checkpoint)
     stored = [env, *custom_models(checkpoint)]
     modules = {each.name.partition(":")[0] for each in stored if isinstance(each, Pickled)}
     for module in sorted(modules - {""}):

@@ -15,7 +15,7 @@ from visualizer.config import LoadOptions
 from visualizer.core import EnvSpec
 from visualizer.errors import UserError
 from visualizer.policies.lineup import PolicySource
-from visualizer.policies.mapping import PolicyMapping, check_patterns
+from visualizer.policies.mapping import PolicyMapping
 from visualizer.policies.random_play import RandomPlay
 from visualizer.restore.algorithms import resolve_algorithm
 from visualizer.restore.diagnosis import WITH_PYTHON, Diagnosis
@@ -117,9 +117,6 @@ def _env_and_policies(
         env = diagnosis.attempt(lambda: find_env(config, options, code.modules, checkpoint))
     if checkpoint:
         policies = diagnosis.attempt(lambda: load_policies(checkpoint, options, code.modules))
-    if env and policies:
-        rules, agents = list(options.policy_map or ()), env.open().agents
-        diagnosis.attempt(lambda: check_patterns("--policy-map", rules, agents))
     if policies and options.env is not False:
         diagnosis.check_mapping(policies.mapping, env.open().agents if env else None)
     if env and policies and not diagnosis.faults:

@@ -1,7 +1,7 @@
 """Builders for custom models that can no longer run as they were written."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeGuard
 
 if TYPE_CHECKING:
     from torch import nn
@@ -11,6 +11,11 @@ if TYPE_CHECKING:
 Builder = Callable[["Weights"], "nn.Module"]
 BUILDERS: dict[str, Builder] = {}
 BUILT_IN_MODEL = "conv_to_fc_net"
+
+
+def needs_registration(model: object) -> TypeGuard[str]:
+    """Tell whether a `custom_model` is a name that only a registration can explain."""
+    return isinstance(model, str) and model not in ("", BUILT_IN_MODEL) and "." not in model
 
 
 def register_model(name: str, builder: Builder) -> None:

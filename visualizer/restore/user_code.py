@@ -80,10 +80,16 @@ def _locate(name: str) -> tuple[Path, str]:
     """The folder to import from, and the module's name."""
     if not name.endswith(".py"):
         return Path.cwd(), name
+    file = imported_file(name)
+    return file.parent, file.stem
+
+
+def imported_file(name: str) -> Path:
+    """Return the full path of a .py file that the user named, or refuse one that is missing."""
     file = Path(name).expanduser().resolve()
     if not file.is_file():
         raise UserError(f"--import {name}: there is no file {file}.")
-    return file.parent, file.stem
+    return file
 
 
 def _bring_forward(folder: Path, named: set[str]) -> None:

@@ -1,10 +1,9 @@
 """Restore a checkpoint with whichever Ray is installed, on the CPU and with no Ray instance."""
 
-import copy
 import fnmatch
 import importlib
 import inspect
-import pickle
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +11,13 @@ from typing import Any, NoReturn
 
 from .errors import UserError
 from .patching import find
+from .stored_config import (
+    change_settings,
+    evaluation_settings,
+    load_pickle,
+    settings_of,
+    stored_class_and_config,
+)
 
 _LOCAL = {
     **dict.fromkeys(("num_workers", "num_rollout_workers", "num_env_runners"), 0),
@@ -28,8 +34,11 @@ _LOCAL = {
     "num_aggregator_actors_per_learner": 0,
 }
 _SAMPLING = ("StochasticSampling", "SoftQ", "Random", "NoneType")
-# These differ only in how they spread training over workers, for which they need an instance.
-_ON_ONE_MACHINE = {"A3C": "A2C", "APEX": "DQN", "APEX_DDPG": "DDPG", "DDPPO": "PPO"}
+# What ES and ARS train with.
+_NEED_AN_INSTANCE = (
+    *("Worker", "WorkerSet", "FilterManager"),
+    *("create_shared_noise", "SharedNoiseTable"),
+)
 
 
 def run_without_instance() -> None:
@@ -51,8 +60,11 @@ def run_without_instance() -> None:
     for name in ("ray.rllib", "ray.tune"):
         importlib.import_module(name)
     env_class = find("ray.rllib.env:MultiAgentEnv")
-    if ray.__version__.startswith(("0.", "1.")) and not hasattr(env_class, "seed"):
+    if is_before(2, 0) and not hasattr(env_class, "seed"):
         env_class.seed = lambda *_: None  # These versions take a seed only if the env does.
+    config_class = find("ray.rllib.algorithms.algorithm_config:AlgorithmConfig")
+    if config_class:  # Batch sizes that suited the run's workers may not suit none.
+        config_class.validate_train_batch_size_vs_rollout_fragment_length = same
     find("ray.rllib.utils.filter:RunningStat").push = same  # Filters keep their statistics.
 
 
@@ -99,23 +111,29 @@ class Restored:
         action_spaces: Those of the policies, on the old API stack.
     """
 
+    _settings: "Mapping[str, Any]" = _LOCAL
+
     def __init__(self, run: "Mapping[str, Any]", changes: "Mapping[str, Any]", folder: str) -> None:
         """Restore the checkpoint that `run` describes, with `changes` to its config."""
         path = Path(run["path"])
-        algorithm_class, config = _stored_class_and_config(run, path)
-        _put(config, {**_LOCAL, **_evaluation_config(config)}, algorithm_class)
-        _put(config, {**run["changes"], **changes, "evaluation_interval": None}, algorithm_class)
+        algorithm_class, config = stored_class_and_config(run, path)
+        change_settings(config, {**self._settings, **evaluation_settings(config)}, algorithm_class)
+        wanted = {**run["changes"], **changes, "evaluation_interval": None}
+        change_settings(config, wanted, algorithm_class)
         section = config.get("multiagent", {}) if isinstance(config, dict) else vars(config)
         self.mapping = RecordingMapping(section.get("policy_mapping_fn"), run["policy_map"])
         if section.get("policies"):
             section["policy_mapping_fn"] = self.mapping
         _register_env(config, run["env"])
+        self.action_spaces: dict[str, Any] = {}
+        self._restore(algorithm_class, config, path, folder)
+
+    def _restore(self, algorithm_class: Any, config: Any, path: Path, folder: str) -> None:
         self._algorithm = _build(algorithm_class, config, folder)
         # restore() would want Tune's metadata too.
         is_early = "_restore" in vars(find("ray.rllib.agents.trainer:Trainer") or object)
         getattr(self._algorithm, "_restore" if is_early else "load_checkpoint")(str(path))
         self._sampler = _local_sampler(self._algorithm)
-        self.action_spaces: dict[str, Any] = {}
         self._is_new_stack = not hasattr(self._sampler, "policy_map")
         if self._is_new_stack:
             self._prepare_env_runner(path, "DQN" in algorithm_class.__name__)
@@ -170,90 +188,70 @@ class Restored:
                 close()  # type: ignore[misc]
 
 
+class _Absent:
+    """Takes any call, and does nothing."""
+
+    def __getattr__(self, name: str) -> "_Absent":
+        return self
+
+    def __call__(self, *_: Any, **__: Any) -> "_Absent":
+        return self
+
+
+class RestoredEvolution(Restored):
+    """ES or ARS. They have no sampler, and insist on workers, of which play needs none."""
+
+    _settings = {**_LOCAL, "num_workers": 1, "num_rollout_workers": 1}  # noqa: RUF012
+
+    def _restore(self, algorithm_class: Any, config: Any, path: Path, folder: str) -> None:
+        home = vars(sys.modules[algorithm_class.__module__])
+        home.update(dict.fromkeys(_NEED_AN_INSTANCE, _Absent()))
+        self._algorithm = _build(algorithm_class, config, folder)
+        self._algorithm.__setstate__(load_pickle(path))
+        context = find("ray.rllib.env.env_context:EnvContext")
+        self.env = self._algorithm.env_creator(context(self._algorithm.config["env_config"], 0))
+        # Their distribution has no spread over a Box, and is always sampled over anything else.
+        self.can_sample = {"default_policy": not hasattr(self.env.action_space, "low")}
+
+    def play(self, greedy: "list[str]") -> None:
+        """Step the env until it raises."""
+        if greedy and self.can_sample["default_policy"]:
+            raise UserError("ES and ARS always sample discrete actions. Drop --deterministic.")
+        act = self._algorithm.policy.compute_actions
+        observation = self.env.reset()
+        observation = observation[0] if has_infos_on_reset() else observation
+        while True:
+            if is_before(1, 0):
+                action = act(observation, update=False)[0]
+            else:
+                action = act([observation], update=False)[0][0]
+            observation = self.env.step(action)[0]
+
+
+def restore(run: "Mapping[str, Any]", changes: "Mapping[str, Any]", folder: str) -> Restored:
+    """Restore the checkpoint that `run` describes, with `changes` to its config."""
+    kind = RestoredEvolution if run["algorithm"] in ("ES", "ARS") else Restored
+    return kind(run, changes, folder)
+
+
+def is_before(*version: int) -> bool:
+    """Tell whether the installed Ray is older than (major, minor)."""
+    return tuple(map(int, sys.modules["ray"].__version__.split(".")[:2])) < version
+
+
+def has_infos_on_reset() -> bool:
+    """Tell whether RLlib has taken up gymnasium's API."""
+    return not is_before(2, 3)
+
+
 def _is_vector(env: Any) -> bool:
     return hasattr(env, "num_envs")
-
-
-def _load(path: Path) -> Any:
-    with path.open("rb") as file:
-        return _pickle().load(file)
-
-
-def _pickle() -> Any:
-    return find("pickle5") or pickle  # Ray brings the later protocol to an earlier Python.
-
-
-def _stored_class_and_config(run: "Mapping[str, Any]", path: Path) -> "tuple[Any, Any]":
-    """The config is an AlgorithmConfig where this Ray has them, and else a dict."""
-    algorithm_class, config = None, None
-    if (path / "class_and_ctor_args.pkl").is_file() and not (path / "policies").is_dir():
-        stored = _load(path / "class_and_ctor_args.pkl")
-        args, kwargs = stored["ctor_args_and_kwargs"]
-        algorithm_class, config = stored["class"], args[0] if args else kwargs["config"]
-    elif path.is_dir():
-        stored = _load(path / "algorithm_state.pkl")
-        algorithm_class, config = stored["algorithm_class"], stored["config"]
-    elif run["params"]:
-        config = _load(Path(run["params"]))
-    else:
-        config = _pickle().loads(_load(path)["worker"]).get("policy_config") or run["config"]
-    name = run["algorithm"]
-    if algorithm_class is None or name in _ON_ONE_MACHINE:
-        if not name:
-            raise UserError(
-                "The run's files do not name its algorithm. Pass --run, as in --run PPO."
-            )
-        lookup = find(
-            "ray.tune.registry:get_trainable_cls", "ray.rllib.agents.registry:get_agent_class"
-        )
-        algorithm_class = lookup(_ON_ONE_MACHINE.get(name, name))
-    default = _default_config(algorithm_class)
-    if not isinstance(config, dict):
-        return algorithm_class, config.copy(copy_frozen=False)
-    if name in _ON_ONE_MACHINE:
-        config = {key: value for key, value in config.items() if key in default}
-    if isinstance(default, dict):
-        return algorithm_class, copy.copy(config)
-    if "class" in config:
-        return algorithm_class, default.from_state(config).copy(copy_frozen=False)
-    return algorithm_class, default.update_from_dict(config)
-
-
-def _default_config(algorithm_class: Any) -> Any:
-    own = getattr(algorithm_class, "_default_config", None)
-    return own if isinstance(own, dict) else algorithm_class.get_default_config()
-
-
-def _settings(config: Any) -> "dict[str, Any]":
-    return config if isinstance(config, dict) else vars(config)
-
-
-def _evaluation_config(config: Any) -> "dict[str, Any]":
-    """The keys that a replay takes from it. Some versions store a whole config there."""
-    stored = _settings(_settings(config).get("evaluation_config") or {})
-    return {key: stored[key] for key in ("env", "env_config", "horizon") if stored.get(key)}
-
-
-def _put(config: Any, changes: "Mapping[str, Any]", algorithm_class: Any) -> None:
-    """Make those changes for which this Ray has a setting."""
-    settings = _settings(config)
-    known = {*settings, *_settings(_default_config(algorithm_class))}
-    for key in known.intersection(changes):
-        is_retired = isinstance(settings.get(key), int) and settings[key] == -1
-        if not is_retired:
-            settings[key] = _merged(settings.get(key), changes[key])
-
-
-def _merged(base: Any, change: Any) -> Any:
-    if not (isinstance(base, Mapping) and isinstance(change, Mapping)):
-        return change
-    return {**base, **{key: _merged(base.get(key), part) for key, part in change.items()}}
 
 
 def _register_env(config: Any, wanted: "str | None") -> None:
     from ray.tune import registry
 
-    settings = _settings(config)
+    settings = settings_of(config)
     env_config = settings.get("env_config") or {}
     name = settings["env"] = wanted or settings.get("env") or env_config.get("env_name")
     if not name:

@@ -1,5 +1,6 @@
 """Look through an env's wrappers."""
 
+import inspect
 from typing import Any
 
 _INNER = ("par_env", "aec_env", "env", "_env", "gym_env", "unwrapped")
@@ -21,6 +22,17 @@ def _attribute(layer: Any, name: str) -> Any:
         return getattr(layer, name, None)
     except (AssertionError, NotImplementedError):  # how some wrappers say "not before reset"
         return None
+
+
+def takes_seed(stack: "list[Any]") -> bool:
+    """Tell whether `reset` takes a seed. A wrapper's bare **kwargs leave that to what it wraps."""
+    for layer in stack:
+        parameters = inspect.signature(layer.reset).parameters
+        if "seed" in parameters:
+            return True
+        if not any(each.kind == each.VAR_KEYWORD for each in parameters.values()):
+            return False
+    return True
 
 
 def declared(stack: "list[Any]", *names: str) -> Any:

@@ -19,8 +19,8 @@ from typing import IO, Any
 import numpy as np
 
 from . import wire
-from .any_ray import Restored, run_without_instance
-from .env_layers import declared, layers
+from .any_ray import Restored, has_infos_on_reset, restore, run_without_instance
+from .env_layers import declared, layers, takes_seed
 from .errors import UserError
 from .renderers import find_renderer, set_rgb_render_mode, silence_pygame
 from .training_script.run import import_file
@@ -90,7 +90,7 @@ class Host:
     def _restore(self, seed: int, horizon: "int | None") -> Restored:
         _seed_everything(seed)
         changes = {"seed": seed % 2**31, **({"horizon": horizon} if horizon else {})}
-        return Restored(self._run, changes, self._folder)
+        return restore(self._run, changes, self._folder)
 
     def _play(self, seed: int, horizon: "int | None", greedy: "list[str]") -> None:
         """Each episode has an Algorithm of its own, so that nothing is left from the one before."""
@@ -109,7 +109,7 @@ class _Episode:
         self._host, self._restored, self._seed = host, restored, seed
         env = restored.env
         self._stack = layers(env)
-        self._takes_seed = _takes_seed(self._stack)
+        self._takes_seed = takes_seed(self._stack)
         self._reset, self._step = env.reset, env.step
         self._result: Any = None
         self._renderer: Any = None
@@ -127,7 +127,7 @@ class _Episode:
             with suppress(AttributeError, NotImplementedError):
                 self._restored.env.seed(self._seed % 2**32)
             result = self._reset()
-        self._result = result if _has_infos_on_reset() else (result, {})
+        self._result = result if has_infos_on_reset() else (result, {})
         return result
 
     def step(self, proposed: Any) -> Any:
@@ -166,17 +166,6 @@ def _always() -> bool:
     return True
 
 
-def _has_infos_on_reset() -> bool:
-    """RLlib took up gymnasium's API in Ray 2.3."""
-    return tuple(map(int, sys.modules["ray"].__version__.split(".")[:2])) >= (2, 3)
-
-
-def _takes_seed(stack: "list[Any]") -> bool:
-    parameters = (inspect.signature(layer.reset).parameters for layer in stack)
-    spelled_out = (each for each in parameters if "seed" in each or "kwargs" not in each)
-    return "seed" in next(spelled_out, ())
-
-
 def _seed_everything(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed % 2**32)
@@ -193,7 +182,7 @@ def _describe(restored: Restored) -> "dict[str, Any]":
     agents = list(attributes["possible_agents"] or attributes["_agent_ids"] or ())
     if is_multi_agent and not agents:  # An env of an early Ray declares none.
         first = restored.env.reset()
-        agents = attributes["possible_agents"] = list(first[0] if _has_infos_on_reset() else first)
+        agents = attributes["possible_agents"] = list(first[0] if has_infos_on_reset() else first)
     return {
         "is_multi_agent": is_multi_agent,
         "attributes": {name: value for name, value in attributes.items() if _is_data(value)},

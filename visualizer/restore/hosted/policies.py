@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from visualizer.restore.hosted.env import HostedEnv, HostedEnvFactory, with_spac
 from visualizer.restore.hosted.process import HostProcess
 from visualizer.restore.policy_set import PolicySet
 from visualizer.restore.run_config import config_for_play
+from visualizer.restore.user_code import imported_file
 from visualizer.spaces import objects
 
 
@@ -50,10 +50,6 @@ class HostedPolicies(PolicySet):
         options, trial = self.options, self.checkpoint.location.trial
         if not isinstance(options.env, str | None):
             raise UserError("With python=, env is a name or module:factory, or is left out.")
-        files = {name: Path(name).expanduser().resolve() for name in options.imports}
-        for name, file in files.items():
-            if name.endswith(".py") and not file.is_file():
-                raise UserError(f"--import {name}: there is no file {file}.")
         params = trial / "params.pkl" if trial else None
         return {
             "path": str(self.checkpoint.root),
@@ -63,7 +59,7 @@ class HostedPolicies(PolicySet):
             "changes": merged(options.config or {}, {"env_config": options.env_config or {}}),
             "env": options.env,
             "policy_map": dict(options.policy_map or {}),
-            "imports": [str(files[name]) if name.endswith(".py") else name for name in files],
+            "imports": [str(imported_file(n)) if n.endswith(".py") else n for n in options.imports],
             "import_args": options.import_args or "",
         }
 

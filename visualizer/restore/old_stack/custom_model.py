@@ -18,11 +18,13 @@ from visualizer.core import Array, Space
 from visualizer.errors import NotRegistered, UserError
 from visualizer.policies.distributions import ActionDistribution
 from visualizer.policies.model import ModelInput, ModelOutput
+from visualizer.restore.model_registry import needs_registration
 from visualizer.restore.old_stack.models import OldStackModel
 from visualizer.restore.old_stack.policy_state import PolicyState
 from visualizer.restore.ray_internals import registered
 from visualizer.restore.rebuild import rebuild
 from visualizer.spaces import leaves
+from visualizer.standalone.training_script.placeholders import check_bases
 
 _KNOWN_VIEWS = re.compile(r"obs|prev_actions|prev_rewards|state_(in|out)_\d+")
 
@@ -50,7 +52,9 @@ def model_config(policy: PolicyState, modules: Sequence[ModuleType]) -> dict[str
     """Return a policy's model config for the installed RLlib. Refuse an unregistered model."""
     config = {**MODEL_DEFAULTS, **rebuild(policy.model, modules)}
     name = config["custom_model"]
-    if name and isinstance(name, str) and "." not in name and not registered("rllib_model", name):
+    model_class = registered("rllib_model", name) if needs_registration(name) else name
+    check_bases(model_class)
+    if name and not model_class:
         raise NotRegistered(
             f"Policy {policy.name!r} uses the custom model {name!r}, which is not registered. "
             "Pass --import with the script that registers it.",

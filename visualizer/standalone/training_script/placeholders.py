@@ -21,6 +21,13 @@ def is_within(name: str, *packages: str) -> bool:
     return any(f"{name}.".startswith(f"{package}.") for package in packages)
 
 
+def check_bases(cls: Any) -> None:
+    """Refuse a class that derives from a placeholder."""
+    for base in getattr(cls, "__mro__", ()):
+        if base.__module__ == __name__:
+            base()
+
+
 class Placeholder:
     """A missing module or any part of one.
 
