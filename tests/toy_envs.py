@@ -1,7 +1,9 @@
 """Small envs in each of the APIs that users bring."""
 
+import multiprocessing
 import os
 import random
+import sys
 import time
 import warnings
 from pathlib import Path
@@ -267,3 +269,71 @@ class InTurns(_Zoo, AECEnv):
         self.rewards = {mover: 0.0, self.agent_selection: float(action)}
         self._accumulate_rewards()
         self.terminations = dict.fromkeys(self.agents, self.time == 4)
+
+
+class Awkward(Painted):
+    """Does what its config says, to the process or to what `step` returns."""
+
+    def __init__(self, config):
+        super().__init__(config)
+        if "chdir" in config:
+            os.chdir(config["chdir"])
+        if config.get("exit") == "at once":
+            sys.exit()
+
+    def step(self, actions):
+        observations, rewards, ended, cut, infos = super().step(actions)
+        if self.config.get("exit"):
+            sys.exit(0)
+        if self.config.get("prints"):
+            print("step " * 2000, flush=True)
+            print("step " * 2000, file=sys.stderr, flush=True)
+        if self.config.get("forks"):
+            child = multiprocessing.get_context("fork").Process(target=time.sleep, args=[60])
+            child.start()
+            time.sleep(0.2)
+            child.terminate()
+            child.join()
+            infos["a"]["status"] = child.exitcode
+        if "reward" in self.config:
+            rewards["a"] = self.config["reward"]
+        if self.config.get("new_keys"):
+            infos["a"][f"key_{self.episode_seed}"] = 1
+        return observations, rewards, ended, cut, self.config.get("infos", infos)
+
+
+class Glowing(Counter):
+    """Its float picture has the brightest pixel that the config lists for each step."""
+
+    def map_to_colors(self):
+        brightest = self.config["brightest"][self.time]
+        return np.full((2, 2, 3), brightest) * [[[1]], [[0.5]]]
+
+
+class Scenic(Counter):
+    """A large picture of fine grain, which drifts."""
+
+    def map_to_colors(self):
+        height, width = self.config.get("size", (301, 403))
+        grain = np.random.default_rng(0).integers(-12, 12, (height, width + self.length + 1, 1))
+        colour = np.array([200, 20 + 4 * self.time % 200, 60])
+        return np.uint8(colour + grain[:, self.time : self.time + width])
+
+
+class Crowds(Traffic):
+    """Every episode's agents have ids of their own."""
+
+    def reset(self, *, seed=None, options=None):
+        self.names = [f"{seed}/{number}" for number in range(4)]
+        return dict.fromkeys(self.names, np.zeros(2, np.float32)), {}
+
+    def step(self, actions):
+        rewards = {agent: float(action) for agent, action in actions.items()}
+        return {}, rewards, {"__all__": True}, {}, {}
+
+
+class Wide(Gated):
+    action_space = Box(-1, 1, (8000,))
+
+    def step(self, actions):
+        return super().step({agent: action[0] for agent, action in actions.items()})

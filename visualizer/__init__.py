@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from visualizer.interrupts import finishing_imports
+
 if TYPE_CHECKING:
     from visualizer.api.actor import Actor, Decision
     from visualizer.api.episodes import Comparison, Episode
@@ -35,9 +37,10 @@ _HOMES = ("errors", "restore.model_registry", "api.episodes", "api.results", "ap
 
 
 def __getattr__(name: str) -> Any:
-    for home in _HOMES if name in __all__ else ():
-        if found := getattr(import_module(f"{__name__}.{home}"), name, None):
-            return found
+    with finishing_imports():
+        for home in _HOMES if name in __all__ else ():
+            if found := getattr(import_module(f"{__name__}.{home}"), name, None):
+                return found
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -6,7 +6,7 @@ nothing heavy, so that `--help` is quick.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -33,7 +33,7 @@ Style = Literal["pretty", "fast"]
 class NewFolderIn:
     """A `save_dir` that is named after the time at which the run starts."""
 
-    parent: Path = Path("rollouts")
+    parent: Path = field(default_factory=Path("rollouts").absolute)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,6 +164,9 @@ class WorkerOptions(Options, group="Workers"):
         most=MAX_BATCH,
     )
     workers: int | None = option(None, "Play on this many Ray workers.", least=0, setting=None)
+    cores: int | None = option(
+        None, "Use at most this many of this machine's cores.", least=1, setting=None
+    )
     ray_address: str | None = option(None, "Play on the Ray cluster at this address.", setting=None)
     progress: bool = option(False, "Show a progress bar.", flag=None, setting=None)
 
@@ -179,7 +182,9 @@ class SaveOptions(Options, group="Files"):
         text=as_text(Path),
         setting=None,
     )
-    overwrite: bool = option(False, "Replace earlier results there.", setting=None)
+    overwrite: bool = option(
+        False, "Replace this command's earlier results there, once it is complete.", setting=None
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -231,6 +236,12 @@ class RolloutOptions(VideoOptions, AnalysisOptions, group="Files"):
     log_actions: bool = option(False, "Write actions.csv.", setting="outputs.actions")
     record: bool = option(
         False, "Write a recording of each episode, for `replay`.", setting="outputs.record"
+    )
+    frames: bool = option(
+        True,
+        "Whether recordings and the player hold pictures. Without them the env is not rendered, "
+        "and they still have every step's actions, rewards and infos.",
+        setting="outputs.frames",
     )
     html: bool = option(False, "Write the player, replay.html.", setting="outputs.html")
 

@@ -26,24 +26,36 @@ class LoadError(UserError):
     """All that keeps a run from loading, and the command to try next.
 
     Attributes:
-        arguments: The command line that failed, to which the suggested flags are added.
+        findings: A sentence or two for each fault.
+        arguments: The command line that failed, to which the suggested flags are added. None if
+            the run was loaded from Python.
     """
 
-    def __init__(
-        self, findings: list[str], flags: list[tuple[str, str]], arguments: Sequence[str]
-    ) -> None:
-        super().__init__(findings, flags, arguments)
-        self._findings, self._flags, self.arguments = findings, flags, arguments
+    def __init__(self, findings: list[str], flags: list[tuple[str, str]]) -> None:
+        super().__init__(findings, flags)
+        self.findings, self._flags = findings, flags
+        self.arguments: Sequence[str] | None = None
 
     def __str__(self) -> str:
-        text = "The run cannot be played yet." + "".join(f"\n- {each}" for each in self._findings)
+        text = "The run cannot be played yet." + "".join(f"\n- {each}" for each in self.findings)
         if not self._flags:
             return text
+        if self.arguments is None:
+            return f"{text}\nTry load() with these added:\n  {self._keywords()}"
         words = [part for each in self.arguments for part in _flag_and_value(each)]
         if "--env" in words and "--env" in dict(self._flags):
             del words[(place := words.index("--env")) : place + 2]
         command = shlex.join(["visualize-rllib", *words, *chain(*self._flags)])
         return f"{text}\nTry:\n  {command}"
+
+    def _keywords(self) -> str:
+        rules = (value.rsplit("=", 1) for flag, value in self._flags if flag == "--policy-map")
+        values = {
+            "imports": [value for flag, value in self._flags if flag == "--import"],
+            "env": dict(self._flags).get("--env"),
+            "policy_map": dict(rules),
+        }
+        return ", ".join(f"{name}={value!r}" for name, value in values.items() if value)
 
 
 def _flag_and_value(word: str) -> list[str]:
@@ -73,6 +85,12 @@ def check_at_least(option: str, value: int | None, least: int) -> None:
     """Refuse a value that is neither None nor a whole number of at least `least`."""
     if value is not None and not (isinstance(value, Integral) and value >= least):
         raise UserError(f"{option} is {value!r}. Give a whole number of at least {least}.")
+
+
+def check_whole(option: str, value: object) -> None:
+    """Refuse a value that is neither None nor a whole number."""
+    if value is not None and not isinstance(value, Integral):
+        raise UserError(f"{option} is {value!r}. Give a whole number.")
 
 
 def check_choice(option: str, value: str, choices: Sequence[str]) -> None:

@@ -2,6 +2,7 @@
 
 import filecmp
 import os
+import re
 import shutil
 import tempfile
 import weakref
@@ -31,6 +32,19 @@ def atomic_file(path: Path, *, replace: bool = True) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Remove what `atomic_file` left in `folder` when its process was killed."""
+    for path in folder.glob(".*.partial"):
+        if (match := re.fullmatch(r"\..+\.(\d+)\.partial", path.name)) and _is_gone(int(match[1])):
+            path.unlink(missing_ok=True)
+
+
+def _is_gone(process: int) -> bool:
+    import psutil  # slow to import, and seldom needed
+
+    return not psutil.pid_exists(process)
 
 
 def exists_error(path: Path) -> UserError:

@@ -2,13 +2,15 @@
 
 import json
 import math
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields, replace
+from pathlib import Path
 from types import EllipsisType
 from typing import Any, Literal, NamedTuple, Self, get_args, get_origin
 
-from visualizer.errors import UserError, check_at_least, check_choice
+from visualizer.errors import UserError, check_at_least, check_choice, check_whole
 
 
 class TextForm(NamedTuple):
@@ -39,12 +41,19 @@ class Option:
         """Return `value` in its usual form, or refuse it."""
         kind, label = get_origin(self.type), self.flag or self.name
         if kind is Sequence:
-            values = [value] if isinstance(value, str | int) else value or ()
-            return tuple(map(str, values) if get_args(self.type) == (str,) else values)
+            values = [value] if isinstance(value, str | int | float | Path) else value or ()
+            values = tuple(map(str, values) if get_args(self.type) == (str,) else values)
+            for each in values if get_args(self.type) == (int,) else ():
+                check_whole(label, each)
+            return values
+        if Path in get_args(self.type) and isinstance(value, str | os.PathLike):
+            return Path(value).expanduser().absolute()  # An env may change the working directory.
         if kind is Literal:
             check_choice(label, value, get_args(self.type))
         if self.least is not None:
             check_at_least(label, value, self.least)
+        elif self.type == int | None:
+            check_whole(label, value)
         if self.most is not None and value is not None and value > self.most:
             raise UserError(f"{label} is {value:,}. The limit is {self.most:,}.")
         return value

@@ -36,26 +36,29 @@ class RandomStreams:
     Nothing is used up by a draw, so taking one agent out leaves the others' draws as they were.
     """
 
-    BLOCK = 32  # steps drawn at once
+    # Steps are drawn ahead in blocks, which changes no number.
+    MAX_STEPS, MAX_NUMBERS = 32, 2**13
 
     def __init__(self, seeds: Sequence[int], purpose: str) -> None:
         self._keys = np.array([stable_hash(purpose, seed) for seed in seeds], np.uint64)
-        self._start = -1
-        self._blocks: dict[tuple[object, int], Array] = {}
+        self._period = -1
+        self._blocks: dict[tuple[object, int], tuple[int, Array]] = {}  # each with its first step
 
     def uniform(self, agent: object, time: int, count: int) -> Array:
         """[B, count] numbers strictly between 0 and 1."""
-        start = time - time % self.BLOCK
-        if start != self._start:
-            self._start, self._blocks = start, {}
-        if (agent, count) not in self._blocks:
-            self._blocks[agent, count] = self._draw_block(agent, count)
-        return np.asarray(self._blocks[agent, count][time - start])
+        if time // self.MAX_STEPS != self._period:  # Agents that have left are forgotten.
+            self._period, self._blocks = time // self.MAX_STEPS, {}
+        first, block = self._blocks.get((agent, count), (0, ()))
+        if not first <= time < first + len(block):
+            first, block = self._blocks[agent, count] = time, self._draw_block(agent, time, count)
+        return np.asarray(block[time - first])
 
-    def _draw_block(self, agent: object, count: int) -> Array:
+    def _draw_block(self, agent: object, time: int, count: int) -> Array:
+        fitting = self.MAX_NUMBERS // max(len(self._keys) * count, 1)
+        steps = max(min(self.MAX_STEPS - time % self.MAX_STEPS, fitting), 1)
         keys = _scramble(self._keys ^ np.uint64(stable_hash(agent)))
-        counters = np.arange(self.BLOCK * count, dtype=np.uint64) + np.uint64(self._start * count)
-        bits = _scramble(keys[:, None] + counters.reshape(self.BLOCK, 1, count) * _GOLDEN)
+        counters = np.arange(steps * count, dtype=np.uint64) + np.uint64(time * count)
+        bits = _scramble(keys[:, None] + counters.reshape(steps, 1, count) * _GOLDEN)
         return ((bits >> np.uint64(12)) + 0.5) / 2.0**52
 
 

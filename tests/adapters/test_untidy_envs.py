@@ -23,7 +23,7 @@ def test_one_object_in_new_wrappers_is_played_alone_and_never_closed():
 def test_a_pool_of_objects_is_refused():
     pool = itertools.cycle([toy_envs.Counter({}), toy_envs.Counter({})])
     run = visualizer.load(env=lambda config: next(pool))
-    with pytest.raises(visualizer.UserError, match="--batch-size 1"):
+    with pytest.raises(visualizer.UserError, match="batch_size=1"):
         run.rollout(3)
 
 

@@ -121,8 +121,25 @@ def test_tables_as_people_save_them(command, text, encoding):
         (OURS.replace("0,0,a", "#N/A,0,a"), "line 2, has '#N/A'"),
         ("0,0\n0,1\n", "has no reward"),
         ("", "has no rows"),
+        ("episode,step,reward\n0,0,1\n0,0,2\n", "a column missing"),
+        ("0,0,0,0\n0,1,0,0\n0,0,0,1\n", "a column missing"),
+        ("step,agent,reward\n0,0,1\n0,1,1\n", "has no episode column"),
+        (PLAIN + "0,4,1\n0,5,1,1\n", "Is a cell empty or missing"),
+        (OURS + "0,2,A,1\n", "line 4, has the agent 'A', which looks like 'a'"),
+        (OURS.replace(",a,", ",car_1,") + "1,0,car-01,1\n", "spelled another way"),
     ],
 )
 def test_an_ambiguous_table_is_refused_with_the_cause(command, text, saying):
     Path("saved.csv").write_text(text)
     command.refuses("metrics", "saved.csv", saying=saying)
+
+
+def test_similar_ids_that_share_a_step_are_two_agents(command):
+    Path("saved.csv").write_text(OURS + "0,1,A,2.5\n")
+    command("metrics", "saved.csv", "--save-dir", "out")
+    assert float(rows("out/social_metrics.csv")[0]["mean_return"]) == 2.5
+
+
+def test_an_empty_last_column_is_not_dropped_in_silence(command):
+    Path("saved.csv").write_text(PLAIN.replace("\n", ",\n"))
+    assert "read as having 2 agents" in command("metrics", "saved.csv")

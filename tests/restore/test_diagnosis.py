@@ -94,7 +94,7 @@ def test_public_envs_are_suggested(command, name, today):
     arguments = suggested(command("--random", f"--env={name}", "--horizon", 2, status=2))
     assert arguments == ["--random", "--horizon", "2", "--env", today]
     command(*arguments)
-    with pytest.raises(visualizer.UserError, match=f"visualize-rllib --random --env {today}"):
+    with pytest.raises(visualizer.UserError, match=f"with these added:\n  env='{today}'"):
         visualizer.load(env=name)
 
 

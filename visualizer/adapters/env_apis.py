@@ -41,18 +41,22 @@ class MultiAgentAdapter:
         """Start an episode, seeding the env in whichever way it allows."""
         result = self._reset(seed)
         observations, infos = result if isinstance(result, tuple) else (result, {})
-        return EnvStep(observations, {}, {}, infos or {}, over=False)
+        _check_dicts(observations=observations, infos=(infos := _or_empty(infos)))
+        return EnvStep(observations, {}, {}, infos, over=False)
 
     def step(self, actions: ByAgent) -> EnvStep:
         """Play the actions of the agents whose turn it is."""
         observations, rewards, *flags, infos = self.env.step(actions)
+        infos = _or_empty(infos)
+        _check_dicts(observations=observations, rewards=rewards, infos=infos)
+        _check_dicts(terminations=flags[0], truncations=flags[-1])
         left = {key: True for flag in flags for key, value in flag.items() if value}
         if "__all__" in rewards:
             warnings.warn(
                 'The env pays a reward to "__all__". As in RLlib, no agent gets it.', stacklevel=1
             )
             rewards = {agent: reward for agent, reward in rewards.items() if agent != "__all__"}
-        return EnvStep(observations, rewards, left, infos or {}, left.pop("__all__", False))
+        return EnvStep(observations, rewards, left, infos, left.pop("__all__", False))
 
     def close(self) -> None:
         """Close the env, if it can be closed. Its episode is over, so a failure loses nothing."""
@@ -195,6 +199,19 @@ def adapt(env: Any, *, multi_agent: bool = False) -> MultiAgentAdapter:
     wraps_many = any(cls.__name__ == "MultiAgentEnv" for cls in inner)
     has_many = multi_agent or wraps_many or hasattr(env, "possible_agents")
     return MultiAgentAdapter(env) if has_many else SingleAgentAdapter(env)
+
+
+def _or_empty(infos: Any) -> Any:
+    return {} if infos is None or (type(infos) in (list, tuple) and not infos) else infos
+
+
+def _check_dicts(**parts: Any) -> None:
+    for what, value in parts.items():
+        if type(value) is not dict and not isinstance(value, Mapping):
+            raise UserError(
+                f"The env gave a {type(value).__name__} where a multi-agent env gives a dict of "
+                f"{what} by agent. Make it return one, or check --env against the run."
+            )
 
 
 def _natural(agent: AgentId) -> list[Any]:

@@ -1,5 +1,6 @@
 """Turn an env's pictures and colours into RGB bytes."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -8,18 +9,50 @@ from PIL import ImageColor
 from visualizer.core import Array
 from visualizer.errors import UserError
 
+_UNIT_LIMIT = 2.0  # Sums of colours pass 1, and out of 255 this is black anyway.
+
 
 def color_as_rgb(color: Any) -> list[int] | None:
-    """Convert a colour's name, or its channels in any form that `as_rgb` takes, to bytes."""
+    """Convert a colour's name, or its channels in any form that a picture's have, to bytes."""
     if isinstance(color, str):
         color = ImageColor.getrgb(color)
     if color is None or len(color) < 3:
         return None
-    return list(as_rgb([[list(color)[:3]]])[0, 0].tolist())
+    return list(PictureReader().as_rgb([[list(color)[:3]]])[0, 0].tolist())
 
 
-def as_rgb(picture: Any) -> Array:
-    """[H, W, 3] uint8 from grey, RGB or RGBA, in 0 to 255 or, as floats, in 0 to 1."""
+class PictureReader:
+    """Converts the pictures of one episode.
+
+    Floats run from 0 to 1 or to 255. The first picture that is not black settles which.
+    """
+
+    def __init__(self) -> None:
+        self._is_unit: bool | None = None
+
+    def as_rgb(self, picture: Any) -> Array:
+        """Return [H, W, 3] uint8 from grey, RGB or RGBA."""
+        pixels = _three_channels(picture)
+        if pixels.dtype == np.uint8:
+            return pixels.copy()
+        if pixels.dtype.kind in "fb":
+            pixels = np.nan_to_num(pixels.astype(np.float32), posinf=0)
+            pixels = pixels * self._factor(float(pixels.max()))
+        return np.asarray(np.rint(pixels.clip(0, 255)), np.uint8)
+
+    def _factor(self, brightest: float) -> int:
+        if self._is_unit is None and brightest > 0:
+            self._is_unit = brightest <= _UNIT_LIMIT
+        if self._is_unit and brightest > _UNIT_LIMIT:
+            warnings.warn(
+                "The env's pictures began in the range 0 to 1, and later ones are clipped to it. "
+                "If they run to 255, return them as uint8.",
+                stacklevel=1,
+            )
+        return 255 if self._is_unit else 1
+
+
+def _three_channels(picture: Any) -> Array:
     pixels = np.asarray(picture)
     pixels = pixels[..., None] if pixels.ndim == 2 else pixels
     if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or not pixels.size:
@@ -27,9 +60,4 @@ def as_rgb(picture: Any) -> Array:
             f"The env's picture has shape {pixels.shape}. Return [height, width, 3] from "
             "map_to_colors() or render()."
         )
-    pixels = pixels[..., :3] if pixels.shape[2] > 1 else pixels.repeat(3, axis=2)
-    if pixels.dtype == np.uint8:
-        return pixels.copy()
-    if pixels.dtype.kind in "fb" and pixels.max() <= 1:
-        pixels = pixels * 255.0
-    return np.asarray(np.rint(pixels.clip(0, 255)), np.uint8)
+    return pixels[..., :3] if pixels.shape[2] > 1 else pixels.repeat(3, axis=2)

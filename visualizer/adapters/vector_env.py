@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from numbers import Real
 from typing import Any, TypeVar
@@ -9,14 +10,19 @@ from typing import Any, TypeVar
 import numpy as np
 
 from visualizer.adapters.env_apis import EnvStep, MultiAgentAdapter, SingleAgentAdapter
-from visualizer.adapters.pictures import as_rgb
+from visualizer.adapters.pictures import PictureReader
 from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Step
 from visualizer.errors import EnvError, UserError
+from visualizer.interrupts import is_from_signal_handler
 from visualizer.randomness import IsolatedRandomState
 from visualizer.standalone.renderers import find_renderer
 
 MAX_AGENTS = 10_000
 Result = TypeVar("Result")
+
+
+class TooManyAgents(UserError):
+    """A batch has seen more distinct agents than it can hold."""
 
 
 class _SubEnv:
@@ -28,6 +34,7 @@ class _SubEnv:
         self.waiting: list[AgentId] = []  # who acts next, in the env's own order
         self.in_play: set[AgentId] = set()
         self.renderer: Callable[[], Any] | None = None
+        self.pictures = PictureReader()
 
     def call(self, time: int | None, function: Callable[..., Result], *args: Any) -> Result:
         try:
@@ -35,7 +42,9 @@ class _SubEnv:
                 return function(*args)
         except UserError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
+            if is_from_signal_handler(error):
+                raise
             raise EnvError(self.seed, time) from error
 
     @cached_property
@@ -123,7 +132,7 @@ class VectorEnv:
         """Return a copy's picture, or None if it has none."""
         last_step = self._time - 1 if self._time else None
         picture = self._lanes[lane].call(last_step, self._lanes[lane].picture, not self._time)
-        return None if picture is None else as_rgb(picture)
+        return None if picture is None else self._lanes[lane].pictures.as_rgb(picture)
 
     def close(self) -> None:
         """Close every copy."""
@@ -154,11 +163,6 @@ class VectorEnv:
 
     def _note_progress(self, lane: _SubEnv, env_step: EnvStep) -> bool:
         """Return whether the episode is over."""
-        if not isinstance(env_step.observations, Mapping):
-            raise UserError(
-                f"The env gave a {type(env_step.observations).__name__} where a multi-agent env "
-                "gives a dict of observations by agent. Check --env against the run."
-            )
         lane.waiting = [agent for agent in env_step.observations if not env_step.left.get(agent)]
         leaving = [agent for agent, left in env_step.left.items() if left]
         lane.in_play.update(lane.waiting)
@@ -170,9 +174,9 @@ class VectorEnv:
             self._add_agent(agent)
         self._last_seen_in[agent] = lane.env
         if len(self._agents) > MAX_AGENTS:
-            raise UserError(
-                f"These episodes have more than {MAX_AGENTS:,} distinct agents, which is the "
-                "limit. Play fewer at once with --batch-size, or shorter ones with --horizon."
+            raise TooManyAgents(
+                f"An episode has more than {MAX_AGENTS:,} distinct agents, which is the limit. "
+                "Play shorter ones with --horizon."
             )
         lanes = len(self._lanes)
         observed, acts, present, left = np.zeros((4, lanes), bool)
@@ -190,7 +194,7 @@ def _enter(agent_step: AgentStep, lane: int, agent: AgentId, env_step: EnvStep, 
             True,
         )
     if (reward := env_step.rewards.get(agent)) is not None:
-        agent_step.reward[lane] = reward if isinstance(reward, Real) else np.asarray(reward).item()
+        agent_step.reward[lane] = reward if isinstance(reward, Real) else _number(reward, agent)
         agent_step.present[lane] = True
     info = env_step.infos.get(agent)
     if agent_step.raw_info is not None and isinstance(info, Mapping) and info:
@@ -200,6 +204,17 @@ def _enter(agent_step: AgentStep, lane: int, agent: AgentId, env_step: EnvStep, 
                 if str(key) not in agent_step.infos:
                     agent_step.infos[str(key)] = np.full(len(agent_step.reward), np.nan)
                 agent_step.infos[str(key)][lane] = value
+
+
+def _number(reward: Any, agent: AgentId) -> Any:
+    with suppress(TypeError, ValueError):
+        values = np.asarray(reward)
+        if values.size == 1 and values.dtype.kind not in "US":
+            return float(values.item())
+    raise UserError(
+        f"The env paid agent {agent!r} the reward {reward!r:.80}, which is not one number. Make it "
+        "return one, as by a wrapper that weighs the parts, and put the parts in the infos."
+    )
 
 
 def _copied(value: Any) -> Any:

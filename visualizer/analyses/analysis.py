@@ -1,23 +1,24 @@
 """What an analysis is, and the one function that runs any of them."""
 
 import math
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
-from visualizer.config import AnalysisOptions, LoadOptions, NewFolderIn
+from visualizer.config import AnalysisOptions, LoadOptions
 from visualizer.core import Transition
 from visualizer.episodes.data import EpisodeTotals
-from visualizer.errors import UserError
+from visualizer.errors import UserError, listed
 from visualizer.execution.conditions import Condition, Evaluation
+from visualizer.execution.executor import Executor
 from visualizer.execution.journal import ROLLOUT, Journal
 from visualizer.execution.play import FinishedEpisode
 from visualizer.execution.progress import progress_bar
 from visualizer.execution.scheduler import Scheduler, open_executor
 from visualizer.outputs.output import Output, OutputSet, Report, outputs_for
-from visualizer.outputs.save_dir import SaveDir, open_save_dir
+from visualizer.outputs.save_dir import JOURNAL, Claim, Place, SaveDir, open_save_dir
 from visualizer.policies.lineup import Lineup
 from visualizer.policies.stand_ins import StandIn
 from visualizer.restore.load import LoadedRun
@@ -56,9 +57,7 @@ class Analysis(ABC, Generic[Options]):
         return Condition(label, run.env, lineup, self.options.horizon or run.horizon, episodes)
 
 
-def run_analysis(
-    analysis: Analysis[Any], place: str | Path | NewFolderIn, extra: Sequence[Output] = ()
-) -> Path:
+def run_analysis(analysis: Analysis[Any], place: Place, extra: Sequence[Output] = ()) -> Path:
     """Play an analysis and write its outputs. Return their folder.
 
     Args:
@@ -66,46 +65,66 @@ def run_analysis(
         place: Where to write.
         extra: More outputs. One that subclasses a usual output takes its place.
     """
-    options, info, (total, unit) = analysis.options, analysis.info(), analysis.size()
+    options, info = analysis.options, analysis.info()
+    analysis.size()  # Planning the work may refuse it.
     usual = outputs_for(analysis.command, options)
     kept = [each for each in usual if not any(isinstance(other, type(each)) for other in extra)]
     outputs = OutputSet([*kept, *extra])
-    # A run from before an option existed had its default.
-    defaults = LoadOptions().settings() | type(options)().settings()
-    with ExitStack() as stack:
-        executor = stack.enter_context(open_executor(options, analysis.run.options))
-        save_dir = stack.enter_context(
-            open_save_dir(place, info, options.overwrite, options.resume, defaults)
-        )
-        if save_dir.is_complete:
-            return save_dir.path
-        journal = Journal(save_dir.scratch / "journal.jsonl")
-        with (
-            outputs.writing(save_dir, len(journal.values(ROLLOUT))),
-            progress_bar(total, unit, shown=options.progress) as advance,
-        ):
-            scheduler = Scheduler(
-                executor,
-                journal,
-                options,
-                save_dir.scratch,
-                advance,
-                outputs.capture,
-                outputs.add_episodes,
-                _step_callback(outputs),
-            )
-            _evaluate(analysis, scheduler, outputs, save_dir)
+    claim = Claim(
+        info,
+        outputs.writes,
+        options.overwrite,
+        options.resume,
+        is_resumable=outputs.is_resumable and options.save_dir is not None,
+        # A run from before an option existed had its default.
+        defaults=LoadOptions().settings() | type(options)().settings(),
+    )
+    with (
+        open_executor(options, analysis.run.options) as executor,
+        open_save_dir(place, claim) as save_dir,
+    ):
+        if not save_dir.is_complete:
+            _evaluate(analysis, executor, outputs, save_dir)
     outputs.check()
     return save_dir.path
 
 
 def _evaluate(
-    analysis: Analysis[Any], scheduler: Scheduler, outputs: OutputSet, save_dir: SaveDir
+    analysis: Analysis[Any], executor: Executor, outputs: OutputSet, save_dir: SaveDir
 ) -> None:
-    for evaluation, reduce in analysis.evaluations():
-        report = reduce(scheduler.evaluate(evaluation))
-        save_dir.info |= report.info
-        outputs.add_report(report)
+    journal = _journal(save_dir, outputs)
+    with (
+        outputs.writing(save_dir, len(journal.values(ROLLOUT))),
+        progress_bar(*analysis.size(), shown=analysis.options.progress) as advance,
+    ):
+        scheduler = Scheduler(
+            executor,
+            journal,
+            analysis.options,
+            save_dir.scratch,
+            advance,
+            outputs.capture,
+            outputs.add_episodes,
+            _step_callback(outputs),
+        )
+        for evaluation, reduce in analysis.evaluations():
+            report = reduce(scheduler.evaluate(evaluation))
+            save_dir.info |= report.info
+            outputs.add_report(report)
+
+
+def _journal(save_dir: SaveDir, outputs: OutputSet) -> Journal:
+    """The episodes that are finished, and whose files are still as they were written."""
+    journal = Journal(save_dir.scratch / JOURNAL)
+    finished = len(journal.values(ROLLOUT))
+    if finished and (lost := outputs.recover(save_dir, finished)):
+        warnings.warn(
+            f"{listed(lost, 5)} was removed or changed since the run stopped, so all episodes are "
+            "played again. A changed table is kept, under another name.",
+            stacklevel=2,
+        )
+        journal.clear()
+    return journal
 
 
 def _step_callback(outputs: OutputSet) -> Callable[..., None] | None:

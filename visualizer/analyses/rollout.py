@@ -13,7 +13,7 @@ from visualizer.analyses.analysis import Analysis, Reduction
 from visualizer.analyses.run_info import run_info
 from visualizer.config import RolloutOptions
 from visualizer.episodes.data import EpisodeData
-from visualizer.episodes.spool import FOR_RECORDING
+from visualizer.episodes.spool import for_recording
 from visualizer.execution.chunks import chunk_size, split
 from visualizer.execution.conditions import Evaluation
 from visualizer.execution.executor import Job
@@ -56,7 +56,8 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
         evaluation = (
             replace(self._evaluation, batch_size=1) if self.options.steps else self._evaluation
         )
-        chunks = split(evaluation, lambda k: FOR_RECORDING if k == episode else None, self.options)
+        capture = for_recording(with_frames=self.options.frames)
+        chunks = split(evaluation, lambda k: capture if k == episode else None, self.options)
         chunk = next(each for each in chunks if each.lanes[-1].episode >= episode)
         (finished,) = LocalExecutor().run(Job([replace(chunk, horizon=steps)], folder))
         return next(each.data() for each in finished if each.spool)

@@ -1,5 +1,6 @@
 """A sweep: the same measures over the checkpoints of a run."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,6 +12,7 @@ from typing_extensions import override
 from visualizer.analyses.analysis import Analysis, Reduction, check_finite_returns
 from visualizer.analyses.run_info import run_info
 from visualizer.analyses.shapley import DEFAULT_EPISODES, ShapleyAnalysis
+from visualizer.checkpoints.locate import CheckpointPath
 from visualizer.checkpoints.read import read_checkpoint
 from visualizer.config import SweepOptions
 from visualizer.episodes.data import EpisodeTotals
@@ -30,7 +32,13 @@ class SweepAnalysis(Analysis[SweepOptions]):
         """`run` may be at any of the checkpoints."""
         super().__init__(run, options)
         self._episodes = range(options.episodes or DEFAULT_EPISODES)
-        self._hashes = _checkpoint_hashes(run, options)
+        self._checkpoints = _chosen_checkpoints(run, options)
+        digests = ((number, _digest(each)) for number, each in self._checkpoints.items())
+        self._hashes = {number: digest for number, digest in digests if digest}
+        for number in self._checkpoints.keys() - self._hashes.keys():
+            _warn_of_skipping(number)
+        if not self._hashes:
+            raise UserError("None of the checkpoints can be read any more. Load the run again.")
         self._shapley = ShapleyAnalysis(run, options) if options.shapley else None
 
     @override
@@ -56,7 +64,9 @@ class SweepAnalysis(Analysis[SweepOptions]):
     def evaluations(self) -> Iterator[tuple[Evaluation, Reduction]]:
         options = self.options
         for number in self._hashes:
-            run = self.run.at_checkpoint(number)
+            if (run := self._load(number)) is None:
+                _warn_of_skipping(number)
+                continue
             conditions = [self.condition(str(number), self._episodes, run=run)]
             evaluation = Evaluation(f"{number}/episodes", conditions, _measure, options.batch_size)
             yield evaluation, partial(_reduce_episodes, number)
@@ -65,18 +75,43 @@ class SweepAnalysis(Analysis[SweepOptions]):
                 named = replace(evaluation, name=f"{number}/{evaluation.name}")
                 yield named, partial(_reduce_coalitions, number, options.index, reduce)
 
+    def _load(self, number: int) -> LoadedRun | None:
+        """None if training has pruned the checkpoint. Half of one may load, and play wrongly."""
+        location = self._checkpoints[number]
+        try:
+            run = self.run.at_checkpoint(location)
+        except (UserError, OSError):
+            if _digest(location) == self._hashes[number]:
+                raise
+            return None
+        return run if run is self.run or _digest(location) == self._hashes[number] else None
 
-def _checkpoint_hashes(run: LoadedRun, options: SweepOptions) -> dict[int, str]:
+
+def _chosen_checkpoints(run: LoadedRun, options: SweepOptions) -> dict[int, CheckpointPath]:
     if (result := run.trial) is None:
         raise UserError("A sweep needs the checkpoints of a run, and random play has none.")
-
-    chosen = list(map(result.numbered, sorted(set(options.checkpoints)))) or result.checkpoints
-    hashes = {
-        each.number: read_checkpoint(each).digest() for each in chosen if each.number is not None
-    }
-    if not hashes:
+    numbered = {each.number: each for each in result.checkpoints if each.number is not None}
+    wanted = sorted(set(options.checkpoints))
+    chosen = {number: numbered.get(number) or result.numbered(number) for number in wanted}
+    if not numbered:
         raise UserError(f"{result.path} is one checkpoint with no number. Give the trial's folder.")
-    return hashes
+    return chosen or numbered
+
+
+def _digest(location: CheckpointPath) -> str | None:
+    """None if the checkpoint is gone, or is half written or half removed."""
+    try:
+        return read_checkpoint(location).digest()
+    except (UserError, OSError):
+        return None
+
+
+def _warn_of_skipping(number: int) -> None:
+    warnings.warn(
+        f"Checkpoint {number} is gone, changed or damaged, as when training prunes it. The sweep "
+        "goes on without it.",
+        stacklevel=2,
+    )
 
 
 def _measure(totals: EpisodeTotals) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from visualizer.api.wording import public
 from visualizer.config import Style, VideoOptions
 from visualizer.core import Array
 from visualizer.episodes.data import INFO, EpisodeData, Track, join_tracks
@@ -52,6 +53,7 @@ class Episode:
         return social_metrics(self._data.totals)
 
     @property
+    @public
     def frames(self) -> Array:
         """[steps + 1, H, W, 3] RGB, at the env's own size."""
         if not (frames := list(self._data.frames())):
@@ -73,6 +75,7 @@ class Episode:
         ]
         return pd.concat(tables).sort_values("step", kind="stable", ignore_index=True)
 
+    @public
     def save(
         self,
         path: str | Path,
@@ -113,6 +116,7 @@ class Comparison:
     def __init__(self, pairs: Sequence[tuple[Episode, Episode]]) -> None:
         self._pairs = pairs
 
+    @public
     def save(self, path: str | Path) -> Path:
         """Write the player, and return its path.
 

@@ -1,5 +1,7 @@
 """New files from those that an earlier run wrote. This needs no Ray, torch or env."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,13 +10,18 @@ from visualizer.api.episodes import data_of, video_options_of
 from visualizer.api.results import episodes_of
 from visualizer.config import NewFolderIn, ReplayOptions, SaveOptions, VideoOptions
 from visualizer.errors import UserError
+from visualizer.outputs.manifest import add_files, refuse_strangers
+from visualizer.outputs.output import episode_file
 from visualizer.outputs.player import save_page
 from visualizer.outputs.reward_table import read_reward_table
-from visualizer.outputs.save_dir import make_folder, open_save_dir
+from visualizer.outputs.run_file import run_in
+from visualizer.outputs.save_dir import Claim, locked, make_folder, open_save_dir
 from visualizer.outputs.summary import Summary, episodes_summary, metrics_summary
 from visualizer.outputs.tables import read_table, write_table
 from visualizer.outputs.video import save_video
 from visualizer.outputs.writers.episode_tables import METRICS_HEADER, metrics_row
+
+_METRICS = "social_metrics.csv"
 
 
 def replay(path: Path, other: Path | None = None, **keywords: Any) -> Path:
@@ -30,13 +37,21 @@ def replay(path: Path, other: Path | None = None, **keywords: Any) -> Path:
         raise UserError("Side by side is for the player only. Drop --save-video, or give one path.")
     path, sides = path.expanduser(), [episodes_of(each) for each in (path, other) if each]
     folder = make_folder(options.save_dir or (NewFolderIn() if other or path.is_file() else path))
-    if options.html or not options.save_video:
-        scenes = (list(map(data_of, scene)) for scene in zip(*sides, strict=False))
-        save_page(folder / "replay.html", scenes, replace=options.overwrite)
-    for episode in sides[0][:: options.video_every] if options.save_video else ():
-        video = replace(video_options_of(episode), **VideoOptions.among(keywords))
-        file = folder / f"episode_{episode.number:03}.mp4"
-        save_video(file, data_of(episode), video, replace=options.overwrite)
+    written = []
+    try:
+        if options.html or not options.save_video:
+            scenes = (list(map(data_of, scene)) for scene in zip(*sides, strict=False))
+            save_page(folder / "replay.html", scenes, replace=options.overwrite)
+            written.append("replay.html")
+        for episode in sides[0][:: options.video_every] if options.save_video else ():
+            video = replace(video_options_of(episode), **VideoOptions.among(keywords))
+            name = episode_file(episode.number, ".mp4")
+            save_video(folder / name, data_of(episode), video, replace=options.overwrite)
+            written.append(name)
+    finally:
+        if folder.absolute() in (path.absolute(), path.absolute().parent):
+            with suppress(UserError), locked(folder):  # There may be no run, or a live one.
+                add_files(folder, written)
     return folder if options.save_video else folder / "replay.html"
 
 
@@ -48,9 +63,28 @@ def metrics_from_table(table: Path, **keywords: Any) -> tuple[list[Summary], Pat
         **keywords: Those of `SaveOptions`.
     """
     options, episodes = SaveOptions(**keywords), read_reward_table(table.expanduser())
-    info = {"command": "metrics", "table": str(table)}
-    with open_save_dir(options.save_dir or NewFolderIn(), info, options.overwrite) as folder:
-        path = folder.path / "social_metrics.csv"
-        write_table(path, METRICS_HEADER, map(metrics_row, episodes))
+    folder, rows = make_folder(options.save_dir or NewFolderIn()), map(metrics_row, episodes)
+    path = folder / _METRICS
+    if path.exists() and path.samefile(table.expanduser()):
+        raise UserError(f"{path} is the input, and would be replaced. Choose another --save-dir.")
+    if (run := run_in(folder)) and run["command"] != "metrics":
+        _add_metrics(folder, rows, options.overwrite)
+    else:
+        description = {"command": "metrics", "table": str(table)}
+        with open_save_dir(folder, Claim(description, _METRICS.__eq__, options.overwrite)) as saved:
+            write_table(saved.path / _METRICS, METRICS_HEADER, rows)
     written = read_table(path)
     return [episodes_summary(written), metrics_summary(written, {})], path
+
+
+def _add_metrics(folder: Path, rows: Iterable[list[Any]], overwrite: bool) -> None:
+    """Write the one table into another command's folder, which stays that command's."""
+    with locked(folder):
+        refuse_strangers(folder, _METRICS.__eq__)
+        if (folder / _METRICS).exists() and not overwrite:
+            raise UserError(
+                f"{folder / _METRICS} exists already. Pass --overwrite to replace that one file, "
+                "or choose another --save-dir."
+            )
+        write_table(folder / _METRICS, METRICS_HEADER, rows)
+        add_files(folder, [_METRICS])

@@ -3,15 +3,16 @@
 import inspect
 import textwrap
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
+from visualizer.api.wording import public
 from visualizer.options import Options
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def takes(options: type[Options]) -> Callable[[Function], Function]:
-    """List `options` in the function's signature, and at the end of its docstring's `Args`."""
+    """Make a function `public`, with `options` in its signature and in its docstring's `Args`."""
 
     def decorate(function: Function) -> Function:
         signature = inspect.signature(function)
@@ -36,6 +37,6 @@ def takes(options: type[Options]) -> Callable[[Function], Function]:
             if f"    {each.name}: " not in doc
         )
         function.__doc__ = "\n".join([doc if "Args:" in doc else f"{doc}\n\nArgs:", *entries])
-        return function
+        return cast(Function, public(function))
 
     return decorate

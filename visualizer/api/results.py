@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
@@ -11,13 +12,17 @@ import pandas as pd
 from typing_extensions import override
 
 from visualizer.api.episodes import Comparison, Episode, data_of
+from visualizer.api.wording import public, worded
 from visualizer.config import VideoOptions
 from visualizer.episodes.recording import read_recording
 from visualizer.errors import UserError
+from visualizer.execution.journal import ROLLOUT, Journal
 from visualizer.files import TemporaryFolder
 from visualizer.outputs import summary
+from visualizer.outputs.growing_table import read_unpublished
 from visualizer.outputs.player import inline_frame
-from visualizer.outputs.save_dir import read_run_file
+from visualizer.outputs.run_file import RunInfo, read_run_file, run_in, runs_by_command
+from visualizer.outputs.save_dir import JOURNAL, UNFINISHED
 from visualizer.outputs.tables import read_table
 
 if TYPE_CHECKING:
@@ -36,15 +41,42 @@ class Result:
     def __init__(self, folder: Path, temporary: TemporaryFolder | None = None) -> None:
         self.folder = folder
         self._temporary = temporary  # is the folder, and must last as long as this does
+        self._run = run_in(folder)  # A folder of recordings needs none.
 
-    @cached_property
+    @property
     def info(self) -> dict[str, Any]:
         """The content of run.json."""
-        return read_run_file(self.folder)
+        return self._run or read_run_file(self.folder)
 
     def summaries(self) -> list[summary.Summary]:
         """Return the short tables that the command prints."""
+        if self.info["complete"]:
+            return [each._replace(note=worded(each.note)) for each in self._summaries()]
+        found = [summary.INCOMPLETE]
+        with suppress(UserError):  # It may have no tables yet.
+            found += self._summaries()
+        return found
+
+    def _summaries(self) -> list[summary.Summary]:
         raise NotImplementedError
+
+    def _check_not_replaced(self) -> None:
+        if self._run is None:
+            return
+        now: RunInfo = runs_by_command(run_in(self.folder)).get(self._run["command"], {"id": ""})
+
+        if now.get("id") != self._run.get("id"):
+            raise UserError(
+                f"The files of this result, in {self.folder}, were removed or replaced by a later "
+                "run. Open the folder again, or give each run a save_dir of its own."
+            )
+
+    def _table(self, name: str) -> pd.DataFrame:
+        self._check_not_replaced()
+        scratch = self.folder / UNFINISHED
+        if (scratch / name).exists() and not self.info["complete"]:  # It is live, or was killed.
+            return read_unpublished(scratch / name, len(Journal(scratch / JOURNAL).values(ROLLOUT)))
+        return read_table(self.folder / name)
 
     def __repr__(self) -> str:
         return "\n\n".join(each.text() for each in self.summaries())
@@ -66,14 +98,15 @@ class RolloutResult(Result):
     @cached_property
     def returns(self) -> pd.DataFrame:
         """The table in returns.csv: a row for each episode and agent."""
-        return read_table(self.folder / "returns.csv")
+        return self._table("returns.csv")
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
         """The table in social_metrics.csv: a row for each episode."""
-        return read_table(self.folder / "social_metrics.csv")
+        return self._table("social_metrics.csv")
 
     @cached_property
+    @public
     def episodes(self) -> Sequence[Episode]:
         """The episodes. Each is opened, or played again, when it is asked for."""
         numbers = self.metrics["episode"].tolist() if self._replay else sorted(self._recordings)
@@ -85,17 +118,20 @@ class RolloutResult(Result):
 
     @cached_property
     def _recordings(self) -> dict[int, Path]:
+        self._check_not_replaced()
         matches = (re.fullmatch(r"episode_(\d+)\.npz", path.name) for path in self.folder.iterdir())
         return {int(match[1]): self.folder / match[0] for match in matches if match}
 
+    @public
     def _episode(self, number: int) -> Episode:
+        self._check_not_replaced()
         if number not in self._recordings and self._replay:
             return self._replay(number)
         data = read_recording(self._recordings[number])
         return Episode(data, _video_options_in(self.folder), self._temporary)
 
     @override
-    def summaries(self) -> list[summary.Summary]:
+    def _summaries(self) -> list[summary.Summary]:
         tables = (
             summary.agents_summary(self.returns, self.info),
             summary.policies_summary(self.returns, self.info),
@@ -137,6 +173,8 @@ class _PlottedResult(Result):
         raise NotImplementedError
 
     def _repr_html_(self) -> str:
+        if not self.info["complete"]:
+            return summary.side_by_side([each.html() for each in self.summaries()])
         picture = base64.b64encode(self.plot().png()).decode()
         image = f'<img alt="Chart" style="max-width:100%" src="data:image/png;base64,{picture}">'
         return summary.side_by_side([*(each.html() for each in self.summaries()), image])
@@ -148,12 +186,12 @@ class ShapleyResult(_PlottedResult):
     @cached_property
     def values(self) -> pd.DataFrame:
         """The table in shapley.csv: each agent's value, with its 95% interval."""
-        return read_table(self.folder / "shapley.csv")
+        return self._table("shapley.csv")
 
     @cached_property
     def coalitions(self) -> pd.DataFrame:
         """The table in coalitions.csv: the value of each coalition in each episode."""
-        return read_table(self.folder / "coalitions.csv")
+        return self._table("coalitions.csv")
 
     def plot(self) -> "Chart":
         """A bar chart with intervals."""
@@ -162,8 +200,8 @@ class ShapleyResult(_PlottedResult):
         return shapley_chart(self.values, self.info)
 
     @override
-    def summaries(self) -> list[summary.Summary]:
-        return [summary.shapley_summary(self.values, self.info)]
+    def _summaries(self) -> list[summary.Summary]:
+        return [summary.shapley_summary(self.values, self.info)] if self.info["complete"] else []
 
 
 class SweepResult(_PlottedResult):
@@ -172,7 +210,7 @@ class SweepResult(_PlottedResult):
     @cached_property
     def table(self) -> pd.DataFrame:
         """The table in sweep.csv: a row for each checkpoint, measure and agent."""
-        return read_table(self.folder / "sweep.csv")
+        return self._table("sweep.csv")
 
     def plot(self) -> "Chart":
         """Each measure over the checkpoints, with intervals."""
@@ -181,10 +219,11 @@ class SweepResult(_PlottedResult):
         return sweep_chart(self.table, self.info["colors"])
 
     @override
-    def summaries(self) -> list[summary.Summary]:
+    def _summaries(self) -> list[summary.Summary]:
         return [summary.sweep_summary(self.table, self.info)]
 
 
+@public
 def open(path: str | Path) -> Any:
     """Open what an earlier run wrote. This needs no Ray, torch, checkpoint or env.
 
@@ -199,10 +238,11 @@ def open(path: str | Path) -> Any:
         raise UserError(f"{path} does not exist. Give a save directory, or a recording (.npz).")
     if path.is_file():
         return Episode(read_recording(path), _video_options_in(path.parent))
-    command = read_run_file(path).get("command") if (path / "run.json").exists() else None
+    command = (run_in(path) or {}).get("command")
     return {"shapley": ShapleyResult, "sweep": SweepResult}.get(str(command), RolloutResult)(path)
 
 
+@public
 def compare(
     a: Episode | RolloutResult | str | Path, b: Episode | RolloutResult | str | Path
 ) -> Comparison:
@@ -231,5 +271,5 @@ def episodes_of(source: Episode | RolloutResult | str | Path) -> Sequence[Episod
 
 def _video_options_in(folder: Path) -> VideoOptions:
     """How the live run made its videos."""
-    settings = read_run_file(folder).get("settings", {}) if (folder / "run.json").exists() else {}
-    return VideoOptions.from_settings(settings)
+    rollout = runs_by_command(run_in(folder)).get("rollout", {})
+    return VideoOptions.from_settings(rollout.get("settings", {}))

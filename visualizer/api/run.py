@@ -1,7 +1,8 @@
 """A loaded run, and what can be done with it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import chdir, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from visualizer.api.actor import Actor
 from visualizer.api.episodes import Episode
 from visualizer.api.keywords import takes
 from visualizer.api.results import RolloutResult, ShapleyResult, SweepResult
+from visualizer.api.wording import public
 from visualizer.checkpoints.remote import is_uri
 from visualizer.config import (
     LoadOptions,
@@ -49,7 +51,9 @@ def load(result: Any = None, checkpoint: int | str = "last", **keywords: Any) ->
         keywords.setdefault("trial", "best")
     options = LoadOptions(checkpoint=checkpoint, **keywords)
     path, temporary = _path_of(result)
-    return Run(load_run(path, options), temporary)
+    with chdir(start := Path.cwd()):
+        loaded = load_run(path, options)
+        return Run(loaded, temporary, None if Path.cwd() == start else Path.cwd())
 
 
 def _path_of(result: Any) -> tuple[str | None, TemporaryFolder | None]:
@@ -75,7 +79,14 @@ def _path_of(result: Any) -> tuple[str | None, TemporaryFolder | None]:
 class Run:
     """One checkpoint's policies, and usually their env. Made by `load`."""
 
-    def __init__(self, loaded: LoadedRun, temporary: TemporaryFolder | None = None) -> None:
+    def __init__(
+        self,
+        loaded: LoadedRun,
+        temporary: TemporaryFolder | None = None,
+        directory: Path | None = None,
+    ) -> None:
+        """`directory` is the one that the user's code changed to, as it was loaded."""
+        self._directory = directory
         self._inactive = loaded
         self._temporary = temporary  # holds the checkpoint, and must last as long as this does
 
@@ -105,26 +116,28 @@ class Run:
     @takes(RolloutOptions)
     def rollout(self, episodes: int | None = None, seed: int = 0, **keywords: Any) -> RolloutResult:
         """Play episodes: one, unless `episodes` or `steps` says more."""
-        analysis = RolloutAnalysis(
-            self._loaded, RolloutOptions(episodes=episodes, seed=seed, **keywords)
-        )
-        folder, temporary = analyse(analysis)
-        return RolloutResult(
-            folder, temporary, partial(_play_again, analysis, RolloutResult(folder))
-        )
+        options = RolloutOptions(episodes=episodes, seed=seed, **keywords)
+        with playing(self) as loaded:
+            analysis = RolloutAnalysis(loaded, options)
+            folder, temporary = analyse(analysis)
+        again = partial(_play_again, self, analysis, RolloutResult(folder))
+        return RolloutResult(folder, temporary, again)
 
     @takes(ShapleyOptions)
     def shapley(self, episodes: int | None = None, seed: int = 0, **keywords: Any) -> ShapleyResult:
         """Estimate each agent's contribution, from the same episodes under each coalition."""
         options = ShapleyOptions(episodes=episodes, seed=seed, **keywords)
-        return ShapleyResult(*analyse(ShapleyAnalysis(self._loaded, options)))
+        with playing(self) as loaded:
+            return ShapleyResult(*analyse(ShapleyAnalysis(loaded, options)))
 
     @takes(SweepOptions)
     def sweep(self, episodes: int | None = None, seed: int = 0, **keywords: Any) -> SweepResult:
         """Measure returns and social metrics at each checkpoint of the run, on the same seeds."""
         options = SweepOptions(episodes=episodes, seed=seed, **keywords)
-        return SweepResult(*analyse(SweepAnalysis(self._loaded, options)))
+        with playing(self) as loaded:
+            return SweepResult(*analyse(SweepAnalysis(loaded, options)))
 
+    @public
     def actor(
         self,
         agent: AgentId | None = None,
@@ -156,21 +169,26 @@ class Run:
         """
         from visualizer.analyses.verify import verify  # imports RLlib
 
-        return verify(self._loaded, VerifyOptions(**keywords))
+        with playing(self) as loaded:
+            return verify(loaded, VerifyOptions(**keywords))
 
+    @public
     def algorithm(self) -> Any:
         """Build the full RLlib Algorithm, on the CPU with no remote workers. This starts Ray."""
         from visualizer.restore.full_algorithm import build_algorithm  # imports Ray
 
-        return build_algorithm(self._loaded.policies, self._loaded.env)
+        with playing(self) as loaded:
+            return build_algorithm(loaded.policies, loaded.env)
 
     def __repr__(self) -> str:
         return f"<Run {self._loaded.label}>"
 
 
-def loaded_run(run: Run) -> LoadedRun:
-    """Return what `run` holds, to make an analysis that it has no method for."""
-    return run._loaded  # noqa: SLF001
+@contextmanager
+def playing(run: Run) -> Iterator[LoadedRun]:
+    """Give what `run` holds, in the directory that its env expects. Come back afterwards."""
+    with chdir(run._directory or Path.cwd()):  # noqa: SLF001
+        yield run._loaded  # noqa: SLF001
 
 
 def analyse(
@@ -186,12 +204,17 @@ def analyse(
     return run_analysis(analysis, temporary.path, extra), temporary
 
 
-def _play_again(analysis: RolloutAnalysis, earlier: RolloutResult, number: int) -> Episode:
+@public
+def _play_again(
+    run: Run, analysis: RolloutAnalysis, earlier: RolloutResult, number: int
+) -> Episode:
     """Record an episode that was not recorded, and make sure that it is the same one."""
-    analysis.run.code.activate()
+
     folder, returns = TemporaryFolder(), earlier.returns
     steps = int(earlier.metrics.set_index("episode")["steps"][number])
-    episode = Episode(analysis.record_again(number, steps, folder.path), analysis.options, folder)
+    with playing(run):
+        data = analysis.record_again(number, steps, folder.path)
+    episode = Episode(data, analysis.options, folder)
     rows = returns[returns["episode"] == number]
     now = [episode.returns.get(agent, np.inf) for agent in rows["agent"]]
     if not np.allclose(now, rows["return"], rtol=1e-3, equal_nan=True):

@@ -1,7 +1,6 @@
 """Read a run's files, with errors that say what is wrong with them."""
 
 import json
-import re
 from pathlib import Path
 from typing import Any
 
@@ -41,17 +40,3 @@ def read_json_object(path: Path) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise UserError(f"{path} holds no JSON object. Copy the file that RLlib wrote.")
     return value
-
-
-def read_params_json(path: Path) -> dict[str, Any]:
-    """Read params.json. Sizes that a sweep or an editor wrote as 128.0 or "128" become 128."""
-    params = read_json_object(path)
-    return params | {key: _whole(params[key]) for key in ("model", "horizon") if key in params}
-
-
-def _whole(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: part if "custom" in key else _whole(part) for key, part in value.items()}
-    if isinstance(value, list):
-        return list(map(_whole, value))
-    return int(float(value)) if re.fullmatch(r"-?\d+(\.0*)?", str(value)) else value

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,6 @@ from visualizer.checkpoints.files import (
     MAX_PARAMS_BYTES,
     read_bytes,
     read_json_object,
-    read_params_json,
 )
 from visualizer.checkpoints.locate import CheckpointPath
 from visualizer.checkpoints.run_config import as_class, flat_config, merged, policy_ids
@@ -251,7 +251,7 @@ def _read_params(location: CheckpointPath, metadata: Mapping[str, Any]) -> dict[
     if trial and (path := trial / "params.pkl").exists():
         params = as_dict(read_pickle(path, read_bytes(path, MAX_PARAMS_BYTES)))
     elif trial and (trial / "params.json").exists():
-        params = read_params_json(trial / "params.json")
+        params = read_json_object(trial / "params.json")
     return merged(flat_config(result.get("config")), flat_config(params))
 
 
@@ -272,7 +272,16 @@ def _tune_metadata_files(path: Path) -> list[Path]:
 
 def tune_metadata(path: Path) -> dict[str, Any]:
     """Read what Tune, up to Ray 2.6, kept beside a checkpoint. Without it, the dict is empty."""
-    return next((_read_dict(file) for file in _tune_metadata_files(path)), {})
+    for file in _tune_metadata_files(path):
+        metadata = _read_dict(file)
+        for key, kind in {"iteration": Integral, "ray_version": str}.items():
+            if not isinstance(metadata.get(key), kind | None):
+                raise UserError(
+                    f"{file} has {metadata[key]!r:.60} as its {key}, which Tune never writes. "
+                    "Copy the file again, or remove it."
+                )
+        return {key: value for key, value in metadata.items() if value is not None}
+    return {}
 
 
 def _ray_version(folder: Path) -> str | None:

@@ -8,6 +8,8 @@ from typing import Any
 
 from visualizer.checkpoints.unpickle import Origin, Pickled, as_dict
 
+_HOLD_SIZES = ("model", "horizon", "hiddens", "num_atoms", "policy_model", "policy_model_config")
+
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """Return `base` with `changes` on top, merging nested dicts key by key."""
@@ -27,7 +29,24 @@ def flat_config(stored: Any) -> dict[str, Any]:
     for key in ("env_config", "model"):
         if isinstance(config.get(key), Pickled):
             config[key] = as_dict(config[key])
-    return config
+    return with_whole_sizes(config)
+
+
+def with_whole_sizes(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `config` with 128 for each size that a sweep or an editor wrote as 128.0 or "128"."""
+    repaired = {key: _whole(config[key]) for key in _HOLD_SIZES if key in config}
+    if isinstance(evaluation := config.get("evaluation_config"), dict):
+        repaired["evaluation_config"] = with_whole_sizes(evaluation)
+    return {**config, **repaired}
+
+
+def _whole(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: part if "custom" in str(key) else _whole(part) for key, part in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_whole, value))
+    is_whole = isinstance(value, str | float) and re.fullmatch(r"-?\d+(\.0*)?", str(value))
+    return int(float(value)) if is_whole else value
 
 
 def policy_ids(stored: Any) -> list[str]:

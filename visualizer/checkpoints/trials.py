@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from visualizer.checkpoints.files import read_params_json
+from visualizer.checkpoints.files import read_json_object
 from visualizer.checkpoints.locate import ResultDir
 from visualizer.checkpoints.read import read_checkpoint
 from visualizer.checkpoints.run_config import flat_config
@@ -28,7 +28,7 @@ def _config_of(trial: ResultDir) -> Mapping[str, Any]:
     last.fetch(weights=False)
     with suppress(UserError):  # One damaged trial does not hide the others.
         if last.trial and (last.trial / "params.json").is_file():
-            return flat_config(read_params_json(last.trial / "params.json"))
+            return flat_config(read_json_object(last.trial / "params.json"))
         return read_checkpoint(last).config
     return {}
 

@@ -6,11 +6,12 @@ import sys
 import traceback
 import warnings
 from collections.abc import Sequence
-from types import FrameType
 
 import cyclopts
 
+from visualizer.api.wording import keeping_wording
 from visualizer.cli import commands
+from visualizer.cli.process import Terminated, prepare_process
 from visualizer.cli.terminal import complain
 from visualizer.errors import LoadError, UserError
 
@@ -36,13 +37,9 @@ for _command in (
     app.command(_command)
 
 
-class Terminated(KeyboardInterrupt):
-    """SIGTERM has arrived."""
-
-
 def main() -> None:
     """Run the command that this process was started with, and exit with its status."""
-    signal.signal(signal.SIGTERM, _terminate)
+    prepare_process()
     sys.exit(run(sys.argv[1:]))
 
 
@@ -50,12 +47,16 @@ def run(arguments: Sequence[str]) -> int:
     """Run a command line, and return the exit status."""
     tokens = [each for each in arguments if each != "--debug"] or ["--help"]
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), keeping_wording():
             warnings.showwarning = lambda message, *_, **__: complain("Warning", message)
             return app(tokens, exit_on_error=False, print_error=False) or 0
     except cyclopts.CycloptsError as error:
         complain("Error", f"{error} See visualize-rllib --help.")
         return 2
+    except SystemExit as error:
+        traceback.print_exception(error)
+        complain("Error", "Your code called sys.exit(), as shown above, before the work was done.")
+        return 1
     except (Exception, KeyboardInterrupt) as error:
         if isinstance(error, LoadError):
             error.arguments = tokens
@@ -71,14 +72,10 @@ def _report(error: BaseException, *, debug: bool) -> int:
         return 1
     notes = getattr(error, "__notes__", [])
     if isinstance(error, KeyboardInterrupt):
-        complain("Stopped", " ".join(notes) or "Nothing was written.")
+        complain("Stopped", " ".join(notes) or "The command did not finish.")
         return 128 + (signal.SIGTERM if isinstance(error, Terminated) else signal.SIGINT)
     if is_full:
         complain("Error", " ".join([f"The disk is full ({error}). Free some space.", *notes]))
     else:
         complain("Error", error)
     return 2
-
-
-def _terminate(number: int, frame: FrameType | None) -> None:
-    raise Terminated

@@ -2,15 +2,18 @@
 
 import inspect
 from collections.abc import Callable, Collection, Sequence
-from functools import wraps
+from decimal import Decimal
+from functools import partial, wraps
 from typing import Annotated, Any, get_args, get_origin
 
-from cyclopts import Group, Parameter
+from cyclopts import Group, Parameter, Token
 
+from visualizer.errors import UserError
 from visualizer.options import ARGUMENTS, Option, Options
 
 _SECTIONS = ("Play", "Loading", "Files", "Video", "Attribution", "Workers", "For older scripts")
 GROUPS = {name: Group(name, sort_key=index) for index, name in enumerate(_SECTIONS)}
+_WHOLE = (int, int | None, list[int])
 Command = Callable[..., int | None]  # may give the exit status
 
 
@@ -44,6 +47,20 @@ def with_flags(
     return decorate
 
 
+def _whole_numbers(option: Option, _: Any, tokens: Sequence[Token]) -> int | list[int]:
+    """cyclopts would round a fraction."""
+    numbers = []
+    for text in (token.value for token in tokens):
+        try:
+            number = Decimal(text)
+        except ArithmeticError:
+            number = Decimal("nan")
+        if not (number.is_finite() and number.adjusted() < 30 and number == int(number)):
+            raise UserError(f"{option.flag} is {text}. Give a whole number.")
+        numbers.append(int(number))
+    return numbers if get_origin(option.type) is Sequence else numbers[0]
+
+
 def _parameter(option: Option) -> inspect.Parameter:
     kind: Any = option.text.type if option.text else option.type
     if get_origin(kind) is Sequence:
@@ -55,6 +72,8 @@ def _parameter(option: Option) -> inspect.Parameter:
     ]
     flag = Parameter(
         name=option.flag,
+        negative=f"--no-{option.name}" if option.default is True else (),
+        converter=partial(_whole_numbers, option) if kind in _WHOLE else None,
         alias=option.alias,
         help=" ".join(filter(None, [option.help, *hints])),
         group=GROUPS[str(option.group)],

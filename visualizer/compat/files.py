@@ -51,12 +51,20 @@ class NamedVideos(Videos):
         self.path(0)
 
     @override
-    def path(self, episode: int) -> Path:
+    def writes(self, name: str) -> bool:
+        return not self._older.video_dir and super().writes(name)
+
+    @override
+    def name(self, episode: int) -> str:
         options, filename = self.options, self._older.video_filename
         is_only = filename and (options.episodes or options.steps or 1) == 1
-        stem = (filename or "episode").removesuffix(".mp4") + ("" if is_only else f"_{episode:03}")
+        stem = (filename or "episode").removesuffix(".mp4")
+        return f"{stem}.mp4" if is_only else f"{stem}_{episode:03}.mp4"
+
+    @override
+    def path(self, episode: int) -> Path:
         folder = self._older.video_dir or self.folder.path
-        return reserve(folder.expanduser() / f"{stem}.mp4", options)
+        return reserve(folder / self.name(episode), self.options)
 
 
 class HeaderlessRewards(Output):
@@ -94,7 +102,7 @@ def _write_headerless_rewards(folder: Path, table: Path) -> None:
 class RolloutFile(Output):
     """Writes the --out file of `rllib rollout`. However the run ends, it has whole episodes."""
 
-    is_slow = True
+    is_slow, is_resumable = True, False
 
     def __init__(
         self, options: RolloutOptions, older: OlderOptions, path: Path, is_single_agent: bool

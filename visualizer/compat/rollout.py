@@ -8,7 +8,7 @@ from typing import Any
 
 from visualizer.analyses.rollout import RolloutAnalysis
 from visualizer.api.results import Result, RolloutResult, ShapleyResult
-from visualizer.api.run import Run, analyse, loaded_run
+from visualizer.api.run import Run, analyse, playing
 from visualizer.compat.files import HeaderlessRewards, NamedVideos, RolloutFile, reserve
 from visualizer.compat.options import OlderOptions
 from visualizer.compat.pairs import PairsAnalysis, PairsTable
@@ -20,11 +20,17 @@ from visualizer.restore.load import LoadedRun
 
 def older_rollout(run: Run, older: OlderOptions, keywords: Mapping[str, Any]) -> Result:
     """Run what `keywords` ask of `Run.rollout`, with the older files on top."""
-    options, loaded, table = RolloutOptions(**keywords), loaded_run(run), None
+    options = RolloutOptions(**keywords)
+    with playing(run) as loaded:
+        return _play(loaded, older, options)
+
+
+def _play(loaded: LoadedRun, older: OlderOptions, options: RolloutOptions) -> Result:
+    table = None
     options = replace(options, render=options.render and not older.no_render)
     if older.exp_name is not None:
         place = options.save_dir or NewFolderIn()
-        parent = place.parent if isinstance(place, NewFolderIn) else Path(place).expanduser()
+        parent = place.parent if isinstance(place, NewFolderIn) else Path(place)
         options = replace(options, save_dir=parent / older.exp_name)
         if options.social_metrics or older.shapley_m:
             table = reserve(parent / f"{older.exp_name}.csv", options)

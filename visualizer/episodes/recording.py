@@ -13,6 +13,7 @@ import numpy as np
 
 from visualizer.core import Array
 from visualizer.episodes.data import AgentTotals, Appearance, Block, EpisodeData, EpisodeTotals
+from visualizer.episodes.recording_checks import check_header, checked_block
 from visualizer.errors import UserError
 from visualizer.files import atomic_file, check_version
 
@@ -109,26 +110,38 @@ def read_recording(path: Path) -> EpisodeData:
     with _opened(path) as archive:
         header = json.loads(archive["header"].tobytes())
         check_version(path, header["format_version"], FORMAT_VERSION)
+        check_header(header)
         agents = [AgentTotals(**_attributes(each, _AGENT_KEYS)) for each in header["agents"]]
         totals = EpisodeTotals(**_attributes(header, _EPISODE_KEYS), agents=agents)
         appearance = {
             agent: Appearance(**_attributes(_LATER_KEYS | each, _APPEARANCE_KEYS))
             for agent, each in header["looks"].items()
         }
-        return EpisodeData(
-            totals, appearance, partial(_read_blocks, path, header["blocks"]), header["label"]
-        )
+        blocks = partial(_read_blocks, path, header["blocks"], _checksums(archive))
+        return EpisodeData(totals, appearance, blocks, header["label"])
 
 
-def _read_blocks(path: Path, entries: list[dict[str, Any]]) -> Iterator[Block]:
+def _checksums(archive: Any) -> list[int]:
+    return [member.CRC for member in archive.zip.infolist()]
+
+
+def _read_blocks(path: Path, entries: list[dict[str, Any]], sums: list[int]) -> Iterator[Block]:
+    replaced = UserError(
+        f"{path} was removed or replaced since this episode was opened. Open it again, or give "
+        "each run a save_dir of its own."
+    )
+    if not path.exists():
+        raise replaced
     with _opened(path) as archive:
+        if _checksums(archive) != sums:
+            raise replaced
         for entry in entries:
             tracks = {
                 agent: {column: archive[name] for column, name in names.items()}
                 for agent, names in entry["tracks"].items()
             }
             frames = archive[entry["frames"]] if entry["frames"] else None
-            yield Block(entry["first_frame"], frames, tracks)
+            yield checked_block(Block(entry["first_frame"], frames, tracks))
 
 
 @contextmanager

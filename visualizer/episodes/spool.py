@@ -10,18 +10,22 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import lz4.frame
 import numpy as np
 import tree
+import zstandard
 from gymnasium.spaces import Box
 
 from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Mask, Transition
 from visualizer.episodes.data import INFO, Block, Track, action_text, join_tracks
 from visualizer.spaces import leaves, objects
 
+if TYPE_CHECKING:
+    from visualizer.episodes.frame_codec import FrameEncoder
+
 MAX_VIEW_PIXELS = 128 * 128
+LARGEST_GRID = 256  # A picture with a longer side is not enlarged for video, unless the user asks.
 _FLUSH_BYTES, _FLUSH_STEPS = 8 * 2**20, 250
 
 
@@ -30,6 +34,7 @@ class Capture:
     """What is kept of an episode, besides its rewards, actions and infos."""
 
     frames: float = 0  # how many, from the first
+    exact_frames: bool = False  # If not, large ones are kept at the quality of a video.
     details: bool = False  # each agent's view, action probabilities and value
     raw: bool = False  # observations, actions and infos as Python objects
     check_frame: Callable[[Array], object] | None = None  # may refuse the first frame
@@ -37,23 +42,42 @@ class Capture:
     def __or__(self, other: "Capture") -> "Capture":
         return Capture(
             max(self.frames, other.frames),
+            self.exact_frames or other.exact_frames,
             self.details or other.details,
             self.raw or other.raw,
             self.check_frame or other.check_frame,
         )
 
 
-FOR_RECORDING = Capture(frames=math.inf, details=True)
+def for_recording(*, with_frames: bool) -> Capture:
+    """Return what a recording holds."""
+    return Capture(math.inf if with_frames else 0, exact_frames=with_frames, details=True)
+
+
+class _Packet(NamedTuple):
+    """An encoded frame."""
+
+    shape: tuple[int, ...]
+    content: bytes
 
 
 def read_spool(path: Path) -> Iterator[Block]:
     """Yield the blocks of a spool file."""
-    with lz4.frame.open(path) as file:
-        while True:
-            try:
-                yield pickle.load(file)
-            except EOFError:
-                return
+    decoder = None
+    for first, frames, tracks in _entries(path):
+        if isinstance(frames, list):
+            from visualizer.episodes.frame_codec import FrameDecoder  # slow to import
+
+            if decoder is None or decoder.shape != frames[0].shape:
+                decoder = FrameDecoder(frames[0].shape)
+            frames = np.stack([decoder.decode(packet.content) for packet in frames])
+        yield Block(first, frames, tracks)
+
+
+def _entries(path: Path) -> Iterator[tuple[int, Any, dict[str, Track]]]:
+    with path.open("rb") as file:
+        while size := int.from_bytes(file.read(8)):
+            yield pickle.loads(zstandard.decompress(file.read(size)))
 
 
 class SpoolWriter:
@@ -69,7 +93,9 @@ class SpoolWriter:
         """`paths` says which lanes to spool, and where."""
         self._capture, self._paths, self._agent_spec = capture, paths, agent_spec
         self._lanes = np.isin(np.arange(lanes), list(paths))
-        self._frames: dict[int, list[Array]] = defaultdict(list)
+        self._frames: dict[int, list[Any]] = defaultdict(list)  # arrays, or packets
+        self._encoders: dict[int, FrameEncoder] = {}
+        self._compressor = zstandard.ZstdCompressor(level=1)
         self._rows: dict[AgentId, list[Track]] = defaultdict(list)
         self._last_frame: dict[int, Array] = {}
         self._live: set[int] = set()
@@ -83,7 +109,8 @@ class SpoolWriter:
         frames = self._take_frames(transition, lanes) if time < self._capture.frames else {}
         for lane, frame in frames.items():
             is_late = time == 1 and not self._frames[lane] and not self._first
-            self._frames[lane] += [frame, frame] if is_late else [frame]  # one for the reset
+            for _ in range(2 if is_late else 1):  # A late one also stands for the reset.
+                self._frames[lane].append(self._stored(lane, frame))
             self._bytes += frame.nbytes
         if not transition.is_reset:
             for agent in {**transition.before.agents, **transition.after.agents}:
@@ -100,12 +127,24 @@ class SpoolWriter:
             for lane, track in _by_lane(join_tracks(parts)):
                 tracks[lane][str(agent)] = track
         for lane in self._live:
-            frames = np.stack(self._frames[lane]) if self._frames[lane] else None
-            with lz4.frame.open(self._paths[lane], "ab") as file:
-                pickle.dump(Block(self._first, frames, tracks[lane]), file)
+            frames: Any = self._frames[lane] or None
+            frames = np.stack(frames) if frames and isinstance(frames[0], np.ndarray) else frames
+            entry = self._compressor.compress(pickle.dumps((self._first, frames, tracks[lane]), 5))
+            with self._paths[lane].open("ab") as file:
+                file.write(len(entry).to_bytes(8) + entry)
         for buffer in (self._frames, self._rows, self._live):
             buffer.clear()
         self._first, self._bytes = self._next, 0
+
+    def _stored(self, lane: int, frame: Array) -> Array | _Packet:
+        if self._capture.exact_frames or max(frame.shape) <= LARGEST_GRID:
+            self._encoders.pop(lane, None)
+            return frame
+        from visualizer.episodes.frame_codec import FrameEncoder  # slow to import
+
+        if lane not in self._encoders or self._encoders[lane].shape != frame.shape:
+            self._encoders[lane] = FrameEncoder(frame.shape)
+        return _Packet(frame.shape, self._encoders[lane].encode(frame))
 
     def _take_frames(self, transition: Transition, lanes: list[int]) -> dict[int, Array]:
         frames = {}

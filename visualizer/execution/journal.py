@@ -50,6 +50,12 @@ class Journal:
             file.write("\n" + json.dumps(entry))
         self._enter(entry)
 
+    def clear(self) -> None:
+        """Forget all episodes."""
+        self._path.unlink(missing_ok=True)
+        for record in (self._values, self._steps, self._by_chunk):
+            record.clear()
+
     def _enter(self, entry: Mapping[str, Any]) -> None:
         self._values[entry["name"]].update(enumerate(entry["values"], entry["first"]))
         self._steps[entry["name"]] += entry["steps"]

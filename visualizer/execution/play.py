@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing, nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from visualizer.adapters.pictures import color_as_rgb
+from visualizer.adapters.vector_env import TooManyAgents
 from visualizer.core import AgentSpec, BatchEnv, Transition
 from visualizer.episodes.data import Appearance, EpisodeData, EpisodeTotals
 from visualizer.episodes.spool import Capture, SpoolWriter, read_spool
@@ -48,6 +50,21 @@ def play_chunk(
     on_step: StepCallback | None = None,
 ) -> None:
     """Play `chunk`, adding the episodes that end to `finished` even if it fails as a whole."""
+    count = len(finished)
+    try:
+        _play_together(chunk, scratch, finished, on_step)
+    except TooManyAgents:
+        if len(chunk.lanes) == 1:
+            raise
+        # Each episode has ids of its own, so they gain nothing from being in one batch.
+        del finished[count:]
+        for lane in chunk.lanes:
+            _play_together(replace(chunk, lanes=[lane]), scratch, finished, on_step)
+
+
+def _play_together(
+    chunk: Chunk, scratch: Path, finished: list[FinishedEpisode], on_step: StepCallback | None
+) -> None:
     seeds = chunk.seeds
     # The user's modules and connectors may draw from the global generators.
     isolation = (

@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -44,6 +45,7 @@ class Output:
     files: ClassVar[tuple[str, ...]] = ()  # patterns of the names that it writes in the folder
     is_slow: ClassVar[bool] = False  # Slow ones come last, so that an interruption costs least.
     is_live: ClassVar[bool] = False  # whether it wants `show_step`
+    is_resumable: ClassVar[bool] = True
 
     folder: Folder
 
@@ -55,6 +57,14 @@ class Output:
     def is_wanted(cls, options: Any) -> bool:
         """Tell whether the options ask for this output."""
         return True
+
+    def writes(self, name: str) -> bool:
+        """Tell whether this run may write a file of this name in its folder."""
+        return any(re.fullmatch(pattern, name) for pattern in self.files)
+
+    def recover(self, folder: Folder, finished: int) -> list[str]:
+        """Look over what an interrupted rollout left. Return the files that are of no more use."""
+        return []
 
     def open(self, folder: Folder, finished: int) -> None:
         """Begin. A resumed rollout has written its first `finished` episodes already."""
@@ -83,6 +93,29 @@ class Output:
         """Raise an error that was put off until the other files were complete."""
 
 
+class EpisodeFiles(Output):
+    """Writes a file for each episode that it captures, such as episode_000.mp4."""
+
+    suffix: ClassVar[str]
+    is_slow = True
+
+    def name(self, episode: int) -> str:
+        """Return the name of an episode's file."""
+        return episode_file(episode, self.suffix)
+
+    def writes(self, name: str) -> bool:
+        """Tell whether `name` is that of an episode which may be played and captured."""
+        match, options = re.search(r"_(\d+)\.\w+$", name), self.options
+        episode = int(match[1]) if match and name != self.name(0) else 0
+        is_played = episode < (options.episodes or options.steps or 1)
+        return name == self.name(episode) and is_played and bool(self.capture(episode))
+
+
+def episode_file(episode: int, suffix: str) -> str:
+    """Return the usual name of an episode's file."""
+    return f"episode_{episode:03}{suffix}"
+
+
 def all_outputs() -> list[type[Output]]:
     """Return every output class that the modules in `writers` define."""
     writers = importlib.import_module("visualizer.outputs.writers")
@@ -108,6 +141,15 @@ class OutputSet:
     def __init__(self, outputs: Sequence[Output]) -> None:
         self._outputs = sorted(outputs, key=lambda output: output.is_slow)
         self.is_live = any(output.is_live for output in outputs)
+        self.is_resumable = all(output.is_resumable for output in outputs)
+
+    def writes(self, name: str) -> bool:
+        """Tell whether any output may write a file of this name."""
+        return any(output.writes(name) for output in self._outputs)
+
+    def recover(self, folder: Folder, finished: int) -> list[str]:
+        """Return the files of an interrupted rollout that an output needs and cannot use."""
+        return [name for output in self._outputs for name in output.recover(folder, finished)]
 
     @contextmanager
     def writing(self, folder: Folder, finished: int) -> Iterator[None]:

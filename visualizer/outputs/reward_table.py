@@ -4,9 +4,11 @@ import codecs
 import csv
 import math
 import re
+import unicodedata
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import combinations, islice
 from pathlib import Path
 
 from visualizer.episodes.data import AgentTotals, EpisodeTotals
@@ -29,6 +31,7 @@ class Layout:
     step: int
     agent: int | None  # None where each agent has a column
     rewards: dict[int, str]  # column -> agent
+    has_names: bool = False  # whether a header names those columns
 
 
 @dataclass
@@ -50,11 +53,16 @@ def read_reward_table(path: Path) -> list[EpisodeTotals]:
 class _Reader:
     def __init__(self, path: Path) -> None:
         self.path, self.line = path, 0
+        self.empty_end = 0  # how many empty cells that line ends in
         self.encoding = _encoding(path)
         self.delimiter = max(";\t|,", key=self._data_rows_with)
         self.episodes: dict[int, _Episode] = {}
         self.marks: set[str] = set()  # decimal marks that cannot be thousands separators
         self.doubtful: dict[str, tuple[int, str]] = {}  # by mark, the first number that could be
+        self.spellings: dict[str, dict[str, int]] = {}  # of each id, with their first lines
+        self.empty_ends: set[int] = set()  # how many empty cells the rows of data end in
+        self.rows_added = 0
+        self.first: tuple[int, int, str] | None = None  # episode, step and agent
 
     def read(self) -> list[EpisodeTotals]:
         layout, header, width = None, None, 0
@@ -70,14 +78,22 @@ class _Reader:
                 fix = appended if row == header else "Remove it"
                 raise self._fault(f"is not a row of data: {self.delimiter.join(row)[:60]!r}. {fix}")
             if values != width:
-                raise self._fault(
-                    f"has {values} values where the first row has {width}. Is a cell empty, is "
-                    "the file cut short, or are two runs appended into one? Mend or split it"
-                )
+                cause = "Is a cell empty or missing, or is the file cut short? Mend it"
+                if row[:2] == ["0", "0"] and self.rows_added > 1:
+                    cause = "Are two runs appended into one file? Split them"
+                raise self._fault(f"has {values} values where the first row has {width}. {cause}")
             self._add(layout, row)
+            self.empty_ends.add(self.empty_end)
         if layout is None:
             raise UserError(f"{self.path} has no rows of rewards. {_LAYOUTS}")
         self._check_marks()
+        self._check_spellings()
+        if layout.agent is None and not layout.has_names and min(self.empty_ends):
+            warnings.warn(
+                f"Every row of {self.path} ends in an empty cell, so it is read as having "
+                f"{len(layout.rewards)} agents. If that column is one more agent, fill it with 0.",
+                stacklevel=2,
+            )
         return [
             self._totals(number, self.episodes[number], layout) for number in sorted(self.episodes)
         ]
@@ -89,6 +105,7 @@ class _Reader:
                 self.line, row = reader.line_num, [cell.strip(" \t\xa0\ufeff\x1a") for cell in raw]
                 while row and not row[-1]:
                     row.pop()
+                self.empty_end = len(raw) - len(row)
                 if row and (not row[0].startswith("#") or _is_data(row)):  # as #N/A is
                     yield row
 
@@ -108,9 +125,10 @@ class _Reader:
             if "agent" in names:
                 raise self._fault(f"has no reward column. {_LAYOUTS[:-1]}")
             agents = {i: name for i, name in enumerate(header) if name and i not in (episode, step)}
-            return Layout(episode, step, None, agents)
-        if "episode" in names:
-            raise self._fault(f"has no step column. {_LAYOUTS[:-1]}")
+            return Layout(episode, step, None, agents, has_names=True)
+        if "episode" in names or ("step" in names and (len(row) < 4 or names[0] == "step")):
+            missing = "step" if "episode" in names else "episode"
+            raise self._fault(f"has no {missing} column. {_LAYOUTS[:-1]}")
         first = _margin(row)
         if len(row) - first < 3:
             raise self._fault(f"has no reward. {_LAYOUTS[:-1]}")
@@ -125,12 +143,15 @@ class _Reader:
         owner = "" if layout.agent is None else from_text(row[layout.agent])
         seen = episode.seen.setdefault(owner, bytearray())
         seen.extend(bytes(max(step + 1 - len(seen), 0)))
+        self.first = self.first or (number, step, owner)
         if seen[step]:
-            raise self._fault(
-                f"repeats episode {number}, step {step}. Are two runs appended into one file? "
-                "Split them"
-            )
-        seen[step] = True
+            cause = f"Is a row there twice, or a column missing? {_LAYOUTS[:-1]}"
+            if (number, step, owner) == self.first and self._has_whole_run():
+                cause = "Are two runs appended into one file? Split them"
+            raise self._fault(f"repeats episode {number}, step {step}. {cause}")
+        seen[step], self.rows_added = True, self.rows_added + 1
+        if owner not in episode.agents and layout.agent is not None:
+            self.spellings.setdefault(_plain_id(owner), {}).setdefault(owner, self.line)
         for column, name in layout.rewards.items():
             name, reward = name or owner, self._number(row[column])
             if name not in episode.agents:
@@ -139,6 +160,26 @@ class _Reader:
             totals.reward += reward
             if reward > 0:
                 totals.gains, totals.gain_times = totals.gains + 1, totals.gain_times + step
+
+    def _has_whole_run(self) -> bool:
+        """Where a column is missing, rewards pass for steps, and repeat almost at once."""
+        flags = [seen for episode in self.episodes.values() for seen in episode.seen.values()]
+        return max(map(sum, flags)) > 2
+
+    def _check_spellings(self) -> None:
+        """Ids that differ in spelling only are two agents if they ever share a step."""
+        for lines in self.spellings.values():
+            for first, other in combinations(lines, 2):
+                pairs = (
+                    zip(each.seen.get(first, b""), each.seen.get(other, b""), strict=False)
+                    for each in self.episodes.values()
+                )
+                if not any(all(flags) for steps in pairs for flags in steps):
+                    self.line = lines[other]
+                    raise self._fault(
+                        f"has the agent {other!r}, which looks like {first!r} spelled another "
+                        "way. Spell it the same throughout, or give it a clearly different id"
+                    )
 
     def _count(self, cell: str) -> int:
         if _GROUPED.fullmatch(cell) and not cell.endswith(".000"):
@@ -191,6 +232,13 @@ class _Reader:
 
     def _fault(self, what: str) -> UserError:
         return UserError(f"{self.path}, line {self.line}, {what}.")
+
+
+def _plain_id(name: str) -> str:
+    """Without case, separators between words, leading zeros, or a spreadsheet's ".0"."""
+    text = re.sub(r"(?<=\d)[.,]0+$", "", unicodedata.normalize("NFKC", name).casefold())
+    text = re.sub(r"(?<=[^\W\d])[\s_-]+(?=\w)", "", text)
+    return re.sub(r"(?<![\d.])0+(?=\d)", "", text)
 
 
 def _looks_numeric(cell: str) -> bool:

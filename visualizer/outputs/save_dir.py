@@ -1,27 +1,45 @@
-"""A run's folder: claiming it, run.json, and whether it may be resumed."""
+"""A run's folder: claiming it, resuming in it, and replacing what it holds."""
 
 import itertools
-import json
-import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
-from importlib import metadata
 from pathlib import Path
-from platform import python_version
 from typing import Any
 
 from visualizer.config import NewFolderIn
 from visualizer.errors import UserError
-from visualizer.files import atomic_file, check_version, make_writable
-from visualizer.outputs.output import all_outputs
+from visualizer.files import make_writable, remove_partial_files
+from visualizer.outputs.manifest import Writes, move_in, names_in, refuse_strangers
+from visualizer.outputs.run_file import (
+    RUN_FILE,
+    RunInfo,
+    difference,
+    new_run_info,
+    read_run_file,
+    run_in,
+    write_run_file,
+)
 
 UNFINISHED = ".unfinished"  # what --resume needs; removed when a run completes
-RUN_FORMAT = 1
-_LIBRARIES = ("visualize-rllib", "ray", "torch", "gymnasium", "numpy", "numba")
-_OWN_FILES = (r"run\.json", r"\..+\.partial", re.escape(UNFINISHED))
+REPLACEMENT = ".replacement"  # the folder of a run that takes its parent's place when complete
+JOURNAL, _LOCK = "journal.jsonl", ".lock"
+
+Place = str | Path | NewFolderIn
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What a run asks of its folder."""
+
+    description: Mapping[str, Any]  # for run.json; its "settings" decide the results
+    writes: Writes
+    overwrite: bool = False  # whether it may replace earlier results
+    resume: bool = False  # whether it goes on with the run there
+    is_resumable: bool = False  # whether the user could do that later
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # of settings that run.json lacks
 
 
 @dataclass
@@ -29,7 +47,7 @@ class SaveDir:
     """A folder that a run is writing to."""
 
     path: Path
-    info: dict[str, Any]  # run.json
+    info: RunInfo
 
     @property
     def scratch(self) -> Path:
@@ -43,47 +61,58 @@ class SaveDir:
 
 
 @contextmanager
-def open_save_dir(
-    place: str | Path | NewFolderIn,
-    description: Mapping[str, Any],
-    overwrite: bool = False,
-    resume: bool = False,
-    defaults: Mapping[str, Any] | None = None,
-) -> Iterator[SaveDir]:
+def open_save_dir(place: Place, claim: Claim) -> Iterator[SaveDir]:
     """Give the folder of a new or resumed run, and mark it complete if the block ends well.
 
-    Args:
-        place: The folder.
-        description: For run.json. Its "settings" hold all that the results depend on.
-        overwrite: Whether earlier results there may be removed.
-        resume: Whether to go on with the run there, which must have the same settings.
-        defaults: The settings that a run had if its run.json does not name them.
+    Where there are earlier results, the run is written to a folder inside, and its `path` changes
+    when it replaces them.
     """
-    if overwrite and resume:
+    if claim.overwrite and claim.resume:
         raise UserError(
             "--resume keeps earlier work and --overwrite discards it. Pass one of them."
         )
-    info = json.loads(json.dumps({**description, "versions": _versions(), "complete": False}))
-    folder = _resumed(place, info, defaults or {}) if resume else _started(place, info, overwrite)
-    if folder.is_complete:
-        yield folder
-        return
+    info = new_run_info(claim.description)
+    folder = _folder_to_resume(place, info, claim) if claim.resume else make_folder(place)
+    with locked(folder):
+        save_dir = (_resumed if claim.resume else _started)(folder, info, claim)
+        try:
+            yield save_dir
+        except BaseException as error:
+            _note_stop(save_dir, folder, claim, error)
+            raise
+        if not save_dir.is_complete:
+            _write_with_files(save_dir, claim, complete=True)
+        if save_dir.path != folder:
+            move_in(save_dir.path, folder)
+            save_dir.path = folder
+        shutil.rmtree(save_dir.scratch, ignore_errors=True)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other runs out of `folder`. The system releases the lock if this process is killed."""
+    import filelock  # slow to import
+
+    lock = filelock.FileLock(make_writable(folder) / _LOCK, blocking=False)
     try:
-        yield folder
-    except BaseException as error:
-        folder.info["stopped_by"] = type(error).__name__
-        with suppress(OSError):  # It says "incomplete" already.
-            _write_run_file(folder.path, folder.info)
-        error.add_note(f"The run in {folder.path} is incomplete. Add --resume to complete it.")
-        raise
-    _write_run_file(folder.path, {**folder.info, "complete": True})
-    shutil.rmtree(folder.scratch)
+        lock.acquire()
+    except filelock.Timeout as error:
+        raise UserError(
+            f"Another run is writing to {folder}. Wait for it, or choose another --save-dir."
+        ) from error
+    try:
+        remove_partial_files(folder)
+        yield
+    finally:
+        with suppress(OSError):
+            (folder / _LOCK).unlink()
+        lock.release()
 
 
-def make_folder(place: str | Path | NewFolderIn) -> Path:
+def make_folder(place: Place) -> Path:
     """Create the folder that a `save_dir` option stands for, and return it."""
     if not isinstance(place, NewFolderIn):
-        return make_writable(Path(place).expanduser().absolute())
+        return make_writable(Path(place))
     parent, stamp = make_writable(place.parent), datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
     for number in itertools.count(1):
         folder = parent / (stamp if number == 1 else f"{stamp}_{number}")
@@ -93,109 +122,77 @@ def make_folder(place: str | Path | NewFolderIn) -> Path:
     return folder
 
 
-def read_run_file(folder: Path) -> dict[str, Any]:
-    """Return the content of the run.json in `folder`."""
-    path = folder / "run.json"
-    try:
-        content = json.loads(path.read_bytes())
-        version = int(content["format_version"])
-    except FileNotFoundError as error:
+def _write_with_files(save_dir: SaveDir, claim: Claim, **changes: Any) -> None:
+    files = names_in(save_dir.path, claim.writes).union(save_dir.info.get("files", ()))
+    write_run_file(save_dir.path, save_dir.info | changes | {"files": sorted(files)})
+
+
+def _note_stop(save_dir: SaveDir, folder: Path, claim: Claim, error: BaseException) -> None:
+    is_replacement = save_dir.path != folder
+    if is_replacement:
+        error.add_note(f"The earlier results in {folder} are unchanged.")
+    if is_replacement and not (save_dir.scratch / JOURNAL).exists():
+        shutil.rmtree(save_dir.path)
+        return
+    with suppress(OSError):  # It says "incomplete" already.
+        _write_with_files(save_dir, claim, stopped_by=type(error).__name__)
+    if claim.is_resumable:
+        error.add_note(f"The run in {folder} is incomplete. Add --resume to complete it.")
+
+
+def _started(folder: Path, info: RunInfo, claim: Claim) -> SaveDir:
+    earlier = run_in(folder)
+    refuse_strangers(folder, claim.writes)
+    if earlier and not claim.overwrite:
+        latest = read_run_file(_latest_in(folder))
+        continues = claim.is_resumable and not difference(latest, info, claim.defaults)
+        resume = " --resume to complete that run," if continues and not latest["complete"] else ""
         raise UserError(
-            f"{folder} has no run.json. Give a folder that visualize-rllib wrote."
-        ) from error
-    except (OSError, ValueError, TypeError, KeyError) as error:
-        raise UserError(f"{path} is damaged ({error!r}). Copy it again.") from error
-    check_version(path, version, RUN_FORMAT)
-    return dict(content)
-
-
-def _write_run_file(folder: Path, content: Mapping[str, Any]) -> None:
-    with atomic_file(folder / "run.json") as path:
-        text = json.dumps({"format_version": RUN_FORMAT, **content}, indent=2)
-        path.write_text(text + "\n", "utf-8")
-
-
-def _started(place: str | Path | NewFolderIn, info: dict[str, Any], overwrite: bool) -> SaveDir:
-    folder = make_folder(place)
-    _remove_earlier_results(folder, overwrite)
-    try:
-        (folder / UNFINISHED).mkdir()
-    except FileExistsError as error:
-        raise UserError(
-            f"Another run has just started in {folder}. Choose another --save-dir."
-        ) from error
-    _write_run_file(folder, info)
-    return SaveDir(folder, info)
-
-
-def _remove_earlier_results(folder: Path, overwrite: bool) -> None:
-    """Only files with a name that an output declares are ever removed."""
-    ours = "|".join([*_OWN_FILES, *(name for each in all_outputs() for name in each.files)])
-    earlier = sorted(path for path in folder.iterdir() if re.fullmatch(ours, path.name))
-    if earlier and not overwrite:
-        resume = " --resume to complete that run," if (folder / UNFINISHED).exists() else ""
-        raise UserError(
-            f"{folder} holds earlier results ({earlier[-1].name}). Pass --overwrite to replace "
-            f"them,{resume} or choose another --save-dir."
+            f"{folder} holds earlier results, of `{earlier['command']}`. Pass --overwrite to "
+            f"replace them,{resume} or choose another --save-dir."
         )
-    for path in earlier:
-        if path.is_dir():
-            shutil.rmtree(path)
-        else:
-            path.unlink()
+    save_dir = SaveDir(folder / REPLACEMENT if earlier else folder, info)
+    for leftover in (folder / REPLACEMENT, save_dir.scratch):
+        shutil.rmtree(leftover, ignore_errors=True)
+    save_dir.scratch.mkdir(parents=True)
+    write_run_file(save_dir.path, info)
+    return save_dir
 
 
-def _resumed(
-    place: str | Path | NewFolderIn, info: dict[str, Any], defaults: Mapping[str, Any]
-) -> SaveDir:
-    folder = (
-        _latest_unfinished(place.parent, info, defaults)
-        if isinstance(place, NewFolderIn)
-        else Path(place).expanduser().absolute()
-    )
-    if not (folder / "run.json").exists():
-        raise UserError(f"There is no run to resume in {folder}. Drop --resume to start one.")
-    earlier = read_run_file(folder)
-    if difference := _difference(earlier, info, defaults):
+def _latest_in(folder: Path) -> Path:
+    return folder / REPLACEMENT if (folder / REPLACEMENT / RUN_FILE).exists() else folder
+
+
+def _resumed(folder: Path, info: RunInfo, claim: Claim) -> SaveDir:
+    path = _latest_in(folder)
+    earlier = read_run_file(path)
+    if reason := difference(earlier, info, claim.defaults):
         raise UserError(
-            f"Cannot resume {folder}: {difference}. Repeat the command that started it, or start "
+            f"Cannot resume {folder}: {reason}. Repeat the command that started it, or start "
             "anew without --resume."
         )
     if earlier["complete"]:
-        return SaveDir(folder, earlier)
-    make_writable(folder / UNFINISHED)
-    return SaveDir(folder, info)
+        return SaveDir(path, earlier)
+    if isinstance(hashes := earlier["settings"].get("checkpoint_hash"), dict):
+        info["settings"]["checkpoint_hash"] |= hashes
+    save_dir = SaveDir(path, info | {"id": earlier.get("id"), "files": earlier.get("files", [])})
+    for place in (path, make_writable(save_dir.scratch)):
+        remove_partial_files(place)
+    write_run_file(path, save_dir.info)
+    return save_dir
 
 
-def _latest_unfinished(parent: Path, info: Mapping[str, Any], defaults: Mapping[str, Any]) -> Path:
-    folders = sorted((path.parent for path in parent.glob(f"*/{UNFINISHED}")), reverse=True)
-    folders = [folder for folder in folders if (folder / "run.json").exists()]
+def _folder_to_resume(place: Place, info: RunInfo, claim: Claim) -> Path:
+    if not isinstance(place, NewFolderIn):
+        if not Path(place, RUN_FILE).exists():
+            raise UserError(f"There is no run to resume in {place}. Drop --resume to start one.")
+        return Path(place)
+    folders = sorted((path.parent for path in place.parent.glob(f"*/{UNFINISHED}")), reverse=True)
+    folders = [folder for folder in folders if (folder / RUN_FILE).exists()]
     if not folders:
         raise UserError(
-            f"There is no unfinished run under {parent}/. Give its --save-dir, or drop --resume."
+            f"There is no unfinished run under {place.parent}/. Give its --save-dir, or drop "
+            "--resume."
         )
-    same = (each for each in folders if not _difference(read_run_file(each), info, defaults))
+    same = (each for each in folders if not difference(read_run_file(each), info, claim.defaults))
     return next(same, folders[0])
-
-
-def _difference(
-    earlier: Mapping[str, Any], now: Mapping[str, Any], defaults: Mapping[str, Any]
-) -> str | None:
-    before, after = (
-        {"command": each.get("command"), **each.get("settings", {})} for each in (earlier, now)
-    )
-    for key in {**after, **before}:
-        value = before.get(key, defaults.get(key))
-        if isinstance(section := defaults.get(key), dict):  # It may have gained options too.
-            value = section | (value or {})
-        if value != after.get(key):
-            return f"its {key.replace('_', ' ')} was {value!r}, and is now {after.get(key)!r}"
-    return None
-
-
-def _versions() -> dict[str, str]:
-    versions = {"python": python_version()}
-    for name in _LIBRARIES:
-        with suppress(metadata.PackageNotFoundError):
-            versions[name] = metadata.version(name)
-    return versions

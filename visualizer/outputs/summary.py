@@ -62,6 +62,14 @@ class Summary(NamedTuple):
         )
 
 
+INCOMPLETE = Summary(
+    "This run is incomplete",
+    (),
+    [],
+    note="It is still going, or was stopped. What follows covers its finished episodes only.",
+)
+
+
 def side_by_side(parts: Sequence[str]) -> str:
     """Put pieces of HTML in a row that wraps."""
     style = "display:flex;flex-wrap:wrap;gap:12px 40px;align-items:flex-start"

@@ -27,7 +27,8 @@ class NoPicture(UserError):
     def __init__(self) -> None:
         super().__init__(
             "The env has no picture, so there can be no video. Give it a map_to_colors() method, "
-            "or a render() that returns an RGB array."
+            "or a render() that returns an RGB array. A recording has none if it was made with "
+            "--no-frames."
         )
 
 

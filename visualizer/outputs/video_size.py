@@ -1,9 +1,10 @@
 """How much a picture is enlarged."""
 
 from visualizer.core import Array
+from visualizer.episodes.spool import LARGEST_GRID
 from visualizer.errors import UserError
 
-DEFAULT_SCALE, COMFORTABLE_SIDE, LARGEST_GRID, MAX_SIDE = 20, 1280, 256, 8192
+DEFAULT_SCALE, COMFORTABLE_SIDE, MAX_SIDE = 20, 1280, 8192
 
 
 def video_scale(wanted: int | None, frame: Array) -> int:

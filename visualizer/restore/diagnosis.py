@@ -99,7 +99,7 @@ class Diagnosis:
             raise self.faults[0]
         flags = list(dict.fromkeys(self._flags))
         report = [*map(str, self.faults), *self._notes]
-        raise LoadError(report, flags, self._command()) from self.faults[0]
+        raise LoadError(report, flags) from self.faults[0]
 
     def _suggest(self, kind: str, name: str) -> None:
         run = self._checkpoint.root if self._checkpoint else Path.cwd()
@@ -122,16 +122,6 @@ class Diagnosis:
                 "may have changed since."
             )
             self._flags.append(("--env", public))
-
-    def _command(self) -> list[str]:
-        options = self._options
-        words = [self._checkpoint.location.address] if self._checkpoint else ["--random"]
-        words += [word for name in options.imports for word in ("--import", name)]
-        words += ["--import-args", options.import_args] if options.import_args else []
-        words += ["--env", options.env] if isinstance(options.env, str) else []
-        for rule in (options.policy_map or {}).items():
-            words += ["--policy-map", "=".join(rule)]
-        return words
 
 
 def _is_foreign(checkpoint: Checkpoint) -> bool:

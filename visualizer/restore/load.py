@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from visualizer.adapters.factory import EnvFactory
-from visualizer.checkpoints.locate import ResultDir, find_trials
+from visualizer.checkpoints.locate import CheckpointPath, ResultDir, find_trials
 from visualizer.checkpoints.read import Checkpoint, read_checkpoint
 from visualizer.checkpoints.select import select
 from visualizer.config import LoadOptions
@@ -73,12 +73,12 @@ class LoadedRun:
             return self.policies.trained_env()
         return self.env.open()
 
-    def at_checkpoint(self, number: int) -> "LoadedRun":
+    def at_checkpoint(self, location: CheckpointPath) -> "LoadedRun":
         """Return the same run at another of its checkpoints."""
-        if self.policies and self.policies.checkpoint.location.number == number:
+        if self.policies and self.policies.checkpoint.location == location:
             return self
-        options = replace(self.options, checkpoint=number, trial=None, metric=None)
-        return _load([self.trial] if self.trial else [], options)
+        options = replace(self.options, checkpoint="last", trial=None, metric=None)
+        return _load([ResultDir(location.path, [location])], options, self.code)
 
 
 def load_run(result: str | None, options: LoadOptions) -> LoadedRun:
@@ -90,7 +90,7 @@ def load_run(result: str | None, options: LoadOptions) -> LoadedRun:
     return _load([] if result is None else find_trials(result), options)
 
 
-def _load(trials: list[ResultDir], options: LoadOptions) -> LoadedRun:
+def _load(trials: list[ResultDir], options: LoadOptions, code: UserCode | None = None) -> LoadedRun:
     warn_of_unused_overrides(options)
     trial, checkpoint = _read_and_check(trials, options) if trials else (None, None)
     config = config_for_play(checkpoint.config if checkpoint else {}, options)
@@ -101,7 +101,7 @@ def _load(trials: list[ResultDir], options: LoadOptions) -> LoadedRun:
             raise UserError("--python plays a run's own policies. Give a RESULT, or drop it.")
         hosted = HostedPolicies(checkpoint, options)  # Its RLlib keeps the run's horizon.
         return LoadedRun(trial, options, hosted, hosted.env_factory())
-    code = UserCode(options.imports, options.import_args)
+    code = code or UserCode(options.imports, options.import_args)
     env, policies = _env_and_policies(config, options, checkpoint, code)
     return LoadedRun(
         trial, options, policies, env, _horizon(config, options, checkpoint, env), code

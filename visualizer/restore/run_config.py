@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from visualizer.checkpoints.run_config import merged
+from visualizer.checkpoints.run_config import merged, with_whole_sizes
 from visualizer.checkpoints.unpickle import as_dict
 from visualizer.config import LoadOptions
 from visualizer.errors import UserError
@@ -47,7 +47,7 @@ def config_for_play(stored: Mapping[str, Any], options: LoadOptions) -> dict[str
     config = dict(stored)
     for layer in layers:
         config = merged(config, layer)
-    return config
+    return with_whole_sizes(config)
 
 
 def soft_horizon_of(config: Mapping[str, Any]) -> int | None:

@@ -12,13 +12,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from visualizer.core import Array
 from visualizer.episodes.data import INFO, AgentTotals, Appearance, EpisodeData, Track, join_tracks
 from visualizer.episodes.metrics import social_metrics
+from visualizer.errors import UserError
 from visualizer.files import atomic_file
 
 MAX_EPISODES, MAX_BYTES = 50, 100 * 2**20
+_OWN_BYTES = 2**16  # more than the page's markup, styles and scripts take
 _SEGMENT_BYTES = 2**20  # unpacked at once, as the cursor reaches them
 _SCRIPTS = ("data.js", "dom.js", "chart.js", "pane.js", "player.js")
 
@@ -41,9 +44,11 @@ def _page(scenes: Iterable[Sequence[EpisodeData]]) -> Iterator[str]:
     assets = files(__name__)
     head, tail = assets.joinpath("page.html").read_text("utf-8").split("<!-- scenes -->")
     yield head.replace("/* style */", assets.joinpath("player.css").read_text("utf-8"))
-    size = 0
+    script = "\n".join(assets.joinpath(name).read_text("utf-8") for name in _SCRIPTS)
+    room = MAX_BYTES - _OWN_BYTES
     for count, scene in enumerate(scenes):
-        if count == MAX_EPISODES or size > MAX_BYTES:
+        fit = _scene if count else _first_scene
+        if count == MAX_EPISODES or (data := fit(scene, room)) is None:
             warnings.warn(
                 f"The player holds the first {count} episodes; its limit is {MAX_EPISODES} "
                 f"episodes or {MAX_BYTES // 2**20} MB. For another, run `visualize-rllib replay` "
@@ -51,27 +56,59 @@ def _page(scenes: Iterable[Sequence[EpisodeData]]) -> Iterator[str]:
                 stacklevel=2,
             )
             break
-        data = json.dumps(list(map(_episode, scene)), separators=(",", ":"), allow_nan=False)
-        data = data.replace("<", "\\u003c")  # so that no text of the user's can end the element
-        size += len(data)
+        room -= len(data)
         title = f"Episode {scene[0].totals.episode}"
         yield f'<script type="application/json" data-scene="{title}">{data}</script>\n'
-    script = "\n".join(assets.joinpath(name).read_text("utf-8") for name in _SCRIPTS)
     yield tail.replace("/* script */", script)
 
 
-def _episode(episode: EpisodeData) -> dict[str, Any]:
+def _first_scene(scene: Sequence[EpisodeData], room: int) -> str:
+    """A player with no episode is of no use, so this one's pictures shrink until it fits."""
+    for shrink in (2**power for power in range(8)):
+        if data := _scene(scene, room, shrink):
+            if shrink > 1:
+                warnings.warn(
+                    f"The player shows its first episode at 1/{shrink} of the width and height, "
+                    f"to stay within {MAX_BYTES // 2**20} MB. A video has the full size.",
+                    stacklevel=2,
+                )
+            return data
+    raise UserError(
+        f"Episode {scene[0].totals.episode} is too long for the player, whose limit is "
+        f"{MAX_BYTES // 2**20} MB. Play a shorter one with --horizon, or use --save-video."
+    )
+
+
+def _scene(scene: Sequence[EpisodeData], room: int, shrink: int = 1) -> str | None:
+    """None if it takes more than `room` bytes."""
+    episodes = [_episode(each, room // len(scene), shrink) for each in scene]
+    data = json.dumps(episodes, separators=(",", ":"), allow_nan=False)
+    data = data.replace("<", "\\u003c")  # so that no text of the user's can end the element
+    return data if all(episodes) and len(data) <= room else None
+
+
+def _episode(episode: EpisodeData, room: int, shrink: int) -> dict[str, Any] | None:
+    """None as soon as its pictures take more than `room` bytes."""
+
+    def segments(images: Array, first: int) -> list[dict[str, Any]]:
+        nonlocal room
+        found = _segments(_shrunk(images, shrink), first)
+        room -= sum(len(each["data"]) for each in found)
+        return found
+
     frames: list[dict[str, Any]] = []
     views: dict[str, list[dict[str, Any]]] = defaultdict(list)
     parts: dict[str, list[Track]] = defaultdict(list)
     for block in episode.blocks():
         if block.frames is not None:
-            frames += _segments(block.frames, block.first_frame)
+            frames += segments(block.frames, block.first_frame)
         for agent, track in block.tracks.items():
             if "view" in track:
                 rows_so_far = sum(len(part["step"]) for part in parts[agent])
-                views[agent] += _segments(track.pop("view"), rows_so_far)
+                views[agent] += segments(track.pop("view"), rows_so_far)
             parts[agent].append(track)
+        if room < 0:
+            return None
     totals = episode.totals
     return {
         "label": episode.label,
@@ -121,6 +158,12 @@ def _agent(agent: AgentTotals, appearance: Appearance, track: Track) -> dict[str
             if name.startswith(INFO)
         ],
     }
+
+
+def _shrunk(images: Array, shrink: int) -> Array:
+    if shrink == 1:
+        return images
+    return np.stack([np.asarray(Image.fromarray(each).reduce(shrink)) for each in images])
 
 
 def _segments(images: Array, first: int) -> list[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """The tables of a rollout, and the chart that is made from them."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 from itertools import repeat
 from typing import Any
 
@@ -8,11 +9,12 @@ import numpy as np
 from typing_extensions import override
 
 from visualizer.config import RolloutOptions
-from visualizer.episodes.data import INFO, Block, EpisodeData, EpisodeTotals
+from visualizer.episodes.data import INFO, AgentTotals, Block, EpisodeData, EpisodeTotals
 from visualizer.episodes.metrics import METRICS, social_metrics
 from visualizer.episodes.spool import Capture
+from visualizer.outputs.growing_table import GrowingTable, recover_table
 from visualizer.outputs.output import Folder, Output
-from visualizer.outputs.tables import GrowingTable, as_text, cells, read_table
+from visualizer.outputs.tables import as_text, cells, read_table
 
 METRICS_HEADER = ("episode", "steps", *METRICS)
 _HEADERS = {
@@ -26,6 +28,16 @@ _HEADERS = {
 def metrics_row(totals: EpisodeTotals) -> list[Any]:
     """Return an episode's row of social_metrics.csv."""
     return [totals.episode, totals.steps, *social_metrics(totals).values()]
+
+
+def _returns_row(totals: EpisodeTotals, agent: AgentTotals, columns: dict[str, int]) -> list[Any]:
+    """The row ends with the agent's last info."""
+    row = cells([totals.episode, totals.seed, agent.agent, agent.policy, agent.reward])
+    row.append(agent.actions)
+    for key, value in zip(agent.infos, cells(agent.infos.values()), strict=True):
+        row += [""] * (columns[INFO + key] + 1 - len(row))
+        row[columns[INFO + key]] = value
+    return row
 
 
 class SocialMetricsChart(Output):
@@ -51,21 +63,33 @@ class SocialMetricsChart(Output):
 class EpisodeTables(Output):
     """Writes the CSV files, and notes in run.json which seeds and policies were played."""
 
-    files = (rf"({'|'.join(_HEADERS)})\.csv",)
+    def __init__(self, options: RolloutOptions) -> None:
+        super().__init__(options)
+        per_step = ["rewards"] * options.social_metrics + ["actions"] * options.log_actions
+        self._names, self._has_steps = ["returns", "social_metrics", *per_step], bool(per_step)
+
+    @override
+    def writes(self, name: str) -> bool:
+        return name in (f"{each}.csv" for each in self._names)
+
+    @override
+    def recover(self, folder: Folder, finished: int) -> list[str]:
+        return [
+            f"{name}.csv"
+            for name in self._names
+            if not recover_table(folder.path / f"{name}.csv", folder.scratch, _HEADERS[name])
+        ]
 
     @override
     def open(self, folder: Folder, finished: int) -> None:
         super().open(folder, finished)
-        options = self.options
-        per_step = ["rewards"] * options.social_metrics + ["actions"] * options.log_actions
-        self._has_steps = bool(per_step)
         self._tables = {
             name: GrowingTable(
                 folder.path / f"{name}.csv", folder.scratch, _HEADERS[name], finished
             )
-            for name in ["returns", "social_metrics", *per_step]
+            for name in self._names
         }
-        folder.info["seeds"] = list(range(options.seed, options.seed + finished))
+        folder.info["seeds"] = list(range(self.options.seed, self.options.seed + finished))
 
     @override
     def capture(self, episode: int) -> Capture | None:
@@ -75,12 +99,7 @@ class EpisodeTables(Output):
     def add_episode(self, episode: EpisodeData) -> None:
         totals, returns = episode.totals, self._tables["returns"]
         returns.widen(INFO + key for agent in totals.agents for key in agent.infos)
-        keys = [column.removeprefix(INFO) for column in returns.header[len(_HEADERS["returns"]) :]]
-        lead = (totals.episode, totals.seed)
-        returns.add(
-            cells([*lead, a.agent, a.policy, a.reward, a.actions, *map(a.infos.get, keys)])
-            for a in totals.agents
-        )
+        returns.add(_returns_row(totals, agent, returns.columns) for agent in totals.agents)
         self._tables["social_metrics"].add([cells(metrics_row(totals))])
         for block in episode.blocks() if self._has_steps else ():
             self._add_steps(totals, block)
@@ -90,12 +109,13 @@ class EpisodeTables(Output):
 
     @override
     def close(self) -> None:
-        for table in self._tables.values():
-            table.publish()
+        with ExitStack() as stack:
+            for table in self._tables.values():
+                stack.callback(table.publish)
 
     @override
     def finish(self) -> None:
-        returns = read_table(self.folder.path / "returns.csv")
+        returns = read_table(self.folder.path / "returns.csv", ["agent", "policy"])
         played = returns[returns["policy"] != ""].groupby("agent", sort=False)["policy"].unique()
         self.folder.info["mapping"] = {
             agent: names[0] if len(names) == 1 else list(names) for agent, names in played.items()

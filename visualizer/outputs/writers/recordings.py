@@ -1,32 +1,39 @@
 """Recordings, and the player that is made from them."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from typing_extensions import override
 
 from visualizer.config import RolloutOptions
-from visualizer.episodes.data import EpisodeData
+from visualizer.episodes.data import Block, EpisodeData
 from visualizer.episodes.recording import read_recording, write_recording
-from visualizer.episodes.spool import FOR_RECORDING, Capture
+from visualizer.episodes.spool import Capture, for_recording
 from visualizer.outputs import player
-from visualizer.outputs.output import Output
+from visualizer.outputs.output import EpisodeFiles, Folder, Output, episode_file
 
 RECORDED_BY_DEFAULT = 10  # in a temporary folder, so that a notebook has episodes to show
 
 
 def _is_recorded(options: RolloutOptions, episode: int) -> bool:
-    return options.record or (options.save_dir is None and episode < RECORDED_BY_DEFAULT)
+    is_cheap = episode < RECORDED_BY_DEFAULT or not options.frames
+    return options.record or (options.save_dir is None and is_cheap)
 
 
-def _name(episode: int) -> str:
-    return f"episode_{episode:03}.npz"
+def _write(path: Path, episode: EpisodeData, options: RolloutOptions) -> None:
+    """A video may have brought frames that the recording is not to hold."""
+
+    def without_frames() -> Iterator[Block]:
+        return (replace(block, frames=None) for block in episode.blocks())
+
+    write_recording(path, episode if options.frames else replace(episode, blocks=without_frames))
 
 
-class Recordings(Output):
+class Recordings(EpisodeFiles):
     """Writes episode_000.npz and on."""
 
-    files = (r"episode_\d+\.npz",)
-    is_slow = True
+    suffix = ".npz"
 
     @classmethod
     @override
@@ -35,12 +42,13 @@ class Recordings(Output):
 
     @override
     def capture(self, episode: int) -> Capture | None:
-        return FOR_RECORDING if _is_recorded(self.options, episode) else None
+        is_wanted = _is_recorded(self.options, episode)
+        return for_recording(with_frames=self.options.frames) if is_wanted else None
 
     @override
     def add_episode(self, episode: EpisodeData) -> None:
         if self.capture(episode.totals.episode):
-            write_recording(self.folder.path / _name(episode.totals.episode), episode)
+            _write(self.folder.path / self.name(episode.totals.episode), episode, self.options)
 
 
 class Player(Output):
@@ -55,15 +63,22 @@ class Player(Output):
         return options.html
 
     @override
+    def recover(self, folder: Folder, finished: int) -> list[str]:
+        self.folder = folder
+        needed = map(self._recording, range(min(finished, player.MAX_EPISODES + 1)))
+        return [path.name for path in needed if not path.exists()]
+
+    @override
     def capture(self, episode: int) -> Capture | None:
         # One more than it holds, so that it can say that there are more.
-        return FOR_RECORDING if episode <= player.MAX_EPISODES else None
+        is_wanted = episode <= player.MAX_EPISODES
+        return for_recording(with_frames=self.options.frames) if is_wanted else None
 
     @override
     def add_episode(self, episode: EpisodeData) -> None:
         number = episode.totals.episode
         if self.capture(number) and not _is_recorded(self.options, number):
-            write_recording(self._recording(number), episode)
+            _write(self._recording(number), episode, self.options)
 
     @override
     def finish(self) -> None:
@@ -73,4 +88,5 @@ class Player(Output):
 
     def _recording(self, episode: int) -> Path:
         is_kept = _is_recorded(self.options, episode)
-        return (self.folder.path if is_kept else self.folder.scratch) / _name(episode)
+        place = self.folder.path if is_kept else self.folder.scratch
+        return place / episode_file(episode, Recordings.suffix)

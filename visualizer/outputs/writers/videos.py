@@ -11,15 +11,14 @@ from visualizer.config import RolloutOptions
 from visualizer.episodes.data import EpisodeData
 from visualizer.episodes.spool import Capture
 from visualizer.errors import UserError
-from visualizer.outputs.output import Output
+from visualizer.outputs.output import EpisodeFiles
 from visualizer.outputs.video_size import video_scale
 
 
-class Videos(Output):
+class Videos(EpisodeFiles):
     """Writes episode_000.mp4 and on. If the env has no picture, that is an error at the end."""
 
-    files = (r"episode_\d+\.mp4",)
-    is_slow = True
+    suffix = ".mp4"
 
     def __init__(self, options: RolloutOptions) -> None:
         super().__init__(options)
@@ -54,4 +53,4 @@ class Videos(Output):
 
     def path(self, episode: int) -> Path:
         """Return where an episode's video goes."""
-        return self.folder.path / f"episode_{episode:03}.mp4"
+        return self.folder.path / self.name(episode)

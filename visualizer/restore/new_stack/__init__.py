@@ -11,7 +11,7 @@ from ray.rllib.core.rl_module.multi_rl_module import MultiRLModule
 from typing_extensions import override
 
 from visualizer.checkpoints.read import Checkpoint, sampled_steps
-from visualizer.checkpoints.run_config import merged
+from visualizer.checkpoints.run_config import merged, with_whole_sizes
 from visualizer.config import LoadOptions, PlayOptions
 from visualizer.core import (
     SINGLE_AGENT,
@@ -46,7 +46,7 @@ class NewStackPolicies(PolicySet):
                 "them as the env gives them. If training used a filter, give the whole checkpoint.",
                 stacklevel=2,
             )
-        given = options.config or {}
+        given = with_whole_sizes(options.config or {})
         overrides = merged(given.get("evaluation_config") or {}, given).get("model") or {}
         loader = ModuleLoader(modules, overrides, self.unknown_keys)
         self._multi_module, self._with_critic = loader.load(checkpoint.policies)

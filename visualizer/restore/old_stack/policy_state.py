@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 
 from visualizer.checkpoints.read import Checkpoint, policy_spec, policy_state
-from visualizer.checkpoints.run_config import differences, merged
+from visualizer.checkpoints.run_config import differences, merged, with_whole_sizes
 from visualizer.checkpoints.unpickle import Pickled, as_dict
 from visualizer.checkpoints.values import check_finite, read_array, read_space
 from visualizer.core import Array, Space
@@ -108,8 +108,8 @@ def read_policy(
     )
     spec = policy_spec(checkpoint, name)
     # Later versions store each policy's config whole. Only its own part goes over the run's.
-    own = differences(as_dict(spec["config"]), checkpoint.config)
-    config = merged(merged(config, own), overrides)
+    own = differences(with_whole_sizes(as_dict(spec["config"])), checkpoint.config)
+    config = with_whole_sizes(merged(merged(config, own), overrides))
     weights = state["weights"] if isinstance(state, dict) and "weights" in state else state
     is_rule = _is_rule(weights, spec["policy_class"], checkpoint.is_before(0, 8))
     arrays = _read_arrays(weights, name, place, is_rule=is_rule)

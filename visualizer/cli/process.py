@@ -1,0 +1,59 @@
+"""Set this process up for a command: its signals and its standard streams."""
+
+import errno
+import io
+import os
+import signal
+import sys
+from functools import partial
+from types import FrameType
+from typing import Any, TextIO
+
+_NOBODY_READS = (errno.EPIPE, errno.EIO, errno.EBADF)
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM has arrived."""
+
+
+def prepare_process() -> None:
+    """Have SIGTERM stop a run as Ctrl-C does, and let it go on when nobody reads what it prints."""
+    signal.signal(signal.SIGTERM, _terminate)
+    if hasattr(os, "register_at_fork"):  # An env's own children must still end when told to.
+        os.register_at_fork(after_in_child=partial(signal.signal, signal.SIGTERM, signal.SIG_DFL))
+    sys.stdout, sys.stderr = _reopened(sys.stdout, 1), _reopened(sys.stderr, 2)
+
+
+def _terminate(number: int, frame: FrameType | None) -> None:
+    raise Terminated
+
+
+class _Stream(io.FileIO):
+    """Turns to the null device once its reader has gone."""
+
+    def write(self, content: Any) -> int:
+        try:
+            return super().write(content)
+        except OSError as error:
+            if error.errno not in _NOBODY_READS:
+                raise
+            _send_to_null(self.fileno())
+            return super().write(content)
+
+
+def _send_to_null(descriptor: int) -> None:
+    null = os.open(os.devnull, os.O_WRONLY)
+    if null != descriptor:
+        os.dup2(null, descriptor)
+        os.close(null)
+    os.set_inheritable(descriptor, True)
+
+
+def _reopened(stream: TextIO | None, descriptor: int) -> TextIO:
+    if stream is None:  # It was closed from the start, and the next file would get its number.
+        _send_to_null(descriptor)
+    elif os.name == "nt":  # Its console is no plain file.
+        return stream
+    raw = io.BufferedWriter(_Stream(descriptor, "w", closefd=False))
+    encoding = stream.encoding if stream else None
+    return io.TextIOWrapper(raw, encoding, "backslashreplace", line_buffering=True)

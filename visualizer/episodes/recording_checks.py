@@ -1,0 +1,59 @@
+"""Whether a recording's content has the documented types and shapes. A fault is a ValueError."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from visualizer.episodes.data import INFO, Block
+
+_NUMBER = int | float
+_EPISODE = {"label": str, "episode": int, "seed": int, "steps": int, "agents": list, "looks": dict}
+_AGENT = {"agent": str, "policy": str, "reward": _NUMBER, "tagged": int | None, "infos": dict}
+_AGENT |= dict.fromkeys(("actions", "gains", "gain_times"), int)
+_LOOK = {"color": list | None, "action_names": list | None}
+_BLOCK = {"first_frame": int, "frames": str | None, "tracks": dict}
+# Each column's dimensions, and the kinds of its dtype.
+_COLUMNS = {"step": (1, "iu"), "action": (1, "U"), "probabilities": (2, "f"), "view": (4, "u")}
+
+
+def check_header(header: Mapping[str, Any]) -> None:
+    """Check the header."""
+    _check_types(header, _EPISODE)
+    _require(header["steps"] >= 0, "steps is negative")
+    for agent in header["agents"]:
+        _check_types(agent, _AGENT)
+    for look in header["looks"].values():
+        _check_types({"first_action": 0} | look, _LOOK | {"first_action": int})
+        color = look["color"] or [0] * 3
+        _require(len(color) == 3 and all(each in range(256) for each in color), "a color is no RGB")
+    agents = {agent["agent"] for agent in header["agents"]}
+    for block in header["blocks"]:
+        _check_types(block, _BLOCK)
+        for name, columns in block["tracks"].items():
+            _require(name in agents, f"{name!r} has a track, but is not among the agents")
+            _check_types(columns, dict.fromkeys(("step", "reward", "action"), str))
+
+
+def checked_block(block: Block) -> Block:
+    """Check a block's arrays, and return it."""
+    if (frames := block.frames) is not None:
+        is_rgb = frames.shape[3:] == (3,) and frames.dtype == "u1" and frames.size
+        _require(is_rgb, f"frames are {frames.dtype} of shape {frames.shape}")
+    for agent, track in block.tracks.items():
+        for name, values in track.items():
+            dimensions, kinds = _COLUMNS.get(name, (1, "fiub"))
+            is_known = name in (*_COLUMNS, "reward", "value") or name.startswith(INFO)
+            fits = values.ndim == dimensions and values.dtype.kind in kinds
+            is_whole = values.shape[:1] == track["step"].shape
+            _require(is_whole and (fits or not is_known), f"{name} of {agent!r} does not fit")
+        _require((track["step"] + 1 >= block.first_frame).all(), "a step lies before its block")
+    return block
+
+
+def _check_types(entry: Mapping[str, Any], types: Mapping[str, Any]) -> None:
+    for key, kind in types.items():
+        _require(isinstance(entry[key], kind), f"{key} is {entry[key]!r:.60}")
+
+
+def _require(holds: object, fault: str) -> None:
+    if not holds:
+        raise ValueError(fault)
