@@ -8,22 +8,21 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import cv2
 import cyclopts
+import loky
 import numpy as np
 import torch
 
 import visualizer
 from visualizer.checkpoints.locate import DEMO, find_result
 from visualizer.checkpoints.read import CONSTRUCTOR
-from visualizer.restore.new_stack.pipelines import Pipelines
-from visualizer.restore.ray_internals import runner_pipeline
+from visualizer.files import TemporaryFolder
+from visualizer.restore.ray_internals import registered, runner_pipeline
 
 Row = tuple[str, str, str, str]  # work, ours, baseline, ratio
 FLOPS_PER_STEP = 1.636e6
@@ -32,6 +31,7 @@ SHARED = Path(__file__).parents[2] / "shared"
 PAPER = SHARED / "harvest_paper/result"
 CASE = SHARED / "checkpoints/ppo_lstm_prev_action_reward"
 CASE_ARGUMENTS = [str(CASE / "result"), "--import", str(CASE / "case_env.py")]
+RUNS_CODE = [str(CASE / "case_env.py"), str(Path(__file__).with_name("benchmark_runs.py"))]
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:
@@ -44,12 +44,37 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
     return min(times)
 
 
-def our_rate(run: visualizer.Run, episodes: int) -> float:
-    """Env steps a second, tables included."""
+def our_rate(run: visualizer.Run, episodes: int, repeats: int = 3) -> float:
+    """Env steps a second, tables and the start of any workers included."""
     with tempfile.TemporaryDirectory() as folder:
         run.rollout(2, horizon=2, save_dir=folder)
-        took = seconds(lambda: run.rollout(episodes, save_dir=folder, overwrite=True), 3)
+        took = seconds(lambda: run.rollout(episodes, save_dir=folder, overwrite=True), repeats)
         return float(visualizer.open(folder).metrics["steps"].sum() / took)
+
+
+def bare_rate(name: str, config: dict[str, Any]) -> float:
+    """Steps a second of a registered env on one core, with actions that are drawn beforehand."""
+    env = registered("env_creator", name)(config)
+    spaces = getattr(env, "action_spaces", None) or env.action_space
+    moves = [{agent: space.sample() for agent, space in spaces.items()} for _ in range(3000)]
+
+    def play() -> None:
+        env.reset()
+        for actions in moves:
+            if any(flags["__all__"] for flags in env.step(actions)[2:4]):
+                env.reset()
+
+    return len(moves) / seconds(play, 5)
+
+
+@cache
+def trained() -> TemporaryFolder:
+    """Train the runs of benchmark_runs.py in another process, and return their folder."""
+    folder = TemporaryFolder()
+    script = "import sys, pathlib, benchmark_runs; benchmark_runs.train(pathlib.Path(sys.argv[1]))"
+    command = [sys.executable, "-B", "-c", script, str(folder.path)]
+    subprocess.run(command, cwd=Path(__file__).parent, check=True, capture_output=True)
+    return folder
 
 
 def rllib_rate(result: Path) -> tuple[float, int]:
@@ -81,13 +106,30 @@ def paper() -> Iterator[Row]:
     best = min(seconds(lambda: matrix @ matrix, 5), seconds(lambda: tensor @ tensor, 5))
     peak = 2 * len(matrix) ** 3 / best
     baseline = f"{peak / 1e9:.0f} GFLOP/s, or {peak / FLOPS_PER_STEP:,.0f} steps/s"
-    rate = our_rate(visualizer.load(PAPER), 512)
+    rate = our_rate(run := visualizer.load(PAPER), 512)
     yield (
         "512 published Harvest episodes",
         f"{rate:,.0f} steps/s",
         baseline,
         f"{rate * FLOPS_PER_STEP / peak:.0%}",
     )
+    took, at_that_rate = seconds(lambda: run.shapley(100)), 32 * 100 * 1000 / rate
+    work, ratio = "its exact Shapley values, 100 episodes", f"{took / at_that_rate:.2f} x"
+    yield work, f"{took:.0f} s", f"3,200,000 steps at that rate: {at_that_rate:.0f} s", ratio
+
+
+def python_envs() -> Iterator[Row]:
+    """Time rollouts in Python envs against those envs stepped bare on every core."""
+    cores = loky.cpu_count()
+    for work, result in (
+        ("mpe2's simple_tag, MLP policies", trained().path / "tag"),
+        ("a small Python env, LSTM policies", CASE / "result"),
+    ):
+        run = visualizer.load(result, imports=RUNS_CODE)
+        info = run.rollout(horizon=1, frames=False).info
+        bare, ours = bare_rate(info["env"], info["env_config"]), our_rate(run, 4096, 1)
+        baseline, ratio = f"{cores} x {bare:,.0f} steps/s", f"{ours / (cores * bare):.0%}"
+        yield f"4,096 episodes of {work}", f"{ours:,.0f} steps/s", baseline, ratio
 
 
 def against_rllib() -> Iterator[Row]:
@@ -98,17 +140,12 @@ def against_rllib() -> Iterator[Row]:
         return work, f"{ours:,.0f} steps/s", baseline, f"{ours / theirs[0]:.1f} x"
 
     yield row("512 demo episodes", our_rate(visualizer.load("demo"), 512), rllib_rate(DEMO))
-    for name, episodes in (("stock", 1024), ("custom", 256)):
-        with general_path() if name == "custom" else nullcontext():
-            run = visualizer.load(CASE / "result", imports=str(CASE / "case_env.py"))
-        yield row(
-            f"a Python env, {name} connectors", our_rate(run, episodes), rllib_rate(CASE / "result")
-        )
-
-
-def general_path() -> Any:
-    """Treat a run's connectors as the user's own."""
-    return patch.object(Pipelines, "can_be_batched", False)
+    for work, result in (
+        ("a Python env, stock connectors", CASE / "result"),
+        ("a Python env, a custom connector", trained().path / "connector"),
+    ):
+        run = visualizer.load(result, imports=RUNS_CODE)
+        yield row(f"4,096 episodes of {work}", our_rate(run, 4096, 1), rllib_rate(result))
 
 
 def video() -> Iterator[Row]:
@@ -139,12 +176,12 @@ def video() -> Iterator[Row]:
 
 
 def start_up() -> Iterator[Row]:
-    """Time the quick commands against `import torch`."""
+    """Time the quick commands, and one episode with its video, against `import torch`."""
     torch_alone = min(process([sys.executable, "-c", "import torch"])[0] for _ in range(3))
-    for arguments in (["--help"], ["inspect", "demo"]):
+    for arguments in (["--help"], ["inspect", "demo"], [str(PAPER), "--save-video"]):
         took = min(process([*COMMAND, *arguments])[0] for _ in range(3))
         yield (
-            f"`{' '.join(arguments)}`",
+            f"`{' '.join(arguments).replace(str(PAPER), 'HARVEST')}`",
             f"{took:.2f} s",
             f"{torch_alone:.2f} s",
             f"{took / torch_alone:.2f}",
@@ -196,11 +233,12 @@ def scale() -> Iterator[Row]:
 
 
 def benchmark(*names: str) -> None:
-    """Run these groups, or all: paper, against_rllib, video, start_up, scale."""
+    """Run these groups, or all: paper, python_envs, against_rllib, video, start_up, scale."""
     logging.disable(logging.WARNING)
     warnings.filterwarnings("ignore", module="gymnasium")
     sys.dont_write_bytecode = True
-    groups = {group.__name__: group for group in (paper, against_rllib, video, start_up, scale)}
+    functions = (paper, python_envs, against_rllib, video, start_up, scale)
+    groups = {group.__name__: group for group in functions}
     print("| work | ours | baseline | ratio |\n| --- | --- | --- | --- |")
     for name in names or groups:
         for row in groups[name]():

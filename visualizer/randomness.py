@@ -4,14 +4,16 @@ import hashlib
 import random
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from visualizer.core import Array
 
+Result = TypeVar("Result")
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _GLOBAL_STATE = threading.RLock()
 
@@ -62,6 +64,52 @@ class RandomStreams:
         return ((bits >> np.uint64(12)) + 0.5) / 2.0**52
 
 
+class _Generators(NamedTuple):
+    """The state of the global generators."""
+
+    python: tuple[Any, ...]
+    numpy: Any  # a bit generator
+    torch: Any  # None if torch is not imported
+
+    @classmethod
+    def seeded(cls, seed: int) -> "_Generators":
+        """As after random.seed(seed), np.random.seed(seed) and torch.manual_seed(seed)."""
+        numpy, torch = np.random.MT19937(cast(Any, _NoSeed())), sys.modules.get("torch")
+        np.random.RandomState(numpy).seed(seed % 2**32)
+        state = torch and torch.Generator().manual_seed(seed % 2**63).get_state()
+        return cls(random.Random(seed).getstate(), numpy, state)
+
+    @classmethod
+    def current(cls) -> "_Generators":
+        torch = sys.modules.get("torch")
+        state = torch and torch.default_generator.get_state()
+        return cls(random.getstate(), np.random.mtrand.get_bit_generator(), state)
+
+    def install(self) -> None:
+        random.setstate(self.python)
+        np.random.mtrand.set_bit_generator(self.numpy)
+        if self.torch is not None:
+            sys.modules["torch"].default_generator.set_state(self.torch)
+
+
+class _NoSeed(np.random.bit_generator.ISeedSequence):
+    """Spares NumPy the slow mixing of a seed that is replaced at once."""
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        return [0] * n_words
+
+
+@contextmanager
+def restoring_random_state() -> Iterator[None]:
+    """Put the global generators of Python, NumPy and torch back after the block."""
+    with _GLOBAL_STATE:
+        outer = _Generators.current()
+        try:
+            yield
+        finally:
+            outer.install()
+
+
 class IsolatedRandomState:
     """Inside `with`, the global generators of Python, NumPy and torch are this object's own.
 
@@ -69,12 +117,7 @@ class IsolatedRandomState:
     """
 
     def __init__(self, seed: int) -> None:
-        # The same sequences as after random.seed(seed), np.random.seed(seed), manual_seed(seed).
-        self._python = random.Random(seed).getstate()
-        self._numpy: Any = np.random.RandomState(seed % 2**32)._bit_generator
-        self._torch: Any = sys.modules.get("torch")
-        if self._torch:
-            self._torch_state = self._torch.Generator().manual_seed(seed % 2**63).get_state()
+        self._state = _Generators.seeded(seed)
 
     def __enter__(self) -> None:
         _GLOBAL_STATE.acquire()
@@ -84,12 +127,17 @@ class IsolatedRandomState:
         self._swap()
         _GLOBAL_STATE.release()
 
+    def call(self, function: Callable[..., Result], *args: Any) -> Result:
+        """Call `function` as inside `with`, but leave the outer state to be restored later.
+
+        Many calls inside one `restoring_random_state` cost half as much.
+        """
+        self._state.install()
+        try:
+            return function(*args)
+        finally:
+            self._state = _Generators.current()
+
     def _swap(self) -> None:
-        python, numpy = random.getstate(), np.random.mtrand.get_bit_generator()
-        random.setstate(self._python)
-        np.random.mtrand.set_bit_generator(self._numpy)
-        self._python, self._numpy = python, numpy
-        if self._torch:
-            torch_state = self._torch.get_rng_state()
-            self._torch.set_rng_state(self._torch_state)
-            self._torch_state = torch_state
+        inner, self._state = self._state, _Generators.current()
+        inner.install()

@@ -14,10 +14,14 @@ from visualizer.adapters.pictures import PictureReader
 from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Step
 from visualizer.errors import EnvError, UserError
 from visualizer.interrupts import is_from_signal_handler
-from visualizer.randomness import IsolatedRandomState
+from visualizer.randomness import IsolatedRandomState, restoring_random_state
 from visualizer.standalone.renderers import find_renderer
 
 MAX_AGENTS = 10_000
+# These are checked for every agent and step. Abstract classes are slow, and come last.
+_SCALARS = (np.generic, int)
+_NUMBERS = (float, int, np.floating, np.integer, np.bool_, Real)
+_DICTS = (dict, Mapping)
 Result = TypeVar("Result")
 
 
@@ -37,9 +41,9 @@ class _SubEnv:
         self.pictures = PictureReader()
 
     def call(self, time: int | None, function: Callable[..., Result], *args: Any) -> Result:
+        """The caller restores the random state."""
         try:
-            with self.globals:
-                return function(*args)
+            return self.globals.call(function, *args)
         except UserError:
             raise
         except (Exception, SystemExit) as error:
@@ -104,6 +108,7 @@ class VectorEnv:
             self._agents[agent] = spec
         return spec
 
+    @restoring_random_state()
     def reset(self, seeds: Sequence[int]) -> Step:
         """Make a fresh copy for each seed, and reset it."""
         self.close()
@@ -118,6 +123,7 @@ class VectorEnv:
         env_steps = [lane.call(None, lane.env.reset, lane.seed) for lane in self._lanes]
         return self._gather(dict(enumerate(env_steps)))
 
+    @restoring_random_state()
     def step(self, actions: Mapping[AgentId, Array]) -> Step:
         """Step each copy whose episode goes on."""
         env_steps = {}
@@ -128,6 +134,7 @@ class VectorEnv:
         self._time += 1
         return self._gather(env_steps)
 
+    @restoring_random_state()
     def frame(self, lane: int) -> Array | None:
         """Return a copy's picture, or None if it has none."""
         last_step = self._time - 1 if self._time else None
@@ -194,13 +201,13 @@ def _enter(agent_step: AgentStep, lane: int, agent: AgentId, env_step: EnvStep, 
             True,
         )
     if (reward := env_step.rewards.get(agent)) is not None:
-        agent_step.reward[lane] = reward if isinstance(reward, Real) else _number(reward, agent)
+        agent_step.reward[lane] = reward if isinstance(reward, _NUMBERS) else _number(reward, agent)
         agent_step.present[lane] = True
     info = env_step.infos.get(agent)
-    if agent_step.raw_info is not None and isinstance(info, Mapping) and info:
+    if info is not None and isinstance(info, _DICTS) and info and agent_step.raw_info is not None:
         agent_step.raw_info[lane] = dict(info)
         for key, value in info.items():
-            if isinstance(value, Real | np.bool_):
+            if isinstance(value, _NUMBERS):
                 if str(key) not in agent_step.infos:
                     agent_step.infos[str(key)] = np.full(len(agent_step.reward), np.nan)
                 agent_step.infos[str(key)][lane] = value
@@ -221,4 +228,4 @@ def _copied(value: Any) -> Any:
     """Envs may go on changing what they returned, or change what they are given."""
     if isinstance(value, np.ndarray):
         return value.copy()
-    return value if isinstance(value, np.generic | int) else copy.deepcopy(value)
+    return value if isinstance(value, _SCALARS) else copy.deepcopy(value)

@@ -4,6 +4,7 @@ import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -95,6 +96,7 @@ def _evaluate(
     journal = _journal(save_dir, outputs)
     with (
         outputs.writing(save_dir, len(journal.values(ROLLOUT))),
+        closing(executor),
         progress_bar(*analysis.size(), shown=analysis.options.progress) as advance,
     ):
         scheduler = Scheduler(

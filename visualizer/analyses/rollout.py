@@ -59,7 +59,8 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
         capture = for_recording(with_frames=self.options.frames)
         chunks = split(evaluation, lambda k: capture if k == episode else None, self.options)
         chunk = next(each for each in chunks if each.lanes[-1].episode >= episode)
-        (finished,) = LocalExecutor().run(Job([replace(chunk, horizon=steps)], folder))
+        executor = LocalExecutor(self.options, self.run.options)
+        (finished,) = executor.run(Job([replace(chunk, horizon=steps)], folder))
         return next(each.data() for each in finished if each.spool)
 
     @cached_property

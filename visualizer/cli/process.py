@@ -1,4 +1,4 @@
-"""Set this process up for a command: its signals and its standard streams."""
+"""Set this process up for a command: its signals, standard streams and garbage collector."""
 
 import errno
 import io
@@ -8,6 +8,8 @@ import sys
 from functools import partial
 from types import FrameType
 from typing import Any, TextIO
+
+from visualizer.garbage import collect_less_often
 
 _NOBODY_READS = (errno.EPIPE, errno.EIO, errno.EBADF)
 
@@ -21,6 +23,7 @@ def prepare_process() -> None:
     signal.signal(signal.SIGTERM, _terminate)
     if hasattr(os, "register_at_fork"):  # An env's own children must still end when told to.
         os.register_at_fork(after_in_child=partial(signal.signal, signal.SIGTERM, signal.SIG_DFL))
+    collect_less_often()
     sys.stdout, sys.stderr = _reopened(sys.stdout, 1), _reopened(sys.stderr, 2)
 
 

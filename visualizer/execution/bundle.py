@@ -1,4 +1,4 @@
-"""Envs and policies, packed for workers that share no file system with the driver."""
+"""Envs and policies, packed for workers, which may share no file system with the driver."""
 
 import atexit
 import io
@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, Self
 
+import gymnasium
 from ray import cloudpickle
 
 from visualizer.checkpoints.locate import find_result
@@ -23,6 +24,7 @@ from visualizer.execution.chunks import Chunk
 from visualizer.restore.load import load_policies
 from visualizer.restore.model_registry import BUILDERS
 from visualizer.restore.policy_set import PolicySet
+from visualizer.restore.ray_internals import add_registrations, local_registrations
 from visualizer.restore.user_code import UserCode
 
 MAX_DATA_FILE, MAX_CODE = 16 * 2**20, 256 * 2**20
@@ -43,32 +45,54 @@ class Bundle:
     files: dict[str, bytes]
     imports: list[str]
     import_args: str | None
-    contents: bytes  # pickled, since they may refer to the user's code, which is unpacked first
+    # Pickled, since they may refer to the user's code, which is unpacked first.
+    registries: bytes
+    contents: bytes
 
     @classmethod
     def pack(
-        cls, contents: Sequence[Any], imports: Sequence[str], import_args: str | None = None
+        cls,
+        contents: Sequence[Any],
+        imports: Sequence[str],
+        import_args: str | None = None,
+        *,
+        local: bool = False,
     ) -> Self:
-        """Pack an env and then its sources. `imports` names the modules to import first."""
-        files, packed = dict(_user_code()), list(contents)
+        """Pack an env and then its sources.
+
+        Args:
+            contents: The env and the sources.
+            imports: The modules to import first.
+            import_args: The arguments of the last one.
+            local: Whether the workers are on this machine, and find the user's code themselves.
+        """
+        files, packed = {} if local else dict(_user_code()), list(contents)
         for index, each in enumerate(contents):
             if isinstance(each, PolicySet):
                 packed[index] = _pack_policies(each, f"checkpoint_files/{index}", files)
         names = [Path(name).stem if name.endswith(".py") else name for name in imports]
-        pickled = cloudpickle.dumps((packed, BUILDERS))
-        return cls(uuid.uuid4().hex, files, names, import_args, pickled)
+        # Ray's workers get its registrations from the cluster.
+        registrations = local_registrations() if local else {}
+        specs = {
+            name: each for name, each in gymnasium.registry.items() if name == contents[0].name
+        }
+        pickled = cloudpickle.dumps((BUILDERS, specs, registrations)), cloudpickle.dumps(packed)
+        return cls(uuid.uuid4().hex, files, names, import_args, *pickled)
 
-    def unpack(self) -> list[Any]:
-        """Write the files to a folder that lasts as long as this process, and load the contents."""
-        folder = Path(tempfile.mkdtemp(prefix="visualize-rllib-"))
+    def unpack(self, parent: Path | None = None) -> list[Any]:
+        """Load the contents, with the files in a new folder that lasts as long as this process."""
+        folder = Path(tempfile.mkdtemp(prefix="visualize-rllib-", dir=parent))
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
         for name, content in self.files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
         sys.path.insert(0, str(folder / "code"))
         modules = UserCode(self.imports, self.import_args).modules
-        contents, builders = cloudpickle.loads(self.contents)
+        builders, specs, registrations = cloudpickle.loads(self.registries)
         BUILDERS.update(builders)
+        gymnasium.registry.update(specs)
+        add_registrations(registrations)
+        contents = cloudpickle.loads(self.contents)
         for index, each in enumerate(contents):
             if isinstance(each, _PackedPolicies):
                 checkpoint = read_checkpoint(find_result(folder / each.path).checkpoints[-1])

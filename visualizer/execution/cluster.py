@@ -110,6 +110,9 @@ class RayExecutor:
             for reference in started.values():
                 ray.cancel(reference)
 
+    def close(self) -> None:
+        """Do nothing: each job cancels its own tasks."""
+
 
 def _play_remotely(
     bundle: Bundle, chunk: bytes

@@ -25,6 +25,7 @@ class Job:
     advance: Advance = lambda _: None  # is told of progress, in episodes
     in_order: bool = True
     on_step: StepCallback | None = None
+    count: int = 1  # of the chunks
 
 
 class Executor(Protocol):
@@ -32,6 +33,9 @@ class Executor(Protocol):
 
     def run(self, job: Job) -> Generator[list[FinishedEpisode], None, None]:
         """Yield each chunk's episodes. Some are missing if an exception is about to follow."""
+
+    def close(self) -> None:
+        """Stop all work. No more files are written after this."""
 
 
 @contextmanager

@@ -1,18 +1,20 @@
-"""Play chunks in this process: on its cores where that is safe, else in this thread."""
+"""Play chunks on this machine's cores: in threads where that is safe, and else in processes."""
 
-import os
 import threading
-from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain
+from typing import TYPE_CHECKING
 
-from visualizer.core import Transition
-from visualizer.errors import EnvError
+from visualizer.config import LoadOptions, WorkerOptions
 from visualizer.execution.chunks import Chunk
 from visualizer.execution.executor import Job, as_completed, one_torch_thread
+from visualizer.execution.in_thread import ProgressReporter, in_this_thread
 from visualizer.execution.play import FinishedEpisode, play_chunk
+
+if TYPE_CHECKING:
+    from visualizer.execution.processes import WorkerPool
 
 MAX_THREADS = 8  # beyond this they mostly wait for the interpreter lock
 
@@ -20,83 +22,68 @@ MAX_THREADS = 8  # beyond this they mostly wait for the interpreter lock
 class LocalExecutor:
     """An `Executor` that needs no Ray."""
 
+    def __init__(self, options: WorkerOptions, loading: LoadOptions) -> None:
+        """`loading` names the user's modules."""
+        self._options, self._loading = options, loading
+        self._pool: WorkerPool | None = None
+
     def run(self, job: Job) -> Generator[list[FinishedEpisode], None, None]:
         """Yield each chunk's episodes. Some are missing if an exception is about to follow."""
         chunks = iter(job.chunks)
         if (first := next(chunks, None)) is None:
             return
         job = replace(job, chunks=chain([first], chunks))
+        cores = 1 if job.on_step or job.count == 1 else self._cores()
         with one_torch_thread():
-            if first.is_thread_safe and not job.on_step:
-                yield from _on_threads(job)
+            if cores > 1 and first.is_thread_safe:
+                yield from _on_threads(job, min(cores, MAX_THREADS))
+            elif cores > 1 and self._may_copy_env(first):
+                yield from self._with_processes(job, first, cores)
             else:
                 for chunk in job.chunks:
-                    yield from _in_this_thread(job, chunk)
+                    yield from in_this_thread(job, chunk)
+
+    def close(self) -> None:
+        """End the worker processes, if there are any."""
+        if self._pool:
+            self._pool.close()
+
+    def _cores(self) -> int:
+        import loky  # slow to import
+
+        available: int = loky.cpu_count()  # It knows of affinity and of a container's limits.
+        return min(self._options.cores or available, available)
+
+    def _may_copy_env(self, chunk: Chunk) -> bool:
+        """A batch size of 1 is how users say that there can be one copy only."""
+        is_single = self._options.batch_size == 1 and not self._options.cores
+        return chunk.env.allows_batches and not is_single
+
+    def _with_processes(
+        self, job: Job, first: Chunk, cores: int
+    ) -> Iterator[list[FinishedEpisode]]:
+        from visualizer.execution.processes import WorkerPool  # imports Ray
+        from visualizer.execution.shared_job import SharedJob
+
+        self._pool = self._pool or WorkerPool(cores - 1, self._loading)
+        try:
+            yield from SharedJob(job, first, self._pool).run()
+        except BaseException:
+            self._pool.close()
+            raise
 
 
-def _in_this_thread(job: Job, chunk: Chunk) -> Iterator[list[FinishedEpisode]]:
-    finished: list[FinishedEpisode] = []
-    try:
-        play_chunk(chunk, job.scratch, finished, _ProgressReporter(job, chunk))
-    except BaseException as error:
-        if isinstance(error, EnvError) and job.in_order:
-            _finish_earlier_episodes(job, chunk, error, finished)
-        if finished:
-            yield sorted(finished, key=lambda each: each.position)
-        raise
-    yield finished
-
-
-def _on_threads(job: Job) -> Iterator[list[FinishedEpisode]]:
+def _on_threads(job: Job, threads: int) -> Iterator[list[FinishedEpisode]]:
     stop = threading.Event()
 
     def play(chunk: Chunk) -> list[FinishedEpisode]:
         finished: list[FinishedEpisode] = []
-        play_chunk(chunk, job.scratch, finished, _ProgressReporter(job, chunk, stop))
+        play_chunk(chunk, job.scratch, finished, ProgressReporter(job, chunk, stop))
         return finished
 
-    threads = min(_cores(), MAX_THREADS)
     with ThreadPoolExecutor(threads) as pool:
         try:
             for _, finished in as_completed(lambda chunk: pool.submit(play, chunk), job, threads):
                 yield finished
         finally:
             stop.set()
-
-
-def _cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
-def _finish_earlier_episodes(
-    job: Job, chunk: Chunk, error: EnvError, finished: list[FinishedEpisode]
-) -> None:
-    """The episodes before a failing one were only its neighbours in the batch."""
-    ended = {each.position for each in finished}
-    earlier = chunk.lanes[: chunk.seeds.index(error.seed)]
-    if lanes := [lane for lane in earlier if lane.position not in ended]:
-        with suppress(EnvError):
-            play_chunk(replace(chunk, lanes=lanes), job.scratch, finished)
-
-
-class _ProgressReporter:
-    """Reports progress in episodes, and in parts of them where their length is known."""
-
-    EVERY = 25  # steps
-
-    def __init__(self, job: Job, chunk: Chunk, stop: threading.Event | None = None) -> None:
-        self._job, self._stop, self._reported = job, stop, 0.0
-        self._length = chunk.horizon or chunk.env.episode_length or float("inf")
-
-    def __call__(self, transition: Transition, episode: Callable[[int], FinishedEpisode]) -> None:
-        if self._stop and self._stop.is_set():
-            raise CancelledError
-        if self._job.on_step:
-            self._job.on_step(transition, episode)
-        step = transition.after
-        if step.time % self.EVERY == 0 or step.done.all():
-            reached = float(step.done.sum() + (~step.done).sum() * step.time / self._length)
-            self._job.advance(reached - self._reported)
-            self._reported = reached

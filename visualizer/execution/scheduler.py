@@ -1,5 +1,6 @@
 """The one scheduler: it plays what the journal lacks of an evaluation."""
 
+import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -30,7 +31,7 @@ def open_executor(options: WorkerOptions, loading: LoadOptions) -> Iterator[Exec
             "and --batch-size."
         )
     if not (options.workers or options.ray_address):
-        yield LocalExecutor()
+        yield LocalExecutor(options, loading)
         return
     from visualizer.execution.cluster import RayExecutor, connect  # imports Ray
 
@@ -62,7 +63,7 @@ class Scheduler:
                         evaluation, [each for each in batch if each.position not in values]
                     )
         finally:
-            for spool in self.scratch.glob("*.spool"):
+            for spool in self.scratch.rglob("*.spool"):
                 spool.unlink()
         in_order = (values[position] for position in range(len(values)))
         return [list(islice(in_order, len(each.episodes))) for each in evaluation.conditions]
@@ -94,7 +95,10 @@ class Scheduler:
                 else:
                     yield chunk
 
-        job = Job(unfinished(), self.scratch, self.advance, evaluation.in_order, self.on_step)
+        count = math.ceil((evaluation.episode_count - len(finished)) / chunk_size(evaluation))
+        job = Job(
+            unfinished(), self.scratch, self.advance, evaluation.in_order, self.on_step, count
+        )
         return self.executor.run(job)
 
     def _play_within_steps(self, evaluation: Evaluation) -> Batches:

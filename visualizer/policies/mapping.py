@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any
 
 from visualizer.core import AgentId
@@ -61,7 +62,7 @@ class PolicyMapping:
         if len(self.policies) == 1 and not self.missing:
             return self.policies[0]
         if self.function:
-            return self._by_function(self.function, agent, episode, seed, agents)
+            return self._by_function(agent, episode, seed, agents)
         if all(str(other) in self.policies or self._by_rule(other) for other in [agent, *agents]):
             return str(agent)
         raise self._ask(self.why_no_function, agents)
@@ -77,17 +78,17 @@ class PolicyMapping:
     def _by_rule(self, agent: AgentId) -> str | None:
         return next((p for pattern, p in self.rules.items() if matches(agent, pattern)), None)
 
+    @cached_property
+    def _call_function(self) -> Callable[[AgentId, EpisodeView], Any]:
+        assert self.function
+        return _as_rllib_calls_it(self.function)
+
     def _by_function(
-        self,
-        function: Callable[..., Any],
-        agent: AgentId,
-        episode: EpisodeView,
-        seed: int,
-        agents: Sequence[AgentId],
+        self, agent: AgentId, episode: EpisodeView, seed: int, agents: Sequence[AgentId]
     ) -> str:
         try:
             with IsolatedRandomState(stable_hash("mapping", seed, agent)):
-                policy = str(_call_as_rllib_does(function, agent, episode))
+                policy = str(self._call_function(agent, episode))
         except Exception as error:
             reason = f"The run's mapping function raised {error!r} for agent {agent!r}"
             raise self._ask(reason, agents) from error
@@ -133,17 +134,18 @@ class EpisodeMapping:
             self.policy_of(agent, agents)
 
 
-def _call_as_rllib_does(function: Callable[..., Any], agent: AgentId, episode: EpisodeView) -> Any:
+def _as_rllib_calls_it(function: Callable[..., Any]) -> Callable[[AgentId, EpisodeView], Any]:
     signature = inspect.signature(function)
-    conventions: list[tuple[tuple[Any, ...], dict[str, Any]]] = [
-        ((agent, episode), {}),
-        ((agent, episode), {"worker": None}),
-        ((agent, episode, None), {}),
-    ]
-    for args, kwargs in conventions:
-        try:
-            signature.bind(*args, **kwargs)
-        except TypeError:
-            continue
-        return function(*args, **kwargs)
-    return function(agent)
+
+    def takes(*args: Any, **kwargs: Any) -> bool:
+        with suppress(TypeError):
+            return bool(signature.bind(None, None, *args, **kwargs))
+        return False
+
+    if takes():
+        return function
+    if takes(worker=None):
+        return lambda agent, episode: function(agent, episode, worker=None)
+    if takes(None):
+        return lambda agent, episode: function(agent, episode, None)
+    return lambda agent, _: function(agent)

@@ -37,16 +37,29 @@ def recording_registrations() -> Iterator[list[Callable[[], object]]]:
         registry.register = register
 
 
+def local_registrations() -> dict[Any, bytes]:
+    """Return the envs and models that are registered and not yet moved into a Ray instance."""
+    module = sys.modules.get("ray.tune.registry")
+    return dict(module._global_registry._to_flush) if module else {}
+
+
+def add_registrations(entries: dict[Any, bytes]) -> None:
+    """Register what `local_registrations` gave."""
+    if entries:
+        from ray.tune.registry import _global_registry as registry
+
+        registry._to_flush.update(entries)
+
+
 @contextmanager
 def keeping_registrations() -> Iterator[None]:
     """Keep registered envs and models, which Ray moves into an instance and would end with it."""
-    module = sys.modules.get("ray.tune.registry")
-    entries = dict(module._global_registry._to_flush) if module else {}
+    entries = local_registrations()
     try:
         yield
     finally:
-        if module:
-            module._global_registry._to_flush.update(entries)
+        add_registrations(entries)
+        if module := sys.modules.get("ray.tune.registry"):
             module._global_registry._prefix = None
 
 

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gymnasium.spaces import Dict
+from gymnasium.spaces import Box, Dict
 from ray.rllib.connectors import env_to_module, module_to_env
 
 from visualizer.core import SINGLE_AGENT, EnvSpec
 from visualizer.policies.mapping import PolicyMapping
 from visualizer.restore.new_stack.batched_connectors import can_be_batched
 from visualizer.restore.new_stack.connectors import Connectors, has_defaults
-from visualizer.spaces import check_fit
+from visualizer.spaces import check_fit, leaves
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,8 @@ class Pipelines:
             *([module_to_env.ModuleToAgentUnmapping()] if self.is_multi_agent else []),
             module_to_env.RemoveSingleTsTimeRankFromBatch(),
             *pieces,
-            finisher,
+            # It copies every action, and changes only those in a Box.
+            *([finisher] if pieces or any(isinstance(each, Box) for each in leaves(space)) else []),
         ]
 
 

@@ -1,0 +1,144 @@
+"""Python envs play on all cores, with the results of one."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import loky
+import psutil
+import pytest
+import toy_envs
+from support import case_arguments, rows, tables, wait_until
+
+import visualizer
+from visualizer.execution import processes
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def eager_workers(monkeypatch):
+    """Start a worker for any job, and hold this process back until that is ready or has failed."""
+    usual = processes.WorkerPool.offer
+
+    def offer(pool, *arguments):
+        usual(pool, *arguments)
+        wait_until(lambda: all(check.done() for check in pool._checks))
+
+    monkeypatch.setattr(loky, "cpu_count", lambda: 2)
+    monkeypatch.setattr(processes, "START_SECONDS", 1e-9)
+    monkeypatch.setattr(processes.WorkerPool, "offer", offer)
+
+
+def players(result):
+    return set(result.returns["info_process"] / 5)
+
+
+def test_an_env_from_a_notebook_gives_the_same_files_on_any_number_of_cores():
+    class Signed(toy_envs.Gambler):
+        def step(self, actions):
+            *parts, infos = super().step(actions)
+            return *parts, {agent: {"process": os.getpid()} for agent in infos}
+
+    run = visualizer.load(env=Signed)
+    options = {"episodes": 12, "batch_size": 2, "log_actions": True, "social_metrics": True}
+    shared = run.rollout(**options, save_video=True, save_dir="shared")
+    alone = run.rollout(**options, save_video=True, save_dir="alone", cores=1)
+    assert players(alone) == {os.getpid()} < players(shared)
+    assert not any(map(psutil.pid_exists, map(int, players(shared) - players(alone))))
+    assert tables("shared") | {"returns.csv": ""} == tables("alone") | {"returns.csv": ""}
+    assert len(list(Path("shared").iterdir())) == len(list(Path("alone").iterdir()))
+    for video in Path("alone").glob("*.mp4"):
+        assert video.read_bytes() == Path("shared", video.name).read_bytes()
+
+
+def test_a_trained_runs_shapley_values(shared, command, monkeypatch):
+    sent, usual = [], processes.WorkerPool.submit
+    monkeypatch.setattr(processes.WorkerPool, "submit", lambda *a: sent.append(1) or usual(*a))
+    arguments = ["shapley", *case_arguments("ppo_lstm_prev_action_reward"), "--idle-action", 0]
+    assert "one core" not in command(*arguments, "--episodes", 4, "--save-dir", "shared")
+    assert sent
+    command(*arguments, "--episodes", 4, "--save-dir", "alone", "--cores", 1)
+    assert tables("shared") == tables("alone")
+
+
+def test_an_error_in_a_worker_is_that_of_one_core():
+    run = visualizer.load(env=toy_envs.Counter, env_config={"fail_at": [3, 2]})
+    with pytest.raises(visualizer.EnvError, match="episode 3, seed 3, step 2") as caught:
+        run.rollout(8, batch_size=2, save_dir="out")
+    assert isinstance(caught.value.__cause__, ZeroDivisionError)
+    assert [row["episode"] for row in rows("out/social_metrics.csv")] == ["0", "1", "2"]
+
+
+def with_lock():
+    lock = threading.Lock()
+    return lambda config: lock and toy_envs.Counter(config)
+
+
+def changed_here(monkeypatch):
+    monkeypatch.setattr(toy_envs.Counter, "observe", lambda env: dict.fromkeys("abc", 0))
+    return toy_envs.Counter
+
+
+def dies_elsewhere():
+    home = os.getpid()
+
+    class Homesick(toy_envs.Counter):
+        def reset(self, *, seed=None, options=None):
+            if seed > 1 and os.getpid() != home:
+                os._exit(1)
+            return super().reset(seed=seed)
+
+    return Homesick
+
+
+@pytest.mark.parametrize(
+    ("make", "saying"),
+    [
+        (lambda _: with_lock(), "cannot be sent"),
+        (changed_here, "plays the same seeds differently"),
+        (lambda _: dies_elsewhere(), "at the first attempt only"),
+    ],
+)
+def test_what_a_worker_cannot_play_falls_back(monkeypatch, make, saying):
+    run = visualizer.load(env=make(monkeypatch))
+    with pytest.warns(UserWarning, match=f"goes on with one core, since .*{saying}"):
+        result = run.rollout(8, batch_size=2)
+    assert result.returns.equals(run.rollout(8, batch_size=2, cores=1).returns)
+
+
+SCRIPT = """
+import os, sys, time, loky, toy_envs, visualizer
+from visualizer.execution import processes
+print("begun", file=open("begun", "a"), flush=True)
+loky.cpu_count, processes.START_SECONDS = lambda: 2, 1e-9
+
+class Slow(toy_envs.Counter):
+    def step(self, actions):
+        if self.episode_seed > 1:
+            open(f"process_{os.getpid()}", "w").close()
+        time.sleep(0.02)
+        return super().step(actions)
+
+visualizer.load(env=Slow).rollout(10**4, batch_size=2, save_dir="out")
+"""
+
+
+def test_a_script_with_no_main_guard_runs_once_and_its_workers_end_with_it():
+    Path("script.py").write_text(SCRIPT)
+    variables = os.environ | {"PYTHONPATH": str(Path(toy_envs.__file__).parent)}
+    with subprocess.Popen([sys.executable, "script.py"], env=variables) as script:
+        try:
+            wait_until(lambda: len(list(Path().glob("process_*"))) == 2)
+            children = psutil.Process(script.pid).children()
+        finally:
+            script.send_signal(signal.SIGKILL)
+    wait_until(lambda: not any(map(is_alive, children)), patience=30)
+    assert Path("begun").read_text() == "begun\n"
+
+
+def is_alive(process):
+    return process.is_running() and process.status() != psutil.STATUS_ZOMBIE

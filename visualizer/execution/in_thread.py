@@ -1,0 +1,60 @@
+"""Play a chunk in the calling thread, and report on its progress."""
+
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from dataclasses import replace
+
+from visualizer.core import Transition
+from visualizer.errors import EnvError
+from visualizer.execution.chunks import Chunk
+from visualizer.execution.executor import Job
+from visualizer.execution.play import FinishedEpisode, play_chunk
+
+
+def in_this_thread(job: Job, chunk: Chunk) -> Iterator[list[FinishedEpisode]]:
+    """Yield the chunk's episodes once. Before an exception, yield those that ended."""
+    finished: list[FinishedEpisode] = []
+    try:
+        play_chunk(chunk, job.scratch, finished, ProgressReporter(job, chunk))
+    except BaseException as error:
+        if isinstance(error, EnvError) and job.in_order:
+            _finish_earlier_episodes(job, chunk, error, finished)
+        if finished:
+            yield sorted(finished, key=lambda each: each.position)
+        raise
+    yield finished
+
+
+def _finish_earlier_episodes(
+    job: Job, chunk: Chunk, error: EnvError, finished: list[FinishedEpisode]
+) -> None:
+    """The episodes before a failing one were only its neighbours in the batch."""
+    ended = {each.position for each in finished}
+    earlier = chunk.lanes[: chunk.seeds.index(error.seed)]
+    if lanes := [lane for lane in earlier if lane.position not in ended]:
+        with suppress(EnvError):
+            play_chunk(replace(chunk, lanes=lanes), job.scratch, finished)
+
+
+class ProgressReporter:
+    """Reports progress in episodes, and in parts of them where their length is known."""
+
+    EVERY = 25  # steps
+
+    def __init__(self, job: Job, chunk: Chunk, stop: threading.Event | None = None) -> None:
+        self._job, self._stop, self._reported = job, stop, 0.0
+        self._length = chunk.horizon or chunk.env.episode_length or float("inf")
+
+    def __call__(self, transition: Transition, episode: Callable[[int], FinishedEpisode]) -> None:
+        """Take one transition."""
+        if self._stop and self._stop.is_set():
+            raise CancelledError
+        if self._job.on_step:
+            self._job.on_step(transition, episode)
+        step = transition.after
+        if step.time % self.EVERY == 0 or step.done.all():
+            reached = float(step.done.sum() + (~step.done).sum() * step.time / self._length)
+            self._job.advance(reached - self._reported)
+            self._reported = reached

@@ -1,0 +1,130 @@
+"""Worker processes on this machine, for chunks that run the user's code.
+
+They are started afresh, by loky, so a notebook or a script with no main guard is never run again.
+"""
+
+import os
+import pickle
+import shutil
+import tempfile
+import warnings
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+import loky
+import psutil
+
+from visualizer.config import LoadOptions
+from visualizer.execution import worker
+from visualizer.execution.bundle import Bundle, dump_chunk
+from visualizer.execution.chunks import Chunk
+from visualizer.execution.play import FinishedEpisode
+
+START_SECONDS = 5.0  # about what a worker takes to import torch and RLlib
+_ENVIRONMENT = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
+    "RAY_ENABLE_AUTO_CONNECT": "0",  # An env that calls Ray must not start an instance here.
+}
+
+
+class WorkerPool:
+    """Starts workers once that pays, and gives them chunks once they are known to play alike.
+
+    Attributes:
+        is_usable: False once anything has gone wrong with the workers.
+    """
+
+    def __init__(self, most: int, loading: LoadOptions) -> None:
+        """There will be at `most` this many workers. `loading` names the user's modules."""
+        self.is_usable, self._most, self._loading = True, most, loading
+        self._executor: Any = None
+        self._size, self._expected = 0, 0
+        self._contents: list[Any] = []
+        self._bundle = Path()
+        self._checks: list[Future[set[int]]] = []
+        self._warned: set[str] = set()
+
+    def offer(
+        self, first: Chunk, fingerprint: int, left: int, seconds: float, scratch: Path
+    ) -> None:
+        """Prepare for a job if its `left` chunks, which would take `seconds` here, repay that."""
+        contents = [first.env, *first.sources]
+        if not self.is_usable or contents == self._contents or seconds < 2 * START_SECONDS:
+            return
+        self._contents, self._expected = contents, fingerprint
+        try:
+            self._start(min(self._most, left, int(seconds / START_SECONDS)))
+            self._bundle = self._write_bundle(scratch)
+            task = worker.fingerprints, self._bundle, dump_chunk(first, contents)
+            self._checks = [self._executor.submit(*task) for _ in range(self._size)]
+        except Exception as error:
+            self.give_up(f"it cannot be sent to another process ({error!r})")
+
+    def ready_for(self, chunk: Chunk) -> int:
+        """Return how many workers can play chunks like this one."""
+        if not (self.is_usable and {chunk.env, *chunk.sources} <= set(self._contents)):
+            return 0
+        done = [check for check in self._checks if check.done()]
+        for check in done:
+            if error := check.exception():
+                self.give_up(f"it fails in another process ({error!r})")
+            elif check.result() != {self._expected}:
+                self.give_up(
+                    "it plays the same seeds differently in another process. It has randomness "
+                    "that its seed does not set, or state outside the env object"
+                )
+        return len(done) if self.is_usable else 0
+
+    def submit(self, chunk: Chunk) -> Future[Any]:
+        """Have a worker play `chunk`."""
+        try:
+            future: Future[Any] = self._executor.submit(
+                worker.play, self._bundle, dump_chunk(chunk, self._contents)
+            )
+        except Exception as error:
+            (future := Future()).set_exception(error)
+        return future
+
+    def episodes(self, future: Future[Any]) -> list[FinishedEpisode]:
+        """Return the result of a finished task, and pass its warnings on."""
+        finished, messages = future.result()
+        for message in messages - self._warned:
+            warnings.warn(message, stacklevel=2)
+        self._warned |= messages
+        return list(finished)
+
+    def give_up(self, reason: str) -> None:
+        """Start no more work on the workers, and say why."""
+        if self.is_usable:
+            self.is_usable = False
+            warnings.warn(
+                f"The run goes on with one core, since {reason}. --cores 1 skips the attempt.",
+                stacklevel=2,
+            )
+
+    def close(self) -> None:
+        """End the workers, whatever they are doing, and remove their files."""
+        if self._executor:
+            self._executor.shutdown(kill_workers=True)
+        self._executor, self._contents = None, []
+        self._remove_bundle()
+
+    def _start(self, wanted: int) -> None:
+        if self._executor is None:
+            fitting = psutil.virtual_memory().available // (2 * psutil.Process().memory_info().rss)
+            self._size = max(min(wanted, fitting), 1)
+            self._executor = loky.ProcessPoolExecutor(
+                self._size, initializer=worker.start, initargs=[os.getpid()], env=_ENVIRONMENT
+            )
+
+    def _write_bundle(self, scratch: Path) -> Path:
+        self._remove_bundle()
+        imports, arguments = self._loading.imports, self._loading.import_args
+        path = Path(tempfile.mkdtemp(prefix="workers-", dir=scratch), "bundle")
+        path.write_bytes(pickle.dumps(Bundle.pack(self._contents, imports, arguments, local=True)))
+        return path
+
+    def _remove_bundle(self) -> None:
+        if self._bundle.name:
+            shutil.rmtree(self._bundle.parent, ignore_errors=True)

@@ -1,0 +1,95 @@
+"""What a worker process on this machine does, and the check that it plays as this one does."""
+
+import os
+import pickle
+import signal
+import tempfile
+import threading
+import time
+import warnings
+import zlib
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tree
+
+from visualizer.core import Transition
+from visualizer.execution.bundle import load_chunk
+from visualizer.execution.executor import one_torch_thread
+from visualizer.execution.play import FinishedEpisode, play_chunk
+from visualizer.garbage import collect_less_often
+
+
+class Fingerprint:
+    """A checksum of what the first and last lane of a chunk see, do and earn at the start.
+
+    Attributes:
+        value: The checksum.
+        is_complete: Whether it has seen all the steps that it covers.
+    """
+
+    STEPS = 20
+
+    def __init__(self) -> None:
+        self.value, self.is_complete = 0, False
+
+    def __call__(self, transition: Transition, _: Callable[[int], FinishedEpisode]) -> None:
+        """Take one transition."""
+        if self.is_complete:
+            return
+        step = transition.after
+        for agent in sorted(step.agents, key=str):
+            self._add(step.agents[agent].observation[[0, -1]].tolist(), step.agents[agent].reward)
+        for agent in sorted(transition.decisions, key=str):
+            self._add(transition.decisions[agent].action[[0, -1]].tolist())
+        self.is_complete = step.time == self.STEPS or bool(step.done.all())
+
+    def _add(self, *values: Any) -> None:
+        for leaf in map(np.asarray, tree.flatten(values)):
+            if not leaf.dtype.hasobject:
+                self.value = zlib.crc32(leaf.tobytes(), self.value)
+
+
+def start(parent: int) -> None:
+    """Leave Ctrl-C to the process that started this one, and end when that is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    collect_less_often()
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def fingerprints(bundle: Path, pickled_chunk: bytes) -> set[int]:
+    """Play the start of a chunk twice, which shows state that lasts from one chunk to the next."""
+    with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as scratch:
+        chunk, found = load_chunk(pickled_chunk, _unpacked(bundle)), [Fingerprint(), Fingerprint()]
+        lanes = [lane._replace(capture=None) for lane in chunk.lanes]
+        horizon = min(chunk.horizon or Fingerprint.STEPS, Fingerprint.STEPS)
+        with one_torch_thread():
+            for each in found:
+                play_chunk(replace(chunk, lanes=lanes, horizon=horizon), Path(scratch), [], each)
+    return {each.value for each in found}
+
+
+def play(bundle: Path, pickled_chunk: bytes) -> tuple[list[FinishedEpisode], set[str]]:
+    """Return a chunk's episodes, whose spool files lie beside the bundle, and its warnings."""
+    with warnings.catch_warnings(action="ignore"):  # Loading has warned once already.
+        chunk = load_chunk(pickled_chunk, _unpacked(bundle))
+    finished: list[FinishedEpisode] = []
+    with warnings.catch_warnings(record=True) as caught, one_torch_thread():
+        play_chunk(chunk, bundle.parent, finished)
+    return finished, {str(each.message) for each in caught}
+
+
+@lru_cache(1)
+def _unpacked(bundle: Path) -> list[Any]:
+    contents: list[Any] = pickle.loads(bundle.read_bytes()).unpack(bundle.parent)
+    return contents
