@@ -42,7 +42,7 @@ class SingleEpisode:
             self._seeds = np.random.default_rng(seed)
         self._game = Game(self.settings, [seed])
         self.agents = list(self.possible_agents)
-        return self._by_agent(self._game.views()[:, 0]), {agent: {} for agent in self.agents}
+        return self._observations(self._game.views()), {agent: {} for agent in self.agents}
 
     def _advance(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         agents = self.possible_agents
@@ -53,12 +53,18 @@ class SingleEpisode:
             {key: int(counts[i, 0]) for key, counts in infos.items()} for i in range(len(agents))
         ]
         return (
-            self._by_agent(views[:, 0]),
+            self._observations(views),
             self._by_agent(rewards[:, 0].tolist()),
             dict.fromkeys(agents, False),
             dict.fromkeys(agents, over),
             self._by_agent(reports),
         )
+
+    def _observations(self, views: Array) -> ByAgent:
+        found = self._game.observations(views)[:, 0]
+        if keys := found.dtype.names:
+            return self._by_agent([{key: each[key] for key in keys} for each in found])
+        return self._by_agent(found)
 
     def _by_agent(self, values: Any) -> ByAgent:
         return dict(zip(self.possible_agents, values, strict=True))

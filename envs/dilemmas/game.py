@@ -7,8 +7,9 @@ import numpy as np
 
 from dilemmas import rules
 from dilemmas.board import PALETTE
+from dilemmas.rewards import paid
 from dilemmas.rules import Array
-from dilemmas.settings import VIEW_RADIUS, VIEW_SIDE, Settings
+from dilemmas.settings import STAY, VIEW_RADIUS, VIEW_SIDE, Settings
 
 
 class Outcome(NamedTuple):
@@ -35,6 +36,7 @@ class Game:
             palette=PALETTE,
             agent_colors=np.array(list(settings.agent_colors.values()), np.uint8),
             view_radii=np.array(settings.view_radii, np.int64),
+            edition=settings.rules,
             is_cleanup=settings.game == "cleanup",
             grows=grows,
         )
@@ -46,36 +48,78 @@ class Game:
             stream=np.array(
                 [np.random.SeedSequence(s).generate_state(1, np.uint64) for s in seeds]
             ),
+            beam_order=np.tile(np.arange(agents), (lanes, 1)),
+            beams=np.zeros((lanes, *board.cells.shape), np.uint8),
             picture=np.zeros((lanes, height, width, 3), np.uint8),
         )
         rules.reset(self.world, self.state)
-        rules.paint(self.world, self.state)
+        rules.paint(self.world, self.state, True)
+        # For each agent, the indices of the others.
+        self._others = np.array([np.delete(np.arange(agents), each) for each in range(agents)])
+        self._actions = np.full((agents, lanes), STAY)
+        self._were_visible: Array | None = None  # before the last step
 
     def step(self, actions: Array, live: Array | None = None) -> Outcome:
         """Play `actions` [N, B] in the lanes where `live` [B] is true; by default in all."""
         actions = self._checked(actions)
         events = np.zeros((4, *actions.shape))
         live = np.ones(actions.shape[1], bool) if live is None else live
+        self._actions = actions
+        self._were_visible = self._visible() if self.settings.rules.reports_others else None
         rules.step(self.world, self.state, actions, live, events)
         self.time += 1
         infos = {"tagged": events[rules.TAGGED], "fired": events[rules.FIRED]}
         if self.world.is_cleanup:
             infos["cleaned"] = events[rules.CLEANED]
-        return Outcome(
-            self.views(), events[rules.REWARD], infos, self.time >= self.settings.horizon
-        )
+        if self.settings.reward_name != "own":
+            infos["earned"] = events[rules.REWARD]
+        rewards = paid(self.settings, events[rules.REWARD])
+        return Outcome(self.views(), rewards, infos, self.time >= self.settings.horizon)
 
     def views(self) -> Array:
         """Return what each agent sees, as [N, B, 15, 15, 3] RGB."""
         lanes, agents = self.state.facing.shape
         views = np.zeros((agents, lanes, VIEW_SIDE, VIEW_SIDE, 3), np.uint8)
+        if hides_agents := self.time == 0 and not self.settings.rules.reset_shows_agents:
+            rules.paint(self.world, self.state, False)
         rules.observe(self.world, self.state, views)
+        if hides_agents:
+            rules.paint(self.world, self.state, True)
         return views
+
+    def observations(self, views: Array) -> Array:
+        """Return the observations that go with the current `views`.
+
+        In 2019 they are those views. In 2020 they are [N, B] records, with a field for each key.
+        """
+        if not self.settings.rules.reports_others:
+            return views
+        visible = self._visible()
+        parts = {
+            "curr_obs": views,
+            "other_agent_actions": self._actions[self._others].swapaxes(1, 2),
+            "prev_visible_agents": visible if self._were_visible is None else self._were_visible,
+            "visible_agents": visible,
+        }
+        fields = [(key, np.uint8, values.shape[2:]) for key, values in parts.items()]
+        records = np.empty(views.shape[:2], fields)
+        for key, values in parts.items():
+            records[key] = values
+        return records
 
     def frame(self, lane: int) -> Array:
         """Return the board of the episode in `lane`, as [H, W, 3] RGB."""
         board = slice(VIEW_RADIUS, -VIEW_RADIUS)
-        return self.state.picture[lane, board, board].copy()
+        picture, beams = self.state.picture[lane, board, board].copy(), self.state.beams[lane]
+        if not self.settings.rules.views_show_beams:
+            picture[beams > 0] = PALETTE[beams[beams > 0]]
+        return picture
+
+    def _visible(self) -> Array:
+        """[N, B, N - 1] whether each of the others is within an agent's view."""
+        rows, columns = self.state.position.transpose(2, 1, 0)
+        apart = (np.abs(each[:, None] - each[self._others]) for each in (rows, columns))
+        return np.asarray(np.maximum(*apart) <= VIEW_RADIUS).swapaxes(1, 2)
 
     def _checked(self, actions: Array) -> Array:
         # Compiled code does not check its indices.

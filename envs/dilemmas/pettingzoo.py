@@ -13,7 +13,7 @@ class DilemmaParallelEnv(SingleEpisode, ParallelEnv):  # type: ignore[misc]
     """`config` holds fields of `dilemmas.Settings`, such as `{"game": "cleanup"}`."""
 
     def observation_space(self, agent: str) -> Any:
-        """Return the space of the agent's 15 x 15 RGB view."""
+        """Return the space of the agent's observations."""
         return self.observation_spaces[agent]
 
     def action_space(self, agent: str) -> Any:

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from dilemmas.board import APPLE, CLEANING_BEAM, EMPTY, PENALTY_BEAM, RIVER, WALL, WASTE
 from dilemmas.compiling import compiled
+from dilemmas.editions import Edition
 from dilemmas.settings import VIEW_RADIUS, VIEW_SIDE
 
 Array = NDArray[Any]
 
-TURN_LEFT, TURN_RIGHT, FIRE, CLEAN = 5, 6, 7, 8
-STEP_BEARING = (1, 3, 0, 2)  # by action, in quarter turns from the way the agent faces
+FIRST_TURN, FIRE, CLEAN = 5, 7, 8
 ROW_STEP, COLUMN_STEP = (-1, 0, 1, 0), (0, 1, 0, -1)  # north, east, south, west
 BEAM_LENGTH, FIRING_COST, HIT_COST = 5, 1, 50
 HARVEST_GROWTH = (0.0, 0.005, 0.02, 0.05)  # by apples among the 8 neighbours
@@ -35,6 +35,7 @@ class World(NamedTuple):
     palette: Array  # [256, 3] by letter
     agent_colors: Array  # [N, 3]
     view_radii: Array  # [N]
+    edition: Edition
     is_cleanup: bool
     grows: bool
 
@@ -46,7 +47,9 @@ class State(NamedTuple):
     position: Array  # [B, N, 2] row, column
     facing: Array  # [B, N]
     stream: Array  # [B, 1] each episode's random state
-    picture: Array  # [B, H + 14, W + 14, 3] with a black margin as wide as a view reaches
+    beam_order: Array  # [B, N] the agents, in the order in which they last fired
+    beams: Array  # [B, H, W] letters, of the last step
+    picture: Array  # [B, H + 14, W + 14, 3] as agents see it, with a margin for their views
 
 
 @compiled
@@ -65,25 +68,30 @@ def step(world: World, state: State, actions: Array, live: Array, events: Array)
     """Advance the live lanes. `actions` is [N, B]; `events` [4, N, B] arrives zeroed."""
     occupant = np.empty(world.start.shape, np.int32)
     claimant = np.empty(world.start.shape, np.int32)
-    beams = np.empty(world.start.shape, np.uint8)
+    no_beams = np.zeros(world.start.shape, np.uint8)
     for lane in range(len(live)):
         if not live[lane]:
             continue
         cells, position, facing = state.cells[lane], state.position[lane], state.facing[lane]
         chosen, outcome, stream = actions[:, lane], events[:, :, lane], state.stream[lane]
-        _move(cells, position, facing, chosen, occupant, claimant, stream)
+        beams, order = state.beams[lane], state.beam_order[lane]
+        _move(world.edition, cells, position, facing, chosen, occupant, claimant, stream)
         _eat(cells, position, outcome)
-        _fire(cells, position, facing, chosen, occupant, beams, outcome)
+        if world.edition.shuffles_beams:
+            _shuffle(order, stream)
+        _fire(cells, position, facing, chosen, order, occupant, beams, outcome)
         _grow(world, cells, occupant, stream)
-        _paint(world, cells, position, beams, state.picture[lane])
+        seen = beams if world.edition.views_show_beams else no_beams
+        _paint(world, cells, position, seen, state.picture[lane])
 
 
 @compiled
-def paint(world: World, state: State) -> None:
-    """Draw the board and the agents of every lane into `state.picture`."""
+def paint(world: World, state: State, with_agents: bool = True) -> None:
+    """Draw the board of every lane into `state.picture`."""
     no_beams = np.zeros(world.start.shape, np.uint8)
     for lane in range(len(state.cells)):
-        _paint(world, state.cells[lane], state.position[lane], no_beams, state.picture[lane])
+        position = state.position[lane] if with_agents else state.position[lane, :0]
+        _paint(world, state.cells[lane], position, no_beams, state.picture[lane])
 
 
 @compiled
@@ -96,7 +104,8 @@ def observe(world: World, state: State, views: Array) -> None:
     for lane in range(len(state.cells)):
         pixels = state.picture[lane].reshape(-1)
         for agent in range(len(views)):
-            view, turns = views[agent, lane].reshape(-1), (state.facing[lane, agent] + 1) % 4
+            view = views[agent, lane].reshape(-1)
+            turns = world.edition.view_turns[state.facing[lane, agent]]
             first = state.position[lane, agent, 0] * width + state.position[lane, agent, 1]
             blind = VIEW_RADIUS - world.view_radii[agent]
             for row in range(blind, VIEW_SIDE - blind):
@@ -127,6 +136,13 @@ def _uniform(stream: Array) -> float:
 
 
 @compiled
+def _shuffle(values: Array, stream: Array) -> None:
+    for place in range(len(values) - 1):
+        pick = place + int(_uniform(stream) * (len(values) - place))
+        values[place], values[pick] = values[pick], values[place]
+
+
+@compiled
 def _spawn(points: Array, position: Array, facing: Array, stream: Array) -> None:
     free = np.arange(len(points))
     for agent in range(len(position)):
@@ -145,6 +161,7 @@ def _locate(position: Array, occupant: Array) -> None:
 
 @compiled
 def _move(
+    edition: Edition,
     cells: Array,
     position: Array,
     facing: Array,
@@ -154,7 +171,7 @@ def _move(
     stream: Array,
 ) -> None:
     _locate(position, occupant)
-    target = _turn_and_aim(cells, position, facing, actions)
+    target = _turn_and_aim(edition, cells, position, facing, actions)
     moves = _settle_claims(position, target, claimant, stream)
     _block(position, target, moves, occupant, claimant)
     for agent in range(len(position)):
@@ -164,19 +181,19 @@ def _move(
 
 
 @compiled
-def _turn_and_aim(cells: Array, position: Array, facing: Array, actions: Array) -> Array:
+def _turn_and_aim(
+    edition: Edition, cells: Array, position: Array, facing: Array, actions: Array
+) -> Array:
     target = position.copy()
     for agent, action in enumerate(actions):
-        if action < len(STEP_BEARING):
-            bearing = (facing[agent] + STEP_BEARING[action]) % 4
+        if action < len(edition.step_bearing):
+            bearing = (facing[agent] + edition.step_bearing[action]) % 4
             row = position[agent, 0] + ROW_STEP[bearing]
             column = position[agent, 1] + COLUMN_STEP[bearing]
             if cells[row, column] != WALL:
                 target[agent, 0], target[agent, 1] = row, column
-        elif action == TURN_LEFT:
-            facing[agent] = (facing[agent] + 3) % 4
-        elif action == TURN_RIGHT:
-            facing[agent] = (facing[agent] + 1) % 4
+        elif FIRST_TURN <= action < FIRE:
+            facing[agent] = (facing[agent] + edition.turn[action - FIRST_TURN]) % 4
     return target
 
 
@@ -225,12 +242,14 @@ def _fire(
     position: Array,
     facing: Array,
     actions: Array,
+    order: Array,
     occupant: Array,
     beams: Array,
     outcome: Array,
 ) -> None:
     beams.fill(0)
-    for agent, action in enumerate(actions):
+    for agent in order:
+        action = actions[agent]
         if action < FIRE:
             continue
         if action == FIRE:

@@ -1,7 +1,8 @@
 """The choices that define a game, checked once."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -9,13 +10,16 @@ from typing import Any, Self
 from gymnasium import spaces
 
 from dilemmas.board import AGENT_COLORS, Board, SettingsError, read_board
+from dilemmas.editions import EDITIONS, Edition
 
 __all__ = ["GAMES", "VIEW_RADIUS", "VIEW_SIDE", "Settings", "SettingsError"]
 
 GAMES = ("harvest", "cleanup")
 VIEW_RADIUS = 7
 VIEW_SIDE = 2 * VIEW_RADIUS + 1
-MOVES = ("right", "left", "forward", "back", "stay", "turn left", "turn right")
+STAY, MOVES = 4, 7  # the action that does nothing, and how many fire no beam
+_BEARINGS = ("forward", "right", "back", "left")
+_ALWAYS_STATED = ("game", "num_agents", "horizon", "map_file", "view_radius")
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,11 @@ class Settings:
     horizon: int = 1000
     map_file: str | None = None
     view_radius: int | Sequence[int] = VIEW_RADIUS  # one for all agents, or one each
+    edition: int = 2019
+    use_collective_reward: bool = False
+    inequity_averse_reward: bool = False
+    alpha: float = 0.0  # the weight of being behind
+    beta: float = 0.0  # the weight of being ahead
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any] | None) -> Self:
@@ -38,9 +47,16 @@ class Settings:
             )
         return cls(**(config or {}))
 
+    def as_config(self) -> dict[str, Any]:
+        """Return an env config. It names the edition and the reward only if they are unusual."""
+        usual = {field.name: field.default for field in fields(self)}
+        return {k: v for k, v in asdict(self).items() if k in _ALWAYS_STATED or v != usual[k]}
+
     def __post_init__(self) -> None:
         if self.game not in GAMES:
             raise SettingsError(f"There is no game {self.game!r}. Choose {' or '.join(GAMES)}.")
+        _check("edition", self.edition, min(EDITIONS), max(EDITIONS))
+        self._check_reward()
         seats = len(self.board.spawn_points)
         _check("num_agents", self.num_agents, 1, seats, f" (the map has {seats} spawn points, 'P')")
         _check("horizon", self.horizon, 1, 2**31)
@@ -51,6 +67,28 @@ class Settings:
             )
         for radius in self.view_radii:
             _check("view_radius", radius, 0, VIEW_RADIUS)
+
+    def _check_reward(self) -> None:
+        for name in ("use_collective_reward", "inequity_averse_reward"):
+            if not isinstance(getattr(self, name), bool):
+                raise SettingsError(f"{name} is {getattr(self, name)!r}. Give true or false.")
+        for name, weight in (("alpha", self.alpha), ("beta", self.beta)):
+            if not (isinstance(weight, int | float) and math.isfinite(weight)):
+                raise SettingsError(f"{name} is {weight!r}. Give a number.")
+            if weight and not self.inequity_averse_reward:
+                raise SettingsError(f"{name} has no effect without inequity_averse_reward. Add it.")
+
+    @property
+    def rules(self) -> Edition:
+        """What is particular to the edition."""
+        return EDITIONS[self.edition]
+
+    @property
+    def reward_name(self) -> str:
+        """What agents are paid: "own", "collective" or "inequity-averse"."""
+        if self.use_collective_reward:
+            return "collective"  # It leaves no inequity.
+        return "inequity-averse" if self.inequity_averse_reward else "own"
 
     @cached_property
     def board(self) -> Board:
@@ -73,31 +111,45 @@ class Settings:
     @property
     def agent_colors(self) -> dict[str, list[int]]:
         """Each agent's RGB colour. Colours repeat after nine agents."""
-        colors = AGENT_COLORS.tolist()
+        colors = [list(self.rules.first_color), *AGENT_COLORS[1:].tolist()]
         return {agent: colors[index % len(colors)] for index, agent in enumerate(self.agents)}
 
     @property
     def action_names(self) -> tuple[str, ...]:
         """The name of each action."""
-        return (*MOVES, "fire", "clean") if self.game == "cleanup" else (*MOVES, "fire")
+        steps = (_BEARINGS[bearing] for bearing in self.rules.step_bearing)
+        turns = (f"turn {_BEARINGS[turn]}" for turn in self.rules.turn)
+        return (*steps, "stay", *turns, "fire", *["clean"] * (self.game == "cleanup"))
 
     @property
     def idle_action(self) -> int:
         """The action that does nothing."""
-        return MOVES.index("stay")
+        return STAY
 
     @property
     def harmless_actions(self) -> range:
         """The actions that fire no beam."""
-        return range(len(MOVES))
+        return range(MOVES)
 
-    def observation_space(self) -> spaces.Box:
-        """Return the space of one agent's view."""
-        return spaces.Box(0, 255, (VIEW_SIDE, VIEW_SIDE, 3), "uint8")  # type: ignore[arg-type]
+    def observation_space(self) -> "spaces.Space[Any]":
+        """Return the space of one agent's view, or in 2020 of the dict that holds it."""
+        view, others = _bytes(255, VIEW_SIDE, VIEW_SIDE, 3), self.num_agents - 1
+        if not self.rules.reports_others:
+            return view
+        return spaces.Dict(
+            curr_obs=view,
+            other_agent_actions=_bytes(len(self.action_names), others),
+            prev_visible_agents=_bytes(1, others),
+            visible_agents=_bytes(1, others),
+        )
 
     def action_space(self) -> "spaces.Discrete[Any]":
         """Return the space of one agent's actions."""
         return spaces.Discrete(len(self.action_names))
+
+
+def _bytes(high: int, *shape: int) -> spaces.Box:
+    return spaces.Box(0, high, shape, "uint8")  # type: ignore[arg-type]
 
 
 def _check(name: str, value: object, low: int, high: int, reason: str = "") -> None:
