@@ -85,6 +85,9 @@ class LoadOptions(Options, group="Loading"):
     allow_unknown_settings: bool = option(
         False, "Play although the run uses RLlib settings that this release does not know."
     )
+    members: bool = option(
+        False, "Show the members of the env's agent groups as agents, as is usual for QMIX."
+    )
     agents_fov: Sequence[int] = option(
         (), "How many cells each agent sees around it, in the built-in games.", setting=None
     )
@@ -98,10 +101,10 @@ class LoadOptions(Options, group="Loading"):
             )
         if self.python is not None:
             object.__setattr__(self, "python", str(self.python))  # from a Path
-            if self.env is False or self.agents_fov:
+            if self.env is False or self.agents_fov or self.members:
                 raise UserError(
-                    "--python plays the run in its own env, so it goes with neither env=False nor "
-                    "--agents-fov. Drop one."
+                    "--python plays the run in its own env, so it goes with none of env=False, "
+                    "--agents-fov and --members. Drop one."
                 )
         if self.import_args and not (self.imports and isinstance(self.import_args, str)):
             raise UserError(

@@ -16,6 +16,7 @@ AgentId: TypeAlias = Hashable
 Array: TypeAlias = NDArray[Any]
 Mask: TypeAlias = NDArray[np.bool_]
 Space: TypeAlias = gymnasium.Space[Any]
+Groups: TypeAlias = Mapping[AgentId, Sequence[AgentId]]  # the members of each, in order
 
 SINGLE_AGENT = "agent-0"
 
@@ -24,7 +25,7 @@ SINGLE_AGENT = "agent-0"
 class AgentStep:
     """What the env tells one agent. Arrays of Python values have the dtype `object`."""
 
-    observation: Array  # [B, ...] valid where observed
+    observation: Array  # [B, ...] valid where observed; a built-in game's dicts are records
     observed: Mask  # [B]
     acts: Mask  # [B] observed, and not for the last time
     present: Mask  # [B] observed or paid
@@ -33,6 +34,11 @@ class AgentStep:
     infos: dict[str, Array] = field(default_factory=dict)  # numeric: [B], NaN where absent
     raw_info: Array | None = None  # [B] as the env gave it
     replaced: Mask | None = None  # [B] where another source acts, so inference may be skipped
+
+    def observation_in(self, lane: int) -> Any:
+        """Return the agent's observation in one lane, as an env would give it."""
+        value, keys = self.observation[lane], self.observation.dtype.names
+        return {key: value[key] for key in keys} if keys else value
 
     def info(self, lane: int) -> dict[str, Any]:
         """Return the agent's info dict in one lane."""
@@ -60,9 +66,11 @@ class Decision:
     policy: Array  # [B] the name of what chose it
     probabilities: Array | None = None  # [B, actions] NaN where not given
     value: Array | None = None  # [B] NaN where not given
+    q_values: Array | None = None  # [B, actions] NaN where not given, or not allowed
 
 
 Decisions: TypeAlias = dict[AgentId, Decision]
+EXPLANATIONS = ("probabilities", "value", "q_values")  # the fields of a `Decision` that say why
 
 
 @dataclass(slots=True)

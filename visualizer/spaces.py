@@ -56,6 +56,8 @@ def blank_column(space: Space, rows: int) -> Array:
 
 def to_batch(space: Space, column: Sequence[Any] | Array) -> Any:
     """Turn a column into a batch. A value of the wrong size is refused."""
+    if isinstance(space, Dict) and isinstance(column, np.ndarray) and column.dtype.names:
+        return {key: to_batch(space[key], column[key]) for key in sorted(space.spaces)}
     if isinstance(space, Dict):
         keys = column[0] if isinstance(column[0], OrderedDict) else sorted(space.spaces)
         return {key: to_batch(space[key], [value[key] for value in column]) for key in keys}
@@ -123,22 +125,40 @@ def with_dtypes(space: Space, batch: Any) -> Any:
     return map_leaves(lambda leaf, values: np.asarray(values, leaf.dtype), space, batch)
 
 
+# The old API stack wraps any env with such screens by itself.
+ATARI_SCREEN = (210, 160, 3)
+ATARI_WRAPPERS = (
+    "RLlib's built-in Atari wrappers are not supported. Pass --env with a factory that wraps the "
+    "env as training did."
+)
+
+
 def check_fit(
     what: str, agent: object, policy: str, given: Space | None, trained: Space | None
 ) -> None:
     """Refuse a space that differs from training's. `what` is "observation" or "action"."""
     if given is None or trained is None:
         return
-    if _outline(given, what == "action") != _outline(trained, what == "action"):
+    if _outline(given) != _outline(trained) or (
+        what == "action" and _bounds_differ(given, trained)
+    ):
+        advice = "Check --env, --env-config and --policy-map against the run."
         raise UserError(
             f"The env's {what} space for agent {agent!r} is {given}, but policy {policy!r} was "
-            f"trained on {trained}. Check --env, --env-config and --policy-map against the run."
+            f"trained on {trained}. {ATARI_WRAPPERS if given.shape == ATARI_SCREEN else advice}"
         )
 
 
-def _outline(space: Space, with_bounds: bool) -> Any:
-    def outline(leaf: Space) -> Any:
-        bounds = [leaf.low, leaf.high] if with_bounds and isinstance(leaf, Box) else []
-        return choices(leaf), leaf.shape, np.array(bounds, np.float32).tolist()
+def _outline(space: Space) -> Any:
+    return map_leaves(lambda leaf: (choices(leaf), leaf.shape), space)
 
-    return map_leaves(outline, space)
+
+def _bounds_differ(given: Space, trained: Space) -> bool:
+    """Not by rounding: DDPG's target updates write to the bounds that it was given."""
+    ours, theirs = (
+        np.concatenate(
+            [[], *(np.ravel([x.low, x.high]) for x in leaves(space) if isinstance(x, Box))]
+        )
+        for space in (given, trained)
+    )
+    return ours.shape != theirs.shape or not np.allclose(ours, theirs, rtol=1e-4)

@@ -114,6 +114,20 @@ def test_the_chosen_agents_view_action_probabilities_and_value(page, played):
     assert (pixels(page.locator(".view")) == views[412]).all()
 
 
+def test_q_values_are_shown_in_place_of_probabilities(visit, shared):
+    run = visualizer.load(shared / "harvest_paper/qmix_result")
+    result = run.rollout(horizon=20, record=True, html=True)
+    page = at_step(visit(result.folder / "replay.html"), 0)
+    page.locator(".agent").nth(2).click()
+    seek(page, 11)
+    row = result.episodes[0].table.set_index(["step", "agent"]).loc[11, "agent-2"]
+    shown = [
+        float(text[2:].replace("\u2212", "-"))
+        for text in page.locator(".percent").all_inner_texts()
+    ]
+    assert shown == pytest.approx(row.filter(regex=r"^q_\d").astype(float).tolist(), abs=0.01)
+
+
 def test_keys(page, played):
     for key, step in [
         ("ArrowRight", 1),

@@ -51,6 +51,14 @@ SPACES = {
     "scalar": lambda: box(-2, 2, 1),
     "ordered": lambda: spaces.Dict(OrderedDict([("z", box(-1, 1, 2, 2)), ("a", box(0, 1, 3))])),
     "nested": lambda: spaces.Dict({"b": SPACES["tuple"](), "a": SPACES["multi"]()}),
+    "masked": lambda: spaces.Dict(
+        {
+            "obs": SPACES["dict"](),
+            "action_mask": spaces.Box(np.int64([0, 0, 0, 1]), np.full(4, 2), dtype=np.int64),
+            "state": box(-1, 1, 3),
+        }
+    ),
+    "screen": lambda: spaces.Box(0, 255, (210, 160, 3), np.uint8),
     "pair": lambda: spaces.Tuple([box(-1, 1, 2), box(0, 3, 1)]),
 }
 
@@ -150,6 +158,25 @@ def with_spec(config):
     return env
 
 
+def grouped(config):
+    """All agents in one group."""
+    env = Mixer(config)
+    members = env.possible_agents
+    observations = spaces.Tuple([env.observation_spaces[agent] for agent in members])
+    actions = spaces.Tuple([env.action_spaces[agent] for agent in members])
+    return env.with_agent_groups({"team": members}, observations, actions)
+
+
+def described(config):
+    """With its spaces as Ray 2.38 wants them."""
+    env = Mixer(config)
+    env.observation_space = spaces.Dict(env.observation_spaces)
+    env.action_space = spaces.Dict(env.action_spaces)
+    return env
+
+
+register_env("described", described)
+register_env("grouped", grouped)
 register_env("with_spec", with_spec)
 register_env("limited", lambda config: TimeLimit(with_spec(config), 6))
 register_env("solo_mixer", lambda config: SoloMixer(config))

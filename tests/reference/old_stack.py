@@ -3,11 +3,12 @@
 The tests call this for the installed Ray. The runs in tests/fixtures/runs need older
 versions, and come from running it under each of those:
 
-    python tests/reference/old_stack.py tests/fixtures/runs tf|torch CASE...
+    python tests/reference/old_stack.py tests/fixtures/runs tf|tf2|torch CASE...
 """
 
 import json
 import os
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -28,6 +29,16 @@ FILTER = {"observation_filter": "MeanStdFilter"}
 FREE_STD = {"free_log_std": True, "fcnet_activation": "swish"}
 CLIPS = {"normalize_actions": False, "clip_actions": True, "clip_rewards": True}
 SWISH = {"fcnet_activation": "swish", "conv_activation": "swish"}
+ATTENTION = {
+    "use_attention": True,
+    **{"attention_" + key: 4 for key in ("memory_inference", "memory_training", "head_dim")},
+    **{"attention_" + key: 2 for key in ("num_transformer_units", "num_heads")},
+    "attention_dim": 6,
+    "attention_position_wise_mlp_dim": 5,
+}
+RECENT = {"attention_use_n_prev_actions": 2, "attention_use_n_prev_rewards": 3}
+MODULES = {"_enable_rl_module_api": True, "_enable_learner_api": True}  # in Ray 2.6 and 2.7
+ACTOR = {"actor_hiddens": [6, 5], "critic_hiddens": [4]}
 DEEP = {"hiddens": [5, 4]}
 POLICY_KEY = "policy_model_config" if VERSION >= (2, 0) else "policy_model"
 SOFT = {
@@ -58,7 +69,28 @@ CASES = {
     "dqn_bare": ("DQN", [["vector", "discrete"]], {}, {"hiddens": [], "dueling": False}),
     "dqn_atoms": ("DQN", [["vector", "discrete"]] * 2, {}, {"hiddens": [5], "num_atoms": 7}),
     "sac": ("SAC", [["vector", "box"], ["vector", "discrete"]], {}, SOFT),
+    "noisy": ("DQN", [["vector", "discrete"]] * 2, {}, {**DEEP, "noisy": True, "num_atoms": 3}),
+    "attention": ("PPO", [["vector", "discrete"], ["dict", "box"]], {**ATTENTION, **RECENT}, {}),
+    "attention_plain": ("PPO", [["image", "multi"]], {**ATTENTION, **CONVOLUTIONS}, {}),
+    "marwil": ("MARWIL", [["vector", "discrete"]], {}, {"input": "sampler"}),
 }  # fmt: skip
+# These need Ray 2.7 or older.
+RETIRED_CASES = {
+    "ddpg": ("DDPG", [["vector", "box"], ["dict", "free"]], {}, ACTOR),
+    "td3": ("TD3", [["vector", "box"]] * 2, {}, {**ACTOR, "use_state_preprocessor": True}),
+    "r2d2": ("R2D2", [["vector", "discrete"]] * 2, LSTM, DEEP),
+    "r2d2_attention": ("R2D2", [["vector", "discrete"]], ATTENTION, DEEP),
+    "qmix": ("QMIX", [["masked", "discrete"]] * 3, {}, {"env": "grouped", "mixing_embed_dim": 2}),
+    "vdn": ("QMIX", [["discrete", "discrete"]] * 2, {}, {"env": "grouped", "mixer": "vdn"}),
+    "modules": ("PPO", [["vector", "discrete"], ["dict", "box"]], POST, {**MODULES, **FILTER}),
+    "modules_lstm": ("PPO", [["vector", "discrete"]], {"use_lstm": True}, MODULES),
+    "modules_cnn": ("PPO", [["image", "box"]], {**CONVOLUTIONS, "vf_share_layers": True}, MODULES),
+    "grouped": ("PPO", [["vector", "discrete"]] * 2, {}, {"env": "grouped"}),
+    "pg": ("PG", [["vector", "discrete"]], {}, {}),
+    "shared": ("PPO", [["vector", "box"]], {"vf_share_layers": True, **POST}, {}),
+    "vision": ("PPO", [["image", "discrete"]], CONVOLUTIONS, {}),
+    "plain": ("PPO", [["vector", "discrete"], ["dict", "box"]], {"fcnet_hiddens": [6] * 3}, {}),
+}
 # These need Ray 2.2 or older.
 HORIZON_CASES = {
     "soft": ("PPO", [["vector", "box"]], LSTM, {"horizon": 5, "soft_horizon": True}),
@@ -88,7 +120,8 @@ def make_config(case, framework):
         **extra,
     }
     if config["env"] != "mixer":
-        config["env_config"]["agents"][0][0] = "agent-0"
+        if config["env"] != "grouped":
+            config["env_config"]["agents"][0][0] = "agent-0"
         del config["multiagent"]
     if algorithm == "PPO":  # Its sampler would play 4,000 steps at a time.
         config.update(train_batch_size=128, rollout_fragment_length=32)
@@ -97,19 +130,32 @@ def make_config(case, framework):
     if VERSION >= (2, 40):
         config["enable_rl_module_and_learner"] = False
         config["enable_env_runner_and_connector_v2"] = False
-        if algorithm in ("DQN", "SAC"):
+        if algorithm in ("DQN", "SAC", "CQL"):
             config["replay_buffer_config"] = dict(NO_REPLAY_BUFFER)
     return algorithm, config
 
 
 def scramble(weights, generator):
     """Weights large enough for the actions to vary."""
-    return {
-        name: np.array(generator.normal(0, 0.7, np.shape(value)), np.float32)
-        if (np.ndim(value) or name.endswith("_beta")) and "running" not in name
-        else value
-        for name, value in weights.items()
-    }
+    if isinstance(weights, list):  # as framework tf2 gives them
+        return list(scramble(dict(enumerate(weights)), generator).values())
+
+    def scrambled(name, value):
+        if isinstance(value, dict):
+            return scramble(value, generator)
+        is_learned = not re.search("running|inverse_freq|action_out_squashed", name)
+        if is_learned and (np.ndim(value) or name.endswith("_beta")):
+            return np.array(generator.normal(0, 0.7, np.shape(value)), np.float32)
+        return value
+
+    return {name: scrambled(str(name), value) for name, value in weights.items()}
+
+
+def without_weight_noise(framework):
+    """A replay takes the mean weights of a noisy net, where RLlib draws new noise on every step."""
+    home = "torch.modules" if framework == "torch" else "tf.layers"
+    method = "ray.rllib.models." + home + ".noisy_layer.NoisyLayer._f_epsilon"
+    return patch(method, lambda _, noise: 0 * noise)
 
 
 def steady(running_stats):
@@ -150,15 +196,33 @@ def lstm_sizes_as_int():
     return patch.object(torch.nn.LSTM, "__init__", cast)
 
 
-def write_run(folder, case, framework="torch"):
+def is_varied(actions):
+    """A wrong network could pass for one that takes the same action on most steps."""
+    chosen = {agent: set() for _, agent, _ in actions}
+    for _, agent, action in actions:
+        chosen[agent].add(str(action))
+    return min(map(len, chosen.values())) >= 3
+
+
+def write_run(folder, case, framework="torch", tries=1):
     """Save a run in `folder`, and return the [step, agent, action] that RLlib plays with it."""
+    with without_weight_noise(framework):
+        return _write_run(folder, case, framework, tries)
+
+
+def _write_run(folder, case, framework, tries):
     from ray.tune.registry import get_trainable_cls
 
     name, config = make_config(case, framework)
     params = json.dumps(config, default=lambda value: "<" + type(value).__name__ + ">")
     algorithm = get_trainable_cls(name)(config=config)
     worker = algorithm.env_runner if VERSION >= (2, 40) else algorithm.workers.local_worker()
-    prepare(worker, np.random.RandomState(0))
+    if MODULES.items() <= config.items():  # Without exploring, it gives no values to learn from.
+        worker.foreach_policy(lambda p, _: setattr(p, "postprocess_trajectory", lambda b, *a: b))
+    for seed in range(tries):
+        prepare(worker, np.random.RandomState(seed))
+        if FILTER.items() <= config.items() or is_varied(mixer_env.PLAYED[-1]):
+            break
     folder.mkdir(parents=True)
     (folder / "params.json").write_text(params + "\n")
     algorithm.save(str(folder / "checkpoint_000000" if VERSION >= (2, 7) else folder))
@@ -193,5 +257,7 @@ if __name__ == "__main__":
     os.chdir(tempfile.mkdtemp())
     for case_name in names:
         run = destination / "_".join(["ray", ray.__version__, framework, case_name])
-        expected = write_run(run, {**CASES, **HORIZON_CASES}[case_name], framework)
+        expected = write_run(
+            run, {**CASES, **RETIRED_CASES, **HORIZON_CASES}[case_name], framework, 300
+        )
         (run / "actions.json").write_text(json.dumps(expected) + "\n")

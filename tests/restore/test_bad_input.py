@@ -132,11 +132,6 @@ def test_a_mapping_from_another_python_is_asked_for(shared, refuses):
     refuses(*arguments, saying=["--policy-map", "cleaner_0", "upstream", "downstream"])
 
 
-def test_attention_is_refused_by_name(refuses):
-    run = FIXTURES / "runs/ray_1.13.0_tf_free_std"
-    refuses(run, *MIXER, "--config", '{"model": {"use_attention": true}}', saying="ttention")
-
-
 def test_a_checkpoint_with_no_params_file_needs_the_env(paper, command):
     shutil.copytree(paper / "checkpoint_8000", "copy/checkpoint_8000")
     command.refuses("copy", saying="--env")

@@ -56,11 +56,12 @@ def test_reference_run(shared, command, name):
             )
 
 
-@pytest.mark.parametrize("name", [name for name in case_names("misplayed") if name != "attention"])
+@pytest.mark.parametrize("name", case_names("misplayed"))
 def test_run_with_unusual_settings(shared, command, name):
     case = shared / "misplayed" / name
     expected = json.loads((case / "expected.json").read_text())
-    arguments = [case / "result", "--import", case.parent / "parts.py", *GREEDY]
+    code = next(case.glob("case_env.py"), case.parent / "parts.py")
+    arguments = [case / "result", "--import", code, *GREEDY]
     if "may_refuse_naming" in expected:
         command.refuses(*arguments, saying=expected["may_refuse_naming"])
         return

@@ -45,8 +45,7 @@ def play(trained, older):
 
 
 @pytest.mark.slow
-def test_a_run_that_we_refuse_plays_in_its_own_ray(play, command):
-    command.refuses(*play[:3], saying=["attention", "--python"])
+def test_a_run_plays_in_its_own_ray(play, command):
     printed = command(
         *play, *GREEDY, "--episodes", 2, "--save-video", "--record", "--style", "fast"
     )

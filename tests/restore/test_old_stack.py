@@ -13,6 +13,7 @@ from ray.rllib.models import ModelCatalog
 from ray.rllib.models.torch.torch_action_dist import TorchCategorical
 from ray.rllib.models.torch.torch_modelv2 import TorchModelV2
 from ray.rllib.policy.policy import Policy
+from ray.rllib.policy.view_requirement import ViewRequirement
 from ray.rllib.utils.exploration import StochasticSampling
 from support import GREEDY, assert_same_actions
 
@@ -78,6 +79,26 @@ def test_a_users_model_v2(command, algorithm, model, extra):
     command.refuses(
         "run", "--config", '{"model": {"custom_model": "other"}}', saying=["'other'", "--import"]
     )
+
+
+class Stacked(Gated):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.view_requirements["earlier"] = ViewRequirement("obs", shift="-3:0", space=arguments[0])
+
+
+def test_a_custom_trajectory_view_is_refused(command):
+    ModelCatalog.register_custom_model("stacked", Gated)
+    write_run(("PPO", [["dict", "discrete"]], {"custom_model": "stacked"}, {}))
+    ModelCatalog.register_custom_model("stacked", Stacked)
+    command.refuses("run", saying=["trajectory view 'earlier'", "--python"])
+
+
+def test_a_custom_model_under_distributional_dqn_is_refused(command):
+    ModelCatalog.register_custom_model("gated", Gated)
+    write_run(("DQN", [["dict", "discrete"]], {"custom_model": "gated"}, {"hiddens": [5]}))
+    atoms = ["--config", '{"num_atoms": 3}']
+    command.refuses("run", *atoms, saying=["distributional DQN", "--python"])
 
 
 class Cycle(Threshold):

@@ -4,11 +4,12 @@ import copy
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from visualizer.adapters.env_apis import MultiAgentAdapter, adapt
+from visualizer.adapters.members import MembersAdapter, groups_of
 from visualizer.adapters.vector_env import VectorEnv
-from visualizer.core import BatchEnv
+from visualizer.core import BatchEnv, Groups
 from visualizer.randomness import IsolatedRandomState
 
 EnvHook = Callable[[Any, Any], None]  # changes a new env, given it and its config
@@ -24,6 +25,10 @@ class EnvFactory(Protocol):
     @property
     def config(self) -> Mapping[str, Any]:
         """The env config."""
+
+    @property
+    def variant(self) -> str:
+        """What sets it apart from the usual env of that name, for people. Mostly empty."""
 
     @property
     def creator(self) -> Callable[..., Any]:
@@ -55,7 +60,7 @@ class EnvFactory(Protocol):
 class UserEnvFactory:
     """Makes copies of the user's own env."""
 
-    episode_length, is_thread_safe, max_lanes = None, False, 32
+    episode_length, is_thread_safe, max_lanes, variant = None, False, 32, ""
 
     def __init__(
         self,
@@ -65,6 +70,7 @@ class UserEnvFactory:
         is_multi_agent: bool = False,
         ends_with_last_agent: bool = True,
         hooks: Sequence[EnvHook] = (),
+        shows_members: bool = False,
     ) -> None:
         """Make the env, to learn what it declares and whether its copies are separate.
 
@@ -75,7 +81,9 @@ class UserEnvFactory:
             is_multi_agent: Settles it for an env that inherits from none of the known classes.
             ends_with_last_agent: Whether an episode is over when all its agents have left.
             hooks: What is applied to each new copy.
+            shows_members: Whether the agents of a grouped env are its groups' members.
         """
+        self._shows_members = shows_members
         self.name, self.creator, self.config, self._hooks = name, creator, config, hooks
         self._is_multi_agent, self._ends_with_last_agent = is_multi_agent, ends_with_last_agent
         with IsolatedRandomState(0):
@@ -85,7 +93,17 @@ class UserEnvFactory:
     def __reduce__(self) -> tuple[Any, ...]:
         # The example is made again: many envs cannot be pickled.
         traits = self._is_multi_agent, self._ends_with_last_agent, self._hooks
-        return type(self), (self.name, self.creator, self.config, *traits)
+        return type(self), (self.name, self.creator, self.config, *traits, self._shows_members)
+
+    @property
+    def groups(self) -> Groups:
+        """The groups of `with_agent_groups`, if the env has any."""
+        return groups_of(self._example.env)
+
+    def with_members(self) -> Self:
+        """Return the same env, with its groups' members as the agents."""
+        traits = self._is_multi_agent, self._ends_with_last_agent, self._hooks
+        return type(self)(self.name, self.creator, self.config, *traits, shows_members=True)
 
     def open(self, horizon: int | None = None) -> BatchEnv:
         """Return a new batch, with one fresh copy of the env for each episode."""
@@ -122,6 +140,8 @@ class UserEnvFactory:
         env = call_creator(self.creator, context)
         for hook in self._hooks:
             hook(env, context)
+        if self._shows_members:
+            return MembersAdapter(env)
         return adapt(env, multi_agent=self._is_multi_agent)
 
 

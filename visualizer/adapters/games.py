@@ -21,7 +21,11 @@ class GameFactory:
         """`map_folder` holds the map file, if that is a copy made for this process."""
         self._settings, self._map_folder = settings, map_folder
         self.name, self.episode_length = settings.game, settings.horizon
-        self.config = dataclasses.asdict(settings)
+        self.config = settings.as_config()
+        is_usual = settings.edition == Settings.edition and settings.reward_name == "own"
+        self.variant = (
+            "" if is_usual else f"{settings.edition} edition, {settings.reward_name} reward"
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _with_map, (self.config, self.data())
@@ -98,10 +102,10 @@ class BatchedGame:
 
     def _as_step(self, views: Array, rewards: Array, infos: dict[str, Array], over: bool) -> Step:
         everywhere, done = np.ones(views.shape[1], bool), np.full(views.shape[1], over)
-        acts = ~done
+        acts, observations = ~done, self._game.observations(views)
         agents = {
             agent: AgentStep(
-                observation=views[index],
+                observation=observations[index],
                 observed=everywhere,
                 acts=acts,
                 present=everywhere,

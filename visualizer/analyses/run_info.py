@@ -39,6 +39,7 @@ def run_info(
         "command": command,
         "checkpoint": checkpoint,
         **shared,
+        "env_variant": run.env.variant,
         "mapping": dict(
             zip(colors, run.source.policy_names(env.agents, options.seed), strict=True)
         ),

@@ -62,7 +62,7 @@ class Episode:
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row for each agent and step: action, reward, infos, value and action probabilities."""
+        """A row for each agent and step: action, reward, infos, and what explains the action."""
         parts: dict[str, list[Track]] = defaultdict(list)
         for block in self._data.blocks():
             for agent, track in block.tracks.items():
@@ -165,6 +165,7 @@ def _table(agent: str, policy: str, track: Track) -> pd.DataFrame:
         "reward": track["reward"],
     }
     columns |= {name: track[name] for name in track if name.startswith(INFO) or name == "value"}
-    for action, values in enumerate(np.transpose(track.get("probabilities", ()))):
-        columns[f"probability_{action}"] = values
+    for name, stored in (("probability", "probabilities"), ("q", "q_values")):
+        for action, values in enumerate(np.transpose(track.get(stored, ()))):
+            columns[f"{name}_{action}"] = values
     return pd.DataFrame(columns)

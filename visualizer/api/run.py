@@ -158,6 +158,7 @@ class Run:
             observation_space: Its space in the env, where neither run nor env gives it.
             action_space: The same for its actions.
         """
+        self._loaded.refuse_members("actor()")
         options = PlayOptions(seed=seed, deterministic=deterministic, sample=sample)
         return Actor(self._loaded, agent, options, observation_space, action_space)
 
@@ -170,6 +171,7 @@ class Run:
         from visualizer.analyses.verify import verify  # imports RLlib
 
         with playing(self) as loaded:
+            loaded.refuse_members("verify")
             return verify(loaded, VerifyOptions(**keywords))
 
     @public
@@ -178,6 +180,7 @@ class Run:
         from visualizer.restore.full_algorithm import build_algorithm  # imports Ray
 
         with playing(self) as loaded:
+            loaded.refuse_members("algorithm()")
             return build_algorithm(loaded.policies, loaded.env)
 
     def __repr__(self) -> str:

@@ -140,7 +140,9 @@ def constructor_of(folder: Path) -> tuple[Any, Any, dict[str, Any]]:
 
 def policy_state(folder: Path) -> dict[str, Any]:
     """Read the weights, spec and connectors in an old-stack policy's folder."""
-    return _read_dict(folder / "policy_state.pkl", "weights")
+    state = _read_dict(path := folder / "policy_state.pkl")
+    # QMIX puts its networks at the top.
+    return state | {"weights": state} if "mixer" in state else _checked_dict(path, state, "weights")
 
 
 def _read_new_stack(location: CheckpointPath, root: Path) -> Checkpoint:
@@ -256,7 +258,10 @@ def _read_params(location: CheckpointPath, metadata: Mapping[str, Any]) -> dict[
 
 
 def _read_dict(path: Path, *required: str) -> dict[str, Any]:
-    value = read_pickle(path)
+    return _checked_dict(path, read_pickle(path), *required)
+
+
+def _checked_dict(path: Path, value: Any, *required: str) -> dict[str, Any]:
     if not isinstance(value, dict) or not all(key in value for key in required):
         raise UserError(
             f"{path} is not the file that RLlib writes there. Copy the checkpoint again."

@@ -135,6 +135,7 @@ class _Reader(pickle._Unpickler):
 
     def _call(self, maker: Any, args: tuple[Any, ...], **details: Any) -> Any:
         name = maker.name.replace("numpy._core", "numpy.core") if isinstance(maker, Pickled) else ""
+        name = name.replace("._multiarray_umath:", ".multiarray:")  # as NumPy 1.16 wrote it
         if name in _DATA_MAKERS:
             return _DATA_MAKERS[name](*args)
         if _is_code_type(maker):

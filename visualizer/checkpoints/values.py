@@ -41,6 +41,20 @@ def read_array(value: Any) -> Array | None:
     return np.asarray(value) if isinstance(value, np.ndarray | np.generic | float | int) else None
 
 
+def read_arrays(stored: Mapping[Any, Any], place: str) -> dict[str, Array]:
+    """Read a network's weights. Plain data beside them is left out, and an object is refused."""
+    arrays = {}
+    for name, value in stored.items():
+        array = None if isinstance(value, str) else read_array(value)
+        if array is not None:
+            arrays[str(name)] = array
+        elif isinstance(value, Pickled):
+            raise UserError(
+                f"{place} has {name} as a {value.kind}, which cannot be read as an array."
+            )
+    return arrays
+
+
 def read_space(value: Any) -> Space | None:
     """Read a space that was pickled, or written as a dict. Anything else gives None."""
     if isinstance(value, Pickled):

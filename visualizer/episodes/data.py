@@ -11,7 +11,7 @@ from visualizer.core import Array
 
 # One agent's rows, one for each step in which it acted, was observed or was paid:
 #   step, reward, action (JSON text, empty if it did not act), info_KEY for each numeric info,
-#   and where known: probabilities, value, view (the image that it acted on).
+#   and where known: probabilities, value, q_values, view (the image that it acted on).
 Track = dict[str, Array]
 INFO = "info_"
 

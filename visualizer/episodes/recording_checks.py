@@ -13,6 +13,7 @@ _LOOK = {"color": list | None, "action_names": list | None}
 _BLOCK = {"first_frame": int, "frames": str | None, "tracks": dict}
 # Each column's dimensions, and the kinds of its dtype.
 _COLUMNS = {"step": (1, "iu"), "action": (1, "U"), "probabilities": (2, "f"), "view": (4, "u")}
+_COLUMNS["q_values"] = (2, "f")
 
 
 def check_header(header: Mapping[str, Any]) -> None:

@@ -17,7 +17,7 @@ import tree
 import zstandard
 from gymnasium.spaces import Box
 
-from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Mask, Transition
+from visualizer.core import EXPLANATIONS, AgentId, AgentSpec, AgentStep, Array, Mask, Transition
 from visualizer.episodes.data import INFO, Block, Track, action_text, join_tracks
 from visualizer.spaces import leaves, objects
 
@@ -177,7 +177,7 @@ class SpoolWriter:
             acted[lanes], action_text(decision.action[lanes]) if decision else "", ""
         )
         if self._capture.details and before and decision:
-            details = {"probabilities": decision.probabilities, "value": decision.value}
+            details = {name: getattr(decision, name) for name in EXPLANATIONS}
             rows |= {name: values[lanes] for name, values in details.items() if values is not None}
             rows |= _views(before, lanes, self._agent_spec(agent))
         if self._capture.raw:
@@ -207,7 +207,9 @@ def _views(agent_step: AgentStep, lanes: Array, agent_spec: AgentSpec) -> Track:
     if not found:
         return {}
     (index, space), column = found[0], agent_step.observation[lanes]
-    if column.dtype == object:
+    if column.dtype.names:
+        column = column[sorted(column.dtype.names)[index]]
+    elif column.dtype == object:
         blank = np.zeros(space.shape, space.dtype)
         column = np.array(
             [blank if each is None else _part(each, index, len(parts)) for each in column]
@@ -235,11 +237,11 @@ def _raw(
 ) -> dict[str, Any]:
     raw: dict[str, Any] = {"agent": agent}
     if before and before.observed[lane]:
-        raw["observation"] = before.observation[lane]
+        raw["observation"] = before.observation_in(lane)
     if before and before.acts[lane]:
         raw["action"] = action
     if after and after.observed[lane]:
-        raw["next_observation"] = after.observation[lane]
+        raw["next_observation"] = after.observation_in(lane)
     if after and after.present[lane]:
         raw |= {"reward": float(after.reward[lane]), "info": after.info(lane)}
     return raw

@@ -19,8 +19,10 @@ from ray import cloudpickle
 from visualizer.checkpoints.locate import find_result
 from visualizer.checkpoints.read import read_checkpoint
 from visualizer.config import LoadOptions
+from visualizer.core import Groups
 from visualizer.errors import UserError
 from visualizer.execution.chunks import Chunk
+from visualizer.policies.groups import GroupedSource, as_grouped
 from visualizer.restore.load import load_policies
 from visualizer.restore.model_registry import BUILDERS
 from visualizer.restore.policy_set import PolicySet
@@ -35,6 +37,7 @@ class _PackedPolicies(NamedTuple):
     path: str  # of the checkpoint, among the bundle's files
     config: dict[str, Any]  # as the driver read it, from logs that do not travel too
     options: LoadOptions
+    groups: Groups
 
 
 @dataclass(frozen=True)
@@ -68,8 +71,11 @@ class Bundle:
         """
         files, packed = {} if local else dict(_user_code()), list(contents)
         for index, each in enumerate(contents):
-            if isinstance(each, PolicySet):
-                packed[index] = _pack_policies(each, f"checkpoint_files/{index}", files)
+            inner, groups = (
+                (each.inner, each.groups) if isinstance(each, GroupedSource) else (each, {})
+            )
+            if isinstance(inner, PolicySet):
+                packed[index] = _pack_policies(inner, groups, f"checkpoint_files/{index}", files)
         names = [Path(name).stem if name.endswith(".py") else name for name in imports]
         # Ray's workers get its registrations from the cluster.
         registrations = local_registrations() if local else {}
@@ -97,8 +103,9 @@ class Bundle:
             if isinstance(each, _PackedPolicies):
                 checkpoint = read_checkpoint(find_result(folder / each.path).checkpoints[-1])
                 checkpoint = replace(checkpoint, config=each.config)
-                contents[index] = load_policies(checkpoint, each.options, modules)
-                contents[index].check_env(contents[0].open())
+                policies, env = load_policies(checkpoint, each.options, modules), contents[0].open()
+                policies.check_env(as_grouped(env, each.groups) if each.groups else env)
+                contents[index] = GroupedSource(policies, each.groups) if each.groups else policies
         return list(contents)
 
 
@@ -125,7 +132,9 @@ def load_chunk(pickled: bytes, contents: Sequence[Any]) -> Chunk:
     return chunk
 
 
-def _pack_policies(policies: PolicySet, place: str, files: dict[str, bytes]) -> _PackedPolicies:
+def _pack_policies(
+    policies: PolicySet, groups: Groups, place: str, files: dict[str, bytes]
+) -> _PackedPolicies:
     checkpoint = policies.checkpoint
     top = checkpoint.location.trial or checkpoint.root
     params = [path for name in ("params.json", "params.pkl") if (path := top / name).is_file()]
@@ -135,7 +144,9 @@ def _pack_policies(policies: PolicySet, place: str, files: dict[str, bytes]) -> 
 
     files |= {packed_name(path): path.read_bytes() for path in [*checkpoint.files(), *params]}
     options = replace(policies.options, env=None)
-    return _PackedPolicies(packed_name(checkpoint.location.path), checkpoint.config, options)
+    return _PackedPolicies(
+        packed_name(checkpoint.location.path), checkpoint.config, options, groups
+    )
 
 
 def _user_code() -> Iterator[tuple[str, bytes]]:

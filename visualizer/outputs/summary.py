@@ -143,7 +143,8 @@ def metrics_summary(metrics: "pd.DataFrame", info: Mapping[str, Any]) -> Summary
 
 def _mode(info: Mapping[str, Any]) -> str:
     words = {"mixed": "partly sampled"}
-    return f", {words.get(info['mode'], info['mode'])} actions" if "mode" in info else ""
+    mode = f", {words.get(info['mode'], info['mode'])} actions" if "mode" in info else ""
+    return mode + (f", {info['env_variant']}" if info.get("env_variant") else "")
 
 
 def shapley_summary(values: "pd.DataFrame", info: Mapping[str, Any]) -> Summary:

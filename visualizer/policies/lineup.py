@@ -7,7 +7,17 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 
 from visualizer.config import PlayOptions
-from visualizer.core import AgentId, Decision, Decisions, EnvSpec, Mask, Policy, Space, Step
+from visualizer.core import (
+    EXPLANATIONS,
+    AgentId,
+    Decision,
+    Decisions,
+    EnvSpec,
+    Mask,
+    Policy,
+    Space,
+    Step,
+)
 from visualizer.policies.mapping import matches
 from visualizer.policies.stand_ins import StandIn, StandInPolicy
 from visualizer.spaces import where
@@ -144,7 +154,7 @@ def _overlay(below: Decision | None, above: Decision, lanes: Mask) -> Decision:
     joined = Decision(
         where(lanes, above.action, below.action), where(lanes, above.policy, below.policy)
     )
-    for name in ("probabilities", "value"):
+    for name in EXPLANATIONS:
         columns = [getattr(each, name) for each in (above, below)]
         if given := [column for column in columns if column is not None]:
             blank = np.full_like(given[0], np.nan)

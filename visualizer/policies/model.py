@@ -44,6 +44,7 @@ class ModelOutput(NamedTuple):
     actions: Any = None  # if the model chose them itself
     state: Sequence[Array] = ()
     value: Array | None = None  # one for each row to explain
+    q_values: Array | None = None  # [rows, actions]
 
 
 class PolicyModel(Protocol):
@@ -100,8 +101,8 @@ def choose(
 def explanation(
     distribution: ActionDistribution, output: ModelOutput, explain: Mask
 ) -> dict[str, Array]:
-    """Return the columns "probabilities" and "value", where the model gives them."""
-    columns = {}
+    """Return those columns of `EXPLANATIONS` that the model gives."""
+    columns = {} if output.q_values is None else {"q_values": output.q_values}
     if (
         output.logits is not None
         and (given := distribution.probabilities(output.logits)) is not None

@@ -17,25 +17,25 @@ class Algorithm:
     name: str
     variants: tuple[str, ...] = ()
     # What an old-stack policy's network gives. None if the algorithm is not supported.
-    head: Literal["distribution", "q_values", "sac"] | None = "distribution"
+    head: Literal["distribution", "q_values", "sac", "ddpg", "qmix"] | None = "distribution"
     config_keys: tuple[str, ...] = ()  # that identify it, where no file names it
     weight_names: str | None = None  # a pattern that identifies its old-stack policies
 
 
 # Those with the most specific config keys and weights come first.
 ALGORITHMS = (
-    Algorithm("QMIX", ("APEXQMIX",), None, ("mixer",), r"^mixer$"),
+    Algorithm("QMIX", ("APEXQMIX",), "qmix", ("mixer", "mixing_embed_dim"), r"^mixer$"),
     Algorithm(
         "DDPG",
         ("TD3", "APEXDDPG"),
-        None,
+        "ddpg",
         ("actor_hiddens",),
         r"policy_model\.action_|actor_hidden|actor_out",
     ),
     Algorithm("SAC", ("CQL",), "sac", ("target_entropy", "Q_model"), "log_alpha"),
     Algorithm(
         "DQN",
-        ("APEX", "APEXDQN", "SIMPLEQ"),
+        ("APEX", "APEXDQN", "SIMPLEQ", "R2D2"),
         "q_values",
         ("dueling", "hiddens"),
         r"advantage_module|\bhidden_0/",
@@ -50,7 +50,6 @@ ALGORITHMS = (
     Algorithm("DREAMER", ("DREAMERV3",), None),
     Algorithm("ES", ("ARS",), None),
     Algorithm("MADDPG", head=None),
-    Algorithm("R2D2", head=None),
     Algorithm("RNNSAC", head=None),
     Algorithm("SLATEQ", head=None),
 )

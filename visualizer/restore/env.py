@@ -14,9 +14,12 @@ from visualizer.checkpoints.read import Checkpoint
 from visualizer.checkpoints.run_config import env_name
 from visualizer.checkpoints.unpickle import Pickled, as_dict
 from visualizer.config import LoadOptions
+from visualizer.core import Groups
 from visualizer.errors import NotRegistered, UserError
+from visualizer.restore.edition_2020 import is_2020_run
 from visualizer.restore.env_hooks import env_hooks
 from visualizer.restore.games import GAME_NAMES, game_config, game_config_of, game_factory
+from visualizer.restore.policy_set import PolicySet
 from visualizer.restore.ray_internals import registered
 from visualizer.restore.rebuild import ForeignBytecode, rebuild
 from visualizer.restore.user_code import import_module, import_name
@@ -36,10 +39,10 @@ def find_env(
     wanted = options.env or config.get("env") or stored_config.get("env_name")
     name = env_name(wanted)
     creator = registered("env_creator", name) if isinstance(wanted, str) else None
-    if creator is None and not options.env:
+    if creator is None and not options.env and not (name in GAME_NAMES and is_2020_run(config)):
         creator = _stored_creator(stored_config, name, modules)
     if creator is None and name in GAME_NAMES:
-        return game_factory(game_config(name, stored_config, options, policies), options)
+        return game_factory(game_config(name, config, options, policies), options)
     env_config = rebuild({k: v for k, v in stored_config.items() if k != "func_create"}, modules)
     trained = list(as_dict(config.get("policies")) or policies)
     factory = UserEnvFactory(
@@ -56,6 +59,25 @@ def find_env(
     if options.agents_fov:
         raise UserError(f"--agents-fov works in the built-in games only, and the env is {name}.")
     return factory
+
+
+def with_members(
+    env: EnvFactory, policies: PolicySet | None, options: LoadOptions
+) -> tuple[EnvFactory, Groups]:
+    """Return the env to show, and its groups if its agents are their members."""
+    is_qmix = policies is not None and policies.is_for_members
+    if not (is_qmix or options.members):
+        return env, {}
+    if isinstance(env, UserEnvFactory) and env.groups:
+        return env.with_members(), env.groups
+    if is_qmix and not isinstance(env, UserEnvFactory):  # a built-in game
+        return env, {"group_1": env.open().agents}
+    if options.members:
+        raise UserError(
+            "--members needs an env from with_agent_groups, with no other wrapper around it. "
+            f"{env.name} is not one: drop the flag."
+        )
+    return env, {}
 
 
 def _stored_creator(env_config: Mapping[str, Any], name: str, modules: Sequence[ModuleType]) -> Any:

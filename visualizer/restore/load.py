@@ -12,14 +12,15 @@ from visualizer.checkpoints.locate import CheckpointPath, ResultDir, find_trials
 from visualizer.checkpoints.read import Checkpoint, read_checkpoint
 from visualizer.checkpoints.select import select
 from visualizer.config import LoadOptions
-from visualizer.core import EnvSpec
+from visualizer.core import EnvSpec, Groups
 from visualizer.errors import UserError
+from visualizer.policies.groups import GroupedSource, as_grouped
 from visualizer.policies.lineup import PolicySource
 from visualizer.policies.mapping import PolicyMapping
 from visualizer.policies.random_play import RandomPlay
 from visualizer.restore.algorithms import resolve_algorithm
 from visualizer.restore.diagnosis import WITH_PYTHON, Diagnosis
-from visualizer.restore.env import find_env
+from visualizer.restore.env import find_env, with_members
 from visualizer.restore.env_hooks import has_horizons, time_limit
 from visualizer.restore.hosted.policies import HostedPolicies
 from visualizer.restore.policy_set import PolicySet
@@ -42,6 +43,7 @@ class LoadedRun:
     env_if_loaded: EnvFactory | None
     horizon: int | None = None
     code: UserCode = field(default_factory=UserCode)
+    members: GroupedSource | None = None  # if the env's agents are the members of groups
 
     @property
     def env(self) -> EnvFactory:
@@ -56,16 +58,25 @@ class LoadedRun:
     @property
     def source(self) -> PolicySource:
         """Where the agents' actions come from."""
-        return self.policies or RandomPlay()
+        return self.members or self.policies or RandomPlay()
 
     @property
     def label(self) -> str:
         """A short name, as the player shows it."""
         parts = [self.env_if_loaded.name if self.env_if_loaded else None, "random play"]
+        parts[0] = ", ".join(filter(None, [parts[0], parts[0] and self.env.variant]))
         if self.policies:
             number = self.policies.checkpoint.location.number
             parts[1:] = self.policies.algorithm, None if number is None else f"checkpoint {number}"
         return " · ".join(filter(None, parts))
+
+    def refuse_members(self, what: str) -> None:
+        """Refuse `what`, which works on whole groups, if the agents are their members."""
+        if self.members:
+            raise UserError(
+                f"{what} does not work on the members of a group. Drop --members; for QMIX, load "
+                "with env=False for the group's actor, or pass --python."
+            )
 
     def env_spec(self) -> EnvSpec:
         """Return what the env declares; or, with no env, what the checkpoint says of it."""
@@ -102,32 +113,35 @@ def _load(trials: list[ResultDir], options: LoadOptions, code: UserCode | None =
         hosted = HostedPolicies(checkpoint, options)  # Its RLlib keeps the run's horizon.
         return LoadedRun(trial, options, hosted, hosted.env_factory())
     code = code or UserCode(options.imports, options.import_args)
-    env, policies = _env_and_policies(config, options, checkpoint, code)
-    return LoadedRun(
-        trial, options, policies, env, _horizon(config, options, checkpoint, env), code
-    )
+    env, policies, groups = _env_and_policies(config, options, checkpoint, code)
+    members = GroupedSource(policies, groups) if policies and groups else None
+    horizon = _horizon(config, options, checkpoint, env)
+    return LoadedRun(trial, options, policies, env, horizon, code, members)
 
 
 def _env_and_policies(
     config: Mapping[str, Any], options: LoadOptions, checkpoint: Checkpoint | None, code: UserCode
-) -> tuple[EnvFactory | None, PolicySet | None]:
+) -> tuple[EnvFactory | None, PolicySet | None, Groups]:
     """Go on past each fault as far as possible, so that one error reports them all."""
     diagnosis, env, policies = Diagnosis(checkpoint, options), None, None
     if options.env is not False:
         env = diagnosis.attempt(lambda: find_env(config, options, code.modules, checkpoint))
     if checkpoint:
         policies = diagnosis.attempt(lambda: load_policies(checkpoint, options, code.modules))
+    found = diagnosis.attempt(lambda: with_members(env, policies, options)) if env else None
+    shown, groups = found or (env, {})
+    spec = shown and (as_grouped(shown.open(), groups) if groups else shown.open())
     if policies and options.env is not False:
-        diagnosis.check_mapping(policies.mapping, env.open().agents if env else None)
-    if env and policies and not diagnosis.faults:
-        diagnosis.attempt(lambda: _check_fit(env, policies))
+        diagnosis.check_mapping(policies.mapping, spec.agents if spec else None)
+    if env and spec and policies and not diagnosis.faults:
+        diagnosis.attempt(lambda: _check_fit(env, spec, policies))
     diagnosis.conclude(code.without_registrations())
-    return env, policies
+    return shown, policies, groups
 
 
-def _check_fit(env: EnvFactory, policies: PolicySet) -> None:
+def _check_fit(env: EnvFactory, spec: EnvSpec, policies: PolicySet) -> None:
+    policies.check_env(spec)
     with closing(env.open()) as batch:
-        policies.check_env(batch)
         policies.probe(batch)
 
 

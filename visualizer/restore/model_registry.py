@@ -10,12 +10,14 @@ if TYPE_CHECKING:
 
 Builder = Callable[["Weights"], "nn.Module"]
 BUILDERS: dict[str, Builder] = {}
-BUILT_IN_MODEL = "conv_to_fc_net"
+MODEL_2019 = "conv_to_fc_net"
+MODELS_2020 = ("baseline_lstm", "moa_lstm", "scm_lstm")
 
 
 def needs_registration(model: object) -> TypeGuard[str]:
     """Tell whether a `custom_model` is a name that only a registration can explain."""
-    return isinstance(model, str) and model not in ("", BUILT_IN_MODEL) and "." not in model
+    is_name = isinstance(model, str) and "." not in model
+    return is_name and model not in ("", MODEL_2019, *MODELS_2020)
 
 
 def register_model(name: str, builder: Builder) -> None:

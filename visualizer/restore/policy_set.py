@@ -72,6 +72,11 @@ class PolicySet(ABC):
     def can_sample(self, name: str) -> bool:
         """Tell whether the policy called `name` has a way to sample. A Q network has none."""
 
+    @property
+    def is_for_members(self) -> bool:
+        """Whether its policies decide for each member of a group in turn, as QMIX's do."""
+        return False
+
     def explores(self, name: str) -> bool:
         """Tell whether the config has the policy called `name` sample its actions."""
         return self.config.get("explore") is not False

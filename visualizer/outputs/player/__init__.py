@@ -134,7 +134,8 @@ def _episode(episode: EpisodeData, room: int, shrink: int) -> dict[str, Any] | N
 
 def _agent(agent: AgentTotals, appearance: Appearance, track: Track) -> dict[str, Any]:
     actions, picks = np.unique(track.get("action", np.zeros(0, str)), return_inverse=True)
-    probabilities = track.get("probabilities")
+    probabilities, q_values = track.get("probabilities"), track.get("q_values")
+    bars = q_values if probabilities is None else probabilities
     return {
         "name": agent.agent,
         "policy": agent.policy,
@@ -142,7 +143,8 @@ def _agent(agent: AgentTotals, appearance: Appearance, track: Track) -> dict[str
         "actionNames": appearance.action_names,
         "firstAction": appearance.first_action,
         "actions": actions.tolist(),
-        "choices": 0 if probabilities is None else probabilities.shape[1],
+        "choices": 0 if bars is None else bars.shape[1],
+        "qValues": _packed(q_values if probabilities is None and bars is not None else (), "<f4"),
         "step": _packed(track.get("step", ()), "<i4"),
         "reward": _packed(track.get("reward", ()), "<f8"),
         "action": _packed(picks, "<i4"),

@@ -36,12 +36,13 @@ class ImageSequence {
 }
 
 async function loadAgent(stored, steps) {
-  const [step, reward, action, value, probabilities, ...infoValues] = await Promise.all([
+  const [step, reward, action, value, probabilities, qValues, ...infoValues] = await Promise.all([
     unpack(stored.step, Int32Array),
     unpack(stored.reward, Float64Array),
     unpack(stored.action, Int32Array),
     unpack(stored.value, Float32Array),
     unpack(stored.probabilities, Int16Array),
+    unpack(stored.qValues, Float32Array),
     ...stored.infos.map(([, values]) => unpack(values, Float64Array)),
   ]);
   const rowAt = new Int32Array(steps + 1).fill(-1);
@@ -52,7 +53,7 @@ async function loadAgent(stored, steps) {
   }
   const infos = new Map(stored.infos.map(([key], index) => [key, infoValues[index]]));
   const views = new ImageSequence(stored.views);
-  return { ...stored, step, reward, action, value, probabilities, infos, rowAt, returns, views };
+  return { ...stored, step, reward, action, value, probabilities, qValues, infos, rowAt, returns, views };
 }
 
 async function loadEpisode(stored) {

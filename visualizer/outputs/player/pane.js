@@ -105,17 +105,32 @@ class Pane {
     this.part(".facts").replaceChildren(...cells);
   }
 
+  // Each action's bar, in thousandths of the track and -1 if it has none, with its label.
+  bars(row) {
+    const { choices, probabilities, qValues } = this.agent;
+    const inRow = (values) => Array.from({ length: choices }, (_, index) => values[row * choices + index]);
+    if (!qValues.length) {
+      return inRow(probabilities).map((share = -1) => ({ share, label: `${(share / 10).toFixed(1)}%` }));
+    }
+    const values = inRow(qValues);
+    const [low, high] = [Math.min, Math.max].map((pick) => pick(...values.filter(Number.isFinite)));
+    return values.map((value) => ({
+      share: Number.isFinite(value) ? 1000 - (950 * (high - value)) / (high - low || 1) : -1,
+      label: `Q ${formatNumber(value)}`,
+    }));
+  }
+
   showProbabilities(row) {
-    const { choices, probabilities, actions, action } = this.agent;
-    let options = Array.from({ length: choices }, (_, index) => ({
+    const { choices, actions, action } = this.agent;
+    let options = this.bars(row).map((bar, index) => ({
+      ...bar,
       text: String(index),
-      share: row < 0 ? -1 : probabilities[row * choices + index],
       taken: row >= 0 && String(index) === actions[action[row]],
     }));
     if (choices > Pane.MOST_BARS) {
       options = options.sort((a, b) => b.taken - a.taken || b.share - a.share).slice(0, Pane.MOST_BARS);
     }
-    const bars = options.map(({ text, share, taken }) => {
+    const bars = options.map(({ text, share, label, taken }) => {
       const fill = element("i", "fill");
       fill.style.width = `${Math.max(share, 0) / 10}%`;
       return element(
@@ -123,7 +138,7 @@ class Pane {
         taken ? "probability taken" : "probability",
         element("span", "option", this.actionName(text)),
         element("span", "track", fill),
-        element("span", "percent", share < 0 ? "–" : `${(share / 10).toFixed(1)}%`),
+        element("span", "percent", share < 0 ? "–" : label),
       );
     });
     this.part(".probabilities").replaceChildren(...bars);

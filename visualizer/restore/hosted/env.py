@@ -65,6 +65,7 @@ class HostedEnvFactory:
     """The `EnvFactory` of a hosted env, of which there is one copy."""
 
     episode_length, is_thread_safe, max_lanes, allows_batches = None, False, 1, False
+    variant = ""
 
     def __init__(
         self, name: str, config: Mapping[str, Any], env: HostedEnv, is_new_stack: bool

@@ -43,7 +43,7 @@ class LaneEpisode:
         """Add what `step` holds for `lane`, with the outputs of the last decision."""
         agents = step.agents.items()
         observations = {
-            agent: agent_step.observation[lane]
+            agent: agent_step.observation_in(lane)
             for agent, agent_step in agents
             if agent_step.observed[lane]
         }

@@ -19,7 +19,11 @@ from visualizer.checkpoints.values import check_finite, read_array
 from visualizer.core import Array
 from visualizer.errors import UserError, listed
 from visualizer.restore.config_keys import UnknownKeys, known_keys
-from visualizer.restore.new_stack.older_modules import centre_atoms_over_actions, older_model_config
+from visualizer.restore.new_stack.older_modules import (
+    centre_atoms_over_actions,
+    current_arguments,
+    older_model_config,
+)
 from visualizer.restore.overrides import overridden_in
 from visualizer.restore.ray_internals import multi_module_of
 from visualizer.restore.rebuild import rebuild
@@ -60,7 +64,7 @@ class ModuleLoader:
         module_class = rebuild(stored_class, self.user_modules)
         if getattr(module_class, "framework", None) == "tf2":
             raise UserError(f"{folder} holds a TensorFlow RLModule, which is not supported.")
-        kwargs = dict(kwargs)
+        args, kwargs = current_arguments(args, kwargs)
         model = kwargs.get("model_config")
         if isinstance(model, Pickled) and model.kind == "DefaultModelConfig":
             kwargs["model_config"] = model.fields

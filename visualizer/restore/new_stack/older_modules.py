@@ -1,13 +1,32 @@
-"""Make the installed RLlib's default modules act as those of Ray 2.40 to 2.43 did."""
+"""Make the installed RLlib's default modules act as those of Ray 2.34 to 2.43 did."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from visualizer.checkpoints.unpickle import Pickled
 from visualizer.core import Array
 from visualizer.errors import UserError
 
 _OLDER_FILTERS_64 = [[32, [4, 4], 2], [64, [4, 4], 2], [128, [4, 4], 2], [256, [4, 4], 2]]
+
+
+def current_arguments(
+    args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[Sequence[Any], dict[str, Any]]:
+    """Turn the RLModuleConfig, which a module took until Ray 2.39, into today's keywords."""
+    config = args[0] if args else kwargs.get("config")
+    if not isinstance(config, Pickled) or config.kind != "RLModuleConfig":
+        return args, dict(kwargs)
+    if "model_config" in kwargs:
+        return (), {name: value for name, value in kwargs.items() if name != "config"}
+    fields = dict(config.fields)
+    model = dict(fields.pop("model_config_dict", None) or {})
+    # The keywords came with new names for the layers of the heads.
+    for name in ("hiddens", "activation"):
+        if f"post_fcnet_{name}" in model:
+            model[f"head_fcnet_{name}"] = model[f"post_fcnet_{name}"]
+    return (), fields | {"model_config": model}
 
 
 def older_model_config(

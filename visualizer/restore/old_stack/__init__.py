@@ -57,6 +57,11 @@ class OldStackPolicies(PolicySet):
     def is_thread_safe(self) -> bool:
         return not any(builder.runs_user_code for builder in self._builders.values())
 
+    @property
+    @override
+    def is_for_members(self) -> bool:
+        return any(state.head == "qmix" for state in self.states.values())
+
     @override
     def trained_env(self) -> EnvSpec:
         return DeclaredEnv()  # This stack stores spaces by policy, and no agent ids.

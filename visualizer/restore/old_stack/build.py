@@ -12,10 +12,14 @@ from visualizer.core import Space
 from visualizer.errors import UserError, listed
 from visualizer.policies.model import PolicyModel
 from visualizer.restore.config_keys import is_in_use
-from visualizer.restore.model_registry import BUILDERS, BUILT_IN_MODEL, Builder
-from visualizer.restore.old_stack.default_models import build_default_model
+from visualizer.restore.model_registry import BUILDERS, MODEL_2019, MODELS_2020, Builder
+from visualizer.restore.old_stack.default_models import MODEL_DEFAULTS, build_default_model
+from visualizer.restore.old_stack.early_modules import build_early_module, uses_modules
+from visualizer.restore.old_stack.flat_vector import named_arrays
 from visualizer.restore.old_stack.models import TorchNetworkModel
+from visualizer.restore.old_stack.models_2020 import build_model_2020
 from visualizer.restore.old_stack.policy_state import PolicyState
+from visualizer.restore.old_stack.qmix import QMixModel
 from visualizer.restore.old_stack.weights import Weights
 from visualizer.restore.overrides import find_overrides
 
@@ -39,7 +43,10 @@ def _conv_to_fc_net(weights: Weights) -> nn.Module:
     return build_conv_to_fc(weights)
 
 
-_BUILT_IN_BUILDERS: dict[str, Builder] = {BUILT_IN_MODEL: _conv_to_fc_net}
+_BUILT_IN_BUILDERS: dict[str, Builder] = {
+    MODEL_2019: _conv_to_fc_net,
+    **dict.fromkeys(MODELS_2020, build_model_2020),
+}
 
 
 class ModelBuilder:
@@ -106,8 +113,12 @@ class ModelBuilder:
 
     def _from_weights(self, observation_space: Space, action_space: Space) -> PolicyModel:
         policy, spaces = self._policy, (observation_space, action_space)
+        if policy.head == "qmix":
+            return QMixModel(policy, *spaces)
         inputs = policy.input_space(observation_space)
         weights = Weights(policy.arrays, policy.name, policy.model, inputs, action_space)
+        if uses_modules(policy.config) and not self._builder:
+            return TorchNetworkModel(policy, *spaces, build_early_module(weights, policy.config))
         if self._builder:
             network = self._builder(weights)
             if not isinstance(network, nn.Module):
@@ -121,12 +132,13 @@ class ModelBuilder:
 
             return ModelV2Model(policy, *spaces, build_custom_model(policy, *spaces, self._modules))
         if "flat" in policy.arrays:
-            raise UserError(
-                f"Policy {policy.name!r} is one unnamed vector of weights, as Ray 0.6 and 0.7 save "
-                "it. Of these only conv_to_fc_net is supported. Rebuild the network with "
-                "visualizer.register_model, and pass "
-                '--config \'{"model": {"custom_model": NAME}}\'.'
-            )
+            if policy.head != "distribution":
+                raise UserError(
+                    f"Policy {policy.name!r} is {policy.algorithm}'s, as the one unnamed vector of "
+                    "Ray 0.6 and 0.7, which is not supported."
+                )
+            arrays = named_arrays(weights, {**MODEL_DEFAULTS, **policy.model})
+            weights = Weights(arrays, policy.name, policy.model, inputs, action_space)
         network = build_default_model(weights, policy.head, policy.config)
         return TorchNetworkModel(policy, *spaces, network)
 

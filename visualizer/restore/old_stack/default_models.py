@@ -1,18 +1,22 @@
 """Rebuild a default network from its weights and config."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box, Dict, MultiBinary, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Tuple
 from torch import nn
 
 from visualizer.core import Array, Space
 from visualizer.errors import UserError
 from visualizer.policies.distributions import ActionDistribution
+from visualizer.restore.old_stack.attention import AttentionNetwork, Unit
+from visualizer.restore.old_stack.attention_layouts import attention_weights
+from visualizer.restore.old_stack.ddpg import add_actor
 from visualizer.restore.old_stack.layers import Chain, Layer, parameter
 from visualizer.restore.old_stack.layouts import (
     Config,
@@ -26,8 +30,9 @@ from visualizer.restore.old_stack.layouts import (
 )
 from visualizer.restore.old_stack.networks import Branches, FeedForward, LSTMNetwork, QValues
 from visualizer.restore.old_stack.weights import Weights
-from visualizer.spaces import choices, flat_size, leaves
+from visualizer.spaces import blank_column, choices, flat_size, flatten, leaves, map_leaves
 
+Finish = Callable[[Chain], Chain]  # from a recurrent network's output to logits or Q values
 MODEL_DEFAULTS: Config = {
     "fcnet_hiddens": [256, 256],
     "fcnet_activation": "tanh",
@@ -44,21 +49,38 @@ def build_default_model(weights: Weights, head: str, config: Mapping[str, Any]) 
     is_torch = not any("/" in name for name in weights)
     layout = TorchLayout(weights) if is_torch else TensorFlowLayout(weights)
     model, not_needed = {**MODEL_DEFAULTS, **weights.model_config}, layout.not_needed
+    lstm = None if head == "sac" else layout.recurrent()
+    finish = partial(_q_head, layout, config) if head == "q_values" else _checked_logits
     network: nn.Module
-    if head == "q_values":
-        network = _q_network(layout, model, config)
-    elif head == "sac":
+    if head == "sac":
         network = _feed_forward(layout.part("action_model"), model, counted=True)
         not_needed += "" if is_torch else r"|^(fc_|conv|post_fcnet_)"  # the Q networks' layers
-    elif lstm := layout.recurrent():
-        network = _lstm_network(layout, model, lstm)
+    elif head == "ddpg":
+        has_trunk = config.get("use_state_preprocessor")
+        trunk = (
+            _trunk(layout, {**model, "no_final_linear": True})
+            if has_trunk
+            else input_chain(weights)
+        )
+        network = FeedForward(add_actor(trunk.flat(), config).build(), None, None)
+        not_needed += r"|q_|^policy_model\.action_out_squashed|^(actor_\w+_\d+|LayerNorm_\d+_\d+)/"
+    elif lstm:
+        network = _lstm_network(layout, model, lstm, finish)
+    elif model.get("use_attention"):
+        network = _attention_network(layout, model, finish)
+    elif head == "q_values":
+        has_head = layout.has_q_hiddens()
+        trunk = _trunk(layout, {**model, "no_final_linear": has_head})
+        trunk = trunk if has_head else trunk.dense(layout.logits())
+        network = FeedForward(finish(trunk).build(), None, None)
     else:
         network = _feed_forward(layout, model, counted=False)
     weights.check_all_used(not_needed)
     return network
 
 
-def _inputs(weights: Weights) -> Chain:
+def input_chain(weights: Weights) -> Chain:
+    """Return a chain with no layers yet, which takes the preprocessed observations."""
     space = weights.observation_space
     return Chain(
         weights, space.shape if isinstance(space, Box | MultiBinary) else (flat_size(space),)
@@ -70,7 +92,7 @@ def _is_image(space: Space) -> bool:
 
 
 def _trunk(layout: Layout, model: Config, *, counted: bool = False) -> Chain:
-    chain = _inputs(layout.weights)
+    chain = input_chain(layout.weights)
     if _has_branches(layout):
         return _complex_trunk(layout, model)
     if any("conv" in name for name in layout.names):
@@ -110,22 +132,22 @@ def _complex_trunk(layout: Layout, model: Config) -> Chain:
             part = layout.part(f"{'one_hot' if choices(leaf) else 'flatten'}_{index}")
             chain = part.hidden(chain, inner, len(model["fcnet_hiddens"]))
         chains.append(chain)
-    starts = _starts(weights.observation_space)
+    starts = leaf_starts(weights.observation_space)
     branches = Branches(starts, shapes, [chain.build() for chain in chains])
-    joined = _inputs(weights).flat().then([sum(chain.size for chain in chains)], branches)
+    joined = input_chain(weights).flat().then([sum(chain.size for chain in chains)], branches)
     after = {**inner, "fcnet_hiddens": []}
     return layout.part("post_fc_stack").hidden(joined, after, len(model["post_fcnet_hiddens"]))
 
 
-def _starts(space: Space, start: int = 0) -> list[int]:
-    """Where each of `leaves(space)` lies in a flat observation, which has a Dict's own order."""
+def leaf_starts(space: Space, start: int = 0) -> list[int]:
+    """Return where each of `leaves(space)` lies in a flat value, which has a Dict's own order."""
     if not isinstance(space, Dict | Tuple):
         return [start]
     parts: dict[Any, Space] = dict(space.items() if isinstance(space, Dict) else enumerate(space))
     offsets = dict(
         zip(parts, accumulate(map(flat_size, parts.values()), initial=start), strict=False)
     )
-    return [each for key in sorted(parts) for each in _starts(parts[key], offsets[key])]
+    return [each for key in sorted(parts) for each in leaf_starts(parts[key], offsets[key])]
 
 
 def _feed_forward(layout: Layout, model: Config, *, counted: bool) -> nn.Module:
@@ -133,7 +155,7 @@ def _feed_forward(layout: Layout, model: Config, *, counted: bool) -> nn.Module:
     ends_with_trunk = model["no_final_linear"] and not _has_branches(layout)  # which ignore it
     actor = trunk if ends_with_trunk else trunk.dense(layout.logits())
     log_std = layout.free_log_std()
-    _check_outputs(weights, actor.size + (0 if log_std is None else log_std.size))
+    check_outputs(weights, actor.size + (0 if log_std is None else log_std.size))
     critic = None if counted else _critic(layout, model, trunk)
     return FeedForward(actor.build(), critic, None if log_std is None else parameter(log_std))
 
@@ -145,9 +167,9 @@ def _critic(layout: Layout, model: Config, trunk: Chain) -> nn.Module | None:
         if last is None or model["no_final_linear"] or (own and _is_complex(layout)):
             return None
         if own and own[0].weight.ndim == 4:
-            trunk = convolutions(_inputs(layout.weights), own, model)
+            trunk = convolutions(input_chain(layout.weights), own, model)
         elif own:
-            trunk = dense_layers(_inputs(layout.weights), own, hidden_activation(model))
+            trunk = dense_layers(input_chain(layout.weights), own, hidden_activation(model))
         return (
             None
             if isinstance(layout, TensorFlowLayout) and _is_complex(layout)
@@ -156,7 +178,27 @@ def _critic(layout: Layout, model: Config, trunk: Chain) -> nn.Module | None:
     return None
 
 
-def _lstm_network(layout: Layout, model: Config, lstm: LSTMWeights) -> nn.Module:
+def _attention_network(layout: Layout, model: Config, finish: Finish) -> nn.Module:
+    weights, trunk = layout.weights, _trunk(layout, {**model, "no_final_linear": False})
+    actions, rewards = (model.get(f"attention_use_n_prev_{x}", 0) for x in ("actions", "rewards"))
+    space, memory = weights.action_space, model.get("attention_memory_inference", 50)
+    if actions and not isinstance(space, Box | Discrete):
+        raise UserError(
+            f"Policy {weights.policy!r} attends to previous actions in {space}, which is not "
+            "supported: RLlib's versions order them differently."
+        )
+    nothing = flatten(space, map_leaves(lambda leaf: blank_column(leaf, actions or 1), space))
+    recent = [torch.from_numpy(nothing[:actions]), torch.zeros(rewards)]
+    found = attention_weights(weights)
+    inputs = Chain(weights, (trunk.size + sum(map(torch.numel, recent)),)).dense(found.embedding)
+    features = Chain(weights, inputs.shape)
+    heads = finish(features.dense(found.logits)).build(), features.dense(found.value).build()
+    units = [Unit(each, memory) for each in found.units]
+    initial = [*recent, *(torch.zeros(memory, inputs.size) for _ in units)]
+    return AttentionNetwork(trunk.build(), inputs.build(), units, heads, initial)
+
+
+def _lstm_network(layout: Layout, model: Config, lstm: LSTMWeights, finish: Finish) -> nn.Module:
     weights, trunk = layout.weights, _trunk(layout, {**model, "no_final_linear": False})
     both = model.get("lstm_use_prev_action_reward") is True  # -1 means unset
     action, reward = (both or bool(model.get(f"lstm_use_prev_{x}")) for x in ("action", "reward"))
@@ -175,9 +217,8 @@ def _lstm_network(layout: Layout, model: Config, lstm: LSTMWeights) -> nn.Module
     if {len(lstm.input_weight), len(lstm.state_weight), len(lstm.bias)} != {4 * cells}:
         raise weights.unknown("has an LSTM whose weights differ in size")
     memory = Chain(weights, (cells,))
-    logits = memory.dense(lstm.logits)
+    logits = finish(memory.dense(lstm.logits))
     critic = memory.dense(lstm.value).build() if lstm.value else None
-    _check_outputs(weights, logits.size)
     return LSTMNetwork(trunk.build(), lstm, (logits.build(), critic), (action, reward))
 
 
@@ -190,11 +231,15 @@ def _one_hot_to_indices(space: Space) -> Array:
     return matrix
 
 
-def _q_network(layout: Layout, model: Config, config: Mapping[str, Any]) -> nn.Module:
+def _checked_logits(logits: Chain) -> Chain:
+    check_outputs(logits.weights, logits.size)
+    return logits
+
+
+def _q_head(layout: Layout, config: Mapping[str, Any], trunk: Chain) -> Chain:
     weights = layout.weights
     advantage, state_value = layout.q_heads(dueling=config.get("dueling", True))
-    trunk = _trunk(layout, {**model, "no_final_linear": bool(advantage)})
-    trunk = trunk if advantage else trunk.dense(layout.logits())
+
     features = Chain(weights, (trunk.size,))
 
     def head(layers: list[Layer]) -> Chain:
@@ -203,11 +248,13 @@ def _q_network(layout: Layout, model: Config, config: Mapping[str, Any]) -> nn.M
     support = torch.linspace(
         config.get("v_min", -10), config.get("v_max", 10), config.get("num_atoms", 1)
     )
-    _check_outputs(weights, head(advantage).size / len(support))
+    check_outputs(weights, head(advantage).size / len(support))
     dueling = head(state_value).build() if state_value else None
-    return QValues(trunk.build(), head(advantage).build(), dueling, support)
+    q_values = QValues(head(advantage).build(), dueling, support)
+    return trunk.then([head(advantage).size // len(support)], q_values)
 
 
-def _check_outputs(weights: Weights, count: float) -> None:
+def check_outputs(weights: Weights, count: float) -> None:
+    """Refuse a network whose `count` outputs do not fit the action space."""
     if count != (needed := ActionDistribution(weights.action_space).width):
         raise weights.shape_error("logits", f"gives {count:g} outputs where {needed} are needed")

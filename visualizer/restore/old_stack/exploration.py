@@ -14,6 +14,10 @@ _KINDS: dict[str, Kind] = {
     "Random": "random",
     "EpsilonGreedy": "greedy",
     "PerWorkerEpsilonGreedy": "greedy",
+    "GaussianNoise": "greedy",
+    "PerWorkerGaussianNoise": "greedy",
+    "OrnsteinUhlenbeckNoise": "greedy",
+    "PerWorkerOrnsteinUhlenbeckNoise": "greedy",
     "ParameterNoise": "greedy",  # on the weights, under epsilon-greedy
 }
 _WRAPPERS = ("Curiosity", "RE3")  # These add a reward, and leave acting to another.
@@ -21,7 +25,7 @@ _WRAPPERS = ("Curiosity", "RE3")  # These add a reward, and leave acting to anot
 
 @dataclass(frozen=True)
 class Exploration:
-    """An `exploration_config`. Epsilon and noise on the weights are left out of a replay."""
+    """An `exploration_config`. Epsilon, and noise on actions or weights, are left out."""
 
     kind: Kind
     name: str = ""
@@ -37,7 +41,7 @@ def read_exploration(config: Mapping[str, Any], head: str) -> Exploration:
     while (name := _name_of(settings.get("type"))) in _WRAPPERS:
         settings = as_dict(settings.get("sub_exploration"))
     if not name:
-        return Exploration("greedy" if head == "q_values" else "sample")
+        return Exploration("sample" if head in ("distribution", "sac") else "greedy")
     stored = settings["type"]
     path = stored.name if isinstance(stored, Pickled) else str(stored).removeprefix("<class '")
     # RLlib's own go by a bare name or by their module. A class that is stored whole has no path.

@@ -41,6 +41,13 @@ class Layer(NamedTuple):
     swish_beta: Array | None = None  # which torch policies learned from Ray 1.0 to 2.4
 
 
+def keras_layer(weights: Weights, name: str) -> Layer:
+    """Return the layer that TensorFlow keeps as NAME/kernel and NAME/bias."""
+    kernel = weights.need(f"{name}/kernel")
+    weight = kernel.transpose(3, 2, 0, 1) if kernel.ndim == 4 else kernel.T
+    return Layer(name, weight, weights.need(f"{name}/bias"))
+
+
 class Swish(nn.Module):
     """x * sigmoid(beta * x)."""
 

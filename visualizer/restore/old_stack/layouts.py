@@ -14,7 +14,7 @@ from typing_extensions import override
 
 from visualizer.core import Array
 from visualizer.errors import UserError
-from visualizer.restore.old_stack.layers import Chain, Layer
+from visualizer.restore.old_stack.layers import Chain, Layer, keras_layer
 from visualizer.restore.old_stack.weights import Weights
 
 Config = Mapping[str, Any]
@@ -76,6 +76,10 @@ class Layout(ABC):
     def recurrent(self) -> LSTMWeights | None:
         """The LSTM, if there is one."""
 
+    def has_q_hiddens(self) -> bool:
+        """Whether DQN's head has hidden layers, for which the trunk gives features."""
+        return any(re.search(r"dueling_A_0|(^|/)hidden_0[/_]", name) for name in self.names)
+
     @abstractmethod
     def q_heads(self, dueling: bool) -> tuple[list[Layer], list[Layer]]:
         """The advantage layers and the state value layers."""
@@ -97,8 +101,8 @@ def dense_layers(chain: Chain, layers: Iterable[Layer], activation: Any) -> Chai
     return chain
 
 
-def convolutions(chain: Chain, layers: Sequence[Layer], config: Config) -> Chain:
-    """Add convolutions to `chain`, with the config's strides. All but the last are padded."""
+def strides_of(chain: Chain, layers: Sequence[Layer], config: Config) -> Sequence[Any]:
+    """Return the stride of each convolution after `chain`: the config's, or RLlib's default."""
     kernels = tuple(layer.weight.shape[2] for layer in layers)
     default = _DEFAULT_STRIDES.get((*kernels, chain.shape[0])) or _DEFAULT_STRIDES.get(kernels, ())
     strides = [entry[2] for entry in config["conv_filters"] or ()] or default
@@ -108,7 +112,12 @@ def convolutions(chain: Chain, layers: Sequence[Layer], config: Config) -> Chain
             f"strides for {len(strides)}. Put the run's params file beside the checkpoint, or pass "
             '--config \'{"model": {"conv_filters": [...]}}\'.'
         )
-    for layer, stride in zip(layers, strides, strict=True):
+    return strides
+
+
+def convolutions(chain: Chain, layers: Sequence[Layer], config: Config) -> Chain:
+    """Add convolutions to `chain`, with the config's strides. All but the last are padded."""
+    for layer, stride in zip(layers, strides_of(chain, layers, config), strict=True):
         activation, is_padded = config["conv_activation"], layer is not layers[-1]
         chain = chain.convolution(
             layer, stride, activation, padded=is_padded, may_crop="._model." in layer.name
@@ -122,7 +131,7 @@ class TorchLayout(Layout):
     channels_first = True
     not_needed = (
         r"_value_branch|value_layer|value_module|^(twin_)?q_net|^log_alpha|^target_entropy"
-        r"|^_curiosity_|^_re3_"
+        r"|^_curiosity_|^_re3_|\.sigma_[wb]$"
         r"|(^|\.)(cnns|one_hot|flatten)\."  # second names of the networks for an input's parts
     )
 
@@ -186,6 +195,9 @@ class TorchLayout(Layout):
         return [layer for layer in found if layer]
 
     def _find(self, name: str) -> Layer | None:
+        if f"{self.scope}{name}.sigma_w" in self.weights:  # A noisy layer, without its noise.
+            kernel, bias = (self.weights.need(f"{self.scope}{name}.{part}") for part in "wb")
+            return Layer(name, kernel.T, bias)
         for position in (0, 1):  # 1 after a padding layer
             stem = f"{self.scope}{name}._model.{position}"
             if f"{stem}.weight" in self.weights:
@@ -279,6 +291,10 @@ class TensorFlowLayout(Layout):
 
     @override
     def q_heads(self, dueling: bool) -> tuple[list[Layer], list[Layer]]:
+        if "q_func/action_value/output_fc_w" in self.weights:
+            return self._noisy("action_value/"), self._noisy(
+                "state_value/dueling_"
+            ) if dueling else []
         hidden = self._row("hidden_{}", 0)
         # The counter of unnamed layers may run on from the policy before.
         numbers = sorted(
@@ -286,10 +302,22 @@ class TensorFlowLayout(Layout):
             for n in self.weights
             if (m := re.fullmatch(r"dense(?:_(\d+))?/kernel", n))
         )
-        unnamed = [self._layer(f"dense_{number}" if number else "dense") for number in numbers]
-        return hidden + unnamed[:1] if hidden else [], unnamed[
-            1 : len(hidden) + 2
-        ] if dueling and hidden else []
+        unnamed = [
+            keras_layer(self.weights, f"dense_{number}" if number else "dense")
+            for number in numbers
+        ]
+        if not hidden:
+            return [], []
+        return hidden + unnamed[:1], unnamed[1 : len(hidden) + 2] if dueling else []
+
+    def _noisy(self, scope: str) -> list[Layer]:
+        """A noisy head's layers, without their noise."""
+        hidden = (f"q_func/{scope}hidden_{index}" for index in count())
+        names = takewhile(lambda name: f"{name}_fc_w" in self.weights, hidden)
+        return [
+            Layer(name, self.weights.need(f"{name}_fc_w").T, self.weights.need(f"{name}_fc_b"))
+            for name in [*names, f"q_func/{scope}output"]
+        ]
 
     @override
     def value_layers(self) -> tuple[list[Layer], Layer | None]:
@@ -306,14 +334,9 @@ class TensorFlowLayout(Layout):
         if f"{stem}/kernel" not in self.weights:
             return None
         self._taken[name] += 1
-        return self._layer(stem)
+        return keras_layer(self.weights, stem)
 
     def _need(self, name: str) -> Layer:
         if layer := self._next(name):
             return layer
         raise self.weights.unknown(f"lacks the layer {name!r}")
-
-    def _layer(self, stem: str) -> Layer:
-        kernel = self.weights[f"{stem}/kernel"]
-        weight = kernel.transpose(3, 2, 0, 1) if kernel.ndim == 4 else kernel.T
-        return Layer(stem, weight, self.weights.need(f"{stem}/bias"))

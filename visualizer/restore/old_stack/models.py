@@ -17,6 +17,7 @@ from visualizer.policies.distributions import ActionDistribution, clip, unsquash
 from visualizer.policies.history import AgentHistory
 from visualizer.policies.model import Encoder, ModelInput, ModelOutput
 from visualizer.policies.random_play import draws_for, uniform_actions
+from visualizer.restore.old_stack.attention import AttentionNetwork
 from visualizer.restore.old_stack.policy_state import PolicyState
 from visualizer.restore.old_stack.preprocessing import Preprocessor
 from visualizer.spaces import check_fit, flatten
@@ -74,8 +75,10 @@ class OldStackModel(ABC):
         """Apply the policy's exploration to a network's logits or Q values."""
         exploration, scores = self.policy.exploration, output.logits
         assert scores is not None
+        if self.policy.head == "ddpg" and model_input.greedy:
+            return output._replace(logits=None, actions=scores)
         if self.policy.head == "q_values" and isinstance(self.distribution.space, Discrete):
-            output = output._replace(value=scores[model_input.explain].max(axis=1))
+            output = output._replace(value=scores[model_input.explain].max(axis=1), q_values=scores)
             if model_input.greedy:
                 return output._replace(logits=None, actions=scores.argmax(axis=1))
         if model_input.greedy:
@@ -84,7 +87,7 @@ class OldStackModel(ABC):
             space = self.distribution.space
             actions = uniform_actions(space, model_input.uniform(draws_for(space)))
             return output._replace(logits=None, actions=actions)
-        if exploration.kind == "other":
+        if exploration.kind == "other" or self.policy.head == "ddpg":
             raise UserError(
                 f"Policy {self.policy.name!r} explores with {exploration.name}, which is not "
                 "supported. Pass --deterministic to play it without exploration."
@@ -113,6 +116,8 @@ class TorchNetworkModel(OldStackModel):
         self, policy: PolicyState, observation_space: Space, action_space: Space, network: nn.Module
     ) -> None:
         super().__init__(policy, observation_space, action_space)
+        if isinstance(network, AttentionNetwork) and policy.connectors:
+            network.delay_recent_inputs()
         self._network: Any = network.eval()
         self._wants = list(inspect.signature(network.forward).parameters)[1:]
         self.uses_previous = "prev_action" in self._wants or "prev_reward" in self._wants

@@ -89,21 +89,19 @@ class LSTMNetwork(nn.Module):
 
 
 class QValues(nn.Module):
-    """DQN's network, plain or dueling, with or without atoms."""
+    """DQN's head, plain or dueling, with or without atoms."""
 
     def __init__(
-        self, trunk: nn.Module, advantage: nn.Module, state_value: nn.Module | None, support: Tensor
+        self, advantage: nn.Module, state_value: nn.Module | None, support: Tensor
     ) -> None:
         """`support` holds the returns that a distributional head's atoms stand for."""
         super().__init__()
-        self.trunk = trunk
         self.advantage = advantage
         self.state_value = state_value
         self.support = parameter(support.numpy())
 
-    def forward(self, observations: Tensor) -> Tensor:
+    def forward(self, features: Tensor) -> Tensor:
         """Return the Q value of each action."""
-        features = self.trunk(observations)
         scores: Tensor = self.advantage(features).unflatten(1, (-1, len(self.support)))
         if self.state_value is not None:
             scores = self.state_value(features)[:, None] + scores - scores.mean(dim=1, keepdim=True)

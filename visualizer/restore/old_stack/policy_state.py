@@ -12,13 +12,14 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 from visualizer.checkpoints.read import Checkpoint, policy_spec, policy_state
 from visualizer.checkpoints.run_config import differences, merged, with_whole_sizes
 from visualizer.checkpoints.unpickle import Pickled, as_dict
-from visualizer.checkpoints.values import check_finite, read_array, read_space
+from visualizer.checkpoints.values import check_finite, read_arrays, read_space
 from visualizer.core import Array, Space
 from visualizer.errors import UserError
 from visualizer.restore.algorithms import algorithm_named, algorithm_with_weights
 from visualizer.restore.config_keys import refuse_unsupported
 from visualizer.restore.filters import FrozenFilter, Statistics
 from visualizer.restore.old_stack.exploration import Exploration, read_exploration
+from visualizer.restore.old_stack.unnamed_weights import name_weights
 from visualizer.restore.overrides import is_users_module
 
 _BUILT_IN_CONNECTORS = re.compile(
@@ -110,10 +111,10 @@ def read_policy(
     # Later versions store each policy's config whole. Only its own part goes over the run's.
     own = differences(with_whole_sizes(as_dict(spec["config"])), checkpoint.config)
     config = with_whole_sizes(merged(merged(config, own), overrides))
-    weights = state["weights"] if isinstance(state, dict) and "weights" in state else state
+    weights = state.get("weights", state.get("_state", state)) if isinstance(state, dict) else state
     is_rule = _is_rule(weights, spec["policy_class"], checkpoint.is_before(0, 8))
-    arrays = _read_arrays(weights, name, place, is_rule=is_rule)
-    head = _head(arrays, algorithm, place)
+    head = _head(map(str, as_dict(weights)), algorithm, place)
+    arrays = {} if is_rule else _read_arrays(weights, name, head, config, place)
     if head == "sac":
         config["model"] = _sac_model_config(config, is_complete=not checkpoint.root.is_file())
     if arrays:
@@ -158,23 +159,20 @@ def _is_rule(weights: Any, policy_class: Any, is_flat_era: bool) -> bool:
     return not any(re.search(r"[./]|^mixer$", str(name)) for name in as_dict(weights))
 
 
-def _read_arrays(weights: Any, policy: str, place: str, *, is_rule: bool) -> dict[str, Array]:
-    if is_rule:
-        return {}
+def _read_arrays(
+    weights: Any, policy: str, head: str, config: Mapping[str, Any], place: str
+) -> dict[str, Array]:
     if isinstance(weights, np.ndarray):
         weights = {"flat": weights}
-    if isinstance(weights, list | tuple) and weights:
-        raise UserError(
-            f"{place} has unnamed weights, as framework tf2 saves them, which is not supported: "
-            "nothing says which layer is which. Restore it with framework 'tf' in the Ray that "
-            "trained it, and save it again."
-        )
-    _head(map(str, as_dict(weights)), None, place)  # QMIX's entries are not arrays
-    arrays = {
-        str(name).removeprefix(f"{policy}/"): array
-        for name, value in as_dict(weights).items()
-        if not isinstance(value, str) and (array := read_array(value)) is not None
-    }
+    elif isinstance(weights, list | tuple) and weights:
+        unnamed = read_arrays(dict(enumerate(weights)), place).values()
+        weights = name_weights(list(unnamed), config, head, place) if unnamed else {}
+    elif head == "qmix":
+        weights = as_dict(weights).get("model")
+    arrays = read_arrays(as_dict(weights), place)
+    if not (arrays or weights is None or isinstance(weights, dict | list | tuple)):
+        raise UserError(f"{place} has weights that cannot be read: {weights!r:.80}.")
+    arrays = {name.removeprefix(f"{policy}/"): array for name, array in arrays.items()}
     check_finite(arrays, place)
     return arrays
 
@@ -202,8 +200,8 @@ def _refuse_settings(config: Mapping[str, Any], head: str, place: str) -> None:
     model = as_dict(config.get("model"))
     refuse_unsupported("config", config, place)
     refuse_unsupported("model", model, place)
-    if model.get("use_lstm") and head != "distribution":
-        raise UserError(f"{place} is a recurrent DQN or SAC policy, which is not supported.")
+    if (model.get("use_lstm") or model.get("use_attention")) and head in ("sac", "ddpg"):
+        raise UserError(f"{place} is a recurrent {head.upper()} policy, which is not supported.")
 
 
 def _read_connectors(state: Any, place: str) -> dict[str, Any]:

@@ -10,10 +10,9 @@ from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 from visualizer.core import Array, Space
 from visualizer.errors import UserError
 from visualizer.restore.old_stack.policy_state import PolicyState
-from visualizer.spaces import flatten, leaves, map_leaves, to_batch
+from visualizer.spaces import ATARI_SCREEN, ATARI_WRAPPERS, flatten, leaves, map_leaves, to_batch
 
-# RLlib takes any observation of these shapes for Atari's, whatever the env.
-ATARI_RAM, ATARI_SCREEN = (128,), (210, 160, 3)
+ATARI_RAM = (128,)  # RLlib takes any observation of this shape for Atari's, whatever the env.
 
 
 @dataclass(frozen=True)
@@ -28,10 +27,7 @@ class Preprocessor:
         if self.policy.preprocesses and any(
             leaf.shape == ATARI_SCREEN for leaf in leaves(self.space)
         ):
-            raise UserError(
-                f"Policy {self.policy.name!r} sees Atari screens through RLlib's built-in "
-                "wrappers, which is not supported. Pass --env with a factory that wraps the env."
-            )
+            raise UserError(f"Policy {self.policy.name!r} sees Atari screens. {ATARI_WRAPPERS}")
 
     def __call__(self, column: Array) -> Any:
         """Preprocess and filter a column of observations."""

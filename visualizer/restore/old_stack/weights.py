@@ -6,6 +6,7 @@ from typing import Any
 
 from visualizer.core import Array, Space
 from visualizer.errors import UserError
+from visualizer.spaces import ATARI_SCREEN, ATARI_WRAPPERS
 
 
 class Weights(Mapping[str, Array]):
@@ -57,6 +58,8 @@ class Weights(Mapping[str, Array]):
 
     def shape_error(self, name: str, fault: str) -> UserError:
         """Return the error for a layer that does not fit the env's spaces."""
+        if self.observation_space.shape == ATARI_SCREEN:
+            return UserError(f"Policy {self.policy!r} sees Atari screens. {ATARI_WRAPPERS}")
         return UserError(
             f"Policy {self.policy!r} does not fit the env's observation space "
             f"{self.observation_space} and action space {self.action_space}: its layer {name!r} "

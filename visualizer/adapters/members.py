@@ -1,0 +1,43 @@
+"""An env from RLlib's `with_agent_groups`, with the groups' members as its agents."""
+
+from typing import Any
+
+from gymnasium.spaces import Tuple
+from typing_extensions import override
+
+from visualizer.adapters.env_apis import ByAgent, EnvStep, MultiAgentAdapter
+from visualizer.core import AgentId, Groups, Space
+
+
+def groups_of(env: Any) -> Groups:
+    """Return the groups if `env` is RLlib's wrapper. One around that could change anything."""
+    return dict(env.groups) if "GroupAgentsWrapper" in type(env).__name__ else {}
+
+
+class MembersAdapter(MultiAgentAdapter):
+    """Steps the env inside the wrapper."""
+
+    def __init__(self, wrapper: Any) -> None:
+        super().__init__(wrapper.env)
+        self._grouped, self._groups = MultiAgentAdapter(wrapper), groups_of(wrapper)
+
+    @override
+    def step(self, actions: ByAgent) -> EnvStep:
+        """As under the wrapper, a member goes on acting until its whole group is done."""
+        step = super().step(actions)
+        playing = (each for each in self._groups.values() if not all(map(step.left.get, each)))
+        staying = {member for members in playing for member in members}
+        return step._replace(left={a: left for a, left in step.left.items() if a not in staying})
+
+    @override
+    def agents(self) -> list[AgentId]:
+        members = (member for members in self._groups.values() for member in members)
+        return list(dict.fromkeys([*members, *super().agents()]))
+
+    @override
+    def _space(self, what: str, agent: AgentId) -> Space | None:
+        for group, members in self._groups.items():
+            joint = getattr(self._grouped.agent_spec(group), f"{what}_space")
+            if agent in members and isinstance(joint, Tuple) and len(joint) == len(members):
+                return joint[members.index(agent)]
+        return super()._space(what, agent)

@@ -1,0 +1,151 @@
+"""Policies that were trained on groups of agents, in an env whose agents are the members."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Tuple
+
+from visualizer.config import PlayOptions
+from visualizer.core import (
+    AgentId,
+    AgentSpec,
+    AgentStep,
+    Array,
+    Decision,
+    Decisions,
+    DeclaredEnv,
+    EnvSpec,
+    Groups,
+    Mask,
+    Policy,
+    Space,
+    Step,
+)
+from visualizer.errors import UserError, listed
+from visualizer.policies.lineup import PolicySource
+from visualizer.spaces import blank_column, objects
+
+
+def as_grouped(env: EnvSpec, groups: Groups) -> EnvSpec:
+    """Return what `env` declares, with each group in the place of its members."""
+
+    def joint(members: Sequence[AgentId], what: str) -> Space | None:
+        spaces = [getattr(env.agent_spec(member), what) for member in members]
+        return None if None in spaces else Tuple(spaces)
+
+    specs = {
+        group: AgentSpec(joint(members, "observation_space"), joint(members, "action_space"))
+        for group, members in groups.items()
+    }
+    single = (agent for agent in env.agents if _group_of(agent, groups) == agent)
+    return DeclaredEnv(specs | {a: env.agent_spec(a) for a in single}, example=env.example)
+
+
+def _group_of(agent: AgentId, groups: Groups) -> AgentId:
+    return next((group for group, members in groups.items() if agent in members), agent)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedSource:
+    """The `PolicySource` of members whose groups `inner` plays."""
+
+    inner: PolicySource
+    groups: Groups
+
+    @property
+    def is_thread_safe(self) -> bool:
+        """As for the groups' policies."""
+        return self.inner.is_thread_safe
+
+    @property
+    def allows_batches(self) -> bool:
+        """As for the groups' policies."""
+        return self.inner.allows_batches
+
+    def policy(self, env: EnvSpec, options: PlayOptions) -> Policy:
+        """Return the policy that plays every agent of `env`."""
+        inner = self.inner.policy(as_grouped(env, self.groups), options)
+        return GroupedPolicy(inner, self.groups, env)
+
+    def mode(self, options: PlayOptions) -> str:
+        """Return how the groups' actions are chosen."""
+        return self.inner.mode(options)
+
+    def policy_names(self, agents: Sequence[AgentId], seed: int) -> list[str]:
+        """Return the policy of each agent's group."""
+        owners = self._owners(agents)
+        names = dict(zip(owners, self.inner.policy_names(owners, seed), strict=True))
+        return [names[_group_of(agent, self.groups)] for agent in agents]
+
+    def action_space(self, agent: AgentId, agents: Sequence[AgentId]) -> Space | None:
+        """Return the agent's part of the action space that its group was trained on."""
+        group = _group_of(agent, self.groups)
+        space = self.inner.action_space(group, self._owners(agents))
+        if group in self.groups and isinstance(space, Tuple):
+            return space[self.groups[group].index(agent)]
+        return space
+
+    def _owners(self, agents: Sequence[AgentId]) -> list[AgentId]:
+        return list(dict.fromkeys(_group_of(agent, self.groups) for agent in agents))
+
+
+@dataclass(frozen=True)
+class GroupedPolicy:
+    """Joins the members' observations, and splits each group's decision.
+
+    A group decides for its absent members too, whose stand-ins then act instead.
+    """
+
+    inner: Policy
+    groups: Groups
+    env: EnvSpec
+
+    def initial_state(self, seeds: Sequence[int], explain: Mask | None = None) -> Any:
+        """Return the state of the groups' policies."""
+        return self.inner.initial_state(seeds, explain)
+
+    def act(self, step: Step, state: Any) -> Decisions:
+        """Decide for every agent that acts in `step`."""
+        agents = dict(step.agents)
+        for group, members in self.groups.items():
+            if parts := [agents.pop(member) for member in members if member in agents]:
+                agents[group] = _joined(parts, group, members)
+        decisions = dict(self.inner.act(Step(step.time, agents, step.done, step.overridden), state))
+        for group in [group for group in self.groups if group in decisions]:
+            joint, members = decisions.pop(group), self.groups[group]
+            for index, member in enumerate(members):
+                space = self.env.agent_spec(member).action_space
+                decisions[member] = _part(joint, index, len(members), space, agents[group].acts)
+        return decisions
+
+
+def _joined(parts: list[AgentStep], group: AgentId, members: Sequence[AgentId]) -> AgentStep:
+    acts, observed = parts[0].acts, parts[0].observed
+    is_whole = len(parts) == len(members) or not acts.any()
+    if not (is_whole and all(np.array_equal(each.acts, acts) for each in parts)):
+        raise UserError(
+            f"Only some members of group {group!r} are to act. As in RLlib, the env must observe "
+            f"all or none of {listed(members)}."
+        )
+    observations = [tuple(each.observation_in(i) for each in parts) for i in range(len(acts))]
+    return AgentStep(
+        objects(observations),
+        observed,
+        acts,
+        present=np.any([each.present for each in parts], axis=0),
+        reward=np.sum([each.reward for each in parts], axis=0),
+        left=np.all([each.left for each in parts], axis=0),
+    )
+
+
+def _part(joint: Decision, index: int, count: int, space: Space | None, acts: Mask) -> Decision:
+    """One member's action, and its Q values where the policy has them for each member."""
+    action: Array = blank_column(space, len(acts)) if space else np.empty(len(acts), object)
+    for lane in acts.nonzero()[0].tolist():
+        action[lane] = joint.action[lane][index]
+    if joint.q_values is None:
+        return Decision(action, joint.policy, value=joint.value)
+    own = np.split(joint.q_values, count, axis=1)[index]
+    return Decision(action, joint.policy, value=np.fmax.reduce(own, axis=1), q_values=own)
