@@ -143,6 +143,14 @@ def test_a_tensorflow_module(command):
     command.refuses(run, saying="TensorFlow RLModule")
 
 
+def test_the_first_format_of_the_current_stack(command):
+    run = copy_of("ray_2.10.0_torch_post")
+    policies = next(run.rglob("policies"))
+    policies.with_name("learner").mkdir()
+    policies.rename(policies.with_name("learner") / "module_state")
+    command.refuses(run, *MIXER, saying="Ray 2.10 to 2.33")
+
+
 def test_a_msgpack_checkpoint(command):
     run = copy_of("ray_2.10.0_torch_post")
     state = next(run.rglob("algorithm_state.pkl"))

@@ -190,6 +190,11 @@ def _read_policy_folders(location: CheckpointPath, root: Path) -> Checkpoint:
         if _is_evolved(state):
             return _read_evolved(location, root / "algorithm_state.pkl", state)
         policies = {folder.name: folder for folder in sorted(root.glob("policies/*/"))}
+    if not policies and (root / "learner/module_state").is_dir():
+        raise UserError(
+            f"{path} holds RLModules as the env runners of Ray 2.10 to 2.33 saved them, in "
+            "learner/module_state/, which is not supported."
+        )
     if not policies:
         raise UserError(
             f"{path} holds no policy weights, in neither policies/ nor {MODULES}/. Copy the whole "
