@@ -76,6 +76,12 @@ def test_epsilon_greedy_is_played_greedily_and_says_so(command):
     assert_same_actions("out", json.loads((DQN / "actions.json").read_text()))
 
 
+def test_ddpgs_action_noise_is_left_out(command):
+    run = FIXTURES / "runs/ray_2.2.0_torch_ddpg"
+    assert "--sample has no effect" in command(run, *MIXER, "--sample", *LOGGED, "out")
+    assert_same_actions("out", json.loads((run / "actions.json").read_text()))
+
+
 def test_another_exploration_is_refused_while_sampling(command):
     noisy = [PPO, *MIXER, "--config", '{"exploration_config": {"type": "GaussianNoise"}}']
     command.refuses(*noisy, "--sample", saying=["GaussianNoise", "--deterministic"])

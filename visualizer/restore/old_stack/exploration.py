@@ -14,12 +14,9 @@ _KINDS: dict[str, Kind] = {
     "Random": "random",
     "EpsilonGreedy": "greedy",
     "PerWorkerEpsilonGreedy": "greedy",
-    "GaussianNoise": "greedy",
-    "PerWorkerGaussianNoise": "greedy",
-    "OrnsteinUhlenbeckNoise": "greedy",
-    "PerWorkerOrnsteinUhlenbeckNoise": "greedy",
     "ParameterNoise": "greedy",  # on the weights, under epsilon-greedy
 }
+_ACTION_NOISE = ("GaussianNoise", "OrnsteinUhlenbeckNoise")  # around DDPG's one best action
 _WRAPPERS = ("Curiosity", "RE3")  # These add a reward, and leave acting to another.
 
 
@@ -47,6 +44,8 @@ def read_exploration(config: Mapping[str, Any], head: str) -> Exploration:
     # RLlib's own go by a bare name or by their module. A class that is stored whole has no path.
     is_own = path != name and is_users_module(path.replace(":", "."))
     kind = "other" if is_own else _KINDS.get(name, "other")
+    if head == "ddpg" and not is_own and name.removeprefix("PerWorker") in _ACTION_NOISE:
+        kind = "greedy"
     temperature = settings.get("temperature", 1.0) if kind == "soft_q" else 1.0
     if head == "q_values":
         temperature *= config.get("categorical_distribution_temperature") or 1.0
