@@ -65,9 +65,10 @@ class Actor:
         env = run.env_spec()
         self.agent = _find_agent(agent, env)
         env = _with_agent(env, self.agent, observation_space, action_space)
-        # Each maps the whole team, so that actors with one seed agree on a coin tossed once.
+
         if run.options.python:
             raise UserError("An actor runs in this process. Load the run without python=.")
+        # Each maps the whole team, so that actors with one seed agree on a coin tossed once.
         policies = run.policies and run.policies.with_mapping(first_agents=env.agents)
         if policies:
             policies.check_agent(

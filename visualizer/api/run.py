@@ -212,7 +212,6 @@ def _play_again(
     run: Run, analysis: RolloutAnalysis, earlier: RolloutResult, number: int
 ) -> Episode:
     """Record an episode that was not recorded, and make sure that it is the same one."""
-
     folder, returns = TemporaryFolder(), earlier.returns
     steps = int(earlier.metrics.set_index("episode")["steps"][number])
     with playing(run):

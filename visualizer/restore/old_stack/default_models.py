@@ -239,7 +239,6 @@ def _checked_logits(logits: Chain) -> Chain:
 def _q_head(layout: Layout, config: Mapping[str, Any], trunk: Chain) -> Chain:
     weights = layout.weights
     advantage, state_value = layout.q_heads(dueling=config.get("dueling", True))
-
     features = Chain(weights, (trunk.size,))
 
     def head(layers: list[Layer]) -> Chain:
@@ -248,10 +247,11 @@ def _q_head(layout: Layout, config: Mapping[str, Any], trunk: Chain) -> Chain:
     support = torch.linspace(
         config.get("v_min", -10), config.get("v_max", 10), config.get("num_atoms", 1)
     )
-    check_outputs(weights, head(advantage).size / len(support))
+    advantages = head(advantage)
+    check_outputs(weights, advantages.size / len(support))
     dueling = head(state_value).build() if state_value else None
-    q_values = QValues(head(advantage).build(), dueling, support)
-    return trunk.then([head(advantage).size // len(support)], q_values)
+    q_values = QValues(advantages.build(), dueling, support)
+    return trunk.then([advantages.size // len(support)], q_values)
 
 
 def check_outputs(weights: Weights, count: float) -> None:
