@@ -10,7 +10,7 @@ from gymnasium.spaces import Box
 from torch import Tensor, nn
 
 from visualizer.restore.old_stack.attention import layer_norm
-from visualizer.restore.old_stack.layers import Chain, Layer, keras_layer, parameter
+from visualizer.restore.old_stack.layers import Chain, Layer, keras_layer, parameter, torch_layer
 
 
 class Squash(nn.Module):
@@ -38,9 +38,7 @@ def add_actor(chain: Chain, config: Mapping[str, Any]) -> Chain:
 
     def layer(name: str) -> Layer:
         stem = name.removesuffix(".weight").removesuffix("/kernel")
-        if is_torch:
-            return Layer(stem, weights.need(name), weights.need(f"{stem}.bias"))
-        return keras_layer(weights, stem)
+        return (torch_layer if is_torch else keras_layer)(weights, stem)
 
     for index in takewhile(lambda index: hidden.format(index) in weights, count()):
         chain = chain.dense(

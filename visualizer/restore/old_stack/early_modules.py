@@ -9,7 +9,7 @@ from torch import nn
 from visualizer.checkpoints.unpickle import Pickled, as_dict
 from visualizer.errors import UserError
 from visualizer.restore.old_stack.default_models import MODEL_DEFAULTS, check_outputs, input_chain
-from visualizer.restore.old_stack.layers import Chain, Layer, parameter
+from visualizer.restore.old_stack.layers import Chain, Layer, parameter, torch_layer
 from visualizer.restore.old_stack.layouts import Config, LSTMWeights, dense_layers, strides_of
 from visualizer.restore.old_stack.networks import FeedForward, LSTMNetwork
 from visualizer.restore.old_stack.weights import Weights
@@ -86,7 +86,7 @@ def _layers(weights: Weights, scope: str) -> list[Layer]:
     """The layers of a Sequential, in order."""
     found = (re.fullmatch(rf"{re.escape(scope)}\.(\d+)\.weight", name) for name in weights)
     stems = [f"{scope}.{number}" for number in sorted(int(each[1]) for each in found if each)]
-    layers = [Layer(n, weights[f"{n}.weight"], weights.need(f"{n}.bias")) for n in stems]
+    layers = [torch_layer(weights, stem) for stem in stems]
     if any(layer.weight.ndim == 1 for layer in layers):
         raise weights.unknown(f"has a layer norm in {scope}, which is not supported")
     return layers

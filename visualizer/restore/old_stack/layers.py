@@ -48,6 +48,11 @@ def keras_layer(weights: Weights, name: str) -> Layer:
     return Layer(name, weight, weights.need(f"{name}/bias"))
 
 
+def torch_layer(weights: Weights, name: str) -> Layer:
+    """Return the layer that torch keeps as NAME.weight and NAME.bias."""
+    return Layer(name, weights.need(f"{name}.weight"), weights.need(f"{name}.bias"))
+
+
 class Swish(nn.Module):
     """x * sigmoid(beta * x)."""
 

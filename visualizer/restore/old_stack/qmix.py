@@ -12,7 +12,7 @@ from visualizer.core import Array, Space
 from visualizer.errors import UserError
 from visualizer.policies.model import ModelInput, ModelOutput
 from visualizer.restore.old_stack.default_models import leaf_starts
-from visualizer.restore.old_stack.layers import Chain, Layer, parameter
+from visualizer.restore.old_stack.layers import Chain, parameter, torch_layer
 from visualizer.restore.old_stack.models import OldStackModel
 from visualizer.restore.old_stack.policy_state import PolicyState
 from visualizer.restore.old_stack.weights import Weights
@@ -40,8 +40,8 @@ class QMixModel(OldStackModel):
         weights = Weights(policy.arrays, policy.name, policy.model, member, actions)
         self._members = len(action_space)
         self._seen, self._mask = _places(member, "obs"), _places(member, "action_mask")
-        features = Chain(weights, (len(self._seen),)).dense(_linear(weights, "fc1"), "relu")
-        q_values = Chain(weights, features.shape).dense(_linear(weights, "fc2"))
+        features = Chain(weights, (len(self._seen),)).dense(torch_layer(weights, "fc1"), "relu")
+        q_values = Chain(weights, features.shape).dense(torch_layer(weights, "fc2"))
         if actions != Discrete(q_values.size):
             raise weights.shape_error("fc2", f"gives {q_values.size} outputs")
         self._features, self._q_values = features.build(), q_values.build()
@@ -84,7 +84,3 @@ def _places(member: Space, key: str) -> Array:
     parts = zip(owners, leaf_starts(member), leaves(member), strict=True)
     spans = (range(start, start + flat_size(leaf)) for name, start, leaf in parts if name == key)
     return np.array([place for span in spans for place in span], int)
-
-
-def _linear(weights: Weights, name: str) -> Layer:
-    return Layer(name, weights.need(f"{name}.weight"), weights.need(f"{name}.bias"))
