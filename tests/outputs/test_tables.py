@@ -125,6 +125,8 @@ def test_tables_as_people_save_them(command, text, encoding):
         ("0,0,0,0\n0,1,0,0\n0,0,0,1\n", "a column missing"),
         ("step,agent,reward\n0,0,1\n0,1,1\n", "has no episode column"),
         (PLAIN + "0,4,1\n0,5,1,1\n", "Is a cell empty or missing"),
+        (OURS + "0,2,<b>**a**</b>,1\n", "spelled another way"),
+        (OURS + '0,2,"\x1b[31ma\x1b[0m\nmore",1\n', "spelled another way"),
         (OURS + "0,2,A,1\n", "line 4, has the agent 'A', which looks like 'a'"),
         (OURS.replace(",a,", ",car_1,") + "1,0,car-01,1\n", "spelled another way"),
     ],

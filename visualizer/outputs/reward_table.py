@@ -235,7 +235,9 @@ class _Reader:
 
 
 def _plain_id(name: str) -> str:
-    """Without case, separators between words, leading zeros, or a spreadsheet's ".0"."""
+    """Without markup, case, separators between words, leading zeros, or a spreadsheet's ".0"."""
+    name = re.sub(r"\x1b\[[\d;]*m|</?\w[^>]*>|&nbsp;|[*`]", "", name)
+    name = re.split(r"[\x00-\x1f]", name.strip())[0]  # the rest is another cell or line
     text = re.sub(r"(?<=\d)[.,]0+$", "", unicodedata.normalize("NFKC", name).casefold())
     text = re.sub(r"(?<=[^\W\d])[\s_-]+(?=\w)", "", text)
     return re.sub(r"(?<![\d.])0+(?=\d)", "", text)
