@@ -53,6 +53,21 @@ def ppo_config(game: str, agents: int, horizon: int, batch: int, seed: int) -> P
     )
 
 
+def with_restraint(config: PPOConfig, penalty: float) -> PPOConfig:
+    """Return the config that trained demo-restrained: a shaped reward, and no LSTM.
+
+    It is evaluated, and so replayed, in the ordinary game.
+    """
+    ordinary = {"overharvest_penalty": 0.0, "horizon": 1000}
+    model = DefaultModelConfig(fcnet_hiddens=[128, 64], fcnet_activation="relu")
+    return (
+        config.environment(env_config={"overharvest_penalty": penalty})
+        .evaluation(evaluation_config={"env_config": ordinary})
+        .rl_module(model_config=model)
+        .training(gamma=0.8, minibatch_size=500, lr=5e-4)
+    )
+
+
 def train(
     *,
     game: Literal["harvest", "cleanup"] = "harvest",
@@ -62,6 +77,7 @@ def train(
     batch: int = 4000,
     checkpoint_every: int = 4,
     seed: int = 0,
+    overharvest_penalty: float = 0.0,
     out: Path = Path("ray_results"),
 ) -> None:
     """Train with Tune and print the trial's folder. An iteration is BATCH env steps."""
@@ -74,6 +90,8 @@ def train(
         verbose=1,
     )
     config = ppo_config(game, agents, horizon, batch, seed)
+    if overharvest_penalty:
+        config = with_restraint(config, overharvest_penalty)
     start_local_ray(num_cpus=1)
     result = tune.Tuner("PPO", param_space=config, run_config=run_config).fit()[0]
     if result.error:

@@ -7,7 +7,7 @@ import numpy as np
 
 from dilemmas import rules
 from dilemmas.board import PALETTE
-from dilemmas.rewards import paid
+from dilemmas.rewards import overharvested, paid
 from dilemmas.rules import Array
 from dilemmas.settings import STAY, VIEW_RADIUS, VIEW_SIDE, Settings
 
@@ -66,6 +66,8 @@ class Game:
         live = np.ones(actions.shape[1], bool) if live is None else live
         self._actions = actions
         self._were_visible = self._visible() if self.settings.rules.reports_others else None
+        penalty = self.settings.overharvest_penalty
+        before = self.state.cells.copy() if penalty else self.state.cells
         rules.step(self.world, self.state, actions, live, events)
         self.time += 1
         infos = {"tagged": events[rules.TAGGED], "fired": events[rules.FIRED]}
@@ -73,7 +75,8 @@ class Game:
             infos["cleaned"] = events[rules.CLEANED]
         if self.settings.reward_name != "own":
             infos["earned"] = events[rules.REWARD]
-        rewards = paid(self.settings, events[rules.REWARD])
+        lost = penalty * overharvested(before, self.state.position) if penalty else 0
+        rewards = paid(self.settings, events[rules.REWARD] - lost)
         return Outcome(self.views(), rewards, infos, self.time >= self.settings.horizon)
 
     def views(self) -> Array:

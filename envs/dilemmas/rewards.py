@@ -2,8 +2,24 @@
 
 import numpy as np
 
+from dilemmas.board import APPLE
 from dilemmas.rules import Array
 from dilemmas.settings import Settings
+
+SAFE_NEIGHBOURS = 2  # Eating an apple with fewer beside it all but ends its patch.
+
+
+def overharvested(cells: Array, position: Array) -> Array:
+    """Return [N, B] whether an agent ate an apple with too few others beside it.
+
+    Args:
+        cells: [B, H, W] the boards before the step.
+        position: [B, N, 2] where the agents are after it.
+    """
+    apples = np.pad(cells == APPLE, ((0, 0), (1, 1), (1, 1)))
+    squares = np.lib.stride_tricks.sliding_window_view(apples, (3, 3), axis=(1, 2))
+    around = squares[np.arange(len(cells)), *position.T]
+    return np.asarray(around[..., 1, 1] & (around.sum(axis=(2, 3)) <= SAFE_NEIGHBOURS))
 
 
 def paid(settings: Settings, earned: Array) -> Array:

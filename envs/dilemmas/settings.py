@@ -36,6 +36,7 @@ class Settings:
     inequity_averse_reward: bool = False
     alpha: float = 0.0  # the weight of being behind
     beta: float = 0.0  # the weight of being ahead
+    overharvest_penalty: float = 0.0  # for eating an apple that has few others beside it
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any] | None) -> Self:
@@ -72,10 +73,11 @@ class Settings:
         for name in ("use_collective_reward", "inequity_averse_reward"):
             if not isinstance(getattr(self, name), bool):
                 raise SettingsError(f"{name} is {getattr(self, name)!r}. Give true or false.")
-        for name, weight in (("alpha", self.alpha), ("beta", self.beta)):
+        for name in ("alpha", "beta", "overharvest_penalty"):
+            weight = getattr(self, name)
             if not (isinstance(weight, int | float) and math.isfinite(weight)):
                 raise SettingsError(f"{name} is {weight!r}. Give a number.")
-            if weight and not self.inequity_averse_reward:
+            if weight and name in ("alpha", "beta") and not self.inequity_averse_reward:
                 raise SettingsError(f"{name} has no effect without inequity_averse_reward. Add it.")
 
     @property
@@ -85,10 +87,12 @@ class Settings:
 
     @property
     def reward_name(self) -> str:
-        """What agents are paid: "own", "collective" or "inequity-averse"."""
+        """What agents are paid: "own", "collective", "inequity-averse" or "shaped"."""
         if self.use_collective_reward:
             return "collective"  # It leaves no inequity.
-        return "inequity-averse" if self.inequity_averse_reward else "own"
+        if self.inequity_averse_reward:
+            return "inequity-averse"
+        return "shaped" if self.overharvest_penalty else "own"
 
     @cached_property
     def board(self) -> Board:

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -153,3 +155,13 @@ def test_a_smaller_view_radius_blacks_out_the_rest():
 def test_an_unknown_action_is_refused():
     with pytest.raises(ValueError, match="actions 0 to 7, not 8"):
         everyone(Game(Settings(num_agents=1), [0]), CLEAN)
+
+
+def test_the_overharvest_penalty_falls_on_an_apple_with_few_beside_it():
+    Path("map.txt").write_text("@@@@@@\n@PAAA@\n@  A @\n@@@@@@\n")
+    settings = Settings(num_agents=1, map_file="map.txt", overharvest_penalty=2.5)
+    game = Game(settings, [0], grows=False)
+    game.state.facing[:] = 1  # east
+    outcomes = [game.step(np.array([[2]])) for _ in range(4)]
+    assert [each.rewards.item() for each in outcomes] == [1, 1, -1.5, 0]
+    assert [each.infos["earned"].item() for each in outcomes] == [1, 1, 1, 0]
