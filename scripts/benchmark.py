@@ -118,6 +118,16 @@ def paper() -> Iterator[Row]:
     yield work, f"{took:.0f} s", f"3,200,000 steps at that rate: {at_that_rate:.0f} s", ratio
 
 
+def crossplay() -> Iterator[Row]:
+    """Time cross-play of two published checkpoints against a plain rollout of as many episodes."""
+    runs = [visualizer.load(PAPER, number) for number in (1000, 8000)]
+    plain, results = our_rate(runs[1], 1200, 1), []
+    rate = 1200 * 1000 / seconds(lambda: results.append(visualizer.crossplay(runs, 100)))
+    assert results[0].table["episodes"].sum() == 1200
+    work = "cross-play of its checkpoints 1000 and 8000"
+    yield work, f"{rate:,.0f} steps/s", f"{plain:,.0f} steps/s", f"{rate / plain:.0%}"
+
+
 def python_envs() -> Iterator[Row]:
     """Time rollouts in Python envs against those envs stepped bare on every core."""
     cores = loky.cpu_count()
@@ -233,11 +243,11 @@ def scale() -> Iterator[Row]:
 
 
 def benchmark(*names: str) -> None:
-    """Run these groups, or all: paper, python_envs, against_rllib, video, start_up, scale."""
+    """Run the groups of these names, or all."""
     logging.disable(logging.WARNING)
     warnings.filterwarnings("ignore", module="gymnasium")
     sys.dont_write_bytecode = True
-    functions = (paper, python_envs, against_rllib, video, start_up, scale)
+    functions = (paper, crossplay, python_envs, against_rllib, video, start_up, scale)
     groups = {group.__name__: group for group in functions}
     print("| work | ours | baseline | ratio |\n| --- | --- | --- | --- |")
     for name in names or groups:

@@ -10,7 +10,7 @@ import pytest
 from support import ROOT, decode, run_file
 
 import visualizer
-from visualizer.checkpoints.locate import DEMO
+from visualizer.checkpoints.locate import BUNDLED
 
 pytestmark = pytest.mark.slow
 
@@ -20,9 +20,22 @@ def test_the_demo_is_visibly_trained():
     assert metrics["collective_return"].mean() >= 60
 
 
-def test_the_demo_is_small_and_holds_no_bytecode_or_paths():
-    content = b"".join(path.read_bytes() for path in DEMO.rglob("*") if path.is_file())
-    assert len(content) < 3e6
+def test_the_restrained_run_cooperates_in_the_ordinary_game():
+    result = visualizer.schelling("demo-restrained", "demo", 2, horizon=400)
+    assert result.info["env_config"] == visualizer.load("demo")._loaded.env.config
+    assert result.table["value"].iloc[-2] * 5 > 500  # all cooperate, and for 400 steps only
+    assert result.table["value"].iloc[1] * 5 < 300
+
+
+def test_a_summary_says_that_the_restrained_run_trained_in_another_env():
+    result = visualizer.load("demo-restrained").rollout(horizon=2)
+    assert "the env config of its evaluation" in repr(result)
+
+
+@pytest.mark.parametrize(("name", "limit"), [("demo", 3e6), ("demo-restrained", 1.5e6)])
+def test_a_bundled_run_is_small_and_holds_no_bytecode_or_paths(name, limit):
+    content = b"".join(path.read_bytes() for path in BUNDLED[name].rglob("*") if path.is_file())
+    assert 1e5 < len(content) < limit
     for unwanted in (
         b"CodeType",
         b"_make_function",

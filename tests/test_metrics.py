@@ -8,7 +8,8 @@ from scipy import stats
 
 from visualizer.core import AgentStep, Step, Transition
 from visualizer.episodes.data import EpisodeTotals
-from visualizer.episodes.metrics import equality, mean_interval, social_metrics
+from visualizer.episodes.intervals import mean_interval
+from visualizer.episodes.metrics import equality, social_metrics
 from visualizer.episodes.statistics import TotalsObserver
 
 seeded = settings(derandomize=True, deadline=None, database=None)

@@ -110,6 +110,10 @@ def test_an_interrupted_folder_resumes(command, name):
         Path("resets").write_text("")
         command(*INTERRUPTED[name], "--save-dir", *arguments)
         resets.append(len(Path("resets").read_text().split()))
-    assert tables("out") == tables("whole")
+    resumed, whole = tables("out"), tables("whole")
+    # The first release journalled too little for these two.
+    lacking = {"shapley_effects.csv", "shapley_time.csv"} if name == "killed_shapley" else set()
+    assert resumed == {table: text for table, text in whole.items() if table not in lacking}
+    assert {f"{each}.csv" for each in run_file("out").get("left_out", ())} == lacking
     assert run_file("out")["complete"]
     assert resets[1] - resets[0] == (0 if "sweep" in name else 4)

@@ -7,9 +7,14 @@ from visualizer.interrupts import finishing_imports
 
 if TYPE_CHECKING:
     from visualizer.api.actor import Actor, Decision
-    from visualizer.api.episodes import Comparison, Episode
-    from visualizer.api.results import RolloutResult, ShapleyResult, SweepResult, compare, open
+    from visualizer.api.comparison import Comparison, compare
+    from visualizer.api.episodes import Episode
+    from visualizer.api.opening import open
+    from visualizer.api.plotted import CrossplayResult, SchellingResult, ShapleyResult, SweepResult
+    from visualizer.api.results import RolloutResult
     from visualizer.api.run import Run, load
+    from visualizer.api.several_runs import crossplay, schelling, sweep
+    from visualizer.episodes.data import EpisodeTotals
     from visualizer.errors import EnvError, UserError
     from visualizer.outputs.verification import Verification
     from visualizer.restore.model_registry import register_model
@@ -17,23 +22,39 @@ if TYPE_CHECKING:
 __all__ = [
     "Actor",
     "Comparison",
+    "CrossplayResult",
     "Decision",
     "EnvError",
     "Episode",
+    "EpisodeTotals",
     "RolloutResult",
     "Run",
+    "SchellingResult",
     "ShapleyResult",
     "SweepResult",
     "UserError",
     "Verification",
     "compare",
+    "crossplay",
     "load",
     "open",
     "register_model",
+    "schelling",
+    "sweep",
 ]
 
 # Imported on first use and lightest first, so that the command line starts quickly.
-_HOMES = ("errors", "restore.model_registry", "api.episodes", "api.results", "api.actor", "api.run")
+_HOMES = (
+    "errors",
+    "restore.model_registry",
+    "episodes.data",
+    "api.episodes",
+    "api.opening",
+    "api.comparison",
+    "api.actor",
+    "api.run",
+    "api.several_runs",
+)
 
 
 def __getattr__(name: str) -> Any:

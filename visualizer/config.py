@@ -5,7 +5,8 @@ the settings that `--resume` compares all derive from these declarations. This m
 nothing heavy, so that `--help` is quick.
 """
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -23,10 +24,23 @@ from visualizer.options import (
 )
 
 MAX_EPISODES, MAX_BATCH, MAX_FPS = 10**7, 4096, 1000
+NOT_FOR_ENTRANTS = ("checkpoint", "python", "missing_agents_behaviour")
+DEFAULT_EPISODES = 10  # for each condition of an analysis that has several
 
 Behaviour = Literal["idle", "random", "random_player_action"]
 Index = Literal["shapley", "banzhaf"]
 Style = Literal["pretty", "fast"]
+_METRICS = (
+    "a social metric, return:GLOB for those agents' summed return, policy:NAME for the mean of a "
+    "policy's, or info:KEY. In Python, also a function of an episode's totals."
+)
+
+
+def can_rank_checkpoints(metric: Any) -> bool:
+    """Tell whether training logs this metric, so that `best` can go by it."""
+    return (
+        metric in (None, "collective_return") or re.fullmatch("policy:.+", str(metric)) is not None
+    )
 
 
 @dataclass(frozen=True)
@@ -47,7 +61,7 @@ class LoadOptions(Options, group="Loading"):
         setting=None,
     )
     trial: str | None = option(
-        None, "Which trial of an experiment: part of its name, a glob, or `best`.", setting=None
+        None, "Which of an experiment's trials: part of its name, a glob, or `best`.", setting=None
     )
     metric: str | None = option(
         None, "policy:NAME has `best` go by that policy's logged return.", setting=None
@@ -78,8 +92,11 @@ class LoadOptions(Options, group="Loading"):
     config: Mapping[str, Any] | None = option(
         None, "Keys to merge over the run's config.", text=JSON_OBJECT
     )
-    policy_map: Mapping[str, str] | None = option(
-        None, "Which agents use which policy, by glob.", text=POLICY_RULES
+    policy_map: Mapping[str, Any] | None = option(
+        None,
+        "What plays the agents that match a glob: a policy of this checkpoint, "
+        "RESULT[@CHECKPOINT][::POLICY] of any run, `random` or `idle`.",
+        text=POLICY_RULES,
     )
     run: str | None = option(None, "The algorithm, where the files do not say.", setting=None)
     allow_unknown_settings: bool = option(
@@ -94,7 +111,7 @@ class LoadOptions(Options, group="Loading"):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.metric not in (None, "collective_return") and not self.best_policy:
+        if not can_rank_checkpoints(self.metric):
             raise UserError(
                 f"--metric {self.metric} is nothing that training logged. `best` goes by "
                 "collective_return or by policy:NAME."
@@ -125,7 +142,7 @@ class PlayOptions(Options, group="Play"):
 
     episodes: int | None = option(
         None,
-        "How many to play: 1 by default; 10 for each coalition, or each checkpoint of a sweep.",
+        "How many to play: 1 by default; 10 for each coalition, checkpoint or seating.",
         alias="--num-rollouts",
         least=1,
         most=MAX_EPISODES,
@@ -261,10 +278,7 @@ class AttributionOptions(Options, group="Attribution"):
     """What is attributed to whom."""
 
     index: Index = option("shapley", "How contributions are weighed.")
-    metric: str = option(
-        "collective_return",
-        "What is attributed: this, or mean_return, efficiency, equality, sustainability or peace.",
-    )
+    metric: Any = option("collective_return", f"What is measured: {_METRICS}", text=as_text(str))
     budget: int | None = option(
         None, "Sample, playing at most this many coalitions.", least=1, most=MAX_EPISODES
     )
@@ -280,12 +294,48 @@ class ShapleyOptions(AttributionOptions, AnalysisOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class SweepOptions(ShapleyOptions, group="Attribution"):
-    """The options of a sweep. These two are compared by the checkpoints' hashes and the index."""
+    """The options of a sweep. The first two are compared by the checkpoints' hashes and players."""
 
     checkpoints: Sequence[int] = option(
         (), "Only these checkpoints.", group="Loading", text=NUMBERS, setting=None
     )
     shapley: bool = option(False, "Also give each agent's contribution.", setting=None)
+    env_grid: Mapping[str, Any] | None = option(
+        None,
+        'Play every combination of these env settings: {"key": [values]}.',
+        group="Loading",
+        text=JSON_OBJECT,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for key, values in (self.env_grid or {}).items():
+            is_list = isinstance(values, Collection) and not isinstance(values, str | Mapping)
+            if not (is_list and 0 < len(values) == len(set(map(repr, values)))):
+                raise UserError(
+                    f"--env-grid has {values!r} for {key}. Give a list of different values, as in "
+                    '{"num_agents": [3, 5]}.'
+                )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrossplayOptions(AnalysisOptions, group="Comparison"):
+    """The options of cross-play."""
+
+    focal: Sequence[str] = option(
+        (), "The agents that a row's entrant plays, by glob. By default each in turn, alone."
+    )
+    metric: Any = option(
+        None, f"The value, if not the focal agents' mean return: {_METRICS}", text=as_text(str)
+    )
+    budget: int | None = option(
+        None, "Sample, playing at most this many pairs.", least=1, most=MAX_EPISODES
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SchellingOptions(AnalysisOptions):
+    """The options of a Schelling diagram."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -302,3 +352,4 @@ class ReplayOptions(VideoOptions, SaveOptions, group="Files"):
     """The options of `replay`."""
 
     html: bool = option(False, "Write the player even with --save-video.")
+    label: Sequence[str] = option((), "What to call each side of a comparison: give two.")

@@ -4,13 +4,14 @@ import json
 import math
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields, replace
 from pathlib import Path
 from types import EllipsisType
 from typing import Any, Literal, NamedTuple, Self, get_args, get_origin
 
 from visualizer.errors import UserError, check_at_least, check_choice, check_whole
+from visualizer.references import split_rule
 
 
 class TextForm(NamedTuple):
@@ -145,6 +146,12 @@ class Options:
         return settings
 
 
+def declared_in(groups: Sequence[type[Options]], without: Collection[str]) -> dict[str, Option]:
+    """Return the options of these groups by name. Of two with one name, the later counts."""
+    declared = (each for group in groups for each in group.declared())
+    return {each.name: each for each in declared if each.name not in without}
+
+
 def as_json(value: Any) -> Any:
     """Convert any config value to JSON data that is the same in every process."""
     if isinstance(value, Mapping):
@@ -185,8 +192,8 @@ def _parse_json_object(flag: str, text: str) -> Any:
 def _parse_policy_rules(flag: str, texts: Sequence[str]) -> dict[str, str]:
     rules: dict[str, str] = {}
     for text in texts:
-        pattern, _, policy = text.rpartition("=")
-        if not pattern:
+        pattern, policy = split_rule(text)
+        if not (pattern and policy):
             raise UserError(f"{flag} {text} is not GLOB=POLICY. Write it as in 'agent-*=shared'.")
         rules.setdefault(pattern, policy)
     return rules
@@ -204,5 +211,5 @@ def _parse_numbers(flag: str, text: str) -> list[int]:
 ARGUMENTS = as_text(str)  # another program's, which start with dashes
 JSON_VALUE = TextForm(str, _parse_json, "As JSON.")
 JSON_OBJECT = TextForm(str, _parse_json_object, "As JSON.")
-POLICY_RULES = TextForm(list[str], _parse_policy_rules, "As GLOB=POLICY.")
+POLICY_RULES = TextForm(list[str], _parse_policy_rules, "As GLOB=REFERENCE.")
 NUMBERS = TextForm(str, _parse_numbers, "As in 1000,4000.")

@@ -95,7 +95,7 @@ def test_a_sweep_agrees_with_single_runs(command):
         "out",
     )
     table = visualizer.open("out").table
-    assert list(table) == ["checkpoint", "measure", "agent", "value", "ci_low", "ci_high"]
+    assert list(table)[:6] == ["checkpoint", "measure", "agent", "value", "ci_low", "ci_high"]
     for checkpoint in (0, 14):
         run = visualizer.load("demo", checkpoint)
         found = dict(list(table[table["checkpoint"] == checkpoint].groupby("measure")["value"]))

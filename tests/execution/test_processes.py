@@ -142,3 +142,15 @@ def test_a_script_with_no_main_guard_runs_once_and_its_workers_end_with_it():
 
 def is_alive(process):
     return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+
+def test_cross_play_of_several_checkpoints(shared, command, monkeypatch):
+    sent, usual = [], processes.WorkerPool.submit
+    monkeypatch.setattr(processes.WorkerPool, "submit", lambda *a: sent.append(1) or usual(*a))
+    result, _, script, *_ = case_arguments("ppo_mlp_per_agent")
+    arguments = ["crossplay", f"{result}@all", "::agent-1", "random", "--import", script]
+    arguments += ["--episodes", 2, "--batch-size", 4]
+    assert "one core" not in command(*arguments, "--save-dir", "shared")
+    command(*arguments, "--cores", 1, "--save-dir", "alone")
+    assert sent
+    assert tables("shared") == tables("alone")

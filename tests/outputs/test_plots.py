@@ -7,7 +7,7 @@ from matplotlib.colors import to_rgb
 from support import FIXTURES
 
 import visualizer
-from visualizer.outputs.plots import metrics_chart, return_curves
+from visualizer.outputs.plots.rollout import metrics_chart, return_curves
 
 RELEASE = FIXTURES / "release_v1"
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
+import toy_envs
 from PIL import Image
 from support import COMMAND, decode, finish, rows, start, toy
 
@@ -109,3 +110,18 @@ def test_the_window_shows_every_step():
     shown = np.load("shown.npy")
     assert shown[:, :3].tolist() == [[0, 255, 0]] * 6
     assert len(set(shown[:, 3])) == 6
+
+
+def test_a_comparison_saves_every_pair_of_one_seed_as_video():
+    def played(length, **keywords):
+        run = visualizer.load(env=toy_envs.Painted, env_config={"length": length})
+        return run.rollout(style="fast", **keywords)
+
+    with pytest.warns(UserWarning, match="seed 0, 5 have no partner"):
+        comparison = visualizer.compare(played(2, episodes=5), played(4, episodes=5, seed=1))
+    video = decode(comparison.save("both.mp4")).astype(int)
+    assert video.shape == (4 * 5, 24 + 60, 100 + 6 + 100, 3)
+    np.testing.assert_allclose(video[:5, 34, 10, 0], [0, 20, 40, 40, 40], atol=6)
+    np.testing.assert_allclose(video[:5, 34, 116, 0], [0, 20, 40, 60, 80], atol=6)
+    assert abs(video[2, :24, :100] - video[3, :24, :100]).max() > 50  # "ended"
+    assert "first 3 of 4 pairs" in comparison._repr_html_()

@@ -83,6 +83,20 @@ def write_run(config):
     return mixer_env.PLAYED[-1]
 
 
+def test_a_policy_takes_its_filter_to_another_agents_seat():
+    write_run(CASES["a filter"]())
+
+    def means(**keywords):
+        source = visualizer.load("run", **keywords)._loaded.lineup.source_for(1)
+        ((_, pipelines),) = getattr(source, "inner", source)._built
+        filters = pipelines.env_to_module.connectors[-1]._filters
+        return [filters[agent].running_stats.mean.tolist() for agent in (0, 1)]
+
+    first, second = means()
+    assert first != second
+    assert means(policy_map={"1": "::p0"}) == [first, first]
+
+
 def flat():
     return [FlattenObservations(multi_agent=True)]
 

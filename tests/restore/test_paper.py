@@ -58,5 +58,12 @@ def test_attributions_are_the_authors(paper):
     assert values["value"].sum() == pytest.approx(538.8, abs=20)
 
 
+def test_cross_play_has_the_authors_returns_on_its_diagonal(paper):
+    table = visualizer.crossplay([f"{paper}@1000", "@8000"], 12).table
+    diagonal = table[table["focal"] == table["background"]]
+    # Their standard deviations are about 40, so this is 3.5 standard errors.
+    assert (5 * diagonal["value"]).tolist() == pytest.approx([421.4, 540.7], abs=42)
+
+
 def test_it_plays_without_ray(paper):
     assert "ray" not in modules_imported_by(paper, "--horizon", 3, "--save-video")

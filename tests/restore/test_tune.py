@@ -36,6 +36,10 @@ def test_a_result_grid_whose_trials_loaded_themselves():
         assert len(list(Path(result.path).glob("checkpoint_*"))) == 1
     best = grid.get_best_result("env_runners/episode_return_mean", "max")
     assert visualizer.load(grid)._loaded.trial.path == Path(best.path)
+    over_seeds = visualizer.sweep(grid, 2).over_seeds
+    assert set(over_seeds[["group", "trials", "env_steps"]].itertuples(index=False)) == {
+        ("all trials", 2, 200)
+    }
 
 
 def test_the_algorithm_of_a_bare_pettingzoo_env():

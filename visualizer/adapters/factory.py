@@ -83,7 +83,7 @@ class UserEnvFactory:
             hooks: What is applied to each new copy.
             shows_members: Whether the agents of a grouped env are its groups' members.
         """
-        self._shows_members = shows_members
+        self.shows_members = shows_members
         self.name, self.creator, self.config, self._hooks = name, creator, config, hooks
         self._is_multi_agent, self._ends_with_last_agent = is_multi_agent, ends_with_last_agent
         with IsolatedRandomState(0):
@@ -93,12 +93,13 @@ class UserEnvFactory:
     def __reduce__(self) -> tuple[Any, ...]:
         # The example is made again: many envs cannot be pickled.
         traits = self._is_multi_agent, self._ends_with_last_agent, self._hooks
-        return type(self), (self.name, self.creator, self.config, *traits, self._shows_members)
+        return type(self), (self.name, self.creator, self.config, *traits, self.shows_members)
 
     @property
     def groups(self) -> Groups:
         """The groups of `with_agent_groups`, if the env has any."""
-        return groups_of(self._example.env)
+        example = self._example
+        return example.groups if isinstance(example, MembersAdapter) else groups_of(example.env)
 
     def with_members(self) -> Self:
         """Return the same env, with its groups' members as the agents."""
@@ -140,7 +141,7 @@ class UserEnvFactory:
         env = call_creator(self.creator, context)
         for hook in self._hooks:
             hook(env, context)
-        if self._shows_members:
+        if self.shows_members:
             return MembersAdapter(env)
         return adapt(env, multi_agent=self._is_multi_agent)
 

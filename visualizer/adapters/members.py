@@ -15,28 +15,32 @@ def groups_of(env: Any) -> Groups:
 
 
 class MembersAdapter(MultiAgentAdapter):
-    """Steps the env inside the wrapper."""
+    """Steps the env inside the wrapper.
+
+    Attributes:
+        groups: The wrapper's groups.
+    """
 
     def __init__(self, wrapper: Any) -> None:
         super().__init__(wrapper.env)
-        self._grouped, self._groups = MultiAgentAdapter(wrapper), groups_of(wrapper)
+        self._grouped, self.groups = MultiAgentAdapter(wrapper), groups_of(wrapper)
 
     @override
     def step(self, actions: ByAgent) -> EnvStep:
         """As under the wrapper, a member goes on acting until its whole group is done."""
         step = super().step(actions)
-        playing = (each for each in self._groups.values() if not all(map(step.left.get, each)))
+        playing = (each for each in self.groups.values() if not all(map(step.left.get, each)))
         staying = {member for members in playing for member in members}
         return step._replace(left={a: left for a, left in step.left.items() if a not in staying})
 
     @override
     def agents(self) -> list[AgentId]:
-        members = (member for members in self._groups.values() for member in members)
+        members = (member for members in self.groups.values() for member in members)
         return list(dict.fromkeys([*members, *super().agents()]))
 
     @override
     def _space(self, what: str, agent: AgentId) -> Space | None:
-        for group, members in self._groups.items():
+        for group, members in self.groups.items():
             joint = getattr(self._grouped.agent_spec(group), f"{what}_space")
             if agent in members and isinstance(joint, Tuple) and len(joint) == len(members):
                 return joint[members.index(agent)]

@@ -65,10 +65,10 @@ def absent_patterns(
     return (*without, *exact_patterns([] if active is None else agents[active:]))
 
 
-def check_stand_ins(condition: Condition) -> None:
+def check_stand_ins(condition: Condition, options: AnalysisOptions) -> None:
     """Refuse now what would otherwise fail when the first stand-in acts."""
     env = condition.env.open()
-    stand_ins = StandInPolicy(env, [0], condition.lineup.default.action_space)
+    stand_ins = StandInPolicy(env, [0], condition.lineup.default.action_space, options.idle_action)
     for agent in env.agents:
         if isinstance(source := condition.lineup.source_for(agent), StandIn):
             stand_ins.check(source, agent)

@@ -20,7 +20,6 @@ from visualizer.execution.progress import progress_bar
 from visualizer.execution.scheduler import Scheduler, open_executor
 from visualizer.outputs.output import Output, OutputSet, Report, outputs_for
 from visualizer.outputs.save_dir import JOURNAL, Claim, Place, SaveDir, open_save_dir
-from visualizer.policies.lineup import Lineup
 from visualizer.policies.stand_ins import StandIn
 from visualizer.restore.load import LoadedRun
 
@@ -35,7 +34,7 @@ class Analysis(ABC, Generic[Options]):
 
     def __init__(self, run: LoadedRun, options: Options) -> None:
         self.run, self.options = run, options
-        self.stand_in = StandIn(options.missing_agents_behaviour, options.idle_action)
+        self.stand_in = StandIn(options.missing_agents_behaviour)
 
     @abstractmethod
     def info(self) -> dict[str, Any]:
@@ -52,9 +51,9 @@ class Analysis(ABC, Generic[Options]):
     def condition(
         self, label: str, episodes: range, absent: Sequence[str] = (), run: LoadedRun | None = None
     ) -> Condition:
-        """Return a run's own policies in its env, without the agents that match `absent`."""
+        """Return a run's lineup in its env, without the agents that match `absent`."""
         run = run or self.run
-        lineup = Lineup(run.source).without(absent, self.stand_in)
+        lineup = run.lineup.without(absent, self.stand_in)
         return Condition(label, run.env, lineup, self.options.horizon or run.horizon, episodes)
 
 

@@ -7,13 +7,14 @@ to evaluate, and turns their values into estimates.
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from visualizer.config import Index
 from visualizer.core import Array
-from visualizer.episodes.metrics import t_quantile
+from visualizer.episodes.intervals import t_quantile
 from visualizer.errors import UserError
 
 MAX_EXACT_PLAYERS = 12
@@ -26,6 +27,10 @@ class Estimate(NamedTuple):
     value: Array  # [players]
     low: Array  # of the 95% interval; NaN where one seed or one sample cannot give it
     high: Array
+
+    def rows(self) -> list[tuple[float, float, float]]:
+        """Return each player's value, low and high."""
+        return list(zip(self.value.tolist(), self.low.tolist(), self.high.tolist(), strict=True))
 
 
 @dataclass(frozen=True)
@@ -118,6 +123,24 @@ def _subset_and_complement(players: int, generator: np.random.Generator) -> list
     return [
         [(each | 1 << player, each & ~(1 << player)) for player in range(players)] for each in both
     ]
+
+
+def interactions(values: Array, index: Index) -> Estimate:
+    """Return the interaction index of each pair, in the order of `itertools.combinations`.
+
+    It is what two players add together beyond what each adds alone (Grabisch and Roubens 1999).
+    `values` [2^players, seeds] holds every coalition, in order.
+    """
+    players, everyone = len(values).bit_length() - 1, np.arange(len(values))
+    by_size = [1 / ((players - 1) * math.comb(players - 2, size)) for size in range(players - 1)]
+    found = []
+    for first, second in combinations(1 << np.arange(players), 2):
+        rest = everyone[everyone & (first | second) == 0]
+        joint = values[rest | first | second] + values[rest]
+        gains = joint - values[rest | first] - values[rest | second]
+        weights = np.take(by_size, np.bitwise_count(rest)) if index == "shapley" else None
+        found.append(np.average(gains, axis=0, weights=weights))
+    return jackknife(np.array(found)[:, None], sampled=False)
 
 
 def independent_pairs(players: int, index: Index, count: int, seed: int) -> Iterator[Pairs]:

@@ -11,6 +11,8 @@ from typing_extensions import override
 from visualizer.analyses.agents import absent_patterns, check_stand_ins
 from visualizer.analyses.analysis import Analysis, Reduction
 from visualizer.analyses.run_info import run_info
+from visualizer.checkpoints.run_config import differences
+from visualizer.checkpoints.unpickle import as_dict
 from visualizer.config import RolloutOptions
 from visualizer.episodes.data import EpisodeData
 from visualizer.episodes.spool import for_recording
@@ -33,11 +35,13 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
         resolved = {"absent": self.absent, "batch_size": chunk_size(self._evaluation)}
         changes = {
             "stand-ins": self.absent,
+            "other policies in some seats": self.run.seats,
             "a step limit": options.horizon or options.steps,
             "greedy play": options.deterministic,
             "a changed env": loading.env_config or loading.agents_fov,
+            "the env config of its evaluation": self._has_evaluation_env(),
         }
-        return run_info(self.command, self.run, options, **resolved) | {
+        return run_info(self.command, self.run, options, resolved) | {
             "differs_from_training": [what for what, given in changes.items() if given],
             "seeds": [],
         }
@@ -63,12 +67,17 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
         (finished,) = executor.run(Job([replace(chunk, horizon=steps)], folder))
         return next(each.data() for each in finished if each.spool)
 
+    def _has_evaluation_env(self) -> bool:
+        config = self.run.policies.checkpoint.config if self.run.policies else {}
+        changed = as_dict(as_dict(config.get("evaluation_config")).get("env_config"))
+        return bool(differences(changed, as_dict(config.get("env_config"))))
+
     @cached_property
     def _evaluation(self) -> Evaluation:
         options, absent = self.options, self.absent
         label = self.run.label + (f" · without {', '.join(absent)}" if absent else "")
         condition = self.condition(label, range(options.episodes or options.steps or 1), absent)
-        check_stand_ins(condition)
+        check_stand_ins(condition, options)
         return Evaluation(
             ROLLOUT,
             [condition],

@@ -1,30 +1,40 @@
 """What run.json says about the checkpoint, the env and the settings."""
 
 import hashlib
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from visualizer.checkpoints.logged_return import logged_return
 from visualizer.config import AnalysisOptions
 from visualizer.execution.play import appearance_of
 from visualizer.options import as_json
+from visualizer.policies.lineup import Lineup
 from visualizer.restore.load import LoadedRun
 from visualizer.restore.policy_set import PolicySet
 
 
 def run_info(
-    command: str, run: LoadedRun, options: AnalysisOptions, **resolved: Any
+    command: str,
+    run: LoadedRun,
+    options: AnalysisOptions,
+    resolved: Mapping[str, Any],
+    lineups: Sequence[Lineup] = (),
 ) -> dict[str, Any]:
     """Return the content of run.json.
 
     Its settings are the declared options, with the `resolved` values of those that were left open.
+    `lineups` are those that play, if the run's own does not.
     """
+    sources = {source for lineup in lineups or [run.lineup] for source in lineup.playing}
+    modes = {source.mode(options) for source in sources} or {"random"}
+    guests = {text: _checkpoint_info(each.policies) for text, each in run.contenders.items()}
     checkpoint = _checkpoint_info(run.policies) if run.policies else None
     env, data = run.env.open(), run.env.data()
     colors = {str(agent): appearance_of(env.agent_spec(agent)).color for agent in env.agents}
     shared = {
         "env": run.env.name,
         "env_config": as_json(run.env.config),
-        "mode": run.source.mode(options),
+        "mode": "mixed" if len(modes) > 1 else modes.pop(),
     }
     settings = {
         "checkpoint_hash": checkpoint and checkpoint["sha256"],
@@ -33,16 +43,17 @@ def run_info(
         **run.options.settings(),
         **options.settings(),
         "horizon": options.horizon or run.horizon,
+        **({"reference_hashes": {k: v["sha256"] for k, v in guests.items()}} if guests else {}),
         **resolved,
     }
+    names = [] if lineups else run.lineup.policy_names(env.agents, options.seed)
     return {
         "command": command,
         "checkpoint": checkpoint,
         **shared,
         "env_variant": run.env.variant,
-        "mapping": dict(
-            zip(colors, run.source.policy_names(env.agents, options.seed), strict=True)
-        ),
+        "mapping": dict(zip(colors, names, strict=False)),
+        "references": guests,
         "colors": {agent: color for agent, color in colors.items() if color},
         **_logged(run.policies),
         "unknown_settings": run.policies.unknown_keys.names if run.policies else [],

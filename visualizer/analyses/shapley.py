@@ -2,7 +2,8 @@
 
 import json
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,18 +12,18 @@ from typing_extensions import override
 
 from visualizer.analyses.agents import check_stand_ins, exact_patterns, find_agents, select_agents
 from visualizer.analyses.analysis import Analysis, Reduction, check_finite_returns
+from visualizer.analyses.effects import effects_report, measure, value_of
 from visualizer.analyses.estimators import Design, Estimate, plan
+from visualizer.analyses.metric import Metric
 from visualizer.analyses.run_info import run_info
-from visualizer.config import MAX_EPISODES, ShapleyOptions
+from visualizer.config import DEFAULT_EPISODES, MAX_EPISODES, ShapleyOptions
 from visualizer.episodes.data import EpisodeTotals
-from visualizer.episodes.metrics import METRICS, social_metrics
-from visualizer.errors import UserError, check_choice, listed
+from visualizer.episodes.metrics import cancel_out
+from visualizer.errors import UserError, listed
 from visualizer.execution.conditions import Condition, Evaluation
 from visualizer.outputs.output import Report
 from visualizer.policies.mapping import matches
 from visualizer.restore.load import LoadedRun
-
-DEFAULT_EPISODES = 10
 
 
 class ShapleyAnalysis(Analysis[ShapleyOptions]):
@@ -33,23 +34,25 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
     def __init__(self, run: LoadedRun, options: ShapleyOptions, absent: Sequence[str] = ()) -> None:
         """The agents that match `absent` are in no coalition."""
         super().__init__(run, options)
-        check_choice("--metric", options.metric, METRICS)
+        self._metric = Metric(options.metric)
         self.episodes = range(options.episodes or DEFAULT_EPISODES)
         self._absent, self._patterns = tuple(absent), options.players or ["*"]
         agents = find_agents(self.condition("", self.episodes, absent), options)
         chosen = select_agents("--players", self._patterns, agents)
         self.players = [agent for agent in chosen if self._may_be_player(agent)]
-        self._known = set(agents)
+        self._agents, self._known = agents, set(agents)
+        self._metric.check(run, agents)
         if not self.players:
             raise UserError("Every agent is absent, so there is nobody to attribute to.")
-        check_stand_ins(self.coalition(0, self.episodes))
+        check_stand_ins(self.coalition(0, self.episodes), options)
 
     @override
     def info(self) -> dict[str, Any]:
         resolved = {"episodes": len(self.episodes), "players": self.players}
+        resolved |= self._metric.settings()
         resolved |= {"absent": self._absent} if self._absent else {}
         seeds = [self.options.seed + episode for episode in self.episodes]
-        return run_info(self.command, self.run, self.options, **resolved) | {"seeds": seeds}
+        return run_info(self.command, self.run, self.options, resolved) | {"seeds": seeds}
 
     @override
     def size(self) -> tuple[int, str]:
@@ -57,10 +60,22 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
 
     @override
     def evaluations(self) -> Iterator[tuple[Evaluation, Reduction]]:
-        evaluation = Evaluation(
-            "coalitions", self.conditions, self._measure, self.options.batch_size
-        )
-        yield evaluation, self.reduce
+        self.warn_of_opponents()
+        yield self.evaluation("coalitions", self._measure), self.reduce
+
+    def evaluation(self, name: str, measure: Callable[[EpisodeTotals], Any]) -> Evaluation:
+        """Return all coalitions, to be measured in this way."""
+        return Evaluation(name, self.conditions, measure, self.options.batch_size)
+
+    def warn_of_opponents(self) -> None:
+        """Warn if some agents are attributed with the return of all, which may hold opponents'."""
+        others = [agent for agent in self._agents if agent not in self.players]
+        if self.options.players and others and self._metric.name == "collective_return":
+            warnings.warn(
+                f"This attributes everyone's return, that of {listed(others, 5)} included. If "
+                f"those are opponents, pass --metric 'return:{','.join(self.options.players)}'.",
+                stacklevel=2,
+            )
 
     @cached_property
     def conditions(self) -> list[Condition]:
@@ -75,8 +90,20 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
             json.dumps(present, ensure_ascii=False), episodes, exact_patterns(absent) + self._absent
         )
 
-    def reduce(self, values: list[list[float]]) -> Report:
-        """Estimate the contributions. An undefined value counts as 0."""
+    def reduce(self, measured: list[list[Any]]) -> Report:
+        """Estimate the contributions, and what else the coalitions show."""
+        report = self.contributions([list(map(value_of, own)) for own in measured])
+        more = effects_report(self._design, self.players, self.options.index, measured)
+        if self._metric.name in ("collective_return", "mean_return") and _is_zero_sum(measured):
+            warnings.warn(
+                "The returns sum to 0 in every episode, so nobody adds to their sum. Attribute one "
+                f"side's return, as with --metric 'return:{self.players[0]}'.",
+                stacklevel=2,
+            )
+        return Report({**report.rows, **more.rows}, {**report.info, **more.info})
+
+    def contributions(self, values: list[list[float]]) -> Report:
+        """Estimate the contributions alone. An undefined value counts as 0."""
         estimate = self._design.estimate(np.nan_to_num(values))
         return self.report(values, estimate, exact=self._design.is_exact)
 
@@ -84,22 +111,19 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
         self, values: Sequence[Sequence[float]], estimate: Estimate, *, exact: bool
     ) -> Report:
         """Return the rows of the two tables, and what run.json says of them."""
-        undefined = np.isnan(values)
-        if undefined.all():
-            raise UserError(
-                f"--metric {self.options.metric} is undefined in every episode, since no agent "
-                "ever gained. Choose another."
-            )
+        self._metric.check_defined(np.ravel(values))
         coalitions = [
             (condition.label, episode, self.options.seed + episode, value)
             for condition, own in zip(self.conditions, values, strict=True)
             for episode, value in zip(condition.episodes, own, strict=True)
         ]
-        contributions = list(zip(self.players, *(part.tolist() for part in estimate), strict=True))
+        contributions = [
+            (name, *row) for name, row in zip(self.players, estimate.rows(), strict=True)
+        ]
         info = {
             "exact": exact,
             "coalitions": len({condition.label for condition in self.conditions}),
-            "undefined_values": int(undefined.sum()),
+            "undefined_values": int(np.isnan(values).sum()),
         }
         return Report({"coalitions": coalitions, "shapley": contributions}, info)
 
@@ -117,7 +141,11 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
         is_absent = any(matches(agent, pattern) for pattern in self._absent)
         return not is_absent and any(matches(agent, pattern) for pattern in self._patterns)
 
-    def _measure(self, totals: EpisodeTotals) -> float:
+    def _measure(self, totals: EpisodeTotals) -> dict[str, Any]:
+        return measure(totals, self.value(totals))
+
+    def value(self, totals: EpisodeTotals) -> float:
+        """Return the metric of a coalition's episode."""
         check_finite_returns(totals)
         if new := [each.agent for each in totals.agents if each.agent not in self._known]:
             self._known.update(new)
@@ -127,10 +155,25 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
                     "declare them. They are not attributed, and play in every coalition.",
                     stacklevel=2,
                 )
-        value = social_metrics(totals)[self.options.metric]
-        if self.options.metric == "peace" and np.isnan(value):
-            raise UserError(
-                "--metric peace needs the info `tagged`, which the env does not report. "
-                "Choose another."
-            )
-        return value
+        return self._metric(self._as_mapped(totals) if self._metric.kind == "policy" else totals)
+
+    def _as_mapped(self, totals: EpisodeTotals) -> EpisodeTotals:
+        """A stand-in's return counts for the policy that it stands in for."""
+        ids = list(self.run.env.open().agents) or list(totals.returns)
+        names = dict(
+            zip(map(str, ids), self.run.lineup.policy_names(ids, totals.seed), strict=True)
+        )
+        agents = [
+            replace(each, policy=names.get(each.agent, each.policy))
+            if each.policy == self.stand_in.behaviour
+            else each
+            for each in totals.agents
+        ]
+        return replace(totals, agents=agents)
+
+
+def _is_zero_sum(measured: list[list[Any]]) -> bool:
+    returns = [
+        each["returns"].values() for own in measured for each in own if isinstance(each, dict)
+    ]
+    return cancel_out([sum(each) for each in returns], [sum(map(abs, each)) for each in returns])

@@ -23,7 +23,8 @@ from visualizer.outputs.verification import Choice, Disagreement, Verification
 from visualizer.randomness import IsolatedRandomState
 from visualizer.restore.full_algorithm import cannot_restore, restorable
 from visualizer.restore.hosted.policies import HostedPolicies
-from visualizer.restore.load import LoadedRun, load_policies
+from visualizer.restore.load import LoadedRun
+from visualizer.restore.policies import load_policies
 from visualizer.restore.policy_set import PolicySet
 from visualizer.restore.rllib_sampler import SampledEpisode, sample_episode
 from visualizer.restore.user_code import UserCode

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,6 @@ from visualizer.config import Style, VideoOptions
 from visualizer.core import Array
 from visualizer.episodes.data import INFO, EpisodeData, Track, join_tracks
 from visualizer.episodes.metrics import social_metrics
-from visualizer.errors import UserError
 from visualizer.files import TemporaryFolder, make_writable
 from visualizer.outputs.player import inline_frame, save_page
 from visualizer.outputs.video import NoPicture, save_video
@@ -35,8 +34,11 @@ class Episode:
         data: EpisodeData,
         video: VideoOptions | None = None,
         temporary: TemporaryFolder | None = None,
+        run: Mapping[str, Any] | None = None,
     ) -> None:
-        self._data, self._video = data, video or VideoOptions()
+        """`run` is what run.json says of its rollout."""
+        self._data, self._run = data, run or {}
+        self._video = video or VideoOptions.from_settings(self._run.get("settings", {}))
         self._temporary = temporary  # holds the recording, and must last as long as this does
         self.number = data.totals.episode
         self.seed = data.totals.seed
@@ -94,13 +96,12 @@ class Episode:
             style: "pretty" has a side panel; "fast" is the bare grid.
             length: Film the first steps only.
         """
-        path = _writable(path)
+        path = writable(path)
         if path.suffix.lower() == ".html":
             save_page(path, [[self._data]])
         else:
             given = {"fps": fps, "scale": scale, "style": style, "video_length": length}
-            changes: dict[str, Any] = {k: v for k, v in given.items() if v is not None}
-            save_video(path, self._data, replace(self._video, **changes))
+            save_video(path, self._data, video_options_of(self, **given))
         return path
 
     def __repr__(self) -> str:
@@ -110,46 +111,24 @@ class Episode:
         return inline_frame([[self._data]])
 
 
-class Comparison:
-    """Pairs of episodes on one timeline. In a notebook it shows as the player."""
-
-    def __init__(self, pairs: Sequence[tuple[Episode, Episode]]) -> None:
-        self._pairs = pairs
-
-    @public
-    def save(self, path: str | Path) -> Path:
-        """Write the player, and return its path.
-
-        Args:
-            path: A file that ends in .html.
-        """
-        path = _writable(path)
-        if path.suffix.lower() != ".html":
-            raise UserError(f"Cannot save a comparison as {path.name}. End the name in .html.")
-        save_page(path, self._scenes())
-        return path
-
-    def _scenes(self) -> list[list[EpisodeData]]:
-        return [list(map(data_of, pair)) for pair in self._pairs]
-
-    def __repr__(self) -> str:
-        return f"<Comparison of {self._pairs[0][0]} and {self._pairs[0][1]}>"
-
-    def _repr_html_(self) -> str:
-        return inline_frame(self._scenes())
-
-
 def data_of(episode: Episode) -> EpisodeData:
     """Return the data behind an episode, for the other modules of this package."""
     return episode._data  # noqa: SLF001
 
 
-def video_options_of(episode: Episode) -> VideoOptions:
-    """Return how the rollout of an episode made its videos."""
-    return episode._video  # noqa: SLF001
+def run_of(episode: Episode) -> Mapping[str, Any]:
+    """Return what run.json says of an episode's rollout."""
+    return episode._run  # noqa: SLF001
 
 
-def _writable(given: str | Path) -> Path:
+def video_options_of(episode: Episode, **changes: Any) -> VideoOptions:
+    """Return how the rollout of an episode made its videos, with those changes that are given."""
+    given = {name: value for name, value in changes.items() if value is not None}
+    return replace(episode._video, **given)  # noqa: SLF001
+
+
+def writable(given: str | Path) -> Path:
+    """Return the path of a file to write, once its folder is there."""
     path = Path(given).expanduser()
     make_writable(path.parent)
     return path

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from visualizer.api.comparison import compare, first_of, scenes_of
 from visualizer.api.episodes import data_of, video_options_of
-from visualizer.api.results import episodes_of
+from visualizer.api.opening import episodes_of
 from visualizer.config import NewFolderIn, ReplayOptions, SaveOptions, VideoOptions
 from visualizer.errors import UserError
 from visualizer.outputs.manifest import add_files, refuse_strangers
@@ -16,9 +19,10 @@ from visualizer.outputs.player import save_page
 from visualizer.outputs.reward_table import read_reward_table
 from visualizer.outputs.run_file import run_in
 from visualizer.outputs.save_dir import Claim, locked, make_folder, open_save_dir
-from visualizer.outputs.summary import Summary, episodes_summary, metrics_summary
+from visualizer.outputs.summaries.rollout import episodes_summary, metrics_summary
+from visualizer.outputs.summary import Summary
 from visualizer.outputs.tables import read_table, write_table
-from visualizer.outputs.video import save_video
+from visualizer.outputs.video import save_tiled_video, save_video
 from visualizer.outputs.writers.episode_tables import METRICS_HEADER, metrics_row
 
 _METRICS = "social_metrics.csv"
@@ -33,18 +37,25 @@ def replay(path: Path, other: Path | None = None, **keywords: Any) -> Path:
         **keywords: Those of `ReplayOptions`. Video options that are left out are the rollout's.
     """
     options = ReplayOptions(**keywords)
-    if other and options.save_video:
-        raise UserError("Side by side is for the player only. Drop --save-video, or give one path.")
-    path, sides = path.expanduser(), [episodes_of(each) for each in (path, other) if each]
+    if options.label and not other:
+        raise UserError("--label names the sides of a comparison. Give a second path, or drop it.")
+    path, changes = path.expanduser(), VideoOptions.among(keywords)
+    comparison = compare(path, other, labels=options.label or None) if other else None
+    episodes = [] if other else episodes_of(path)
     folder = make_folder(options.save_dir or (NewFolderIn() if other or path.is_file() else path))
     written = []
     try:
         if options.html or not options.save_video:
-            scenes = (list(map(data_of, scene)) for scene in zip(*sides, strict=False))
+            scenes = scenes_of(comparison) if comparison else ([data_of(e)] for e in episodes)
             save_page(folder / "replay.html", scenes, replace=options.overwrite)
             written.append("replay.html")
-        for episode in sides[0][:: options.video_every] if options.save_video else ():
-            video = replace(video_options_of(episode), **VideoOptions.among(keywords))
+        if comparison and options.save_video:
+            video, name = video_options_of(first_of(comparison), **changes), "comparison.mp4"
+            scenes = islice(scenes_of(comparison), 0, None, options.video_every)
+            save_tiled_video(folder / name, scenes, video, replace=options.overwrite)
+            written.append(name)
+        for episode in episodes[:: options.video_every] if options.save_video else ():
+            video = video_options_of(episode, **changes)
             name = episode_file(episode.number, ".mp4")
             save_video(folder / name, data_of(episode), video, replace=options.overwrite)
             written.append(name)
@@ -62,7 +73,7 @@ def metrics_from_table(table: Path, **keywords: Any) -> tuple[list[Summary], Pat
         table: Our rewards.csv, or the older headerless table.
         **keywords: Those of `SaveOptions`.
     """
-    options, episodes = SaveOptions(**keywords), read_reward_table(table.expanduser())
+    options, episodes = SaveOptions(**keywords), list(read_reward_table(table.expanduser()))
     folder, rows = make_folder(options.save_dir or NewFolderIn()), map(metrics_row, episodes)
     path = folder / _METRICS
     if path.exists() and path.samefile(table.expanduser()):
@@ -74,7 +85,9 @@ def metrics_from_table(table: Path, **keywords: Any) -> tuple[list[Summary], Pat
         with open_save_dir(folder, Claim(description, _METRICS.__eq__, options.overwrite)) as saved:
             write_table(saved.path / _METRICS, METRICS_HEADER, rows)
     written = read_table(path)
-    return [episodes_summary(written), metrics_summary(written, {})], path
+    earned = [(each.episode, agent.reward) for each in episodes for agent in each.agents]
+    returns = pd.DataFrame(earned, columns=["episode", "return"])
+    return [episodes_summary(written), metrics_summary(written, returns, {})], path
 
 
 def _add_metrics(folder: Path, rows: Iterable[list[Any]], overwrite: bool) -> None:

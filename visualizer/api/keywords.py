@@ -2,17 +2,18 @@
 
 import inspect
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypeVar, cast
 
 from visualizer.api.wording import public
-from visualizer.options import Options
+from visualizer.options import Options, declared_in
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def takes(options: type[Options]) -> Callable[[Function], Function]:
-    """Make a function `public`, with `options` in its signature and in its docstring's `Args`."""
+def takes(*groups: type[Options], without: Collection[str] = ()) -> Callable[[Function], Function]:
+    """Make a function `public`, with these options in its signature and its docstring's `Args`."""
+    options = declared_in(groups, without).values()
 
     def decorate(function: Function) -> Function:
         signature = inspect.signature(function)
@@ -24,7 +25,7 @@ def takes(options: type[Options]) -> Callable[[Function], Function]:
                 default=each.default,
                 annotation=each.type,
             )
-            for each in options.declared()
+            for each in options
             if each.name not in signature.parameters
         ]
         vars(function)["__signature__"] = signature.replace(parameters=[*own, *keywords])
@@ -33,7 +34,7 @@ def takes(options: type[Options]) -> Callable[[Function], Function]:
             textwrap.fill(
                 f"{each.name}: {each.help}", 92, initial_indent=" " * 4, subsequent_indent=" " * 8
             )
-            for each in options.declared()
+            for each in options
             if f"    {each.name}: " not in doc
         )
         function.__doc__ = "\n".join([doc if "Args:" in doc else f"{doc}\n\nArgs:", *entries])

@@ -1,19 +1,17 @@
 """Results, read from the folder that a run wrote. None of this needs Ray, torch or the env."""
 
-import base64
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 import pandas as pd
 from typing_extensions import override
 
-from visualizer.api.episodes import Comparison, Episode, data_of
+from visualizer.api.episodes import Episode, data_of
 from visualizer.api.wording import public, worded
-from visualizer.config import VideoOptions
 from visualizer.episodes.recording import read_recording
 from visualizer.errors import UserError
 from visualizer.execution.journal import ROLLOUT, Journal
@@ -23,10 +21,13 @@ from visualizer.outputs.growing_table import read_unpublished
 from visualizer.outputs.player import inline_frame
 from visualizer.outputs.run_file import RunInfo, read_run_file, run_in, runs_by_command
 from visualizer.outputs.save_dir import JOURNAL, UNFINISHED
+from visualizer.outputs.summaries.rollout import (
+    agents_summary,
+    metrics_summary,
+    policies_summary,
+    policy_returns,
+)
 from visualizer.outputs.tables import read_table
-
-if TYPE_CHECKING:
-    from visualizer.outputs.plots import Chart
 
 SHOWN_EPISODES = 3
 
@@ -106,6 +107,12 @@ class RolloutResult(Result):
         return self._table("social_metrics.csv")
 
     @cached_property
+    def by_policy(self) -> pd.DataFrame:
+        """A row for each policy: the mean return of the agents that it played, and its interval."""
+        columns = ["policy", "value", "ci_low", "ci_high", "episodes"]
+        return pd.DataFrame(policy_returns(self.returns), columns=columns)
+
+    @cached_property
     @public
     def episodes(self) -> Sequence[Episode]:
         """The episodes. Each is opened, or played again, when it is asked for."""
@@ -114,7 +121,10 @@ class RolloutResult(Result):
             raise UserError(
                 f"{self.folder} holds no recordings (episode_000.npz). Run again with --record."
             )
-        return _Episodes(numbers, self._episode)
+        return Episodes(numbers, self._episode, self._seed_of)
+
+    def _seed_of(self, number: int) -> int:
+        return int(self.info["seeds"][number]) if self._replay else self._episode(number).seed
 
     @cached_property
     def _recordings(self) -> dict[int, Path]:
@@ -128,14 +138,14 @@ class RolloutResult(Result):
         if number not in self._recordings and self._replay:
             return self._replay(number)
         data = read_recording(self._recordings[number])
-        return Episode(data, _video_options_in(self.folder), self._temporary)
+        return Episode(data, temporary=self._temporary, run=rollout_in(self.folder))
 
     @override
     def _summaries(self) -> list[summary.Summary]:
         tables = (
-            summary.agents_summary(self.returns, self.info),
-            summary.policies_summary(self.returns, self.info),
-            summary.metrics_summary(self.metrics, self.info),
+            agents_summary(self.returns, self.info),
+            policies_summary(self.returns, self.info),
+            metrics_summary(self.metrics, self.returns, self.info),
         )
         return [each for each in tables if each]
 
@@ -143,14 +153,23 @@ class RolloutResult(Result):
         tables = summary.side_by_side([each.html() for each in self.summaries()])
         numbers = sorted(self._recordings)[:SHOWN_EPISODES]
         scenes = [[data_of(self._episode(number))] for number in numbers]
-        return tables + (inline_frame(scenes) if scenes else "")
+        none = "No episode was recorded. For the player, pass record=True, or show episodes[0]."
+        if not self._replay:
+            none = "No episode was recorded. For the player, run again with record=True."
+        return tables + (inline_frame(scenes) if scenes else summary.hint(none))
 
 
-class _Episodes(Sequence[Episode]):
-    """Opened when asked for."""
+class Episodes(Sequence[Episode]):
+    """A rollout's episodes, each opened when it is asked for."""
 
-    def __init__(self, numbers: list[int], fetch: Callable[[int], Episode]) -> None:
-        self._numbers, self._fetch = numbers, fetch
+    def __init__(
+        self, numbers: list[int], fetch: Callable[[int], Episode], seed_of: Callable[[int], int]
+    ) -> None:
+        self._numbers, self._fetch, self._seed_of = numbers, fetch, seed_of
+
+    def seeds(self) -> list[int]:
+        """Return the seed of each, without playing any again."""
+        return list(map(self._seed_of, self._numbers))
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -161,115 +180,13 @@ class _Episodes(Sequence[Episode]):
     def __getitem__(self, index: slice) -> Sequence[Episode]: ...
     def __getitem__(self, index: int | slice) -> Episode | Sequence[Episode]:
         if isinstance(index, slice):
-            return _Episodes(self._numbers[index], self._fetch)
+            return Episodes(self._numbers[index], self._fetch, self._seed_of)
         return self._fetch(self._numbers[index])
 
     def __repr__(self) -> str:
         return f"<{len(self)} episodes>"
 
 
-class _PlottedResult(Result):
-    def plot(self) -> "Chart":
-        raise NotImplementedError
-
-    def _repr_html_(self) -> str:
-        if not self.info["complete"]:
-            return summary.side_by_side([each.html() for each in self.summaries()])
-        picture = base64.b64encode(self.plot().png()).decode()
-        image = f'<img alt="Chart" style="max-width:100%" src="data:image/png;base64,{picture}">'
-        return summary.side_by_side([*(each.html() for each in self.summaries()), image])
-
-
-class ShapleyResult(_PlottedResult):
-    """Each agent's contribution. In a notebook it shows as a table and a chart."""
-
-    @cached_property
-    def values(self) -> pd.DataFrame:
-        """The table in shapley.csv: each agent's value, with its 95% interval."""
-        return self._table("shapley.csv")
-
-    @cached_property
-    def coalitions(self) -> pd.DataFrame:
-        """The table in coalitions.csv: the value of each coalition in each episode."""
-        return self._table("coalitions.csv")
-
-    def plot(self) -> "Chart":
-        """A bar chart with intervals."""
-        from visualizer.outputs.plots import shapley_chart
-
-        return shapley_chart(self.values, self.info)
-
-    @override
-    def _summaries(self) -> list[summary.Summary]:
-        return [summary.shapley_summary(self.values, self.info)] if self.info["complete"] else []
-
-
-class SweepResult(_PlottedResult):
-    """Measures over the checkpoints of a run. In a notebook it shows as a table and a chart."""
-
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        """The table in sweep.csv: a row for each checkpoint, measure and agent."""
-        return self._table("sweep.csv")
-
-    def plot(self) -> "Chart":
-        """Each measure over the checkpoints, with intervals."""
-        from visualizer.outputs.plots import sweep_chart
-
-        return sweep_chart(self.table, self.info["colors"])
-
-    @override
-    def _summaries(self) -> list[summary.Summary]:
-        return [summary.sweep_summary(self.table, self.info)]
-
-
-@public
-def open(path: str | Path) -> Any:
-    """Open what an earlier run wrote. This needs no Ray, torch, checkpoint or env.
-
-    Args:
-        path: A save directory, or one recording.
-
-    Returns:
-        The result of the command that wrote the directory, or the recording's `Episode`.
-    """
-    path = Path(path).expanduser().absolute()
-    if not path.exists():
-        raise UserError(f"{path} does not exist. Give a save directory, or a recording (.npz).")
-    if path.is_file():
-        return Episode(read_recording(path), _video_options_in(path.parent))
-    command = (run_in(path) or {}).get("command")
-    return {"shapley": ShapleyResult, "sweep": SweepResult}.get(str(command), RolloutResult)(path)
-
-
-@public
-def compare(
-    a: Episode | RolloutResult | str | Path, b: Episode | RolloutResult | str | Path
-) -> Comparison:
-    """Put two episodes on one timeline. Results and folders are paired episode by episode.
-
-    Args:
-        a: An episode, a rollout's result, or the path of either.
-        b: The one to show beside it.
-    """
-    first, second = episodes_of(a), episodes_of(b)
-    count = min(len(first), len(second))
-    if any(isinstance(each, RolloutResult) and each._replay for each in (a, b)):  # noqa: SLF001
-        count = min(count, SHOWN_EPISODES)
-    return Comparison([(first[index], second[index]) for index in range(count)])
-
-
-def episodes_of(source: Episode | RolloutResult | str | Path) -> Sequence[Episode]:
-    """Return the episodes of a result or a path, or a list of the one that is given."""
-    opened = open(source) if isinstance(source, str | Path) else source
-    if isinstance(opened, Episode):
-        return [opened]
-    if not isinstance(opened, RolloutResult):
-        raise UserError(f"{source} holds no episodes. Give those of a rollout with --record.")
-    return opened.episodes
-
-
-def _video_options_in(folder: Path) -> VideoOptions:
-    """How the live run made its videos."""
-    rollout = runs_by_command(run_in(folder)).get("rollout", {})
-    return VideoOptions.from_settings(rollout.get("settings", {}))
+def rollout_in(folder: Path) -> RunInfo:
+    """Return what run.json says of the rollout in `folder`. It is empty if there is none."""
+    return runs_by_command(run_in(folder)).get("rollout", {})

@@ -1,7 +1,7 @@
 """A loaded run, and what can be done with it."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager
 from functools import partial
 from pathlib import Path
@@ -12,12 +12,14 @@ import numpy as np
 from visualizer.analyses.analysis import Analysis, run_analysis
 from visualizer.analyses.rollout import RolloutAnalysis
 from visualizer.analyses.shapley import ShapleyAnalysis
-from visualizer.analyses.sweep import SweepAnalysis
+from visualizer.analyses.sweep import SweepAnalysis, Trial
 from visualizer.api.actor import Actor
 from visualizer.api.episodes import Episode
 from visualizer.api.keywords import takes
-from visualizer.api.results import RolloutResult, ShapleyResult, SweepResult
+from visualizer.api.plotted import ShapleyResult, SweepResult
+from visualizer.api.results import RolloutResult
 from visualizer.api.wording import public
+from visualizer.checkpoints.referenced import in_hand
 from visualizer.checkpoints.remote import is_uri
 from visualizer.config import (
     LoadOptions,
@@ -32,7 +34,10 @@ from visualizer.errors import UserError
 from visualizer.files import TemporaryFolder
 from visualizer.outputs.output import Output
 from visualizer.outputs.verification import Verification
+from visualizer.references import BUNDLED_RUNS
+from visualizer.restore.guests import Guests
 from visualizer.restore.load import LoadedRun, load_run
+from visualizer.restore.seating import Contender
 
 
 @takes(LoadOptions)
@@ -46,19 +51,47 @@ def load(result: Any = None, checkpoint: int | str = "last", **keywords: Any) ->
         env: A registered name, a gymnasium id, "module:factory", "harvest" or "cleanup"; or a
             class or function that takes the env config. False loads the policies alone, for
             `Run.actor`.
+        policy_map: What plays the agents that match a glob: a policy of this checkpoint, another
+            `Run`, a reference such as "other_run@120::main", "random" or "idle".
     """
     if hasattr(result, "experiment_path") and len(result) > 1:
         keywords.setdefault("trial", "best")
-    options = LoadOptions(checkpoint=checkpoint, **keywords)
-    path, temporary = _path_of(result)
+    options, guests = load_options({"checkpoint": checkpoint, **keywords})
+    path, temporary = path_of(result)
     with chdir(start := Path.cwd()):
-        loaded = load_run(path, options)
+        loaded = load_run(path, options, guests)
         return Run(loaded, temporary, None if Path.cwd() == start else Path.cwd())
 
 
-def _path_of(result: Any) -> tuple[str | None, TemporaryFolder | None]:
-    """A live Algorithm is saved to a folder, which must last as long as the run."""
-    if result is None or result == "demo" or is_uri(result):
+def load_options(keywords: Mapping[str, Any]) -> tuple[LoadOptions, Guests]:
+    """Return the options, with text for each `Run` in `policy_map`, and those runs as guests."""
+    rules, loaded = {}, dict[str, Contender]()
+    for glob, value in (keywords.get("policy_map") or {}).items():
+        if isinstance(value, Run):
+            contender = contender_of(value, loaded)
+            value, loaded[contender.label] = contender.label, contender
+        rules[str(glob)] = str(value)
+    return LoadOptions(**{**keywords, "policy_map": rules or None}), Guests(loaded)
+
+
+def contender_of(run: "Run", others: Collection[str]) -> Contender:
+    """Return the policies of `run`, under a label that is not among `others`."""
+    with playing(run) as loaded:
+        if not (loaded.trial and loaded.policies) or loaded.options.python:
+            raise UserError(
+                f'{run} has no policies in this process that could take a seat. Give "random" for '
+                "random play, and load a run without python=."
+            )
+        found = in_hand(loaded.trial, loaded.policies.checkpoint)
+    label = found.prefix.removesuffix("::")
+    if label in others:
+        label = found.checkpoint.location.address
+    return Contender(label, f"{label}::", loaded.policies, loaded.code)
+
+
+def path_of(result: Any) -> tuple[str | None, TemporaryFolder | None]:
+    """Return the path of a result. A live Algorithm is saved to a folder, which is returned too."""
+    if result is None or result in BUNDLED_RUNS or is_uri(result):
         return result, None
     if hasattr(result, "save_checkpoint") and hasattr(result, "config"):
         folder = TemporaryFolder()
@@ -134,8 +167,8 @@ class Run:
     def sweep(self, episodes: int | None = None, seed: int = 0, **keywords: Any) -> SweepResult:
         """Measure returns and social metrics at each checkpoint of the run, on the same seeds."""
         options = SweepOptions(episodes=episodes, seed=seed, **keywords)
-        with playing(self) as loaded:
-            return SweepResult(*analyse(SweepAnalysis(loaded, options)))
+        with playing(self):
+            return SweepResult(*analyse(SweepAnalysis([as_trial(self)], options)))
 
     @public
     def actor(
@@ -158,7 +191,7 @@ class Run:
             observation_space: Its space in the env, where neither run nor env gives it.
             action_space: The same for its actions.
         """
-        self._loaded.refuse_members("actor()")
+        self._loaded.require_own_policies("actor()")
         options = PlayOptions(seed=seed, deterministic=deterministic, sample=sample)
         return Actor(self._loaded, agent, options, observation_space, action_space)
 
@@ -171,7 +204,7 @@ class Run:
         from visualizer.analyses.verify import verify  # imports RLlib
 
         with playing(self) as loaded:
-            loaded.refuse_members("verify")
+            loaded.require_own_policies("verify")
             return verify(loaded, VerifyOptions(**keywords))
 
     @public
@@ -180,7 +213,7 @@ class Run:
         from visualizer.restore.full_algorithm import build_algorithm  # imports Ray
 
         with playing(self) as loaded:
-            loaded.refuse_members("algorithm()")
+            loaded.require_own_policies("algorithm()")
             return build_algorithm(loaded.policies, loaded.env)
 
     def __repr__(self) -> str:
@@ -192,6 +225,14 @@ def playing(run: Run) -> Iterator[LoadedRun]:
     """Give what `run` holds, in the directory that its env expects. Come back afterwards."""
     with chdir(run._directory or Path.cwd()):  # noqa: SLF001
         yield run._loaded  # noqa: SLF001
+
+
+def as_trial(run: Run) -> Trial:
+    """Return the trial of `run`, for a sweep."""
+    with playing(run) as loaded:
+        if loaded.trial is None:
+            raise UserError("A sweep needs the checkpoints of a run, and random play has none.")
+        return Trial(loaded.trial.name or loaded.trial.path.name, loaded.trial, loaded)
 
 
 def analyse(
@@ -216,7 +257,7 @@ def _play_again(
     steps = int(earlier.metrics.set_index("episode")["steps"][number])
     with playing(run):
         data = analysis.record_again(number, steps, folder.path)
-    episode = Episode(data, analysis.options, folder)
+    episode = Episode(data, analysis.options, folder, earlier.info)
     rows = returns[returns["episode"] == number]
     now = [episode.returns.get(agent, np.inf) for agent in rows["agent"]]
     if not np.allclose(now, rows["return"], rtol=1e-3, equal_nan=True):

@@ -9,7 +9,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-from visualizer.config import LoadOptions, RolloutOptions, SweepOptions
+from visualizer.config import CrossplayOptions, LoadOptions, RolloutOptions, SweepOptions
 from visualizer.errors import LoadError, UserError
 from visualizer.interrupts import finishing_imports
 from visualizer.standalone.patching import replaced
@@ -19,7 +19,7 @@ Value = TypeVar("Value")
 
 _OPTIONS = {
     f"--no-{each.name}" if each.default is True else each.flag: each
-    for group in (LoadOptions, RolloutOptions, SweepOptions)
+    for group in (LoadOptions, RolloutOptions, SweepOptions, CrossplayOptions)
     for each in group.declared()
 }
 # A flag outside quotes, with the word after it if that looks like its value.

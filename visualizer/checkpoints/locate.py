@@ -10,8 +10,10 @@ from urllib.request import url2pathname
 from visualizer.checkpoints.archive import is_archive, unpacked
 from visualizer.checkpoints.remote import Mirror, is_uri
 from visualizer.errors import UserError, listed
+from visualizer.references import BUNDLED_RUNS
 
-DEMO = Path(__file__).parent.parent / "demo"
+BUNDLED: dict[object, Path] = {name: Path(__file__).parent.parent / name for name in BUNDLED_RUNS}
+DEMO = BUNDLED["demo"]
 _NUMBERED = re.compile(r"checkpoint[_-](\d+)")
 # What people call the folders of their own training loop. "seed_1" and "run_1" are other runs.
 _OWN_NUMBERED = re.compile(
@@ -113,7 +115,7 @@ def _local_path(given: str | os.PathLike[str]) -> tuple[Path, Mirror | None]:
     elif is_uri(given):
         mirror = Mirror(str(given), _TRIAL_FILES)
         given = mirror.path
-    path = DEMO if given == "demo" else Path(os.path.abspath(Path(given).expanduser()))  # noqa: PTH100
+    path = BUNDLED.get(given) or Path(os.path.abspath(Path(given).expanduser()))  # noqa: PTH100
     if not path.exists():
         raise UserError(f"{path} does not exist. Give a result folder, a checkpoint, or `demo`.")
     if path.is_file() and is_archive(path.name):

@@ -29,6 +29,15 @@ def select(trials: list[ResultDir], options: LoadOptions) -> tuple[ResultDir, Ch
     return trial, trial.numbered(int(wanted))
 
 
+def selected_trials(trials: list[ResultDir], options: LoadOptions) -> list[ResultDir]:
+    """Return the trials that --trial leaves of an experiment, for a command that takes many."""
+    if len(trials) == 1:
+        return trials
+    if options.trial == "best":
+        return [_best(trials, options.best_policy)[0]]
+    return matching_trials(trials, options.trial)
+
+
 def matching_trials(trials: list[ResultDir], pattern: str | None) -> list[ResultDir]:
     """Return the trial of this name, or else those whose name holds the glob `pattern`."""
     if pattern is None or pattern == "best":

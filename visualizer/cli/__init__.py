@@ -30,6 +30,8 @@ for _command in (
     commands.inspect,
     commands.shapley,
     commands.sweep,
+    commands.crossplay,
+    commands.schelling,
     commands.verify,
     commands.replay,
     commands.metrics,

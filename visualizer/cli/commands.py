@@ -10,23 +10,26 @@ from visualizer.cli.flags import GROUPS, with_flags
 from visualizer.cli.terminal import show
 from visualizer.compat.options import OlderOptions, without_zero_limits
 from visualizer.config import (
+    NOT_FOR_ENTRANTS,
     AnalysisOptions,
     AttributionOptions,
+    CrossplayOptions,
     LoadOptions,
     NewFolderIn,
     ReplayOptions,
     RolloutOptions,
     SaveOptions,
+    SchellingOptions,
     ShapleyOptions,
     SweepOptions,
     VerifyOptions,
+    can_rank_checkpoints,
 )
 from visualizer.errors import UserError
 
 if TYPE_CHECKING:
     from visualizer.api.results import Result
 
-_ATTRIBUTES = {"metric": None}  # In these commands, --metric says what is attributed.
 Hidden = Annotated[str | None, Parameter(show=False)]
 Random = Annotated[
     bool, Parameter(group=GROUPS["Play"], help="Play at random in --env, with no RESULT.")
@@ -57,18 +60,52 @@ def shapley(
 ) -> None:
     """Each agent's contribution."""
     keywords = _keywords(ShapleyOptions, given)
-    _show(_load(result, number, random, given | _ATTRIBUTES).shapley(**keywords))
+    is_for_best = "best" in (number, given.get("checkpoint"), given.get("trial"))
+    if not (is_for_best and can_rank_checkpoints(given.get("metric"))):
+        given["metric"] = None
+    _show(_load(result, number, random, given).shapley(**keywords))
 
 
 @with_flags(LoadOptions, SweepOptions, without=["checkpoint"])
-def sweep(result: str, /, **given: Any) -> None:
-    """The same measures over the checkpoints of a run."""
-    keywords = _keywords(SweepOptions, given)
+def sweep(result: str, /, *more: str, **given: Any) -> None:
+    """The same measures over the checkpoints of a run, of an experiment or of several runs.
+
+    Args:
+        result: A trial's or an experiment's folder.
+        *more: Any others.
+        **given: The flags.
+    """
+    keywords = given | _keywords(SweepOptions, given)
     attribution = AttributionOptions(**AttributionOptions.among(given))
-    if attribution != AttributionOptions() and not given.get("shapley"):
-        raise UserError("--index, --metric, --budget and --players need --shapley. Add it.")
-    first = next(map(str, given.get("checkpoints", ())), None)
-    _show(_load(result, first, False, given | _ATTRIBUTES).sweep(**keywords))
+    if attribution != AttributionOptions(metric=attribution.metric) and not given.get("shapley"):
+        raise UserError("--index, --budget and --players need --shapley. Add it.")
+    _show(visualizer.sweep([result, *more], **keywords))
+
+
+@with_flags(LoadOptions, CrossplayOptions, without=NOT_FOR_ENTRANTS)
+def crossplay(entrant: str, /, *more: str, **given: Any) -> None:
+    """Every entrant against every other: a matrix, win rates and ratings.
+
+    Args:
+        entrant: `RESULT[@CHECKPOINT][::POLICY]`, `random` or `idle`. `@all` is each checkpoint,
+            `::*` each policy, and an experiment each trial. The env is the first run's.
+        *more: The other entrants.
+        **given: The flags.
+    """
+    _show(visualizer.crossplay([entrant, *more], **given | _keywords(CrossplayOptions, given)))
+
+
+@with_flags(LoadOptions, SchellingOptions, without=[*NOT_FOR_ENTRANTS, "metric"])
+def schelling(cooperators: str, defectors: str, /, **given: Any) -> None:
+    """What cooperating and defecting pay, by how many of the others cooperate.
+
+    Args:
+        cooperators: `RESULT[@CHECKPOINT][::POLICY]`, `random` or `idle`.
+        defectors: The same. The env is the first run's.
+        **given: The flags.
+    """
+    keywords = given | _keywords(SchellingOptions, given)
+    _show(visualizer.schelling(cooperators, defectors, **keywords))
 
 
 @with_flags(VerifyOptions, LoadOptions)

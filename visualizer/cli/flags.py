@@ -9,9 +9,18 @@ from typing import Annotated, Any, get_args, get_origin
 from cyclopts import Group, Parameter, Token
 
 from visualizer.errors import UserError
-from visualizer.options import ARGUMENTS, Option, Options
+from visualizer.options import ARGUMENTS, Option, Options, declared_in
 
-_SECTIONS = ("Play", "Loading", "Files", "Video", "Attribution", "Workers", "For older scripts")
+_SECTIONS = (
+    "Play",
+    "Loading",
+    "Files",
+    "Video",
+    "Attribution",
+    "Comparison",
+    "Workers",
+    "For older scripts",
+)
 GROUPS = {name: Group(name, sort_key=index) for index, name in enumerate(_SECTIONS)}
 _WHOLE = (int, int | None, list[int])
 Command = Callable[..., int | None]  # may give the exit status
@@ -22,10 +31,9 @@ def with_flags(
 ) -> Callable[[Command], Command]:
     """Give a command a flag for each option. Its `**keywords` get the values that were given."""
     options = {
-        each.name: each
-        for group in groups
-        for each in group.declared()
-        if each.flag and each.name not in without and (each.name in only or not only)
+        name: each
+        for name, each in declared_in(groups, without).items()
+        if each.flag and (name in only or not only)
     }
 
     def decorate(command: Command) -> Command:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from typing_extensions import override
 
+from visualizer.analyses.effects import value_of
 from visualizer.analyses.estimators import Pairs, independent_pairs, jackknife
 from visualizer.analyses.shapley import ShapleyAnalysis
 from visualizer.config import ShapleyOptions
@@ -30,7 +31,8 @@ class PairsAnalysis(ShapleyAnalysis):
         return [self.coalition(members, range(k, k + 1)) for members, k in self._needed]
 
     @override
-    def reduce(self, values: list[list[float]]) -> Report:
+    def reduce(self, measured: list[list[Any]]) -> Report:
+        values = [list(map(value_of, own)) for own in measured]
         known = dict(zip(self._needed, np.nan_to_num(values).ravel().tolist(), strict=True))
         outcomes = np.array(  # [episodes, players, 2]
             [

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from visualizer.analyses.rollout import RolloutAnalysis
-from visualizer.api.results import Result, RolloutResult, ShapleyResult
+from visualizer.api.plotted import ShapleyResult
+from visualizer.api.results import Result, RolloutResult
 from visualizer.api.run import Run, analyse, playing
 from visualizer.compat.files import HeaderlessRewards, NamedVideos, RolloutFile, reserve
 from visualizer.compat.options import OlderOptions

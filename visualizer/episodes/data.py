@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,14 +30,44 @@ class AgentTotals:
     infos: dict[str, float] = field(default_factory=dict)
 
 
+class RewardSpans(NamedTuple):
+    """The reward of all agents together, summed over spans of steps."""
+
+    width: int  # in steps; a smaller width divides a larger one
+    sums: Sequence[float]
+
+
 @dataclass(slots=True)
 class EpisodeTotals:
-    """An episode's number, seed and length, and the totals of each agent that took part."""
+    """What an episode comes to. A function that is given as `metric` takes one.
+
+    Attributes:
+        episode: Its number.
+        seed: The seed that it was played with.
+        steps: Its length.
+        agents: The totals of each agent that took part.
+    """
 
     episode: int
     seed: int
     steps: int
     agents: Sequence[AgentTotals]
+    spans: RewardSpans | None = field(default=None, compare=False, repr=False)  # not recorded
+
+    @property
+    def returns(self) -> dict[str, float]:
+        """Each agent's return."""
+        return {agent.agent: agent.reward for agent in self.agents}
+
+    @property
+    def policies(self) -> dict[str, str]:
+        """What played each agent."""
+        return {agent.agent: agent.policy for agent in self.agents}
+
+    @property
+    def infos(self) -> dict[str, dict[str, float]]:
+        """For each agent, the sum of each numeric info."""
+        return {agent.agent: agent.infos for agent in self.agents}
 
 
 @dataclass
@@ -65,7 +95,8 @@ class EpisodeData:
     totals: EpisodeTotals
     appearance: Mapping[str, Appearance]  # by agent
     blocks: Callable[[], Iterator[Block]]
-    label: str = ""  # of the run
+    label: str = ""  # of the run; or beside other episodes, what sets this one apart
+    shared_label: str = ""  # what it has in common with those
 
     def frames(self) -> Iterator[Array]:
         """Yield the pictures, from that of the reset on."""

@@ -6,7 +6,6 @@ from math import nan
 import numpy as np
 from numpy.typing import ArrayLike
 
-from visualizer.core import Array
 from visualizer.episodes.data import AgentTotals, EpisodeTotals
 
 METRICS = ("collective_return", "mean_return", "efficiency", "equality", "sustainability", "peace")
@@ -36,6 +35,12 @@ def equality(returns: Sequence[float]) -> float:
     return float(1 - gains @ (2 * np.arange(count) - count + 1) / (count * total))
 
 
+def cancel_out(sums: ArrayLike, sizes: ArrayLike) -> bool:
+    """Tell whether play is zero-sum, given each episode's sum of returns and of their sizes."""
+    is_small = np.abs(sums) <= 1e-6 * np.asarray(sizes)
+    return bool(np.any(sizes) and np.all(is_small & np.isfinite(sizes)))
+
+
 def sustainability(agents: Sequence[AgentTotals]) -> float:
     """The mean, over agents that ever gained, of the mean step at which they did."""
     times = [agent.gain_times / agent.gains for agent in agents if agent.gains]
@@ -46,21 +51,3 @@ def peace(agents: Sequence[AgentTotals], steps: int) -> float:
     """The mean number of agents that were not tagged in a step."""
     tagged = [agent.tagged for agent in agents if agent.tagged is not None]
     return (len(agents) * steps - sum(tagged)) / steps if tagged and steps else nan
-
-
-def mean_interval(values: ArrayLike) -> tuple[float, float, float]:
-    """The mean of the defined values, and its 95% Student's t interval."""
-    sample: Array = np.asarray(values, float)
-    sample = sample[~np.isnan(sample)]
-    if len(sample) < 2:
-        return float(sample[0]) if len(sample) else nan, nan, nan
-    mean = float(sample.mean())
-    reach = t_quantile(len(sample) - 1) * float(sample.std(ddof=1)) / len(sample) ** 0.5
-    return mean, mean - reach, mean + reach
-
-
-def t_quantile(freedom: float) -> float:
-    """How many standard errors a 95% interval reaches."""
-    from scipy.special import stdtrit  # slow to import
-
-    return float(stdtrit(freedom, 0.975))

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from visualizer.core import AgentId, AgentStep, Array, Mask, Transition
-from visualizer.episodes.data import AgentTotals
+from visualizer.episodes.data import AgentTotals, RewardSpans
+
+MAX_SPANS = 20
 
 
 class _RunningTotals:
@@ -41,12 +43,33 @@ class _RunningTotals:
         return totals
 
 
+class _RunningSpans:
+    """The episodes' length is not known beforehand, so spans widen: 1, 5, 10, 50 steps and on."""
+
+    def __init__(self, lanes: int) -> None:
+        self.width, self.sums = 1, np.zeros((MAX_SPANS, lanes))
+
+    def add(self, reward: Array, step: int) -> None:
+        if step >= self.width * MAX_SPANS:
+            factor = 5 if str(self.width).startswith("1") else 2
+            self.width, self.sums = self.width * factor, widened(self.sums, factor)
+        self.sums[step // self.width] += reward
+
+
+def widened(sums: Array, factor: int) -> Array:
+    """Return the `MAX_SPANS` sums of spans that are `factor` times as wide."""
+    wider = np.zeros_like(sums)
+    np.add.at(wider, np.arange(MAX_SPANS) // factor, sums)
+    return wider
+
+
 class TotalsObserver:
     """Sums rewards, actions and infos by agent and lane, and counts each lane's steps."""
 
     def __init__(self, lanes: int) -> None:
         self.steps, self.done = np.zeros(lanes, int), np.zeros(lanes, bool)
         self._running: dict[AgentId, _RunningTotals] = defaultdict(lambda: _RunningTotals(lanes))
+        self._spans = _RunningSpans(lanes)
 
     def add(self, transition: Transition) -> None:
         """Take one transition."""
@@ -60,9 +83,14 @@ class TotalsObserver:
             self._running[agent].seen |= agent_step.present
             if not transition.is_reset:
                 self._running[agent].add_reward(agent_step, before.time)
+                self._spans.add(agent_step.reward, before.time)
         if not transition.is_reset:
             self.steps += ~before.done
         self.done = after.done
+
+    def spans(self, lane: int) -> RewardSpans:
+        """Return the collective reward in `lane` by span of steps."""
+        return RewardSpans(self._spans.width, self._spans.sums[:, lane].tolist())
 
     def totals(self, lane: int, order: Sequence[AgentId]) -> list[AgentTotals]:
         """Return the totals of the agents that took part in `lane`, in this order."""

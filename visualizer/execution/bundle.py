@@ -8,7 +8,8 @@ import sys
 import sysconfig
 import tempfile
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, Self
@@ -19,12 +20,10 @@ from ray import cloudpickle
 from visualizer.checkpoints.locate import find_result
 from visualizer.checkpoints.read import read_checkpoint
 from visualizer.config import LoadOptions
-from visualizer.core import Groups
-from visualizer.errors import UserError
+from visualizer.errors import UserError, listed
 from visualizer.execution.chunks import Chunk
-from visualizer.policies.groups import GroupedSource, as_grouped
-from visualizer.restore.load import load_policies
 from visualizer.restore.model_registry import BUILDERS
+from visualizer.restore.policies import load_policies
 from visualizer.restore.policy_set import PolicySet
 from visualizer.restore.ray_internals import add_registrations, local_registrations
 from visualizer.restore.user_code import UserCode
@@ -37,7 +36,7 @@ class _PackedPolicies(NamedTuple):
     path: str  # of the checkpoint, among the bundle's files
     config: dict[str, Any]  # as the driver read it, from logs that do not travel too
     options: LoadOptions
-    groups: Groups
+    seat_rules: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -69,20 +68,23 @@ class Bundle:
             import_args: The arguments of the last one.
             local: Whether the workers are on this machine, and find the user's code themselves.
         """
-        files, packed = {} if local else dict(_user_code()), list(contents)
-        for index, each in enumerate(contents):
-            inner, groups = (
-                (each.inner, each.groups) if isinstance(each, GroupedSource) else (each, {})
-            )
-            if isinstance(inner, PolicySet):
-                packed[index] = _pack_policies(inner, groups, f"checkpoint_files/{index}", files)
-        names = [Path(name).stem if name.endswith(".py") else name for name in imports]
+        files = {} if local else dict(_user_code())
+        places: dict[int, str] = {}  # by checkpoint, which several sources may share
+        names = _module_names(imports)
+
+        def as_files(value: Any) -> _PackedPolicies | None:
+            if not isinstance(value, PolicySet):
+                return None
+            _check_names_differ(value.options.imports, imports)
+            place = places.setdefault(id(value.checkpoint), f"checkpoint_files/{len(places)}")
+            return _pack_policies(value, place, files)
+
         # Ray's workers get its registrations from the cluster.
         registrations = local_registrations() if local else {}
         specs = {
             name: each for name, each in gymnasium.registry.items() if name == contents[0].name
         }
-        pickled = cloudpickle.dumps((BUILDERS, specs, registrations)), cloudpickle.dumps(packed)
+        pickled = cloudpickle.dumps((BUILDERS, specs, registrations)), _dump(contents, as_files)
         return cls(uuid.uuid4().hex, files, names, import_args, *pickled)
 
     def unpack(self, parent: Path | None = None) -> list[Any]:
@@ -93,48 +95,78 @@ class Bundle:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
         sys.path.insert(0, str(folder / "code"))
-        modules = UserCode(self.imports, self.import_args).modules
+        code = UserCode(self.imports, self.import_args)
         builders, specs, registrations = cloudpickle.loads(self.registries)
         BUILDERS.update(builders)
         gymnasium.registry.update(specs)
         add_registrations(registrations)
-        contents = cloudpickle.loads(self.contents)
-        for index, each in enumerate(contents):
-            if isinstance(each, _PackedPolicies):
-                checkpoint = read_checkpoint(find_result(folder / each.path).checkpoints[-1])
-                checkpoint = replace(checkpoint, config=each.config)
-                policies, env = load_policies(checkpoint, each.options, modules), contents[0].open()
-                policies.check_env(as_grouped(env, each.groups) if each.groups else env)
-                contents[index] = GroupedSource(policies, each.groups) if each.groups else policies
-        return list(contents)
+        loaded: dict[str, PolicySet] = {}
+
+        def from_files(packed: _PackedPolicies) -> PolicySet:
+            path, config, options, rules = packed
+            if path not in loaded:
+                checkpoint = read_checkpoint(find_result(folder / path).checkpoints[-1])
+                names = _module_names(options.imports)
+                own = code if names == self.imports else UserCode(names, options.import_args)
+                loaded[path] = load_policies(
+                    replace(checkpoint, config=config), options, own.modules
+                )
+            return loaded[path].seated(rules) if rules else loaded[path]
+
+        env, *sources = _load(self.contents, from_files)
+        code.activate()
+        for source in sources:
+            with suppress(UserError):  # The first may give only its env to an analysis.
+                source.check_env(env.open())  # This builds its networks and connectors.
+        return [env, *sources]
 
 
 def dump_chunk(chunk: Chunk, contents: Sequence[Any]) -> bytes:
     """Pickle `chunk`, with mere references to those of its parts that a bundle holds."""
-    indices, file = {id(each): index for index, each in enumerate(contents)}, io.BytesIO()
-
-    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-        def persistent_id(self, value: Any) -> int | None:
-            return indices.get(id(value))
-
-    Pickler(file).dump(chunk)
-    return file.getvalue()
+    indices = {id(each): index for index, each in enumerate(contents)}
+    return _dump(chunk, lambda value: indices.get(id(value)))
 
 
 def load_chunk(pickled: bytes, contents: Sequence[Any]) -> Chunk:
     """Read what `dump_chunk` wrote, given the unpacked contents of the bundle."""
-
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, index: int) -> Any:
-            return contents[index]
-
-    chunk: Chunk = Unpickler(io.BytesIO(pickled)).load()
+    chunk: Chunk = _load(pickled, contents.__getitem__)
     return chunk
 
 
-def _pack_policies(
-    policies: PolicySet, groups: Groups, place: str, files: dict[str, bytes]
-) -> _PackedPolicies:
+def _dump(value: Any, substitute: Callable[[Any], Any]) -> bytes:
+    """Pickle `value`, with what `substitute` gives in place of each part for which it gives any."""
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def persistent_id(self, part: Any) -> Any:
+            return substitute(part)
+
+    Pickler(file := io.BytesIO()).dump(value)
+    return file.getvalue()
+
+
+def _load(pickled: bytes, restore: Callable[[Any], Any]) -> Any:
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, substitute: Any) -> Any:
+            return restore(substitute)
+
+    return Unpickler(io.BytesIO(pickled)).load()
+
+
+def _module_names(imports: Sequence[str]) -> list[str]:
+    return [Path(name).stem if name.endswith(".py") else name for name in imports]
+
+
+def _check_names_differ(imports: Sequence[str], others: Sequence[str]) -> None:
+    """A worker finds a module by its name, and would give both runs the same one."""
+    files = {Path(name).resolve() for name in [*imports, *others] if name.endswith(".py")}
+    if len({file.stem for file in files}) < len(files):
+        raise UserError(
+            f"The runs import different files of one name, among {listed(sorted(files))}, which "
+            "workers cannot tell apart. Rename one."
+        )
+
+
+def _pack_policies(policies: PolicySet, place: str, files: dict[str, bytes]) -> _PackedPolicies:
     checkpoint = policies.checkpoint
     top = checkpoint.location.trial or checkpoint.root
     params = [path for name in ("params.json", "params.pkl") if (path := top / name).is_file()]
@@ -142,10 +174,12 @@ def _pack_policies(
     def packed_name(path: Path) -> str:
         return f"{place}/{path.relative_to(top.parent).as_posix()}"
 
-    files |= {packed_name(path): path.read_bytes() for path in [*checkpoint.files(), *params]}
+    for path in [*checkpoint.files(), *params]:
+        if packed_name(path) not in files:
+            files[packed_name(path)] = path.read_bytes()
     options = replace(policies.options, env=None)
     return _PackedPolicies(
-        packed_name(checkpoint.location.path), checkpoint.config, options, groups
+        packed_name(checkpoint.location.path), checkpoint.config, options, policies.seat_rules
     )
 
 

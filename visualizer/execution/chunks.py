@@ -33,16 +33,12 @@ class Chunk:
     env: EnvFactory
     horizon: int | None
     options: PlayOptions
+    sources: Sequence[PolicySource]  # of its whole evaluation, so that workers load them once
 
     @property
     def seeds(self) -> list[int]:
         """The seed of each lane."""
         return [self.options.seed + lane.episode for lane in self.lanes]
-
-    @property
-    def sources(self) -> list[PolicySource]:
-        """The sources that its lineups use, each once."""
-        return list(dict.fromkeys(each for lane in self.lanes for each in lane.lineup.sources))
 
     @property
     def is_thread_safe(self) -> bool:
@@ -53,8 +49,7 @@ class Chunk:
 def chunk_size(evaluation: Evaluation) -> int:
     """Return the lanes of a chunk. As it depends on the work alone, results do too."""
     env, episodes = evaluation.conditions[0].env, evaluation.episode_count
-    sources = (source for each in evaluation.conditions for source in each.lineup.sources)
-    if not (env.allows_batches and all(source.allows_batches for source in sources)):
+    if not (env.allows_batches and all(source.allows_batches for source in evaluation.sources)):
         return 1
     if evaluation.batch_size:
         return evaluation.batch_size
@@ -79,4 +74,4 @@ def split(evaluation: Evaluation, capture: CaptureFor, options: PlayOptions) -> 
     first, size = evaluation.conditions[0], chunk_size(evaluation)
     lanes = lanes_of(evaluation.conditions, capture)
     while taken := list(islice(lanes, size)):
-        yield Chunk(taken, first.env, first.horizon, options)
+        yield Chunk(taken, first.env, first.horizon, options, evaluation.sources)

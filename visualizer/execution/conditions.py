@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from visualizer.adapters.factory import EnvFactory
 from visualizer.episodes.data import EpisodeTotals
-from visualizer.policies.lineup import Lineup
+from visualizer.policies.lineup import Lineup, PolicySource
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,12 @@ class Evaluation:
     batch_size: int | None = None
     in_order: bool = False  # whether episodes must reach the outputs in order
     step_limit: int | None = None  # over all episodes; the last is cut to fit
+
+    @cached_property
+    def sources(self) -> list[PolicySource]:
+        """The sources that its lineups use, each once."""
+        lineups = dict.fromkeys(condition.lineup for condition in self.conditions)
+        return list(dict.fromkeys(source for lineup in lineups for source in lineup.sources))
 
     @property
     def episode_count(self) -> int:

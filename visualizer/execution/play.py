@@ -117,7 +117,8 @@ class _Observers:
                 self._appearance[str(agent)] = appearance_of(self._env.agent_spec(agent))
         steps, by_agent = int(self._totals.steps[index]), self._totals.totals(index, agents)
         appearance = {each.agent: self._appearance[each.agent] for each in by_agent}
-        totals = EpisodeTotals(lane.episode, self._seeds[index], steps, by_agent)
+        spans = self._totals.spans(index)
+        totals = EpisodeTotals(lane.episode, self._seeds[index], steps, by_agent, spans)
         return FinishedEpisode(
             lane.position, lane.label, totals, appearance, self._spools.get(index)
         )

@@ -113,7 +113,7 @@ class Scheduler:
             count = max(min(fitting, size), 1)
             lanes += islice(upcoming, max(count - len(lanes), 0))
             horizon = min(condition.horizon or condition.env.episode_length or limit, limit - spent)
-            chunk = Chunk(lanes[:count], condition.env, horizon, self.options)
+            chunk = Chunk(lanes[:count], condition.env, horizon, self.options, evaluation.sources)
             for batch in self.executor.run(Job([chunk], self.scratch, on_step=self.on_step)):
                 kept = []
                 for each in batch:

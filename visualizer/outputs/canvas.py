@@ -1,21 +1,17 @@
 """One picture of a video: the upscaled board, and beside it a panel of running returns."""
 
-import importlib.util
 from collections.abc import Mapping, Sequence
-from functools import cache, lru_cache
-from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
 
 from visualizer.config import VideoOptions
 from visualizer.core import Array
 from visualizer.episodes.data import Appearance, EpisodeTotals
+from visualizer.outputs.lettering import BACKGROUND, FAINT, INK, RULE, lettering
 from visualizer.outputs.numbers import short
 from visualizer.outputs.video_size import video_scale
 
-BACKGROUND, RULE, INK, FAINT = (22, 25, 32), (52, 58, 70), (236, 239, 244), (148, 157, 173)
 WIDTH, MARGIN, HEADER, FOOTER, ROW, TIGHT_ROW, NUMBER = 280, 18, 66, 44, 40, 22, 84
 TALLEST = 720
 
@@ -131,35 +127,5 @@ class Panel:
     ) -> None:
         if self._shown.get((x, y)) != text:
             self._shown[x, y], area = text, self._area(x, y, width, size * 1.25)
-            area[:] = _label(text, area.shape[:2], round(size * self._unit), color, bold, right)
-
-
-@lru_cache(256)
-def _label(
-    text: str,
-    shape: tuple[int, int],
-    size: int,
-    color: tuple[int, int, int],
-    bold: bool,
-    right: bool,
-) -> Array:
-    font, text = _font(size, bold), " ".join(text.split())[:80]
-    while len(text) > 1 and font.getlength(text) > shape[1]:
-        text = text[:-2] + "…"
-    image = Image.new("RGB", shape[::-1], BACKGROUND)
-    ImageDraw.Draw(image).text(
-        (shape[1] if right else 0, 0), text, color, font, "ra" if right else "la"
-    )
-    return np.asarray(image)
-
-
-@cache
-def _font(size: int, bold: bool) -> ImageFont.FreeTypeFont:
-    """matplotlib ships a font that covers most scripts, and need not be imported for it."""
-    spec = importlib.util.find_spec("matplotlib")
-    fonts = Path(str(spec and spec.origin)).parent / "mpl-data/fonts/ttf"
-    return ImageFont.truetype(
-        fonts / ("DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"),
-        size,
-        layout_engine=ImageFont.Layout.BASIC,
-    )
+            pixels = round(size * self._unit)
+            area[:] = lettering(text, area.shape[:2], pixels, color, bold=bold, right=right)

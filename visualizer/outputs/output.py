@@ -22,6 +22,7 @@ class Report:
 
     rows: Mapping[str, Sequence[Sequence[Any]]] = field(default_factory=dict)
     info: Mapping[str, Any] = field(default_factory=dict)
+    part: int = 0  # tells apart the reports of one checkpoint, as for the envs of a grid
 
 
 class Folder(Protocol):

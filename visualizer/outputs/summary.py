@@ -1,22 +1,8 @@
-"""The short tables that a terminal and a notebook both show."""
+"""A short table that a terminal and a notebook both show."""
 
 import html
-import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-from visualizer.episodes.metrics import METRICS, mean_interval
-from visualizer.errors import listed
-from visualizer.outputs.logged_comparison import is_well_below, logged_spread, returns_by_policy
-from visualizer.outputs.numbers import interval, short
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-
-_ADVICE = (
-    "Check --env-config and --policy-map, play more --episodes, or run `visualize-rllib verify`."
-)
+from typing import Any, NamedTuple
 
 
 class Summary(NamedTuple):
@@ -76,119 +62,18 @@ def side_by_side(parts: Sequence[str]) -> str:
     return f'<div style="{style}">{"".join(parts)}</div>'
 
 
-def _estimate(values: Any, *, skips_undefined: bool = False) -> list[str]:
-    if not skips_undefined and not all(map(math.isfinite, values)):
-        return [str(sum(values)), "-"]
-    mean, low, high = mean_interval(values)
-    return [short(mean), interval(low, high)]
+def hint(text: str) -> str:
+    """Return a line of small print, as HTML."""
+    return f'<p style="margin:4px 0;opacity:.75">{html.escape(text)}</p>'
 
 
-def agents_summary(returns: "pd.DataFrame", info: Mapping[str, Any]) -> Summary:
-    """Summarise returns.csv: each agent's policy and mean return. `info` is run.json."""
-    rows = [
-        [str(agent), ", ".join(each["policy"].unique()), *_estimate(each["return"])]
-        for agent, each in returns.groupby("agent", sort=False)
-    ]
-    title = f"Returns over {_episodes(returns['episode'].nunique())}{_mode(info)}"
-    note = ""
-    if (
-        spoiled := returns["episode"][~returns["return"].map(math.isfinite).astype(bool)]
-        .unique()
-        .tolist()
-    ):
-        note = f"The env gave a reward that is NaN or infinite in episode {listed(spoiled)}."
-    return Summary(title, ("agent", "policy", "mean return", "95% interval"), rows, 2, note)
-
-
-def policies_summary(returns: "pd.DataFrame", info: Mapping[str, Any]) -> Summary | None:
-    """Set each policy's return beside the logged one, if training logged several."""
-    details = info.get("logged") or {}
-    if len(logged := details.get("by_policy", {})) < 2:
-        return None
-    played = returns_by_policy(returns, per_agent=details["per_agent"])
-    names = [name for name in played if name in logged]
-    rows = [[name, *_estimate(played[name]), short(logged[name])] for name in names]
-    # A policy's own spread is not logged. The team's stands in where one episode shows none.
-    spread = logged_spread(details) if returns["episode"].nunique() == 1 else 0
-    low = [n for n in names if is_well_below(played[n], logged[n], details["episodes"], spread)]
-    note = ""
-    if low and not info.get("differs_from_training"):
-        note = f"The return of {listed(low)} is well below what training logged. {_ADVICE}"
-    title = (
-        f"Returns by policy, {'for each agent' if details['per_agent'] else 'summed over agents'}"
-    )
-    header = ("policy", "mean return", "95% interval", "logged in training")
-    return Summary(title, header, rows, note=note) if rows else None
-
-
-def metrics_summary(metrics: "pd.DataFrame", info: Mapping[str, Any]) -> Summary:
-    """Summarise social_metrics.csv, beside the return that training logged."""
-    collective, note = metrics["collective_return"], ""
-    is_whole = all(map(math.isfinite, collective))
-    rows = [
-        [name.replace("_", " "), *_estimate(metrics[name], skips_undefined=is_whole)]
-        for name in METRICS
-    ]
-    if (logged := info.get("logged_return")) is not None:
-        rows.insert(1, ["logged in training", short(logged), ""])
-        details = info.get("logged") or {}
-        if changes := info.get("differs_from_training"):
-            note = f"Unlike training, this run has {' and '.join(changes)}."
-        elif len(collective) and is_well_below(
-            collective, logged, details.get("episodes"), logged_spread(details)
-        ):
-            note = f"The collective return is well below what training logged. {_ADVICE}"
-    return Summary("Social metrics", ("metric", "mean", "95% interval"), rows, note=note)
-
-
-def _mode(info: Mapping[str, Any]) -> str:
+def how_played(info: Mapping[str, Any]) -> str:
+    """Return the end of a title: how actions were chosen, and any variant of the env."""
     words = {"mixed": "partly sampled"}
     mode = f", {words.get(info['mode'], info['mode'])} actions" if "mode" in info else ""
     return mode + (f", {info['env_variant']}" if info.get("env_variant") else "")
 
 
-def shapley_summary(values: "pd.DataFrame", info: Mapping[str, Any]) -> Summary:
-    """Summarise shapley.csv, and how its values were estimated."""
-    settings = info["settings"]
-    rows = [
-        [agent, short(value), interval(low, high)]
-        for agent, value, low, high in values.itertuples(index=False)
-    ]
-    note = (
-        f"{'Exact' if info['exact'] else 'Sampled'}: {info['coalitions']} coalitions, "
-        f"{_episodes(len(info['seeds']))} each, {settings['stand_in']} stand-ins{_mode(info)}."
-    )
-    if info["undefined_values"]:
-        note += f" {info['undefined_values']} undefined values count as 0."
-    title = f"{settings['index'].title()} values of {settings['metric'].replace('_', ' ')}"
-    return Summary(title, ("agent", "value", "95% interval"), rows, note=note)
-
-
-def sweep_summary(table: "pd.DataFrame", info: Mapping[str, Any]) -> Summary:
-    """Summarise sweep.csv: the team's metrics at each checkpoint."""
-    shown = ("collective_return", "equality", "sustainability", "peace")
-    rows = []
-    for checkpoint, each in table[table["agent"] == ""].groupby("checkpoint", sort=False):
-        team = each.set_index("measure").to_dict("index")
-        first, *rest = (short(team[name]["value"]) for name in shown)
-        reach = interval(team[shown[0]]["ci_low"], team[shown[0]]["ci_high"])
-        rows.append([str(checkpoint), first, reach, *rest])
-    return Summary(
-        f"Over training{_mode(info)}",
-        ("checkpoint", "collective return", "95% interval", *shown[1:]),
-        rows,
-    )
-
-
-def episodes_summary(metrics: "pd.DataFrame") -> Summary:
-    """List the metrics of each episode in social_metrics.csv."""
-    names = ["episode", "steps", "collective_return", "efficiency", "equality", "sustainability"]
-    rows = [
-        ["-" if value != value else f"{value:.7g}" for value in row]
-        for row in metrics[names].itertuples(index=False)
-    ]
-    return Summary("Episodes", [name.replace("_", " ") for name in names], rows)
-
-
-def _episodes(count: int) -> str:
+def count_episodes(count: int) -> str:
+    """Return "1 episode" or "N episodes"."""
     return f"{count} episode{'s' * (count != 1)}"

@@ -12,7 +12,11 @@ from visualizer.files import atomic_file
 if TYPE_CHECKING:
     import pandas as pd
 
-TEXT_COLUMNS = ("agent", "policy", "action", "coalition", "measure")
+TEXT_COLUMNS = (
+    *("agent", "on_agent", "other", "policy", "action", "coalition", "measure"),
+    *("trial", "group", "focal", "background", "entrant", "role"),
+)
+ESTIMATE = ("value", "ci_low", "ci_high")
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _NUMBER = re.compile(r"-\d+(\.\d+)?(e[+-]?\d+)?")
 

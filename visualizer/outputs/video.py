@@ -1,6 +1,6 @@
 """Episodes as H.264 video or GIF."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from itertools import chain, islice
 from pathlib import Path
@@ -16,6 +16,7 @@ from visualizer.episodes.data import EpisodeData
 from visualizer.errors import UserError
 from visualizer.files import atomic_file
 from visualizer.outputs.canvas import Canvas
+from visualizer.outputs.tiles import fitted, tiled
 
 # OpenCV converts with BT.601's matrix. Players guess another for tall videos unless told.
 _X264 = {"preset": "ultrafast", "crf": "20", "colorspace": "smpte170m", "color_range": "tv"}
@@ -36,14 +37,45 @@ def save_video(
     path: Path, episode: EpisodeData, style: VideoOptions, *, replace: bool = True
 ) -> None:
     """Write an episode as .mp4 or .gif, by the ending of `path`."""
+    _encode(path, _film(episode, style), style, replace=replace)
+
+
+def save_tiled_video(
+    path: Path,
+    scenes: Iterable[Sequence[EpisodeData]],
+    style: VideoOptions,
+    *,
+    replace: bool = True,
+) -> None:
+    """Write one scene after another, each of episodes side by side under their labels."""
+    films = (
+        tiled([_film(each, style) for each in scene], [each.label for each in scene])
+        for scene in scenes
+    )
+    _encode(path, _of_one_size(chain.from_iterable(films)), style, replace=replace)
+
+
+def _encode(path: Path, pictures: Iterator[Array], style: VideoOptions, *, replace: bool) -> None:
     encoders = {".mp4": encode_mp4, ".gif": _encode_gif}
     if path.suffix.lower() not in encoders:
         raise UserError(f"Cannot save a video as {path.name}. End the name in .mp4 or .gif.")
+    first = next(pictures)
+    with atomic_file(path, replace=replace) as partial:
+        encoders[path.suffix.lower()](partial, chain([first], pictures), style.fps)
+
+
+def _film(episode: EpisodeData, style: VideoOptions) -> Iterator[Array]:
     pictures = islice(_pictures(episode, style), style.video_length and style.video_length + 1)
     if (first := next(pictures, None)) is None:
         raise NoPicture
-    with atomic_file(path, replace=replace) as partial:
-        encoders[path.suffix.lower()](partial, chain([first], pictures), style.fps)
+    yield first
+    yield from pictures
+
+
+def _of_one_size(pictures: Iterator[Array]) -> Iterator[Array]:
+    yield (first := next(pictures))
+    for picture in pictures:
+        yield fitted(picture, first.shape)
 
 
 def _pictures(episode: EpisodeData, style: VideoOptions) -> Iterator[Array]:

@@ -69,6 +69,10 @@ class GroupedSource:
         inner = self.inner.policy(as_grouped(env, self.groups), options)
         return GroupedPolicy(inner, self.groups, env)
 
+    def check_env(self, env: EnvSpec) -> None:
+        """Refuse an env with a group or agent that its policy cannot play."""
+        self.inner.check_env(as_grouped(env, self.groups))
+
     def mode(self, options: PlayOptions) -> str:
         """Return how the groups' actions are chosen."""
         return self.inner.mode(options)

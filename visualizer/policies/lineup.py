@@ -37,6 +37,9 @@ class PolicySource(Protocol):
     def policy(self, env: EnvSpec, options: PlayOptions) -> Policy:
         """Return the policy that plays every agent of `env`."""
 
+    def check_env(self, env: EnvSpec) -> None:
+        """Refuse an env with a declared agent that its policy cannot play."""
+
     def mode(self, options: PlayOptions) -> str:
         """Return how actions are chosen: "sampled", "deterministic", "mixed" or "random"."""
 
@@ -67,14 +70,40 @@ class Lineup:
         seated = (seat.source for seat in self.seats)
         return [self.default, *(each for each in seated if not isinstance(each, StandIn))]
 
+    @property
+    def playing(self) -> list[PolicySource]:
+        """The sources that may act: all but a default for which the seats leave no agent."""
+        is_full = any(seat.pattern == "*" for seat in self.seats)
+        return list(dict.fromkeys(self.sources[is_full:]))
+
     def source_for(self, agent: AgentId) -> PolicySource | StandIn:
         """Return what plays `agent`."""
         seated = (seat.source for seat in self.seats if matches(agent, seat.pattern))
         return next(seated, self.default)
 
+    def is_default(self, agent: AgentId) -> bool:
+        """Tell whether the default source plays `agent`."""
+        return self.source_for(agent) is self.default
+
     def without(self, patterns: Sequence[str], stand_in: StandIn) -> Self:
         """Return the coalition in which the agents that match `patterns` are absent."""
         return replace(self, seats=(*(Seat(each, stand_in) for each in patterns), *self.seats))
+
+    def filled(self, first: Sequence[Seat], rest: PolicySource | StandIn) -> Self:
+        """Return the lineup with these seats `first`, and `rest` in place of the default source."""
+        kept = (Seat(glob, rest if each is self.default else each) for glob, each in self.seats)
+        return replace(self, seats=(*first, *kept, Seat("*", rest)))
+
+    def policy_names(self, agents: Sequence[AgentId], seed: int) -> list[str]:
+        """Return the policy or stand-in of each agent in the episode with this seed."""
+        sources = [self.source_for(agent) for agent in agents]
+        names = {
+            source: [source.behaviour] * len(agents)
+            if isinstance(source, StandIn)
+            else source.policy_names(agents, seed)
+            for source in dict.fromkeys(sources)
+        }
+        return [names[source][index] for index, source in enumerate(sources)]
 
 
 def policy_for(lineups: Sequence[Lineup], env: EnvSpec, options: PlayOptions) -> Policy:
@@ -97,14 +126,15 @@ class LineupPolicy:
     """Asks each source for the agents and lanes that are its own, and joins the answers."""
 
     def __init__(self, lineups: Sequence[Lineup], env: EnvSpec, options: PlayOptions) -> None:
-        self._lineups, self._env = lineups, env
-        sources = dict.fromkeys(source for lineup in lineups for source in lineup.sources)
+        self._lineups, self._env, self._idle_action = lineups, env, options.idle_action
+        sources = dict.fromkeys(source for lineup in lineups for source in lineup.playing)
         self._policies = {source: source.policy(env, options) for source in sources}
 
     def initial_state(self, seeds: Sequence[int], explain: Mask | None = None) -> _State:
         """Return the state of every source's policy, and that of the stand-ins."""
         inner = {key: each.initial_state(seeds, explain) for key, each in self._policies.items()}
-        return _State(inner, StandInPolicy(self._env, seeds, self._lineups[0].default.action_space))
+        spaces = self._lineups[0].default.action_space
+        return _State(inner, StandInPolicy(self._env, seeds, spaces, self._idle_action))
 
     def act(self, step: Step, state: _State) -> Decisions:
         """Let the trained policies decide, then the stand-ins, which may copy them."""

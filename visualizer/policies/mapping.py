@@ -13,6 +13,8 @@ from visualizer.errors import UserError, listed
 from visualizer.policies.episode_view import EpisodeView
 from visualizer.randomness import IsolatedRandomState, stable_hash
 
+_SAMPLED_EPISODES = 16  # to learn which seats a function gives to a policy
+
 
 def matches(agent: AgentId, pattern: str) -> bool:
     """Tell whether an agent's id is `pattern`, or matches it as a glob."""
@@ -36,6 +38,7 @@ class PolicyMapping:
     why_no_function: str = "The run does not store its mapping function"
     missing: Sequence[str] = ()  # policies that the run had, and the checkpoint lacks
     first_agents: Sequence[AgentId] = ()  # are mapped, in this order, when an episode starts
+    as_trained: "PolicyMapping | None" = None  # if the rules move policies to other agents' seats
 
     def __post_init__(self) -> None:
         for pattern, policy in self.rules.items():
@@ -68,12 +71,27 @@ class PolicyMapping:
         raise self._ask(self.why_no_function, agents)
 
     def trained_like(self, agent: AgentId, trained: Collection[AgentId]) -> list[AgentId]:
-        """The agent itself if it was trained; else the trained agents that share its policy."""
+        """The agent itself if it was trained; else the trained agents that share its policy.
+
+        A policy that has been moved to this seat is like the agents that it played in training.
+        """
+        if self.as_trained and (moved := self._by_rule(agent)):
+            played = self.as_trained.agents_of(moved, list(trained))
+            if played and agent not in played:
+                return played
         if agent in trained:
             return [agent]
         everyone = [*trained, agent]
         policy = self.choose(agent, 0, everyone)
         return [other for other in trained if self.choose(other, 0, everyone) == policy]
+
+    def agents_of(self, policy: str, agents: Sequence[AgentId]) -> list[AgentId]:
+        """Return those of `agents` that `policy` plays in some episode, as far as can be told."""
+        found = set()
+        with suppress(UserError):
+            for episode in map(self.new_episode, range(_SAMPLED_EPISODES)):
+                found |= {agent for agent in agents if episode.policy_of(agent, agents) == policy}
+        return [agent for agent in agents if agent in found]
 
     def _by_rule(self, agent: AgentId) -> str | None:
         return next((p for pattern, p in self.rules.items() if matches(agent, pattern)), None)

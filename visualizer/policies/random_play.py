@@ -25,6 +25,9 @@ class RandomPlay:
         """Return the policy that plays every agent of `env`."""
         return RandomPolicy(env)
 
+    def check_env(self, env: EnvSpec) -> None:
+        """Do nothing: any agent can be played."""
+
     def mode(self, options: PlayOptions) -> str:
         """Return "random", whatever the options."""
         return "random"

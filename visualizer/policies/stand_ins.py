@@ -14,12 +14,11 @@ from visualizer.randomness import RandomStreams
 from visualizer.spaces import blank_column, map_leaves, objects, where
 
 
-@dataclass(frozen=True, eq=False)  # An idle action may be an array, which has no plain equality.
+@dataclass(frozen=True)
 class StandIn:
     """A rule that plays an absent agent."""
 
     behaviour: Behaviour = "idle"
-    idle_action: Any = None  # None for what the env declares
 
 
 class StandInPolicy:
@@ -30,8 +29,13 @@ class StandInPolicy:
         env: EnvSpec,
         seeds: Sequence[int],
         trained_space: Callable[[AgentId, Sequence[AgentId]], Space | None],
+        idle_action: Any = None,
     ) -> None:
-        """`trained_space` gives an agent's action space, for an env that declares none."""
+        """`trained_space` gives an agent's action space, for an env that declares none.
+
+        An `idle_action` takes the place of the one that the env declares.
+        """
+        self._given_idle_action = idle_action
         self._env, self._lanes, self._trained_space = env, len(seeds), trained_space
         self._streams = RandomStreams(seeds, "stand-ins")
         self._spaces: dict[AgentId, Space | None] = {}
@@ -90,7 +94,7 @@ class StandInPolicy:
         return self._idle[stand_in, agent]
 
     def _idle_action(self, stand_in: StandIn, agent: AgentId) -> Any:
-        given, space = stand_in.idle_action, self._space(agent)
+        given, space = self._given_idle_action, self._space(agent)
         action = self._env.agent_spec(agent).idle_action if given is None else given
         if action is None:
             raise UserError(

@@ -71,13 +71,18 @@ def with_members(
     if isinstance(env, UserEnvFactory) and env.groups:
         return env.with_members(), env.groups
     if is_qmix and not isinstance(env, UserEnvFactory):  # a built-in game
-        return env, {"group_1": env.open().agents}
+        return env, team_of(env)
     if options.members:
         raise UserError(
             "--members needs an env from with_agent_groups, with no other wrapper around it. "
             f"{env.name} is not one: drop the flag."
         )
     return env, {}
+
+
+def team_of(game: EnvFactory) -> Groups:
+    """Return the one group as which QMIX plays a built-in game."""
+    return {"group_1": game.open().agents}
 
 
 def _stored_creator(env_config: Mapping[str, Any], name: str, modules: Sequence[ModuleType]) -> Any:

@@ -34,7 +34,10 @@ class PolicySet(ABC):
         mapping: Which policy plays which agent.
         unknown_keys: The settings in use that config_keys.toml lacks.
         allows_batches: False if the user's connectors were found to mix episodes up.
+        seat_rules: What `seated` was given, if it made this.
     """
+
+    seat_rules: Mapping[str, str] = {}
 
     def __init__(
         self, checkpoint: Checkpoint, options: LoadOptions, modules: Sequence[ModuleType]
@@ -89,6 +92,10 @@ class PolicySet(ABC):
     def probe(self, env: BatchEnv) -> None:  # noqa: B027
         """Play a few steps in `env`, if that is the way to learn `allows_batches`."""
 
+    def runs_connectors(self, env: EnvSpec) -> bool:
+        """Tell whether RLlib's own pipelines run, on every agent that the policy is shown."""
+        return False
+
     def may_join_agents(self, env: EnvSpec) -> bool:
         """Tell whether the user's code could make one agent's action from others' observations."""
         return False
@@ -126,6 +133,13 @@ class PolicySet(ABC):
         changed = copy.copy(self)
         changed.mapping = replace(self.mapping, **changes)
         return changed
+
+    def seated(self, rules: Mapping[str, str]) -> Self:
+        """Return the same policies, moved to the seats that `rules` give them by glob."""
+        own = {glob: name for glob, name in self.mapping.rules.items() if glob not in rules}
+        moved = self.with_mapping(rules={**rules, **own}, as_trained=self.mapping)
+        moved.seat_rules = rules
+        return moved
 
     def action_space(self, agent: AgentId, agents: Sequence[AgentId]) -> Space | None:
         """Return the action space that the policy of `agent` was trained on."""

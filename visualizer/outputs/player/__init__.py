@@ -112,6 +112,7 @@ def _episode(episode: EpisodeData, room: int, shrink: int) -> dict[str, Any] | N
     totals = episode.totals
     return {
         "label": episode.label,
+        "sharedLabel": episode.shared_label,
         "episode": totals.episode,
         "seed": str(totals.seed),
         "steps": totals.steps,

@@ -14,6 +14,7 @@ from visualizer.episodes.metrics import METRICS, social_metrics
 from visualizer.episodes.spool import Capture
 from visualizer.outputs.growing_table import GrowingTable, recover_table
 from visualizer.outputs.output import Folder, Output
+from visualizer.outputs.relevance import relevant_metrics
 from visualizer.outputs.tables import as_text, cells, read_table
 
 METRICS_HEADER = ("episode", "steps", *METRICS)
@@ -52,11 +53,15 @@ class SocialMetricsChart(Output):
 
     @override
     def finish(self) -> None:
-        from visualizer.outputs.plots import metrics_chart, return_curves
+        from visualizer.outputs.plots.rollout import metrics_chart, return_curves
 
         path, info = self.folder.path, self.folder.info
         curves = return_curves(path / "rewards.csv", len(info["seeds"]))
-        chart = metrics_chart(read_table(path / "social_metrics.csv"), curves, info["colors"])
+        metrics = read_table(path / "social_metrics.csv")
+        relevant = relevant_metrics(
+            metrics, read_table(path / "returns.csv", ["episode", "return"])
+        )
+        chart = metrics_chart(metrics[["episode", *relevant]], curves, info["colors"])
         chart.write(path / "social_metrics.png")
 
 

@@ -2,41 +2,42 @@
 
 import csv
 import json
+from collections.abc import Sequence
+from typing import Any
 
 from typing_extensions import override
 
 from visualizer.files import atomic_file
 from visualizer.outputs.output import Folder, Output, Report
+from visualizer.outputs.sweep_table import HEADER, SEEDS_HEADER, grid_columns, over_seeds
 from visualizer.outputs.tables import cells, read_table, write_table
-
-_HEADER = ("checkpoint", "measure", "agent", "value", "ci_low", "ci_high")
 
 
 class SweepFiles(Output):
-    """Writes sweep.csv, which grows as checkpoints are finished, and sweep.png.
+    """Writes sweep.csv, which grows as checkpoints are finished, sweep_seeds.csv and sweep.png.
 
     Each report is also kept in scratch space, since its checkpoint may be gone on resuming.
     """
 
     command = "sweep"
-    files = (r"sweep\.(csv|png)",)
+    files = (r"sweep\.(csv|png)", r"sweep_seeds\.csv")
 
     @override
     def open(self, folder: Folder, finished: int) -> None:
         super().open(folder, finished)
         self._table = folder.path / "sweep.csv"
+        self._trials = list(folder.info.get("trials", ()))
+        self._header = (*HEADER, *grid_columns(folder.info))
         self._known = {path.name for path in folder.scratch.glob("*.rows")}
         self._write_whole()
 
     @override
     def add_report(self, report: Report) -> None:
         rows = report.rows["sweep"]
-        checkpoint, measure, *_ = rows[0]
-        # Returns come before contributions.
-        name = f"{checkpoint:020}_{int(measure in ('shapley', 'banzhaf'))}.rows"
+        name = self._name_of(rows[0], report.part)
+        with atomic_file(self.folder.scratch / name) as path:
+            path.write_text(json.dumps(rows))
         if name not in self._known:
-            with atomic_file(self.folder.scratch / name) as path:
-                path.write_text(json.dumps(rows))
             with self._table.open("a", encoding="utf-8", errors="replace", newline="") as file:
                 csv.writer(file).writerows(map(cells, rows))
 
@@ -46,12 +47,25 @@ class SweepFiles(Output):
 
     @override
     def finish(self) -> None:
-        from visualizer.outputs.plots import sweep_chart
+        from visualizer.outputs.plots.sweep import sweep_chart
 
-        chart = sweep_chart(read_table(self._table), self.folder.info["colors"])
-        chart.write(self.folder.path / "sweep.png")
+        table, info, seeds = read_table(self._table), self.folder.info, None
+        if len(self._trials) > 1:
+            path = self.folder.path / "sweep_seeds.csv"
+            write_table(path, (*SEEDS_HEADER, *grid_columns(info)), over_seeds(table, info))
+            seeds = read_table(path)
+        sweep_chart(table, seeds, info).write(self.folder.path / "sweep.png")
+
+    def _name_of(self, row: Sequence[Any], cell: int) -> str:
+        """Names sort as the rows do: by trial, checkpoint and env, and returns first."""
+        checkpoint, measure, trial = row[0], row[1], row[HEADER.index("trial")]
+        parts = [f"{self._trials.index(trial):09}"] * (len(self._trials) > 1)
+        parts += [f"{checkpoint:020}", *[f"{cell:09}"] * (len(self._header) > len(HEADER))]
+        return "_".join([*parts, str(int(measure in ("shapley", "banzhaf")))]) + ".rows"
 
     def _write_whole(self) -> None:
         parts = sorted(self.folder.scratch.glob("*.rows"))
         rows = (row for path in parts for row in json.loads(path.read_text()))
-        write_table(self._table, _HEADER, rows)
+        # An earlier release kept neither the trial nor its steps.
+        filled = (row if len(row) >= len(HEADER) else [*row, self._trials[0], ""] for row in rows)
+        write_table(self._table, self._header, filled)

@@ -1,10 +1,11 @@
 """RLlib's current API stack, Ray 2.40 on, played with no Ray instance and no Learner."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
 from gymnasium.spaces import Dict
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModule
@@ -117,6 +118,19 @@ class NewStackPolicies(PolicySet):
     def probe(self, env: BatchEnv) -> None:
         if isinstance(policy := self.policy(env, PlayOptions()), ConnectorPolicy):
             self.allows_batches = not remembers_steps(policy, env)
+
+    @override
+    def seated(self, rules: Mapping[str, str]) -> Self:
+        moved = super().seated(rules)
+        # Filters are kept by agent, and each policy takes its own along.
+        moved._to_module = replace(self._to_module, mapping=moved.mapping)  # noqa: SLF001
+        moved._to_env = replace(self._to_env, mapping=moved.mapping)  # noqa: SLF001
+        moved._built = []  # noqa: SLF001
+        return moved
+
+    @override
+    def runs_connectors(self, env: EnvSpec) -> bool:
+        return not self._can_be_batched(self._pipelines(env))
 
     @override
     def may_join_agents(self, env: EnvSpec) -> bool:

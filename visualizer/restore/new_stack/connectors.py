@@ -63,6 +63,11 @@ class Connectors:
         inner = self.root / "env_runner" / f"{self.direction}_connector"
         return inner if inner.is_dir() else self.root / inner.name
 
+    @property
+    def are_added(self) -> bool:
+        """Whether the run added any pieces of its own."""
+        return isinstance(self.config.get(f"_{self.direction}_connector"), Pickled)
+
     def trained_spaces(self) -> tuple[Space | None, Space | None]:
         """The env's observation and action space, as training saw them."""
         if not (self.folder / CONSTRUCTOR).exists():
@@ -81,11 +86,10 @@ class Connectors:
         return pipeline
 
     def _pieces(self, observations: Space, actions: Space, env: Any) -> list[Any]:
-        stored = self.config.get(f"_{self.direction}_connector")
-        if not isinstance(stored, Pickled):
+        if not self.are_added:
             return []
         try:
-            factory = rebuild(stored, self.modules)
+            factory = rebuild(self.config[f"_{self.direction}_connector"], self.modules)
         except ForeignBytecode:
             if not (self.folder / CONSTRUCTOR).exists():
                 raise

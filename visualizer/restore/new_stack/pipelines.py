@@ -9,6 +9,7 @@ from gymnasium.spaces import Box, Dict
 from ray.rllib.connectors import env_to_module, module_to_env
 
 from visualizer.core import SINGLE_AGENT, EnvSpec
+from visualizer.errors import UserError
 from visualizer.policies.mapping import PolicyMapping
 from visualizer.restore.new_stack.batched_connectors import can_be_batched
 from visualizer.restore.new_stack.connectors import Connectors, has_defaults
@@ -76,6 +77,15 @@ class Pipelines:
 
 def build_pipelines(to_module: Connectors, to_env: Connectors, env: EnvSpec) -> Pipelines:
     """Build both pipelines for the spaces of `env`."""
+    trained, _ = to_module.trained_spaces()
+    by_agent = trained.spaces if isinstance(trained, Dict) else {}
+    was_alone = list(to_module.mapping.policies) == ["default_policy"]
+    is_among_others = env.agents and not (env.is_single_agent or by_agent.keys() & set(env.agents))
+    if was_alone and is_among_others and (to_module.are_added or to_env.are_added):
+        raise UserError(
+            "The run was trained in a single-agent env, with connectors that were made for one. "
+            "They cannot play in a multi-agent env: use its actor() there."
+        )
     observations, actions = (
         _env_space(what, env, trained, to_module.mapping)
         for what, trained in zip(("observation", "action"), to_module.trained_spaces(), strict=True)

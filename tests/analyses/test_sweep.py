@@ -1,0 +1,110 @@
+"""Sweeps over trials, over envs and against an opponent."""
+
+import json
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import trim_mean
+from support import run_file
+
+import visualizer
+from visualizer.checkpoints.locate import DEMO
+
+SHORT = {"episodes": 2, "horizon": 20}
+
+
+def write_trial(folder, stages, steps=(1000, 2000), **settings):
+    """A trial whose checkpoints are these of the demo's, with a log that gives their steps."""
+    params = json.loads((DEMO / "params.json").read_text()) | settings
+    params["callbacks"] = f"<function on_episode at {hex(id(params))}>"
+    for number, stage in enumerate(stages):
+        copy = Path(folder, f"checkpoint_{number:06}")
+        shutil.copytree(DEMO / f"checkpoint_{stage:06}", copy)
+        (copy / "env_runner/state.pkl").write_bytes(
+            pickle.dumps({"num_env_steps_sampled_lifetime": steps[number]})
+        )
+    Path(folder, "params.json").write_text(json.dumps(params))
+
+
+def test_trials_are_grouped_by_all_but_their_seed(command):
+    for seed, last in enumerate([2, 14, 14, 0]):
+        write_trial(
+            f"exp/fast_{seed}", [0, last], (1000 + seed, 2000 + 10 * seed), lr=0.1, seed=seed
+        )
+    write_trial("exp/slow_0", [0, 0], lr=0.01, seed=0)
+    printed = command("sweep", "exp", "--episodes", 2, "--horizon", 20, "--save-dir", "out")
+    table, seeds = pd.read_csv("out/sweep.csv"), pd.read_csv("out/sweep_seeds.csv")
+    assert list(table)[6:] == ["trial", "env_steps"]
+    team = table.query("measure == 'collective_return' and checkpoint == 1").set_index("trial")
+    assert team["env_steps"].tolist() == [2000, 2010, 2020, 2030, 2000]
+    alone = visualizer.load("demo", 2).rollout(**SHORT).metrics["collective_return"]
+    assert team["value"]["fast_0"] == alone.mean()
+
+    seeds = seeds.query("measure == 'collective_return' and checkpoint == 1").set_index("group")
+    assert seeds[["env_steps", "trials"]].T.to_dict("list") == {
+        "lr=0.1": [2015, 4],
+        "lr=0.01": [2000, 1],
+    }
+    fast = seeds.loc["lr=0.1"]
+    assert fast["value"] == trim_mean(team["value"][:4], 0.25)
+    assert fast["ci_low"] < fast["value"] < fast["ci_high"]
+    assert np.isnan(seeds["ci_low"]["lr=0.01"])
+    assert "intervals over training seeds" in printed
+
+    axes = visualizer.open("out").plot().axes[0]
+    assert axes.get_xlabel() == "env steps"
+    assert axes.lines[0].get_xydata()[-1].tolist() == [2015, fast["value"]]
+    assert set(visualizer.sweep("exp", **SHORT, trial="fast_[01]").table["trial"]) == {
+        "fast_0",
+        "fast_1",
+    }
+
+
+def test_several_runs_in_different_envs_are_pooled_too():
+    for name, agents in (("a/result", 2), ("b/result", 2), ("c/result", 3), ("d/result", 3)):
+        write_trial(name, [14], env_config={"num_agents": agents})
+    result = visualizer.sweep(
+        ["a/result", "b/result", Path("c/result"), visualizer.load("d/result")], **SHORT
+    )
+    assert result.table["trial"].unique().tolist() == ["a/result", "b/result", "c/result", "result"]
+    groups = result.over_seeds.groupby("group", sort=False)["trials"].max().to_dict()
+    assert groups == {"env_config.num_agents=2": 2, "env_config.num_agents=3": 2, "all envs": 4}
+    labels = [label.get_text() for label in result.plot().axes[0].get_yticklabels()]
+    assert labels == list(groups)
+
+
+def test_an_env_grid_plays_every_combination(command):
+    grid = json.dumps({"num_agents": [2, 3], "view_radius": [7, 1]})
+    arguments = ["sweep", "demo", "--checkpoints", "2,14", "--episodes", 2, "--horizon", 20]
+    printed = command(*arguments, "--env-grid", grid, "--metric", "info:fired", "--save-dir", "out")
+    table = pd.read_csv("out/sweep.csv")
+    assert list(table)[6:] == ["trial", "env_steps", "env_num_agents", "env_view_radius"]
+    values = table.query("measure == 'collective_return'")
+    values = values.set_index(["checkpoint", "env_num_agents", "env_view_radius"])["value"]
+    assert len(values) == 8
+    alone = visualizer.load("demo", env_config={"num_agents": 3, "view_radius": 1}).rollout(**SHORT)
+    assert values[14, 3, 1] == alone.metrics["collective_return"].mean()
+    assert set(table["env_steps"]) == {48_000, 240_000}
+    assert "info:fired" in printed
+    assert len(visualizer.open("out").plot().axes[0].lines) == 4
+
+    command.refuses(*arguments, "--env-grid", '{"num_agents": 3}', saying="Give a list")
+    bad = ["--env-grid", '{"num_agents": [2, 99]}', "--save-dir", "bad"]
+    command.refuses(*arguments, *bad, saying=['{"num_agents": 99}', "spawn points"])
+    assert not Path("bad").exists()
+
+
+def test_every_checkpoint_meets_the_same_opponent(command):
+    seats = ["--policy-map", "agent-[1-4]=@0", "--episodes", 2, "--horizon", 20]
+    command("sweep", "demo", *seats, "--save-dir", "out")
+    table = pd.read_csv("out/sweep.csv").set_index(["checkpoint", "measure"])["value"].sort_index()
+    for number in (0, 14):
+        command("demo", number, *seats, "--save-dir", number)
+        own = pd.read_csv(f"{number}/returns.csv").groupby("policy")["return"].mean()
+        for policy in ("shared", "demo@0::shared"):
+            assert table[number, f"policy:{policy}"].item() == pytest.approx(own[policy])
+    assert run_file("out")["references"]["@0"]["number"] == 0

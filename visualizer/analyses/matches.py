@@ -1,0 +1,128 @@
+"""What cross-play and Schelling diagrams share: entrants that take turns in an env's seats."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from typing_extensions import override
+
+from visualizer.analyses.agents import check_stand_ins, exact_patterns, find_agents
+from visualizer.analyses.analysis import Analysis, Options, Reduction, check_finite_returns
+from visualizer.analyses.run_info import run_info
+from visualizer.config import DEFAULT_EPISODES, MAX_EPISODES
+from visualizer.episodes.data import EpisodeTotals
+from visualizer.errors import UserError, listed
+from visualizer.execution.conditions import Condition, Evaluation
+from visualizer.outputs.output import Report
+from visualizer.policies.lineup import Lineup, Seat
+from visualizer.restore.entrants import Entrants
+
+Seating = tuple[int, ...]  # the entrant that plays each of the open seats
+Played = dict[tuple[Seating, int], dict[str, Any]]  # what was measured, by seating and episode
+
+
+class MatchAnalysis(Analysis[Options]):
+    """Plays each seating that is needed once for each episode, however often it counts.
+
+    Attributes:
+        agents: Those in the open seats.
+    """
+
+    def __init__(self, entrants: Entrants, options: Options) -> None:
+        super().__init__(entrants.host, options)
+        self.entrants, self.episodes = entrants, range(options.episodes or DEFAULT_EPISODES)
+        lineup = self.run.lineup
+        alone = [
+            self._condition(lineup.filled((), each), self.episodes) for each in entrants.sources
+        ]
+        for condition in alone:
+            check_stand_ins(condition, options)
+        self.agents = list(filter(lineup.is_default, find_agents(alone[0], options)))
+        if len(self.agents) < 2:
+            raise UserError(
+                f"{self.command} needs two agents or more for the entrants to play, and there is "
+                f"{listed(self.agents) or 'none'}. To compare runs that play alone, use `sweep`."
+            )
+
+    @abstractmethod
+    def needed(self) -> Iterator[tuple[Seating, range]]:
+        """Yield each seating with its episodes. Repeats do no harm."""
+
+    @abstractmethod
+    def reduce(self, played: Played) -> Report:
+        """Return the rows of the tables."""
+
+    def settings(self) -> dict[str, Any]:
+        """Return what decides the results, beyond the options."""
+        return {"episodes": len(self.episodes), "entrants": self.entrants.labels}
+
+    def measure(self, totals: EpisodeTotals) -> dict[str, Any]:
+        """Return what is kept of an episode."""
+        check_finite_returns(totals)
+        return {"returns": totals.returns}
+
+    @override
+    def info(self) -> dict[str, Any]:
+        lineups = [self.run.lineup.filled((), each) for each in self.entrants.sources]
+        return run_info(self.command, self.run, self.options, self.settings(), lineups) | {
+            "agents": self.agents,
+            "logged_return": None,
+            "logged": None,
+            "seeds": [self.options.seed + episode for episode in self.episodes],
+        }
+
+    @override
+    def size(self) -> tuple[int, str]:
+        return sum(len(episodes) for _, episodes in self._plan), "episodes"
+
+    @override
+    def evaluations(self) -> Iterator[tuple[Evaluation, Reduction]]:
+        lineups = {seating: self._lineup(seating) for seating in dict(self._plan)}
+        conditions = [self._condition(lineups[each], episodes) for each, episodes in self._plan]
+        keys = [(seating, episode) for seating, episodes in self._plan for episode in episodes]
+
+        def reduce(values: list[list[Any]]) -> Report:
+            return self.reduce(dict(zip(keys, (v for own in values for v in own), strict=True)))
+
+        yield Evaluation("matches", conditions, self.measure, self.options.batch_size), reduce
+
+    def seating(self, chosen: Collection[str], theirs: int, others: int) -> Seating:
+        """Return the seating with one entrant as the `chosen` agents, and another as the rest."""
+        return tuple(theirs if agent in chosen else others for agent in self.agents)
+
+    @cached_property
+    def _plan(self) -> list[tuple[Seating, range]]:
+        plan, count = dict[tuple[Seating, range], None](), 0
+        for each in self.needed():
+            count += 0 if each in plan else len(each[1])
+            plan[each] = None
+            if count > MAX_EPISODES:
+                raise UserError(
+                    f"This would take more than {MAX_EPISODES:,} episodes, which is the limit. "
+                    "Lower --episodes."
+                )
+        # A batch is quickest where one entrant has the same seats in all its episodes.
+        return sorted(plan, key=lambda each: _majority(each[0]))
+
+    def _lineup(self, seating: Seating) -> Lineup:
+        """The entrant with the most seats also plays any agent that turns up undeclared."""
+        sources, rest = self.entrants.sources, _majority(seating)
+        globs = zip(exact_patterns(self.agents), seating, strict=True)
+        first = [Seat(glob, sources[each]) for glob, each in globs if each != rest]
+        return self.run.lineup.filled(first, sources[rest])
+
+    def _condition(self, lineup: Lineup, episodes: range) -> Condition:
+        return Condition(
+            "", self.run.env, lineup, self.options.horizon or self.run.horizon, episodes
+        )
+
+
+def _majority(seating: Seating) -> int:
+    return max(reversed(seating), key=seating.count)
+
+
+def mean_over(values: dict[str, float], agents: Sequence[str]) -> float:
+    """Return the mean value of those of `agents` that have one, or NaN."""
+    found = [values[agent] for agent in agents if agent in values]
+    return sum(found) / len(found) if found else float("nan")

@@ -1,0 +1,114 @@
+"""The one number that an analysis takes of each episode: what `--metric` names."""
+
+import hashlib
+import math
+import warnings
+from collections.abc import Callable, Collection, Sequence
+from statistics import fmean
+from typing import Any
+
+from visualizer.episodes.data import EpisodeTotals
+from visualizer.episodes.metrics import METRICS, social_metrics
+from visualizer.errors import UserError, listed
+from visualizer.policies.mapping import check_patterns, matches
+from visualizer.references import STAND_INS, names_policy
+from visualizer.restore.load import LoadedRun
+
+_KINDS = ("return", "policy", "info")
+
+
+class Metric:
+    """Measures an episode. An undefined value is NaN.
+
+    Attributes:
+        name: As it was given, or a function's name.
+        kind: "return", "policy" or "info"; or empty for a social metric or a function.
+        argument: What follows the colon.
+    """
+
+    def __init__(self, given: str | Callable[[EpisodeTotals], float]) -> None:
+        self._function = given if callable(given) else None
+        name = getattr(given, "__name__", type(given).__name__) if callable(given) else str(given)
+        self.name, self._is_first = name.replace("<lambda>", "metric"), True
+        kind, _, argument = ("" if self._function else name).partition(":")
+        self.argument: str = argument
+        self.kind = kind if kind in _KINDS and self.argument else ""
+        if not (self._function or self.kind or name in METRICS):
+            raise UserError(
+                f"--metric is {name!r}. Choose from: {', '.join(METRICS)}; or write return:GLOB, "
+                "policy:NAME or info:KEY."
+            )
+
+    def settings(self) -> dict[str, Any]:
+        """Return what `--resume` compares. A function is known by its code."""
+        if (code := getattr(self._function, "__code__", None)) is None:
+            return {"metric": self.name}
+        constants = [each for each in code.co_consts if isinstance(each, str | int | float)]
+        text = repr((code.co_code, code.co_names, constants))
+        return {"metric": self.name, "metric_code": hashlib.sha256(text.encode()).hexdigest()}
+
+    def check(self, run: LoadedRun, agents: Sequence[str]) -> None:
+        """Refuse a metric that names no agent or policy of the run."""
+        if self.kind == "return" and self.argument not in agents:
+            check_patterns("--metric return:", self.argument.split(","), agents)
+        if self.kind != "policy":
+            return
+        known = list(run.policies.checkpoint.policies) if run.policies else []
+        for each in run.contenders.values():
+            known += [each.prefix + name for name in each.policies.checkpoint.policies]
+        if not any(names_policy(self.argument, name) for name in [*known, *STAND_INS]):
+            raise UserError(f"--metric {self.name} names no policy. Policies: {listed(known)}.")
+
+    def __call__(self, totals: EpisodeTotals) -> float:
+        """Return the metric of one episode."""
+        if self._function:
+            return self._as_number(self._function(totals))
+        if self.kind == "return":
+            return float(sum(each.reward for each in totals.agents if self._is_in_team(each.agent)))
+        if self.kind == "policy":
+            own = [a.reward for a in totals.agents if names_policy(self.argument, a.policy)]
+            return fmean(own) if own else math.nan
+        if self.kind == "info":
+            reported = self.info_by_agent(totals)
+            return float(sum(reported.values())) if reported else math.nan
+        value = social_metrics(totals)[self.name]
+        if self.name == "peace" and math.isnan(value):
+            raise UserError(
+                "--metric peace needs the info `tagged`, which the env does not report. "
+                "Choose another."
+            )
+        return value
+
+    def info_by_agent(self, totals: EpisodeTotals) -> dict[str, float]:
+        """Return the sum of the info that this names, for each agent that reported it."""
+        key, infos = self.argument, totals.infos
+        reported = {agent: own[key] for agent, own in infos.items() if key in own}
+        if self._is_first and not reported:  # It may be a rare event, so play goes on.
+            keys = list(dict.fromkeys(name for own in infos.values() for name in own))
+            warnings.warn(
+                f"The first episode has no numeric info {key!r}. It has: {listed(keys) or 'none'}.",
+                stacklevel=2,
+            )
+        self._is_first = False
+        return reported
+
+    def check_defined(self, values: Collection[float]) -> None:
+        """Refuse a metric that no episode gave a value for."""
+        reasons = {"policy": "that policy never played", "info": "the env never reported it"}
+        if all(map(math.isnan, values)):
+            usual = "the function gave NaN" if self._function else "no agent ever gained"
+            raise UserError(
+                f"--metric {self.name} is undefined in every episode, since "
+                f"{reasons.get(self.kind, usual)}. Choose another."
+            )
+
+    def _is_in_team(self, agent: str) -> bool:
+        return any(matches(agent, glob) for glob in [self.argument, *self.argument.split(",")])
+
+    def _as_number(self, value: Any) -> float:
+        try:
+            return math.nan if value is None else float(value)
+        except (TypeError, ValueError) as error:
+            raise UserError(
+                f"The function {self.name} gave {value!r:.80}. Have it return one number."
+            ) from error

@@ -1,0 +1,61 @@
+"""Open what earlier runs wrote. None of this needs Ray, torch or the env."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from visualizer.api.episodes import Episode
+from visualizer.api.plotted import CrossplayResult, SchellingResult, ShapleyResult, SweepResult
+from visualizer.api.results import Episodes, Result, RolloutResult, rollout_in
+from visualizer.api.wording import public
+from visualizer.episodes.recording import read_recording
+from visualizer.errors import UserError
+from visualizer.outputs.run_file import run_in
+
+_RESULTS: dict[str, type[Result]] = {
+    "shapley": ShapleyResult,
+    "sweep": SweepResult,
+    "crossplay": CrossplayResult,
+    "schelling": SchellingResult,
+}
+
+
+@public
+def open(path: str | Path) -> Any:
+    """Open what an earlier run wrote. This needs no Ray, torch, checkpoint or env.
+
+    Args:
+        path: A save directory, or one recording.
+
+    Returns:
+        The result of the command that wrote the directory, or the recording's `Episode`.
+    """
+    path = Path(path).expanduser().absolute()
+    if not path.exists():
+        raise UserError(f"{path} does not exist. Give a save directory, or a recording (.npz).")
+    if path.is_file():
+        return Episode(read_recording(path), run=rollout_in(path.parent))
+    command = (run_in(path) or {}).get("command")
+    return _RESULTS.get(str(command), RolloutResult)(path)
+
+
+def episodes_by_seed(
+    source: Episode | RolloutResult | str | Path,
+) -> dict[int, Callable[[], Episode]]:
+    """Return a way to get each episode of a result or a path, or the one that is given."""
+    episodes = episodes_of(source)
+    seeds = episodes.seeds() if isinstance(episodes, Episodes) else [each.seed for each in episodes]
+    if len(set(seeds)) < len(seeds):
+        raise UserError(f"{source} holds several episodes of one seed. Give one recording.")
+    return {seed: partial(episodes.__getitem__, index) for index, seed in enumerate(seeds)}
+
+
+def episodes_of(source: Episode | RolloutResult | str | Path) -> Sequence[Episode]:
+    """Return the episodes of a result or a path, or a list of the one that is given."""
+    opened = open(source) if isinstance(source, str | Path) else source
+    if isinstance(opened, Episode):
+        return [opened]
+    if not isinstance(opened, RolloutResult):
+        raise UserError(f"{source} holds no episodes. Give those of a rollout with --record.")
+    return opened.episodes

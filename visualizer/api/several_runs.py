@@ -1,0 +1,145 @@
+"""The analyses that take several runs."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import chdir
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from visualizer.analyses.crossplay import CrossplayAnalysis
+from visualizer.analyses.schelling import SchellingAnalysis
+from visualizer.analyses.sweep import SweepAnalysis, Trial
+from visualizer.api.keywords import takes
+from visualizer.api.plotted import CrossplayResult, SchellingResult, SweepResult
+from visualizer.api.run import Run, analyse, as_trial, contender_of, load_options, path_of, playing
+from visualizer.checkpoints.locate import find_trials
+from visualizer.checkpoints.read import read_checkpoint
+from visualizer.checkpoints.select import selected_trials
+from visualizer.config import (
+    NOT_FOR_ENTRANTS,
+    AnalysisOptions,
+    CrossplayOptions,
+    LoadOptions,
+    SchellingOptions,
+    SweepOptions,
+    can_rank_checkpoints,
+)
+from visualizer.errors import UserError, listed
+from visualizer.options import declared_in
+from visualizer.restore.entrants import Entrants, GivenRun, load_entrants
+from visualizer.restore.guests import Guests
+from visualizer.restore.load import load_checkpoint
+
+
+@takes(LoadOptions, CrossplayOptions, without=NOT_FOR_ENTRANTS)
+def crossplay(  # noqa: D417
+    entrants: Sequence[Any], episodes: int | None = None, seed: int = 0, **keywords: Any
+) -> CrossplayResult:
+    """Play every entrant against every other on the same seeds, and rate them.
+
+    Args:
+        entrants: Each a `Run`, a reference such as "result_dir@120::main", "random" or "idle".
+            "@all" stands for each checkpoint, "::*" for each policy, and an experiment for each
+            trial. The env is the first run's.
+    """
+    options = CrossplayOptions(episodes=episodes, seed=seed, **CrossplayOptions.among(keywords))
+    with chdir(Path.cwd()):
+        loaded = _entrants(_as_list(entrants), *_loading(options, keywords, NOT_FOR_ENTRANTS))
+        return CrossplayResult(*analyse(CrossplayAnalysis(loaded, options)))
+
+
+@takes(LoadOptions, SchellingOptions, without=[*NOT_FOR_ENTRANTS, "metric"])
+def schelling(  # noqa: D417
+    cooperators: Any, defectors: Any, episodes: int | None = None, seed: int = 0, **keywords: Any
+) -> SchellingResult:
+    """Measure what cooperating and defecting pay, by how many of the others cooperate.
+
+    Args:
+        cooperators: A `Run`, a reference such as "result_dir@120::main", "random" or "idle".
+        defectors: The same. The env is the first run's.
+    """
+    options = SchellingOptions(episodes=episodes, seed=seed, **SchellingOptions.among(keywords))
+    with chdir(Path.cwd()):
+        loading = _loading(options, keywords, [*NOT_FOR_ENTRANTS, "metric"])
+        loaded = _entrants([cooperators, defectors], *loading)
+        return SchellingResult(*analyse(SchellingAnalysis(loaded, options)))
+
+
+@takes(LoadOptions, SweepOptions, without=["checkpoint"])
+def sweep(results: Any, episodes: int | None = None, seed: int = 0, **keywords: Any) -> SweepResult:  # noqa: D417
+    """Measure the checkpoints of several trials, with intervals over their training seeds.
+
+    Args:
+        results: An experiment's path or ResultGrid, or a list of paths and `Run`s.
+    """
+    options = SweepOptions(episodes=episodes, seed=seed, **SweepOptions.among(keywords))
+    with chdir(Path.cwd()):
+        trials = _trials(_as_list(results), options, *_loading(options, keywords, ["checkpoint"]))
+        return SweepResult(*analyse(SweepAnalysis(trials, options)))
+
+
+def _as_list(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
+def _loading(
+    options: AnalysisOptions, keywords: Mapping[str, Any], without: Collection[str]
+) -> tuple[LoadOptions, Guests]:
+    known = declared_in([LoadOptions, type(options)], without)
+    if unknown := [name for name in keywords if name not in known]:
+        raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+    loading = LoadOptions.among(keywords)
+    if not can_rank_checkpoints(loading.get("metric")):
+        del loading["metric"]
+    return load_options(loading)
+
+
+def _entrants(given: Sequence[Any], options: LoadOptions, guests: Guests) -> Entrants:
+    entrants, labels = list[str | GivenRun](), set[str]()
+    for each in given:
+        if isinstance(each, Run):
+            labels.add((contender := contender_of(each, labels)).label)
+            with playing(each) as loaded:
+                entrants.append(GivenRun(loaded, contender))
+        else:
+            entrants.append(os.fspath(each) if isinstance(each, str | Path) else _stored(each))
+    return load_entrants(entrants, options, guests)
+
+
+def _stored(result: Any) -> str:
+    """The path of Tune's Result or ResultGrid."""
+    path, temporary = path_of(result)
+    if path is None or temporary:
+        raise UserError(f"Cannot compare a {type(result).__name__}. Pass it to load() first.")
+    return path
+
+
+def _trials(
+    given: Sequence[Any], options: SweepOptions, loading: LoadOptions, guests: Guests
+) -> list[Trial]:
+    """Trials that are given as paths are loaded with the keywords, and a `Run` as it was."""
+    paths = [each for each in given if not isinstance(each, Run)]
+    found = [
+        (os.path.join(each if isinstance(each, str | Path) else "", trial.name).rstrip("/"), trial)  # noqa: PTH118
+        for each in paths
+        for trial in selected_trials(find_trials(_stored(each)), loading)
+    ]
+    trials = []
+    if found:
+        first = found[0][1]
+        wanted = [each for each in first.checkpoints if each.number in options.checkpoints]
+        checkpoint = read_checkpoint((wanted or first.checkpoints[-1:])[0])
+        like = load_checkpoint(first, checkpoint, replace(loading, metric=None), guests)
+        is_one = len(given) == 1
+        trials = [
+            Trial((trial.name if is_one else name) or trial.path.name, trial, like)
+            for name, trial in found
+        ]
+    trials += [as_trial(each) for each in given if isinstance(each, Run)]
+    places = [each.result.path for each in trials]
+    if not trials or len(set(places)) < len(places):
+        raise UserError(f"A sweep takes one trial or more, each once. These are: {listed(places)}.")
+    if len({each.name for each in trials}) < len(trials):
+        return [each._replace(name=str(each.result.path)) for each in trials]
+    return trials

@@ -1,0 +1,25 @@
+"""The chart that goes with each table of estimates."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pandas as pd
+
+from visualizer.outputs.plots import comparisons, shapley
+from visualizer.outputs.plots.chart import Chart
+
+# Each function, with the tables that it takes before the content of run.json.
+_CHARTS: dict[str, tuple[Callable[..., Chart], list[str]]] = {
+    "shapley": (shapley.shapley_chart, ["shapley"]),
+    "shapley_effects": (shapley.effects_chart, ["shapley_effects"]),
+    "shapley_time": (shapley.time_chart, ["shapley_time"]),
+    "shapley_interactions": (shapley.interactions_chart, ["shapley_interactions"]),
+    "crossplay": (comparisons.crossplay_chart, ["crossplay", "ratings"]),
+    "schelling": (comparisons.schelling_chart, ["schelling"]),
+}
+
+
+def draw(name: str, table: Callable[[str], pd.DataFrame], info: Mapping[str, Any]) -> Chart:
+    """Draw the chart of this name. `table` reads a table, given its name without ".csv"."""
+    function, tables = _CHARTS[name]
+    return function(*map(table, tables), info)

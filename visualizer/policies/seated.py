@@ -1,0 +1,101 @@
+"""A run's policies in some of an env's seats, beside those of other runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from visualizer.config import PlayOptions
+from visualizer.core import AgentId, AgentSpec, Decisions, EnvSpec, Mask, Policy, Space, Step
+from visualizer.policies.lineup import PolicySource
+
+
+@dataclass(frozen=True)
+class PartOfEnv:
+    """An `EnvSpec` that lacks the `hidden` agents of `env`."""
+
+    env: EnvSpec
+    hidden: frozenset[AgentId]
+
+    @property
+    def agents(self) -> Sequence[AgentId]:
+        """The env's agents, less the hidden ones."""
+        return [agent for agent in self.env.agents if agent not in self.hidden]
+
+    @property
+    def is_single_agent(self) -> bool:
+        """As for the whole env."""
+        return self.env.is_single_agent
+
+    @property
+    def example(self) -> Any:
+        """As for the whole env."""
+        return self.env.example
+
+    def agent_spec(self, agent: AgentId) -> AgentSpec:
+        """Return what the env declares about `agent`."""
+        return self.env.agent_spec(agent)
+
+
+@dataclass(frozen=True, eq=False)
+class SeatedSource:
+    """A `PolicySource` whose policies' names say which run they are from.
+
+    Attributes:
+        inner: The run's policies.
+        prefix: What goes before each policy's id, such as "demo@14::".
+        hidden: Agents that others play, and that `inner` cannot play. It does not see them.
+        allows_batches: Whether several episodes can be played at once.
+    """
+
+    inner: PolicySource
+    prefix: str = ""
+    hidden: frozenset[AgentId] = frozenset()
+    allows_batches: bool = True
+
+    @property
+    def is_thread_safe(self) -> bool:
+        """As for the run's policies."""
+        return self.inner.is_thread_safe
+
+    def policy(self, env: EnvSpec, options: PlayOptions) -> Policy:
+        """Return the policy that plays every agent of `env` that is not hidden."""
+        return _SeatedPolicy(self.inner.policy(PartOfEnv(env, self.hidden), options), self)
+
+    def check_env(self, env: EnvSpec) -> None:
+        """Refuse an env with an agent that is not hidden, and that its policy cannot play."""
+        self.inner.check_env(PartOfEnv(env, self.hidden))
+
+    def mode(self, options: PlayOptions) -> str:
+        """Return how the run's actions are chosen."""
+        return self.inner.mode(options)
+
+    def policy_names(self, agents: Sequence[AgentId], seed: int) -> list[str]:
+        """Return the policy of each agent in the episode with this seed; "" if it is hidden."""
+        seen = [agent for agent in agents if agent not in self.hidden]
+        names = dict(zip(seen, self.inner.policy_names(seen, seed), strict=True))
+        return [self.prefix + names[agent] if agent in names else "" for agent in agents]
+
+    def action_space(self, agent: AgentId, agents: Sequence[AgentId]) -> Space | None:
+        """Return the action space that the policy of `agent` was trained on, if that is known."""
+        return None if agent in self.hidden else self.inner.action_space(agent, agents)
+
+
+@dataclass(frozen=True)
+class _SeatedPolicy:
+    inner: Policy
+    source: SeatedSource
+
+    def initial_state(self, seeds: Sequence[int], explain: Mask | None = None) -> Any:
+        return self.inner.initial_state(seeds, explain)
+
+    def act(self, step: Step, state: Any) -> Decisions:
+        if hidden := self.source.hidden:
+            agents = {agent: each for agent, each in step.agents.items() if agent not in hidden}
+            others = {agent: each for agent, each in step.overridden.items() if agent not in hidden}
+            step = replace(step, agents=agents, overridden=others)
+        decisions = self.inner.act(step, state)
+        for decision in decisions.values():
+            names = decision.policy.copy()  # The policy keeps its own from step to step.
+            names[names.astype(bool)] = self.source.prefix + names[names.astype(bool)]
+            decision.policy = names
+        return decisions

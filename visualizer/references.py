@@ -1,0 +1,69 @@
+"""Policy references as text: RESULT[@CHECKPOINT][::POLICY], or `random` or `idle`."""
+
+import os
+import re
+from itertools import takewhile
+from typing import NamedTuple, Self
+
+STAND_INS = ("random", "idle")
+BUNDLED_RUNS = ("demo", "demo-restrained")
+_PARTS = re.compile(r"(.*?)(?:@(\d+|last|best|all))?(?:::(.+))?", re.DOTALL)
+
+
+class Reference(NamedTuple):
+    """The parts of a reference. Each is empty where it was left out."""
+
+    result: str = ""
+    checkpoint: str = ""
+    policy: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Split `text`, unless all of it is a path."""
+        match = _PARTS.fullmatch(text)
+        return cls(*match.groups("")) if match and not _exists(text) else cls(text)
+
+    @property
+    def is_found(self) -> bool:
+        """Whether its RESULT is left out, is there, or is a URI."""
+        result = self.result
+        return result in ("", *BUNDLED_RUNS) or "://" in result or _exists(result)
+
+    def __str__(self) -> str:
+        checkpoint = self.checkpoint and f"@{self.checkpoint}"
+        return f"{self.result}{checkpoint}{self.policy and f'::{self.policy}'}"
+
+
+def names_policy(name: str, played: str) -> bool:
+    """Tell whether `name` means the policy that the tables call `played`.
+
+    Another run's is called RESULT@CHECKPOINT::POLICY there, and `name` may leave out any part.
+    """
+    wanted, whole = Reference.parse(name), Reference.parse(played)
+    if name == played or not whole.policy:
+        return name == played
+    if not wanted.checkpoint.isdecimal():
+        wanted = wanted._replace(checkpoint="")
+    return all(part in ("", other) for part, other in zip(wanted, whole, strict=True))
+
+
+def split_rule(text: str) -> tuple[str, str]:
+    """Split GLOB=REFERENCE. Tune's folders have "=" in their names, and so may an agent's id."""
+    for place in (match.start() for match in re.finditer("=", text)):
+        rest = text[place + 1 :]
+        if Reference.parse(rest).is_found or os.sep in rest.partition("=")[0]:
+            return text[:place], rest
+    pattern, _, reference = text.rpartition("=")
+    return pattern, reference
+
+
+def without_shared_folder(labels: list[str]) -> list[str]:
+    """Shorten references for people, by the folder that all their paths begin with."""
+    folders = zip(*(label.split("/")[:-1] for label in labels if "/" in label), strict=False)
+    shared = "".join(f"{names[0]}/" for names in takewhile(lambda n: len(set(n)) == 1, folders))
+    short = [label.removeprefix(shared) for label in labels]
+    return short if all(short) and len(set(short)) == len(set(labels)) else labels
+
+
+def _exists(path: str) -> bool:
+    return os.path.exists(os.path.expanduser(path))  # noqa: PTH110, PTH111  These never raise.
