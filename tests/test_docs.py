@@ -14,7 +14,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    """Long episodes are cut short."""
+    text = re.sub(r"(horizon[ =])\d{3,}", r"\g<1>30", page.read_text())
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
 def pages_with(language):
@@ -53,6 +55,9 @@ def test_the_registered_model_takes_rllibs_actions(command):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
+    assert all(
+        (page.parent / file).exists() for file in re.findall(r'src="(.*?)"', page.read_text())
+    )
     for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
         assert target.exists()

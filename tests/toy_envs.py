@@ -53,6 +53,45 @@ class Painted(Counter):
         return picture
 
 
+class Walkers(Counter):
+    """On a board 6 wide and 4 high, `a` walks right along row 1, and `b` down column 4."""
+
+    metadata = {"render_fps": 4}  # noqa: RUF012
+
+    def __init__(self, config):
+        super().__init__({"agents": ["a", "b"], "length": 3} | config)
+
+    def places(self):
+        return {"a": (self.time, 1), "b": (4, self.time)}
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=seed)[0], self.infos()
+
+    def step(self, actions):
+        return *super().step(actions)[:4], self.infos()
+
+    def infos(self):
+        return {a: {"body": {"at": np.array(at), "awake": True}} for a, at in self.places().items()}
+
+    def map_to_colors(self):
+        picture = np.zeros((4, 6, 3), np.uint8)
+        for x, y in self.places().values():
+            picture[y, x] = (0, 0, 255)
+        return picture
+
+
+class KnownWalkers(Walkers):
+    def agent_positions(self):
+        return self.places()
+
+
+class Growing(Counter):
+    """Its picture starts square, and is then twice as wide."""
+
+    def map_to_colors(self):
+        return np.full((4, 8 if self.time else 4, 3), 255, np.uint8)
+
+
 class NoIdle(Counter):
     idle_action = None
 

@@ -7,6 +7,7 @@ from visualizer.interrupts import finishing_imports
 
 if TYPE_CHECKING:
     from visualizer.api.actor import Actor, Decision
+    from visualizer.api.callback import callback
     from visualizer.api.comparison import Comparison, compare
     from visualizer.api.episodes import Episode
     from visualizer.api.opening import open
@@ -34,6 +35,7 @@ __all__ = [
     "SweepResult",
     "UserError",
     "Verification",
+    "callback",
     "compare",
     "crossplay",
     "load",
@@ -51,6 +53,7 @@ _HOMES = (
     "api.episodes",
     "api.opening",
     "api.comparison",
+    "api.callback",
     "api.actor",
     "api.run",
     "api.several_runs",

@@ -7,11 +7,11 @@ nothing heavy, so that `--help` is quick.
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from visualizer.errors import UserError
+from visualizer.errors import UserError, check_choice
 from visualizer.options import (
     ARGUMENTS,
     JSON_OBJECT,
@@ -26,14 +26,20 @@ from visualizer.options import (
 MAX_EPISODES, MAX_BATCH, MAX_FPS = 10**7, 4096, 1000
 NOT_FOR_ENTRANTS = ("checkpoint", "python", "missing_agents_behaviour")
 DEFAULT_EPISODES = 10  # for each condition of an analysis that has several
+EPISODES_TO_PICK_FROM = 100
 
 Behaviour = Literal["idle", "random", "random_player_action"]
 Index = Literal["shapley", "banzhaf"]
 Style = Literal["pretty", "fast"]
+PICKS = ("best", "worst", "median")
 _METRICS = (
     "a social metric, return:GLOB for those agents' summed return, policy:NAME for the mean of a "
     "policy's, or info:KEY. In Python, also a function of an episode's totals."
 )
+
+
+class _UnlessTheEnvSays(int):
+    """A default that can be told from the same number, given."""
 
 
 def can_rank_checkpoints(metric: Any) -> bool:
@@ -142,7 +148,7 @@ class PlayOptions(Options, group="Play"):
 
     episodes: int | None = option(
         None,
-        "How many to play: 1 by default; 10 for each coalition, checkpoint or seating.",
+        "How many to play: 1; 100 to pick from; 10 for each coalition, checkpoint or seating.",
         alias="--num-rollouts",
         least=1,
         most=MAX_EPISODES,
@@ -208,7 +214,14 @@ class SaveOptions(Options, group="Files"):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AnalysisOptions(SaveOptions, WorkerOptions, PlayOptions, group="Files"):
+class PlotOptions(Options, group="Files"):
+    """How charts are written."""
+
+    plot_format: Literal["png", "pdf", "svg"] = option("png", "The file format of the charts.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnalysisOptions(PlotOptions, SaveOptions, WorkerOptions, PlayOptions, group="Files"):
     """What every command that plays episodes takes."""
 
     resume: bool = option(False, "Complete the interrupted run of this same command.", setting=None)
@@ -218,14 +231,25 @@ class AnalysisOptions(SaveOptions, WorkerOptions, PlayOptions, group="Files"):
 class VideoOptions(Options, group="Video"):
     """Which episodes are filmed, and how."""
 
-    save_video: bool = option(False, "Write an MP4 file for each episode.", setting="outputs.video")
+    save_video: bool = option(
+        False,
+        "Film each episode; in a sweep, the first seed under each condition, tiled.",
+        setting="outputs.video",
+    )
+    video_format: Literal["mp4", "gif"] = option(
+        "mp4", "The file format of the videos.", setting="video_style.format"
+    )
     video_every: int = option(
         1, "Film every Nth episode only.", least=1, setting="outputs.video_every"
     )
     video_length: int | None = option(
         None, "Film the first N steps only.", least=1, setting="video_style.length"
     )
-    fps: float = option(10, "Frames a second.", setting="video_style.fps")
+    fps: float = option(
+        _UnlessTheEnvSays(10),
+        "Frames a second: the env's own rate, or else 10.",
+        setting="video_style.fps",
+    )
     scale: int | None = option(
         None, "Pixels a cell: 20 for small grids.", least=1, setting="video_style.scale"
     )
@@ -237,6 +261,11 @@ class VideoOptions(Options, group="Video"):
         super().__post_init__()
         if not 0.01 <= self.fps <= MAX_FPS:
             raise UserError(f"--fps is {self.fps:g}. Give a number from 0.01 to {MAX_FPS}.")
+
+    def at_frame_rate(self, fps: float | None) -> Self:
+        """Return the options with the env's frame rate, unless the user gave one."""
+        is_open = isinstance(self.fps, _UnlessTheEnvSays)
+        return replace(self, fps=fps) if is_open and fps and 0.01 <= fps <= MAX_FPS else self
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -264,9 +293,38 @@ class RolloutOptions(VideoOptions, AnalysisOptions, group="Files"):
         setting="outputs.frames",
     )
     html: bool = option(False, "Write the player, replay.html.", setting="outputs.html")
+    maps: bool = option(
+        False, "Write positions.csv, and maps of where the agents went.", setting="outputs.maps"
+    )
+    position: str | None = option(None, "The info that holds an agent's x and y.")
+    pick: Sequence[str] = option(
+        (), "Film and record only the `best`, `worst` or `median` episode.", group="Video"
+    )
+    metric: Any = option(
+        None, f"What picking and `best` go by: {_METRICS}", group="Video", text=as_text(str)
+    )
+
+    def shows(self, output: str) -> bool:
+        """Tell whether the flag of this name is on. Picking alone means a video and a recording."""
+        is_bare = self.pick and not (self.save_video or self.record or self.html)
+        return bool(getattr(self, output) or (is_bare and self.save_dir is not None))
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for name in self.pick:
+            check_choice("--pick", name, PICKS)
+        if self.pick and (self.steps or self.render or self.video_every > 1):
+            raise UserError(
+                "--pick chooses among whole episodes once all have ended, so it goes with none of "
+                "--steps, --render and --video-every. Drop one."
+            )
+        if self.metric is not None and not self.pick:
+            raise UserError(
+                "--metric says what --pick or `best` goes by. Add --pick best or --checkpoint "
+                "best, or drop it."
+            )
+        if self.pick and self.episodes is None:
+            object.__setattr__(self, "episodes", EPISODES_TO_PICK_FROM)
         if self.render and (self.workers or self.ray_address):
             raise UserError(
                 "--render shows play in this process. Drop it, or drop --workers and --ray-address."
@@ -293,7 +351,7 @@ class ShapleyOptions(AttributionOptions, AnalysisOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SweepOptions(ShapleyOptions, group="Attribution"):
+class SweepOptions(VideoOptions, ShapleyOptions, group="Attribution"):
     """The options of a sweep. The first two are compared by the checkpoints' hashes and players."""
 
     checkpoints: Sequence[int] = option(

@@ -18,6 +18,8 @@ Mask: TypeAlias = NDArray[np.bool_]
 Space: TypeAlias = gymnasium.Space[Any]
 Groups: TypeAlias = Mapping[AgentId, Sequence[AgentId]]  # the members of each, in order
 
+Extent: TypeAlias = tuple[float, float, float, float]  # left, right, bottom, top
+
 SINGLE_AGENT = "agent-0"
 
 
@@ -81,6 +83,8 @@ class Transition:
     decisions: Decisions
     after: Step
     frame: Callable[[int], Array | None]  # a lane's picture, until the next transition
+    positions: Callable[[Sequence[int]], Mapping[AgentId, Array]] = lambda _: {}  # the same
+    extent: Callable[[int], Extent | None] = lambda _: None
 
     @property
     def is_reset(self) -> bool:
@@ -148,6 +152,15 @@ class BatchEnv(EnvSpec, Protocol):
 
     def frame(self, lane: int) -> Array | None:
         """Return a lane's picture as [H, W, 3] uint8 RGB, or None if the env has none."""
+
+    def positions(self, lanes: Sequence[int]) -> Mapping[AgentId, Array]:
+        """Return [lanes, 2] the x and y of each agent that has any. They are NaN where unknown."""
+
+    def extent(self, lane: int) -> Extent | None:
+        """Return the positions at the edges of a lane's latest picture, if those are known."""
+
+    def color(self, agent: AgentId, lane: int) -> Any:
+        """Return the colour in which a lane's picture shows `agent`, or None."""
 
     def close(self) -> None:
         """Release what the lanes hold."""

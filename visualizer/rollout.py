@@ -18,7 +18,8 @@ def run_episodes(
     """Play one episode for each seed. The first transition is the reset, with no decisions."""
     step = env.reset(seeds)
     state = policy.initial_state(seeds, explain)
-    yield Transition(step, {}, step, env.frame)
+    looks = env.frame, env.positions, env.extent
+    yield Transition(step, {}, step, *looks)
     while not step.done.all():
         if horizon is None and step.time == MAX_STEPS:
             raise UserError(
@@ -29,5 +30,5 @@ def run_episodes(
         after = env.step({agent: decision.action for agent, decision in decisions.items()})
         if after.time == horizon:
             after.done = after.done | True
-        yield Transition(step, decisions, after, env.frame)
+        yield Transition(step, decisions, after, *looks)
         step = after

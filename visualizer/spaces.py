@@ -5,7 +5,7 @@ same data turned inside out, as a dict or tuple of arrays.
 """
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,18 @@ def where(lanes: Mask, chosen: Array, otherwise: Array) -> Array:
     if object in (chosen.dtype, otherwise.dtype):
         chosen, otherwise = objects(chosen), objects(otherwise)
     return np.where(lanes.reshape(-1, *[1] * (chosen.ndim - 1)), chosen, otherwise)
+
+
+def as_position(value: Any) -> Array:
+    """Return x and y: of one number, with y at 0; of more, the first two. Else they are NaN."""
+    if isinstance(value, Mapping):
+        value = [value.get("x"), value.get("y", 0)]
+    try:
+        numbers = np.asarray(value, float).ravel()
+    except (TypeError, ValueError):
+        numbers = np.zeros(0)
+    is_known = 0 < len(numbers) <= 3 and np.isfinite(numbers).all()
+    return np.append(numbers, 0.0)[:2] if is_known else np.full(2, np.nan)
 
 
 def blank_column(space: Space, rows: int) -> Array:

@@ -12,7 +12,7 @@ from visualizer.checkpoints.locate import DEMO, find_result
 from visualizer.checkpoints.logged_return import logged_return
 from visualizer.checkpoints.read import read_checkpoint
 from visualizer.outputs.logged_comparison import is_well_below, logged_spread
-from visualizer.outputs.summary import policies_summary
+from visualizer.outputs.summaries.rollout import policies_summary
 
 
 def logged_in(path):
@@ -56,7 +56,7 @@ def test_swapped_policies_raise_the_alarm_in_a_zero_sum_game():
     rows = [
         (k, policy, sign * (1 + k % 2)) for k in range(20) for policy, sign in (("a", -1), ("b", 1))
     ]
-    returns = pd.DataFrame(rows, columns=["episode", "policy", "return"])
+    returns = pd.DataFrame(rows, columns=["episode", "policy", "return"]).assign(agent="seat")
     logged = {"by_policy": {"a": 1.5, "b": -1.5}, "episodes": 100, "per_agent": True}
     assert "The return of a is well below" in policies_summary(returns, {"logged": logged}).note
     returns["return"] *= -1

@@ -1,56 +1,15 @@
-"""The player and the example notebook, in a real browser."""
+"""What the player shows, and its controls, in a real browser."""
 
-import shutil
-from pathlib import Path
-
-import nbformat
 import numpy as np
 import pytest
 import toy_envs
-from nbclient import NotebookClient
-from playwright.sync_api import expect, sync_playwright
-from support import ROOT, toy
+from browsing import at_step, numbers, pixels, seek
+from playwright.sync_api import expect
+from support import toy
 
 import visualizer
 
 pytestmark = pytest.mark.slow
-
-PIXELS = """canvas => {
-    const { width, height } = canvas;
-    return [height, width, [...canvas.getContext("2d").getImageData(0, 0, width, height).data]];
-}"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = (
-        shutil.which("chromium")
-        or shutil.which("chromium-browser")
-        or shutil.which("google-chrome")
-    )
-    if not program:
-        pytest.skip("no Chromium or Chrome is installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a file. The test fails on any console error or request."""
-    page, faults = browser.new_page(offline=True), []
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("pageerror", lambda error: faults.append(error.message))
-    page.on(
-        "request", lambda request: request.is_navigation_request() or faults.append(request.url)
-    )
-
-    def open_file(path):
-        page.goto(Path(path).absolute().as_uri())
-        return page
-
-    yield open_file
-    page.close()
-    assert not faults
 
 
 @pytest.fixture(scope="module")
@@ -61,26 +20,6 @@ def played():
 @pytest.fixture
 def page(visit, played):
     return at_step(visit(played.folder / "replay.html"), 0)
-
-
-def at_step(page, step):
-    expect(page.locator("#player")).to_have_attribute("data-step", str(step))
-    return page
-
-
-def seek(page, step):
-    expect(page.locator("#player")).to_have_attribute("data-scene", "0")
-    page.locator("#scrubber").fill(str(step))
-    return at_step(page, step)
-
-
-def pixels(canvas):
-    height, width, values = canvas.evaluate(PIXELS)
-    return np.reshape(values, (height, width, 4))[..., :3]
-
-
-def numbers(locator):
-    return [float(text.replace("\u2212", "-").rstrip("%")) for text in locator.all_inner_texts()]
 
 
 def assert_shows(pane, episode, step):
@@ -207,18 +146,3 @@ def test_side_by_side(visit, command):
     assert_shows(panes.first, visualizer.open("all").episodes[0], 30)
     assert_shows(panes.last, visualizer.open("fewer").episodes[0], 25)
     assert panes.last.locator(".agent .policy").first.inner_text() == "idle"
-
-
-def test_the_example_notebook_runs_and_its_players_keep_apart(visit):
-    notebook = nbformat.read(ROOT / "docs/tour.ipynb", as_version=4)
-    NotebookClient(notebook, timeout=300).execute()
-    outputs = [
-        output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])
-    ]
-    Path("page.html").write_text("".join(data.get("text/html", "") for data in outputs), "utf-8")
-    page = visit("page.html")
-    first, second = (page.frame_locator("iframe").nth(number) for number in (0, 1))
-    seek(first, 50)
-    at_step(seek(second, 7), 7)
-    at_step(first, 50)
-    assert page.locator("img[alt=Chart]").count() == 1

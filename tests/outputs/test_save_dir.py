@@ -76,7 +76,8 @@ def test_another_command_keeps_the_rollout_until_a_rollout_replaces_it(played, c
     assert len(rollout.returns) == 6
     command(*toy("Painted"), *OUT, "--overwrite")
     assert {Path(name).stem for name in contents()} == {
-        *("run", "returns", "social_metrics", "shapley", "coalitions")
+        *("run", "returns", "social_metrics", "shapley", "coalitions"),
+        *("shapley_effects", "shapley_time", "shapley_interactions"),
     }
 
 
@@ -199,4 +200,5 @@ def test_a_sweep_goes_on_beside_training_that_prunes_and_adds_checkpoints(monkey
     table = visualizer.load("trial").sweep(**options, resume=True).table
     assert table["checkpoint"].unique().tolist() == [0, 5, 7, 14]
     whole = visualizer.load("demo").sweep(1, horizon=30, checkpoints=[0, 14]).table
+    whole["trial"] = "trial"
     assert table[table["checkpoint"].isin([0, 14])].reset_index(drop=True).equals(whole)

@@ -7,10 +7,11 @@ import av
 import numpy as np
 import pytest
 import toy_envs
-from PIL import Image
+from PIL import Image, ImageSequence
 from support import COMMAND, decode, finish, rows, start, toy
 
 import visualizer
+from visualizer.outputs.plots.film_strip import film_strip
 
 PAINTED = [*toy("Painted"), "--save-video", "--save-dir", "out"]
 
@@ -35,7 +36,7 @@ def test_it_is_h264_that_browsers_play(command):
 def test_the_panel_stands_beside_the_board_and_follows_play(command):
     command(*PAINTED)
     video = decode("out/episode_000.mp4").astype(int)
-    assert video.shape[2] == 100 + 280
+    assert 100 + 80 < video.shape[2] < 100 + 140
     assert abs(video[0, :, 100:] - video[-1, :, 100:]).max() > 100
 
 
@@ -125,3 +126,59 @@ def test_a_comparison_saves_every_pair_of_one_seed_as_video():
     np.testing.assert_allclose(video[:5, 34, 116, 0], [0, 20, 40, 60, 80], atol=6)
     assert abs(video[2, :24, :100] - video[3, :24, :100]).max() > 50  # "ended"
     assert "first 3 of 4 pairs" in comparison._repr_html_()
+
+
+def test_the_envs_frame_rate_counts_unless_one_is_given(command):
+    def rate(path):
+        with av.open(str(path)) as container:
+            return container.streams.video[0].average_rate
+
+    walkers = [*toy("Walkers"), "--save-video", "--record"]
+    command(*walkers, "--save-dir", "own")
+    command(*walkers, "--fps", 10, "--save-dir", "given")
+    assert (rate("own/episode_000.mp4"), rate("given/episode_000.mp4")) == (4, 10)
+    assert rate(visualizer.open("own").episodes[0].save("later.mp4")) == 4
+
+
+@pytest.mark.parametrize(("length", "last"), [(3, 2000), (60, 100)])
+def test_a_short_gif_holds_its_last_frame(command, length, last):
+    command(
+        *toy("Painted", length=length), "--save-video", "--video-format", "gif", "--save-dir", "out"
+    )
+    with Image.open("out/episode_000.gif") as gif:
+        durations = [frame.info["duration"] for frame in ImageSequence.Iterator(gif)]
+    assert durations == [100] * length + [last]
+
+
+def test_a_picture_that_changes_shape_is_not_squeezed(command):
+    command(*toy("Growing"), "--save-video", "--style", "fast", "--save-dir", "out")
+    is_white = decode("out/episode_000.mp4")[:2, :, :, 0] > 200
+    assert is_white.any(axis=2).sum(axis=1).tolist() == [80, 40]
+
+
+def test_a_sweep_tiles_one_seed_under_each_checkpoint(command):
+    options = ["--horizon", 6, "--save-video", "--style", "fast", "--scale", 6]
+    command("sweep", "demo", "--episodes", 1, *options, "--save-dir", "out")
+    video = decode("out/sweep.mp4").astype(int)
+    assert video.shape == (7, 2 * (24 + 96), 2 * 228 + 6, 3)
+    for number, (top, left) in {0: (24, 0), 2: (24, 234), 14: (144, 0)}.items():
+        command("demo", number, *options, "--save-dir", number)
+        alone = decode(f"{number}/episode_000.mp4")
+        assert abs(video[:, top : top + 96, left : left + 228] - alone).mean(axis=3).max() < 60
+        assert video[0, top - 24 : top, left : left + 228].max() > 200  # its label
+
+
+def test_a_film_strip():
+    episode = (
+        visualizer.load(env=toy_envs.KnownWalkers, env_config={"length": 3}).rollout().episodes[0]
+    )
+    chart = film_strip(episode._data, [0, 3], None)
+    assert [axes.get_title("left") for axes in chart.axes] == ["step 0", "step 3"]
+    np.testing.assert_array_equal(
+        [axes.images[0].get_array() for axes in chart.axes], episode.frames[[0, 3]]
+    )
+    assert [text.xy for text in chart.axes[1].texts] == [(3.5 / 6, 2.5 / 4), (4.5 / 6, 0.5 / 4)]
+    assert Image.open(episode.save("strip.png")).width > 1000
+    assert episode.save("strip.pdf").read_bytes().startswith(b"%PDF")
+    with pytest.raises(visualizer.UserError, match="from 0 to 3"):
+        episode.save("strip.png", steps=[4])

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from gymnasium import spaces
 from typing_extensions import override
 
+from visualizer.adapters.scenery import particle_color
 from visualizer.adapters.wrappers import for_agent
 from visualizer.core import SINGLE_AGENT, AgentId, AgentSpec, Space
 from visualizer.errors import UserError
@@ -96,8 +97,13 @@ class MultiAgentAdapter:
             idle_action=idle,
             harmless_actions=for_agent(declared(self.stack, "harmless_actions"), agent),
             action_names=names,
-            color=for_agent(declared(self.stack, "agent_colors"), agent),
+            color=self.color(agent),
         )
+
+    def color(self, agent: AgentId) -> Any:
+        """Return the colour in which the env draws `agent`, or None."""
+        given = for_agent(declared(self.stack, "agent_colors"), agent)
+        return particle_color(self.stack, agent) if given is None else given
 
     def _reset(self, seed: int) -> Any:
         if takes_seed(self.stack):

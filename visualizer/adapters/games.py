@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from dilemmas import Game, Settings
-from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Step
+from visualizer.adapters.scenery import grid_extent
+from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Extent, Step
 from visualizer.files import TemporaryFolder
 
 
@@ -96,6 +97,19 @@ class BatchedGame:
     def frame(self, lane: int) -> Array:
         """Return a lane's board."""
         return self._game.frame(lane)
+
+    def positions(self, lanes: Sequence[int]) -> dict[AgentId, Array]:
+        """Return each agent's column and row."""
+        places = self._game.state.position[list(lanes), :, ::-1].astype(float)
+        return dict(zip(self.agents, places.swapaxes(0, 1), strict=True))
+
+    def extent(self, lane: int) -> Extent:
+        """Return the edges of the board."""
+        return grid_extent(self.settings.board.cells.shape)
+
+    def color(self, agent: AgentId, lane: int) -> Any:
+        """Return the agent's colour, which is the same in all lanes."""
+        return self.agent_spec(agent).color
 
     def close(self) -> None:
         """Do nothing: a game holds only arrays."""

@@ -1,6 +1,7 @@
 """A user's env as a batch: one fresh copy for each episode."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -11,10 +12,12 @@ import numpy as np
 
 from visualizer.adapters.env_apis import EnvStep, MultiAgentAdapter, SingleAgentAdapter
 from visualizer.adapters.pictures import PictureReader
-from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Step
+from visualizer.adapters.scenery import Scenery
+from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Extent, Step
 from visualizer.errors import EnvError, UserError
 from visualizer.interrupts import is_from_signal_handler
 from visualizer.randomness import IsolatedRandomState, restoring_random_state
+from visualizer.standalone.env_layers import layers
 from visualizer.standalone.renderers import find_renderer
 
 MAX_AGENTS = 10_000
@@ -39,6 +42,7 @@ class _SubEnv:
         self.in_play: set[AgentId] = set()
         self.renderer: Callable[[], Any] | None = None
         self.pictures = PictureReader()
+        self.picture_shape: tuple[int, ...] | None = None
 
     def call(self, time: int | None, function: Callable[..., Result], *args: Any) -> Result:
         """The caller restores the random state."""
@@ -55,6 +59,11 @@ class _SubEnv:
     def _drawing(self) -> IsolatedRandomState:
         """Drawing must not use up the episode's random numbers."""
         return IsolatedRandomState(self.seed)
+
+    @cached_property
+    def scenery(self) -> Scenery:
+        """First used after the reset, which may make a new inner game."""
+        return Scenery(layers(self.env.env))
 
     def picture(self, is_at_reset: bool) -> Any:
         with self._drawing:
@@ -137,9 +146,39 @@ class VectorEnv:
     @restoring_random_state()
     def frame(self, lane: int) -> Array | None:
         """Return a copy's picture, or None if it has none."""
-        last_step = self._time - 1 if self._time else None
-        picture = self._lanes[lane].call(last_step, self._lanes[lane].picture, not self._time)
-        return None if picture is None else self._lanes[lane].pictures.as_rgb(picture)
+        own = self._lanes[lane]
+        if (picture := own.call(self._last_step, own.picture, not self._time)) is None:
+            return None
+        frame = own.pictures.as_rgb(picture)
+        own.picture_shape = frame.shape
+        return frame
+
+    def positions(self, lanes: Sequence[int]) -> dict[AgentId, Array]:
+        """Return where the agents of these copies are."""
+        found: dict[AgentId, Array] = defaultdict(lambda: np.full((len(lanes), 2), np.nan))
+        for row, lane in enumerate(lanes):
+            for agent, place in self._ask(lane, self._lanes[lane].scenery.positions).items():
+                found[agent][row] = place
+        return found
+
+    def extent(self, lane: int) -> Extent | None:
+        """Return the positions at the edges of a copy's picture."""
+        return self._ask(lane, self._lanes[lane].scenery.extent, self._lanes[lane].picture_shape)
+
+    def color(self, agent: AgentId, lane: int) -> Any:
+        """Return the colour that a copy gives `agent`. It may differ from episode to episode."""
+        return self._lanes[lane].env.color(agent)
+
+    @property
+    def _last_step(self) -> int | None:
+        return self._time - 1 if self._time else None
+
+    def _ask(self, lane: int, function: Callable[..., Result], *args: Any) -> Result:
+        """For what only reads the env, and so needs no random state of its own."""
+        try:
+            return function(*args)
+        except Exception as error:
+            raise EnvError(self._lanes[lane].seed, self._last_step) from error
 
     def close(self) -> None:
         """Close every copy."""

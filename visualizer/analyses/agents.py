@@ -1,10 +1,11 @@
-"""Which agents take part, and whether stand-ins can replace them."""
+"""Which agents take part, whether stand-ins can replace them, and whether they can be placed."""
 
 import glob
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from visualizer.adapters.scenery import Scenery
 from visualizer.config import AnalysisOptions
 from visualizer.errors import UserError
 from visualizer.execution.chunks import split
@@ -12,6 +13,7 @@ from visualizer.execution.conditions import Condition, Evaluation
 from visualizer.execution.play import FinishedEpisode, play_chunk
 from visualizer.policies.mapping import check_patterns, matches
 from visualizer.policies.stand_ins import StandIn, StandInPolicy
+from visualizer.standalone.env_layers import layers
 
 
 def find_agents(
@@ -63,6 +65,16 @@ def absent_patterns(
             f"{len(agents)}."
         )
     return (*without, *exact_patterns([] if active is None else agents[active:]))
+
+
+def check_positions(condition: Condition, key: str | None) -> None:
+    """Refuse maps of an env that gives no positions. An info may come only once it steps."""
+    example = condition.env.open().example
+    if key is None and example is not None and not Scenery(layers(example)).has_positions:
+        raise UserError(
+            "--maps needs the agents' positions. Name the info that holds x and y with --position "
+            "KEY, or give the env a method agent_positions() that returns them by agent."
+        )
 
 
 def check_stand_ins(condition: Condition, options: AnalysisOptions) -> None:

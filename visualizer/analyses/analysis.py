@@ -8,7 +8,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
-from visualizer.config import AnalysisOptions, LoadOptions
+from visualizer.adapters.scenery import frame_rate
+from visualizer.config import AnalysisOptions, LoadOptions, VideoOptions
 from visualizer.core import Transition
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.errors import UserError, listed
@@ -22,6 +23,7 @@ from visualizer.outputs.output import Output, OutputSet, Report, outputs_for
 from visualizer.outputs.save_dir import JOURNAL, Claim, Place, SaveDir, open_save_dir
 from visualizer.policies.stand_ins import StandIn
 from visualizer.restore.load import LoadedRun
+from visualizer.standalone.env_layers import layers
 
 Options = TypeVar("Options", bound=AnalysisOptions)
 Reduction = Callable[[list[list[Any]]], Report]  # of the values by condition and episode
@@ -66,6 +68,9 @@ def run_analysis(analysis: Analysis[Any], place: Place, extra: Sequence[Output] 
         extra: More outputs. One that subclasses a usual output takes its place.
     """
     options, info = analysis.options, analysis.info()
+    if isinstance(options, VideoOptions):
+        options = options.at_frame_rate(_frame_rate(analysis.run))
+        info["fps"] = options.fps
     analysis.size()  # Planning the work may refuse it.
     usual = outputs_for(analysis.command, options)
     kept = [each for each in usual if not any(isinstance(other, type(each)) for other in extra)]
@@ -98,17 +103,18 @@ def _evaluate(
         closing(executor),
         progress_bar(*analysis.size(), shown=analysis.options.progress) as advance,
     ):
-        scheduler = Scheduler(
-            executor,
-            journal,
-            analysis.options,
-            save_dir.scratch,
-            advance,
-            outputs.capture,
-            outputs.add_episodes,
-            _step_callback(outputs),
-        )
         for evaluation, reduce in analysis.evaluations():
+            takers = outputs.among(tables=evaluation.for_tables, pictures=evaluation.for_pictures)
+            scheduler = Scheduler(
+                executor,
+                journal,
+                analysis.options,
+                save_dir.scratch,
+                advance,
+                takers.capture,
+                takers.add_episodes,
+                _step_callback(takers),
+            )
             report = reduce(scheduler.evaluate(evaluation))
             save_dir.info |= report.info
             outputs.add_report(report)
@@ -133,6 +139,11 @@ def _step_callback(outputs: OutputSet) -> Callable[..., None] | None:
         outputs.show_step(transition.frame(0), episode(0).data())
 
     return show if outputs.is_live else None
+
+
+def _frame_rate(run: LoadedRun) -> float | None:
+    example = run.env.open().example
+    return None if example is None else frame_rate(layers(example))
 
 
 def check_finite_returns(totals: EpisodeTotals) -> None:

@@ -8,8 +8,10 @@ from typing import Any
 
 from typing_extensions import override
 
-from visualizer.analyses.agents import absent_patterns, check_stand_ins
+from visualizer.analyses.agents import absent_patterns, check_positions, check_stand_ins
 from visualizer.analyses.analysis import Analysis, Reduction
+from visualizer.analyses.metric import Metric
+from visualizer.analyses.picking import Picker
 from visualizer.analyses.run_info import run_info
 from visualizer.checkpoints.run_config import differences
 from visualizer.checkpoints.unpickle import as_dict
@@ -41,6 +43,7 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
             "a changed env": loading.env_config or loading.agents_fov,
             "the env config of its evaluation": self._has_evaluation_env(),
         }
+        resolved |= self._metric.settings() if options.pick else {}
         return run_info(self.command, self.run, options, resolved) | {
             "differs_from_training": [what for what, given in changes.items() if given],
             "seeds": [],
@@ -53,14 +56,26 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
 
     @override
     def evaluations(self) -> Iterator[tuple[Evaluation, Reduction]]:
-        yield self._evaluation, lambda _: Report()  # The outputs have had every episode.
+        if not self.options.pick:
+            yield self._evaluation, lambda _: Report()  # The outputs have had every episode.
+            return
+        picker = Picker(self.options.pick, self._metric)
+        yield replace(self._evaluation, measure=picker.measure, for_pictures=False), picker.choose
+        again = replace(self._evaluation, measure=picker.check, for_tables=False)
+        yield replace(again, only=picker.episodes), lambda _: Report()
+
+    @cached_property
+    def _metric(self) -> Metric:
+        metric = Metric(self.options.metric or "collective_return")
+        metric.check(self.run, [str(agent) for agent in self.run.env.open().agents])
+        return metric
 
     def record_again(self, episode: int, steps: int, folder: Path) -> EpisodeData:
         """Play an episode again, among the same neighbours, so that sums are rounded the same."""
         evaluation = (
             replace(self._evaluation, batch_size=1) if self.options.steps else self._evaluation
         )
-        capture = for_recording(with_frames=self.options.frames)
+        capture = for_recording(with_frames=self.options.frames, position_key=self.options.position)
         chunks = split(evaluation, lambda k: capture if k == episode else None, self.options)
         chunk = next(each for each in chunks if each.lanes[-1].episode >= episode)
         executor = LocalExecutor(self.options, self.run.options)
@@ -78,6 +93,8 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
         label = self.run.label + (f" · without {', '.join(absent)}" if absent else "")
         condition = self.condition(label, range(options.episodes or options.steps or 1), absent)
         check_stand_ins(condition, options)
+        if options.maps:
+            check_positions(condition, options.position)
         return Evaluation(
             ROLLOUT,
             [condition],
@@ -85,6 +102,8 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
             batch_size=1 if options.render else options.batch_size,
             in_order=True,
             step_limit=options.steps,
+            for_tables=True,
+            for_pictures=True,
         )
 
     @cached_property

@@ -6,7 +6,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -31,6 +31,8 @@ from visualizer.execution.conditions import Evaluation
 from visualizer.options import as_json
 from visualizer.outputs.output import Report
 from visualizer.restore.load import LoadedRun
+
+MAX_TILES = 12
 
 
 class Trial(NamedTuple):
@@ -115,8 +117,14 @@ class SweepAnalysis(Analysis[SweepOptions]):
         def report(rows: Sequence[Sequence[Any]]) -> Report:
             return Report({"sweep": [(point.number, *row, *place) for row in rows]}, part=cell)
 
-        conditions = [self.condition(point.key, self._episodes, run=run)]
-        evaluation = Evaluation(f"{name}/episodes", conditions, self._measure, options.batch_size)
+        conditions = [self.condition(self._label(point, cell), self._episodes, run=run)]
+        evaluation = Evaluation(
+            f"{name}/episodes",
+            conditions,
+            self._measure,
+            options.batch_size,
+            for_pictures=(point.key, cell) in self._filmed,
+        )
         yield evaluation, lambda values: report(_rows(values[0]))
         if options.shapley:
             shapley = ShapleyAnalysis(run, options)
@@ -125,6 +133,23 @@ class SweepAnalysis(Analysis[SweepOptions]):
                 shapley.evaluation(f"{name}/coalitions", shapley.value),
                 lambda v: report(reduce(v)),
             )
+
+    @cached_property
+    def _filmed(self) -> list[tuple[str, int]]:
+        """Of more conditions than a video can show, some that are evenly spread."""
+        every = list(product((each.key for each in self._points), range(len(self._cells))))
+        if len(every) <= MAX_TILES or not self.options.save_video:
+            return every
+        warnings.warn(
+            f"The video shows {MAX_TILES} of the {len(every)} conditions. Choose fewer with "
+            "--checkpoints.",
+            stacklevel=2,
+        )
+        return [every[round(k * (len(every) - 1) / (MAX_TILES - 1))] for k in range(MAX_TILES)]
+
+    def _label(self, point: _Point, cell: int) -> str:
+        parts = [point.trial.name] * (len(self._trials) > 1) + [f"checkpoint {point.number}"]
+        return " · ".join([*parts, *(f"{k}={_as_cell(v)}" for k, v in self._cells[cell].items())])
 
     def _check_cell(self, cell: Mapping[str, Any]) -> int:
         """Refuse an env that cannot be played, before any is. Return its episodes a checkpoint."""

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -38,7 +38,8 @@ class Episode:
     ) -> None:
         """`run` is what run.json says of its rollout."""
         self._data, self._run = data, run or {}
-        self._video = video or VideoOptions.from_settings(self._run.get("settings", {}))
+        stored = VideoOptions.from_settings(self._run.get("settings", {}))
+        self._video = video or replace(stored, fps=self._run.get("fps", stored.fps))
         self._temporary = temporary  # holds the recording, and must last as long as this does
         self.number = data.totals.episode
         self.seed = data.totals.seed
@@ -77,6 +78,18 @@ class Episode:
         ]
         return pd.concat(tables).sort_values("step", kind="stable", ignore_index=True)
 
+    @property
+    def positions(self) -> pd.DataFrame:
+        """A row for each step and agent with its x and y, where the env gives them."""
+        rows = [
+            (int(step), agent, x, y)
+            for block in self._data.blocks()
+            for agent, places in block.positions.items()
+            for step, x, y in places.tolist()
+        ]
+        table = pd.DataFrame(rows, columns=["step", "agent", "x", "y"])
+        return table.sort_values("step", kind="stable", ignore_index=True)
+
     @public
     def save(
         self,
@@ -86,19 +99,26 @@ class Episode:
         scale: int | None = None,
         style: Style | None = None,
         length: int | None = None,
+        steps: Sequence[int] | None = None,
     ) -> Path:
-        """Write a video or the player, and return its path. What is left out is the rollout's.
+        """Write a video, the player or a film strip. What is left out is the rollout's.
 
         Args:
-            path: A file that ends in .mp4, .gif or .html.
+            path: A file that ends in .mp4, .gif or .html; or for a film strip .png, .pdf or .svg.
+                It is returned.
             fps: Frames a second.
             scale: Pixels a cell.
             style: "pretty" has a side panel; "fast" is the bare grid.
             length: Film the first steps only.
+            steps: Those that a film strip shows. By default they are six, evenly spread.
         """
         path = writable(path)
         if path.suffix.lower() == ".html":
             save_page(path, [[self._data]])
+        elif path.suffix.lower() in (".png", ".pdf", ".svg"):
+            from visualizer.outputs.plots.film_strip import film_strip
+
+            film_strip(self._data, steps, length).write(path)
         else:
             given = {"fps": fps, "scale": scale, "style": style, "video_length": length}
             save_video(path, self._data, video_options_of(self, **given))

@@ -50,13 +50,14 @@ def replay(path: Path, other: Path | None = None, **keywords: Any) -> Path:
             save_page(folder / "replay.html", scenes, replace=options.overwrite)
             written.append("replay.html")
         if comparison and options.save_video:
-            video, name = video_options_of(first_of(comparison), **changes), "comparison.mp4"
+            video = video_options_of(first_of(comparison), **changes)
+            name = f"comparison.{video.video_format}"
             scenes = islice(scenes_of(comparison), 0, None, options.video_every)
             save_tiled_video(folder / name, scenes, video, replace=options.overwrite)
             written.append(name)
         for episode in episodes[:: options.video_every] if options.save_video else ():
             video = video_options_of(episode, **changes)
-            name = episode_file(episode.number, ".mp4")
+            name = episode_file(episode.number, f".{video.video_format}")
             save_video(folder / name, data_of(episode), video, replace=options.overwrite)
             written.append(name)
     finally:

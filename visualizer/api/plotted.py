@@ -1,6 +1,5 @@
 """The results that are tables of estimates with a chart, read from the folder that a run wrote."""
 
-import base64
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,7 +11,7 @@ from visualizer.errors import UserError, check_choice
 from visualizer.outputs.summaries.comparisons import crossplay_summaries, schelling_summaries
 from visualizer.outputs.summaries.shapley import effects_summary, shapley_summary
 from visualizer.outputs.summaries.sweep import seeds_summary, sweep_summary
-from visualizer.outputs.summary import Summary, side_by_side
+from visualizer.outputs.summary import Summary, image, side_by_side
 
 if TYPE_CHECKING:
     from visualizer.outputs.plots.chart import Chart
@@ -31,11 +30,9 @@ class _PlottedResult(Result):
         return draw(name, lambda table: self._table(f"{table}.csv"), self.info)
 
     def _repr_html_(self) -> str:
-        parts = [each.html() for each in self.summaries()]
-        for chart in self._charts() if self.info["complete"] else ():
-            source = f"data:image/png;base64,{base64.b64encode(chart.png()).decode()}"
-            parts.append(f'<img alt="Chart" style="max-width:100%" src="{source}">')
-        return side_by_side(parts)
+        charts = self._charts() if self.info["complete"] else []
+        tables = [each.html() for each in self.summaries()]
+        return side_by_side([*tables, *(image(each.png(), "Chart") for each in charts)])
 
 
 class ShapleyResult(_PlottedResult):
@@ -69,7 +66,11 @@ class ShapleyResult(_PlottedResult):
     def plot(
         self, table: Literal["values", "effects", "time", "interactions"] = "values"
     ) -> "Chart":
-        """Draw one of the tables: by default a bar for each agent, with its interval."""
+        """Draw a chart.
+
+        Args:
+            table: Which one. That of the values has a bar for each agent, with its interval.
+        """
         check_choice("table", table, ("values", "effects", "time", "interactions"))
         return self._draw("shapley" if table == "values" else self._name_of(table))
 

@@ -24,6 +24,7 @@ from visualizer.outputs.save_dir import JOURNAL, UNFINISHED
 from visualizer.outputs.summaries.rollout import (
     agents_summary,
     metrics_summary,
+    picked_summary,
     policies_summary,
     policy_returns,
 )
@@ -127,6 +128,20 @@ class RolloutResult(Result):
         return int(self.info["seeds"][number]) if self._replay else self._episode(number).seed
 
     @cached_property
+    def positions(self) -> pd.DataFrame:
+        """The table in positions.csv, which `maps=True` writes: each agent's x and y by step."""
+        return self._table("positions.csv")
+
+    @property
+    @public
+    def picked(self) -> dict[str, Episode]:
+        """The episodes that `pick` chose, by "best", "worst" or "median"."""
+        picked = self.info.get("picked", {})
+        if picked and not (self._recordings or self._replay):
+            raise UserError(f"{self.folder} holds no recordings. Run again with --record.")
+        return {name: self._episode(each["episode"]) for name, each in picked.items()}
+
+    @cached_property
     def _recordings(self) -> dict[int, Path]:
         self._check_not_replaced()
         matches = (re.fullmatch(r"episode_(\d+)\.npz", path.name) for path in self.folder.iterdir())
@@ -146,6 +161,7 @@ class RolloutResult(Result):
             agents_summary(self.returns, self.info),
             policies_summary(self.returns, self.info),
             metrics_summary(self.metrics, self.returns, self.info),
+            picked_summary(self.info),
         )
         return [each for each in tables if each]
 
@@ -153,6 +169,8 @@ class RolloutResult(Result):
         tables = summary.side_by_side([each.html() for each in self.summaries()])
         numbers = sorted(self._recordings)[:SHOWN_EPISODES]
         scenes = [[data_of(self._episode(number))] for number in numbers]
+        if (maps := self.folder / "maps.png").name in self.info.get("files", ()):
+            tables += summary.image(maps.read_bytes(), "Maps")
         none = "No episode was recorded. For the player, pass record=True, or show episodes[0]."
         if not self._replay:
             none = "No episode was recorded. For the player, run again with record=True."

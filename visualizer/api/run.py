@@ -163,7 +163,7 @@ class Run:
         with playing(self) as loaded:
             return ShapleyResult(*analyse(ShapleyAnalysis(loaded, options)))
 
-    @takes(SweepOptions)
+    @takes(SweepOptions, without=["video_every"])
     def sweep(self, episodes: int | None = None, seed: int = 0, **keywords: Any) -> SweepResult:
         """Measure returns and social metrics at each checkpoint of the run, on the same seeds."""
         options = SweepOptions(episodes=episodes, seed=seed, **keywords)
@@ -257,7 +257,7 @@ def _play_again(
     steps = int(earlier.metrics.set_index("episode")["steps"][number])
     with playing(run):
         data = analysis.record_again(number, steps, folder.path)
-    episode = Episode(data, analysis.options, folder, earlier.info)
+    episode = Episode(data, temporary=folder, run=earlier.info)
     rows = returns[returns["episode"] == number]
     now = [episode.returns.get(agent, np.inf) for agent in rows["agent"]]
     if not np.allclose(now, rows["return"], rtol=1e-3, equal_nan=True):

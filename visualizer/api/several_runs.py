@@ -66,7 +66,7 @@ def schelling(  # noqa: D417
         return SchellingResult(*analyse(SchellingAnalysis(loaded, options)))
 
 
-@takes(LoadOptions, SweepOptions, without=["checkpoint"])
+@takes(LoadOptions, SweepOptions, without=["checkpoint", "video_every"])
 def sweep(results: Any, episodes: int | None = None, seed: int = 0, **keywords: Any) -> SweepResult:  # noqa: D417
     """Measure the checkpoints of several trials, with intervals over their training seeds.
 
@@ -75,7 +75,9 @@ def sweep(results: Any, episodes: int | None = None, seed: int = 0, **keywords: 
     """
     options = SweepOptions(episodes=episodes, seed=seed, **SweepOptions.among(keywords))
     with chdir(Path.cwd()):
-        trials = _trials(_as_list(results), options, *_loading(options, keywords, ["checkpoint"]))
+        trials = _trials(
+            _as_list(results), options, *_loading(options, keywords, ["checkpoint", "video_every"])
+        )
         return SweepResult(*analyse(SweepAnalysis(trials, options)))
 
 

@@ -1,5 +1,6 @@
 """Messages are written with flags. A caller in Python gets them with keywords instead."""
 
+import logging
 import re
 import warnings
 from collections.abc import Callable, Iterator
@@ -75,7 +76,11 @@ def _rewording() -> Iterator[None]:
     def show(message: Any, category: type[Warning], file: str, *rest: Any, **more: Any) -> None:
         if category is UserWarning and _PACKAGE in Path(file).parents:
             message = category(_with_keywords(str(message)))
-        usual(message, category, file, *rest, **more)
+        # In a notebook, Ray's imports advise installing ipywidgets, which nothing here uses.
+        if not str(message).startswith("IProgress not found"):
+            usual(message, category, file, *rest, **more)
+
+    logging.getLogger("ray.widgets.util").setLevel(logging.ERROR)  # the same advice
 
     try:
         with replaced(warnings, showwarning=show):

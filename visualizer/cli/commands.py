@@ -36,15 +36,17 @@ Random = Annotated[
 ]
 
 
-@with_flags(RolloutOptions, LoadOptions, OlderOptions)
+@with_flags(LoadOptions, RolloutOptions, OlderOptions)
 def rollout(
     result: Hidden = None, number: Hidden = None, /, *, random: Random = False, **given: Any
 ) -> None:
     """Play episodes."""
-    older, keywords = (
-        OlderOptions(**OlderOptions.among(given)),
-        _keywords(RolloutOptions, without_zero_limits(given)),
-    )
+    playing = without_zero_limits(given)
+    if _goes_by_best(number, given) and not given.get("pick"):
+        playing = playing | {"metric": None}
+    else:
+        given = _with_logged_metric(number, given)
+    older, keywords = OlderOptions(**OlderOptions.among(given)), _keywords(RolloutOptions, playing)
     if older == OlderOptions():
         _show(_load(result, number, random, given).rollout(**keywords))
     else:
@@ -60,13 +62,10 @@ def shapley(
 ) -> None:
     """Each agent's contribution."""
     keywords = _keywords(ShapleyOptions, given)
-    is_for_best = "best" in (number, given.get("checkpoint"), given.get("trial"))
-    if not (is_for_best and can_rank_checkpoints(given.get("metric"))):
-        given["metric"] = None
-    _show(_load(result, number, random, given).shapley(**keywords))
+    _show(_load(result, number, random, _with_logged_metric(number, given)).shapley(**keywords))
 
 
-@with_flags(LoadOptions, SweepOptions, without=["checkpoint"])
+@with_flags(LoadOptions, SweepOptions, without=["checkpoint", "video_every"])
 def sweep(result: str, /, *more: str, **given: Any) -> None:
     """The same measures over the checkpoints of a run, of an experiment or of several runs.
 
@@ -146,6 +145,16 @@ def metrics(table: Path, /, **given: Any) -> None:
     from visualizer.api.from_files import metrics_from_table
 
     show(*metrics_from_table(table, **given))
+
+
+def _goes_by_best(number: str | None, given: dict[str, Any]) -> bool:
+    return "best" in (number, given.get("checkpoint"), given.get("trial"))
+
+
+def _with_logged_metric(number: str | None, given: dict[str, Any]) -> dict[str, Any]:
+    """The flags for loading, where --metric serves an analysis too."""
+    is_for_best = _goes_by_best(number, given) and can_rank_checkpoints(given.get("metric"))
+    return given if is_for_best else given | {"metric": None}
 
 
 def _keywords(group: type[AnalysisOptions], given: dict[str, Any]) -> dict[str, Any]:

@@ -58,8 +58,8 @@ class NamedVideos(Videos):
     def name(self, episode: int) -> str:
         options, filename = self.options, self._older.video_filename
         is_only = filename and (options.episodes or options.steps or 1) == 1
-        stem = (filename or "episode").removesuffix(".mp4")
-        return f"{stem}.mp4" if is_only else f"{stem}_{episode:03}.mp4"
+        stem = (filename or "episode").removesuffix(self.suffix)
+        return stem + ("" if is_only else f"_{episode:03}") + self.suffix
 
     @override
     def path(self, episode: int) -> Path:

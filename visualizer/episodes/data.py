@@ -11,7 +11,8 @@ from visualizer.core import Array
 
 # One agent's rows, one for each step in which it acted, was observed or was paid:
 #   step, reward, action (JSON text, empty if it did not act), info_KEY for each numeric info,
-#   and where known: probabilities, value, q_values, view (the image that it acted on).
+#   and where known: probabilities, value, q_values, view (the image that it acted on),
+#   observation (the other numbers that it acted on), left (whether it is done after the step).
 Track = dict[str, Array]
 INFO = "info_"
 
@@ -77,6 +78,22 @@ class Block:
     first_frame: int  # frame t is the picture after t steps
     frames: Array | None  # [frames, H, W, 3]
     tracks: dict[str, Track]  # by agent, of the steps that lead to these frames
+    positions: dict[str, Array] = field(default_factory=dict)  # by agent: [rows, 3] t, x and y
+    extents: Array | None = None  # [rows, 5] t, and the positions at that picture's four edges
+
+    def marks(self) -> dict[str, Array]:
+        """Return [rows, 3] t, and how far across and down its picture each agent is, 0 to 1."""
+        found = {}
+        for agent, rows in self.positions.items() if self.extents is not None else ():
+            assert self.extents is not None
+            times, ours, theirs = np.intersect1d(
+                rows[:, 0], self.extents[:, 0], return_indices=True
+            )
+            left, right, bottom, top = self.extents[theirs, 1:].T
+            with np.errstate(all="ignore"):
+                shares = (rows[ours, 1:] - np.c_[left, top]) / np.c_[right - left, bottom - top]
+            found[agent] = np.c_[times, shares][((shares >= 0) & (shares <= 1)).all(axis=1)]
+        return found
 
 
 @dataclass(frozen=True)
@@ -86,6 +103,7 @@ class Appearance:
     color: Sequence[int] | None = None
     action_names: Sequence[str] | None = None
     first_action: int = 0  # the action that the first name stands for
+    observation_names: Sequence[str] | None = None  # of the columns of a track's `observation`
 
 
 @dataclass(frozen=True)

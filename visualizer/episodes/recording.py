@@ -34,8 +34,9 @@ _APPEARANCE_KEYS = {
     "color": "color",
     "action_names": "action_names",
     "first_action": "first_action",
+    "observation_names": "observation_names",
 }
-_LATER_KEYS = {"first_action": 0}  # which older files lack
+_LATER_KEYS = {"first_action": 0, "observation_names": None}  # which older files lack
 _FAULTS = (
     OSError,
     EOFError,
@@ -96,6 +97,13 @@ def _write_block(
             for number, (column, values) in enumerate(track.items())
             if values.dtype != object
         }
+    entry["positions"] = {
+        agent: _write_array(archive, f"block_{index}/agent_{numbers[agent]}/positions", rows)
+        for agent, rows in block.positions.items()
+        if agent in numbers
+    }
+    if block.extents is not None:
+        entry["extents"] = _write_array(archive, f"block_{index}/extents", block.extents)
     return entry
 
 
@@ -141,7 +149,9 @@ def _read_blocks(path: Path, entries: list[dict[str, Any]], sums: list[int]) -> 
                 for agent, names in entry["tracks"].items()
             }
             frames = archive[entry["frames"]] if entry["frames"] else None
-            yield checked_block(Block(entry["first_frame"], frames, tracks))
+            positions = {agent: archive[name] for agent, name in entry.get("positions", {}).items()}
+            extents = archive[entry["extents"]] if entry.get("extents") else None
+            yield checked_block(Block(entry["first_frame"], frames, tracks, positions, extents))
 
 
 @contextmanager

@@ -13,7 +13,7 @@ _LOOK = {"color": list | None, "action_names": list | None}
 _BLOCK = {"first_frame": int, "frames": str | None, "tracks": dict}
 # Each column's dimensions, and the kinds of its dtype.
 _COLUMNS = {"step": (1, "iu"), "action": (1, "U"), "probabilities": (2, "f"), "view": (4, "u")}
-_COLUMNS["q_values"] = (2, "f")
+_COLUMNS |= {"q_values": (2, "f"), "observation": (2, "f"), "left": (1, "b")}
 
 
 def check_header(header: Mapping[str, Any]) -> None:
@@ -23,12 +23,13 @@ def check_header(header: Mapping[str, Any]) -> None:
     for agent in header["agents"]:
         _check_types(agent, _AGENT)
     for look in header["looks"].values():
-        _check_types({"first_action": 0} | look, _LOOK | {"first_action": int})
+        later = {"first_action": int, "observation_names": list | None}
+        _check_types({"first_action": 0, "observation_names": None} | look, _LOOK | later)
         color = look["color"] or [0] * 3
         _require(len(color) == 3 and all(each in range(256) for each in color), "a color is no RGB")
     agents = {agent["agent"] for agent in header["agents"]}
     for block in header["blocks"]:
-        _check_types(block, _BLOCK)
+        _check_types({"positions": {}} | block, _BLOCK | {"positions": dict})
         for name, columns in block["tracks"].items():
             _require(name in agents, f"{name!r} has a track, but is not among the agents")
             _check_types(columns, dict.fromkeys(("step", "reward", "action"), str))
@@ -47,6 +48,9 @@ def checked_block(block: Block) -> Block:
             is_whole = values.shape[:1] == track["step"].shape
             _require(is_whole and (fits or not is_known), f"{name} of {agent!r} does not fit")
         _require((track["step"] + 1 >= block.first_frame).all(), "a step lies before its block")
+    for rows, width in [*((each, 3) for each in block.positions.values()), (block.extents, 5)]:
+        fits = rows is None or (rows.shape[1:] == (width,) and rows.dtype.kind == "f")
+        _require(fits, "positions or extents do not fit")
     return block
 
 

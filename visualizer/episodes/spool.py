@@ -7,24 +7,22 @@ outputs never changes how episodes are batched, and memory does not grow with th
 import math
 import pickle
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import tree
 import zstandard
-from gymnasium.spaces import Box
 
 from visualizer.core import EXPLANATIONS, AgentId, AgentSpec, AgentStep, Array, Mask, Transition
 from visualizer.episodes.data import INFO, Block, Track, action_text, join_tracks
-from visualizer.spaces import leaves, objects
+from visualizer.episodes.observations import nested_infos, observation_columns
+from visualizer.spaces import as_position, objects
 
 if TYPE_CHECKING:
     from visualizer.episodes.frame_codec import FrameEncoder
 
-MAX_VIEW_PIXELS = 128 * 128
 LARGEST_GRID = 256  # A picture with a longer side is not enlarged for video, unless the user asks.
 _FLUSH_BYTES, _FLUSH_STEPS = 8 * 2**20, 250
 
@@ -35,7 +33,9 @@ class Capture:
 
     frames: float = 0  # how many, from the first
     exact_frames: bool = False  # If not, large ones are kept at the quality of a video.
-    details: bool = False  # each agent's view, action probabilities and value
+    details: bool = False  # each agent's observation, action probabilities and value
+    positions: bool = False
+    position_key: str | None = None  # the info that holds them, if the env does not give them
     raw: bool = False  # observations, actions and infos as Python objects
     check_frame: Callable[[Array], object] | None = None  # may refuse the first frame
 
@@ -44,14 +44,17 @@ class Capture:
             max(self.frames, other.frames),
             self.exact_frames or other.exact_frames,
             self.details or other.details,
+            self.positions or other.positions,
+            self.position_key or other.position_key,
             self.raw or other.raw,
             self.check_frame or other.check_frame,
         )
 
 
-def for_recording(*, with_frames: bool) -> Capture:
+def for_recording(*, with_frames: bool, position_key: str | None = None) -> Capture:
     """Return what a recording holds."""
-    return Capture(math.inf if with_frames else 0, exact_frames=with_frames, details=True)
+    frames = math.inf if with_frames else 0
+    return Capture(frames, with_frames, details=True, positions=True, position_key=position_key)
 
 
 class _Packet(NamedTuple):
@@ -64,17 +67,17 @@ class _Packet(NamedTuple):
 def read_spool(path: Path) -> Iterator[Block]:
     """Yield the blocks of a spool file."""
     decoder = None
-    for first, frames, tracks in _entries(path):
+    for first, frames, *rest in _entries(path):
         if isinstance(frames, list):
             from visualizer.episodes.frame_codec import FrameDecoder  # slow to import
 
             if decoder is None or decoder.shape != frames[0].shape:
                 decoder = FrameDecoder(frames[0].shape)
             frames = np.stack([decoder.decode(packet.content) for packet in frames])
-        yield Block(first, frames, tracks)
+        yield Block(first, frames, *rest)
 
 
-def _entries(path: Path) -> Iterator[tuple[int, Any, dict[str, Track]]]:
+def _entries(path: Path) -> Iterator[tuple[Any, ...]]:
     with path.open("rb") as file:
         while size := int.from_bytes(file.read(8)):
             yield pickle.loads(zstandard.decompress(file.read(size)))
@@ -97,6 +100,8 @@ class SpoolWriter:
         self._encoders: dict[int, FrameEncoder] = {}
         self._compressor = zstandard.ZstdCompressor(level=1)
         self._rows: dict[AgentId, list[Track]] = defaultdict(list)
+        self._positions: dict[str, list[Track]] = defaultdict(list)
+        self._extents: dict[int, list[tuple[float, ...]]] = defaultdict(list)
         self._last_frame: dict[int, Array] = {}
         self._live: set[int] = set()
         self._first = self._next = self._bytes = 0
@@ -112,6 +117,8 @@ class SpoolWriter:
             for _ in range(2 if is_late else 1):  # A late one also stands for the reset.
                 self._frames[lane].append(self._stored(lane, frame))
             self._bytes += frame.nbytes
+        if self._capture.positions and lanes:
+            self._add_positions(transition, lanes, frames)
         if not transition.is_reset:
             for agent in {**transition.before.agents, **transition.after.agents}:
                 self._add_rows(agent, transition, live)
@@ -126,13 +133,19 @@ class SpoolWriter:
         for agent, parts in self._rows.items():
             for lane, track in _by_lane(join_tracks(parts)):
                 tracks[lane][str(agent)] = track
+        positions: dict[int, dict[str, Array]] = defaultdict(dict)
+        for name, parts in self._positions.items():
+            for lane, track in _by_lane(join_tracks(parts)):
+                positions[lane][name] = track["place"]
         for lane in self._live:
             frames: Any = self._frames[lane] or None
             frames = np.stack(frames) if frames and isinstance(frames[0], np.ndarray) else frames
-            entry = self._compressor.compress(pickle.dumps((self._first, frames, tracks[lane]), 5))
+            extents = np.array(self._extents[lane]) if self._extents[lane] else None
+            fields = self._first, frames, tracks[lane], positions[lane], extents
+            entry = self._compressor.compress(pickle.dumps(fields, 5))
             with self._paths[lane].open("ab") as file:
                 file.write(len(entry).to_bytes(8) + entry)
-        for buffer in (self._frames, self._rows, self._live):
+        for buffer in (self._frames, self._rows, self._positions, self._extents, self._live):
             buffer.clear()
         self._first, self._bytes = self._next, 0
 
@@ -161,6 +174,26 @@ class SpoolWriter:
             frames[lane] = self._last_frame[lane] = frame
         return frames
 
+    def _add_positions(
+        self, transition: Transition, lanes: list[int], drawn: Iterable[int]
+    ) -> None:
+        step, key = transition.after, self._capture.position_key
+        if key is None:
+            found = transition.positions(lanes)
+        else:
+            found = {
+                agent: np.array([as_position(_lookup(each.info(lane), key)) for lane in lanes])
+                for agent, each in step.agents.items()
+            }
+        for agent, places in found.items():
+            if (known := ~np.isnan(places[:, 0])).any():
+                rows = np.c_[np.full(known.sum(), step.time), places[known]]
+                self._positions[str(agent)].append({"lane": np.array(lanes)[known], "place": rows})
+                self._bytes += rows.nbytes
+        for lane in drawn if found else ():
+            if extent := transition.extent(lane):
+                self._extents[lane].append((step.time, *extent))
+
     def _add_rows(self, agent: AgentId, transition: Transition, live: Mask) -> None:
         before, after = transition.before.agents.get(agent), transition.after.agents.get(agent)
         decision, nowhere = transition.decisions.get(agent), np.zeros_like(live)
@@ -179,7 +212,10 @@ class SpoolWriter:
         if self._capture.details and before and decision:
             details = {name: getattr(decision, name) for name in EXPLANATIONS}
             rows |= {name: values[lanes] for name, values in details.items() if values is not None}
-            rows |= _views(before, lanes, self._agent_spec(agent))
+            rows |= observation_columns(before, lanes, self._agent_spec(agent).observation_space)
+        if self._capture.details and after:
+            rows |= nested_infos(after, lanes)
+            rows["left"] = after.left[lanes]
         if self._capture.raw:
             actions = decision.action if decision else nowhere
             rows["raw"] = objects(
@@ -196,40 +232,12 @@ def _by_lane(rows: Track) -> Iterator[tuple[int, Track]]:
         yield int(lanes[part[0]]), {name: values[part] for name, values in rows.items()}
 
 
-def _views(agent_step: AgentStep, lanes: Array, agent_spec: AgentSpec) -> Track:
-    """The first image in the agent's observation, as bytes."""
-    parts = [] if agent_spec.observation_space is None else leaves(agent_spec.observation_space)
-    found = [
-        (index, part)
-        for index, part in enumerate(parts)
-        if isinstance(part, Box) and _is_small_image(part)
-    ]
-    if not found:
-        return {}
-    (index, space), column = found[0], agent_step.observation[lanes]
-    if column.dtype.names:
-        column = column[sorted(column.dtype.names)[index]]
-    elif column.dtype == object:
-        blank = np.zeros(space.shape, space.dtype)
-        column = np.array(
-            [blank if each is None else _part(each, index, len(parts)) for each in column]
-        )
-    if column.dtype != np.uint8 or space.high.max() < 255:
-        low, high = (
-            (float(space.low.min()), float(space.high.max())) if space.is_bounded() else (0, 255)
-        )
-        column = np.rint((column - low) * (255 / ((high - low) or 1))).clip(0, 255).astype(np.uint8)
-    return {"view": column.repeat(3, axis=3) if space.shape[2] == 1 else column}
-
-
-def _part(observation: Any, index: int, count: int) -> Any:
-    is_nested = count > 1 or isinstance(observation, dict | tuple)
-    return tree.flatten(observation)[index] if is_nested else observation
-
-
-def _is_small_image(space: Box) -> bool:
-    height, width, channels = space.shape if len(space.shape) == 3 else (0, 0, 0)
-    return channels in (1, 3) and height * width <= MAX_VIEW_PIXELS
+def _lookup(info: Any, key: str) -> Any:
+    """A dot in `key` may lead into a nested dict."""
+    if not isinstance(info, Mapping):
+        return None
+    outer, dot, inner = key.partition(".")
+    return _lookup(info.get(outer), inner) if dot and key not in info else info.get(key)
 
 
 def _raw(

@@ -1,6 +1,6 @@
 """What an analysis asks to have played."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -31,6 +31,9 @@ class Evaluation:
     batch_size: int | None = None
     in_order: bool = False  # whether episodes must reach the outputs in order
     step_limit: int | None = None  # over all episodes; the last is cut to fit
+    for_tables: bool = False  # whether its episodes go to the outputs that take every one
+    for_pictures: bool = False  # and to those that film or record them
+    only: Collection[int] | None = None  # the episodes that do, if they are played a second time
 
     @cached_property
     def sources(self) -> list[PolicySource]:

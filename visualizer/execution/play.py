@@ -12,8 +12,9 @@ import numpy as np
 
 from visualizer.adapters.pictures import color_as_rgb
 from visualizer.adapters.vector_env import TooManyAgents
-from visualizer.core import AgentSpec, BatchEnv, Transition
+from visualizer.core import AgentId, AgentSpec, BatchEnv, Transition
 from visualizer.episodes.data import Appearance, EpisodeData, EpisodeTotals
+from visualizer.episodes.observations import observation_names
 from visualizer.episodes.spool import Capture, SpoolWriter, read_spool
 from visualizer.episodes.statistics import TotalsObserver
 from visualizer.errors import EnvError
@@ -92,7 +93,7 @@ class _Observers:
     def __init__(self, chunk: Chunk, env: BatchEnv, scratch: Path) -> None:
         self._lanes, self._seeds, self._env = chunk.lanes, chunk.seeds, env
         self._totals = TotalsObserver(len(chunk.lanes))
-        self._appearance: dict[str, Appearance] = {}
+        self._appearance: dict[AgentId, Appearance] = {}
         self._spools: dict[int, Path] = {}
         groups: dict[Capture, dict[int, Path]] = defaultdict(dict)
         for index, lane in enumerate(chunk.lanes):
@@ -112,16 +113,21 @@ class _Observers:
 
     def episode(self, index: int) -> FinishedEpisode:
         lane, agents = self._lanes[index], self._env.agents
-        for agent in agents:
-            if str(agent) not in self._appearance:
-                self._appearance[str(agent)] = appearance_of(self._env.agent_spec(agent))
         steps, by_agent = int(self._totals.steps[index]), self._totals.totals(index, agents)
-        appearance = {each.agent: self._appearance[each.agent] for each in by_agent}
+        names = {each.agent for each in by_agent}
+        appearance = {str(a): self._appearance_in(index, a) for a in agents if str(a) in names}
         spans = self._totals.spans(index)
         totals = EpisodeTotals(lane.episode, self._seeds[index], steps, by_agent, spans)
         return FinishedEpisode(
             lane.position, lane.label, totals, appearance, self._spools.get(index)
         )
+
+    def _appearance_in(self, index: int, agent: AgentId) -> Appearance:
+        if agent not in self._appearance:
+            self._appearance[agent] = appearance_of(self._env.agent_spec(agent))
+        if not self._lanes[index].capture:
+            return self._appearance[agent]
+        return replace(self._appearance[agent], color=color_as_rgb(self._env.color(agent, index)))
 
     def finished(self) -> list[FinishedEpisode]:
         lanes = self._totals.done.nonzero()[0].tolist()
@@ -131,6 +137,7 @@ class _Observers:
 
 
 def appearance_of(spec: AgentSpec) -> Appearance:
-    """Return an agent's colour and action names as plain data."""
+    """Return an agent's colour, and the names of its actions and observations, as plain data."""
     names = None if spec.action_names is None else [str(name) for name in spec.action_names]
-    return Appearance(color_as_rgb(spec.color), names, first_action(spec.action_space))
+    observed = observation_names(spec.observation_space)
+    return Appearance(color_as_rgb(spec.color), names, first_action(spec.action_space), observed)

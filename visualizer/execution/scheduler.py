@@ -1,7 +1,7 @@
 """The one scheduler: it plays what the journal lacks of an evaluation."""
 
 import math
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -54,6 +54,8 @@ class Scheduler:
 
     def evaluate(self, evaluation: Evaluation) -> list[list[Any]]:
         """Return the measured values: for each condition, those of its episodes."""
+        if evaluation.only is not None:
+            return [self._play_again(evaluation, evaluation.only)]
         values = self.journal.values(evaluation.name, chunk_size(evaluation))
         play = self._play_within_steps if evaluation.step_limit else self._play_all
         try:
@@ -67,6 +69,20 @@ class Scheduler:
                 spool.unlink()
         in_order = (values[position] for position in range(len(values)))
         return [list(islice(in_order, len(each.episodes))) for each in evaluation.conditions]
+
+    def _play_again(self, evaluation: Evaluation, episodes: Collection[int]) -> list[Any]:
+        """Each plays among the same neighbours, so that sums are rounded the same."""
+        chunks = split(
+            evaluation, lambda k: self.capture(k) if k in episodes else None, self.options
+        )
+        wanted = [each for each in chunks if any(lane.episode in episodes for lane in each.lanes)]
+        measured = []
+        with closing(self.executor.run(Job(wanted, self.scratch, count=len(wanted)))) as batches:
+            for batch in batches:
+                chosen = [each for each in batch if each.totals.episode in episodes]
+                measured += [evaluation.measure(each.totals) for each in chosen]
+                self.on_episodes([each.data() for each in chosen])
+        return measured
 
     def _handle(self, evaluation: Evaluation, batch: Sequence[FinishedEpisode]) -> None:
         measured = [evaluation.measure(each.totals) for each in batch]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from visualizer.config import RolloutOptions
+from visualizer.config import PlotOptions, RolloutOptions, VideoOptions
 from visualizer.errors import UserError, listed
 from visualizer.outputs.output import OutputSet, outputs_for
 from visualizer.outputs.run_file import (
@@ -37,8 +37,12 @@ def _implied_by_settings(folder: Path, run: RunInfo) -> Writes:
     """A run that was killed lists no files, nor does one of the first release."""
     if run["command"] == "metrics":
         return "social_metrics.csv".__eq__
-    options = RolloutOptions.from_settings(run["settings"]) if run["command"] == "rollout" else None
-    if options:
+    settings = run["settings"]
+    # The files of the other commands depend on these options alone.
+    formats = vars(PlotOptions.from_settings(settings)) | vars(VideoOptions.from_settings(settings))
+    options = RolloutOptions(**formats)
+    if run["command"] == "rollout":
+        options = RolloutOptions.from_settings(settings)
         played = len(run.get("seeds", ())) if run["complete"] else 0
         options = replace(options, save_dir=folder, episodes=played or options.episodes)
     return OutputSet(outputs_for(run["command"], options)).writes

@@ -47,6 +47,7 @@ class Output:
     is_slow: ClassVar[bool] = False  # Slow ones come last, so that an interruption costs least.
     is_live: ClassVar[bool] = False  # whether it wants `show_step`
     is_resumable: ClassVar[bool] = True
+    shows_episodes: ClassVar[bool] = False  # whether it films or records them, unlike a table
 
     folder: Folder
 
@@ -62,6 +63,10 @@ class Output:
     def writes(self, name: str) -> bool:
         """Tell whether this run may write a file of this name in its folder."""
         return any(re.fullmatch(pattern, name) for pattern in self.files)
+
+    def chart_file(self, stem: str) -> str:
+        """Return the name of a chart's file."""
+        return f"{stem}.{self.options.plot_format}"
 
     def recover(self, folder: Folder, finished: int) -> list[str]:
         """Look over what an interrupted rollout left. Return the files that are of no more use."""
@@ -97,8 +102,8 @@ class Output:
 class EpisodeFiles(Output):
     """Writes a file for each episode that it captures, such as episode_000.mp4."""
 
-    suffix: ClassVar[str]
-    is_slow = True
+    suffix: str
+    is_slow = shows_episodes = True
 
     def name(self, episode: int) -> str:
         """Return the name of an episode's file."""
@@ -147,6 +152,10 @@ class OutputSet:
     def writes(self, name: str) -> bool:
         """Tell whether any output may write a file of this name."""
         return any(output.writes(name) for output in self._outputs)
+
+    def among(self, *, tables: bool, pictures: bool) -> "OutputSet":
+        """Return the outputs that take every episode, those that show episodes, or both."""
+        return OutputSet([e for e in self._outputs if (pictures if e.shows_episodes else tables)])
 
     def recover(self, folder: Folder, finished: int) -> list[str]:
         """Return the files of an interrupted rollout that an output needs and cannot use."""

@@ -1,5 +1,6 @@
 """A short table that a terminal and a notebook both show."""
 
+import base64
 import html
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -60,6 +61,12 @@ def side_by_side(parts: Sequence[str]) -> str:
     """Put pieces of HTML in a row that wraps."""
     style = "display:flex;flex-wrap:wrap;gap:12px 40px;align-items:flex-start"
     return f'<div style="{style}">{"".join(parts)}</div>'
+
+
+def image(png: bytes, description: str) -> str:
+    """Return a picture as HTML."""
+    source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
+    return f'<img alt="{description}" style="max-width:100%" src="{source}">'
 
 
 def hint(text: str) -> str:

@@ -9,16 +9,19 @@ import numpy as np
 from visualizer.core import Array
 from visualizer.outputs.lettering import BACKGROUND, FAINT, INK, lettering
 
-_GAP, _WIDEST_RATIO = 6, 2.2
+_GAP, _WIDEST_RATIO, _LONGEST_SIDE = 6, 2.6, 2560
 
 
 def tiled(films: Sequence[Iterator[Array]], labels: Sequence[str]) -> Iterator[Array]:
     """Yield the pictures side by side, in one array that is reused. One that ends stays, marked."""
     firsts = [next(film) for film in films]
     height, width = np.max([each.shape[:2] for each in firsts], axis=0).tolist()
-    size = max(round(width / 42), 12)
-    head, columns = 2 * size, _columns(len(films), width / height)
+    columns = _columns(len(films), width / height)
     rows = math.ceil(len(films) / columns)
+    shrink = min(_LONGEST_SIDE / max(columns * width, rows * height), 1)
+    height, width = int(height * shrink), int(width * shrink)
+    size = max(round(width / 42), 12)
+    head = 2 * size
     shape = np.array([rows * (head + height), columns * (width + _GAP) - _GAP])
     pixels = np.full((*(shape + shape % 2), 3), BACKGROUND, np.uint8)  # H.264 needs even sizes.
     places = (divmod(index, columns) for index in range(len(films)))
@@ -32,7 +35,8 @@ def tiled(films: Sequence[Iterator[Array]], labels: Sequence[str]) -> Iterator[A
         write(index, label, INK)
     pictures = dict(enumerate(firsts))
     while pictures:
-        for index, picture in pictures.items():
+        for index, whole in pictures.items():
+            picture = fitted(whole, [max(int(side * shrink), 1) for side in whole.shape[:2]])
             tiles[index][head : head + len(picture), : picture.shape[1]] = picture
         yield pixels
         following = {index: next(films[index], None) for index in pictures}
@@ -46,15 +50,20 @@ def fitted(picture: Array, shape: Sequence[int]) -> Array:
     height, width = shape[:2]
     if picture.shape[:2] == (height, width):
         return picture
-    scale = min(height / picture.shape[0], width / picture.shape[1])
-    rows, columns = (max(round(scale * side), 1) for side in picture.shape[:2])
+    rows, columns = fitted_size(picture.shape, shape)
     top, left = (height - rows) // 2, (width - columns) // 2
     framed = np.full((height, width, 3), BACKGROUND, np.uint8)
-    method = cv2.INTER_NEAREST_EXACT if scale >= 1 else cv2.INTER_AREA
+    method = cv2.INTER_NEAREST_EXACT if rows >= len(picture) else cv2.INTER_AREA
     framed[top : top + rows, left : left + columns] = cv2.resize(
         picture, (columns, rows), interpolation=method
     )
     return framed
+
+
+def fitted_size(shape: Sequence[int], room: Sequence[int]) -> tuple[int, int]:
+    """Return the height and width at which a picture of this shape fills `room` unsqueezed."""
+    scale = min(room[0] / shape[0], room[1] / shape[1])
+    return max(round(scale * shape[0]), 1), max(round(scale * shape[1]), 1)
 
 
 def _columns(count: int, ratio: float) -> int:

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 
 import av
 import cv2
-import numpy as np
 from PIL import Image
 
 from visualizer.config import VideoOptions
@@ -16,10 +15,12 @@ from visualizer.episodes.data import EpisodeData
 from visualizer.errors import UserError
 from visualizer.files import atomic_file
 from visualizer.outputs.canvas import Canvas
+from visualizer.outputs.moments import moments
 from visualizer.outputs.tiles import fitted, tiled
 
 # OpenCV converts with BT.601's matrix. Players guess another for tall videos unless told.
 _X264 = {"preset": "ultrafast", "crf": "20", "colorspace": "smpte170m", "color_range": "tv"}
+_SHORT_GIF, _HOLD = 5000, 2000  # in milliseconds
 
 
 class NoPicture(UserError):
@@ -58,7 +59,10 @@ def save_tiled_video(
 def _encode(path: Path, pictures: Iterator[Array], style: VideoOptions, *, replace: bool) -> None:
     encoders = {".mp4": encode_mp4, ".gif": _encode_gif}
     if path.suffix.lower() not in encoders:
-        raise UserError(f"Cannot save a video as {path.name}. End the name in .mp4 or .gif.")
+        raise UserError(
+            f"Cannot save a video as {path.name}. End the name in .mp4 or .gif; or in .html for "
+            "the player."
+        )
     first = next(pictures)
     with atomic_file(path, replace=replace) as partial:
         encoders[path.suffix.lower()](partial, chain([first], pictures), style.fps)
@@ -79,19 +83,10 @@ def _of_one_size(pictures: Iterator[Array]) -> Iterator[Array]:
 
 
 def _pictures(episode: EpisodeData, style: VideoOptions) -> Iterator[Array]:
-    agents = {agent.agent: index for index, agent in enumerate(episode.totals.agents)}
-    canvas, returns = None, np.zeros(len(agents))
-    for block in episode.blocks():
-        if block.frames is None:
-            return
-        paid = np.zeros((len(block.frames), len(agents)))
-        for agent, track in block.tracks.items():
-            rows = track["step"] + 1 - block.first_frame
-            paid[rows[rows < len(paid)], agents[agent]] = track["reward"][rows < len(paid)]
-        canvas = canvas or Canvas(style, block.frames[0], episode.totals, episode.appearance)
-        for offset, frame in enumerate(block.frames):
-            returns += paid[offset]
-            yield canvas.draw(frame, block.first_frame + offset, returns.tolist())
+    canvas = None
+    for moment in moments(episode):
+        canvas = canvas or Canvas(style, moment.frame, episode.totals, episode.appearance)
+        yield canvas.draw(*moment)
 
 
 def encode_mp4(path: Path, pictures: Iterable[Array], fps: float) -> None:
@@ -109,10 +104,16 @@ def encode_mp4(path: Path, pictures: Iterable[Array], fps: float) -> None:
 
 
 def _encode_gif(path: Path, pictures: Iterable[Array], fps: float) -> None:
-    images = (
-        Image.fromarray(picture).quantize(255, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
-        for picture in pictures
-    )
-    next(images).save(
-        path, "GIF", save_all=True, append_images=images, duration=max(1000 / fps, 20), loop=0
-    )
+    images = _gif_images(pictures, max(1000 / fps, 20))
+    next(images).save(path, "GIF", save_all=True, append_images=images, loop=0)
+
+
+def _gif_images(pictures: Iterable[Array], milliseconds: float) -> Iterator[Image.Image]:
+    """A GIF loops, so the end of a short one would be gone before it is seen."""
+    method, dither = Image.Quantize.MAXCOVERAGE, Image.Dither.NONE
+    images = (Image.fromarray(each).quantize(255, method, dither=dither) for each in pictures)
+    for count, (image, following) in enumerate(pairwise(chain(images, [None])), 1):
+        assert image
+        is_held = following is None and count * milliseconds < _SHORT_GIF
+        image.info["duration"] = max(milliseconds, _HOLD * is_held)
+        yield image

@@ -18,6 +18,13 @@ def registered(category: str, name: str) -> Any:
     return None
 
 
+def trial_storage(algorithm: Any) -> tuple[Any, str]:
+    """Return the file system and the folder in which Tune keeps the trial; else its own logdir."""
+    if storage := getattr(algorithm, "_storage", None):
+        return storage.storage_filesystem, storage.trial_fs_path
+    return None, algorithm.logdir
+
+
 @contextmanager
 def recording_registrations() -> Iterator[list[Callable[[], object]]]:
     """Give a list that gains, for each registration with Tune, a function that makes it again."""

@@ -2,12 +2,14 @@
 
 import base64
 import html
+import io
 import json
 import warnings
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.resources import files
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +21,21 @@ from visualizer.episodes.data import INFO, AgentTotals, Appearance, EpisodeData,
 from visualizer.episodes.metrics import social_metrics
 from visualizer.errors import UserError
 from visualizer.files import atomic_file
+from visualizer.outputs.summary import hint, image
+from visualizer.outputs.tiles import fitted, fitted_size
 
 MAX_EPISODES, MAX_BYTES = 50, 100 * 2**20
 _OWN_BYTES = 2**16  # more than the page's markup, styles and scripts take
 _SEGMENT_BYTES = 2**20  # unpacked at once, as the cursor reaches them
-_SCRIPTS = ("data.js", "dom.js", "chart.js", "pane.js", "player.js")
+_SCRIPTS = (
+    "data.js",
+    "dom.js",
+    "chart.js",
+    "inspector.js",
+    "pane.js",
+    "surroundings.js",
+    "player.js",
+)
 
 
 def save_page(path: Path, scenes: Iterable[Sequence[EpisodeData]], *, replace: bool = True) -> None:
@@ -34,9 +46,22 @@ def save_page(path: Path, scenes: Iterable[Sequence[EpisodeData]], *, replace: b
 
 def inline_frame(scenes: Iterable[Sequence[EpisodeData]]) -> str:
     """Return the player for a notebook. An iframe keeps its styles, ids and keys to itself."""
+    scenes = list(scenes)
     page = html.escape("".join(_page(scenes)))
     style = "width:100%;height:720px;border:0;display:block"
-    return f'<iframe title="Episode player" srcdoc="{page}" style="{style}"></iframe>'
+    frame = f'<iframe title="Episode player" srcdoc="{page}" style="{style}"></iframe>'
+    # A notebook that is not trusted drops the iframe. Otherwise the player removes the still.
+    return f'<div><div class="player-still">{_still(scenes[0])}</div>{frame}</div>'
+
+
+def _still(scene: Sequence[EpisodeData]) -> str:
+    pictures = []
+    for frame in (frame for episode in scene for frame in islice(episode.frames(), 1)):
+        small = fitted(frame, fitted_size(frame.shape, (300, 440)))
+        Image.fromarray(small).save(png := io.BytesIO(), "PNG")
+        pictures.append(image(png.getvalue(), "The first picture of the episode"))
+    advice = "For the player, trust this notebook (File, Trust Notebook), or run the cell again."
+    return " ".join(pictures) + hint(advice)
 
 
 def _page(scenes: Iterable[Sequence[EpisodeData]]) -> Iterator[str]:
@@ -57,8 +82,8 @@ def _page(scenes: Iterable[Sequence[EpisodeData]]) -> Iterator[str]:
             )
             break
         room -= len(data)
-        title = f"Episode {scene[0].totals.episode}"
-        yield f'<script type="application/json" data-scene="{title}">{data}</script>\n'
+        number = scene[0].totals.episode
+        yield f'<script type="application/json" data-episode="{number}">{data}</script>\n'
     yield tail.replace("/* script */", script)
 
 
@@ -99,7 +124,10 @@ def _episode(episode: EpisodeData, room: int, shrink: int) -> dict[str, Any] | N
     frames: list[dict[str, Any]] = []
     views: dict[str, list[dict[str, Any]]] = defaultdict(list)
     parts: dict[str, list[Track]] = defaultdict(list)
+    marks: dict[str, list[Array]] = defaultdict(lambda: [np.zeros((0, 3))])
     for block in episode.blocks():
+        for agent, rows in block.marks().items():
+            marks[agent].append(rows)
         if block.frames is not None:
             frames += segments(block.frames, block.first_frame)
         for agent, track in block.tracks.items():
@@ -127,7 +155,7 @@ def _episode(episode: EpisodeData, room: int, shrink: int) -> dict[str, Any] | N
                 episode.appearance.get(agent.agent, Appearance()),
                 join_tracks(parts[agent.agent]),
             )
-            | {"views": views[agent.agent]}
+            | {"views": views[agent.agent], "marks": _packed(np.vstack(marks[agent.agent]), "<f4")}
             for agent in totals.agents
         ],
     }
@@ -143,6 +171,10 @@ def _agent(agent: AgentTotals, appearance: Appearance, track: Track) -> dict[str
         "color": appearance.color,
         "actionNames": appearance.action_names,
         "firstAction": appearance.first_action,
+        "observationNames": appearance.observation_names or [],
+        "observed": track["observation"].shape[1] if "observation" in track else 0,
+        "observations": _packed(track.get("observation", ()), "<f4"),
+        "left": _packed(track.get("left", ()), "u1"),
         "actions": actions.tolist(),
         "choices": 0 if bars is None else bars.shape[1],
         "qValues": _packed(q_values if probabilities is None and bars is not None else (), "<f4"),

@@ -4,20 +4,35 @@ class Chart {
   static LEFT = 56;
   static RIGHT = 14;
   static AXIS = 20;
-  static EVENT_ROW = 16;
+  static MARK_WIDTH = 4;
 
-  constructor(root, episode, range, onSeek) {
-    Object.assign(this, { root, episode, range, time: 0 });
-    this.canvas = root.querySelector("canvas");
+  constructor(card, episode, range, { onSeek, onChoose }) {
+    const root = card.querySelector(".chart");
+    Object.assign(this, { root, episode, range, time: 0, canvas: root.querySelector("canvas") });
     const seek = (event) => {
       const x = event.clientX - root.getBoundingClientRect().left - Chart.LEFT;
       onSeek(Math.round((x / this.width) * range.steps));
     };
-    root.addEventListener("pointerdown", (event) => {
-      root.setPointerCapture(event.pointerId);
-      seek(event);
+    // A finger may be scrolling, so only its tap seeks.
+    root.addEventListener("click", seek);
+    root.addEventListener("pointerdown", (event) => event.pointerType !== "touch" && root.setPointerCapture(event.pointerId));
+    root.addEventListener("pointermove", (event) => event.pointerType !== "touch" && event.buttons && seek(event));
+    this.eventRows = episode.events.map(({ key, marks }) => {
+      const track = element("div", "marks");
+      for (const { agent, time } of marks) {
+        const mark = element("button", "mark");
+        mark.title = mark.ariaLabel = `${agent.name}: ${key} at step ${time}`;
+        mark.tabIndex = -1;
+        mark.addEventListener("click", () => {
+          onChoose(agent.name);
+          onSeek(time);
+        });
+        track.append(mark);
+      }
+      const name = element("div", "event-name", key, element("small", "", ` × ${marks.length}`));
+      card.querySelector(".events").append(name, track);
+      return { marks, track };
     });
-    root.addEventListener("pointermove", (event) => event.buttons && seek(event));
   }
 
   // One range for all episodes of a scene, so that they can be compared by eye.
@@ -55,9 +70,10 @@ class Chart {
   }
 
   draw(chosen) {
+    this.width = this.root.clientWidth - Chart.LEFT - Chart.RIGHT;
+    this.placeMarks();
     const { clientWidth, clientHeight } = this.root;
-    this.width = clientWidth - Chart.LEFT - Chart.RIGHT;
-    this.height = clientHeight - 14 - Chart.AXIS - this.episode.events.length * Chart.EVENT_ROW;
+    this.height = clientHeight - 14 - Chart.AXIS;
     this.canvas.width = clientWidth * devicePixelRatio;
     this.canvas.height = clientHeight * devicePixelRatio;
     const pen = this.canvas.getContext("2d");
@@ -65,7 +81,6 @@ class Chart {
     pen.font = `11px ${getComputedStyle(this.root).fontFamily}`;
     pen.textBaseline = "middle";
     this.drawAxes(pen, clientHeight);
-    this.drawEvents(pen);
     const others = this.episode.agents.filter((agent) => agent !== chosen);
     for (const agent of chosen ? [...others, chosen] : others) this.drawLine(pen, agent, agent === chosen);
     this.moveCursor(this.time);
@@ -85,23 +100,32 @@ class Chart {
     }
   }
 
-  drawEvents(pen) {
-    pen.textAlign = "right";
-    this.episode.events.forEach(({ key, marks }, row) => {
-      const y = this.height + 16 + row * Chart.EVENT_ROW;
-      pen.fillStyle = themeColor("--faint");
-      pen.fillText(key.slice(0, 9), Chart.LEFT - 8, y + 6, Chart.LEFT - 8);
-      pen.fillStyle = themeColor("--wash");
-      pen.fillRect(Chart.LEFT, y, this.width, 12);
-      for (const { agent, time } of marks) {
-        pen.fillStyle = lineColor(agent.color);
-        pen.fillRect(this.x(time + 1) - 1, y, 2, 12);
-      }
-    });
+  // Marks that would overlap stand one above the other.
+  placeMarks() {
+    for (const { marks, track } of this.eventRows) {
+      const ends = [];
+      const levels = marks.map(({ time }) => {
+        const free = ends.findIndex((end) => end <= this.x(time));
+        const level = free < 0 ? ends.length : free;
+        ends[level] = this.x(time) + Chart.MARK_WIDTH;
+        return level;
+      });
+      const height = Math.max(Math.min(Math.floor(72 / ends.length), 12), 3);
+      track.style.height = `${ends.length * height}px`;
+      marks.forEach(({ agent, time }, index) => {
+        Object.assign(track.children[index].style, {
+          left: `${this.x(time) - Chart.LEFT - Chart.MARK_WIDTH / 2}px`,
+          top: `${levels[index] * height}px`,
+          height: `${height - 1}px`,
+          background: lineColor(agent.line.color),
+        });
+      });
+    }
   }
 
   drawLine(pen, agent, isChosen) {
-    pen.strokeStyle = lineColor(agent.color);
+    pen.strokeStyle = lineColor(agent.line.color);
+    pen.setLineDash(agent.line.dashes);
     pen.lineWidth = isChosen ? 2.5 : 1.4;
     pen.globalAlpha = isChosen ? 1 : 0.8;
     pen.lineJoin = "round";

@@ -35,25 +35,46 @@ class ImageSequence {
   }
 }
 
+const COLUMNS = {
+  step: Int32Array,
+  reward: Float64Array,
+  action: Int32Array,
+  left: Uint8Array,
+  value: Float32Array,
+  probabilities: Int16Array,
+  qValues: Float32Array,
+  observations: Float32Array,
+  marks: Float32Array,
+};
+
 async function loadAgent(stored, steps) {
-  const [step, reward, action, value, probabilities, qValues, ...infoValues] = await Promise.all([
-    unpack(stored.step, Int32Array),
-    unpack(stored.reward, Float64Array),
-    unpack(stored.action, Int32Array),
-    unpack(stored.value, Float32Array),
-    unpack(stored.probabilities, Int16Array),
-    unpack(stored.qValues, Float32Array),
-    ...stored.infos.map(([, values]) => unpack(values, Float64Array)),
-  ]);
+  const unpacked = (entries) => Promise.all(entries.map(async ([key, text, Type]) => [key, await unpack(text, Type)]));
+  const columns = Object.fromEntries(await unpacked(Object.entries(COLUMNS).map(([key, Type]) => [key, stored[key], Type])));
+  const infos = new Map(await unpacked(stored.infos.map(([key, text]) => [key, text, Float64Array])));
+  const { step, reward, marks } = columns;
   const rowAt = new Int32Array(steps + 1).fill(-1);
   step.forEach((time, row) => (rowAt[time] = row));
   const returns = new Float64Array(steps + 1);
   for (let time = 0; time < steps; time++) {
     returns[time + 1] = returns[time] + (rowAt[time] < 0 ? 0 : reward[rowAt[time]]);
   }
-  const infos = new Map(stored.infos.map(([key], index) => [key, infoValues[index]]));
-  const views = new ImageSequence(stored.views);
-  return { ...stored, step, reward, action, value, probabilities, qValues, infos, rowAt, returns, views };
+  const places = new Map(); // by step: how far across and down the picture it is
+  for (let at = 0; at < marks.length; at += 3) places.set(marks[at], [marks[at + 1], marks[at + 2]]);
+  return { ...stored, ...columns, infos, rowAt, returns, places, views: new ImageSequence(stored.views) };
+}
+
+// The action that an agent takes at a step, as JSON text. It is empty if there is none.
+function actionAt(agent, time) {
+  const row = agent.rowAt[time] ?? -1;
+  return row < 0 ? "" : agent.actions[agent.action[row]];
+}
+
+// Why an agent takes no action at a step.
+function absence(agent, time) {
+  const { step, left } = agent;
+  const last = step.findLastIndex((each) => each < time);
+  if (last < 0) return time === 0 && step[0] === 0 ? "waiting" : "not yet joined";
+  return left[last] || last === step.length - 1 ? "gone" : "waiting";
 }
 
 async function loadEpisode(stored) {
@@ -61,7 +82,7 @@ async function loadEpisode(stored) {
   return { ...stored, agents, frames: new ImageSequence(stored.frames), events: findEvents(agents) };
 }
 
-// An info is an event if it is mostly zero, as a tag is.
+// An info is an event if it is mostly zero, as a tag is. Its mark stands at the step that it led to.
 function findEvents(agents) {
   const found = new Map();
   for (const agent of agents) {
@@ -69,9 +90,11 @@ function findEvents(agents) {
       if (!found.has(key)) found.set(key, { key, rows: 0, marks: [] });
       const event = found.get(key);
       event.rows += values.length;
-      values.forEach((value, row) => value && event.marks.push({ agent, time: agent.step[row] }));
+      values.forEach((value, row) => value && event.marks.push({ agent, time: agent.step[row] + 1 }));
     }
   }
-  const isRare = ({ key, rows, marks }) => marks.length && (key === "tagged" || marks.length <= rows / 4);
-  return [...found.values()].filter(isRare).slice(0, 4);
+  const isRare = ({ key, rows, marks }) => key === "tagged" || marks.length <= Math.min(rows / 4, 3000);
+  const events = [...found.values()].filter((each) => each.marks.length && isRare(each) && !/\.\d+$/.test(each.key));
+  for (const { marks } of events) marks.sort((first, second) => first.time - second.time);
+  return events.slice(0, 6);
 }

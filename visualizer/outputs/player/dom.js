@@ -1,6 +1,7 @@
 // Small helpers. All text goes in through textContent, so that it stays text.
 
-const FALLBACK_COLORS = [
+// For the chart's lines, where the env gives no colours.
+const LINE_COLORS = [
   [59, 111, 212], [230, 126, 34], [39, 160, 110], [214, 69, 80], [142, 92, 204],
   [160, 112, 80], [218, 98, 170], [120, 130, 145], [170, 165, 40], [30, 170, 190],
 ];
@@ -10,6 +11,29 @@ function element(tag, className = "", ...children) {
   if (className) made.className = className;
   made.append(...children);
   return made;
+}
+
+// The terms and values of a description list. Each fact is a name, a value and the value's class.
+function factCells(facts) {
+  return facts.flatMap(([name, value, kind = ""]) => [element("dt", "", name), element("dd", kind, value)]);
+}
+
+// A square is the agent's colour in the picture. A dash is only that of its line in the chart.
+function swatch(agent) {
+  const made = element("i", agent.color ? "swatch" : "dash");
+  made.style.background = `rgb(${agent.color ?? agent.line.color})`;
+  return made;
+}
+
+// Lines of one colour differ in their dashes.
+function assignLines(agents) {
+  const seen = new Map();
+  agents.forEach((agent, index) => {
+    const color = agent.color ?? LINE_COLORS[index % LINE_COLORS.length];
+    const earlier = seen.get(String(color)) ?? 0;
+    seen.set(String(color), earlier + 1);
+    agent.line = { color, dashes: [[], [7, 4], [2, 3], [9, 3, 2, 3]][earlier % 4] };
+  });
 }
 
 function formatNumber(value) {

@@ -3,22 +3,26 @@
 class Pane {
   static TALLEST_BOARD = 460;
   static MARGIN = 6;
-  static MOST_BARS = 12;
 
-  constructor(episode, range, { onSeek, onChoose }) {
+  constructor(episode, range, handlers) {
+    const { agents, frames, label } = episode;
     this.episode = episode;
     this.root = document.getElementById("pane").content.firstElementChild.cloneNode(true);
-    this.chart = new Chart(this.part(".chart"), episode, range, onSeek);
-    this.part(".label").textContent = `${episode.label} · seed ${episode.seed}`;
-    this.part(".board").hidden = !episode.frames.segments.length;
-    this.part(".no-picture").hidden = episode.frames.segments.length > 0;
-    this.rows = episode.agents.map((agent, index) => {
-      agent.color ??= FALLBACK_COLORS[index % FALLBACK_COLORS.length];
-      return this.addAgent(agent, onChoose);
-    });
+    assignLines(agents);
+    this.chart = new Chart(this.part(".history"), episode, range, handlers);
+    this.inspector = new Inspector(this.part(".inspector"), episode);
+    this.part(".label span").textContent = label;
+    for (const card of this.root.querySelectorAll(".card")) card.dataset.label = label;
+    this.part(".picture").hidden = !frames.segments.length;
+    this.part(".no-picture").hidden = frames.segments.length > 0;
+    this.part(".own-colors").hidden = !frames.segments.length || agents.every(({ color }) => color);
+    this.part(".team").hidden = agents.length < 2;
+    this.rows = agents.map((agent) => this.addAgent(agent, handlers.onChoose));
+    this.part(".agents").addEventListener("scroll", () => this.countHidden());
+    this.part(".metrics h3").textContent = `The whole episode, after all ${episode.steps} steps`;
     for (const [name, value] of Object.entries(episode.metrics)) {
-      const pair = [element("dt", "", name.replace("_", " ")), element("dd", "", formatNumber(value))];
-      if (value !== null) this.part(".metrics").append(element("div", "", ...pair));
+      const cells = factCells([[name.replace("_", " "), formatNumber(value)]]);
+      if (value !== null) this.part(".metrics dl").append(element("div", "", ...cells));
     }
   }
 
@@ -27,11 +31,8 @@ class Pane {
   }
 
   addAgent(agent, onChoose) {
-    const swatch = element("i", "swatch");
-    swatch.style.background = `rgb(${agent.color})`;
-    const labels = [element("span", "name", agent.name), element("span", "policy", agent.policy)];
-    const row = element("button", "agent", swatch, ...labels, element("span", "return"));
-    row.title = agent.name;
+    const labels = element("span", "who", element("span", "name", agent.name), " ", element("span", "policy", agent.policy));
+    const row = element("button", "agent", swatch(agent), labels, element("span", "return"));
     row.addEventListener("click", () => onChoose(agent.name));
     this.part(".agents").append(row);
     return row;
@@ -41,106 +42,66 @@ class Pane {
     const { agents } = this.episode;
     this.agent = agents.find((agent) => agent.name === name) ?? agents[0];
     this.rows.forEach((row, index) => row.setAttribute("aria-pressed", agents[index] === this.agent));
-    this.part(".inspector").hidden = !this.agent;
-    if (this.agent) {
-      this.part(".inspector .swatch").style.background = `rgb(${this.agent.color})`;
-      this.part(".inspector .name").textContent = this.agent.name;
-      this.part(".inspector .policy").textContent = this.agent.policy && `policy ${this.agent.policy}`;
-      this.part(".view").hidden = !this.agent.views.segments.length;
-    }
+    this.inspector.choose(this.agent);
     this.layOut();
+    // scrollIntoView would move the whole page too.
+    const [list, row] = [this.part(".agents"), this.rows[agents.indexOf(this.agent)]];
+    const lowest = row ? row.offsetTop + row.offsetHeight - list.clientHeight : 0;
+    list.scrollTop = Math.max(Math.min(list.scrollTop, row?.offsetTop ?? 0), lowest);
+    this.countHidden();
   }
 
-  // A whole number of screen pixels for each cell keeps the board crisp.
+  countHidden() {
+    const { scrollTop, clientHeight } = this.part(".agents");
+    const middles = this.rows.map((row) => row.offsetTop + row.offsetHeight / 2 - scrollTop);
+    const counts = { above: middles.filter((y) => y < 0).length, below: middles.filter((y) => y > clientHeight).length };
+    const hidden = Object.entries(counts).filter(([, count]) => count);
+    this.part(".more").textContent = hidden.map(([side, count]) => `${count} more ${side}`).join(", ");
+  }
+
+  // All pictures share one scale. A whole number of screen pixels for each cell keeps them crisp.
   layOut() {
-    const segment = this.episode.frames.segments[0];
-    if (segment) {
-      const width = this.part(".stage").clientWidth - 2 * Pane.MARGIN;
-      const room = Math.min(width / segment.width, Pane.TALLEST_BOARD / segment.height);
-      const scale = room < 2 ? room : Math.floor(room * devicePixelRatio) / devicePixelRatio;
-      const board = this.part(".board");
-      board.classList.toggle("smooth", room < 2);
-      Object.assign(board.style, { width: `${segment.width * scale}px`, height: `${segment.height * scale}px` });
+    const { segments } = this.episode.frames;
+    if (segments.length) {
+      const [width, height] = ["width", "height"].map((side) => segments.reduce((most, each) => Math.max(most, each[side]), 0));
+      const room = Math.min((this.part(".stage").clientWidth - 2 * Pane.MARGIN) / width, Pane.TALLEST_BOARD / height);
+      this.scale = room < 2 ? room : Math.floor(room * devicePixelRatio) / devicePixelRatio;
+      this.part(".board").classList.toggle("smooth", room < 2);
+      this.part(".stage").style.minHeight = `${height * this.scale + 26}px`;
+      this.sizeBoard();
     }
     this.chart.draw(this.agent);
+    this.countHidden();
+  }
+
+  sizeBoard() {
+    const board = this.part(".board");
+    Object.assign(board.style, { width: `${board.width * this.scale}px`, height: `${board.height * this.scale}px` });
   }
 
   async show(cursor) {
-    const { agent, episode } = this;
+    const { episode } = this;
     const time = Math.min(cursor, episode.steps);
-    const row = agent ? agent.rowAt[time] : -1;
-    const acted = row >= 0 && agent.actions[agent.action[row]] !== "";
-    const [frame, view] = await Promise.all([episode.frames.image(time), acted && agent.views.image(row)]);
-    if (frame) paint(this.part(".board"), frame);
-    paint(this.part(".view"), view || new ImageData(1, 1));
+    const [frame] = await Promise.all([episode.frames.image(time), this.inspector.show(time)]);
+    if (frame) {
+      paint(this.part(".board"), frame);
+      this.sizeBoard();
+    }
+    this.showRing(this.agent?.places.get(time));
     this.chart.moveCursor(cursor);
-    episode.agents.forEach(({ returns }, index) => {
-      this.rows[index].lastChild.textContent = formatNumber(returns[time]);
-    });
-    if (!agent) return;
-    this.showFacts(row, time);
-    this.showProbabilities(acted ? row : -1);
+    const returns = episode.agents.map((agent) => agent.returns[time]);
+    returns.forEach((value, index) => (this.rows[index].lastChild.textContent = formatNumber(value)));
+    this.part(".team b").textContent = formatNumber(returns.reduce((sum, value) => sum + value, 0));
+    const hasEnded = cursor >= episode.steps && episode.steps < this.chart.range.steps;
+    this.part(".ended").textContent = hasEnded ? `ended at step ${episode.steps}` : "";
+    this.root.classList.toggle("has-ended", hasEnded);
   }
 
-  actionName(text) {
-    const { actionNames, firstAction } = this.agent;
-    return (/^-?\d+$/.test(text) && actionNames?.[text - firstAction]) || text;
-  }
-
-  showFacts(row, time) {
-    const { agent } = this;
-    const text = row < 0 ? "" : agent.actions[agent.action[row]];
-    const rounded = text.replace(/-?\d+\.\d+(e[+-]?\d+)?/g, (number) => formatNumber(Number(number)));
-    const facts = [
-      ["action", this.actionName(rounded) || (time === this.episode.steps ? "ended" : "none")],
-      ["reward", formatNumber(agent.reward[row])],
-    ];
-    if (agent.value.length) facts.push(["value", formatNumber(agent.value[row])]);
-    const fixed = facts.length;
-    for (const [key, values] of agent.infos) facts.push([key, formatNumber(values[row])]);
-    const cells = facts.flatMap(([name, value], index) => [
-      element("dt", "", name),
-      element("dd", index < fixed ? name : "info", value),
-    ]);
-    this.part(".facts").replaceChildren(...cells);
-  }
-
-  // Each action's bar, in thousandths of the track and -1 if it has none, with its label.
-  bars(row) {
-    const { choices, probabilities, qValues } = this.agent;
-    const inRow = (values) => Array.from({ length: choices }, (_, index) => values[row * choices + index]);
-    if (!qValues.length) {
-      return inRow(probabilities).map((share = -1) => ({ share, label: `${(share / 10).toFixed(1)}%` }));
-    }
-    const values = inRow(qValues);
-    const [low, high] = [Math.min, Math.max].map((pick) => pick(...values.filter(Number.isFinite)));
-    return values.map((value) => ({
-      share: Number.isFinite(value) ? 1000 - (950 * (high - value)) / (high - low || 1) : -1,
-      label: `Q ${formatNumber(value)}`,
-    }));
-  }
-
-  showProbabilities(row) {
-    const { choices, actions, action } = this.agent;
-    let options = this.bars(row).map((bar, index) => ({
-      ...bar,
-      text: String(index),
-      taken: row >= 0 && String(index) === actions[action[row]],
-    }));
-    if (choices > Pane.MOST_BARS) {
-      options = options.sort((a, b) => b.taken - a.taken || b.share - a.share).slice(0, Pane.MOST_BARS);
-    }
-    const bars = options.map(({ text, share, label, taken }) => {
-      const fill = element("i", "fill");
-      fill.style.width = `${Math.max(share, 0) / 10}%`;
-      return element(
-        "div",
-        taken ? "probability taken" : "probability",
-        element("span", "option", this.actionName(text)),
-        element("span", "track", fill),
-        element("span", "percent", share < 0 ? "–" : label),
-      );
-    });
-    this.part(".probabilities").replaceChildren(...bars);
+  showRing(place) {
+    const ring = this.part(".ring");
+    ring.hidden = !place;
+    if (!place) return;
+    const width = `${Math.max(1.9 * this.scale, 26)}px`;
+    Object.assign(ring.style, { left: `${100 * place[0]}%`, top: `${100 * place[1]}%`, width, height: width });
   }
 }

@@ -2,16 +2,24 @@
 
 const SPEEDS = [0.25, 0.5, 1, 2, 4, 8, 16];
 const STEPS_PER_SECOND = 10;
+const OWN_KEYS = { BUTTON: /^ $/, SUMMARY: /^ $/, SELECT: /^( |Arrow.*|Home|End)$/, INPUT: /^(Arrow.*|Home|End)$/ };
 const byId = (id) => document.getElementById(id);
 
 class Player {
   constructor() {
     Object.assign(this, { root: byId("player"), panes: [], time: 0, steps: 0, playing: false });
-    this.scenes = [...document.querySelectorAll("script[data-scene]")];
-    byId("episode").append(...this.scenes.map((scene, index) => new Option(scene.dataset.scene, index)));
+    this.scenes = [...document.querySelectorAll("script[data-episode]")];
+    byId("episode").append(...this.scenes.map((scene, index) => new Option(`Episode ${scene.dataset.episode}`, index)));
     byId("speed").append(...SPEEDS.map((speed) => new Option(`${speed}×`, speed, false, speed === 1)));
     this.listen();
-    this.open(0);
+    this.followAddress();
+  }
+
+  followAddress() {
+    const { episode, step, agent } = address.read();
+    Object.assign(this, { time: Math.floor(Number(step)) || 0, chosen: agent });
+    address.pending = null;
+    this.open(Math.max(this.scenes.findIndex((scene) => scene.dataset.episode === episode), 0));
   }
 
   listen() {
@@ -22,10 +30,13 @@ class Player {
     byId("episode").addEventListener("change", (event) => this.open(Number(event.target.value)));
     byId("theme").addEventListener("click", () => this.setTheme(!isDark()));
     document.addEventListener("keydown", (event) => this.onKey(event));
+    addEventListener("hashchange", () => this.followAddress());
+    // A control that was only clicked gives the keys back.
+    this.root.addEventListener("click", (event) => event.detail && event.target.closest("button, input, summary")?.blur());
     addEventListener("resize", () => this.layOut());
     const preference = matchMedia("(prefers-color-scheme: dark)");
     preference.addEventListener("change", () => this.setTheme(preference.matches));
-    const notebookIsLight = window.frameElement?.ownerDocument.body.dataset.jpThemeLight;
+    const notebookIsLight = notebookFrame?.ownerDocument.body.dataset.jpThemeLight;
     this.setTheme(notebookIsLight ? notebookIsLight === "false" : preference.matches);
     new ResizeObserver(() => this.fitFrame()).observe(this.root);
   }
@@ -47,7 +58,8 @@ class Player {
       "=": () => this.nudge("speed", 1),
     }[event.key];
     // AltGr, which some keyboards need for brackets, counts as Ctrl and Alt together.
-    if (!command || event.metaKey || event.ctrlKey !== event.altKey) return;
+    if (!command || event.metaKey || event.ctrlKey !== event.altKey) return passToNotebook(event);
+    if (!event.shiftKey && OWN_KEYS[event.target.tagName]?.test(event.key)) return;
     event.preventDefault();
     command();
   }
@@ -60,7 +72,7 @@ class Player {
   }
 
   async open(index) {
-    this.wanted = index;
+    byId("episode").value = this.wanted = index;
     const episodes = await Promise.all(JSON.parse(this.scenes[index].textContent).map(loadEpisode));
     if (this.wanted !== index) return;
     const range = Chart.rangeOf(episodes);
@@ -69,7 +81,8 @@ class Player {
     this.panes = episodes.map((episode) => new Pane(episode, range, handlers));
     byId("transport").after(...this.panes.map((pane) => pane.root));
     this.root.classList.toggle("compare", episodes.length > 1);
-    document.title = episodes.length > 1 ? "Side by side" : `${episodes[0].label} · seed ${episodes[0].seed}`;
+    const [{ label, sharedLabel, seed }] = episodes;
+    document.title = episodes.length > 1 ? sharedLabel || "Side by side" : `${label} · seed ${seed}`;
     byId("title").textContent = document.title;
     this.steps = Math.max(...episodes.map(({ steps }) => steps));
     byId("scrubber").max = byId("steps").textContent = this.steps;
@@ -97,6 +110,9 @@ class Player {
   async seek(time) {
     byId("scrubber").value = this.time = Math.min(Math.max(time, 0), this.steps);
     this.isStale = true;
+    if (!this.panes.length || this.wanted !== this.scene) return;
+    const agent = this.chosen ?? this.panes[0].agent?.name ?? "";
+    address.write({ episode: this.scenes[this.scene].dataset.episode, step: this.time, agent });
     if (this.isDrawing) return;
     this.isDrawing = true;
     while (this.isStale) {
@@ -134,6 +150,7 @@ class Player {
   }
 
   layOut() {
+    this.root.style.setProperty("--below-transport", `${byId("transport").offsetHeight}px`);
     for (const pane of this.panes) pane.layOut();
   }
 
@@ -141,7 +158,7 @@ class Player {
   fitFrame() {
     const height = `${Math.ceil(this.root.getBoundingClientRect().height)}px`;
     requestAnimationFrame(() => {
-      if (window.frameElement) window.frameElement.style.height = height;
+      if (notebookFrame) notebookFrame.style.height = height;
       this.layOut();
     });
   }

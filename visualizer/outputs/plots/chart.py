@@ -2,23 +2,31 @@
 
 import io
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager, get_font
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
 from visualizer.core import Array
 from visualizer.files import atomic_file
-from visualizer.outputs.numbers import measure_name, shortened
+from visualizer.outputs.fonts import font_for
+from visualizer.outputs.numbers import measure_name, short, shortened
 
 Colors = Mapping[str, Sequence[int]]
 ACCENT, MOST_LINES = "#3b6fd4", 12
+_DASHES = ("--", ":", "-.")
 
 
 class Chart(Figure):
@@ -34,14 +42,29 @@ class Chart(Figure):
         return buffer.getvalue()
 
     def write(self, path: Path) -> None:
-        """Save the figure as a PNG file."""
+        """Save the figure in the format that the ending of `path` names."""
+        kind = path.suffix[1:].lower()
         with atomic_file(path) as partial:
-            self.savefig(partial, format="png", dpi=130)
+            self.savefig(partial, format=kind, dpi=150 if kind == "png" else 300)
+
+    def savefig(self, *arguments: Any, **keywords: Any) -> None:
+        """Save the figure. In PDF and SVG its text stays text, and no font is of Type 3."""
+        for text in self.findobj(Text):
+            if paths := dict.fromkeys(filter(None, map(font_for, text.get_text()))):
+                text.set_fontfamily(["DejaVu Sans", *map(_family, paths)])
+        with rc_context({"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}):
+            super().savefig(*arguments, **keywords)
+
+
+@cache
+def _family(path: str) -> str:
+    fontManager.addfont(path)  # It may be newer than matplotlib's own list.
+    return str(get_font(path).family_name)
 
 
 def panel_grid(titles: Sequence[str]) -> tuple[Chart, list[Axes]]:
     """Return a chart with a panel for each title."""
-    columns = min(len(titles), 3 if len(titles) < 7 else 4)
+    columns = 2 if len(titles) == 4 else min(len(titles), 3 if len(titles) < 7 else 4)
     rows = math.ceil(len(titles) / columns)
     chart = Chart((max(4.1 * columns, 6.4), max(3.1 * rows, 3.8)), layout="constrained")
     panels = [
@@ -59,6 +82,7 @@ def styled(axes: Axes, title: str, grid: Any = "y") -> Axes:
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis=grid, color="0.9")
     axes.set_axisbelow(True)
+    axes.ticklabel_format(useOffset=False)
     return axes
 
 
@@ -77,11 +101,66 @@ def reach(rows: pd.DataFrame, column: str = "value") -> Array:
 
 
 def legend(axes: Axes, agents: Sequence[str]) -> None:
-    """Name the axes' lines, in the order in which they were drawn."""
+    """Name the axes' lines, in the order in which they were drawn, and tell them apart."""
+    tell_apart(axes.get_lines()[: len(agents)])
     if agents:
         axes.legend(
             axes.get_lines(), [literal(agent) for agent in agents], frameon=False, fontsize=8
         )
+
+
+def tell_apart(lines: Sequence[Line2D]) -> None:
+    """Dash lines that share a colour. Lines that coincide take turns, so that each is seen."""
+    curves = [np.asarray(line.get_xydata(), float) for line in lines]
+    heights = [height for each in curves for height in each[:, 1] if math.isfinite(height)]
+    near = 0.005 * (max(heights, default=0) - min(heights, default=0))
+
+    def coincide(first: Array, second: Array) -> bool:
+        if first.shape != second.shape:
+            return False
+        return bool(np.mean(np.abs(first - second)[:, 1] <= near) > 0.8)
+
+    for index, line in enumerate(lines):
+        alike = [each for each in lines if each.get_color() == line.get_color()]
+        group = [
+            i for i, other in enumerate(curves) if i == index or coincide(curves[index], other)
+        ]
+        if len(group) > 1:
+            place = group.index(index)
+            line.set(linestyle=(-3 * place, (3, 3 * len(group) - 3)) if place else "-")
+            line.set_markersize(line.get_markersize() * (1 + 0.55 * (len(group) - 1 - place)))
+        elif place := alike.index(line):
+            line.set(linestyle=_DASHES[(place - 1) % len(_DASHES)])
+
+
+def worth_drawing(series: Mapping[str, ArrayLike]) -> tuple[list[str], str]:
+    """Return the series that vary and repeat no earlier one, and a note on the rest."""
+    kept: dict[str, Array] = {}
+    flat, repeated = [], []
+    for name, given in series.items():
+        values = np.asarray(given, float)
+        known = values[np.isfinite(values)]
+        if not len(known):
+            continue
+        unit = values / (np.abs(known).max() or 1)
+        if np.ptp(known) <= 1e-3 * np.abs(known).max():
+            flat.append(f"{measure_name(name)} {short(float(known.mean()))}")
+        elif twin := next((k for k, v in kept.items() if _are_equal(v, unit)), None):
+            repeated.append(f"{measure_name(name)} follows {measure_name(twin)}")
+        else:
+            kept[name] = unit
+    return list(kept), f"Not drawn: {'; '.join([*repeated, *flat])}." if flat or repeated else ""
+
+
+def _are_equal(first: Array, second: Array) -> bool:
+    return first.shape == second.shape and np.allclose(first, second, equal_nan=True)
+
+
+def add_note(chart: Chart, text: str) -> None:
+    """Write small print above a chart's panels."""
+    if text:
+        lines = textwrap.fill(text.replace("$", r"\$"), int(chart.get_figwidth() * 14))
+        chart.suptitle(lines, x=0.01, ha="left", size=9, color="0.35")
 
 
 def agent_color(colors: Colors, agent: str) -> str | None:

@@ -14,17 +14,19 @@ from visualizer.outputs.plots.chart import (
     MOST_LINES,
     Chart,
     Colors,
+    add_note,
     agent_color,
     legend,
     panel_grid,
+    worth_drawing,
 )
 from visualizer.outputs.tables import from_text
 
 
 def metrics_chart(metrics: pd.DataFrame, curves: Mapping[str, Array], colors: Colors) -> Chart:
     """Draw each agent's mean return so far by step, and each defined metric by episode."""
-    shown = [name for name in METRICS if name in metrics and metrics[name].notna().any()]
-    shown = [name for name in shown if name != "mean_return"]
+    names = [name for name in METRICS if name in metrics and name != "mean_return"]
+    shown, note = worth_drawing({name: metrics[name] for name in names})
     chart, (first, *panels) = panel_grid(["mean return so far", *shown])
     for agent, curve in curves.items():
         first.plot(curve, color=agent_color(colors, agent), linewidth=1.4)
@@ -36,6 +38,7 @@ def metrics_chart(metrics: pd.DataFrame, curves: Mapping[str, Array], colors: Co
         axes.plot(metrics["episode"], metrics[name], "o", color=ACCENT, markersize=size)
         axes.set_title(f"mean {short(metrics[name].mean())}", loc="right", fontsize=9, color="0.35")
         axes.set_xlabel("episode")
+    add_note(chart, note)
     return chart
 
 

@@ -14,12 +14,15 @@ from visualizer.outputs.plots.chart import (
     MOST_LINES,
     Chart,
     Colors,
+    add_note,
     agent_color,
     legend,
     line_with_band,
     literal,
     panel_grid,
     reach,
+    tell_apart,
+    worth_drawing,
 )
 from visualizer.outputs.sweep_table import (
     grid_columns,
@@ -44,7 +47,9 @@ def sweep_chart(table: pd.DataFrame, seeds: pd.DataFrame | None, info: Mapping[s
         rows = rows[
             rows["trials"] >= rows.groupby("series")["trials"].transform("max").clip(upper=2)
         ]
-    shown = shown_measures(table, info)[:_MOST_PANELS]
+    measures = shown_measures(table, info)
+    team, note = _varying(table, [measure for measure, agent in measures if not agent])
+    shown = [each for each in measures if each[1] or each[0] in team][:_MOST_PANELS] or measures[:1]
     chart, panels = panel_grid([f"{m}: {a}" if a else m for m, a in shown])
     names = rows["series"].unique().tolist()
     is_curve = rows.groupby("series")[x].nunique().max() > 1
@@ -64,15 +69,17 @@ def sweep_chart(table: pd.DataFrame, seeds: pd.DataFrame | None, info: Mapping[s
     caption = "Means, with 95% intervals over episodes"
     if seeds is not None:
         caption = "Interquartile means, with 95% intervals over training seeds"
-        caption += ". Thin lines are trials." * bool(is_curve)
-    chart.suptitle(caption, x=0.01, ha="left", size=9, color="0.35")
+        caption += ". Thin lines are trials" * bool(is_curve)
+    add_note(chart, f"{caption}. {note}")
     return chart
 
 
 def _one_run(table: pd.DataFrame, x: str, info: Mapping[str, Any]) -> Chart:
     """A panel for each measure, with a line for each agent; and one with a line for each policy."""
     is_policy = table["measure"].str.startswith("policy:")
-    team = [name for name in team_measures(table, info) if not name.startswith("policy:")]
+    team, note = _varying(
+        table, [m for m in team_measures(table, info) if not m.startswith("policy:")]
+    )
     table = table.assign(
         measure=table["measure"].mask(is_policy, "return by policy"),
         agent=table["agent"].mask(is_policy, table["measure"].str.removeprefix("policy:")),
@@ -90,7 +97,16 @@ def _one_run(table: pd.DataFrame, x: str, info: Mapping[str, Any]) -> Chart:
             )
         legend(axes, [str(agent) for agent, _ in by_agent if agent])
         _label_training(axes, x)
+    add_note(chart, f"Means, with 95% intervals over episodes. {note}")
     return chart
+
+
+def _varying(table: pd.DataFrame, measures: list[str]) -> tuple[list[str], str]:
+    """With a single point nothing can vary, and its intervals are still worth a look."""
+    values = {name: table.loc[table["measure"] == name, "value"] for name in measures}
+    return (
+        worth_drawing(values) if any(len(each) > 1 for each in values.values()) else (measures, "")
+    )
 
 
 def _curves(
@@ -101,15 +117,18 @@ def _curves(
     trials: pd.DataFrame | None,
     info: Mapping[str, Any],
 ) -> None:
+    lines = []
     for name, own in rows.groupby("series", sort=False):
         style = _style(names.index(str(name)))
-        line_with_band(axes, own[x], own, style["color"]).set(**style)
+        lines.append(line_with_band(axes, own[x], own, style["color"]))
+        lines[-1].set(**style)
         if trials is None or len(strata := groups(info)[own["group"].iloc[0]]) > 1:
             continue
         cells = grid_columns(info)
         is_alike = np.equal(series_labels(trials, cells), series_labels(own[:1], cells))
         for _, trial in trials[is_alike & trials["trial"].isin(strata[0])].groupby("trial"):
             axes.plot(trial[x], trial["value"], color=style["color"], linewidth=0.6, alpha=0.45)
+    tell_apart(lines)
     _label_training(axes, x)
 
 

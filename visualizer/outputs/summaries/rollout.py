@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from visualizer.episodes.intervals import mean_interval
 from visualizer.errors import listed
 from visualizer.outputs.logged_comparison import is_well_below, logged_spread, returns_by_policy
-from visualizer.outputs.numbers import interval, short
+from visualizer.outputs.numbers import interval, measure_name, short
 from visualizer.outputs.relevance import is_zero_sum, relevant_metrics
 from visualizer.outputs.summary import Summary, count_episodes, how_played
 
@@ -98,6 +98,19 @@ def metrics_summary(
         ):
             note = f"The collective return is well below what training logged. {_ADVICE}"
     return Summary("Social metrics", ("metric", "mean", "95% interval"), rows, note=note)
+
+
+def picked_summary(info: Mapping[str, Any]) -> Summary | None:
+    """List the episodes that were picked, if any were."""
+    rows = [
+        [name, str(each["episode"]), str(info["seeds"][each["episode"]]), short(each["value"])]
+        for name, each in info.get("picked", {}).items()
+    ]
+    if not rows:
+        return None
+    return Summary(
+        "Picked", ("", "episode", "seed", measure_name(info["settings"]["metric"])), rows
+    )
 
 
 def episodes_summary(metrics: "pd.DataFrame") -> Summary:

@@ -42,9 +42,11 @@ def _returns_row(totals: EpisodeTotals, agent: AgentTotals, columns: dict[str, i
 
 
 class SocialMetricsChart(Output):
-    """Writes social_metrics.png."""
+    """Writes the chart of social_metrics.csv."""
 
-    files = (r"social_metrics\.png",)
+    @override
+    def writes(self, name: str) -> bool:
+        return name == self.chart_file("social_metrics")
 
     @classmethod
     @override
@@ -62,7 +64,7 @@ class SocialMetricsChart(Output):
             metrics, read_table(path / "returns.csv", ["episode", "return"])
         )
         chart = metrics_chart(metrics[["episode", *relevant]], curves, info["colors"])
-        chart.write(path / "social_metrics.png")
+        chart.write(path / self.chart_file("social_metrics"))
 
 
 class EpisodeTables(Output):

@@ -19,7 +19,7 @@ class EstimateFiles(Output):
     @override
     def writes(self, name: str) -> bool:
         stem, _, ending = name.rpartition(".")
-        return stem in {"csv": self.headers, "png": self.charts}.get(ending, ())
+        return stem in {"csv": self.headers, self.options.plot_format: self.charts}.get(ending, ())
 
     @override
     def add_report(self, report: Report) -> None:
@@ -34,7 +34,7 @@ class EstimateFiles(Output):
         path = self.folder.path
         for name in filter(self._written.__contains__, self.charts):
             chart = draw(name, lambda table: read_table(path / f"{table}.csv"), self.folder.info)
-            chart.write(path / f"{name}.png")
+            chart.write(path / self.chart_file(name))
 
 
 class ShapleyFiles(EstimateFiles):
@@ -52,7 +52,7 @@ class ShapleyFiles(EstimateFiles):
 
 
 class CrossplayFiles(EstimateFiles):
-    """Writes crossplay.csv, ratings.csv and crossplay.png."""
+    """Writes crossplay.csv, ratings.csv and their chart."""
 
     command = "crossplay"
     headers: ClassVar = {
@@ -63,7 +63,7 @@ class CrossplayFiles(EstimateFiles):
 
 
 class SchellingFiles(EstimateFiles):
-    """Writes schelling.csv and schelling.png."""
+    """Writes schelling.csv and its chart."""
 
     command = "schelling"
     headers: ClassVar = {"schelling": ("others_cooperating", "role", *ESTIMATE)}

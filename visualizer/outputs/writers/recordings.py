@@ -1,5 +1,6 @@
 """Recordings, and the player that is made from them."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -17,8 +18,12 @@ RECORDED_BY_DEFAULT = 10  # in a temporary folder, so that a notebook has episod
 
 
 def _is_recorded(options: RolloutOptions, episode: int) -> bool:
-    is_cheap = episode < RECORDED_BY_DEFAULT or not options.frames
-    return options.record or (options.save_dir is None and is_cheap)
+    is_cheap = episode < RECORDED_BY_DEFAULT or bool(options.pick) or not options.frames
+    return options.shows("record") or (options.save_dir is None and is_cheap)
+
+
+def _capture(options: RolloutOptions) -> Capture:
+    return for_recording(with_frames=options.frames, position_key=options.position)
 
 
 def _write(path: Path, episode: EpisodeData, options: RolloutOptions) -> None:
@@ -43,7 +48,7 @@ class Recordings(EpisodeFiles):
     @override
     def capture(self, episode: int) -> Capture | None:
         is_wanted = _is_recorded(self.options, episode)
-        return for_recording(with_frames=self.options.frames) if is_wanted else None
+        return _capture(self.options) if is_wanted else None
 
     @override
     def add_episode(self, episode: EpisodeData) -> None:
@@ -55,7 +60,7 @@ class Player(Output):
     """Writes replay.html. Episodes that `Recordings` leaves out are recorded in scratch space."""
 
     files = (r"replay\.html",)
-    is_slow = True
+    is_slow = shows_episodes = True
 
     @classmethod
     @override
@@ -64,15 +69,15 @@ class Player(Output):
 
     @override
     def recover(self, folder: Folder, finished: int) -> list[str]:
-        self.folder = folder
+        self.folder, finished = folder, 0 if self.options.pick else finished
         needed = map(self._recording, range(min(finished, player.MAX_EPISODES + 1)))
         return [path.name for path in needed if not path.exists()]
 
     @override
     def capture(self, episode: int) -> Capture | None:
         # One more than it holds, so that it can say that there are more.
-        is_wanted = episode <= player.MAX_EPISODES
-        return for_recording(with_frames=self.options.frames) if is_wanted else None
+        is_wanted = episode <= player.MAX_EPISODES or self.options.pick
+        return _capture(self.options) if is_wanted else None
 
     @override
     def add_episode(self, episode: EpisodeData) -> None:
@@ -82,11 +87,18 @@ class Player(Output):
 
     @override
     def finish(self) -> None:
-        episodes = range(len(self.folder.info["seeds"]))
-        scenes = ([read_recording(self._recording(episode))] for episode in episodes)
+        episodes: dict[int, list[str]] = defaultdict(list)
+        for name, picked in self.folder.info.get("picked", {}).items():
+            episodes[picked["episode"]].append(name)
+
+        def scene(number: int) -> list[EpisodeData]:
+            episode = read_recording(self._recording(number))
+            return [replace(episode, label=" · ".join([episode.label, *episodes.get(number, ())]))]
+
+        scenes = map(scene, episodes or range(len(self.folder.info["seeds"])))
         player.save_page(self.folder.path / "replay.html", scenes)
 
     def _recording(self, episode: int) -> Path:
         is_kept = _is_recorded(self.options, episode)
         place = self.folder.path if is_kept else self.folder.scratch
-        return place / episode_file(episode, Recordings.suffix)
+        return place / episode_file(episode, ".npz")

@@ -14,13 +14,16 @@ from visualizer.outputs.tables import cells, read_table, write_table
 
 
 class SweepFiles(Output):
-    """Writes sweep.csv, which grows as checkpoints are finished, sweep_seeds.csv and sweep.png.
+    """Writes sweep.csv, which grows as checkpoints are finished, sweep_seeds.csv and a chart.
 
     Each report is also kept in scratch space, since its checkpoint may be gone on resuming.
     """
 
     command = "sweep"
-    files = (r"sweep\.(csv|png)", r"sweep_seeds\.csv")
+
+    @override
+    def writes(self, name: str) -> bool:
+        return name in ("sweep.csv", "sweep_seeds.csv", self.chart_file("sweep"))
 
     @override
     def open(self, folder: Folder, finished: int) -> None:
@@ -54,7 +57,7 @@ class SweepFiles(Output):
             path = self.folder.path / "sweep_seeds.csv"
             write_table(path, (*SEEDS_HEADER, *grid_columns(info)), over_seeds(table, info))
             seeds = read_table(path)
-        sweep_chart(table, seeds, info).write(self.folder.path / "sweep.png")
+        sweep_chart(table, seeds, info).write(self.folder.path / self.chart_file("sweep"))
 
     def _name_of(self, row: Sequence[Any], cell: int) -> str:
         """Names sort as the rows do: by trial, checkpoint and env, and returns first."""

@@ -1,0 +1,55 @@
+"""Filming only the best, worst or median episode."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import toy_envs
+from support import decode, run_file, tables, toy
+
+import visualizer
+
+MANY = [*toy("Gambler"), "--episodes", 9, "--batch-size", 4]
+
+
+def test_only_the_picked_episodes_are_filmed_and_recorded(command):
+    picks = ["--pick", "worst", "--pick", "median", "--pick", "best", "--metric", "return:b"]
+    printed = command(*MANY, *picks, "--save-dir", "out")
+    command(*MANY, "--save-video", "--save-dir", "all")
+    assert tables("out") == tables("all")
+    ranked = pd.read_csv("out/returns.csv").query("agent == 'b'").sort_values("return")["episode"]
+    wanted = dict(zip(("worst", "median", "best"), ranked.iloc[[0, 4, 8]], strict=True))
+    assert {name: each.number for name, each in visualizer.open("out").picked.items()} == wanted
+    names = {f"episode_{k:03}.{ending}" for k in wanted.values() for ending in ("mp4", "npz")}
+    assert {path.name for path in Path("out").glob("episode*")} == names
+    assert names < set(run_file("out")["files"])
+    for video in Path("out").glob("*.mp4"):
+        assert (decode(video) == decode(Path("all", video.name))).all()
+    assert "Picked" in printed
+
+
+def test_a_notebook_and_the_player_show_the_picked_one():
+    result = visualizer.load(env=toy_envs.Painted).rollout(pick="best", html=True)
+    best = result.metrics["collective_return"].idxmax()
+    assert (len(result.metrics), result.picked["best"].number) == (100, best)
+    assert f"data-episode=&quot;{best}&quot;" in result._repr_html_()
+    assert (result.folder / "replay.html").read_text().count('json" data-episode=') == 1
+
+
+def test_a_tie_and_an_env_with_no_picture_are_warnings(command):
+    printed = command(*toy("Counter"), "--episodes", 3, "--pick", "best", "--without", "*")
+    assert "nothing to go by" in printed
+    assert "no picture" in printed
+
+
+@pytest.mark.parametrize(
+    ("arguments", "saying"),
+    [
+        ([*toy("Unseeded"), "--pick", "best"], "went another way"),
+        ([*MANY, "--pick", "first"], "best, worst, median"),
+        ([*MANY, "--pick", "best", "--steps", 9], "--steps"),
+        ([*MANY, "--metric", "return:a"], "Add --pick"),
+    ],
+)
+def test_refusals(command, arguments, saying):
+    command.refuses(*arguments, saying=saying)

@@ -1,0 +1,87 @@
+"""What an env says of its picture: where agents are, in which colours, and at what frame rate."""
+
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from visualizer.core import AgentId, Array, Extent
+from visualizer.spaces import as_position
+from visualizer.standalone.env_layers import declared
+
+_MPE_MARGIN, _MPE_BRIGHTNESS = 0.9, 200  # as in mpe2's SimpleEnv.draw
+
+
+class Scenery:
+    """Reads one copy of an env, given its layers.
+
+    Attributes:
+        has_positions: Whether the env has any way to say where agents are.
+    """
+
+    def __init__(self, stack: list[Any]) -> None:
+        self._stack, method = stack, declared(stack, "agent_positions")
+        # An attribute of that name is common, and as often holds row and column as x and y.
+        self._positions = method if callable(method) else None
+        self._particles = _particle_env(stack)
+        self.has_positions = bool(self._positions or self._particles)
+
+    def positions(self) -> dict[AgentId, Array]:
+        """Return the x and y of each agent for which the env gives them."""
+        if self._particles and not self._positions:
+            return {each.name: each.state.p_pos for each in self._particles.world.agents}
+        given = self._positions() if self._positions else {}
+        if not isinstance(given, Mapping):
+            warnings.warn(
+                f"The env's agent_positions() gave {given!r:.60}, so positions are left out. Have "
+                "it return a dict of (x, y) by agent.",
+                stacklevel=1,
+            )
+            return {}
+        return {agent: as_position(place) for agent, place in given.items()}
+
+    def extent(self, shape: tuple[int, ...] | None) -> Extent | None:
+        """Return the positions at the edges of its picture, whose shape this is."""
+        if (given := declared(self._stack, "picture_extent")) is not None:
+            left, right, bottom, top = map(float, given() if callable(given) else given)
+            return left, right, bottom, top
+        if self._particles:
+            places = [each.state.p_pos for each in self._particles.world.entities]
+            reach = float(np.abs(places).max()) / _MPE_MARGIN
+            return -reach, reach, -reach, reach
+        is_grid = declared(self._stack, "map_to_colors", "full_map_to_colors") is not None
+        return grid_extent(shape) if shape and is_grid else None
+
+
+def grid_extent(shape: tuple[int, ...]) -> Extent:
+    """Return the extent of a picture with one pixel a cell: x is the column, and y the row."""
+    return -0.5, shape[1] - 0.5, shape[0] - 0.5, -0.5
+
+
+def particle_color(stack: list[Any], agent: AgentId) -> list[int] | None:
+    """Return the colour in which an env of mpe2 draws `agent`."""
+    particles = _particle_env(stack)
+    for each in particles.world.agents if particles else ():
+        if each.name == agent and each.color is not None:
+            return [int(part) for part in np.clip(each.color * _MPE_BRIGHTNESS, 0, 255)]
+    return None
+
+
+def frame_rate(stack: list[Any]) -> float | None:
+    """Return the frames a second that the env's metadata asks for."""
+    for layer in stack:
+        for key in ("render_fps", "video.frames_per_second"):
+            with suppress(KeyError, TypeError, ValueError):
+                return float(declared([layer], "metadata")[key])
+    return None
+
+
+def _particle_env(stack: list[Any]) -> Any:
+    """The layer that is a SimpleEnv, of mpe2 or of PettingZoo before it."""
+
+    def is_one(layer: Any) -> bool:
+        return any(c.__name__ == "SimpleEnv" and "mpe" in c.__module__ for c in type(layer).__mro__)
+
+    return next(filter(is_one, stack), None)

@@ -1,0 +1,89 @@
+"""Films and metrics during training."""
+
+import logging
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pyarrow import fs
+from ray.rllib.callbacks.callbacks import RLlibCallback
+
+from visualizer.api.episodes import Episode
+from visualizer.api.results import RolloutResult
+from visualizer.api.run import load, playing
+from visualizer.config import LoadOptions, RolloutOptions
+from visualizer.episodes.metrics import METRICS
+from visualizer.errors import UserError
+from visualizer.files import TemporaryFolder
+from visualizer.outputs.tensorboard import write_events
+from visualizer.outputs.video import NoPicture
+from visualizer.randomness import IsolatedRandomState
+from visualizer.restore.ray_internals import trial_storage
+
+FOLDER = "rollouts"
+_GIF_STEPS = 300
+_log = logging.getLogger("visualizer")
+
+
+class TrainingCallback(RLlibCallback):  # type: ignore[misc]
+    """What `callback` makes a subclass of. Checkpoints name this class, so it must stay here."""
+
+    every: ClassVar[int] = 10
+    keywords: ClassVar[Mapping[str, Any]] = {}
+
+    def on_train_result(self, *, algorithm: Any, result: dict[str, Any], **_: Any) -> None:
+        """Play a copy of the policies. Whatever goes wrong is logged, and training goes on."""
+        if algorithm.iteration % self.every:
+            return
+        try:
+            with IsolatedRandomState(0):
+                result["visualizer"] = self._measure(algorithm, result)
+        except (Exception, SystemExit):
+            _log.warning("The rollout of iteration %s failed.", algorithm.iteration, exc_info=True)
+
+    def _measure(self, algorithm: Any, logged: Mapping[str, Any]) -> dict[str, float]:
+        run = load(algorithm, **LoadOptions.among(self.keywords))
+        with playing(run) as loaded:
+            if not loaded.env.allows_batches:
+                raise UserError(
+                    "The env's creator gives the same object each time, so a rollout could step "
+                    "the env that is training. Make a new one on each call."
+                )
+        scratch = TemporaryFolder()
+        folder = scratch.path / f"iteration_{algorithm.iteration:06}"
+        options = RolloutOptions.among(self.keywords)
+        played = run.rollout(**options, cores=1, save_dir=folder)
+        values, gif = _means(played), _film(played.episodes[0], folder, scratch.path, options)
+        steps = logged.get("num_env_steps_sampled_lifetime") or logged.get("timesteps_total")
+        write_events(scratch.path, int(steps or algorithm.iteration), values, gif)
+        _keep(scratch.path, *trial_storage(algorithm))
+        return values
+
+
+def _means(result: RolloutResult) -> dict[str, float]:
+    means = {name: float(result.metrics[name].mean()) for name in METRICS}
+    means |= {f"policy_{p}": v for p, v in result.by_policy[["policy", "value"]].to_numpy()}
+    return {name: value for name, value in means.items() if math.isfinite(value)}
+
+
+def _film(
+    episode: Episode, folder: Path, scratch: Path, options: Mapping[str, Any]
+) -> bytes | None:
+    """Write the video, and return its start as a GIF. None if the env has no picture."""
+    try:
+        episode.save(folder / f"episode_000.{options.get('video_format', 'mp4')}")
+    except NoPicture:
+        return None
+    gif = episode.save(scratch / "start.gif", length=options.get("video_length") or _GIF_STEPS)
+    content = gif.read_bytes()
+    gif.unlink()
+    return content
+
+
+def _keep(source: Path, storage: Any, trial: str) -> None:
+    """A trial's folder may be on another machine, or in a bucket."""
+    storage = storage or fs.LocalFileSystem()
+    for folder in [source, *filter(Path.is_dir, source.iterdir())]:
+        storage.create_dir(f"{trial}/{FOLDER}/{folder.name * (folder != source)}".rstrip("/"))
+    fs.copy_files(str(source), f"{trial}/{FOLDER}", destination_filesystem=storage)

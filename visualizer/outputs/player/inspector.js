@@ -1,0 +1,108 @@
+// The chosen agent: the step that led to the board, and apart from it the step that follows.
+
+class Inspector {
+  static MOST_BARS = 12;
+
+  constructor(root, episode) {
+    Object.assign(this, { root, episode });
+  }
+
+  part(selector) {
+    return this.root.querySelector(selector);
+  }
+
+  choose(agent) {
+    this.agent = agent;
+    this.root.hidden = !agent;
+    if (!agent) return;
+    const policy = element("small", "policy", agent.policy && `policy ${agent.policy}`);
+    this.part("h3").replaceChildren(swatch(agent), element("span", "name", agent.name), policy);
+    this.part(".view").hidden = !agent.views.segments.length;
+    this.part(".observed").hidden = !agent.observed;
+    this.part("summary").textContent = `It observes ${agent.observed} number${agent.observed > 1 ? "s" : ""}`;
+  }
+
+  async show(time) {
+    const { agent } = this;
+    if (!agent) return;
+    const row = actionAt(agent, time) ? agent.rowAt[time] : -1;
+    const view = row >= 0 && (await agent.views.image(row));
+    if (agent !== this.agent) return;
+    paint(this.part(".view"), view || new ImageData(1, 1));
+    this.showLast(time);
+    const next = [["action", this.describeAction(time), "action"]];
+    if (agent.value.length) next.push(["value", formatNumber(agent.value[row]), "value"]);
+    this.part(".next .facts").replaceChildren(...factCells(next));
+    this.showProbabilities(row);
+    this.showObservation(row);
+  }
+
+  showLast(time) {
+    const { agent } = this;
+    const row = agent.rowAt[time - 1];
+    const facts = [
+      ["action", time ? this.describeAction(time - 1) : "–", "last-action"],
+      ["reward", formatNumber(agent.reward[row]), "reward"],
+      ...Array.from(agent.infos, ([key, values]) => [key, formatNumber(values[row]), "info"]),
+    ];
+    this.part(".last .facts").replaceChildren(...factCells(facts));
+  }
+
+  showObservation(row) {
+    const { observed, observations, observationNames } = this.agent;
+    const pairs = observationNames.map((name, index) => {
+      const value = index < observed ? formatNumber(row < 0 ? NaN : observations[row * observed + index]) : "";
+      return element("div", "", ...factCells([[name, value]]));
+    });
+    this.part(".observation").replaceChildren(...pairs);
+  }
+
+  describeAction(time) {
+    if (time === this.episode.steps) return "episode over";
+    const rounded = actionAt(this.agent, time).replace(/-?\d+\.\d+(e[+-]?\d+)?/g, (number) => formatNumber(Number(number)));
+    return this.actionName(rounded) || absence(this.agent, time);
+  }
+
+  actionName(text) {
+    const { actionNames, firstAction } = this.agent;
+    return (/^-?\d+$/.test(text) && actionNames?.[text - firstAction]) || text;
+  }
+
+  // Each action's bar, in thousandths of the track and -1 if it has none, with its label.
+  bars(row) {
+    const { choices, probabilities, qValues } = this.agent;
+    const inRow = (values) => Array.from({ length: choices }, (_, index) => values[row * choices + index]);
+    if (!qValues.length) {
+      return inRow(probabilities).map((share = -1) => ({ share, label: `${(share / 10).toFixed(1)}%` }));
+    }
+    const values = inRow(qValues);
+    const [low, high] = [Math.min, Math.max].map((pick) => pick(...values.filter(Number.isFinite)));
+    return values.map((value) => ({
+      share: Number.isFinite(value) ? 1000 - (950 * (high - value)) / (high - low || 1) : -1,
+      label: `Q ${formatNumber(value)}`,
+    }));
+  }
+
+  showProbabilities(row) {
+    const { choices, actions, action, firstAction } = this.agent;
+    let options = this.bars(row).map((bar, index) => {
+      const text = String(index + firstAction);
+      return { ...bar, text, taken: row >= 0 && text === actions[action[row]] };
+    });
+    if (choices > Inspector.MOST_BARS) {
+      options = options.sort((a, b) => b.taken - a.taken || b.share - a.share).slice(0, Inspector.MOST_BARS);
+    }
+    const bars = options.map(({ text, share, label, taken }) => {
+      const fill = element("i", "fill");
+      fill.style.width = `${Math.max(share, 0) / 10}%`;
+      return element(
+        "div",
+        taken ? "probability taken" : "probability",
+        element("span", "option", this.actionName(text)),
+        element("span", "track", fill),
+        element("span", "percent", share < 0 ? "–" : label),
+      );
+    });
+    this.part(".probabilities").replaceChildren(...bars);
+  }
+}

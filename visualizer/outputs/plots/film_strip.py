@@ -1,0 +1,54 @@
+"""Some of an episode's pictures in a row, as a figure."""
+
+import math
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+from matplotlib.patheffects import withStroke
+
+from visualizer.episodes.data import EpisodeData
+from visualizer.errors import UserError, listed
+from visualizer.outputs.moments import moments, short_names
+from visualizer.outputs.numbers import short
+from visualizer.outputs.plots.chart import MOST_LINES, Chart, literal
+from visualizer.outputs.video import NoPicture
+
+_USUAL_COUNT, _MOST, _WIDTH = 6, 48, 10  # the width is in inches
+
+
+def film_strip(episode: EpisodeData, steps: Sequence[int] | None, length: int | None) -> Chart:
+    """Draw the pictures after these steps; by default some from the first to step `length`."""
+    last = min(length or episode.totals.steps, episode.totals.steps)
+    wanted = np.linspace(0, last, _USUAL_COUNT).round().tolist() if steps is None else list(steps)
+    if not (0 < len(wanted) <= _MOST and all(each in range(last + 1) for each in wanted)):
+        raise UserError(f"steps is [{listed(wanted)}]. Give up to {_MOST}, from 0 to {last}.")
+    shown = [each for each in islice(moments(episode), int(max(wanted)) + 1) if each.step in wanted]
+    if not shown:
+        raise NoPicture
+    height, width = shown[0].frame.shape[:2]
+    columns = min(len(shown), 3 if width > 1.3 * height else 6)
+    rows, across = math.ceil(len(shown) / columns), min(_WIDTH / columns, 3.4)
+    size = across * columns, rows * (min(across * height / width, 4) + 0.32)
+    chart, names = Chart(size, layout="constrained"), short_names(list(episode.totals.returns))
+    for index, (frame, step, returns, marks) in enumerate(shown, 1):
+        axes = chart.add_subplot(rows, columns, index, xticks=[], yticks=[])
+        # A PDF then holds the pixels themselves, and a grid stays crisp at any size.
+        axes.imshow(frame, interpolation="none" if max(frame.shape) <= 256 else "auto")
+        axes.spines[:].set(color="0.7", linewidth=0.6)
+        axes.set_title(f"step {step}", loc="left", fontsize=9, fontweight="bold")
+        earned = (
+            " : ".join(map(short, returns))
+            if len(returns) == 2
+            else f"return {short(sum(returns))}"
+        )
+        axes.set_title(earned, loc="right", fontsize=8, color="0.3")
+        for agent, (x, y) in marks.items() if 1 < len(names) <= MOST_LINES else ():
+            name = literal(names[agent], 14)
+            rise = 0 if len(name) <= 2 else 7
+            text = axes.annotate(name, (x, 1 - y), (0, rise), "axes fraction", "offset points")
+            text.set(
+                ha="center", va="center", size=6, color="white", weight="bold", in_layout=False
+            )
+            text.set_path_effects([withStroke(linewidth=1.4, foreground="0.1")])
+    return chart
