@@ -60,7 +60,7 @@ def _still(scene: Sequence[EpisodeData]) -> str:
         small = fitted(frame, fitted_size(frame.shape, (300, 440)))
         Image.fromarray(small).save(png := io.BytesIO(), "PNG")
         pictures.append(image(png.getvalue(), "The first picture of the episode"))
-    advice = "For the player, trust this notebook (File, Trust Notebook), or run the cell again."
+    advice = "For the player, trust this notebook or run the cell again."
     return " ".join(pictures) + hint(advice)
 
 
