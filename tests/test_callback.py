@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tree
+from gymnasium.envs.classic_control import CartPoleEnv
 from PIL import Image
 from ray import tune
 from ray.rllib.algorithms.ppo import PPOConfig
@@ -16,6 +17,11 @@ from tensorboardX.proto.event_pb2 import Event
 import visualizer
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("ray_instance")]
+
+
+@pytest.fixture(autouse=True)
+def logs_in_the_tests_folder(own_folder, monkeypatch):
+    monkeypatch.setattr("ray.tune.trainable.trainable.DEFAULT_STORAGE_PATH", str(Path.cwd()))
 
 
 def tiny(is_new_stack=True):
@@ -61,10 +67,7 @@ def test_a_tune_run_has_its_videos_and_events():
 
 
 @pytest.mark.parametrize("is_new_stack", [True, False])
-def test_training_goes_the_same_way_with_it_and_through_its_failure(
-    is_new_stack, monkeypatch, caplog
-):
-    monkeypatch.setattr("ray.tune.trainable.trainable.DEFAULT_STORAGE_PATH", str(Path.cwd()))
+def test_training_goes_the_same_way_with_it_and_through_its_failure(is_new_stack, caplog):
 
     def trained(config):
         algorithm = config.build_algo()
@@ -86,6 +89,24 @@ def test_training_goes_the_same_way_with_it_and_through_its_failure(
     assert weights == usual
     assert "visualizer" not in result
     assert "iteration 2 failed" in caplog.text
+
+
+def test_an_unseeded_env_with_no_picture_is_still_measured():
+    class Blind(CartPoleEnv):
+        def __init__(self, config):
+            super().__init__()
+
+        def step(self, action):
+            observation, _, *rest = super().step(action)
+            return observation, np.random.default_rng().random(), *rest
+
+        def render(self):
+            return None
+
+    algorithm = tiny().environment(Blind).callbacks(visualizer.callback(1, 2)).build_algo()
+    assert algorithm.train()["visualizer"]["collective_return"] > 0
+    algorithm.stop()
+    assert len(list(Path(algorithm.logdir).glob("rollouts/*/returns.csv"))) == 1
 
 
 def test_bad_keywords_are_refused_before_training():

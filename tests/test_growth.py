@@ -44,7 +44,7 @@ def test_the_player_keeps_its_limit(command, monkeypatch, limit, saying):
     assert saying in command(*toy("Scenic"), "--episodes", 2, "--html", "--save-dir", "out")
     page = Path("out/replay.html")
     assert page.stat().st_size <= limit * 3
-    assert page.read_text().count('data-scene="Episode') == 1
+    assert page.read_text().count('json" data-episode=') == 1
 
 
 def test_wide_actions_are_not_drawn_far_ahead():

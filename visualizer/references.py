@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple, Self
 
@@ -34,6 +35,7 @@ class Reference(NamedTuple):
         return f"{self.result}{checkpoint}{self.policy and f'::{self.policy}'}"
 
 
+@lru_cache(4096)
 def names_policy(name: str, played: str) -> bool:
     """Tell whether `name` means the policy that the tables call `played`.
 

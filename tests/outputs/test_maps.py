@@ -98,6 +98,31 @@ def test_no_positions_are_refused_with_the_fix(command):
     assert len(pd.read_csv("out/returns.csv")) == 2
 
 
+def test_a_method_of_that_name_with_another_meaning_costs_no_video():
+    class Unrelated(toy_envs.Walkers):
+        def agent_positions(self, team):
+            return []
+
+    with pytest.warns(UserWarning, match="agent_positions"):
+        result = visualizer.load(env=Unrelated).rollout(save_video=True)
+    assert len(decode(result.folder / "episode_000.mp4")) == 4
+
+
+def test_a_rendered_picture_is_tied_to_positions_only_by_its_extent():
+    class Rendered(toy_envs.KnownWalkers):
+        map_to_colors = None
+
+        def render(self):
+            return np.zeros((40, 60, 3), np.uint8)
+
+    def marks():
+        return next(visualizer.load(env=Rendered).rollout().episodes[0]._data.blocks()).marks()
+
+    assert marks() == {}
+    Rendered.picture_extent = (0, 6, 0, 4)
+    np.testing.assert_allclose(marks()["a"], [[t, t / 6, 0.75] for t in range(4)])
+
+
 def test_small_nested_infos_are_kept_and_others_are_named():
     table = visualizer.load(env=toy_envs.Walkers).rollout().episodes[0].table
     columns = ["step", "agent", "info_body.at.0", "info_body.at.1"]

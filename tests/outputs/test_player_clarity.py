@@ -72,15 +72,15 @@ def test_swatches_have_the_pictures_colours_or_are_none(visit):
     from mpe2 import simple_tag_v4
 
     page, episode = page_of(visit, simple_tag_v4.parallel_env)
-    board = page.locator(".board").bounding_box()
     for index in (0, 3):
         page.locator(".agent").nth(index).click()
-        ring = page.locator(".ring").bounding_box()
+        seek(page, index + 1)  # The ring has moved once the step is drawn.
+        ring, board = (page.locator(each).bounding_box() for each in (".ring", ".board"))
         row, column = (
             int(700 * (ring[start] + ring[side] / 2 - board[start]) / board[side])
             for start, side in (("y", "height"), ("x", "width"))
         )
-        drawn = tuple(episode.frames[0][row, column].tolist())
+        drawn = tuple(episode.frames[index + 1][row, column].tolist())
         expect(page.locator(".agent .swatch").nth(index)).to_have_css(
             "background-color", f"rgb{drawn}"
         )
@@ -134,10 +134,11 @@ def test_a_long_list_of_agents_says_so_and_follows_the_keys(visit):
     page, episode = page_of(visit, "harvest", {"num_agents": 20})
     expect(page.locator(".more")).to_contain_text("more below")
     page.keyboard.press("ArrowUp")
+    seek(page, 1)
     expect(page.locator(".more")).to_contain_text("more above")
     row, box = page.locator(".agent").last.bounding_box(), page.locator(".agents").bounding_box()
     assert box["y"] <= row["y"] <= box["y"] + box["height"] - row["height"] + 1
-    x, y = episode.positions.query("step == 0 and agent == 'agent-19'")[["x", "y"]].iloc[0]
+    x, y = episode.positions.query("step == 1 and agent == 'agent-19'")[["x", "y"]].iloc[0]
     ring, board = (page.locator(each).bounding_box() for each in (".ring", ".board"))
     cell = board["width"] / 38
     assert ring["x"] + ring["width"] / 2 == pytest.approx(board["x"] + (x + 0.5) * cell, abs=1)

@@ -102,6 +102,13 @@ def test_a_loaded_run_takes_a_seat():
         run.actor("agent-0")
 
 
+def test_loaded_runs_of_one_checkpoint_are_told_apart():
+    runs = [visualizer.load("demo", 0, env=False) for _ in range(3)]
+    seats = {f"agent-{index}": run for index, run in enumerate([*runs, runs[0]])}
+    policies = visualizer.load("demo", policy_map=seats).rollout(horizon=1).returns["policy"]
+    assert (policies.nunique(), policies[0]) == (4, policies[3])
+
+
 def test_resuming_refuses_an_opponent_that_changed(command):
     shutil.copytree(DEMO, "other")
     arguments = ["demo", "--policy-map", "agent-0=other", "--horizon", 2, "--save-dir", "out"]

@@ -1,8 +1,8 @@
 """What an env says of its picture: where agents are, in which colours, and at what frame rate."""
 
 import warnings
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -30,29 +30,37 @@ class Scenery:
 
     def positions(self) -> dict[AgentId, Array]:
         """Return the x and y of each agent for which the env gives them."""
-        if self._particles and not self._positions:
+        if self._particles and self._positions is None:
             return {each.name: each.state.p_pos for each in self._particles.world.agents}
-        given = self._positions() if self._positions else {}
-        if not isinstance(given, Mapping):
-            warnings.warn(
-                f"The env's agent_positions() gave {given!r:.60}, so positions are left out. Have "
-                "it return a dict of (x, y) by agent.",
-                stacklevel=1,
-            )
-            return {}
-        return {agent: as_position(place) for agent, place in given.items()}
+        with _warning_of_failure("agent_positions()", "a dict of (x, y) by agent"):
+            given = self._positions() if self._positions else {}
+            return {agent: as_position(place) for agent, place in given.items()}
+        return {}
 
     def extent(self, shape: tuple[int, ...] | None) -> Extent | None:
         """Return the positions at the edges of its picture, whose shape this is."""
         if (given := declared(self._stack, "picture_extent")) is not None:
-            left, right, bottom, top = map(float, given() if callable(given) else given)
-            return left, right, bottom, top
+            with _warning_of_failure("picture_extent", "four numbers: left, right, bottom, top"):
+                left, right, bottom, top = map(float, given() if callable(given) else given)
+                return left, right, bottom, top
+            return None
         if self._particles:
             places = [each.state.p_pos for each in self._particles.world.entities]
             reach = float(np.abs(places).max()) / _MPE_MARGIN
             return -reach, reach, -reach, reach
         is_grid = declared(self._stack, "map_to_colors", "full_map_to_colors") is not None
         return grid_extent(shape) if shape and is_grid else None
+
+
+@contextmanager
+def _warning_of_failure(name: str, wanted: str) -> Iterator[None]:
+    """An env may use the name for something else, and its videos must not fail for that."""
+    try:
+        yield
+    except Exception as error:
+        warnings.warn(
+            f"The env's {name} is left out ({error!r}). It should give {wanted}.", stacklevel=1
+        )
 
 
 def grid_extent(shape: tuple[int, ...]) -> Extent:

@@ -146,8 +146,8 @@ class VectorEnv:
     @restoring_random_state()
     def frame(self, lane: int) -> Array | None:
         """Return a copy's picture, or None if it has none."""
-        own = self._lanes[lane]
-        if (picture := own.call(self._last_step, own.picture, not self._time)) is None:
+        own, last_step = self._lanes[lane], self._time - 1 if self._time else None
+        if (picture := own.call(last_step, own.picture, not self._time)) is None:
             return None
         frame = own.pictures.as_rgb(picture)
         own.picture_shape = frame.shape
@@ -157,28 +157,17 @@ class VectorEnv:
         """Return where the agents of these copies are."""
         found: dict[AgentId, Array] = defaultdict(lambda: np.full((len(lanes), 2), np.nan))
         for row, lane in enumerate(lanes):
-            for agent, place in self._ask(lane, self._lanes[lane].scenery.positions).items():
+            for agent, place in self._lanes[lane].scenery.positions().items():
                 found[agent][row] = place
         return found
 
     def extent(self, lane: int) -> Extent | None:
         """Return the positions at the edges of a copy's picture."""
-        return self._ask(lane, self._lanes[lane].scenery.extent, self._lanes[lane].picture_shape)
+        return self._lanes[lane].scenery.extent(self._lanes[lane].picture_shape)
 
     def color(self, agent: AgentId, lane: int) -> Any:
         """Return the colour that a copy gives `agent`. It may differ from episode to episode."""
         return self._lanes[lane].env.color(agent)
-
-    @property
-    def _last_step(self) -> int | None:
-        return self._time - 1 if self._time else None
-
-    def _ask(self, lane: int, function: Callable[..., Result], *args: Any) -> Result:
-        """For what only reads the env, and so needs no random state of its own."""
-        try:
-            return function(*args)
-        except Exception as error:
-            raise EnvError(self._lanes[lane].seed, self._last_step) from error
 
     def close(self) -> None:
         """Close every copy."""

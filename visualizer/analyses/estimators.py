@@ -128,7 +128,7 @@ def _subset_and_complement(players: int, generator: np.random.Generator) -> list
 def interactions(values: Array, index: Index) -> Estimate:
     """Return the interaction index of each pair, in the order of `itertools.combinations`.
 
-    It is what two players add together beyond what each adds alone (Grabisch and Roubens 1999).
+    It is what two players add together beyond what each adds alone: shapiq's SII, or BII.
     `values` [2^players, seeds] holds every coalition, in order.
     """
     players, everyone = len(values).bit_length() - 1, np.arange(len(values))

@@ -1,7 +1,7 @@
 """A loaded run, and what can be done with it."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager
 from functools import partial
 from pathlib import Path
@@ -60,22 +60,33 @@ def load(result: Any = None, checkpoint: int | str = "last", **keywords: Any) ->
     path, temporary = path_of(result)
     with chdir(start := Path.cwd()):
         loaded = load_run(path, options, guests)
-        return Run(loaded, temporary, None if Path.cwd() == start else Path.cwd())
+        directory = None if Path.cwd() == start else Path.cwd()
+    return Run(loaded, [temporary, keywords.get("policy_map")], directory)
 
 
 def load_options(keywords: Mapping[str, Any]) -> tuple[LoadOptions, Guests]:
     """Return the options, with text for each `Run` in `policy_map`, and those runs as guests."""
-    rules, loaded = {}, dict[str, Contender]()
-    for glob, value in (keywords.get("policy_map") or {}).items():
-        if isinstance(value, Run):
-            contender = contender_of(value, loaded)
-            value, loaded[contender.label] = contender.label, contender
-        rules[str(glob)] = str(value)
-    return LoadOptions(**{**keywords, "policy_map": rules or None}), Guests(loaded)
+    given = keywords.get("policy_map") or {}
+    if not isinstance(given, Mapping):
+        raise UserError(f"policy_map is {given!r:.60}. Give a dict, as in {{'agent-*': 'shared'}}.")
+    runs = contenders_of(given.values())
+    rules = {
+        str(glob): runs[value].label if isinstance(value, Run) else str(value)
+        for glob, value in given.items()
+    }
+    guests = Guests({each.label: each for each in runs.values()})
+    return LoadOptions(**{**keywords, "policy_map": rules or None}), guests
 
 
-def contender_of(run: "Run", others: Collection[str]) -> Contender:
-    """Return the policies of `run`, under a label that is not among `others`."""
+def contenders_of(given: Iterable[Any]) -> dict["Run", Contender]:
+    """Return the policies of each `Run` among `given`, under labels that differ."""
+    found: dict[Run, Contender] = {}
+    for run in dict.fromkeys(each for each in given if isinstance(each, Run)):
+        found[run] = _contender_of(run, [each.label for each in found.values()])
+    return found
+
+
+def _contender_of(run: "Run", taken: Collection[str]) -> Contender:
     with playing(run) as loaded:
         if not (loaded.trial and loaded.policies) or loaded.options.python:
             raise UserError(
@@ -83,9 +94,9 @@ def contender_of(run: "Run", others: Collection[str]) -> Contender:
                 "random play, and load a run without python=."
             )
         found = in_hand(loaded.trial, loaded.policies.checkpoint)
-    label = found.prefix.removesuffix("::")
-    if label in others:
-        label = found.checkpoint.location.address
+    address = found.checkpoint.location.address
+    labels = (found.prefix.removesuffix("::"), address, f"{address} ({len(taken) + 1})")
+    label = next(each for each in labels if each not in taken)
     return Contender(label, f"{label}::", loaded.policies, loaded.code)
 
 
@@ -115,13 +126,13 @@ class Run:
     def __init__(
         self,
         loaded: LoadedRun,
-        temporary: TemporaryFolder | None = None,
+        temporary: object = None,
         directory: Path | None = None,
     ) -> None:
         """`directory` is the one that the user's code changed to, as it was loaded."""
         self._directory = directory
         self._inactive = loaded
-        self._temporary = temporary  # holds the checkpoint, and must last as long as this does
+        self._temporary = temporary  # holds the checkpoints, and must last as long as this does
 
     @property
     def _loaded(self) -> LoadedRun:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import chdir
+from contextlib import AbstractContextManager, chdir, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,10 @@ from visualizer.analyses.schelling import SchellingAnalysis
 from visualizer.analyses.sweep import SweepAnalysis, Trial
 from visualizer.api.keywords import takes
 from visualizer.api.plotted import CrossplayResult, SchellingResult, SweepResult
-from visualizer.api.run import Run, analyse, as_trial, contender_of, load_options, path_of, playing
+from visualizer.api.run import Run, analyse, as_trial, contenders_of, load_options, path_of, playing
 from visualizer.checkpoints.locate import find_trials
 from visualizer.checkpoints.read import read_checkpoint
-from visualizer.checkpoints.select import selected_trials
+from visualizer.checkpoints.select import matching_trials, selected_trials
 from visualizer.config import (
     NOT_FOR_ENTRANTS,
     AnalysisOptions,
@@ -27,6 +27,7 @@ from visualizer.config import (
 )
 from visualizer.errors import UserError, listed
 from visualizer.options import declared_in
+from visualizer.references import STAND_INS
 from visualizer.restore.entrants import Entrants, GivenRun, load_entrants
 from visualizer.restore.guests import Guests
 from visualizer.restore.load import load_checkpoint
@@ -45,8 +46,10 @@ def crossplay(  # noqa: D417
     """
     options = CrossplayOptions(episodes=episodes, seed=seed, **CrossplayOptions.among(keywords))
     with chdir(Path.cwd()):
-        loaded = _entrants(_as_list(entrants), *_loading(options, keywords, NOT_FOR_ENTRANTS))
-        return CrossplayResult(*analyse(CrossplayAnalysis(loaded, options)))
+        given = _as_list(entrants)
+        loaded = _entrants(given, *_loading(options, keywords, NOT_FOR_ENTRANTS))
+        with _in_directory_of(given):
+            return CrossplayResult(*analyse(CrossplayAnalysis(loaded, options)))
 
 
 @takes(LoadOptions, SchellingOptions, without=[*NOT_FOR_ENTRANTS, "metric"])
@@ -63,7 +66,8 @@ def schelling(  # noqa: D417
     with chdir(Path.cwd()):
         loading = _loading(options, keywords, [*NOT_FOR_ENTRANTS, "metric"])
         loaded = _entrants([cooperators, defectors], *loading)
-        return SchellingResult(*analyse(SchellingAnalysis(loaded, options)))
+        with _in_directory_of([cooperators, defectors]):
+            return SchellingResult(*analyse(SchellingAnalysis(loaded, options)))
 
 
 @takes(LoadOptions, SweepOptions, without=["checkpoint", "video_every"])
@@ -78,11 +82,18 @@ def sweep(results: Any, episodes: int | None = None, seed: int = 0, **keywords: 
         trials = _trials(
             _as_list(results), options, *_loading(options, keywords, ["checkpoint", "video_every"])
         )
-        return SweepResult(*analyse(SweepAnalysis(trials, options)))
+        with _in_directory_of(_as_list(results)):
+            return SweepResult(*analyse(SweepAnalysis(trials, options)))
 
 
 def _as_list(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple) else [given]
+
+
+def _in_directory_of(given: Sequence[Any]) -> AbstractContextManager[object]:
+    """The env is the first run's, and may have changed the directory when that was loaded."""
+    first = next((each for each in given if each not in STAND_INS), None)
+    return playing(first) if isinstance(first, Run) else nullcontext()
 
 
 def _loading(
@@ -98,12 +109,11 @@ def _loading(
 
 
 def _entrants(given: Sequence[Any], options: LoadOptions, guests: Guests) -> Entrants:
-    entrants, labels = list[str | GivenRun](), set[str]()
+    entrants, contenders = list[str | GivenRun](), contenders_of(given)
     for each in given:
         if isinstance(each, Run):
-            labels.add((contender := contender_of(each, labels)).label)
             with playing(each) as loaded:
-                entrants.append(GivenRun(loaded, contender))
+                entrants.append(GivenRun(loaded, contenders[each]))
         else:
             entrants.append(os.fspath(each) if isinstance(each, str | Path) else _stored(each))
     return load_entrants(entrants, options, guests)
@@ -128,6 +138,8 @@ def _trials(
         for trial in selected_trials(find_trials(_stored(each)), loading)
     ]
     trials = []
+    if len(found) == 1:
+        matching_trials([found[0][1]], loading.trial)  # It refuses a --trial that misses.
     if found:
         first = found[0][1]
         wanted = [each for each in first.checkpoints if each.number in options.checkpoints]

@@ -9,15 +9,15 @@ from typing import Any, ClassVar
 from pyarrow import fs
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
-from visualizer.api.episodes import Episode
 from visualizer.api.results import RolloutResult
 from visualizer.api.run import load, playing
-from visualizer.config import LoadOptions, RolloutOptions
-from visualizer.episodes.metrics import METRICS
+from visualizer.config import MAX_EPISODES, LoadOptions, RolloutOptions
 from visualizer.errors import UserError
 from visualizer.files import TemporaryFolder
+from visualizer.outputs.relevance import relevant_metrics
+from visualizer.outputs.run_file import run_in
 from visualizer.outputs.tensorboard import write_events
-from visualizer.outputs.video import NoPicture
+from visualizer.outputs.video import start_as_gif
 from visualizer.randomness import IsolatedRandomState
 from visualizer.restore.ray_internals import trial_storage
 
@@ -53,8 +53,16 @@ class TrainingCallback(RLlibCallback):  # type: ignore[misc]
         scratch = TemporaryFolder()
         folder = scratch.path / f"iteration_{algorithm.iteration:06}"
         options = RolloutOptions.among(self.keywords)
-        played = run.rollout(**options, cores=1, save_dir=folder)
-        values, gif = _means(played), _film(played.episodes[0], folder, scratch.path, options)
+        try:
+            run.rollout(
+                **options, save_video=True, video_every=MAX_EPISODES, cores=1, save_dir=folder
+            )
+        except UserError as error:
+            if not (run_in(folder) or {}).get("complete"):
+                raise
+            _log.warning("%s", error)  # An env with no picture still has its metrics.
+        values, video = _means(RolloutResult(folder)), next(folder.glob("episode_000.[mg]*"), None)
+        gif = start_as_gif(video, _GIF_STEPS + 1) if video else None
         steps = logged.get("num_env_steps_sampled_lifetime") or logged.get("timesteps_total")
         write_events(scratch.path, int(steps or algorithm.iteration), values, gif)
         _keep(scratch.path, *trial_storage(algorithm))
@@ -62,28 +70,15 @@ class TrainingCallback(RLlibCallback):  # type: ignore[misc]
 
 
 def _means(result: RolloutResult) -> dict[str, float]:
-    means = {name: float(result.metrics[name].mean()) for name in METRICS}
+    names = relevant_metrics(result.metrics, result.returns)
+    means = {name: float(result.metrics[name].mean()) for name in names}
     means |= {f"policy_{p}": v for p, v in result.by_policy[["policy", "value"]].to_numpy()}
     return {name: value for name, value in means.items() if math.isfinite(value)}
-
-
-def _film(
-    episode: Episode, folder: Path, scratch: Path, options: Mapping[str, Any]
-) -> bytes | None:
-    """Write the video, and return its start as a GIF. None if the env has no picture."""
-    try:
-        episode.save(folder / f"episode_000.{options.get('video_format', 'mp4')}")
-    except NoPicture:
-        return None
-    gif = episode.save(scratch / "start.gif", length=options.get("video_length") or _GIF_STEPS)
-    content = gif.read_bytes()
-    gif.unlink()
-    return content
 
 
 def _keep(source: Path, storage: Any, trial: str) -> None:
     """A trial's folder may be on another machine, or in a bucket."""
     storage = storage or fs.LocalFileSystem()
-    for folder in [source, *filter(Path.is_dir, source.iterdir())]:
-        storage.create_dir(f"{trial}/{FOLDER}/{folder.name * (folder != source)}".rstrip("/"))
+    for folder in filter(Path.is_dir, source.iterdir()):
+        storage.create_dir(f"{trial}/{FOLDER}/{folder.name}")
     fs.copy_files(str(source), f"{trial}/{FOLDER}", destination_filesystem=storage)

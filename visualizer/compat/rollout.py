@@ -50,6 +50,7 @@ def _sample_pairs(
     loaded: LoadedRun, older: OlderOptions, options: RolloutOptions, table: Path | None
 ) -> ShapleyResult:
     shared = ShapleyOptions.among(vars(options) | {"episodes": older.shapley_m})
+    del shared["metric"]  # A rollout's says what to pick by.
     used = {*shared, "without", "agents_active"}
     unused = [
         str(each.flag)

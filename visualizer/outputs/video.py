@@ -1,5 +1,6 @@
 """Episodes as H.264 video or GIF."""
 
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from itertools import chain, islice, pairwise
@@ -103,7 +104,16 @@ def encode_mp4(path: Path, pictures: Iterable[Array], fps: float) -> None:
         container.mux(stream.encode())
 
 
-def _encode_gif(path: Path, pictures: Iterable[Array], fps: float) -> None:
+def start_as_gif(video: Path, frames: int) -> bytes:
+    """Return the first frames of a video file, as a GIF."""
+    with av.open(str(video)) as container:
+        fps = float(container.streams.video[0].average_rate or 10)
+        decoded = islice(container.decode(video=0), frames)
+        _encode_gif(gif := io.BytesIO(), (each.to_ndarray(format="rgb24") for each in decoded), fps)
+    return gif.getvalue()
+
+
+def _encode_gif(path: Path | io.BytesIO, pictures: Iterable[Array], fps: float) -> None:
     images = _gif_images(pictures, max(1000 / fps, 20))
     next(images).save(path, "GIF", save_all=True, append_images=images, loop=0)
 

@@ -74,7 +74,8 @@ function absence(agent, time) {
   const { step, left } = agent;
   const last = step.findLastIndex((each) => each < time);
   if (last < 0) return time === 0 && step[0] === 0 ? "waiting" : "not yet joined";
-  return left[last] || last === step.length - 1 ? "gone" : "waiting";
+  if (left[last]) return "gone";
+  return last === step.length - 1 ? "no more turns" : "waiting";
 }
 
 async function loadEpisode(stored) {

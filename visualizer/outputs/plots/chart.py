@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from matplotlib import rc_context
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager, get_font
 from matplotlib.lines import Line2D
@@ -49,11 +50,15 @@ class Chart(Figure):
 
     def savefig(self, *arguments: Any, **keywords: Any) -> None:
         """Save the figure. In PDF and SVG its text stays text, and no font is of Type 3."""
+        with rc_context({"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}):
+            super().savefig(*arguments, **keywords)
+
+    def draw(self, renderer: RendererBase) -> None:
+        """Draw the figure, with installed fonts for the letters that the usual one lacks."""
         for text in self.findobj(Text):
             if paths := dict.fromkeys(filter(None, map(font_for, text.get_text()))):
                 text.set_fontfamily(["DejaVu Sans", *map(_family, paths)])
-        with rc_context({"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}):
-            super().savefig(*arguments, **keywords)
+        super().draw(renderer)
 
 
 @cache

@@ -21,6 +21,8 @@ _BOARD, _BOARD_FRAMES = "board.npz", 15
 class Maps(Output):
     """Writes positions.csv and the maps. If no agent had a position, that is a late error."""
 
+    _found_none = False
+
     @classmethod
     @override
     def is_wanted(cls, options: RolloutOptions) -> bool:
@@ -77,10 +79,11 @@ class Maps(Output):
         returns = read_table(path / "returns.csv", ["episode", "agent", "policy"])
         if found := gather(path / _TABLE, returns, board and board.extent):
             maps_chart(found, board, self.folder.info).write(path / self.chart_file("maps"))
+        self._found_none = found is None
 
     @override
     def check(self) -> None:
-        if hasattr(self, "folder") and not (self.folder.path / self.chart_file("maps")).exists():
+        if self._found_none:
             key = self.options.position
             source = f"The info {key!r}" if key else "The env's agent_positions()"
             raise UserError(

@@ -60,6 +60,7 @@ class SweepVideo(Output):
 
     command = "sweep"
     is_slow = shows_episodes = True
+    _no_picture: UserError | None = None
 
     @classmethod
     @override
@@ -73,7 +74,6 @@ class SweepVideo(Output):
     @override
     def open(self, folder: Folder, finished: int) -> None:
         super().open(folder, finished)
-        self._no_picture: UserError | None = None
         self._tiles = {
             read_recording(each).label: each for each in sorted(folder.scratch.glob("*.npz"))
         }

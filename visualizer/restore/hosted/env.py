@@ -1,5 +1,6 @@
 """The hosted env, in the shape that the adapters know."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -29,6 +30,8 @@ class HostedEnv:
         policies: The policy that RLlib has given each agent of this episode.
         episode: The settings of the next episode, besides its seed.
     """
+
+    picture_extent = (math.nan,) * 4  # Its picture may come from render(), and be no grid.
 
     def __init__(self, host: HostProcess, description: Mapping[str, Any]) -> None:
         vars(self).update(with_spaces(description["attributes"]))
