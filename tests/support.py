@@ -6,11 +6,15 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import av
 import numpy as np
 import tree
+
+from visualizer.execution.journal import Journal
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -107,6 +111,20 @@ def assert_same_actions(folder, expected, episode=0):
             atol=1e-3,
             err_msg=f"step {step}, {agent}",
         )
+
+
+@contextmanager
+def interrupted_after(count):
+    """Press Ctrl-C once the journal has taken so many batches."""
+    usual, added = Journal.add, []
+
+    def add(*arguments):
+        added.append(usual(*arguments))
+        if len(added) == count:
+            raise KeyboardInterrupt
+
+    with patch.object(Journal, "add", add):
+        yield
 
 
 def start(*arguments, **options):

@@ -9,6 +9,9 @@ from typing import NamedTuple, Self
 STAND_INS = ("random", "idle")
 BUNDLED_RUNS = ("demo", "demo-restrained")
 _PARTS = re.compile(r"(.*?)(?:@(\d+|last|best|all))?(?:::(.+))?", re.DOTALL)
+_TUNE_TRIAL = re.compile(
+    r"[^/\s]*_[0-9a-f]{5}_\d{5}_(\d+)_?([^/\s]*?)_\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d"
+)
 
 
 class Reference(NamedTuple):
@@ -60,11 +63,19 @@ def split_rule(text: str) -> tuple[str, str]:
 
 
 def without_shared_folder(labels: list[str]) -> list[str]:
-    """Shorten references for people, by the folder that all their paths begin with."""
+    """Shorten references for people: by the folder that all begin with, and as `brief` does."""
     folders = zip(*(label.split("/")[:-1] for label in labels if "/" in label), strict=False)
     shared = "".join(f"{names[0]}/" for names in takewhile(lambda n: len(set(n)) == 1, folders))
     short = [label.removeprefix(shared) for label in labels]
-    return short if all(short) and len(set(short)) == len(set(labels)) else labels
+    choices = (list(map(brief, short)), short)
+    return next(
+        (each for each in choices if all(each) and len(set(each)) == len(set(labels))), labels
+    )
+
+
+def brief(text: str) -> str:
+    """Cut the name of a trial of Tune to its number and settings. The rest tells none apart."""
+    return _TUNE_TRIAL.sub(lambda match: f"trial {match[1]} {match[2]}".strip(), text)
 
 
 def _exists(path: str) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import toy_envs
-from support import decode, run_file, tables, toy
+from support import decode, interrupted_after, run_file, tables, toy
 
 import visualizer
 
@@ -26,6 +26,16 @@ def test_only_the_picked_episodes_are_filmed_and_recorded(command):
     for video in Path("out").glob("*.mp4"):
         assert (decode(video) == decode(Path("all", video.name))).all()
     assert "Picked" in printed
+
+
+def test_an_interrupted_run_picks_among_all_episodes(command):
+    command(*MANY, "--pick", "best", "--maps", "--position", "big", "--save-dir", "whole")
+    picking = [*MANY, "--pick", "best", "--maps", "--position", "big", "--save-dir", "out"]
+    with interrupted_after(1):
+        command(*picking, status=130)
+    command(*picking, "--resume")
+    assert tables("out") == tables("whole")
+    assert run_file("out")["files"] == run_file("whole")["files"]
 
 
 def test_a_notebook_and_the_player_show_the_picked_one():

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import trim_mean
-from support import run_file
+from support import interrupted_after, run_file, tables
 
 import visualizer
 from visualizer.checkpoints.locate import DEMO
@@ -96,6 +96,27 @@ def test_an_env_grid_plays_every_combination(command):
     bad = ["--env-grid", '{"num_agents": [2, 99]}', "--save-dir", "bad"]
     command.refuses(*arguments, *bad, saying=['{"num_agents": 99}', "spawn points"])
     assert not Path("bad").exists()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["sweep", "demo", "--env-grid", '{"num_agents": [2, 3]}', "--save-video"],
+        ["crossplay", "demo@all", "--batch-size", 16],
+        ["schelling", "demo-restrained", "demo", "--batch-size", 8],
+    ],
+    ids=lambda arguments: arguments[0],
+)
+def test_an_interrupted_comparison_resumes(command, arguments):
+    arguments = [*arguments, "--episodes", 2, "--horizon", 5, "--save-dir"]
+    with interrupted_after(3):
+        command(*arguments, "out", status=130)
+    assert "incomplete" in repr(visualizer.open("out"))
+    command(*arguments, "out", "--resume")
+    command(*arguments, "whole")
+    assert tables("out") == tables("whole")
+    for video in Path("whole").glob("*.mp4"):
+        assert video.read_bytes() == Path("out", video.name).read_bytes()
 
 
 def test_every_checkpoint_meets_the_same_opponent(command):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import FIXTURES, MIXER, case_arguments, run_file
+from support import FIXTURES, MIXER, case_arguments, run_file, toy
 
 import visualizer
 from visualizer.checkpoints.locate import DEMO
@@ -41,11 +41,25 @@ def test_seating_a_copy_changes_nothing(shared, command, case):
     assert names[first].endswith(f"::{policies[first]}")
 
 
-def test_a_copy_with_its_own_connector_changes_nothing_either(shared, command):
+def test_an_opponent_that_was_not_saved_can_be_replaced(shared, command):
+    case = shared / "misplayed/unsaved_opponent"
+    arguments = [case / "result", "--import", case.parent / "parts.py", "--policy-map", "b=random"]
+    assert actions(command, *arguments)[1] == {"a": "main", "b": "random"}
+
+
+def test_a_single_agents_connectors_are_refused_among_others(shared, command):
     case = shared / "misplayed/connector_shared_data"
-    arguments = [case / "result", "--import", case.parent / "parts.py", "--episodes", 2]
-    usual, _ = actions(command, *arguments)
-    assert actions(command, *arguments, "--policy-map", f"{next(iter(usual))}=@last")[0] == usual
+    arguments = ["--import", case.parent / "parts.py", "--policy-map", f"a={case / 'result'}"]
+    command.refuses(*toy("Counter"), *arguments, saying="trained in a single-agent env")
+
+
+def test_rules_that_name_policies_serve_every_entrant(shared, command):
+    result, *rest = case_arguments("ray113_torch_ppo_shared_lstm")
+    command.refuses("crossplay", result, "random", *rest[:2], saying=f"write {result}::POLICY")
+    command("crossplay", result, "random", *rest, "--episodes", 1, "--save-dir", "out")
+    command(result, *rest, "--save-dir", "alone")
+    alone = pd.read_csv("alone/returns.csv")["return"].mean()
+    assert pd.read_csv("out/crossplay.csv")["value"][0] == pytest.approx(alone)
 
 
 def test_runs_of_three_rays_share_an_episode_and_say_so(paper, command):
@@ -140,4 +154,9 @@ def test_references_as_text():
     assert split_rule("red=runs/lr=0.1") == ("red", "runs/lr=0.1")
     names = ["main", "other", "@5", "other::main", "other@last", "other@6", "::rival"]
     assert [name for name in names if names_policy(name, "other@5::main")] == names[1:5]
+    trials = [
+        f"exp/PPO_my_env_0a3f8_0000{k}_{k}{tag}_2026-01-05_20-37-34@2"
+        for k, tag in enumerate(["", "_lr=0.1"])
+    ]
+    assert without_shared_folder(trials) == ["trial 0@2", "trial 1 lr=0.1@2"]
     assert without_shared_folder(["a/b/c@1", "a/b/d/e", "random"]) == ["c@1", "d/e", "random"]

@@ -97,6 +97,14 @@ def test_a_policy_takes_its_filter_to_another_agents_seat():
     assert means(policy_map={"1": "::p0"}) == [first, first]
 
 
+@pytest.mark.parametrize("case", ["a connector with state", "an action connector"])
+def test_a_seated_copy_runs_its_own_connectors(command, case):
+    expected = write_run(CASES[case]())
+    command("run", "--policy-map", "0=./run", *GREEDY)
+    assert_same_actions("out", expected)
+    assert run_file("out")["mapping"] == {"0": "./run::p0", "1": "p1"}
+
+
 def flat():
     return [FlattenObservations(multi_agent=True)]
 

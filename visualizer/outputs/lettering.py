@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 from visualizer.core import Array
 from visualizer.outputs.fonts import font_for, usual_font
 from visualizer.outputs.numbers import shortened
+from visualizer.references import brief
 
 BACKGROUND, RULE, INK, FAINT = (22, 25, 32), (52, 58, 70), (236, 239, 244), (148, 157, 173)
 
@@ -24,7 +25,7 @@ def lettering(
     is_number: bool = False,
 ) -> Array:
     """Return a picture of `text`. To fit, a name is shortened and a number is set smaller."""
-    whole = " ".join(text.split())
+    whole = brief(" ".join(text.split()))
     text = shortened(whole, 120)
     while min(len(text), size) > 1 and text_width(text, size, bold=bold) > shape[1]:
         text, size = (text, size - 1) if is_number else (shortened(whole, len(text) - 1), size)

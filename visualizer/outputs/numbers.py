@@ -2,6 +2,8 @@
 
 import math
 
+from visualizer.references import brief
+
 
 def short(value: float) -> str:
     """About four significant digits, and a dash where undefined."""
@@ -16,6 +18,7 @@ def short(value: float) -> str:
 
 def shortened(name: str, most: int) -> str:
     """Cut a name to `most` characters. Its end stays, since that tends to tell names apart."""
+    name = brief(name)
     start = 0 if "/" in name else (most - 1) // 3
     return name if len(name) <= most else f"{name[:start]}…{name[len(name) - most + start + 1 :]}"
 

@@ -8,6 +8,7 @@ from visualizer.core import Array
 from visualizer.episodes.data import Appearance, EpisodeTotals
 from visualizer.outputs.lettering import BACKGROUND, FAINT, INK, RULE, lettering, text_width
 from visualizer.outputs.numbers import short
+from visualizer.references import brief
 
 MARGIN, GAP, SWATCH, LINE, SMALL_LINE = 12, 8, 16, 20, 14
 WIDEST_NAME, TALLEST = 190, 720
@@ -42,7 +43,7 @@ class Panel:
         self._number = max(text_width(short(each), 13, bold=True) for each in returns)
         names = [(each.agent, 13) for each in agents[: self._listed]] + [("all", 13)]
         lengths = [min(text_width(*each), WIDEST_NAME) + GAP + self._number for each in names]
-        lengths += [min(text_width(each, 11), WIDEST_NAME) for each in policies if named]
+        lengths += [min(text_width(brief(each), 11), WIDEST_NAME) for each in policies if named]
         headings = [text_width(f"Step {totals.steps}", 17, bold=True) + GAP]
         headings += [min(text_width(each, 11), WIDEST_NAME) for each in captions]
         self._right = max(self._left + max(lengths), MARGIN + max(headings)) + 2

@@ -12,25 +12,31 @@ from visualizer.outputs.plots.chart import ACCENT, Chart, line_with_band, litera
 from visualizer.outputs.plots.heat_map import MOST_NAMED, estimate_grid, heat_map, heat_map_size
 from visualizer.outputs.summaries.comparisons import short_labels, value_name, verdict_text
 
+_LONGEST_HEADING = 16  # Longer names stand beside the rows only, and the columns get numbers.
 _ROLES = {"cooperator": ACCENT, "defector": "#d9622b"}
 
 
 def crossplay_chart(table: pd.DataFrame, ratings: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
     """Draw the matrix of values, that of wins, and the ratings. Rows are in order of rating."""
     entrants, labels = ratings["entrant"].tolist(), short_labels(info)
-    names = [labels[each] for each in entrants]
-    width, height = heat_map_size(names, names)
+    names = columns = [labels[each] for each in entrants]
+    if max(map(len, names)) > _LONGEST_HEADING:
+        columns = [str(place) for place in range(1, len(names) + 1)]
+        names = [f"{name}  {place}" for name, place in zip(names, columns, strict=True)]
+    width, height = heat_map_size(names, columns)
     bare = heat_map_size(["" for _ in names], ["" for _ in names])[0]
     chart = Chart((width + bare + 2.6, height), layout="constrained")
     left, middle, right = chart.subplots(1, 3, width_ratios=[bare - 1.5, bare - 1.5, 2])
     values, texts = estimate_grid(table, entrants, entrants)
     has_signs = np.nanmin(values) < 0 < np.nanmax(values)
-    heat_map(styled(left, value_name(info)), values, texts, names, names, sequential=not has_signs)
+    heat_map(
+        styled(left, value_name(info)), values, texts, names, columns, sequential=not has_signs
+    )
     left.set(ylabel="focal", xlabel="background")
 
     wins, losses = (estimate_grid(table, entrants, entrants, each)[0] for each in ("win", "loss"))
     rates = [list(map(_rates, *row)) for row in zip(wins, losses, strict=True)]
-    heat_map(styled(middle, "wins less losses"), wins - losses, rates, names, names, limit=1)
+    heat_map(styled(middle, "wins less losses"), wins - losses, rates, names, columns, limit=1)
     middle.set(yticks=[], xlabel="background")
     _draw_ratings(styled(right, "rating", grid="x"), ratings, is_cyclic=bool(info["cycle"]))
     return chart

@@ -13,7 +13,7 @@ from visualizer.outputs.numbers import plus_or_minus
 from visualizer.outputs.plots.chart import literal
 
 MOST_WRITTEN, MOST_NAMED = 12, 60  # rows or columns
-_LONGEST_NAME = 28
+_LONGEST_NAME = 44
 
 
 def estimate_grid(
@@ -31,9 +31,9 @@ def estimate_grid(
 
 def heat_map_size(rows: Sequence[str], columns: Sequence[str]) -> tuple[float, float]:
     """Return the width and height that a heat map needs, in inches."""
-    name = 0.075 * min(max(map(len, [*rows, *columns])), _LONGEST_NAME)
+    left, below = (0.075 * min(max(map(len, each)), _LONGEST_NAME) for each in (rows, columns))
     width, height = min(0.8 * len(columns), 10), min(0.62 * len(rows), 8)
-    return max(width, 2.6) + name + 1.5, max(height, 2) + 0.6 * name + 1.1
+    return max(width, 2.6) + left + 1.5, max(height, 2) + 0.6 * below + 1.1
 
 
 def heat_map(
@@ -65,7 +65,7 @@ def heat_map(
         shown = names if len(names) <= MOST_NAMED else []
         axis.set_ticks(range(len(shown)), [literal(each, _LONGEST_NAME) for each in shown])
         axis.set_tick_params(length=0, labelsize=9 if len(names) <= 30 else 6)
-    if max(map(len, columns)) > 8 or len(columns) > MOST_WRITTEN:
+    if max(map(len, columns)) > (8 if len(columns) <= MOST_WRITTEN else 2):
         for label in axes.get_xticklabels():
             label.set(rotation=35, horizontalalignment="right", rotation_mode="anchor")
     axes.grid(visible=False)

@@ -92,10 +92,9 @@ def _ratings_summary(
         notes.append("The results have a cycle, so this ranking misleads.")
     if (rates["draw"] == 1).all():
         notes.append("Every game is a draw, as under a shared reward. Read the values instead.")
-    elif extreme := [
-        labels[str(n)] for n, own in rates.iterrows() if 1 in (own["win"], own["loss"])
-    ]:
-        notes.append(f"{listed(extreme, 5)} won or lost every game, so the true gap may be wider.")
+    for column, verb in (("win", "won"), ("loss", "lost")):
+        if names := [labels[name] for name in rates.index[rates[column] == 1]]:
+            notes.append(f"{listed(names, 5)} {verb} every game, so the true gap may be wider.")
     if info["pairs"] < count * (count - 1) // 2:
         notes.append(f"{info['pairs']} of {count * (count - 1) // 2} pairs were played.")
     header = ("entrant", "Elo", "95% interval", "won", "drawn", "lost")
