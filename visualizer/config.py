@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from visualizer.errors import UserError, check_choice
+from visualizer.errors import UserError, check_choice, listed
 from visualizer.options import (
     ARGUMENTS,
     JSON_OBJECT,
@@ -133,6 +133,15 @@ class LoadOptions(Options, group="Loading"):
             raise UserError(
                 "--import-args is one string of arguments for a script. Pass them as in "
                 '--import train.py --import-args "--agents 3".'
+            )
+
+    def refuse_for_loaded(self, what: str) -> None:
+        """Refuse any option that was given for `what`, a run that is loaded already."""
+        changed = (each for each in self.declared() if getattr(self, each.name) != each.default)
+        if names := [each.name for each in changed if each.name != "metric"]:
+            raise UserError(
+                f"{what} is loaded already, so {listed(names)} cannot apply. Pass that to its "
+                "load(), or give its path here."
             )
 
     @property

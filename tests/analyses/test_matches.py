@@ -89,6 +89,15 @@ def test_a_focal_team_and_other_metrics():
     assert values(policy_map={"seat2": "::scissors"}) == [[-10, 0], [0, 10]]
 
 
+def test_a_checkpoint_as_a_fixed_opponent_and_as_an_entrant_keeps_its_rules_apart():
+    rules = {"seat0": "paper", "seat1": "paper", "seat2": "hands"}
+    result = visualizer.crossplay(["hands", "::rock"], 1, env_config={"seats": 3}, policy_map=rules)
+    assert matrix(result.table, "value", ["hands", "hands::rock"]).to_numpy().tolist() == [
+        [10, 20],
+        [-10, 0],
+    ]
+
+
 def test_a_league_gives_its_win_rates_in_one_command(command):
     printed = command("crossplay", "league::*", "random", "--episodes", 40, "--save-dir", "out")
     result = visualizer.open("out")

@@ -77,6 +77,12 @@ def test_several_runs_in_different_envs_are_pooled_too():
     assert labels == list(groups)
 
 
+@pytest.mark.parametrize("analysis", [visualizer.sweep, visualizer.crossplay])
+def test_keywords_for_loading_are_refused_for_a_run_that_is_loaded(analysis):
+    with pytest.raises(visualizer.UserError, match="env_config cannot apply"):
+        analysis([visualizer.load("demo"), "demo-restrained"], env_config={"num_agents": 2})
+
+
 def test_an_env_grid_plays_every_combination(command):
     grid = json.dumps({"num_agents": [2, 3], "view_radius": [7, 1]})
     arguments = ["sweep", "demo", "--checkpoints", "2,14", "--episodes", 2, "--horizon", 20]

@@ -102,6 +102,14 @@ def test_lines_that_coincide_are_each_seen():
     assert all((abs(picture - color).max(axis=2) < 60).sum() > 100 for color in colors.values())
 
 
+def test_a_team_of_one_colour_and_one_curve_is_one_entry():
+    colors = {"a": (255, 0, 0), "b": (255, 0, 0), "c": (255, 0, 0)}
+    curves = {"a": np.arange(9), "b": np.arange(9), "c": -np.arange(9)}
+    legend = metrics_chart(pd.DataFrame({"episode": [0]}), curves, colors).axes[0].get_legend()
+    assert [text.get_text() for text in legend.get_texts()] == ["a, b", "c"]
+    assert [line.get_linestyle() for line in legend.get_lines()] == ["-", "--"]
+
+
 def test_chinese_ids_use_an_installed_font():
     if not font_for("猎"):
         pytest.skip("no font with Chinese letters is installed")

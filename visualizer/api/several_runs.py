@@ -130,7 +130,6 @@ def _stored(result: Any) -> str:
 def _trials(
     given: Sequence[Any], options: SweepOptions, loading: LoadOptions, guests: Guests
 ) -> list[Trial]:
-    """Trials that are given as paths are loaded with the keywords, and a `Run` as it was."""
     paths = [each for each in given if not isinstance(each, Run)]
     found = [
         (os.path.join(each if isinstance(each, str | Path) else "", trial.name).rstrip("/"), trial)  # noqa: PTH118
@@ -138,6 +137,8 @@ def _trials(
         for trial in selected_trials(find_trials(_stored(each)), loading)
     ]
     trials = []
+    if len(paths) < len(given):
+        loading.refuse_for_loaded("One of the runs")
     if len(found) == 1:
         matching_trials([found[0][1]], loading.trial)  # It refuses a --trial that misses.
     if found:

@@ -106,10 +106,5 @@ def _host(
     if not isinstance(first, GivenRun):
         trial, checkpoint = (first.trial, first.checkpoint) if first else (None, None)
         return load_checkpoint(trial, checkpoint, options, guests, plays=False)
-    chosen = replace(options, trial=None, metric=None)
-    if given := [e.name for e in chosen.declared() if getattr(chosen, e.name) != e.default]:
-        raise UserError(
-            f"The first entrant is loaded already, so {listed(given)} cannot apply. Pass that to "
-            "its load(), or give its path here."
-        )
+    replace(options, trial=None).refuse_for_loaded("The first entrant")
     return first.run

@@ -14,7 +14,7 @@ from visualizer.policies.lineup import PolicySource, Seat
 from visualizer.policies.mapping import matches
 from visualizer.policies.stand_ins import StandIn
 from visualizer.references import STAND_INS, Reference
-from visualizer.restore.policies import load_policies
+from visualizer.restore.policies import load_policies, with_own_rules
 from visualizer.restore.policy_set import PolicySet
 from visualizer.restore.seating import Contender, seat
 from visualizer.restore.user_code import UserCode
@@ -30,7 +30,7 @@ class Guests:
         """`loaded` holds runs that were given as objects, by the text that stands for them."""
         self.contenders = dict(loaded or {})
         self._found: dict[str, Referenced] = {}
-        self._policies = WeakValueDictionary[CheckpointPath, PolicySet]()
+        self._policies = WeakValueDictionary[tuple[CheckpointPath, str], PolicySet]()
 
     def find(self, options: LoadOptions, run: Referenced | None) -> None:
         """Find the files of each rule, or refuse it. `run` is the run in hand."""
@@ -60,14 +60,15 @@ class Guests:
                 )
 
     def load(self, found: Referenced, options: LoadOptions, code: UserCode) -> Contender:
-        """Restore the policies of a reference. A checkpoint is loaded once."""
-        location, reference = found.checkpoint.location, found.reference
-        if (policies := self._policies.get(location)) is None:
+        """Restore the policies of a reference. References that would load alike share them."""
+        rules, reference = with_own_rules(options, found.checkpoint).policy_map, found.reference
+        key = found.checkpoint.location, repr((rules, options.config, options.run))
+        if (policies := self._policies.get(key)) is None:
             try:
                 policies = load_policies(found.checkpoint, options, code.modules)
             except UserError as error:
                 raise UserError(f"{reference} cannot be loaded. {error}") from error
-            self._policies[location] = policies
+            self._policies[key] = policies
         return Contender(str(reference), found.prefix, policies, code, reference.policy)
 
     def seats(

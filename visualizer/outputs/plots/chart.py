@@ -107,10 +107,18 @@ def reach(rows: pd.DataFrame, column: str = "value") -> Array:
 
 def legend(axes: Axes, agents: Sequence[str]) -> None:
     """Name the axes' lines, in the order in which they were drawn, and tell them apart."""
-    tell_apart(axes.get_lines()[: len(agents)])
-    if agents:
+    entries: dict[tuple[str, bytes], tuple[Line2D, list[str]]] = {}
+    for line, agent in zip(axes.get_lines(), agents, strict=False):
+        # Agents of one colour and one curve, as a team with a shared reward, are one entry.
+        key = str(line.get_color()), np.asarray(line.get_xydata()).tobytes()
+        first, names = entries.setdefault(key, (line, []))
+        line.set_visible(line is first)
+        names.append(agent)
+    if entries:
+        lines, groups = zip(*entries.values(), strict=True)
+        tell_apart(lines)
         axes.legend(
-            axes.get_lines(), [literal(agent) for agent in agents], frameon=False, fontsize=8
+            lines, [literal(", ".join(each), 50) for each in groups], frameon=False, fontsize=8
         )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.patheffects import withStroke
 
 from visualizer.episodes.data import EpisodeData
@@ -44,11 +45,19 @@ def film_strip(episode: EpisodeData, steps: Sequence[int] | None, length: int | 
         )
         axes.set_title(earned, loc="right", fontsize=8, color="0.3")
         for agent, (x, y) in marks.items() if 1 < len(names) <= MOST_LINES else ():
-            name = literal(names[agent], 14)
-            rise = 0 if len(name) <= 2 else 7
-            text = axes.annotate(name, (x, 1 - y), (0, rise), "axes fraction", "offset points")
-            text.set(
-                ha="center", va="center", size=6, color="white", weight="bold", in_layout=False
-            )
-            text.set_path_effects([withStroke(linewidth=1.4, foreground="0.1")])
+            if index == 1 or len(names[agent]) <= 2:  # Words in every picture would crowd it.
+                _write_name(axes, literal(names[agent], 14), (x, 1 - y))
     return chart
+
+
+def _write_name(axes: Axes, name: str, place: tuple[float, float]) -> None:
+    """A number stands on its agent, and a word on a plate above it."""
+    is_word = len(name) > 2
+    text = axes.annotate(name, place, (0, 8 * is_word), "axes fraction", "offset points")
+    text.set(ha="center", va="center", size=5.5, color="white", weight="bold", in_layout=False)
+    if is_word:
+        text.set_bbox(
+            {"boxstyle": "round,pad=0.2", "facecolor": "0.1", "linewidth": 0, "alpha": 0.75}
+        )
+    else:
+        text.set_path_effects([withStroke(linewidth=1.4, foreground="0.1")])
