@@ -11,7 +11,7 @@ import numpy as np
 from typing_extensions import override
 
 from visualizer.analyses.agents import select_agents
-from visualizer.analyses.matches import MatchAnalysis, Played, Seating, mean_over
+from visualizer.analyses.matches import MatchAnalysis, Played, Seating, mean_by_seed, mean_over
 from visualizer.analyses.metric import Metric
 from visualizer.analyses.ratings import Tournament
 from visualizer.config import CrossplayOptions
@@ -50,7 +50,7 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
         super().__init__(entrants, options)
         self._metric = None if options.metric is None else Metric(options.metric)
         if self._metric:
-            self._metric.check(self.run, [str(a) for a in self.run.env.open().agents])
+            self._metric.check(self.run)
         self._teams = [[agent] for agent in self.agents]
         if options.focal:
             self._teams = [select_agents("--focal", options.focal, self.agents)]
@@ -175,8 +175,6 @@ def choose_pairs(entrants: int, budget: int | None, seed: int) -> list[Pair]:
 
 
 def _row(cell: _Cell) -> tuple[Any, ...]:
-    """Seeds are independent, and the seatings of one seed are not."""
-    by_seed = np.ma.masked_invalid(cell.values).mean(axis=1).filled(np.nan)
     outcomes = cell.outcomes[~np.isnan(cell.outcomes)]
     rates = [float(np.mean(outcomes == each)) if len(outcomes) else math.nan for each in (1, 0, -1)]
-    return (*mean_interval(by_seed), cell.episodes, *rates)
+    return (*mean_interval(mean_by_seed(cell.values)), cell.episodes, *rates)

@@ -5,12 +5,14 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from typing_extensions import override
 
 from visualizer.analyses.agents import check_stand_ins, exact_patterns, find_agents
 from visualizer.analyses.analysis import Analysis, Options, Reduction, check_finite_returns
 from visualizer.analyses.run_info import run_info
 from visualizer.config import DEFAULT_EPISODES, MAX_EPISODES
+from visualizer.core import Array
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.errors import UserError, listed
 from visualizer.execution.conditions import Condition, Evaluation
@@ -33,9 +35,8 @@ class MatchAnalysis(Analysis[Options]):
         super().__init__(entrants.host, options)
         self.entrants, self.episodes = entrants, range(options.episodes or DEFAULT_EPISODES)
         lineup = self.run.lineup
-        alone = [
-            self._condition(lineup.filled((), each), self.episodes) for each in entrants.sources
-        ]
+        self._alone = [lineup.filled((), each) for each in entrants.sources]
+        alone = [self._condition(each, self.episodes) for each in self._alone]
         for condition in alone:
             check_stand_ins(condition, options)
         self.agents = list(filter(lineup.is_default, find_agents(alone[0], options)))
@@ -64,8 +65,7 @@ class MatchAnalysis(Analysis[Options]):
 
     @override
     def info(self) -> dict[str, Any]:
-        lineups = [self.run.lineup.filled((), each) for each in self.entrants.sources]
-        return run_info(self.command, self.run, self.options, self.settings(), lineups) | {
+        return run_info(self.command, self.run, self.options, self.settings(), self._alone) | {
             "agents": self.agents,
             "logged_return": None,
             "logged": None,
@@ -120,6 +120,14 @@ class MatchAnalysis(Analysis[Options]):
 
 def _majority(seating: Seating) -> int:
     return max(reversed(seating), key=seating.count)
+
+
+def mean_by_seed(values: Array) -> Array:
+    """Return the mean of the defined values in each row of [seeds, seatings], or NaN.
+
+    Intervals go by these, since seeds are independent and the seatings of one seed are not.
+    """
+    return np.asarray(np.ma.masked_invalid(values).mean(axis=1).filled(np.nan))
 
 
 def mean_over(values: dict[str, float], agents: Sequence[str]) -> float:

@@ -47,8 +47,10 @@ class Metric:
         text = repr((code.co_code, code.co_names, constants))
         return {"metric": self.name, "metric_code": hashlib.sha256(text.encode()).hexdigest()}
 
-    def check(self, run: LoadedRun, agents: Sequence[str]) -> None:
-        """Refuse a metric that names no agent or policy of the run."""
+    def check(self, run: LoadedRun, agents: Sequence[str] | None = None) -> None:
+        """Refuse a metric that names no policy of the run, or none of `agents` or of its env's."""
+        if agents is None:
+            agents = [str(agent) for agent in run.env.open().agents]
         if self.kind == "return" and self.argument not in agents:
             check_patterns("--metric return:", self.argument.split(","), agents)
         if self.kind != "policy":

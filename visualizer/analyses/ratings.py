@@ -5,9 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.sparse.csgraph import shortest_path
-from scipy.special import expit, log_expit
 
 from visualizer.analyses.estimators import Estimate
 from visualizer.core import Array
@@ -38,6 +35,8 @@ class Tournament:
 
     def cycle(self) -> list[int]:
         """Return a shortest cycle in which each entrant clearly beats the next, or nothing."""
+        from scipy.sparse.csgraph import shortest_path  # slow to import
+
         distances, before = shortest_path(self._beats, unweighted=True, return_predecessors=True)
         lengths = np.where(self._beats.T, distances, np.inf)  # to one that beats the start
         if np.isinf(lengths).all():
@@ -61,6 +60,9 @@ class Tournament:
 
     def _fit(self, counts: Array, start: Array) -> Array:
         """The most probable strengths, in logits, with each seed counted so many times."""
+        from scipy.optimize import minimize  # slow to import
+        from scipy.special import expit, log_expit
+
         won, played = self.points @ counts, self.games @ counts
         (first, second), precision = self.pairs.T, (ELO_PER_LOGIT / PRIOR_DEVIATION) ** 2
 

@@ -67,7 +67,7 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
     @cached_property
     def _metric(self) -> Metric:
         metric = Metric(self.options.metric or "collective_return")
-        metric.check(self.run, [str(agent) for agent in self.run.env.open().agents])
+        metric.check(self.run)
         return metric
 
     def record_again(self, episode: int, steps: int, folder: Path) -> EpisodeData:

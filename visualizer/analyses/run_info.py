@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from visualizer.checkpoints.logged_return import logged_return
@@ -27,8 +28,11 @@ def run_info(
     """
     sources = {source for lineup in lineups or [run.lineup] for source in lineup.playing}
     modes = {source.mode(options) for source in sources} or {"random"}
-    guests = {text: _checkpoint_info(each.policies) for text, each in run.contenders.items()}
-    checkpoint = _checkpoint_info(run.policies) if run.policies else None
+    digests = _digests(run)
+    guests = {
+        text: _checkpoint_info(each.policies, digests) for text, each in run.contenders.items()
+    }
+    checkpoint = _checkpoint_info(run.policies, digests) if run.policies else None
     env, data = run.env.open(), run.env.data()
     colors = {str(agent): appearance_of(env.agent_spec(agent)).color for agent in env.agents}
     shared = {
@@ -61,13 +65,20 @@ def run_info(
     }
 
 
-def _checkpoint_info(policies: PolicySet) -> dict[str, Any]:
+def _digests(run: LoadedRun) -> dict[Path, str]:
+    """A league's entrants share one checkpoint, whose files are read only once."""
+    loaded = [run.policies, *(each.policies for each in run.contenders.values())]
+    checkpoints = {each.checkpoint.root: each.checkpoint for each in loaded if each}
+    return {root: checkpoint.digest() for root, checkpoint in checkpoints.items()}
+
+
+def _checkpoint_info(policies: PolicySet, digests: Mapping[Path, str]) -> dict[str, Any]:
     checkpoint = policies.checkpoint
     return {
         "path": checkpoint.location.address,
         "number": checkpoint.location.number,
         "iteration": checkpoint.iteration,
-        "sha256": checkpoint.digest(),
+        "sha256": digests[checkpoint.root],
         "ray_version": checkpoint.ray_version,
         "algorithm": policies.algorithm,
     }

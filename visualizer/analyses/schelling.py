@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from typing_extensions import override
 
-from visualizer.analyses.matches import MatchAnalysis, Played, Seating, mean_over
+from visualizer.analyses.matches import MatchAnalysis, Played, Seating, mean_by_seed, mean_over
 from visualizer.config import SchellingOptions
 from visualizer.core import Array
 from visualizer.episodes.intervals import mean_interval
@@ -73,7 +73,7 @@ class SchellingAnalysis(MatchAnalysis[SchellingOptions]):
         payoffs = [
             [payoff(each, k) for each in self._seatings(cooperators, k)] for k in self.episodes
         ]
-        return np.asarray(np.ma.masked_invalid(payoffs).mean(axis=1).filled(np.nan))
+        return mean_by_seed(np.array(payoffs))
 
 
 def verdict(cooperating: Array, defecting: Array) -> dict[str, Any]:

@@ -162,7 +162,7 @@ class SweepAnalysis(Analysis[SweepOptions]):
             )
         except UserError as error:
             raise UserError(f"With {json.dumps(as_json(cell))} of --env-grid: {error}") from error
-        self._metric.check(run, [str(agent) for agent in run.env.open().agents])
+        self._metric.check(run)
         check_stand_ins(self.condition("", self._episodes, run=run), self.options)
         if not self.options.shapley:
             return len(self._episodes)

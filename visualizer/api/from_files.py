@@ -74,7 +74,7 @@ def metrics_from_table(table: Path, **keywords: Any) -> tuple[list[Summary], Pat
         table: Our rewards.csv, or the older headerless table.
         **keywords: Those of `SaveOptions`.
     """
-    options, episodes = SaveOptions(**keywords), list(read_reward_table(table.expanduser()))
+    options, episodes = SaveOptions(**keywords), read_reward_table(table.expanduser())
     folder, rows = make_folder(options.save_dir or NewFolderIn()), map(metrics_row, episodes)
     path = folder / _METRICS
     if path.exists() and path.samefile(table.expanduser()):

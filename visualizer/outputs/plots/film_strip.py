@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.patheffects import withStroke
 
 from visualizer.episodes.data import EpisodeData
+from visualizer.episodes.spool import LARGEST_GRID
 from visualizer.errors import UserError, listed
 from visualizer.outputs.moments import moments, short_names
 from visualizer.outputs.numbers import short
@@ -35,7 +36,7 @@ def film_strip(episode: EpisodeData, steps: Sequence[int] | None, length: int | 
     for index, (frame, step, returns, marks) in enumerate(shown, 1):
         axes = chart.add_subplot(rows, columns, index, xticks=[], yticks=[])
         # A PDF then holds the pixels themselves, and a grid stays crisp at any size.
-        axes.imshow(frame, interpolation="none" if max(frame.shape) <= 256 else "auto")
+        axes.imshow(frame, interpolation="none" if max(frame.shape) <= LARGEST_GRID else "auto")
         axes.spines[:].set(color="0.7", linewidth=0.6)
         axes.set_title(f"step {step}", loc="left", fontsize=9, fontweight="bold")
         earned = (

@@ -44,9 +44,8 @@ def maps_chart(found: Gathered, board: Board | None, info: Mapping[str, Any]) ->
         0, max(len(path) for e in shown.values() for path in e.paths.values()) - 1 or 1
     )
     shades = colormaps["YlOrRd"](np.linspace(0.15, 1, 256))
-    heat = ListedColormap(
-        np.c_[shades[:, :3], np.linspace(0.3, 0.85, 256)]
-    )  # The board shows through.
+    shades[:, 3] = np.linspace(0.3, 0.85, 256)  # The board shows through.
+    heat = ListedColormap(shades)
     for row, (name, movement), share in zip(panels, shown.items(), shares, strict=True):
         for axes in row:
             _draw_board(axes, found, board)

@@ -8,7 +8,7 @@ import numpy as np
 
 from visualizer.core import Array
 from visualizer.restore.old_stack.attention import UnitWeights
-from visualizer.restore.old_stack.layers import Layer, keras_layer
+from visualizer.restore.old_stack.layers import Layer, has_torch_names, keras_layer
 from visualizer.restore.old_stack.weights import Weights
 
 _GATE = ("w_r", "w_z", "w_h", "u_r", "u_z", "u_h", "bias_z")
@@ -25,7 +25,7 @@ class AttentionWeights(NamedTuple):
 
 def attention_weights(weights: Weights) -> AttentionWeights:
     """Find the layers, in either framework's names."""
-    return (_from_tensorflow if any("/" in name for name in weights) else _from_torch)(weights)
+    return (_from_torch if has_torch_names(weights) else _from_tensorflow)(weights)
 
 
 def _from_tensorflow(weights: Weights) -> AttentionWeights:

@@ -10,7 +10,14 @@ from gymnasium.spaces import Box
 from torch import Tensor, nn
 
 from visualizer.restore.old_stack.attention import layer_norm
-from visualizer.restore.old_stack.layers import Chain, Layer, keras_layer, parameter, torch_layer
+from visualizer.restore.old_stack.layers import (
+    Chain,
+    Layer,
+    has_torch_names,
+    keras_layer,
+    parameter,
+    torch_layer,
+)
 
 
 class Squash(nn.Module):
@@ -31,7 +38,7 @@ class Squash(nn.Module):
 def add_actor(chain: Chain, config: Mapping[str, Any]) -> Chain:
     """Add the layers from the features to the action."""
     weights, space = chain.weights, chain.weights.action_space
-    is_torch = not any("/" in name for name in weights)
+    is_torch = has_torch_names(weights)
     hidden = "policy_model.action_{}._model.0.weight" if is_torch else "actor_hidden_{}/kernel"
     norm = ("policy_model.LayerNorm_A_{}.weight", "policy_model.LayerNorm_A_{}.bias")
     norm = norm if is_torch else ("LayerNorm_{}/gamma", "LayerNorm_{}/beta")

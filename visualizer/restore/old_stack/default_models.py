@@ -17,7 +17,7 @@ from visualizer.policies.distributions import ActionDistribution
 from visualizer.restore.old_stack.attention import AttentionNetwork, Unit
 from visualizer.restore.old_stack.attention_layouts import attention_weights
 from visualizer.restore.old_stack.ddpg import add_actor
-from visualizer.restore.old_stack.layers import Chain, Layer, parameter
+from visualizer.restore.old_stack.layers import Chain, Layer, has_torch_names, parameter
 from visualizer.restore.old_stack.layouts import (
     Config,
     Layout,
@@ -46,7 +46,7 @@ MODEL_DEFAULTS: Config = {
 
 def build_default_model(weights: Weights, head: str, config: Mapping[str, Any]) -> nn.Module:
     """Build the network that RLlib's catalog made for an algorithm with this `head`."""
-    is_torch = not any("/" in name for name in weights)
+    is_torch = has_torch_names(weights)
     layout = TorchLayout(weights) if is_torch else TensorFlowLayout(weights)
     model, not_needed = {**MODEL_DEFAULTS, **weights.model_config}, layout.not_needed
     lstm = None if head == "sac" else layout.recurrent()

@@ -41,6 +41,11 @@ class Layer(NamedTuple):
     swish_beta: Array | None = None  # which torch policies learned from Ray 1.0 to 2.4
 
 
+def has_torch_names(weights: Weights) -> bool:
+    """Tell whether torch saved the weights. TensorFlow's names have slashes."""
+    return not any("/" in name for name in weights)
+
+
 def keras_layer(weights: Weights, name: str) -> Layer:
     """Return the layer that TensorFlow keeps as NAME/kernel and NAME/bias."""
     kernel = weights.need(f"{name}/kernel")
