@@ -1,8 +1,9 @@
-"""What the first release offered, and the folders that it wrote, keep working."""
+"""What each release offered, and the folders that it wrote, keep working."""
 
 import importlib
 import inspect
 import json
+import pickle
 import re
 import shutil
 from functools import reduce
@@ -14,16 +15,28 @@ from support import FIXTURES, run_file, tables, toy
 
 import visualizer
 
-RELEASE = FIXTURES / "release_v1"
-INTERFACE = json.loads((RELEASE / "interface.json").read_text())
+FIRST, SECOND = RELEASES = FIXTURES / "release_v1", FIXTURES / "release_v2"
+INTERFACES = {each.name: json.loads((each / "interface.json").read_text()) for each in RELEASES}
 SHORT = ["--episodes", 2, "--horizon", 20]
 PER_STEP = ["--social-metrics", "--log-actions"]
 GATED = [*toy("Gated", folder=".", gate=4), "--episodes", 6, "--batch-size", 2]
 SWEEP = ["sweep", "demo", "--checkpoints", "0,14", *SHORT, "--shapley", "--players", "agent-[01]"]
+WALKERS = [*toy("KnownWalkers"), "--episodes", 3, "--maps", "--pick", "best", "--record"]
+CROSSPLAY = ["crossplay", "demo@all", "random", "--episodes", 2, "--horizon", 10]
+SCHELLING = ["schelling", "demo-restrained", "demo", "--episodes", 2, "--horizon", 10]
+TWO_TRIALS = ["sweep", "demo", "demo-restrained", *SHORT, "--env-grid", '{"num_agents": [2, 5]}']
+MIXED = ["demo", *SHORT, "--policy-map", "agent-0=demo-restrained", "--policy-map", "agent-1=@0"]
+COPYING = ["--missing-agents-behaviour", "random_player_action", "--players", "agent-[23]"]
 COMPLETE = {
-    "rollout": ["demo", "--episodes", 2, "--horizon", 8, "--without", "agent-4", *PER_STEP],
-    "shapley": ["shapley", "demo", *SHORT, "--players", "agent-[012]"],
-    "sweep": SWEEP,
+    FIRST / "rollout": ["demo", "--episodes", 2, "--horizon", 8, "--without", "agent-4", *PER_STEP],
+    FIRST / "shapley": ["shapley", "demo", *SHORT, "--players", "agent-[012]"],
+    FIRST / "sweep": SWEEP,
+    SECOND / "rollout": [*MIXED, "--policy-map", "agent-2=random", *PER_STEP],
+    SECOND / "picked": WALKERS,
+    SECOND / "shapley": ["shapley", *MIXED, *COPYING, "--metric", "policy:shared"],
+    SECOND / "sweep": TWO_TRIALS,
+    SECOND / "crossplay": CROSSPLAY,
+    SECOND / "schelling": SCHELLING,
 }
 INTERRUPTED = {
     "interrupted_rollout": [*GATED, "--record", *PER_STEP],
@@ -31,37 +44,55 @@ INTERRUPTED = {
     "killed_shapley": ["shapley", *GATED],
     "killed_sweep": SWEEP,
 }
+# Each of these was stopped by Ctrl-C after its first batch.
+INTERRUPTED_IN_SECOND = {
+    "interrupted_rollout": [*MIXED, *PER_STEP, "--batch-size", 1],
+    "interrupted_shapley": ["shapley", *MIXED, *COPYING, "--batch-size", 3],
+    "interrupted_sweep": TWO_TRIALS,
+    "interrupted_crossplay": [*CROSSPLAY, "--batch-size", 32],
+    "interrupted_schelling": [*SCHELLING, "--batch-size", 8],
+}
 
 
-def test_public_names():
-    for package, names in INTERFACE["names"].items():
-        module = importlib.import_module(package)
-        assert set(names) <= set(module.__all__)
-        assert all(getattr(module, name) for name in names)
-    for owner, members in INTERFACE["members"].items():
-        assert set(members) <= set(dir(getattr(visualizer, owner)))
+def released(section):
+    return [
+        pytest.param(name, entry, id=f"{release}-{name}")
+        for release, interface in INTERFACES.items()
+        for name, entry in interface[section].items()
+    ]
 
 
-@pytest.mark.parametrize("name", INTERFACE["functions"])
-def test_arguments_and_their_defaults(name):
-    released = INTERFACE["functions"][name]
+@pytest.mark.parametrize(("package", "names"), released("names"))
+def test_public_names(package, names):
+    module = importlib.import_module(package)
+    assert set(names) <= set(module.__all__)
+    assert all(getattr(module, name) for name in names)
+
+
+@pytest.mark.parametrize(("owner", "members"), released("members"))
+def test_public_members(owner, members):
+    cls = getattr(visualizer, owner)
+    assert set(members) <= {*dir(cls), *getattr(cls, "__dataclass_fields__", ())}
+
+
+@pytest.mark.parametrize(("name", "entry"), released("functions"))
+def test_arguments_and_their_defaults(name, entry):
     parameters = dict(inspect.signature(reduce(getattr, name.split("."), visualizer)).parameters)
     parameters.pop("self", None)
     positional = [key for key, each in parameters.items() if each.kind != each.KEYWORD_ONLY]
-    assert positional[: len(released["positional"])] == released["positional"]
+    assert positional[: len(entry["positional"])] == entry["positional"]
     defaults = {
         key: "required" if each.default is each.empty else json.loads(json.dumps(each.default))
         for key, each in parameters.items()
     }
-    assert {key: defaults[key] for key in released["defaults"]} == released["defaults"]
-    assert "required" not in [defaults[key] for key in defaults.keys() - released["defaults"]]
+    assert {key: defaults[key] for key in entry["defaults"]} == entry["defaults"]
+    assert "required" not in [defaults[key] for key in defaults.keys() - entry["defaults"]]
 
 
-@pytest.mark.parametrize("name", INTERFACE["flags"])
-def test_flags(command, monkeypatch, name):
+@pytest.mark.parametrize(("name", "flags"), released("flags"))
+def test_flags(command, monkeypatch, name, flags):
     monkeypatch.setenv("COLUMNS", "200")
-    offered = re.findall(r"--[\w-]+", command(*name.split(), "--help"))
-    assert set(INTERFACE["flags"][name]) <= set(offered)
+    assert set(flags) <= set(re.findall(r"--[\w-]+", command(*name.split(), "--help")))
 
 
 def assert_holds(now, released):
@@ -69,22 +100,22 @@ def assert_holds(now, released):
     if not isinstance(released, dict):
         assert now == released
         return
-    for key in released.keys() - {"versions", "path"}:
+    for key in released.keys() - {"versions", "path", "id"}:
         assert_holds(now[key], released[key])
 
 
-@pytest.mark.parametrize("name", COMPLETE)
-def test_the_same_command_gives_the_same_columns_and_values(command, name):
-    command(*COMPLETE[name], "--save-dir", "out")
-    for table in tables(RELEASE / name):
-        released = pd.read_csv(RELEASE / name / table)
-        now = pd.read_csv(Path("out", table)).iloc[:, : len(released.columns)]
-        pd.testing.assert_frame_equal(now, released)
-    assert_holds(run_file("out"), run_file(RELEASE / name))
+@pytest.mark.parametrize("folder", COMPLETE, ids=lambda each: f"{each.parent.name}-{each.name}")
+def test_the_same_command_gives_the_same_columns_and_values(command, folder):
+    command(*COMPLETE[folder], "--save-dir", "out")
+    for table in tables(folder):
+        stored = pd.read_csv(folder / table)
+        now = pd.read_csv(Path("out", table)).iloc[:, : len(stored.columns)]
+        pd.testing.assert_frame_equal(now, stored)
+    assert_holds(run_file("out"), run_file(folder))
 
 
 def test_released_folders_open():
-    rollout, shapley, sweep = (visualizer.open(RELEASE / name) for name in COMPLETE)
+    rollout, shapley, sweep = (visualizer.open(each) for each in COMPLETE if each.parent == FIRST)
     assert rollout.returns["policy"].tolist() == (["shared"] * 4 + ["idle"]) * 2
     assert rollout.metrics["steps"].tolist() == [8, 8]
     assert shapley.values["agent"].tolist() == ["agent-0", "agent-1", "agent-2"]
@@ -95,15 +126,33 @@ def test_released_folders_open():
         assert words in result._repr_html_()
 
 
+def test_folders_of_the_second_release_open():
+    opened = {each.name: visualizer.open(each) for each in COMPLETE if each.parent == SECOND}
+    assert opened["rollout"].by_policy["policy"].tolist() == [
+        "demo-restrained@5::shared",
+        "demo@0::shared",
+        "random",
+        "shared",
+    ]
+    assert opened["picked"].picked["best"].positions["x"].max() == 4
+    assert len(opened["shapley"].effects) == 2 * 5
+    assert set(opened["sweep"].over_seeds["env_num_agents"]) == {2, 5}
+    assert len(opened["crossplay"].ratings) == 4
+    assert opened["schelling"].verdict == run_file(SECOND / "schelling")["verdict"]
+    for result in opened.values():
+        assert result.summaries()[0].title in repr(result)
+        assert "<table" in result._repr_html_()
+
+
 def test_an_interrupted_folder_opens_with_its_finished_episodes():
-    result = visualizer.open(RELEASE / "interrupted_rollout")
+    result = visualizer.open(FIRST / "interrupted_rollout")
     assert [episode.seed for episode in result.episodes] == [0, 1, 2, 3]
     assert result.metrics["episode"].tolist() == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("name", INTERRUPTED)
 def test_an_interrupted_folder_resumes(command, name):
-    shutil.copytree(RELEASE / name, "out")
+    shutil.copytree(FIRST / name, "out")
     Path("open").touch()
     resets = []
     for arguments in (["out", "--resume"], ["whole"]):
@@ -117,3 +166,24 @@ def test_an_interrupted_folder_resumes(command, name):
     assert {f"{each}.csv" for each in run_file("out").get("left_out", ())} == lacking
     assert run_file("out")["complete"]
     assert resets[1] - resets[0] == (0 if "sweep" in name else 4)
+
+
+@pytest.mark.parametrize("name", INTERRUPTED_IN_SECOND)
+def test_a_folder_that_the_second_release_began_resumes(command, name):
+    arguments = INTERRUPTED_IN_SECOND[name]
+    shutil.copytree(SECOND / name, "out")
+    assert "incomplete" in repr(visualizer.open("out"))
+    command(*arguments, "--save-dir", "out", "--resume")
+    command(*arguments, "--save-dir", "whole")
+    assert tables("out") == tables("whole")
+    assert run_file("out")["complete"]
+
+
+def test_a_checkpoint_that_was_trained_with_the_callback_plays_and_unpickles(command):
+    checkpoint = SECOND / "trained_with_callback"
+    assert "Warning" not in command(checkpoint, "--episodes", 2, "--save-dir", "out")
+    # RLlib restores it with plain pickle, which imports the callback's base class by name.
+    stored = pickle.loads((checkpoint / "class_and_ctor_args.pkl").read_bytes())
+    callback = stored["ctor_args_and_kwargs"][0][0]["callbacks_class"]
+    assert callback.__bases__ == visualizer.callback().__bases__
+    assert (callback.every, callback.keywords) == (1, {"episodes": 2, "horizon": 5})

@@ -169,7 +169,8 @@ class RolloutResult(Result):
         tables = summary.side_by_side([each.html() for each in self.summaries()])
         numbers = sorted(self._recordings)[:SHOWN_EPISODES]
         scenes = [[data_of(self._episode(number))] for number in numbers]
-        if (maps := self.folder / "maps.png").name in self.info.get("files", ()):
+        maps = self.folder / "maps.png"
+        if maps.name in self.info.get("files", ()) and maps.exists():
             tables += summary.image(maps.read_bytes(), "Maps")
         none = "No episode was recorded. For the player, pass record=True, or show episodes[0]."
         if not self._replay:
