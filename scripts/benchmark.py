@@ -19,10 +19,11 @@ import numpy as np
 import torch
 
 import visualizer
-from visualizer.checkpoints.locate import DEMO, find_result
-from visualizer.checkpoints.read import CONSTRUCTOR
-from visualizer.files import TemporaryFolder
-from visualizer.restore.ray_internals import registered, runner_pipeline
+from visualizer.rllib.checkpoints.locate import DEMO, find_result
+from visualizer.rllib.checkpoints.read import CONSTRUCTOR
+from visualizer.rllib.ray_internals import runner_pipeline
+from visualizer.system.files import TemporaryFolder
+from visualizer.user_code.registrations import registered
 
 Row = tuple[str, str, str, str]  # work, ours, baseline, ratio
 FLOPS_PER_STEP = 1.636e6
@@ -218,7 +219,7 @@ def scale() -> Iterator[Row]:
     everything = ["--save-video", "--social-metrics", "--log-actions", "--record", "--horizon"]
     ours = [*COMMAND, str(PAPER)]
     forced = (
-        "import visualizer.restore.new_stack.pipelines as p, visualizer.cli as c;"
+        "import visualizer.rllib.new_stack.pipelines as p, visualizer.cli as c;"
         "p.Pipelines.can_be_batched = False; c.main()"
     )
     general = [sys.executable, "-c", forced, *CASE_ARGUMENTS, "--env-config", '{"horizon": 99999}']

@@ -14,7 +14,7 @@ from ray.rllib.connectors.env_to_module.observation_preprocessor import (
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
 from ray.tune.registry import register_env
 
-from visualizer.restore.local_ray import start_local_ray
+from visualizer.rllib.local_ray import start_local_ray
 
 CASE = Path(__file__).parents[2] / "shared/checkpoints/ppo_lstm_prev_action_reward"
 

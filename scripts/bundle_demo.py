@@ -11,8 +11,8 @@ import cyclopts
 from ray import cloudpickle
 from ray.rllib.algorithms.ppo import PPO
 
-from visualizer.checkpoints.locate import BUNDLED, find_result
-from visualizer.checkpoints.training_log import logged_returns
+from visualizer.rllib.checkpoints.locate import BUNDLED, find_result
+from visualizer.rllib.checkpoints.training_log import logged_returns
 
 
 def bundle(trial: Path, /, *checkpoints: int, name: str = "demo") -> None:

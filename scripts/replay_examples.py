@@ -15,7 +15,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from visualizer.restore.local_ray import private_environment
+from visualizer.rllib.local_ray import private_environment
 
 EXAMPLES = Path(str(getattr(find_spec("ray"), "origin", ""))).parent / "rllib/examples"
 NEEDS_A_SERVER = ("tcp_client", "ray_serve", "footsies")

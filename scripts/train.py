@@ -9,7 +9,7 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
 from dilemmas.rllib import DilemmaEnv, recurrent_inputs, shared_policy
-from visualizer.restore.local_ray import start_local_ray
+from visualizer.rllib.local_ray import start_local_ray
 
 EPISODES_AT_ONCE = 16
 

@@ -6,7 +6,7 @@ import pytest
 from support import SHARED
 
 from visualizer import cli
-from visualizer.restore.local_ray import start_local_ray
+from visualizer.rllib.local_ray import start_local_ray
 
 # Reference data is read in place, and must stay as it is.
 sys.dont_write_bytecode = True
@@ -61,7 +61,7 @@ def ray_instance():
     """Building an Algorithm would otherwise start one with Ray's own defaults."""
     import ray
 
-    from visualizer.restore.ray_internals import keeping_registrations
+    from visualizer.user_code.registrations import keeping_registrations
 
     with keeping_registrations():
         start_local_ray(num_cpus=2, log_to_driver=False)

@@ -10,7 +10,7 @@ import pytest
 from support import ROOT, decode, run_file
 
 import visualizer
-from visualizer.checkpoints.locate import BUNDLED
+from visualizer.rllib.checkpoints.locate import BUNDLED
 
 pytestmark = pytest.mark.slow
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support import FIXTURES, MIXER, ROOT, assert_same_actions
 
-from visualizer.restore.model_registry import BUILDERS
+from visualizer.user_code.model_registry import BUILDERS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

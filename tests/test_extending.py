@@ -11,13 +11,13 @@ import pytest
 from support import ROOT, run_file
 
 import visualizer
-from visualizer import config
+from visualizer.analyses.rollout.options import RolloutOptions
 
 DECLARATION = """
     lengths: int = option(0, "Write lengths.txt, with this added to each.", least=0)
     html: bool = option(False, "Write the player, replay"""
 OUTPUT = """
-from visualizer.outputs.output import Output
+from visualizer.storage.output import Output
 
 
 class Lengths(Output):
@@ -46,10 +46,10 @@ visualizer.cli.run(["--help"])
 def test_two_files_add_an_option_and_its_output(command):
     command("--random", "--env", "harvest", "--horizon", 3, "--episodes", 2, "--save-dir", "older")
     package = Path(shutil.copytree(ROOT / "visualizer", "visualizer"))
-    source = (package / "config.py").read_text()
+    source = (package / "analyses/rollout/options.py").read_text()
     anchor = DECLARATION[DECLARATION.index("\n    html") :]
-    (package / "config.py").write_text(source.replace(anchor, DECLARATION))
-    (package / "outputs/writers/lengths.py").write_text(OUTPUT)
+    (package / "analyses/rollout/options.py").write_text(source.replace(anchor, DECLARATION))
+    (package / "analyses/rollout/files/lengths.py").write_text(OUTPUT)
     lines = [
         "new --lengths 10",
         "new --lengths 11 --resume",
@@ -106,4 +106,4 @@ def test_public_functions_describe_each_argument(function):
 
 def test_an_unknown_keyword_is_refused():
     with pytest.raises(TypeError, match="horizons"):
-        config.RolloutOptions(horizons=3)
+        RolloutOptions(horizons=3)

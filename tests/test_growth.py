@@ -9,9 +9,9 @@ import toy_envs
 from support import decode, toy
 
 import visualizer
-from visualizer.outputs import player
-from visualizer.outputs.writers.videos import Videos
-from visualizer.randomness import RandomStreams
+from visualizer.analyses.rollout.files.videos import Videos
+from visualizer.render import player
+from visualizer.system.randomness import RandomStreams
 
 
 def test_large_frames_take_about_as_much_scratch_space_as_their_videos(command, monkeypatch):

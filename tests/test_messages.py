@@ -13,7 +13,7 @@ import toy_envs
 from support import FIXTURES, GREEDY, MIXER, tables, toy
 
 import visualizer
-from visualizer.api.wording import worded
+from visualizer.analyses.wording import worded
 
 
 @pytest.mark.parametrize(

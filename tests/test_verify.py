@@ -7,8 +7,8 @@ from support import FIXTURES, MIXER, case_arguments
 import visualizer
 from visualizer.policies.history import AgentHistory
 from visualizer.policies.mapping import PolicyMapping
-from visualizer.restore.filters import FrozenFilter
-from visualizer.restore.new_stack.model import RLModuleModel
+from visualizer.rllib.filters import FrozenFilter
+from visualizer.rllib.new_stack.model import RLModuleModel
 
 SHORT = ["--episodes", 2, "--horizon", 20]
 

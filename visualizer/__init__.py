@@ -3,22 +3,25 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from visualizer.interrupts import finishing_imports
+from visualizer.system.interrupts import finishing_imports
 
 if TYPE_CHECKING:
+    from visualizer.analyses.crossplay.result import CrossplayResult
+    from visualizer.analyses.rollout.episode import Episode
+    from visualizer.analyses.rollout.result import RolloutResult
+    from visualizer.analyses.schelling.result import SchellingResult
+    from visualizer.analyses.shapley.result import ShapleyResult
+    from visualizer.analyses.sweep.result import SweepResult
+    from visualizer.analyses.verify.result import Verification
     from visualizer.api.actor import Actor, Decision
     from visualizer.api.callback import callback
     from visualizer.api.comparison import Comparison, compare
-    from visualizer.api.episodes import Episode
     from visualizer.api.opening import open
-    from visualizer.api.plotted import CrossplayResult, SchellingResult, ShapleyResult, SweepResult
-    from visualizer.api.results import RolloutResult
     from visualizer.api.run import Run, load
     from visualizer.api.several_runs import crossplay, schelling, sweep
     from visualizer.episodes.data import EpisodeTotals
     from visualizer.errors import EnvError, UserError
-    from visualizer.outputs.verification import Verification
-    from visualizer.restore.model_registry import register_model
+    from visualizer.user_code.model_registry import register_model
 
 __all__ = [
     "Actor",
@@ -48,9 +51,10 @@ __all__ = [
 # Imported on first use and lightest first, so that the command line starts quickly.
 _HOMES = (
     "errors",
-    "restore.model_registry",
+    "user_code.model_registry",
     "episodes.data",
-    "api.episodes",
+    "analyses.rollout.episode",
+    "analyses.verify.result",
     "api.opening",
     "api.comparison",
     "api.callback",

@@ -5,8 +5,14 @@ from collections.abc import Sequence
 from itertools import chain
 from numbers import Integral
 
-from visualizer.standalone.errors import UserError as UserError
-from visualizer.standalone.errors import listed as listed
+
+class UserError(Exception):
+    """Input that the user can fix. The message gives the value, the place and the fix."""
+
+
+def listed(names: "Sequence[object]", most: int = 30) -> str:
+    """Join the first `most` names with commas, for a message."""
+    return ", ".join(map(str, names[:most])) + (", ..." if len(names) > most else "")
 
 
 class NotRegistered(UserError):
@@ -31,7 +37,7 @@ class LoadError(UserError):
             the run was loaded from Python.
     """
 
-    def __init__(self, findings: list[str], flags: list[tuple[str, str]]) -> None:
+    def __init__(self, findings: "list[str]", flags: "list[tuple[str, str]]") -> None:
         super().__init__(findings, flags)
         self.findings, self._flags = findings, flags
         self.arguments: Sequence[str] | None = None
@@ -44,7 +50,8 @@ class LoadError(UserError):
             return f"{text}\nTry load() with these added:\n  {self._keywords()}"
         words = [part for each in self.arguments for part in _flag_and_value(each)]
         if "--env" in words and "--env" in dict(self._flags):
-            del words[(place := words.index("--env")) : place + 2]
+            place = words.index("--env")
+            del words[place : place + 2]
         command = shlex.join(["visualize-rllib", *words, *chain(*self._flags)])
         return f"{text}\nTry:\n  {command}"
 
@@ -58,7 +65,7 @@ class LoadError(UserError):
         return ", ".join(f"{name}={value!r}" for name, value in values.items() if value)
 
 
-def _flag_and_value(word: str) -> list[str]:
+def _flag_and_value(word: str) -> "list[str]":
     return word.split("=", 1) if word.startswith("--env=") else [word]
 
 
@@ -71,7 +78,7 @@ class EnvError(Exception):
         episode: The episode's number, where it is known.
     """
 
-    def __init__(self, seed: int, step: int | None, episode: int | None = None) -> None:
+    def __init__(self, seed: int, step: "int | None", episode: "int | None" = None) -> None:
         super().__init__(seed, step, episode)
         self.seed, self.step, self.episode = seed, step, episode
 
@@ -81,7 +88,7 @@ class EnvError(Exception):
         return f"The env raised the exception above in {episode}seed {self.seed}, {when}."
 
 
-def check_at_least(option: str, value: int | None, least: int) -> None:
+def check_at_least(option: str, value: "int | None", least: int) -> None:
     """Refuse a value that is neither None nor a whole number of at least `least`."""
     if value is not None and not (isinstance(value, Integral) and value >= least):
         raise UserError(f"{option} is {value!r}. Give a whole number of at least {least}.")
@@ -93,7 +100,7 @@ def check_whole(option: str, value: object) -> None:
         raise UserError(f"{option} is {value!r}. Give a whole number.")
 
 
-def check_choice(option: str, value: str, choices: Sequence[str]) -> None:
+def check_choice(option: str, value: str, choices: "Sequence[str]") -> None:
     """Refuse a value that is not one of `choices`."""
     if value not in choices:
         raise UserError(f"{option} is {value!r}. Choose from: {', '.join(choices)}.")

@@ -11,7 +11,7 @@ import toy_envs
 from gymnasium.spaces import Box, Dict, Discrete
 
 import visualizer
-from visualizer.analyses.estimators import interactions
+from visualizer.analyses.shapley.estimators import interactions
 
 
 class Meddlers(toy_envs.Counter):

@@ -12,7 +12,7 @@ from scipy.stats import trim_mean
 from support import interrupted_after, run_file, tables
 
 import visualizer
-from visualizer.checkpoints.locate import DEMO
+from visualizer.rllib.checkpoints.locate import DEMO
 
 SHORT = {"episodes": 2, "horizon": 20}
 

@@ -26,7 +26,7 @@ from support import (
 
 from visualizer import load
 from visualizer.execution.bundle import Bundle
-from visualizer.restore.local_ray import private_environment
+from visualizer.rllib.local_ray import private_environment
 
 pytestmark = pytest.mark.slow
 
@@ -109,7 +109,7 @@ def test_workers_need_none_of_the_drivers_files(shared):
     Path("bundle").write_bytes(pickle.dumps(bundle))
     shutil.rmtree("mine")
     script = (
-        "import pickle, visualizer; from visualizer.restore.load import LoadedRun;"
+        "import pickle, visualizer; from visualizer.loading.load import LoadedRun;"
         "env, policies = pickle.load(open('bundle', 'rb')).unpack();"
         "run = visualizer.Run(LoadedRun(None, policies.options, policies, env));"
         "print(run.rollout(2).returns.to_csv(), end='')"

@@ -1,7 +1,7 @@
 import numpy as np
 
 import visualizer
-from visualizer.config import PlayOptions
+from visualizer.options.playing import PlayOptions
 from visualizer.policies.lineup import Lineup, Seat, policy_for
 from visualizer.policies.stand_ins import StandIn
 from visualizer.rollout import run_episodes

@@ -8,7 +8,7 @@ import pytest
 from support import FIXTURES, GREEDY, MIXER, case_arguments, copy_result, rows
 
 import visualizer
-from visualizer.restore.new_stack.pipelines import Pipelines
+from visualizer.rllib.new_stack.pipelines import Pipelines
 
 
 def toss_once(agent, episode, **kwargs):

@@ -26,7 +26,7 @@ from ray.rllib.policy.policy import PolicySpec
 from ray.tune.registry import get_trainable_cls
 
 import visualizer
-from visualizer.restore.local_ray import start_local_ray
+from visualizer.rllib.local_ray import start_local_ray
 
 FLAT = ["vector", "doubles", "ram", "bytes", "integers"]
 IMAGES = ["image", "pixels"]

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 from gymnasium import spaces
 from typing_extensions import override
 
+from visualizer.adapters.env_layers import declared, layers, takes_seed
+from visualizer.adapters.renderers import set_rgb_render_mode
 from visualizer.adapters.scenery import particle_color
 from visualizer.adapters.wrappers import for_agent
 from visualizer.core import SINGLE_AGENT, AgentId, AgentSpec, Space
 from visualizer.errors import UserError
-from visualizer.foreign_spaces import as_gymnasium
-from visualizer.spaces import first_action
-from visualizer.standalone.env_layers import declared, layers, takes_seed
-from visualizer.standalone.renderers import set_rgb_render_mode
+from visualizer.spaces.batches import first_action
+from visualizer.spaces.foreign import as_gymnasium
 
 ByAgent = Mapping[Any, Any]
 

@@ -10,7 +10,7 @@ from visualizer.adapters.env_apis import MultiAgentAdapter, adapt
 from visualizer.adapters.members import MembersAdapter, groups_of
 from visualizer.adapters.vector_env import VectorEnv
 from visualizer.core import BatchEnv, Groups
-from visualizer.randomness import IsolatedRandomState
+from visualizer.system.randomness import IsolatedRandomState
 
 EnvHook = Callable[[Any, Any], None]  # changes a new env, given it and its config
 

@@ -10,7 +10,7 @@ import numpy as np
 from dilemmas import Game, Settings
 from visualizer.adapters.scenery import grid_extent
 from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Extent, Step
-from visualizer.files import TemporaryFolder
+from visualizer.system.files import TemporaryFolder
 
 
 class GameFactory:

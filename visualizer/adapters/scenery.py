@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from visualizer.adapters.env_layers import declared
 from visualizer.core import AgentId, Array, Extent
-from visualizer.spaces import as_position
-from visualizer.standalone.env_layers import declared
+from visualizer.spaces.batches import as_position
 
 _MPE_MARGIN, _MPE_BRIGHTNESS = 0.9, 200  # as in mpe2's SimpleEnv.draw
 

@@ -11,14 +11,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from visualizer.adapters.env_apis import EnvStep, MultiAgentAdapter, SingleAgentAdapter
+from visualizer.adapters.env_layers import layers
 from visualizer.adapters.pictures import PictureReader
+from visualizer.adapters.renderers import find_renderer
 from visualizer.adapters.scenery import Scenery
 from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Extent, Step
 from visualizer.errors import EnvError, UserError
-from visualizer.interrupts import is_from_signal_handler
-from visualizer.randomness import IsolatedRandomState, restoring_random_state
-from visualizer.standalone.env_layers import layers
-from visualizer.standalone.renderers import find_renderer
+from visualizer.system.interrupts import is_from_signal_handler
+from visualizer.system.randomness import IsolatedRandomState, restoring_random_state
 
 MAX_AGENTS = 10_000
 # These are checked for every agent and step. Abstract classes are slow, and come last.

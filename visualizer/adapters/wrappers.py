@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from visualizer.adapters.env_layers import declared, layers
 from visualizer.core import AgentId
-from visualizer.standalone.env_layers import declared, layers
 
 
 class OneEnvAsVector:

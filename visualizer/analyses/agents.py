@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from visualizer.adapters.env_layers import layers
 from visualizer.adapters.scenery import Scenery
-from visualizer.config import AnalysisOptions
 from visualizer.errors import UserError
 from visualizer.execution.chunks import split
 from visualizer.execution.conditions import Condition, Evaluation
 from visualizer.execution.play import FinishedEpisode, play_chunk
+from visualizer.options.playing import AnalysisOptions
 from visualizer.policies.mapping import check_patterns, matches
 from visualizer.policies.stand_ins import StandIn, StandInPolicy
-from visualizer.standalone.env_layers import layers
 
 
 def find_agents(

@@ -8,8 +8,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
+from visualizer.adapters.env_layers import layers
 from visualizer.adapters.scenery import frame_rate
-from visualizer.config import AnalysisOptions, LoadOptions, VideoOptions
 from visualizer.core import Transition
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.errors import UserError, listed
@@ -19,11 +19,13 @@ from visualizer.execution.journal import ROLLOUT, Journal
 from visualizer.execution.play import FinishedEpisode
 from visualizer.execution.progress import progress_bar
 from visualizer.execution.scheduler import Scheduler, open_executor
-from visualizer.outputs.output import Output, OutputSet, Report, outputs_for
-from visualizer.outputs.save_dir import JOURNAL, Claim, Place, SaveDir, open_save_dir
+from visualizer.loading.load import LoadedRun
+from visualizer.options.loading import LoadOptions
+from visualizer.options.playing import AnalysisOptions
+from visualizer.options.video import VideoOptions
 from visualizer.policies.stand_ins import StandIn
-from visualizer.restore.load import LoadedRun
-from visualizer.standalone.env_layers import layers
+from visualizer.storage.output import Output, OutputSet, Report, outputs_for
+from visualizer.storage.save_dir import JOURNAL, Claim, Place, SaveDir, open_save_dir
 
 Options = TypeVar("Options", bound=AnalysisOptions)
 Reduction = Callable[[list[list[Any]]], Report]  # of the values by condition and episode

@@ -11,14 +11,14 @@ from typing_extensions import override
 from visualizer.analyses.agents import check_stand_ins, exact_patterns, find_agents
 from visualizer.analyses.analysis import Analysis, Options, Reduction, check_finite_returns
 from visualizer.analyses.run_info import run_info
-from visualizer.config import DEFAULT_EPISODES, MAX_EPISODES
 from visualizer.core import Array
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.errors import UserError, listed
 from visualizer.execution.conditions import Condition, Evaluation
-from visualizer.outputs.output import Report
+from visualizer.loading.entrants import Entrants
+from visualizer.options.playing import DEFAULT_EPISODES, MAX_EPISODES
 from visualizer.policies.lineup import Lineup, Seat
-from visualizer.restore.entrants import Entrants
+from visualizer.storage.output import Report
 
 Seating = tuple[int, ...]  # the entrant that plays each of the open seats
 Played = dict[tuple[Seating, int], dict[str, Any]]  # what was measured, by seating and episode

@@ -10,9 +10,9 @@ from typing import Any
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.episodes.metrics import METRICS, social_metrics
 from visualizer.errors import UserError, listed
+from visualizer.loading.load import LoadedRun
+from visualizer.options.references import STAND_INS, names_policy
 from visualizer.policies.mapping import check_patterns, matches
-from visualizer.references import STAND_INS, names_policy
-from visualizer.restore.load import LoadedRun
 
 _KINDS = ("return", "policy", "info")
 

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from visualizer.checkpoints.logged_return import logged_return
-from visualizer.config import AnalysisOptions
 from visualizer.execution.play import appearance_of
-from visualizer.options import as_json
+from visualizer.loading.load import LoadedRun
+from visualizer.options.declaration import as_json
+from visualizer.options.playing import AnalysisOptions
 from visualizer.policies.lineup import Lineup
-from visualizer.restore.load import LoadedRun
-from visualizer.restore.policy_set import PolicySet
+from visualizer.rllib.checkpoints.logged_return import logged_return
+from visualizer.rllib.policy_set import PolicySet
 
 
 def run_info(

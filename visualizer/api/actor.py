@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from visualizer.config import PlayOptions
 from visualizer.core import (
     SINGLE_AGENT,
     AgentId,
@@ -22,10 +21,11 @@ from visualizer.core import (
 )
 from visualizer.errors import UserError, listed
 from visualizer.execution.executor import one_torch_thread
-from visualizer.foreign_spaces import as_gymnasium
-from visualizer.randomness import IsolatedRandomState, stable_hash
-from visualizer.restore.load import LoadedRun
-from visualizer.spaces import objects
+from visualizer.loading.load import LoadedRun
+from visualizer.options.playing import PlayOptions
+from visualizer.spaces.batches import objects
+from visualizer.spaces.foreign import as_gymnasium
+from visualizer.system.randomness import IsolatedRandomState, stable_hash
 
 
 @dataclass(frozen=True)

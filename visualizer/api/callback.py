@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from visualizer.analyses.rollout.options import RolloutOptions
 from visualizer.api.keywords import takes
-from visualizer.config import LoadOptions, RolloutOptions
 from visualizer.errors import check_at_least
-from visualizer.options import declared_in
+from visualizer.options.declaration import declared_in
+from visualizer.options.loading import LoadOptions
 
 _FIXED = (
     *("checkpoint", "trial", "python", "metric", "pick", "render", "save_video", "video_every"),

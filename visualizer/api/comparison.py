@@ -7,17 +7,17 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from visualizer.api.episodes import Episode, data_of, run_of, video_options_of, writable
+from visualizer.analyses.rollout.episode import Episode, data_of, run_of, video_options_of, writable
+from visualizer.analyses.rollout.result import SHOWN_EPISODES, RolloutResult
+from visualizer.analyses.wording import public
 from visualizer.api.opening import episodes_by_seed
-from visualizer.api.results import SHOWN_EPISODES, RolloutResult
-from visualizer.api.wording import public
-from visualizer.config import Style
 from visualizer.episodes.data import EpisodeData
 from visualizer.errors import UserError, listed
-from visualizer.outputs.player import inline_frame, save_page
-from visualizer.outputs.summary import hint
-from visualizer.outputs.video import save_tiled_video
-from visualizer.references import without_shared_folder
+from visualizer.options.references import without_shared_folder
+from visualizer.options.video import Style
+from visualizer.render.player import inline_frame, save_page
+from visualizer.render.summary import hint
+from visualizer.render.video.encoding import save_tiled_video
 
 Side = Episode | RolloutResult | str | Path
 Fetch = Callable[[], Episode]

@@ -8,22 +8,24 @@ from typing import Any
 
 import pandas as pd
 
+from visualizer.analyses.rollout.episode import data_of, video_options_of
+from visualizer.analyses.rollout.files.tables import METRICS_HEADER, metrics_row
+from visualizer.analyses.rollout.options import ReplayOptions
+from visualizer.analyses.rollout.summary import episodes_summary, metrics_summary
 from visualizer.api.comparison import compare, first_of, scenes_of
-from visualizer.api.episodes import data_of, video_options_of
 from visualizer.api.opening import episodes_of
-from visualizer.config import NewFolderIn, ReplayOptions, SaveOptions, VideoOptions
 from visualizer.errors import UserError
-from visualizer.outputs.manifest import add_files, refuse_strangers
-from visualizer.outputs.output import episode_file
-from visualizer.outputs.player import save_page
-from visualizer.outputs.reward_table import read_reward_table
-from visualizer.outputs.run_file import run_in
-from visualizer.outputs.save_dir import Claim, locked, make_folder, open_save_dir
-from visualizer.outputs.summaries.rollout import episodes_summary, metrics_summary
-from visualizer.outputs.summary import Summary
-from visualizer.outputs.tables import read_table, write_table
-from visualizer.outputs.video import save_tiled_video, save_video
-from visualizer.outputs.writers.episode_tables import METRICS_HEADER, metrics_row
+from visualizer.options.playing import NewFolderIn, SaveOptions
+from visualizer.options.video import VideoOptions
+from visualizer.render.player import save_page
+from visualizer.render.summary import Summary
+from visualizer.render.video.encoding import save_tiled_video, save_video
+from visualizer.storage.manifest import add_files, refuse_strangers
+from visualizer.storage.output import episode_file
+from visualizer.storage.reward_table import read_reward_table
+from visualizer.storage.run_file import run_in
+from visualizer.storage.save_dir import Claim, locked, make_folder, open_save_dir
+from visualizer.storage.tables import read_table, write_table
 
 _METRICS = "social_metrics.csv"
 

@@ -4,19 +4,24 @@ import json
 from collections import defaultdict
 from typing import Any
 
-from visualizer.checkpoints.facts import custom_models, policy_spaces, python_version
-from visualizer.checkpoints.locate import ResultDir, find_trials
-from visualizer.checkpoints.read import Checkpoint, read_checkpoint
-from visualizer.checkpoints.run_config import env_name
-from visualizer.checkpoints.select import checkpoint_returns, iterations, matching_trials, select
-from visualizer.checkpoints.trials import differing_settings
-from visualizer.checkpoints.unpickle import as_dict
-from visualizer.config import LoadOptions
 from visualizer.errors import listed
-from visualizer.outputs.numbers import short
-from visualizer.outputs.summary import Summary
-from visualizer.restore.algorithms import stored_algorithm_name
-from visualizer.restore.diagnosis import needs
+from visualizer.loading.diagnosis import needs
+from visualizer.options.loading import LoadOptions
+from visualizer.render.numbers import short
+from visualizer.render.summary import Summary
+from visualizer.rllib.algorithms import stored_algorithm_name
+from visualizer.rllib.checkpoints.facts import custom_models, policy_spaces, python_version
+from visualizer.rllib.checkpoints.locate import ResultDir, find_trials
+from visualizer.rllib.checkpoints.read import Checkpoint, read_checkpoint
+from visualizer.rllib.checkpoints.run_config import env_name
+from visualizer.rllib.checkpoints.select import (
+    checkpoint_returns,
+    iterations,
+    matching_trials,
+    select,
+)
+from visualizer.rllib.checkpoints.trials import differing_settings
+from visualizer.rllib.checkpoints.unpickle import as_dict
 
 _MOST_SETTINGS = 8
 

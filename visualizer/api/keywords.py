@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar, cast
 
-from visualizer.api.wording import public
-from visualizer.options import Options, declared_in
+from visualizer.analyses.wording import public
+from visualizer.options.declaration import Options, declared_in
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

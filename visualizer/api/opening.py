@@ -5,13 +5,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from visualizer.api.episodes import Episode
-from visualizer.api.plotted import CrossplayResult, SchellingResult, ShapleyResult, SweepResult
-from visualizer.api.results import Episodes, Result, RolloutResult, rollout_in
-from visualizer.api.wording import public
+from visualizer.analyses.crossplay.result import CrossplayResult
+from visualizer.analyses.result import Result
+from visualizer.analyses.rollout.episode import Episode
+from visualizer.analyses.rollout.result import Episodes, RolloutResult, rollout_in
+from visualizer.analyses.schelling.result import SchellingResult
+from visualizer.analyses.shapley.result import ShapleyResult
+from visualizer.analyses.sweep.result import SweepResult
+from visualizer.analyses.wording import public
 from visualizer.episodes.recording import read_recording
 from visualizer.errors import UserError
-from visualizer.outputs.run_file import run_in
+from visualizer.storage.run_file import run_in
 
 _RESULTS: dict[str, type[Result]] = {
     "shapley": ShapleyResult,

@@ -10,34 +10,33 @@ from typing import Any
 import numpy as np
 
 from visualizer.analyses.analysis import Analysis, run_analysis
-from visualizer.analyses.rollout import RolloutAnalysis
-from visualizer.analyses.shapley import ShapleyAnalysis
-from visualizer.analyses.sweep import SweepAnalysis, Trial
+from visualizer.analyses.rollout.analysis import RolloutAnalysis
+from visualizer.analyses.rollout.episode import Episode
+from visualizer.analyses.rollout.options import RolloutOptions
+from visualizer.analyses.rollout.result import RolloutResult
+from visualizer.analyses.shapley.analysis import ShapleyAnalysis
+from visualizer.analyses.shapley.options import ShapleyOptions
+from visualizer.analyses.shapley.result import ShapleyResult
+from visualizer.analyses.sweep.analysis import SweepAnalysis, Trial
+from visualizer.analyses.sweep.options import SweepOptions
+from visualizer.analyses.sweep.result import SweepResult
+from visualizer.analyses.verify.options import VerifyOptions
+from visualizer.analyses.verify.result import Verification
+from visualizer.analyses.wording import public
 from visualizer.api.actor import Actor
-from visualizer.api.episodes import Episode
 from visualizer.api.keywords import takes
-from visualizer.api.plotted import ShapleyResult, SweepResult
-from visualizer.api.results import RolloutResult
-from visualizer.api.wording import public
-from visualizer.checkpoints.referenced import in_hand
-from visualizer.checkpoints.remote import is_uri
-from visualizer.config import (
-    LoadOptions,
-    PlayOptions,
-    RolloutOptions,
-    ShapleyOptions,
-    SweepOptions,
-    VerifyOptions,
-)
 from visualizer.core import AgentId, Space
 from visualizer.errors import UserError
-from visualizer.files import TemporaryFolder
-from visualizer.outputs.output import Output
-from visualizer.outputs.verification import Verification
-from visualizer.references import BUNDLED_RUNS
-from visualizer.restore.guests import Guests
-from visualizer.restore.load import LoadedRun, load_run
-from visualizer.restore.seating import Contender
+from visualizer.loading.guests import Guests
+from visualizer.loading.load import LoadedRun, load_run
+from visualizer.loading.referenced import in_hand
+from visualizer.loading.seating import Contender
+from visualizer.options.loading import LoadOptions
+from visualizer.options.playing import PlayOptions
+from visualizer.options.references import BUNDLED_RUNS
+from visualizer.rllib.checkpoints.remote import is_uri
+from visualizer.storage.output import Output
+from visualizer.system.files import TemporaryFolder
 
 
 @takes(LoadOptions)
@@ -212,7 +211,7 @@ class Run:
 
         If that RLlib cannot restore the run, this raises `UserError`.
         """
-        from visualizer.analyses.verify import verify  # imports RLlib
+        from visualizer.analyses.verify.analysis import verify  # imports RLlib
 
         with playing(self) as loaded:
             loaded.require_own_policies("verify")
@@ -221,7 +220,7 @@ class Run:
     @public
     def algorithm(self) -> Any:
         """Build the full RLlib Algorithm, on the CPU with no remote workers. This starts Ray."""
-        from visualizer.restore.full_algorithm import build_algorithm  # imports Ray
+        from visualizer.rllib.sampler.full_algorithm import build_algorithm  # imports Ray
 
         with playing(self) as loaded:
             loaded.require_own_policies("algorithm()")

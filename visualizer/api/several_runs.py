@@ -7,30 +7,28 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from visualizer.analyses.crossplay import CrossplayAnalysis
-from visualizer.analyses.schelling import SchellingAnalysis
-from visualizer.analyses.sweep import SweepAnalysis, Trial
+from visualizer.analyses.crossplay.analysis import CrossplayAnalysis
+from visualizer.analyses.crossplay.options import CrossplayOptions
+from visualizer.analyses.crossplay.result import CrossplayResult
+from visualizer.analyses.schelling.analysis import SchellingAnalysis
+from visualizer.analyses.schelling.options import SchellingOptions
+from visualizer.analyses.schelling.result import SchellingResult
+from visualizer.analyses.sweep.analysis import SweepAnalysis, Trial
+from visualizer.analyses.sweep.options import SweepOptions
+from visualizer.analyses.sweep.result import SweepResult
 from visualizer.api.keywords import takes
-from visualizer.api.plotted import CrossplayResult, SchellingResult, SweepResult
 from visualizer.api.run import Run, analyse, as_trial, contenders_of, load_options, path_of, playing
-from visualizer.checkpoints.locate import find_trials
-from visualizer.checkpoints.read import read_checkpoint
-from visualizer.checkpoints.select import matching_trials, selected_trials
-from visualizer.config import (
-    NOT_FOR_ENTRANTS,
-    AnalysisOptions,
-    CrossplayOptions,
-    LoadOptions,
-    SchellingOptions,
-    SweepOptions,
-    can_rank_checkpoints,
-)
 from visualizer.errors import UserError, listed
-from visualizer.options import declared_in
-from visualizer.references import STAND_INS
-from visualizer.restore.entrants import Entrants, GivenRun, load_entrants
-from visualizer.restore.guests import Guests
-from visualizer.restore.load import load_checkpoint
+from visualizer.loading.entrants import Entrants, GivenRun, load_entrants
+from visualizer.loading.guests import Guests
+from visualizer.loading.load import load_checkpoint
+from visualizer.options.declaration import declared_in
+from visualizer.options.loading import LoadOptions, can_rank_checkpoints
+from visualizer.options.playing import NOT_FOR_ENTRANTS, AnalysisOptions
+from visualizer.options.references import STAND_INS
+from visualizer.rllib.checkpoints.locate import find_trials
+from visualizer.rllib.checkpoints.read import read_checkpoint
+from visualizer.rllib.checkpoints.select import matching_trials, selected_trials
 
 
 @takes(LoadOptions, CrossplayOptions, without=NOT_FOR_ENTRANTS)

@@ -9,17 +9,19 @@ from typing import Any, ClassVar
 from pyarrow import fs
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
-from visualizer.api.results import RolloutResult
+from visualizer.analyses.rollout.options import RolloutOptions
+from visualizer.analyses.rollout.result import RolloutResult
 from visualizer.api.run import load, playing
-from visualizer.config import MAX_EPISODES, LoadOptions, RolloutOptions
+from visualizer.episodes.relevance import relevant_metrics
 from visualizer.errors import UserError
-from visualizer.files import TemporaryFolder
-from visualizer.outputs.relevance import relevant_metrics
-from visualizer.outputs.run_file import run_in
-from visualizer.outputs.tensorboard import write_events
-from visualizer.outputs.video import start_as_gif
-from visualizer.randomness import IsolatedRandomState
-from visualizer.restore.ray_internals import trial_storage
+from visualizer.options.loading import LoadOptions
+from visualizer.options.playing import MAX_EPISODES
+from visualizer.render.tensorboard import write_events
+from visualizer.render.video.encoding import start_as_gif
+from visualizer.rllib.ray_internals import trial_storage
+from visualizer.storage.run_file import run_in
+from visualizer.system.files import TemporaryFolder
+from visualizer.system.randomness import IsolatedRandomState
 
 FOLDER = "rollouts"
 _GIF_STEPS = 300

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import cyclopts
 
-from visualizer.api.wording import keeping_wording
+from visualizer.analyses.wording import keeping_wording
 from visualizer.cli import commands
 from visualizer.cli.process import Terminated, prepare_process
 from visualizer.cli.terminal import complain

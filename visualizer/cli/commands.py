@@ -6,29 +6,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 import visualizer
+from visualizer.analyses.crossplay.options import CrossplayOptions
+from visualizer.analyses.rollout.options import ReplayOptions, RolloutOptions
+from visualizer.analyses.schelling.options import SchellingOptions
+from visualizer.analyses.shapley.options import AttributionOptions, ShapleyOptions
+from visualizer.analyses.sweep.options import SweepOptions
+from visualizer.analyses.verify.options import VerifyOptions
 from visualizer.cli.flags import GROUPS, with_flags
 from visualizer.cli.terminal import show
 from visualizer.compat.options import OlderOptions, without_zero_limits
-from visualizer.config import (
-    NOT_FOR_ENTRANTS,
-    AnalysisOptions,
-    AttributionOptions,
-    CrossplayOptions,
-    LoadOptions,
-    NewFolderIn,
-    ReplayOptions,
-    RolloutOptions,
-    SaveOptions,
-    SchellingOptions,
-    ShapleyOptions,
-    SweepOptions,
-    VerifyOptions,
-    can_rank_checkpoints,
-)
 from visualizer.errors import UserError
+from visualizer.options.loading import LoadOptions, can_rank_checkpoints
+from visualizer.options.playing import NOT_FOR_ENTRANTS, AnalysisOptions, NewFolderIn, SaveOptions
 
 if TYPE_CHECKING:
-    from visualizer.api.results import Result
+    from visualizer.analyses.result import Result
 
 Hidden = Annotated[str | None, Parameter(show=False)]
 Random = Annotated[

@@ -9,7 +9,7 @@ from typing import Annotated, Any, get_args, get_origin
 from cyclopts import Group, Parameter, Token
 
 from visualizer.errors import UserError
-from visualizer.options import ARGUMENTS, Option, Options, declared_in
+from visualizer.options.declaration import ARGUMENTS, Option, Options, declared_in
 
 _SECTIONS = (
     "Play",

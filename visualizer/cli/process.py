@@ -9,7 +9,7 @@ from functools import partial
 from types import FrameType
 from typing import Any, TextIO
 
-from visualizer.garbage import collect_less_often
+from visualizer.system.garbage import collect_less_often
 
 _NOBODY_READS = (errno.EPIPE, errno.EIO, errno.EBADF)
 

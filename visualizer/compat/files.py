@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 from typing_extensions import override
 
+from visualizer.analyses.rollout.files.videos import Videos
+from visualizer.analyses.rollout.options import RolloutOptions
 from visualizer.compat.options import OlderOptions
-from visualizer.config import RolloutOptions
 from visualizer.core import SINGLE_AGENT
 from visualizer.episodes.data import EpisodeData
 from visualizer.episodes.spool import Capture
 from visualizer.errors import UserError
-from visualizer.files import exists_error, make_writable
-from visualizer.outputs.output import Folder, Output
-from visualizer.outputs.tables import from_text, read_rows, read_table, write_table
-from visualizer.outputs.writers.videos import Videos
+from visualizer.storage.output import Folder, Output
+from visualizer.storage.tables import from_text, read_rows, read_table, write_table
+from visualizer.system.files import exists_error, make_writable
 
 _SHELF_SUFFIXES = ("", ".db", ".dat")  # which it is depends on the system
 

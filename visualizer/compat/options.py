@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from visualizer.config import Index, RolloutOptions
+from visualizer.analyses.rollout.options import RolloutOptions
+from visualizer.analyses.shapley.options import Index
 from visualizer.errors import UserError
-from visualizer.options import Options, option
+from visualizer.options.declaration import Options, option
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from typing_extensions import override
 
-from visualizer.analyses.effects import value_of
-from visualizer.analyses.estimators import Pairs, independent_pairs, jackknife
-from visualizer.analyses.shapley import ShapleyAnalysis
-from visualizer.config import ShapleyOptions
+from visualizer.analyses.shapley.analysis import ShapleyAnalysis
+from visualizer.analyses.shapley.effects import value_of
+from visualizer.analyses.shapley.estimators import Pairs, independent_pairs, jackknife
+from visualizer.analyses.shapley.options import ShapleyOptions
 from visualizer.execution.conditions import Condition
-from visualizer.outputs.output import Output, Report
-from visualizer.outputs.tables import write_table
+from visualizer.storage.output import Output, Report
+from visualizer.storage.tables import write_table
 
 
 class PairsAnalysis(ShapleyAnalysis):

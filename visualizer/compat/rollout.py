@@ -6,17 +6,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from visualizer.analyses.rollout import RolloutAnalysis
-from visualizer.api.plotted import ShapleyResult
-from visualizer.api.results import Result, RolloutResult
+from visualizer.analyses.result import Result
+from visualizer.analyses.rollout.analysis import RolloutAnalysis
+from visualizer.analyses.rollout.options import RolloutOptions
+from visualizer.analyses.rollout.result import RolloutResult
+from visualizer.analyses.shapley.options import ShapleyOptions
+from visualizer.analyses.shapley.result import ShapleyResult
 from visualizer.api.run import Run, analyse, playing
 from visualizer.compat.files import HeaderlessRewards, NamedVideos, RolloutFile, reserve
 from visualizer.compat.options import OlderOptions
 from visualizer.compat.pairs import PairsAnalysis, PairsTable
-from visualizer.config import NewFolderIn, RolloutOptions, ShapleyOptions
 from visualizer.errors import listed
-from visualizer.outputs.output import Output
-from visualizer.restore.load import LoadedRun
+from visualizer.loading.load import LoadedRun
+from visualizer.options.playing import NewFolderIn
+from visualizer.storage.output import Output
 
 
 def older_rollout(run: Run, older: OlderOptions, keywords: Mapping[str, Any]) -> Result:

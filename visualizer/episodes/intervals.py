@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import nan
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -51,3 +52,15 @@ def t_quantile(freedom: float, level: float = 0.95) -> float:
     from scipy.special import stdtrit  # slow to import
 
     return float(stdtrit(freedom, (1 + level) / 2))
+
+
+class Estimate(NamedTuple):
+    """Each player's value, with its interval."""
+
+    value: Array  # [players]
+    low: Array  # of the 95% interval; NaN where one seed or one sample cannot give it
+    high: Array
+
+    def rows(self) -> list[tuple[float, float, float]]:
+        """Return each player's value, low and high."""
+        return list(zip(self.value.tolist(), self.low.tolist(), self.high.tolist(), strict=True))

@@ -14,7 +14,7 @@ from gymnasium.spaces import Box, Dict, Tuple
 
 from visualizer.core import AgentStep, Array, Space
 from visualizer.episodes.data import INFO, Track
-from visualizer.spaces import leaves
+from visualizer.spaces.batches import leaves
 
 MAX_VIEW_PIXELS, MAX_OBSERVED_NUMBERS, MAX_INFO_NUMBERS = 128 * 128, 128, 32
 

@@ -15,7 +15,7 @@ from visualizer.core import Array
 from visualizer.episodes.data import AgentTotals, Appearance, Block, EpisodeData, EpisodeTotals
 from visualizer.episodes.recording_checks import check_header, checked_block
 from visualizer.errors import UserError
-from visualizer.files import atomic_file, check_version
+from visualizer.system.files import atomic_file, check_version
 
 FORMAT_VERSION = 1
 # The header's schema: each stored key, with the attribute that holds it. Stored keys never change.

@@ -18,7 +18,7 @@ import zstandard
 from visualizer.core import EXPLANATIONS, AgentId, AgentSpec, AgentStep, Array, Mask, Transition
 from visualizer.episodes.data import INFO, Block, Track, action_text, join_tracks
 from visualizer.episodes.observations import nested_infos, observation_columns
-from visualizer.spaces import as_position, objects
+from visualizer.spaces.batches import as_position, objects
 
 if TYPE_CHECKING:
     from visualizer.episodes.frame_codec import FrameEncoder

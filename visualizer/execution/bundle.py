@@ -17,16 +17,16 @@ from typing import Any, NamedTuple, Self
 import gymnasium
 from ray import cloudpickle
 
-from visualizer.checkpoints.locate import find_result
-from visualizer.checkpoints.read import read_checkpoint
-from visualizer.config import LoadOptions
 from visualizer.errors import UserError, listed
 from visualizer.execution.chunks import Chunk
-from visualizer.restore.model_registry import BUILDERS
-from visualizer.restore.policies import load_policies
-from visualizer.restore.policy_set import PolicySet
-from visualizer.restore.ray_internals import add_registrations, local_registrations
-from visualizer.restore.user_code import UserCode
+from visualizer.options.loading import LoadOptions
+from visualizer.rllib.checkpoints.locate import find_result
+from visualizer.rllib.checkpoints.read import read_checkpoint
+from visualizer.rllib.policy_set import PolicySet
+from visualizer.rllib.restore import load_policies
+from visualizer.user_code.imports import UserCode
+from visualizer.user_code.model_registry import BUILDERS
+from visualizer.user_code.registrations import add_registrations, local_registrations
 
 MAX_DATA_FILE, MAX_CODE = 16 * 2**20, 256 * 2**20
 _OUR_PACKAGES = ("visualizer", "dilemmas", "__main__", "__mp_main__")

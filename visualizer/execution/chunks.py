@@ -7,9 +7,9 @@ from itertools import count, islice
 from typing import NamedTuple
 
 from visualizer.adapters.factory import EnvFactory
-from visualizer.config import PlayOptions
 from visualizer.episodes.spool import Capture
 from visualizer.execution.conditions import Condition, Evaluation
+from visualizer.options.playing import PlayOptions
 from visualizer.policies.lineup import Lineup, PolicySource
 
 CaptureFor = Callable[[int], Capture | None]  # by episode; None if its totals are enough

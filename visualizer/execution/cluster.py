@@ -16,8 +16,9 @@ from visualizer.execution.bundle import Bundle, dump_chunk, load_chunk
 from visualizer.execution.chunks import Chunk
 from visualizer.execution.executor import Job, as_completed, one_torch_thread
 from visualizer.execution.play import FinishedEpisode, play_chunk
-from visualizer.restore.local_ray import environment_variables, loopback_only, start_local_ray
-from visualizer.restore.ray_internals import keeping_registrations, running_cluster_address
+from visualizer.rllib.local_ray import environment_variables, loopback_only, start_local_ray
+from visualizer.rllib.ray_internals import running_cluster_address
+from visualizer.user_code.registrations import keeping_registrations
 
 RETRIES = 5
 _unpacked: dict[str, list[Any]] = {}  # in a worker: the contents of the latest bundle

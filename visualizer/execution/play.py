@@ -20,9 +20,9 @@ from visualizer.episodes.statistics import TotalsObserver
 from visualizer.errors import EnvError
 from visualizer.execution.chunks import Chunk
 from visualizer.policies.lineup import policy_for
-from visualizer.randomness import IsolatedRandomState, stable_hash
 from visualizer.rollout import run_episodes
-from visualizer.spaces import first_action
+from visualizer.spaces.batches import first_action
+from visualizer.system.randomness import IsolatedRandomState, stable_hash
 
 
 class FinishedEpisode(NamedTuple):

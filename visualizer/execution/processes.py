@@ -15,11 +15,11 @@ from typing import Any
 import loky
 import psutil
 
-from visualizer.config import LoadOptions
 from visualizer.execution import worker
 from visualizer.execution.bundle import Bundle, dump_chunk
 from visualizer.execution.chunks import Chunk
 from visualizer.execution.play import FinishedEpisode
+from visualizer.options.loading import LoadOptions
 
 START_SECONDS = 5.0  # about what a worker takes to import torch and RLlib
 _ENVIRONMENT = {

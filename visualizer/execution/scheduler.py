@@ -8,7 +8,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from visualizer.config import LoadOptions, PlayOptions, WorkerOptions
 from visualizer.episodes.data import EpisodeData
 from visualizer.errors import UserError
 from visualizer.execution.chunks import CaptureFor, Chunk, Lane, chunk_size, lanes_of, split
@@ -18,6 +17,8 @@ from visualizer.execution.journal import Journal
 from visualizer.execution.local import LocalExecutor
 from visualizer.execution.play import FinishedEpisode, StepCallback
 from visualizer.execution.progress import Advance
+from visualizer.options.loading import LoadOptions
+from visualizer.options.playing import PlayOptions, WorkerOptions
 
 Batches = Generator[list[FinishedEpisode], None, None]
 

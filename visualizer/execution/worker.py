@@ -21,7 +21,7 @@ from visualizer.core import Transition
 from visualizer.execution.bundle import load_chunk
 from visualizer.execution.executor import one_torch_thread
 from visualizer.execution.play import FinishedEpisode, play_chunk
-from visualizer.garbage import collect_less_often
+from visualizer.system.garbage import collect_less_often
 
 
 class Fingerprint:

@@ -8,7 +8,7 @@ from gymnasium.spaces import Discrete, MultiDiscrete
 
 from visualizer.core import AgentId, AgentStep, Mask, Space
 from visualizer.errors import UserError
-from visualizer.spaces import choices
+from visualizer.spaces.batches import choices
 
 KEY = "action_mask"
 

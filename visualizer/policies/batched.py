@@ -31,8 +31,8 @@ from visualizer.policies.model import (
     fill,
     join_rows,
 )
-from visualizer.randomness import RandomStreams
-from visualizer.spaces import blank_column, map_leaves, to_column
+from visualizer.spaces.batches import blank_column, map_leaves, to_column
+from visualizer.system.randomness import RandomStreams
 
 
 class SoftHorizon(NamedTuple):

@@ -12,7 +12,7 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from visualizer.core import Array, Space
 from visualizer.errors import UserError
-from visualizer.spaces import choices, leaves, map_leaves
+from visualizer.spaces.batches import choices, leaves, map_leaves
 
 LOG_STD_RANGE = (-20, 2)  # of a squashed Gaussian
 

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from visualizer.core import AgentId, Step
 from visualizer.errors import UserError
-from visualizer.randomness import stable_hash
+from visualizer.system.randomness import stable_hash
 
 
 class _NotAvailable(UserError, AttributeError):

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Tuple
 
-from visualizer.config import PlayOptions
 from visualizer.core import (
     AgentId,
     AgentSpec,
@@ -24,8 +23,9 @@ from visualizer.core import (
     Step,
 )
 from visualizer.errors import UserError, listed
+from visualizer.options.playing import PlayOptions
 from visualizer.policies.lineup import PolicySource
-from visualizer.spaces import blank_column, objects
+from visualizer.spaces.batches import blank_column, objects
 
 
 def as_grouped(env: EnvSpec, groups: Groups) -> EnvSpec:

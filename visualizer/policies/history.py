@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from visualizer.core import Array, Mask, Space
-from visualizer.spaces import map_leaves
+from visualizer.spaces.batches import map_leaves
 
 
 class AgentHistory:

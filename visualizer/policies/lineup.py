@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from visualizer.config import PlayOptions
 from visualizer.core import (
     EXPLANATIONS,
     AgentId,
@@ -18,9 +17,10 @@ from visualizer.core import (
     Space,
     Step,
 )
+from visualizer.options.playing import PlayOptions
 from visualizer.policies.mapping import matches
 from visualizer.policies.stand_ins import StandIn, StandInPolicy
-from visualizer.spaces import where
+from visualizer.spaces.batches import where
 
 
 class PolicySource(Protocol):

@@ -11,7 +11,7 @@ from typing import Any
 from visualizer.core import AgentId
 from visualizer.errors import UserError, listed
 from visualizer.policies.episode_view import EpisodeView
-from visualizer.randomness import IsolatedRandomState, stable_hash
+from visualizer.system.randomness import IsolatedRandomState, stable_hash
 
 _SAMPLED_EPISODES = 16  # to learn which seats a function gives to a policy
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 
-from visualizer.config import PlayOptions
 from visualizer.core import AgentId, Array, Decision, Decisions, EnvSpec, Mask, Space, Step
 from visualizer.errors import UserError
+from visualizer.options.playing import PlayOptions
 from visualizer.policies.action_masks import legal_actions
-from visualizer.randomness import RandomStreams
-from visualizer.spaces import choices, leaves, map_leaves, to_column
+from visualizer.spaces.batches import choices, leaves, map_leaves, to_column
+from visualizer.system.randomness import RandomStreams
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from visualizer.config import PlayOptions
 from visualizer.core import AgentId, AgentSpec, Decisions, EnvSpec, Mask, Policy, Space, Step
+from visualizer.options.playing import PlayOptions
 from visualizer.policies.lineup import PolicySource
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from visualizer.config import Behaviour
 from visualizer.core import AgentId, Array, Decision, Decisions, EnvSpec, Mask, Space, Step
 from visualizer.errors import UserError
+from visualizer.options.playing import Behaviour
 from visualizer.policies.random_play import random_actions
-from visualizer.randomness import RandomStreams
-from visualizer.spaces import blank_column, map_leaves, objects, where
+from visualizer.spaces.batches import blank_column, map_leaves, objects, where
+from visualizer.system.randomness import RandomStreams
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,27 @@
+"""Drawn configs of both API stacks, against RLlib's own sampler."""
+
+import differential
+import pytest
+
+import visualizer
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("ray_instance")]
+ODD_NETWORKS = (68, 93, 216, 228, 1029, 1727)
+
+
+@pytest.mark.parametrize("seed", [*range(32), *ODD_NETWORKS])
+def test_a_drawn_config_plays_as_in_rllib(seed):
+    case, place, expected = differential.write_run(seed, ".")
+    print(case)
+    differential.compare(place, expected)
+
+
+def test_rllibs_own_sac_class_gets_the_stored_network(monkeypatch):
+    def refuse(*_):
+        raise visualizer.UserError("an unusual network")
+
+    monkeypatch.setattr("visualizer.rllib.old_stack.build.build_default_model", refuse)
+    case, place, expected = differential.write_run(1727, ".")
+    assert case["algorithm"] == "SAC"
+    assert "fcnet_activation" not in case["config"]["policy_model_config"]
+    differential.compare(place, expected)

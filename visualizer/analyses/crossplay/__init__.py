@@ -1,0 +1,1 @@
+"""Cross-play has every entrant play against every other, and rates them."""

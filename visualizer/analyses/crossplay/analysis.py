@@ -1,0 +1,180 @@
+"""Cross-play: every entrant as the focal agents, against every entrant as the background."""
+
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+from typing_extensions import override
+
+from visualizer.analyses.agents import select_agents
+from visualizer.analyses.crossplay.options import CrossplayOptions
+from visualizer.analyses.crossplay.ratings import Tournament
+from visualizer.analyses.matches import MatchAnalysis, Played, Seating, mean_by_seed, mean_over
+from visualizer.analyses.metric import Metric
+from visualizer.core import Array
+from visualizer.episodes.data import EpisodeTotals
+from visualizer.episodes.intervals import mean_interval
+from visualizer.errors import UserError, listed
+from visualizer.loading.entrants import Entrants
+from visualizer.options.references import without_shared_folder
+from visualizer.storage.output import Report
+
+MAX_PAIRS = 500
+Pair = tuple[int, int]
+
+
+class _Cell(NamedTuple):
+    """One entrant's games as the focal agents against another. NaN where they took no part."""
+
+    values: Array  # [seeds, seatings]
+    outcomes: Array  # [seeds, seatings] 1 for a win, 0 for a draw, -1 for a loss
+    episodes: int
+
+
+class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
+    """Fills the matrix, and rates the entrants."""
+
+    command = "crossplay"
+
+    def __init__(self, entrants: Entrants, options: CrossplayOptions) -> None:
+        if len(entrants.labels) < 2:
+            raise UserError(
+                f"Cross-play needs two entrants or more, and there is {listed(entrants.labels)}. "
+                "Add another run, `random`, or @all or ::* for its checkpoints or policies."
+            )
+        self._pairs = choose_pairs(len(entrants.labels), options.budget, options.seed)
+        super().__init__(entrants, options)
+        self._metric = None if options.metric is None else Metric(options.metric)
+        if self._metric:
+            self._metric.check(self.run)
+        self._teams = [[agent] for agent in self.agents]
+        if options.focal:
+            self._teams = [select_agents("--focal", options.focal, self.agents)]
+            if self._teams == [self.agents]:
+                raise UserError(
+                    f"--focal matches every agent, and leaves no background. Agents: "
+                    f"{listed(self.agents)}."
+                )
+
+    @override
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | (self._metric.settings() if self._metric else {})
+
+    @override
+    def needed(self) -> Iterator[tuple[Seating, range]]:
+        return (
+            (seating, self.episodes) for cell in self._cells for seating in self._seatings(cell)
+        )
+
+    @override
+    def measure(self, totals: EpisodeTotals) -> dict[str, Any]:
+        measured = super().measure(totals)
+        if self._metric and self._metric.kind == "info":
+            return measured | {"infos": self._metric.info_by_agent(totals)}
+        return measured | ({"value": self._metric(totals)} if self._metric else {})
+
+    @override
+    def reduce(self, played: Played) -> Report:
+        labels = self.entrants.labels
+        cells = {pair: self._cell(pair, played) for pair in self._cells}
+        if self._metric and self._metric.kind == "info":
+            infos = (value for each in played.values() for value in each["infos"].values())
+            self._metric.check_defined(list(infos))
+        elif self._metric:
+            self._metric.check_defined([each["value"] for each in played.values()])
+        tournament = self._tournament(cells)
+        ratings = [
+            (name, *row) for name, row in zip(labels, tournament.ratings().rows(), strict=True)
+        ]
+        if cycle := tournament.cycle():
+            names = without_shared_folder(list(labels))
+            chain = " beats ".join(names[index] for index in [*cycle, cycle[0]])
+            warnings.warn(
+                f"The results have a cycle: {chain}. One ranking misleads, so read the matrix.",
+                stacklevel=2,
+            )
+        rows = {
+            "crossplay": [(labels[i], labels[j], *_row(cell)) for (i, j), cell in cells.items()],
+            "ratings": sorted(ratings, key=lambda row: -round(row[1], 3)),
+        }
+        return Report(rows, {"pairs": len(self._pairs), "cycle": [labels[i] for i in cycle]})
+
+    @cached_property
+    def _cells(self) -> list[Pair]:
+        """A sample spends nothing on an entrant against itself."""
+        count = len(self.entrants.labels)
+        is_whole = len(self._pairs) == math.comb(count, 2)
+        own = [(each, each) for each in range(count) if is_whole]
+        return sorted([*own, *self._pairs, *(pair[::-1] for pair in self._pairs)])
+
+    def _seatings(self, cell: Pair) -> list[Seating]:
+        return [self.seating(team, *cell) for team in self._teams]
+
+    def _cell(self, pair: Pair, played: Played) -> _Cell:
+        seatings = self._seatings(pair)
+        games = np.array(
+            [
+                [
+                    self._game(played[each, k], team)
+                    for each, team in zip(seatings, self._teams, strict=True)
+                ]
+                for k in self.episodes
+            ]
+        )
+        return _Cell(games[..., 0], games[..., 1], len(set(seatings)) * len(self.episodes))
+
+    def _game(self, measured: dict[str, Any], focal: Sequence[str]) -> tuple[float, float]:
+        """The value and the outcome. An info takes the place of the return in both."""
+        scores = measured["returns"]
+        if "infos" in measured:
+            scores = {agent: measured["infos"].get(agent, 0.0) for agent in scores}
+        ours = mean_over(scores, focal)
+        theirs = mean_over(scores, [agent for agent in self.agents if agent not in focal])
+        is_draw = math.isclose(ours, theirs, rel_tol=1e-9, abs_tol=1e-9)
+        return measured.get("value", ours), 0.0 if is_draw else float(np.sign(ours - theirs))
+
+    def _tournament(self, cells: dict[Pair, _Cell]) -> Tournament:
+        outcomes = np.array(
+            [np.hstack([cells[i, j].outcomes, -cells[j, i].outcomes]) for i, j in self._pairs]
+        )
+        # With two agents, both cells of a pair hold the same episodes.
+        both = [*self._seatings((0, 1)), *self._seatings((1, 0))]
+        weight = len(set(both)) / len(both)
+        points, games = np.nansum((outcomes + 1) / 2, axis=2), (~np.isnan(outcomes)).sum(axis=2)
+        return Tournament(
+            len(self.entrants.labels), np.array(self._pairs), weight * points, weight * games
+        )
+
+
+def choose_pairs(entrants: int, budget: int | None, seed: int) -> list[Pair]:
+    """Return every pair; or as many as the budget buys, spread evenly and all linked."""
+    count = math.comb(entrants, 2)
+    if budget is None and count > MAX_PAIRS:
+        raise UserError(
+            f"{entrants} entrants make {count:,} pairs; the limit is {MAX_PAIRS}. Sample them "
+            f"with --budget {5 * entrants}, or give fewer."
+        )
+    if budget is None or budget >= count:
+        return list(combinations(range(entrants), 2))
+    if budget < entrants - 1:
+        raise UserError(
+            f"--budget {budget} is too small: it takes {entrants - 1} pairs to link {entrants} "
+            f"entrants. Try --budget {min(5 * entrants, count)}."
+        )
+    generator, pairs = np.random.default_rng(seed), dict[Pair, None]()
+    while len(pairs) < budget:  # Each round is a ring through all entrants.
+        order = generator.permutation(entrants).tolist()
+        pairs |= {
+            (min(pair), max(pair)): None for pair in zip(order, order[1:] + order[:1], strict=True)
+        }
+    return sorted(list(pairs)[:budget])
+
+
+def _row(cell: _Cell) -> tuple[Any, ...]:
+    outcomes = cell.outcomes[~np.isnan(cell.outcomes)]
+    rates = [float(np.mean(outcomes == each)) if len(outcomes) else math.nan for each in (1, 0, -1)]
+    return (*mean_interval(mean_by_seed(cell.values)), cell.episodes, *rates)

@@ -1,0 +1,57 @@
+"""The charts of cross-play and of a Schelling diagram."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from visualizer.analyses.crossplay.summary import value_name
+from visualizer.render.charts.chart import ACCENT, Chart, reach, styled
+from visualizer.render.charts.heat_map import MOST_NAMED, estimate_grid, heat_map, heat_map_size
+from visualizer.render.summary import short_labels
+
+_LONGEST_HEADING = 16  # Longer names stand beside the rows only, and the columns get numbers.
+
+
+def crossplay_chart(table: pd.DataFrame, ratings: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
+    """Draw the matrix of values, that of wins, and the ratings. Rows are in order of rating."""
+    entrants, labels = ratings["entrant"].tolist(), short_labels(info)
+    names = columns = [labels[each] for each in entrants]
+    if max(map(len, names)) > _LONGEST_HEADING:
+        columns = [str(place) for place in range(1, len(names) + 1)]
+        names = [f"{name}  {place}" for name, place in zip(names, columns, strict=True)]
+    width, height = heat_map_size(names, columns)
+    bare = heat_map_size(["" for _ in names], ["" for _ in names])[0]
+    chart = Chart((width + bare + 2.6, height), layout="constrained")
+    left, middle, right = chart.subplots(1, 3, width_ratios=[bare - 1.5, bare - 1.5, 2])
+    values, texts = estimate_grid(table, entrants, entrants)
+    has_signs = np.nanmin(values) < 0 < np.nanmax(values)
+    heat_map(
+        styled(left, value_name(info)), values, texts, names, columns, sequential=not has_signs
+    )
+    left.set(ylabel="focal", xlabel="background")
+
+    wins, losses = (estimate_grid(table, entrants, entrants, each)[0] for each in ("win", "loss"))
+    rates = [list(map(_rates, *row)) for row in zip(wins, losses, strict=True)]
+    heat_map(styled(middle, "wins less losses"), wins - losses, rates, names, columns, limit=1)
+    middle.set(yticks=[], xlabel="background")
+    _draw_ratings(styled(right, "rating", grid="x"), ratings, is_cyclic=bool(info["cycle"]))
+    return chart
+
+
+def _rates(wins: float, losses: float) -> str:
+    return "-" if np.isnan(wins) else f"{wins:.0%} won\n{losses:.0%} lost"
+
+
+def _draw_ratings(axes: Axes, ratings: pd.DataFrame, *, is_cyclic: bool) -> None:
+    size, rows = 5 if len(ratings) <= MOST_NAMED else 2, np.arange(len(ratings))
+    axes.errorbar(ratings["elo"], rows, xerr=reach(ratings, "elo"), fmt="o", ms=size, color=ACCENT)
+    axes.set(yticks=[], ylim=(len(ratings) - 0.5, -0.5))
+    axes.set_xlabel("Elo, with 95% interval" + "\nmisleading: there is a cycle" * is_cyclic)
+    axes.xaxis.set_major_locator(MaxNLocator(3))
+    low, high = axes.get_xlim()
+    axes.set_xlim(min(low, 1480), max(high, 1520))  # Rounding errors are not differences.
+    axes.spines["left"].set_visible(False)

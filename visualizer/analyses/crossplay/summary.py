@@ -1,0 +1,88 @@
+"""The summaries of cross-play and of a Schelling diagram."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from visualizer.errors import listed
+from visualizer.render.numbers import interval, measure_name, plus_or_minus
+from visualizer.render.summary import Summary, how_played, short_labels
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_COLUMNS = 8
+
+
+def value_name(info: Mapping[str, Any]) -> str:
+    """Return what the cells of a cross-play matrix hold."""
+    metric = info["settings"]["metric"]
+    if metric is None or metric.startswith("info:"):
+        return f"focal agents' mean {metric or 'return'}"
+    return measure_name(metric)
+
+
+def crossplay_summaries(
+    table: "pd.DataFrame", ratings: "pd.DataFrame", info: Mapping[str, Any]
+) -> list[Summary]:
+    """Give the ratings; and before them the matrices, if they are narrow enough to read."""
+    entrants, labels = ratings["entrant"].tolist(), short_labels(info)
+    cells = {(each.focal, each.background): each for each in table.itertuples()}
+
+    def matrix(title: str, text: Callable[[Any], str], note: str = "") -> Summary:
+        rows = [
+            [
+                f"{place} {labels[focal]}",
+                *(text(cells[focal, b]) if (focal, b) in cells else "-" for b in entrants),
+            ]
+            for place, focal in enumerate(entrants, 1)
+        ]
+        columns = (f"against {place}" for place in range(1, len(entrants) + 1))
+        return Summary(title, ["focal", *columns], rows, note=note)
+
+    focal = " ".join(info["settings"]["focal"]) or "each agent in turn"
+    seeds = len(info["seeds"])
+    note = f"95% intervals over {seeds} seed{'s' * (seeds != 1)}{how_played(info)}. Focal: {focal}."
+    matrices = [
+        matrix(
+            f"Cross-play: {value_name(info)}", lambda e: plus_or_minus(e.value, e.ci_high), note
+        ),
+        matrix("Won, drawn and lost, in percent", _rates),
+    ]
+    return matrices * (len(entrants) <= _MOST_COLUMNS) + [_ratings_summary(table, ratings, info)]
+
+
+def _rates(cell: Any) -> str:
+    return " / ".join(f"{100 * each:.0f}" for each in (cell.win, cell.draw, cell.loss))
+
+
+def _ratings_summary(
+    table: "pd.DataFrame", ratings: "pd.DataFrame", info: Mapping[str, Any]
+) -> Summary:
+    import pandas as pd  # slow to import
+
+    games, labels = table[table["focal"] != table["background"]], short_labels(info)
+    other_side = games.rename(
+        columns={"focal": "background", "background": "focal", "win": "loss", "loss": "win"}
+    )
+    rates = pd.concat([games, other_side]).groupby("focal")[["win", "draw", "loss"]].mean()
+    rows = [
+        [
+            labels[name],
+            f"{elo:.0f}",
+            interval(*pd.Series([low, high]).round()),
+            *(f"{each:.0%}" for each in rates.loc[name]),
+        ]
+        for name, elo, low, high in ratings.itertuples(index=False)
+    ]
+    notes, count = [], len(ratings)
+    if info["cycle"]:
+        notes.append("The results have a cycle, so this ranking misleads.")
+    if (rates["draw"] == 1).all():
+        notes.append("Every game is a draw, as under a shared reward. Read the values instead.")
+    for column, verb in (("win", "won"), ("loss", "lost")):
+        if names := [labels[name] for name in rates.index[rates[column] == 1]]:
+            notes.append(f"{listed(names, 5)} {verb} every game, so the true gap may be wider.")
+    if info["pairs"] < count * (count - 1) // 2:
+        notes.append(f"{info['pairs']} of {count * (count - 1) // 2} pairs were played.")
+    header = ("entrant", "Elo", "95% interval", "won", "drawn", "lost")
+    return Summary("Ratings", header, rows, note=" ".join(notes))

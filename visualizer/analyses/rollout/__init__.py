@@ -1,0 +1,1 @@
+"""A rollout plays episodes, and writes their tables, videos and recordings."""

@@ -1,0 +1,114 @@
+"""A rollout: one condition, whose episodes go to the outputs as they end."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from typing_extensions import override
+
+from visualizer.analyses.agents import absent_patterns, check_positions, check_stand_ins
+from visualizer.analyses.analysis import Analysis, Reduction
+from visualizer.analyses.metric import Metric
+from visualizer.analyses.rollout.options import RolloutOptions
+from visualizer.analyses.rollout.picking import Picker
+from visualizer.analyses.run_info import run_info
+from visualizer.episodes.data import EpisodeData
+from visualizer.episodes.spool import for_recording
+from visualizer.execution.chunks import chunk_size, split
+from visualizer.execution.conditions import Evaluation
+from visualizer.execution.executor import Job
+from visualizer.execution.journal import ROLLOUT
+from visualizer.execution.local import LocalExecutor
+from visualizer.rllib.checkpoints.run_config import differences
+from visualizer.rllib.checkpoints.unpickle import as_dict
+from visualizer.storage.output import Report
+
+
+class RolloutAnalysis(Analysis[RolloutOptions]):
+    """Plays the run's policies, less any absent agents."""
+
+    command = "rollout"
+
+    @override
+    def info(self) -> dict[str, Any]:
+        options, loading = self.options, self.run.options
+        resolved = {"absent": self.absent, "batch_size": chunk_size(self._evaluation)}
+        changes = {
+            "stand-ins": self.absent,
+            "other policies in some seats": self.run.seats,
+            "a step limit": options.horizon or options.steps,
+            "greedy play": options.deterministic,
+            "a changed env": loading.env_config or loading.agents_fov,
+            "the env config of its evaluation": self._has_evaluation_env(),
+        }
+        resolved |= self._metric.settings() if options.pick else {}
+        return run_info(self.command, self.run, options, resolved) | {
+            "differs_from_training": [what for what, given in changes.items() if given],
+            "seeds": [],
+        }
+
+    @override
+    def size(self) -> tuple[int, str]:
+        steps = self.options.steps
+        return (steps, "steps") if steps else (self._evaluation.episode_count, "episodes")
+
+    @override
+    def evaluations(self) -> Iterator[tuple[Evaluation, Reduction]]:
+        if not self.options.pick:
+            yield self._evaluation, lambda _: Report()  # The outputs have had every episode.
+            return
+        picker = Picker(self.options.pick, self._metric)
+        yield replace(self._evaluation, measure=picker.measure, for_pictures=False), picker.choose
+        again = replace(self._evaluation, measure=picker.check, for_tables=False)
+        yield replace(again, only=picker.episodes), lambda _: Report()
+
+    @cached_property
+    def _metric(self) -> Metric:
+        metric = Metric(self.options.metric or "collective_return")
+        metric.check(self.run)
+        return metric
+
+    def record_again(self, episode: int, steps: int, folder: Path) -> EpisodeData:
+        """Play an episode again, among the same neighbours, so that sums are rounded the same."""
+        evaluation = (
+            replace(self._evaluation, batch_size=1) if self.options.steps else self._evaluation
+        )
+        capture = for_recording(with_frames=self.options.frames, position_key=self.options.position)
+        chunks = split(evaluation, lambda k: capture if k == episode else None, self.options)
+        chunk = next(each for each in chunks if each.lanes[-1].episode >= episode)
+        executor = LocalExecutor(self.options, self.run.options)
+        (finished,) = executor.run(Job([replace(chunk, horizon=steps)], folder))
+        return next(each.data() for each in finished if each.spool)
+
+    def _has_evaluation_env(self) -> bool:
+        config = self.run.policies.checkpoint.config if self.run.policies else {}
+        changed = as_dict(as_dict(config.get("evaluation_config")).get("env_config"))
+        return bool(differences(changed, as_dict(config.get("env_config"))))
+
+    @cached_property
+    def _evaluation(self) -> Evaluation:
+        options, absent = self.options, self.absent
+        label = self.run.label + (f" · without {', '.join(absent)}" if absent else "")
+        condition = self.condition(label, range(options.episodes or options.steps or 1), absent)
+        check_stand_ins(condition, options)
+        if options.maps:
+            check_positions(condition, options.position)
+        return Evaluation(
+            ROLLOUT,
+            [condition],
+            measure=lambda _: None,
+            batch_size=1 if options.render else options.batch_size,
+            in_order=True,
+            step_limit=options.steps,
+            for_tables=True,
+            for_pictures=True,
+        )
+
+    @cached_property
+    def absent(self) -> tuple[str, ...]:
+        """Patterns of the agents that stand-ins replace."""
+        options = self.options
+        everyone = self.condition("", range(options.episodes or 1))
+        return absent_patterns(everyone, options, options.without, options.agents_active)

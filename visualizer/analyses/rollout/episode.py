@@ -1,0 +1,170 @@
+"""Episodes to look at."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from visualizer.analyses.wording import public
+from visualizer.core import Array
+from visualizer.episodes.data import INFO, EpisodeData, Track, join_tracks
+from visualizer.episodes.metrics import social_metrics
+from visualizer.options.video import Style, VideoOptions
+from visualizer.render.player import inline_frame, save_page
+from visualizer.render.video.encoding import NoPicture, save_video
+from visualizer.system.files import TemporaryFolder, make_writable
+
+
+class Episode:
+    """One recorded episode. In a notebook it shows as the player.
+
+    Attributes:
+        number: Its place in the rollout, from 0.
+        seed: The seed that it was played with.
+        steps: Its length.
+    """
+
+    def __init__(
+        self,
+        data: EpisodeData,
+        video: VideoOptions | None = None,
+        temporary: TemporaryFolder | None = None,
+        run: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`run` is what run.json says of its rollout."""
+        self._data, self._run = data, run or {}
+        stored = VideoOptions.from_settings(self._run.get("settings", {}))
+        self._video = video or replace(stored, fps=self._run.get("fps", stored.fps))
+        self._temporary = temporary  # holds the recording, and must last as long as this does
+        self.number = data.totals.episode
+        self.seed = data.totals.seed
+        self.steps = data.totals.steps
+
+    @property
+    def returns(self) -> dict[str, float]:
+        """Each agent's return."""
+        return {agent.agent: agent.reward for agent in self._data.totals.agents}
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The social metrics, by name. An undefined one is NaN."""
+        return social_metrics(self._data.totals)
+
+    @property
+    @public
+    def frames(self) -> Array:
+        """[steps + 1, H, W, 3] RGB, at the env's own size."""
+        if not (frames := list(self._data.frames())):
+            raise NoPicture
+        return np.stack(frames)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each agent and step: action, reward, infos, and what explains the action."""
+        parts: dict[str, list[Track]] = defaultdict(list)
+        for block in self._data.blocks():
+            for agent, track in block.tracks.items():
+                track.pop("view", None)
+                parts[agent].append(track)
+        tables = [
+            _table(a.agent, a.policy, join_tracks(parts[a.agent]))
+            for a in self._data.totals.agents
+            if parts[a.agent]
+        ]
+        return pd.concat(tables).sort_values("step", kind="stable", ignore_index=True)
+
+    @property
+    def positions(self) -> pd.DataFrame:
+        """A row for each step and agent with its x and y, where the env gives them."""
+        rows = [
+            (int(step), agent, x, y)
+            for block in self._data.blocks()
+            for agent, places in block.positions.items()
+            for step, x, y in places.tolist()
+        ]
+        table = pd.DataFrame(rows, columns=["step", "agent", "x", "y"])
+        return table.sort_values("step", kind="stable", ignore_index=True)
+
+    @public
+    def save(
+        self,
+        path: str | Path,
+        *,
+        fps: float | None = None,
+        scale: int | None = None,
+        style: Style | None = None,
+        length: int | None = None,
+        steps: Sequence[int] | None = None,
+    ) -> Path:
+        """Write a video, the player or a film strip. What is left out is the rollout's.
+
+        Args:
+            path: A file that ends in .mp4, .gif or .html; or for a film strip .png, .pdf or .svg.
+                It is returned.
+            fps: Frames a second.
+            scale: Pixels a cell.
+            style: "pretty" has a side panel; "fast" is the bare grid.
+            length: Film the first steps only.
+            steps: Those that a film strip shows. By default they are six, evenly spread.
+        """
+        path = writable(path)
+        if path.suffix.lower() == ".html":
+            save_page(path, [[self._data]])
+        elif path.suffix.lower() in (".png", ".pdf", ".svg"):
+            from visualizer.render.charts.film_strip import film_strip
+
+            film_strip(self._data, steps, length).write(path)
+        else:
+            given = {"fps": fps, "scale": scale, "style": style, "video_length": length}
+            save_video(path, self._data, video_options_of(self, **given))
+        return path
+
+    def __repr__(self) -> str:
+        return f"<Episode {self.number}, seed {self.seed}, {self.steps} steps>"
+
+    def _repr_html_(self) -> str:
+        return inline_frame([[self._data]])
+
+
+def data_of(episode: Episode) -> EpisodeData:
+    """Return the data behind an episode, for the other modules of this package."""
+    return episode._data  # noqa: SLF001
+
+
+def run_of(episode: Episode) -> Mapping[str, Any]:
+    """Return what run.json says of an episode's rollout."""
+    return episode._run  # noqa: SLF001
+
+
+def video_options_of(episode: Episode, **changes: Any) -> VideoOptions:
+    """Return how the rollout of an episode made its videos, with those changes that are given."""
+    given = {name: value for name, value in changes.items() if value is not None}
+    return replace(episode._video, **given)  # noqa: SLF001
+
+
+def writable(given: str | Path) -> Path:
+    """Return the path of a file to write, once its folder is there."""
+    path = Path(given).expanduser()
+    make_writable(path.parent)
+    return path
+
+
+def _table(agent: str, policy: str, track: Track) -> pd.DataFrame:
+    actions = [json.loads(text) if text else None for text in track["action"]]
+    columns = {
+        "step": track["step"],
+        "agent": agent,
+        "policy": policy,
+        "action": pd.Series(actions, dtype=object).infer_objects(),
+        "reward": track["reward"],
+    }
+    columns |= {name: track[name] for name in track if name.startswith(INFO) or name == "value"}
+    for name, stored in (("probability", "probabilities"), ("q", "q_values")):
+        for action, values in enumerate(np.transpose(track.get(stored, ()))):
+            columns[f"{name}_{action}"] = values
+    return pd.DataFrame(columns)

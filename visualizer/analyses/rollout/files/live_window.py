@@ -1,0 +1,39 @@
+"""Play as it happens, in a window."""
+
+from typing_extensions import override
+
+from visualizer.analyses.rollout.options import RolloutOptions
+from visualizer.core import Array
+from visualizer.episodes.data import EpisodeData
+from visualizer.storage.output import Folder, Output
+
+
+class LiveWindow(Output):
+    """Shows each step, and writes no file."""
+
+    is_live = True
+
+    def __init__(self, options: RolloutOptions) -> None:
+        from visualizer.render.video.window import Window
+
+        super().__init__(options)
+        Window(options).close()  # This fails if there is no display.
+
+    @classmethod
+    @override
+    def is_wanted(cls, options: RolloutOptions) -> bool:
+        return options.render
+
+    @override
+    def open(self, folder: Folder, finished: int) -> None:
+        from visualizer.render.video.window import Window
+
+        self._window = Window(self.options)
+
+    @override
+    def show_step(self, frame: Array | None, so_far: EpisodeData) -> None:
+        self._window.show(frame, so_far.totals, so_far.appearance)
+
+    @override
+    def close(self) -> None:
+        self._window.close()

@@ -1,0 +1,104 @@
+"""Recordings, and the player that is made from them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from typing_extensions import override
+
+from visualizer.analyses.rollout.options import RolloutOptions
+from visualizer.episodes.data import Block, EpisodeData
+from visualizer.episodes.recording import read_recording, write_recording
+from visualizer.episodes.spool import Capture, for_recording
+from visualizer.render import player
+from visualizer.storage.output import EpisodeFiles, Folder, Output, episode_file
+
+RECORDED_BY_DEFAULT = 10  # in a temporary folder, so that a notebook has episodes to show
+
+
+def _is_recorded(options: RolloutOptions, episode: int) -> bool:
+    is_cheap = episode < RECORDED_BY_DEFAULT or bool(options.pick) or not options.frames
+    return options.shows("record") or (options.save_dir is None and is_cheap)
+
+
+def _capture(options: RolloutOptions) -> Capture:
+    return for_recording(with_frames=options.frames, position_key=options.position)
+
+
+def _write(path: Path, episode: EpisodeData, options: RolloutOptions) -> None:
+    """A video may have brought frames that the recording is not to hold."""
+
+    def without_frames() -> Iterator[Block]:
+        return (replace(block, frames=None) for block in episode.blocks())
+
+    write_recording(path, episode if options.frames else replace(episode, blocks=without_frames))
+
+
+class Recordings(EpisodeFiles):
+    """Writes episode_000.npz and on."""
+
+    suffix = ".npz"
+
+    @classmethod
+    @override
+    def is_wanted(cls, options: RolloutOptions) -> bool:
+        return _is_recorded(options, 0)
+
+    @override
+    def capture(self, episode: int) -> Capture | None:
+        is_wanted = _is_recorded(self.options, episode)
+        return _capture(self.options) if is_wanted else None
+
+    @override
+    def add_episode(self, episode: EpisodeData) -> None:
+        if self.capture(episode.totals.episode):
+            _write(self.folder.path / self.name(episode.totals.episode), episode, self.options)
+
+
+class Player(Output):
+    """Writes replay.html. Episodes that `Recordings` leaves out are recorded in scratch space."""
+
+    files = (r"replay\.html",)
+    is_slow = shows_episodes = True
+
+    @classmethod
+    @override
+    def is_wanted(cls, options: RolloutOptions) -> bool:
+        return options.html
+
+    @override
+    def recover(self, folder: Folder, finished: int) -> list[str]:
+        self.folder, finished = folder, 0 if self.options.pick else finished
+        needed = map(self._recording, range(min(finished, player.MAX_EPISODES + 1)))
+        return [path.name for path in needed if not path.exists()]
+
+    @override
+    def capture(self, episode: int) -> Capture | None:
+        # One more than it holds, so that it can say that there are more.
+        is_wanted = episode <= player.MAX_EPISODES or self.options.pick
+        return _capture(self.options) if is_wanted else None
+
+    @override
+    def add_episode(self, episode: EpisodeData) -> None:
+        number = episode.totals.episode
+        if self.capture(number) and not _is_recorded(self.options, number):
+            _write(self._recording(number), episode, self.options)
+
+    @override
+    def finish(self) -> None:
+        episodes: dict[int, list[str]] = defaultdict(list)
+        for name, picked in self.folder.info.get("picked", {}).items():
+            episodes[picked["episode"]].append(name)
+
+        def scene(number: int) -> list[EpisodeData]:
+            episode = read_recording(self._recording(number))
+            return [replace(episode, label=" · ".join([episode.label, *episodes.get(number, ())]))]
+
+        scenes = map(scene, episodes or range(len(self.folder.info["seeds"])))
+        player.save_page(self.folder.path / "replay.html", scenes)
+
+    def _recording(self, episode: int) -> Path:
+        is_kept = _is_recorded(self.options, episode)
+        place = self.folder.path if is_kept else self.folder.scratch
+        return place / episode_file(episode, ".npz")

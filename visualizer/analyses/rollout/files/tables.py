@@ -1,0 +1,151 @@
+"""The tables of a rollout, and the chart that is made from them."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+from typing_extensions import override
+
+from visualizer.analyses.rollout.options import RolloutOptions
+from visualizer.episodes.data import INFO, AgentTotals, Block, EpisodeData, EpisodeTotals
+from visualizer.episodes.metrics import METRICS, social_metrics
+from visualizer.episodes.relevance import relevant_metrics
+from visualizer.episodes.spool import Capture
+from visualizer.storage.growing_table import GrowingTable, recover_table
+from visualizer.storage.output import Folder, Output
+from visualizer.storage.tables import as_text, cells, read_table
+
+METRICS_HEADER = ("episode", "steps", *METRICS)
+_HEADERS = {
+    "returns": ("episode", "seed", "agent", "policy", "return", "steps"),
+    "social_metrics": METRICS_HEADER,
+    "rewards": ("episode", "step", "agent", "reward"),
+    "actions": ("episode", "step", "agent", "policy", "action"),
+}
+
+
+def metrics_row(totals: EpisodeTotals) -> list[Any]:
+    """Return an episode's row of social_metrics.csv."""
+    return [totals.episode, totals.steps, *social_metrics(totals).values()]
+
+
+def _returns_row(totals: EpisodeTotals, agent: AgentTotals, columns: dict[str, int]) -> list[Any]:
+    """The row ends with the agent's last info."""
+    row = cells([totals.episode, totals.seed, agent.agent, agent.policy, agent.reward])
+    row.append(agent.actions)
+    for key, value in zip(agent.infos, cells(agent.infos.values()), strict=True):
+        row += [""] * (columns[INFO + key] + 1 - len(row))
+        row[columns[INFO + key]] = value
+    return row
+
+
+class SocialMetricsChart(Output):
+    """Writes the chart of social_metrics.csv."""
+
+    @override
+    def writes(self, name: str) -> bool:
+        return name == self.chart_file("social_metrics")
+
+    @classmethod
+    @override
+    def is_wanted(cls, options: RolloutOptions) -> bool:
+        return options.social_metrics
+
+    @override
+    def finish(self) -> None:
+        from visualizer.analyses.rollout.chart import metrics_chart, return_curves
+
+        path, info = self.folder.path, self.folder.info
+        curves = return_curves(path / "rewards.csv", len(info["seeds"]))
+        metrics = read_table(path / "social_metrics.csv")
+        relevant = relevant_metrics(
+            metrics, read_table(path / "returns.csv", ["episode", "return"])
+        )
+        chart = metrics_chart(metrics[["episode", *relevant]], curves, info["colors"])
+        chart.write(path / self.chart_file("social_metrics"))
+
+
+class EpisodeTables(Output):
+    """Writes the CSV files, and notes in run.json which seeds and policies were played."""
+
+    def __init__(self, options: RolloutOptions) -> None:
+        super().__init__(options)
+        per_step = ["rewards"] * options.social_metrics + ["actions"] * options.log_actions
+        self._names, self._has_steps = ["returns", "social_metrics", *per_step], bool(per_step)
+
+    @override
+    def writes(self, name: str) -> bool:
+        return name in (f"{each}.csv" for each in self._names)
+
+    @override
+    def recover(self, folder: Folder, finished: int) -> list[str]:
+        return [
+            f"{name}.csv"
+            for name in self._names
+            if not recover_table(folder.path / f"{name}.csv", folder.scratch, _HEADERS[name])
+        ]
+
+    @override
+    def open(self, folder: Folder, finished: int) -> None:
+        super().open(folder, finished)
+        self._tables = {
+            name: GrowingTable(
+                folder.path / f"{name}.csv", folder.scratch, _HEADERS[name], finished
+            )
+            for name in self._names
+        }
+        folder.info["seeds"] = list(range(self.options.seed, self.options.seed + finished))
+
+    @override
+    def capture(self, episode: int) -> Capture | None:
+        return Capture() if self._has_steps else None
+
+    @override
+    def add_episode(self, episode: EpisodeData) -> None:
+        totals, returns = episode.totals, self._tables["returns"]
+        returns.widen(INFO + key for agent in totals.agents for key in agent.infos)
+        returns.add(_returns_row(totals, agent, returns.columns) for agent in totals.agents)
+        self._tables["social_metrics"].add([cells(metrics_row(totals))])
+        for block in episode.blocks() if self._has_steps else ():
+            self._add_steps(totals, block)
+        for table in self._tables.values():
+            table.commit()
+        self.folder.info["seeds"].append(totals.seed)
+
+    @override
+    def close(self) -> None:
+        with ExitStack() as stack:
+            for table in self._tables.values():
+                stack.callback(table.publish)
+
+    @override
+    def finish(self) -> None:
+        returns = read_table(self.folder.path / "returns.csv", ["agent", "policy"])
+        played = returns[returns["policy"] != ""].groupby("agent", sort=False)["policy"].unique()
+        self.folder.info["mapping"] = {
+            agent: names[0] if len(names) == 1 else list(names) for agent, names in played.items()
+        }
+
+    def _add_steps(self, totals: EpisodeTotals, block: Block) -> None:
+        agents = [agent for agent in totals.agents if agent.agent in block.tracks]
+        if not agents:
+            return
+        tracks = [block.tracks[agent.agent] for agent in agents]
+        order = np.argsort(np.concatenate([track["step"] for track in tracks]), kind="stable")
+
+        def column(name: str) -> Any:
+            return np.concatenate([track[name] for track in tracks])[order].tolist()
+
+        def labels(texts: Iterator[str]) -> Any:
+            guarded = np.array([as_text(text) for text in texts], object)
+            return guarded.repeat([len(track["step"]) for track in tracks])[order].tolist()
+
+        lead = (repeat(totals.episode), column("step"), labels(agent.agent for agent in agents))
+        if "rewards" in self._tables:
+            self._tables["rewards"].add(zip(*lead, cells(column("reward")), strict=False))
+        if "actions" in self._tables:
+            policies = labels(agent.policy for agent in agents)
+            rows = zip(*lead, policies, column("action"), strict=False)
+            self._tables["actions"].add(row for row in rows if row[-1])

@@ -1,0 +1,52 @@
+"""A video of each episode, and one of a sweep."""
+
+import warnings
+from pathlib import Path
+
+from typing_extensions import override
+
+from visualizer.analyses.rollout.options import RolloutOptions
+from visualizer.episodes.data import EpisodeData
+from visualizer.episodes.spool import Capture
+from visualizer.errors import UserError
+from visualizer.render.video.size import for_video
+from visualizer.storage.output import EpisodeFiles
+
+
+class Videos(EpisodeFiles):
+    """Writes episode_000.mp4 and on. If the env has no picture, that is an error at the end."""
+
+    def __init__(self, options: RolloutOptions) -> None:
+        super().__init__(options)
+        self.suffix = f".{options.video_format}"
+        self._capture = for_video(options, options.position)
+        self._no_picture: UserError | None = None
+
+    @classmethod
+    @override
+    def is_wanted(cls, options: RolloutOptions) -> bool:
+        return options.shows("save_video")
+
+    @override
+    def capture(self, episode: int) -> Capture | None:
+        return None if episode % self.options.video_every else self._capture
+
+    @override
+    def add_episode(self, episode: EpisodeData) -> None:
+        from visualizer.render.video.encoding import NoPicture, save_video
+
+        if self.capture(episode.totals.episode) and not self._no_picture:
+            try:
+                save_video(self.path(episode.totals.episode), episode, self.options)
+            except NoPicture as error:
+                self._no_picture = error
+                warnings.warn("The env has no picture. Playing on for the tables.", stacklevel=2)
+
+    @override
+    def check(self) -> None:
+        if self._no_picture and self.options.save_video:
+            raise UserError(f"{self._no_picture} The tables are in {self.folder.path}.")
+
+    def path(self, episode: int) -> Path:
+        """Return where an episode's video goes."""
+        return self.folder.path / self.name(episode)

@@ -1,0 +1,87 @@
+"""The options of a rollout, and of replaying its recordings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from visualizer.errors import UserError, check_choice
+from visualizer.options.declaration import (
+    as_text,
+    option,
+)
+from visualizer.options.playing import METRIC_HELP, AnalysisOptions, SaveOptions
+from visualizer.options.video import VideoOptions
+
+EPISODES_TO_PICK_FROM = 100
+PICKS = ("best", "worst", "median")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RolloutOptions(VideoOptions, AnalysisOptions, group="Files"):
+    """The options of a rollout."""
+
+    steps: int | None = option(None, "Stop after this many steps in all.", group="Play", least=1)
+    # These two are compared as the absent agents that they resolve to.
+    without: Sequence[str] = option(
+        (), "Replace the agents that match this glob by stand-ins.", group="Play", setting=None
+    )
+    agents_active: int | None = option(
+        None, "Replace the agents after the first K by stand-ins.", group="Play", setting=None
+    )
+    render: bool = option(False, "Show play in a window.", group="Video", setting=None)
+    social_metrics: bool = option(False, "Write rewards.csv and plots.", setting="outputs.rewards")
+    log_actions: bool = option(False, "Write actions.csv.", setting="outputs.actions")
+    record: bool = option(
+        False, "Write a recording of each episode, for `replay`.", setting="outputs.record"
+    )
+    frames: bool = option(
+        True,
+        "Whether recordings and the player hold pictures. Without them the env is not rendered, "
+        "and they still have every step's actions, rewards and infos.",
+        setting="outputs.frames",
+    )
+    html: bool = option(False, "Write the player, replay.html.", setting="outputs.html")
+    maps: bool = option(
+        False, "Write positions.csv, and maps of where the agents went.", setting="outputs.maps"
+    )
+    position: str | None = option(None, "The info that holds an agent's x and y.")
+    pick: Sequence[str] = option(
+        (), "Film and record only the `best`, `worst` or `median` episode.", group="Video"
+    )
+    metric: Any = option(
+        None, f"What picking and `best` go by: {METRIC_HELP}", group="Video", text=as_text(str)
+    )
+
+    def shows(self, output: str) -> bool:
+        """Tell whether the flag of this name is on. Picking alone means a video and a recording."""
+        is_bare = self.pick and not (self.save_video or self.record or self.html)
+        return bool(getattr(self, output) or (is_bare and self.save_dir is not None))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in self.pick:
+            check_choice("--pick", name, PICKS)
+        if self.pick and (self.steps or self.render or self.video_every > 1):
+            raise UserError(
+                "--pick chooses among whole episodes once all have ended, so it goes with none of "
+                "--steps, --render and --video-every. Drop one."
+            )
+        if self.metric is not None and not self.pick:
+            raise UserError(
+                "--metric says what --pick or `best` goes by. Add --pick best or --checkpoint "
+                "best, or drop it."
+            )
+        if self.pick and self.episodes is None:
+            object.__setattr__(self, "episodes", EPISODES_TO_PICK_FROM)
+        if self.render and (self.workers or self.ray_address):
+            raise UserError(
+                "--render shows play in this process. Drop it, or drop --workers and --ray-address."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplayOptions(VideoOptions, SaveOptions, group="Files"):
+    """The options of `replay`."""
+
+    html: bool = option(False, "Write the player even with --save-video.")
+    label: Sequence[str] = option((), "What to call each side of a comparison: give two.")

@@ -1,0 +1,113 @@
+"""Time spent, paths and mean movement, gathered from positions.csv a piece at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from visualizer.core import Array
+from visualizer.storage.tables import from_text
+
+MOST_ROWS, MOST_CELLS, BINS, ARROWS = 6, 200, 24, 13
+
+
+@dataclass
+class Movement:
+    """Where one agent, or all agents of one policy, went. Arrays are indexed by x, then y."""
+
+    visits: Array  # [columns, rows] in steps
+    moves: Array  # [3, columns, rows] on the coarser grid: their count, and their sums in x and y
+    paths: dict[str, Array] = field(default_factory=dict)  # in the first episode: [steps, 2]
+
+
+@dataclass
+class Gathered:
+    """The movements, and the edges in x and y of the two grids that they are counted on."""
+
+    by_name: dict[str, Movement]
+    edges: list[Array]
+    coarse_edges: list[Array]
+    is_by_policy: bool
+
+
+def gather(path: Path, returns: pd.DataFrame, extent: tuple[float, ...] | None) -> Gathered | None:
+    """Read positions.csv. `returns` gives each agent's policy. None if there are no positions."""
+    if not (edges := _edges(path, extent)):
+        return None
+    stride = -(-max(len(each) - 1 for each in edges) // ARROWS)
+    coarse = [np.unique([*each[::stride], each[-1]]) for each in edges]
+    pairs = returns[["agent", "policy"]].drop_duplicates()
+    is_by_policy = len(pairs) > MOST_ROWS or not pairs["agent"].is_unique
+    found = Gathered({}, edges, coarse, is_by_policy)
+    for piece in _whole_episodes(path):
+        piece = piece.merge(returns, how="left", on=["episode", "agent"])
+        following = piece.groupby(["episode", "agent"], sort=False)[["step", "x", "y"]].shift(-1)
+        piece[["gap", "dx", "dy"]] = following - piece[["step", "x", "y"]]
+        names = (
+            piece["policy"].fillna("").replace("", "no policy") if is_by_policy else piece["agent"]
+        )
+        for name, rows in piece.groupby(names, sort=False):
+            _add(found, str(name), rows)
+    return found
+
+
+def is_jump(moves: Array, edges: list[Array]) -> Array:
+    """Tell which of `moves` [n, 2] cross most of the board, as on a torus or after a respawn."""
+    limits = [max((each[-1] - each[0]) / 2, each[1] - each[0]) for each in edges]
+    return np.asarray((np.abs(moves) > limits).any(axis=1))
+
+
+def _add(found: Gathered, name: str, rows: pd.DataFrame) -> None:
+    if name not in found.by_name:
+        fine, coarse = ([len(e) - 1 for e in each] for each in (found.edges, found.coarse_edges))
+        found.by_name[name] = Movement(np.zeros(fine), np.zeros((3, *coarse)))
+    movement = found.by_name[name]
+    movement.visits += np.histogram2d(rows["x"], rows["y"], found.edges)[0]
+    steps = rows[(rows["gap"] == 1) & ~is_jump(rows[["dx", "dy"]].to_numpy(), found.edges)]
+    for sums, weights in zip(movement.moves, (None, steps["dx"], steps["dy"]), strict=True):
+        sums += np.histogram2d(steps["x"], steps["y"], found.coarse_edges, weights=weights)[0]
+    if not movement.paths:
+        first = rows[rows["episode"] == rows["episode"].iloc[0]].groupby("agent", sort=False)
+        movement.paths = {str(agent): own[["x", "y"]].to_numpy() for agent, own in first}
+
+
+def _edges(path: Path, extent: tuple[float, ...] | None) -> list[Array]:
+    """Whole-numbered positions get a cell each. The board is covered, if there is one."""
+    low, high, is_whole = np.full(2, np.inf), np.full(2, -np.inf), True
+    for piece in _pieces(path):
+        places = piece[["x", "y"]].to_numpy(float)
+        low, high = np.minimum(low, places.min(axis=0)), np.maximum(high, places.max(axis=0))
+        is_whole &= bool((places == np.rint(places)).all())
+    if np.isinf(low).any():
+        return []
+    if extent:
+        corners = np.sort(np.reshape(extent, (2, 2))).T
+        start, end = (np.ceil(corners[0]), np.floor(corners[1])) if is_whole else corners
+        low, high = np.minimum(low, start), np.maximum(high, end)
+    if is_whole and (high - low).max() < MOST_CELLS:
+        return [np.arange(start - 0.5, end + 1) for start, end in zip(low, high, strict=True)]
+    side = (high - low).max() / BINS or 1
+    counts = np.maximum(np.ceil((high - low) / side - 1e-9), 1).astype(int)
+    return [
+        np.linspace(a, max(a + n * side, b), n + 1)
+        for a, b, n in zip(low, high, counts, strict=True)
+    ]
+
+
+def _whole_episodes(path: Path) -> Iterator[pd.DataFrame]:
+    rest = None
+    for piece in _pieces(path):
+        piece = piece if rest is None else pd.concat([rest, piece], ignore_index=True)
+        is_last = piece["episode"] == piece["episode"].iloc[-1]
+        rest = piece[is_last]
+        yield piece[~is_last]
+    yield from () if rest is None else [rest]
+
+
+def _pieces(path: Path) -> Iterator[pd.DataFrame]:
+    with pd.read_csv(path, dtype={"agent": str}, na_filter=False, chunksize=200_000) as pieces:
+        for piece in filter(len, pieces):
+            names = {name: from_text(name) for name in piece["agent"].unique()}
+            yield piece.assign(agent=piece["agent"].map(names))

@@ -1,0 +1,156 @@
+"""Results, read from the folder that a run wrote. None of this needs Ray, torch or the env."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import overload
+
+import pandas as pd
+from typing_extensions import override
+
+from visualizer.analyses.result import Result
+from visualizer.analyses.rollout.episode import Episode, data_of
+from visualizer.analyses.rollout.summary import (
+    agents_summary,
+    metrics_summary,
+    picked_summary,
+    policies_summary,
+    policy_returns,
+)
+from visualizer.analyses.wording import public
+from visualizer.episodes.recording import read_recording
+from visualizer.errors import UserError
+from visualizer.render import summary
+from visualizer.render.player import inline_frame
+from visualizer.storage.run_file import RunInfo, run_in, runs_by_command
+from visualizer.system.files import TemporaryFolder
+
+SHOWN_EPISODES = 3
+
+
+class RolloutResult(Result):
+    """The tables and episodes of a rollout. In a notebook it shows them."""
+
+    def __init__(
+        self,
+        folder: Path,
+        temporary: TemporaryFolder | None = None,
+        replay: Callable[[int], Episode] | None = None,
+    ) -> None:
+        """`replay` plays an episode that was not recorded again."""
+        super().__init__(folder, temporary)
+        self._replay = replay
+
+    @cached_property
+    def returns(self) -> pd.DataFrame:
+        """The table in returns.csv: a row for each episode and agent."""
+        return self._table("returns.csv")
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        """The table in social_metrics.csv: a row for each episode."""
+        return self._table("social_metrics.csv")
+
+    @cached_property
+    def by_policy(self) -> pd.DataFrame:
+        """A row for each policy: the mean return of the agents that it played, and its interval."""
+        columns = ["policy", "value", "ci_low", "ci_high", "episodes"]
+        return pd.DataFrame(policy_returns(self.returns), columns=columns)
+
+    @cached_property
+    @public
+    def episodes(self) -> Sequence[Episode]:
+        """The episodes. Each is opened, or played again, when it is asked for."""
+        numbers = self.metrics["episode"].tolist() if self._replay else sorted(self._recordings)
+        if not numbers:
+            raise UserError(
+                f"{self.folder} holds no recordings (episode_000.npz). Run again with --record."
+            )
+        return Episodes(numbers, self._episode, self._seed_of)
+
+    def _seed_of(self, number: int) -> int:
+        return int(self.info["seeds"][number]) if self._replay else self._episode(number).seed
+
+    @cached_property
+    def positions(self) -> pd.DataFrame:
+        """The table in positions.csv, which `maps=True` writes: each agent's x and y by step."""
+        return self._table("positions.csv")
+
+    @property
+    @public
+    def picked(self) -> dict[str, Episode]:
+        """The episodes that `pick` chose, by "best", "worst" or "median"."""
+        picked = self.info.get("picked", {})
+        if picked and not (self._recordings or self._replay):
+            raise UserError(f"{self.folder} holds no recordings. Run again with --record.")
+        return {name: self._episode(each["episode"]) for name, each in picked.items()}
+
+    @cached_property
+    def _recordings(self) -> dict[int, Path]:
+        self._check_not_replaced()
+        matches = (re.fullmatch(r"episode_(\d+)\.npz", path.name) for path in self.folder.iterdir())
+        return {int(match[1]): self.folder / match[0] for match in matches if match}
+
+    @public
+    def _episode(self, number: int) -> Episode:
+        self._check_not_replaced()
+        if number not in self._recordings and self._replay:
+            return self._replay(number)
+        data = read_recording(self._recordings[number])
+        return Episode(data, temporary=self._temporary, run=rollout_in(self.folder))
+
+    @override
+    def _summaries(self) -> list[summary.Summary]:
+        tables = (
+            agents_summary(self.returns, self.info),
+            policies_summary(self.returns, self.info),
+            metrics_summary(self.metrics, self.returns, self.info),
+            picked_summary(self.info),
+        )
+        return [each for each in tables if each]
+
+    def _repr_html_(self) -> str:
+        tables = summary.side_by_side([each.html() for each in self.summaries()])
+        numbers = sorted(self._recordings)[:SHOWN_EPISODES]
+        scenes = [[data_of(self._episode(number))] for number in numbers]
+        maps = self.folder / "maps.png"
+        if maps.name in self.info.get("files", ()) and maps.exists():
+            tables += summary.image(maps.read_bytes(), "Maps")
+        none = "No episode was recorded. For the player, pass record=True, or show episodes[0]."
+        if not self._replay:
+            none = "No episode was recorded. For the player, run again with record=True."
+        return tables + (inline_frame(scenes) if scenes else summary.hint(none))
+
+
+class Episodes(Sequence[Episode]):
+    """A rollout's episodes, each opened when it is asked for."""
+
+    def __init__(
+        self, numbers: list[int], fetch: Callable[[int], Episode], seed_of: Callable[[int], int]
+    ) -> None:
+        self._numbers, self._fetch, self._seed_of = numbers, fetch, seed_of
+
+    def seeds(self) -> list[int]:
+        """Return the seed of each, without playing any again."""
+        return list(map(self._seed_of, self._numbers))
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    @overload
+    def __getitem__(self, index: int) -> Episode: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Episode]: ...
+    def __getitem__(self, index: int | slice) -> Episode | Sequence[Episode]:
+        if isinstance(index, slice):
+            return Episodes(self._numbers[index], self._fetch, self._seed_of)
+        return self._fetch(self._numbers[index])
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} episodes>"
+
+
+def rollout_in(folder: Path) -> RunInfo:
+    """Return what run.json says of the rollout in `folder`. It is empty if there is none."""
+    return runs_by_command(run_in(folder)).get("rollout", {})

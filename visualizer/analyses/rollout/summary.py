@@ -1,0 +1,127 @@
+"""The summaries of a rollout."""
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from visualizer.analyses.rollout.logged_comparison import (
+    is_well_below,
+    logged_spread,
+    returns_by_policy,
+)
+from visualizer.episodes.intervals import mean_interval
+from visualizer.episodes.relevance import is_zero_sum, relevant_metrics
+from visualizer.errors import listed
+from visualizer.render.numbers import interval, measure_name, short
+from visualizer.render.summary import Summary, count_episodes, how_played
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+_ADVICE = (
+    "Check --env-config and --policy-map, play more --episodes, or run `visualize-rllib verify`."
+)
+
+
+def _estimate(values: Any, *, skips_undefined: bool = False) -> list[str]:
+    if not skips_undefined and not all(map(math.isfinite, values)):
+        return [str(sum(values)), "-"]
+    mean, low, high = mean_interval(values)
+    return [short(mean), interval(low, high)]
+
+
+def agents_summary(returns: "pd.DataFrame", info: Mapping[str, Any]) -> Summary:
+    """Summarise returns.csv: each agent's policy and mean return. `info` is run.json."""
+    rows = [
+        [str(agent), ", ".join(each["policy"].unique()), *_estimate(each["return"])]
+        for agent, each in returns.groupby("agent", sort=False)
+    ]
+    title = f"Returns over {count_episodes(returns['episode'].nunique())}{how_played(info)}"
+    note = ""
+    if (
+        spoiled := returns["episode"][~returns["return"].map(math.isfinite).astype(bool)]
+        .unique()
+        .tolist()
+    ):
+        note = f"The env gave a reward that is NaN or infinite in episode {listed(spoiled)}."
+    return Summary(title, ("agent", "policy", "mean return", "95% interval"), rows, 2, note)
+
+
+def policy_returns(returns: "pd.DataFrame") -> list[tuple[str, float, float, float, int]]:
+    """Return each policy's mean return for each agent, its interval, and its count of episodes."""
+    played = returns_by_policy(returns, per_agent=True)
+    return [(name, *mean_interval(own), len(own)) for name, own in played.items() if name]
+
+
+def policies_summary(returns: "pd.DataFrame", info: Mapping[str, Any]) -> Summary | None:
+    """Give each policy's return, beside the logged one. None if the agents' table says it all."""
+    details = info.get("logged") or {}
+    logged = details["by_policy"] if len(details.get("by_policy", {})) > 1 else {}
+    per_agent = details["per_agent"] if logged else True
+    played = {k: v for k, v in returns_by_policy(returns, per_agent=per_agent).items() if k}
+    pairs = returns.loc[returns["policy"] != "", ["agent", "policy"]].drop_duplicates()
+    is_one_each = pairs["agent"].is_unique and pairs["policy"].is_unique
+    if not (played.keys() & logged.keys()) and (len(played) < 2 or is_one_each):
+        return None
+    rows = [[name, *_estimate(own), str(len(own))] for name, own in played.items()]
+    header = ["policy", "mean return", "95% interval", "episodes"]
+    if logged:
+        header.append("logged in training")
+        rows = [[*row, short(logged.get(row[0], math.nan))] for row in rows]
+    # A policy's own spread is not logged. The team's stands in where one episode shows none.
+    spread = logged_spread(details) if returns["episode"].nunique() == 1 else 0
+    names = [name for name in played if name in logged]
+    low = [n for n in names if is_well_below(played[n], logged[n], details["episodes"], spread)]
+    note = ""
+    if low and not info.get("differs_from_training"):
+        note = f"The return of {listed(low)} is well below what training logged. {_ADVICE}"
+    title = f"Returns by policy, {'for each agent' if per_agent else 'summed over agents'}"
+    return Summary(title, header, rows, note=note)
+
+
+def metrics_summary(
+    metrics: "pd.DataFrame", returns: "pd.DataFrame", info: Mapping[str, Any]
+) -> Summary:
+    """Summarise social_metrics.csv, beside the return that training logged."""
+    collective, note = metrics["collective_return"], ""
+    is_whole = all(map(math.isfinite, collective))
+    rows = [
+        [name.replace("_", " "), *_estimate(metrics[name], skips_undefined=is_whole)]
+        for name in relevant_metrics(metrics, returns)
+    ]
+    if is_zero_sum(returns):
+        note = "The returns sum to 0 in every episode, so the metrics of that sum are left out."
+    elif (logged := info.get("logged_return")) is not None:
+        rows.insert(1, ["logged in training", short(logged), ""])
+        details = info.get("logged") or {}
+        if changes := info.get("differs_from_training"):
+            note = f"Unlike training, this run has {' and '.join(changes)}."
+        elif len(collective) and is_well_below(
+            collective, logged, details.get("episodes"), logged_spread(details)
+        ):
+            note = f"The collective return is well below what training logged. {_ADVICE}"
+    return Summary("Social metrics", ("metric", "mean", "95% interval"), rows, note=note)
+
+
+def picked_summary(info: Mapping[str, Any]) -> Summary | None:
+    """List the episodes that were picked, if any were."""
+    rows = [
+        [name, str(each["episode"]), str(info["seeds"][each["episode"]]), short(each["value"])]
+        for name, each in info.get("picked", {}).items()
+    ]
+    if not rows:
+        return None
+    return Summary(
+        "Picked", ("", "episode", "seed", measure_name(info["settings"]["metric"])), rows
+    )
+
+
+def episodes_summary(metrics: "pd.DataFrame") -> Summary:
+    """List the metrics of each episode in social_metrics.csv."""
+    names = ["episode", "steps", "collective_return", "efficiency", "equality", "sustainability"]
+    rows = [
+        ["-" if value != value else f"{value:.7g}" for value in row]
+        for row in metrics[names].itertuples(index=False)
+    ]
+    return Summary("Episodes", [name.replace("_", " ") for name in names], rows)

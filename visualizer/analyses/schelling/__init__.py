@@ -1,0 +1,1 @@
+"""A Schelling diagram shows what cooperating and defecting pay."""

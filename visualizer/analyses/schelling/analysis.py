@@ -1,0 +1,100 @@
+"""Schelling diagrams: what each role earns, by how many of the others cooperate."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from typing_extensions import override
+
+from visualizer.analyses.matches import MatchAnalysis, Played, Seating, mean_by_seed, mean_over
+from visualizer.analyses.schelling.options import SchellingOptions
+from visualizer.core import Array
+from visualizer.episodes.intervals import mean_interval
+from visualizer.errors import UserError, listed
+from visualizer.loading.entrants import Entrants
+from visualizer.storage.output import Report
+
+COOPERATOR, DEFECTOR = 0, 1  # their places among the entrants
+MAX_ROTATED = 8  # Up to so many agents, each takes each role on every seed.
+
+
+class SchellingAnalysis(MatchAnalysis[SchellingOptions]):
+    """Plays every number of cooperators, in seats that are drawn for each seed."""
+
+    command = "schelling"
+
+    def __init__(self, entrants: Entrants, options: SchellingOptions) -> None:
+        if len(entrants.labels) != 2:
+            raise UserError(
+                "A Schelling diagram takes one entrant that cooperates and one that defects, and "
+                f"these stand for: {listed(entrants.labels)}. Choose two."
+            )
+        super().__init__(entrants, options)
+
+    @override
+    def needed(self) -> Iterator[tuple[Seating, range]]:
+        for count in range(len(self.agents) + 1):
+            for episode in self.episodes:
+                for seating in self._seatings(count, episode):
+                    yield seating, range(episode, episode + 1)
+
+    @override
+    def reduce(self, played: Played) -> Report:
+        others = range(len(self.agents))
+        cooperating = np.array([self._payoffs(played, each + 1, COOPERATOR) for each in others])
+        defecting = np.array([self._payoffs(played, each, DEFECTOR) for each in others])
+        rows = [
+            (count, role, *mean_interval(payoffs[count]))
+            for count in others
+            for role, payoffs in (("cooperator", cooperating), ("defector", defecting))
+        ]
+        return Report({"schelling": rows}, {"verdict": verdict(cooperating, defecting)})
+
+    @cached_property
+    def _orders(self) -> list[list[str]]:
+        """For each episode, the order in which agents become cooperators."""
+        generators = (np.random.default_rng(self.options.seed + each) for each in self.episodes)
+        return [[self.agents[i] for i in each.permutation(len(self.agents))] for each in generators]
+
+    def _seatings(self, cooperators: int, episode: int) -> list[Seating]:
+        order = self._orders[episode]
+        shifts = range(len(order) if len(order) <= MAX_ROTATED else 1)
+        chosen = ((order[shift:] + order[:shift])[:cooperators] for shift in shifts)
+        return [self.seating(each, COOPERATOR, DEFECTOR) for each in chosen]
+
+    def _payoffs(self, played: Played, cooperators: int, role: int) -> Array:
+        """[seeds] the mean return of the agents in one role."""
+
+        def payoff(seating: Seating, episode: int) -> float:
+            agents = [a for a, each in zip(self.agents, seating, strict=True) if each == role]
+            return mean_over(played[seating, episode]["returns"], agents)
+
+        payoffs = [
+            [payoff(each, k) for each in self._seatings(cooperators, k)] for k in self.episodes
+        ]
+        return mean_by_seed(np.array(payoffs))
+
+
+def verdict(cooperating: Array, defecting: Array) -> dict[str, Any]:
+    """Test the conditions of Hughes et al. 2018 on payoffs [others cooperating, seeds].
+
+    Each is True, False, or None where its interval leaves it open.
+    """
+    found = {
+        "cooperation_beats_defection": _exceeds(cooperating[-1], defecting[0]),
+        "cooperation_beats_being_exploited": _exceeds(cooperating[-1], cooperating[0]),
+        "fear": _exceeds(defecting[0], cooperating[0]),
+        "greed": _exceeds(defecting[-1], cooperating[-1]),
+    }
+    first, second, *motives = found.values()
+    has_motive = True if True in motives else None if None in motives else False
+    conditions = (first, second, has_motive)
+    return {
+        "dilemma": False if False in conditions else None if None in conditions else True
+    } | found
+
+
+def _exceeds(first: Array, second: Array) -> bool | None:
+    _, low, high = mean_interval(first - second)
+    return True if low > 1e-9 else False if high <= 1e-9 else None

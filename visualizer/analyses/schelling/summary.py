@@ -1,0 +1,51 @@
+"""What is printed of a Schelling diagram."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from visualizer.render.numbers import interval, short
+from visualizer.render.summary import Summary, count_episodes, how_played, short_labels
+
+if TYPE_CHECKING:
+    import pandas as pd
+_CONDITIONS = {
+    "cooperation_beats_defection": "all cooperating pays more than all defecting",
+    "cooperation_beats_being_exploited": "all cooperating pays more than cooperating alone",
+    "fear": "fear: defecting pays more when all others defect",
+    "greed": "greed: defecting pays more when all others cooperate",
+}
+
+
+def verdict_text(verdict: Mapping[str, bool | None]) -> str:
+    """Say whether the payoffs make a social dilemma."""
+    if verdict["dilemma"] is None:
+        return "Too few episodes to tell if this is a social dilemma"
+    motives = " and ".join(name for name in ("fear", "greed") if verdict[name])
+    return f"A social dilemma, by {motives}" if verdict["dilemma"] else "Not a social dilemma"
+
+
+def schelling_summaries(table: "pd.DataFrame", info: Mapping[str, Any]) -> list[Summary]:
+    """Give each role's payoffs, and the conditions of a social dilemma."""
+    rows = [
+        [
+            str(count),
+            *(
+                text
+                for _, e in own.iterrows()
+                for text in (short(e["value"]), interval(e["ci_low"], e["ci_high"]))
+            ),
+        ]
+        for count, own in table.groupby("others_cooperating")
+    ]
+    cooperators, defectors = short_labels(info).values()
+    note = (
+        f"{cooperators} cooperates and {defectors} defects. {count_episodes(len(info['seeds']))} "
+        f"for each seating{how_played(info)}."
+    )
+    header = ("others cooperating", "cooperator", "95% interval", "defector", "95% interval")
+    words, verdict = {True: "yes", False: "no", None: "unclear"}, info["verdict"]
+    conditions = [[text, words[verdict[name]]] for name, text in _CONDITIONS.items()]
+    return [
+        Summary("An agent's mean return", header, rows, note=note),
+        Summary(verdict_text(verdict), ("", ""), conditions, text_columns=2),
+    ]

@@ -1,0 +1,1 @@
+"""Shapley and Banzhaf values measure each agent's contribution."""

@@ -1,0 +1,181 @@
+"""Shapley and Banzhaf values: one condition for each coalition."""
+
+import json
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from typing_extensions import override
+
+from visualizer.analyses.agents import check_stand_ins, exact_patterns, find_agents, select_agents
+from visualizer.analyses.analysis import Analysis, Reduction, check_finite_returns
+from visualizer.analyses.metric import Metric
+from visualizer.analyses.run_info import run_info
+from visualizer.analyses.shapley.effects import effects_report, measure, value_of
+from visualizer.analyses.shapley.estimators import Design, plan
+from visualizer.analyses.shapley.options import ShapleyOptions
+from visualizer.episodes.data import EpisodeTotals
+from visualizer.episodes.intervals import Estimate
+from visualizer.episodes.metrics import cancel_out
+from visualizer.errors import UserError, listed
+from visualizer.execution.conditions import Condition, Evaluation
+from visualizer.loading.load import LoadedRun
+from visualizer.options.playing import DEFAULT_EPISODES, MAX_EPISODES
+from visualizer.policies.mapping import matches
+from visualizer.storage.output import Report
+
+
+class ShapleyAnalysis(Analysis[ShapleyOptions]):
+    """Estimates each player's contribution to a metric."""
+
+    command = "shapley"
+
+    def __init__(self, run: LoadedRun, options: ShapleyOptions, absent: Sequence[str] = ()) -> None:
+        """The agents that match `absent` are in no coalition."""
+        super().__init__(run, options)
+        self._metric = Metric(options.metric)
+        self.episodes = range(options.episodes or DEFAULT_EPISODES)
+        self._absent, self._patterns = tuple(absent), options.players or ["*"]
+        agents = find_agents(self.condition("", self.episodes, absent), options)
+        chosen = select_agents("--players", self._patterns, agents)
+        self.players = [agent for agent in chosen if self._may_be_player(agent)]
+        self._agents, self._known = agents, set(agents)
+        self._metric.check(run, agents)
+        if not self.players:
+            raise UserError("Every agent is absent, so there is nobody to attribute to.")
+        check_stand_ins(self.coalition(0, self.episodes), options)
+
+    @override
+    def info(self) -> dict[str, Any]:
+        resolved = {"episodes": len(self.episodes), "players": self.players}
+        resolved |= self._metric.settings()
+        resolved |= {"absent": self._absent} if self._absent else {}
+        seeds = [self.options.seed + episode for episode in self.episodes]
+        return run_info(self.command, self.run, self.options, resolved) | {"seeds": seeds}
+
+    @override
+    def size(self) -> tuple[int, str]:
+        return sum(len(condition.episodes) for condition in self.conditions), "episodes"
+
+    @override
+    def evaluations(self) -> Iterator[tuple[Evaluation, Reduction]]:
+        self.warn_of_opponents()
+        yield self.evaluation("coalitions", self._measure), self.reduce
+
+    def evaluation(self, name: str, measure: Callable[[EpisodeTotals], Any]) -> Evaluation:
+        """Return all coalitions, to be measured in this way."""
+        return Evaluation(name, self.conditions, measure, self.options.batch_size)
+
+    def warn_of_opponents(self) -> None:
+        """Warn if some agents are attributed with the return of all, which may hold opponents'."""
+        others = [agent for agent in self._agents if agent not in self.players]
+        if self.options.players and others and self._metric.name == "collective_return":
+            warnings.warn(
+                f"This attributes everyone's return, that of {listed(others, 5)} included. If "
+                f"those are opponents, pass --metric 'return:{','.join(self.options.players)}'.",
+                stacklevel=2,
+            )
+
+    @cached_property
+    def conditions(self) -> list[Condition]:
+        """The coalitions to play."""
+        return [self.coalition(members, self.episodes) for members in self._design.coalitions]
+
+    def coalition(self, members: int, episodes: range) -> Condition:
+        """Return the condition in which player i is present if bit i of `members` is set."""
+        present = [name for bit, name in enumerate(self.players) if members >> bit & 1]
+        absent = [name for bit, name in enumerate(self.players) if not members >> bit & 1]
+        return self.condition(
+            json.dumps(present, ensure_ascii=False), episodes, exact_patterns(absent) + self._absent
+        )
+
+    def reduce(self, measured: list[list[Any]]) -> Report:
+        """Estimate the contributions, and what else the coalitions show."""
+        report = self.contributions([list(map(value_of, own)) for own in measured])
+        more = effects_report(self._design, self.players, self.options.index, measured)
+        if self._metric.name in ("collective_return", "mean_return") and _is_zero_sum(measured):
+            warnings.warn(
+                "The returns sum to 0 in every episode, so nobody adds to their sum. Attribute one "
+                f"side's return, as with --metric 'return:{self.players[0]}'.",
+                stacklevel=2,
+            )
+        return Report({**report.rows, **more.rows}, {**report.info, **more.info})
+
+    def contributions(self, values: list[list[float]]) -> Report:
+        """Estimate the contributions alone. An undefined value counts as 0."""
+        estimate = self._design.estimate(np.nan_to_num(values))
+        return self.report(values, estimate, exact=self._design.is_exact)
+
+    def report(
+        self, values: Sequence[Sequence[float]], estimate: Estimate, *, exact: bool
+    ) -> Report:
+        """Return the rows of the two tables, and what run.json says of them."""
+        self._metric.check_defined(np.ravel(values))
+        coalitions = [
+            (condition.label, episode, self.options.seed + episode, value)
+            for condition, own in zip(self.conditions, values, strict=True)
+            for episode, value in zip(condition.episodes, own, strict=True)
+        ]
+        contributions = [
+            (name, *row) for name, row in zip(self.players, estimate.rows(), strict=True)
+        ]
+        info = {
+            "exact": exact,
+            "coalitions": len({condition.label for condition in self.conditions}),
+            "undefined_values": int(np.isnan(values).sum()),
+        }
+        return Report({"coalitions": coalitions, "shapley": contributions}, info)
+
+    @cached_property
+    def _design(self) -> Design:
+        players, options = len(self.players), self.options
+        if min(options.budget or 0, 2**players) * len(self.episodes) > MAX_EPISODES:
+            raise UserError(
+                f"--budget times --episodes is above the limit of {MAX_EPISODES:,} episodes. "
+                "Lower either."
+            )
+        return plan(players, options.index, options.budget, options.seed)
+
+    def _may_be_player(self, agent: str) -> bool:
+        is_absent = any(matches(agent, pattern) for pattern in self._absent)
+        return not is_absent and any(matches(agent, pattern) for pattern in self._patterns)
+
+    def _measure(self, totals: EpisodeTotals) -> dict[str, Any]:
+        return measure(totals, self.value(totals))
+
+    def value(self, totals: EpisodeTotals) -> float:
+        """Return the metric of a coalition's episode."""
+        check_finite_returns(totals)
+        if new := [each.agent for each in totals.agents if each.agent not in self._known]:
+            self._known.update(new)
+            if strangers := list(filter(self._may_be_player, new)):
+                warnings.warn(
+                    f"{listed(strangers)} took part in a coalition's episode, but the env does not "
+                    "declare them. They are not attributed, and play in every coalition.",
+                    stacklevel=2,
+                )
+        return self._metric(self._as_mapped(totals) if self._metric.kind == "policy" else totals)
+
+    def _as_mapped(self, totals: EpisodeTotals) -> EpisodeTotals:
+        """A stand-in's return counts for the policy that it stands in for."""
+        ids = list(self.run.env.open().agents) or list(totals.returns)
+        names = dict(
+            zip(map(str, ids), self.run.lineup.policy_names(ids, totals.seed), strict=True)
+        )
+        agents = [
+            replace(each, policy=names.get(each.agent, each.policy))
+            if each.policy == self.stand_in.behaviour
+            else each
+            for each in totals.agents
+        ]
+        return replace(totals, agents=agents)
+
+
+def _is_zero_sum(measured: list[list[Any]]) -> bool:
+    returns = [
+        each["returns"].values() for own in measured for each in own if isinstance(each, dict)
+    ]
+    return cancel_out([sum(each) for each in returns], [sum(map(abs, each)) for each in returns])

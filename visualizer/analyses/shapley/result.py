@@ -1,0 +1,77 @@
+"""The result of a Shapley run."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+import pandas as pd
+from typing_extensions import override
+
+from visualizer.analyses.result import PlottedResult
+from visualizer.analyses.shapley.summary import effects_summary, shapley_summary
+from visualizer.errors import UserError, check_choice
+from visualizer.render.summary import Summary
+
+if TYPE_CHECKING:
+    from visualizer.render.charts.chart import Chart
+
+
+class ShapleyResult(PlottedResult):
+    """Each agent's contribution. In a notebook it shows as tables and charts."""
+
+    @cached_property
+    def values(self) -> pd.DataFrame:
+        """The table in shapley.csv: each agent's value, with its 95% interval."""
+        return self._table("shapley.csv")
+
+    @cached_property
+    def coalitions(self) -> pd.DataFrame:
+        """The table in coalitions.csv: the value of each coalition in each episode."""
+        return self._table("coalitions.csv")
+
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        """The table in shapley_effects.csv: each agent's value for each agent's own return."""
+        return self._table(f"{self._name_of('effects')}.csv")
+
+    @cached_property
+    def time(self) -> pd.DataFrame:
+        """The table in shapley_time.csv: its value for the collective reward of each span."""
+        return self._table(f"{self._name_of('time')}.csv")
+
+    @cached_property
+    def interactions(self) -> pd.DataFrame:
+        """The table in shapley_interactions.csv: what each pair adds beyond its two members."""
+        return self._table(f"{self._name_of('interactions')}.csv")
+
+    def plot(
+        self, table: Literal["values", "effects", "time", "interactions"] = "values"
+    ) -> "Chart":
+        """Draw a chart.
+
+        Args:
+            table: Which one. That of the values has a bar for each agent, with its interval.
+        """
+        check_choice("table", table, ("values", "effects", "time", "interactions"))
+        return self._draw("shapley" if table == "values" else self._name_of(table))
+
+    def _name_of(self, table: str) -> str:
+        if not self._has(name := f"shapley_{table}"):
+            usual = "it has one player, is incomplete, or is from an earlier release"
+            reason = self.info.get("left_out", {}).get(name, usual)
+            raise UserError(f"This run has no {name}.csv: {reason}.")
+        return name
+
+    def _has(self, name: str) -> bool:
+        return f"{name}.csv" in self.info.get("files", ())
+
+    @override
+    def _charts(self) -> list["Chart"]:
+        has_others = self._has("shapley_effects") and self.effects["on_agent"].nunique() > 1
+        return [self.plot(), self.plot("effects")] if has_others else [self.plot()]
+
+    @override
+    def _summaries(self) -> list[Summary]:
+        if not self.info["complete"]:
+            return []
+        effects = effects_summary(self.effects) if self._has("shapley_effects") else []
+        return [shapley_summary(self.values, self.info), *effects]

@@ -1,0 +1,268 @@
+"""A sweep: the same measures over the checkpoints of some trials, in each env of a grid."""
+
+import json
+import math
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import product
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from typing_extensions import override
+
+from visualizer.analyses.agents import check_stand_ins
+from visualizer.analyses.analysis import Analysis, Reduction, check_finite_returns
+from visualizer.analyses.metric import Metric
+from visualizer.analyses.run_info import run_info
+from visualizer.analyses.shapley.analysis import ShapleyAnalysis
+from visualizer.analyses.sweep.options import SweepOptions
+from visualizer.episodes.data import EpisodeTotals
+from visualizer.episodes.intervals import mean_interval
+from visualizer.episodes.metrics import METRICS, social_metrics
+from visualizer.errors import UserError, listed
+from visualizer.execution.conditions import Evaluation
+from visualizer.loading.load import LoadedRun
+from visualizer.options.declaration import as_json
+from visualizer.options.playing import DEFAULT_EPISODES
+from visualizer.rllib.checkpoints.env_steps import env_steps
+from visualizer.rllib.checkpoints.locate import CheckpointPath, ResultDir
+from visualizer.rllib.checkpoints.read import iteration_of, read_checkpoint
+from visualizer.rllib.checkpoints.trials import seed_groups
+from visualizer.storage.output import Report
+
+MAX_TILES = 12
+
+
+class Trial(NamedTuple):
+    """A trial to sweep."""
+
+    name: str
+    result: ResultDir
+    like: LoadedRun  # Its checkpoints are loaded as this run was.
+
+
+@dataclass(frozen=True)
+class _Point:
+    """One checkpoint of one trial."""
+
+    key: str  # in the journal, and in run.json
+    trial: Trial
+    number: int
+    location: CheckpointPath
+    digest: str | None
+
+
+class SweepAnalysis(Analysis[SweepOptions]):
+    """Plays each checkpoint on the same seeds. Only one is in memory at a time."""
+
+    command = "sweep"
+
+    def __init__(self, trials: Sequence[Trial], options: SweepOptions) -> None:
+        super().__init__(trials[0].like, options)
+        self._trials, self._episodes = trials, range(options.episodes or DEFAULT_EPISODES)
+        self._metric, grid = Metric(options.metric), options.env_grid or {}
+        self._cells = [dict(zip(grid, each, strict=True)) for each in product(*grid.values())]
+        points = list(_points(trials, options))
+        self._points = [each for each in points if each.digest]
+        for point in points:
+            if not point.digest:
+                _warn_of_skipping(point)
+        if not self._points:
+            raise UserError("None of the checkpoints can be read any more. Load the run again.")
+        self._players: list[str] = []
+        self._episodes_of_cells = list(map(self._check_cell, self._cells))
+
+    @override
+    def info(self) -> dict[str, Any]:
+        resolved = {
+            "checkpoint_hash": {each.key: each.digest for each in self._points},
+            "episodes": len(self._episodes),
+            "players": self._players,
+            **self._metric.settings(),
+            **({"trials": [each.name for each in self._trials]} if len(self._trials) > 1 else {}),
+        }
+        names = [each.name for each in self._trials]
+        groups = seed_groups([each.result for each in self._trials], names)
+        return run_info(self.command, self.run, self.options, resolved) | {
+            "checkpoint": None,
+            "logged_return": None,
+            "logged": None,
+            "seeds": [self.options.seed + episode for episode in self._episodes],
+            "trials": {name: group._asdict() for name, group in zip(names, groups, strict=True)},
+        }
+
+    @override
+    def size(self) -> tuple[int, str]:
+        return sum(self._episodes_of_cells) * len(self._points), "episodes"
+
+    @override
+    def evaluations(self) -> Iterator[tuple[Evaluation, Reduction]]:
+        for point in self._points:
+            for index, cell in enumerate(self._cells):
+                if (run := self._load(point, cell)) is None:
+                    _warn_of_skipping(point)
+                    break
+                yield from self._evaluations_of(run, point, index)
+
+    def _evaluations_of(
+        self, run: LoadedRun, point: _Point, cell: int
+    ) -> Iterator[tuple[Evaluation, Reduction]]:
+        options, name = self.options, f"{point.key}/{cell}" if self.options.env_grid else point.key
+        steps = env_steps(run.policies.checkpoint) if run.policies else None
+        settings = map(_as_cell, self._cells[cell].values())
+        place = (point.trial.name, "" if steps is None else steps, *settings)
+
+        def report(rows: Sequence[Sequence[Any]]) -> Report:
+            return Report({"sweep": [(point.number, *row, *place) for row in rows]}, part=cell)
+
+        conditions = [self.condition(self._label(point, cell), self._episodes, run=run)]
+        evaluation = Evaluation(
+            f"{name}/episodes",
+            conditions,
+            self._measure,
+            options.batch_size,
+            for_pictures=(point.key, cell) in self._filmed,
+        )
+        yield evaluation, lambda values: report(_rows(values[0]))
+        if options.shapley:
+            shapley = ShapleyAnalysis(run, options)
+            reduce = partial(_contributions, shapley)
+            yield (
+                shapley.evaluation(f"{name}/coalitions", shapley.value),
+                lambda v: report(reduce(v)),
+            )
+
+    @cached_property
+    def _filmed(self) -> list[tuple[str, int]]:
+        """Of more conditions than a video can show, some that are evenly spread."""
+        every = list(product((each.key for each in self._points), range(len(self._cells))))
+        if len(every) <= MAX_TILES or not self.options.save_video:
+            return every
+        warnings.warn(
+            f"The video shows {MAX_TILES} of the {len(every)} conditions. Choose fewer with "
+            "--checkpoints.",
+            stacklevel=2,
+        )
+        return [every[round(k * (len(every) - 1) / (MAX_TILES - 1))] for k in range(MAX_TILES)]
+
+    def _label(self, point: _Point, cell: int) -> str:
+        parts = [point.trial.name] * (len(self._trials) > 1) + [f"checkpoint {point.number}"]
+        return " · ".join([*parts, *(f"{k}={_as_cell(v)}" for k, v in self._cells[cell].items())])
+
+    def _check_cell(self, cell: Mapping[str, Any]) -> int:
+        """Refuse an env that cannot be played, before any is. Return its episodes a checkpoint."""
+        first = self._points[0]
+        try:
+            run = (
+                self.run.at_checkpoint(first.trial.result, first.location, cell)
+                if cell
+                else self.run
+            )
+        except UserError as error:
+            raise UserError(f"With {json.dumps(as_json(cell))} of --env-grid: {error}") from error
+        self._metric.check(run)
+        check_stand_ins(self.condition("", self._episodes, run=run), self.options)
+        if not self.options.shapley:
+            return len(self._episodes)
+        shapley = ShapleyAnalysis(run, self.options)
+        shapley.warn_of_opponents()
+        self._players += [each for each in shapley.players if each not in self._players]
+        return len(self._episodes) + shapley.size()[0]
+
+    def _load(self, point: _Point, cell: Mapping[str, Any]) -> LoadedRun | None:
+        """None if training has pruned the checkpoint. Half of one may load, and play wrongly."""
+        trial, location = point.trial, point.location
+        try:
+            run = trial.like.at_checkpoint(trial.result, location, cell)
+        except (UserError, OSError):
+            if _digest(location) == point.digest:
+                raise
+            return None
+        return run if run is trial.like or _digest(location) == point.digest else None
+
+    def _measure(self, totals: EpisodeTotals) -> dict[str, Any]:
+        check_finite_returns(totals)
+        measured = {
+            **social_metrics(totals),
+            "returns": totals.returns,
+            "policies": totals.policies,
+        }
+        if self._metric.name not in METRICS:
+            measured["metric"] = {self._metric.name: self._metric(totals)}
+        return measured
+
+
+def _points(trials: Sequence[Trial], options: SweepOptions) -> Iterator[_Point]:
+    wanted, is_alone = sorted(set(options.checkpoints)), len(trials) == 1
+    found = [
+        _numbered(each.result, may_be_one=not is_alone or bool(options.env_grid)) for each in trials
+    ]
+    for number in wanted:
+        if not any(number in each for each in found):
+            trials[0].result.numbered(number)  # refuses it
+    for trial, numbered in zip(trials, found, strict=True):
+        if missing := [number for number in wanted if number not in numbered]:
+            warnings.warn(f"{trial.name} has no checkpoint {listed(missing)}.", stacklevel=2)
+        for number, location in numbered.items():
+            if number in wanted or not wanted:
+                key = str(number) if is_alone else f"{trial.name}@{number}"
+                yield _Point(key, trial, number, location, _digest(location))
+
+
+def _numbered(result: ResultDir, *, may_be_one: bool) -> dict[int, CheckpointPath]:
+    if numbered := {each.number: each for each in result.checkpoints if each.number is not None}:
+        return numbered
+    if not may_be_one:
+        raise UserError(f"{result.path} is one checkpoint with no number. Give the trial's folder.")
+    return {iteration_of(result.checkpoints[0]) or 0: result.checkpoints[0]}
+
+
+def _digest(location: CheckpointPath) -> str | None:
+    """None if the checkpoint is gone, or is half written or half removed."""
+    try:
+        return read_checkpoint(location).digest()
+    except (UserError, OSError):
+        return None
+
+
+def _warn_of_skipping(point: _Point) -> None:
+    warnings.warn(
+        f"Checkpoint {point.key} is gone, changed or damaged, as when training prunes it. The "
+        "sweep goes on without it.",
+        stacklevel=2,
+    )
+
+
+def _as_cell(value: Any) -> Any:
+    is_plain = isinstance(value := as_json(value), str | int | float)
+    return value if is_plain else json.dumps(value, ensure_ascii=False)
+
+
+def _rows(episodes: Sequence[dict[str, Any]]) -> list[tuple[Any, ...]]:
+    """Measure, agent, mean and interval. Earlier releases journalled no policies."""
+    samples: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for episode in episodes:
+        for agent, value in episode["returns"].items():
+            samples["return", agent].append(value)
+    samples |= {(name, ""): [episode[name] for episode in episodes] for name in METRICS}
+    by_policy = list(map(_returns_by_policy, episodes))
+    policies = dict.fromkeys(name for each in by_policy for name in each)
+    if len(policies) > 1 and any(("return", name) not in samples for name in policies):
+        samples |= {(f"policy:{p}", ""): [e.get(p, math.nan) for e in by_policy] for p in policies}
+    for name in episodes[0].get("metric", ()):
+        samples[name, ""] = [episode["metric"][name] for episode in episodes]
+    return [(*key, *mean_interval(sample)) for key, sample in samples.items()]
+
+
+def _returns_by_policy(episode: Mapping[str, Any]) -> dict[str, float]:
+    returns = defaultdict(list)
+    for agent, policy in episode.get("policies", {}).items():
+        returns[policy].append(episode["returns"][agent])
+    return {policy: fmean(own) for policy, own in returns.items() if policy}
+
+
+def _contributions(shapley: ShapleyAnalysis, values: list[list[float]]) -> list[tuple[Any, ...]]:
+    return [(shapley.options.index, *row) for row in shapley.contributions(values).rows["shapley"]]

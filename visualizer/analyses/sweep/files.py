@@ -1,0 +1,131 @@
+"""The files of a sweep."""
+
+import csv
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from typing_extensions import override
+
+from visualizer.analyses.sweep.table import HEADER, SEEDS_HEADER, grid_columns, over_seeds
+from visualizer.episodes.data import EpisodeData
+from visualizer.episodes.recording import read_recording, write_recording
+from visualizer.episodes.spool import Capture
+from visualizer.errors import UserError
+from visualizer.options.video import VideoOptions
+from visualizer.render.video.size import for_video
+from visualizer.storage.output import Folder, Output, Report
+from visualizer.storage.tables import cells, read_table, write_table
+from visualizer.system.files import atomic_file
+
+
+class SweepFiles(Output):
+    """Writes sweep.csv, which grows as checkpoints are finished, sweep_seeds.csv and a chart.
+
+    Each report is also kept in scratch space, since its checkpoint may be gone on resuming.
+    """
+
+    command = "sweep"
+
+    @override
+    def writes(self, name: str) -> bool:
+        return name in ("sweep.csv", "sweep_seeds.csv", self.chart_file("sweep"))
+
+    @override
+    def open(self, folder: Folder, finished: int) -> None:
+        super().open(folder, finished)
+        self._table = folder.path / "sweep.csv"
+        self._trials = list(folder.info.get("trials", ()))
+        self._header = (*HEADER, *grid_columns(folder.info))
+        self._known = {path.name for path in folder.scratch.glob("*.rows")}
+        self._write_whole()
+
+    @override
+    def add_report(self, report: Report) -> None:
+        rows = report.rows["sweep"]
+        name = self._name_of(rows[0], report.part)
+        with atomic_file(self.folder.scratch / name) as path:
+            path.write_text(json.dumps(rows))
+        if name not in self._known:
+            with self._table.open("a", encoding="utf-8", errors="replace", newline="") as file:
+                csv.writer(file).writerows(map(cells, rows))
+
+    @override
+    def close(self) -> None:
+        self._write_whole()
+
+    @override
+    def finish(self) -> None:
+        from visualizer.analyses.sweep.chart import sweep_chart
+
+        table, info, seeds = read_table(self._table), self.folder.info, None
+        if len(self._trials) > 1:
+            path = self.folder.path / "sweep_seeds.csv"
+            write_table(path, (*SEEDS_HEADER, *grid_columns(info)), over_seeds(table, info))
+            seeds = read_table(path)
+        sweep_chart(table, seeds, info).write(self.folder.path / self.chart_file("sweep"))
+
+    def _name_of(self, row: Sequence[Any], cell: int) -> str:
+        """Names sort as the rows do: by trial, checkpoint and env, and returns first."""
+        checkpoint, measure, trial = row[0], row[1], row[HEADER.index("trial")]
+        parts = [f"{self._trials.index(trial):09}"] * (len(self._trials) > 1)
+        parts += [f"{checkpoint:020}", *[f"{cell:09}"] * (len(self._header) > len(HEADER))]
+        return "_".join([*parts, str(int(measure in ("shapley", "banzhaf")))]) + ".rows"
+
+    def _write_whole(self) -> None:
+        parts = sorted(self.folder.scratch.glob("*.rows"))
+        rows = (row for path in parts for row in json.loads(path.read_text()))
+        # An earlier release kept neither the trial nor its steps.
+        filled = (row if len(row) >= len(HEADER) else [*row, self._trials[0], ""] for row in rows)
+        write_table(self._table, self._header, filled)
+
+
+class SweepVideo(Output):
+    """Writes sweep.mp4, from a recording in scratch space of each condition's first episode."""
+
+    command = "sweep"
+    is_slow = shows_episodes = True
+    _no_picture: UserError | None = None
+
+    @classmethod
+    @override
+    def is_wanted(cls, options: VideoOptions) -> bool:
+        return options.save_video
+
+    @override
+    def writes(self, name: str) -> bool:
+        return name == f"sweep.{self.options.video_format}"
+
+    @override
+    def open(self, folder: Folder, finished: int) -> None:
+        super().open(folder, finished)
+        self._tiles = {
+            read_recording(each).label: each for each in sorted(folder.scratch.glob("*.npz"))
+        }
+
+    @override
+    def capture(self, episode: int) -> Capture | None:
+        return None if episode else for_video(self.options)
+
+    @override
+    def add_episode(self, episode: EpisodeData) -> None:
+        if episode.totals.episode == 0:
+            path = self.folder.scratch / f"{len(self._tiles):06}.npz"
+            write_recording(self._tiles.setdefault(episode.label, path), episode)
+
+    @override
+    def finish(self) -> None:
+        from visualizer.render.video.encoding import NoPicture, save_tiled_video
+
+        scene = list(map(read_recording, self._tiles.values()))
+        path = self.folder.path / f"sweep.{self.options.video_format}"
+        try:
+            if scene:
+                save_tiled_video(path, [scene], self.options)
+        except NoPicture as error:
+            self._no_picture = error
+
+    @override
+    def check(self) -> None:
+        if self._no_picture:
+            raise UserError(f"{self._no_picture} The tables are in {self.folder.path}.")

@@ -1,0 +1,40 @@
+"""The options of a sweep."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from visualizer.analyses.shapley.options import ShapleyOptions
+from visualizer.errors import UserError
+from visualizer.options.declaration import (
+    JSON_OBJECT,
+    NUMBERS,
+    option,
+)
+from visualizer.options.video import VideoOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepOptions(VideoOptions, ShapleyOptions, group="Attribution"):
+    """The options of a sweep. The first two are compared by the checkpoints' hashes and players."""
+
+    checkpoints: Sequence[int] = option(
+        (), "Only these checkpoints.", group="Loading", text=NUMBERS, setting=None
+    )
+    shapley: bool = option(False, "Also give each agent's contribution.", setting=None)
+    env_grid: Mapping[str, Any] | None = option(
+        None,
+        'Play every combination of these env settings: {"key": [values]}.',
+        group="Loading",
+        text=JSON_OBJECT,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for key, values in (self.env_grid or {}).items():
+            is_list = isinstance(values, Collection) and not isinstance(values, str | Mapping)
+            if not (is_list and 0 < len(values) == len(set(map(repr, values)))):
+                raise UserError(
+                    f"--env-grid has {values!r} for {key}. Give a list of different values, as in "
+                    '{"num_agents": [3, 5]}.'
+                )

@@ -1,0 +1,68 @@
+"""The summaries of a sweep."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from visualizer.analyses.sweep.table import grid_columns, series_labels, shown_measures
+from visualizer.render.numbers import interval, measure_name, short
+from visualizer.render.summary import Summary, how_played
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_MEASURES = 4
+
+
+def sweep_summary(table: "pd.DataFrame", info: Mapping[str, Any]) -> Summary:
+    """Summarise sweep.csv: the main measures at each checkpoint."""
+    keys = ["trial"] * (len(info.get("trials", ())) > 1) + ["checkpoint", *grid_columns(info)]
+    header, rows = _by_point(table, keys, _measures(table, info))
+    return Summary(f"Over training{how_played(info)}", header, rows)
+
+
+def seeds_summary(seeds: "pd.DataFrame", table: "pd.DataFrame", info: Mapping[str, Any]) -> Summary:
+    """Summarise sweep_seeds.csv: each group at the last point that most of its trials reached."""
+    seeds = seeds.assign(group=series_labels(seeds, ["group", *grid_columns(info)]))
+    seeds = seeds.assign(point=seeds["env_steps"].fillna(seeds["checkpoint"]))
+    seeds["trials"] = seeds.groupby(["group", "point"])["trials"].transform("max")
+    fullest = seeds[seeds["trials"] == seeds.groupby("group")["trials"].transform("max")]
+    last = fullest[fullest["point"] == fullest.groupby("group")["point"].transform("max")]
+    place = "env_steps" if last["env_steps"].notna().all() else "checkpoint"
+    header, rows = _by_point(last, ["group", "trials", place], _measures(table, info))
+    note = (
+        "Interquartile means, with intervals over training seeds, from sweep_seeds.csv. Each "
+        "trial's own intervals, over episodes, are in sweep.csv."
+    )
+    if (last["trials"] < 2).any():
+        note += " A group of one trial has no interval."
+    return Summary(f"Over training seeds{how_played(info)}", header, rows, note=note)
+
+
+def _measures(table: "pd.DataFrame", info: Mapping[str, Any]) -> list[tuple[str, str]]:
+    shown = shown_measures(table, info) if len(table) else []
+    wanted = info["settings"].get("metric")
+    kept = [(m, a) for m, a in shown if m in ("return", wanted) or not (a or m == "efficiency")]
+    return kept[:_MOST_MEASURES]
+
+
+def _by_point(
+    table: "pd.DataFrame", keys: Sequence[str], measures: Sequence[tuple[str, str]]
+) -> tuple[list[str], list[list[str]]]:
+    """A header and rows, with an interval for the first measure."""
+    names = [
+        f"{measure} of {agent}" if agent else measure_name(measure) for measure, agent in measures
+    ]
+    rows = []
+    for point, own in table.groupby(list(keys), sort=False, dropna=False):
+        found = {(each.measure, each.agent): each for each in own.itertuples()}
+        first, *rest = (found.get(each) for each in measures)
+        values = [short(getattr(each, "value", math.nan)) for each in (first, *rest)]
+        ends = (getattr(first, end, math.nan) for end in ("ci_low", "ci_high"))
+        rows.append([*map(str, point), values[0], interval(*ends), *values[1:]])
+    return [
+        *(key.replace("env_", "env ") for key in keys),
+        *names[:1],
+        "95% interval",
+        *names[1:],
+    ], rows

@@ -1,0 +1,1 @@
+"""`verify` compares our actions with those of RLlib's own sampler."""

@@ -1,0 +1,175 @@
+"""Report all that keeps a run from playing at once, with the flags that may put it right."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import TypeVar
+
+import gymnasium
+
+from visualizer.core import AgentId
+from visualizer.errors import LoadError, NotRegistered, UserError, listed
+from visualizer.loading.suggestions import (
+    ENV_REGISTRARS,
+    MODEL_REGISTRARS,
+    files_that_register,
+    policy_rules,
+    public_env,
+)
+from visualizer.options.loading import LoadOptions
+from visualizer.policies.mapping import PolicyMapping, check_patterns
+from visualizer.rllib.checkpoints.facts import custom_models, python_version
+from visualizer.rllib.checkpoints.read import Checkpoint
+from visualizer.rllib.checkpoints.run_config import env_name
+from visualizer.rllib.checkpoints.unpickle import Pickled
+from visualizer.rllib.envs.games import GAME_NAMES
+from visualizer.user_code.model_registry import BUILDERS, needs_registration
+from visualizer.user_code.registrations import registered
+
+Value = TypeVar("Value")
+WITH_PYTHON = "Or pass --python with the interpreter that trained the run, to play it there."
+
+
+class Diagnosis:
+    """Collects the faults of one attempt to load a checkpoint.
+
+    Attributes:
+        faults: What went wrong so far.
+    """
+
+    def __init__(self, checkpoint: Checkpoint | None, options: LoadOptions) -> None:
+        self.faults: list[UserError] = []
+        self._checkpoint, self._options = checkpoint, options
+        self._notes: list[str] = []
+        self._flags: list[tuple[str, str]] = []
+
+    def attempt(self, step: Callable[[], Value]) -> Value | None:
+        """Return what `step` does, or note its fault and return None."""
+        try:
+            return step()
+        except UserError as error:
+            self.faults.append(error)
+            return None
+
+    def check_mapping(self, mapping: PolicyMapping, agents: Sequence[AgentId] | None) -> None:
+        """Note agents that have no policy. `agents` is None if the env could not be made."""
+        if agents is not None:
+            rules = list(self._options.policy_map or ())
+            self.attempt(lambda: check_patterns("--policy-map", rules, agents))
+        before = len(self.faults)
+        if agents is not None:
+            episode = mapping.new_episode(0)
+            self.attempt(lambda: [episode.policy_of(agent, agents) for agent in agents])
+        elif len(mapping.policies) > 1 and not (mapping.function or mapping.rules):
+            self.faults.append(
+                UserError(
+                    f"{mapping.why_no_function}. Unless the agents' ids are the policies', add "
+                    f"--policy-map GLOB=POLICY. Policies: {listed(mapping.policies)}."
+                )
+            )
+        if len(self.faults) > before:
+            likely = policy_rules(agents or (), mapping.policies).items()
+            self._flags += [("--policy-map", f"{glob}={policy}") for glob, policy in likely]
+
+    def conclude(self, without_registrations: Sequence[str]) -> None:
+        """Raise one error for all faults, if there are any.
+
+        Args:
+            without_registrations: The imported modules that registered nothing.
+        """
+        if not self.faults:
+            return
+        reported = {fault.name for fault in self.faults if isinstance(fault, NotRegistered)}
+        for name in _unregistered_models(self._checkpoint) if self._checkpoint else ():
+            if name not in reported:
+                message = f"The custom model {name!r} is not registered."
+                self.faults.append(NotRegistered(message, "model", name))
+
+        missing = [fault for fault in self.faults if isinstance(fault, NotRegistered)]
+        for fault in missing:
+            self._suggest(fault.kind, fault.name)
+        if missing and without_registrations:
+            self._notes.append(f"--import {listed(without_registrations)} registered nothing.")
+        if self._checkpoint and len(missing) < len(self.faults) and _is_foreign(self._checkpoint):
+            self._notes.append(WITH_PYTHON)
+        if len(self.faults) == 1 and not (self._notes or self._flags):
+            raise self.faults[0]
+        flags = list(dict.fromkeys(self._flags))
+        report = [*map(str, self.faults), *self._notes]
+        raise LoadError(report, flags) from self.faults[0]
+
+    def _suggest(self, kind: str, name: str) -> None:
+        run = self._checkpoint.root if self._checkpoint else Path.cwd()
+        imported = {Path(each).resolve() for each in self._options.imports}
+        registrars = ENV_REGISTRARS if kind == "env" else MODEL_REGISTRARS
+        found = files_that_register(name, registrars, run)
+        files = [_shortest(file) for file in found if file.resolve() not in imported]
+        if files:
+            others = f" So may: {listed(files[1:], 5)}." if files[1:] else ""
+            self._notes.append(f"{files[0]} seems to register {name!r}.{others}")
+            self._flags.append(("--import", files[0]))
+        elif found:
+            self._notes.append(
+                f"{_shortest(found[0])} did not come to register {name!r}. Pass the arguments "
+                "that it was trained with, in --import-args."
+            )
+        elif kind == "env" and (public := public_env(name)):
+            self._notes.append(
+                f"{public} may be the env, but without any wrappers of training, and its rules "
+                "may have changed since."
+            )
+            self._flags.append(("--env", public))
+
+
+def _is_foreign(checkpoint: Checkpoint) -> bool:
+    """Whether the run's own Ray and Python may do what we cannot."""
+    ours = f"{sys.version_info.major}.{sys.version_info.minor}"
+    is_other_ray = checkpoint.ray_version != metadata.version("ray")
+    return (
+        is_other_ray
+        or not checkpoint.is_new_stack
+        or python_version(checkpoint) not in (None, ours)
+    )
+
+
+def _shortest(file: Path) -> str:
+    return min(os.path.relpath(file), str(file), key=len)
+
+
+def _unregistered_models(checkpoint: Checkpoint) -> list[str]:
+    try:
+        names = list(filter(needs_registration, custom_models(checkpoint)))
+    except UserError:  # A damaged file is among the faults already.
+        return []
+    return [name for name in names if not (name in BUILDERS or registered("rllib_model", name))]
+
+
+def needs(checkpoint: Checkpoint) -> Iterator[str]:
+    """Yield what a replay will need besides the run's files, judged without running any code."""
+    env = checkpoint.config.get("env")
+    name = env_name(env)
+    is_known = name in GAME_NAMES or name in gymnasium.registry
+    if not name:
+        yield "--env, since the run names none"
+    elif isinstance(env, str) and re.fullmatch(r"[^.:]+", name) and not is_known:
+        yield _registration("env", name, ENV_REGISTRARS, checkpoint)
+    for model in filter(needs_registration, custom_models(checkpoint)):
+        yield _registration("model", model, MODEL_REGISTRARS, checkpoint)
+    stored = [env, *custom_models(checkpoint)]
+    modules = {each.name.partition(":")[0] for each in stored if isinstance(each, Pickled)}
+    for module in sorted(modules - {""}):
+        if not module.startswith(("ray.", "dilemmas.")):
+            yield f"the module {module}, installed or in the working directory"
+    function = checkpoint.config.get("policy_mapping_fn")
+    is_usable = isinstance(function, Pickled) and not function.origin.has_foreign_bytecode
+    if len(checkpoint.policies) > 1 and not is_usable:
+        yield "--policy-map, unless the agents' ids are the policies'"
+
+
+def _registration(kind: str, name: str, registrars: Sequence[str], checkpoint: Checkpoint) -> str:
+    files = files_that_register(name, registrars, checkpoint.root)
+    script = _shortest(files[0]) if files else "with the script"
+    return f"--import {script}, which registers the {kind} {name!r}"

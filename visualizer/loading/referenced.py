@@ -1,0 +1,98 @@
+"""Find the checkpoints and policies that a reference stands for."""
+
+import os
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from visualizer.errors import UserError, listed
+from visualizer.options.loading import LoadOptions
+from visualizer.options.references import Reference
+from visualizer.rllib.checkpoints.locate import CheckpointPath, ResultDir, find_result, find_trials
+from visualizer.rllib.checkpoints.read import Checkpoint, read_checkpoint
+from visualizer.rllib.checkpoints.select import select, selected_trials
+
+
+class Referenced(NamedTuple):
+    """One checkpoint, and perhaps one of its policies."""
+
+    reference: Reference  # as given, with RESULT filled in and `all` or a glob spelled out
+    trial: ResultDir
+    checkpoint: Checkpoint
+
+    @property
+    def prefix(self) -> str:
+        """What the tables put before the ids of its policies."""
+        number = self.checkpoint.location.number
+        return f"{Reference(self.reference.result, '' if number is None else str(number))}::"
+
+
+def in_hand(trial: ResultDir, checkpoint: Checkpoint) -> Referenced:
+    """Return a loaded checkpoint, under the name of its trial's folder."""
+    location = checkpoint.location
+    if location.trial and location.trial != trial.path and not location.mirror:
+        siblings = find_result(location.trial)  # The user pointed at one checkpoint.
+        trial = siblings if location in siblings.checkpoints else trial
+    return Referenced(Reference(trial.path.name), trial, checkpoint)
+
+
+def find_referenced(
+    text: str, run: Referenced | None, options: LoadOptions | None = None
+) -> list[Referenced]:
+    """Return all that a reference stands for.
+
+    Args:
+        text: The reference.
+        run: The run in hand, for a reference with no RESULT.
+        options: Their `trial` chooses among an experiment's, and `best` goes by their `metric`.
+    """
+    wanted, options = Reference.parse(text), options or LoadOptions()
+    return [
+        each._replace(reference=each.reference._replace(policy=policy))
+        for each in _checkpoints(wanted, run, options)
+        for policy in _policies(wanted, each.checkpoint)
+    ]
+
+
+def _checkpoints(
+    wanted: Reference, run: Referenced | None, options: LoadOptions
+) -> Iterator[Referenced]:
+    if wanted.result:
+        trials = selected_trials(find_trials(wanted.result), options)
+        named = [(os.path.join(wanted.result, each.name).rstrip("/"), each) for each in trials]  # noqa: PTH118
+    elif run is None:
+        raise UserError(f"{wanted} names no run, and none is in hand. Put a RESULT before it.")
+    elif not wanted.checkpoint:
+        yield run
+        return
+    else:
+        named = [(run.reference.result, run.trial)]
+    for result, trial in named:
+        for number, location in _locations(trial, wanted.checkpoint, options):
+            yield Referenced(Reference(result, number), trial, read_checkpoint(location))
+
+
+def _locations(
+    trial: ResultDir, wanted: str, options: LoadOptions
+) -> list[tuple[str, CheckpointPath]]:
+    if wanted == "all":
+        return [
+            ("" if each.number is None else str(each.number), each) for each in trial.checkpoints
+        ]
+    return [
+        (
+            wanted,
+            select([trial], LoadOptions(checkpoint=wanted or "last", metric=options.metric))[1],
+        )
+    ]
+
+
+def _policies(wanted: Reference, checkpoint: Checkpoint) -> list[str]:
+    names = list(checkpoint.policies)
+    if not wanted.policy or wanted.policy in names:
+        return [wanted.policy]
+    if found := [name for name in names if fnmatchcase(name, wanted.policy)]:
+        return found
+    raise UserError(
+        f"{wanted} names no policy of {checkpoint.location.address}. Policies: {listed(names)}."
+    )

@@ -1,0 +1,1 @@
+"""Every option, declared once. Flags, keywords and the settings that resuming compares follow."""

@@ -1,0 +1,120 @@
+"""Every option, declared once.
+
+The command line's flags and help, the Python keywords and their docstrings, the validation and
+the settings that `--resume` compares all derive from these declarations. This module imports
+nothing heavy, so that `--help` is quick.
+"""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from visualizer.errors import UserError
+from visualizer.options.declaration import (
+    JSON_VALUE,
+    Options,
+    as_text,
+    option,
+)
+
+MAX_EPISODES, MAX_BATCH = 10**7, 4096
+NOT_FOR_ENTRANTS = ("checkpoint", "python", "missing_agents_behaviour")
+DEFAULT_EPISODES = 10  # for each condition of an analysis that has several
+
+Behaviour = Literal["idle", "random", "random_player_action"]
+METRIC_HELP = (
+    "a social metric, return:GLOB for those agents' summed return, policy:NAME for the mean of a "
+    "policy's, or info:KEY. In Python, also a function of an episode's totals."
+)
+
+
+@dataclass(frozen=True)
+class NewFolderIn:
+    """A `save_dir` that is named after the time at which the run starts."""
+
+    parent: Path = field(default_factory=Path("rollouts").absolute)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlayOptions(Options, group="Play"):
+    """How episodes are played."""
+
+    episodes: int | None = option(
+        None,
+        "How many to play: 1; 100 to pick from; 10 for each coalition, checkpoint or seating.",
+        alias="--num-rollouts",
+        least=1,
+        most=MAX_EPISODES,
+    )
+    seed: int = option(0, "Episode k uses this seed plus k.", least=0, most=2**62)
+    horizon: int | None = option(
+        None,
+        "The longest episode, in steps. It lengthens the built-in games too.",
+        least=1,
+        most=2**31,
+    )
+    deterministic: bool = option(
+        False, "Take the best action instead of sampling.", setting=None
+    )  # compared as the mode, which the run's config can also set
+    sample: bool = option(
+        False, "Sample actions although the run's config turns exploration off.", setting=None
+    )
+    missing_agents_behaviour: Behaviour = option(
+        "idle", "How an absent agent acts.", setting="stand_in"
+    )
+    idle_action: Any = option(
+        None, "The action that does nothing, if the env declares none.", text=JSON_VALUE
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.deterministic and self.sample:
+            raise UserError("--deterministic and --sample contradict each other. Pass one of them.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerOptions(Options, group="Workers"):
+    """Where episodes are played."""
+
+    batch_size: int | None = option(
+        None,
+        "Episodes played at once. Use 1 for an env that allows one copy only.",
+        least=1,
+        most=MAX_BATCH,
+    )
+    workers: int | None = option(None, "Play on this many Ray workers.", least=0, setting=None)
+    cores: int | None = option(
+        None, "Use at most this many of this machine's cores.", least=1, setting=None
+    )
+    ray_address: str | None = option(None, "Play on the Ray cluster at this address.", setting=None)
+    progress: bool = option(False, "Show a progress bar.", flag=None, setting=None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SaveOptions(Options, group="Files"):
+    """Where files are written."""
+
+    save_dir: str | Path | NewFolderIn | None = option(
+        None,
+        "Where to write. By default the command makes a new folder under rollouts/, and Python "
+        "a temporary one that lasts as long as the result.",
+        text=as_text(Path),
+        setting=None,
+    )
+    overwrite: bool = option(
+        False, "Replace this command's earlier results there, once it is complete.", setting=None
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlotOptions(Options, group="Files"):
+    """How charts are written."""
+
+    plot_format: Literal["png", "pdf", "svg"] = option("png", "The file format of the charts.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnalysisOptions(PlotOptions, SaveOptions, WorkerOptions, PlayOptions, group="Files"):
+    """What every command that plays episodes takes."""
+
+    resume: bool = option(False, "Complete the interrupted run of this same command.", setting=None)

@@ -1,1 +1,0 @@
-"""What each command prints, made from its tables."""

@@ -1,0 +1,38 @@
+"""Numbers and names for people to read."""
+
+import math
+
+from visualizer.options.references import brief
+
+
+def short(value: float) -> str:
+    """About four significant digits, and a dash where undefined."""
+    if math.isnan(value):
+        return "-"
+    size = abs(value)
+    if size >= 1e7 or 1e-9 < size < 1e-3:
+        return f"{value:.2e}"
+    text = f"{value:.{3 if size < 1 else 2 if size < 100 else 1}f}".rstrip("0").rstrip(".")
+    return "0" if text == "-0" else text
+
+
+def shortened(name: str, most: int) -> str:
+    """Cut a name to `most` characters. Its end stays, since that tends to tell names apart."""
+    name = brief(name)
+    start = 0 if "/" in name else (most - 1) // 3
+    return name if len(name) <= most else f"{name[:start]}…{name[len(name) - most + start + 1 :]}"
+
+
+def measure_name(measure: str) -> str:
+    """Write a metric in words. One with a colon holds the user's own names, and stays as it is."""
+    return measure if ":" in measure else measure.replace("_", " ")
+
+
+def plus_or_minus(value: float, high: float) -> str:
+    """Write an estimate as "value ± reach", or as the value alone where it has no interval."""
+    return short(value) + ("" if math.isnan(high) else f" ± {short(float(f'{high - value:.2g}'))}")
+
+
+def interval(low: float, high: float) -> str:
+    """Write an interval as "low to high", or a dash where undefined."""
+    return "-" if math.isnan(low) else f"{short(low)} to {short(high)}"

@@ -1,0 +1,94 @@
+"""A short table that a terminal and a notebook both show."""
+
+import base64
+import html
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from visualizer.options.references import without_shared_folder
+
+
+class Summary(NamedTuple):
+    """A small table of text, with a title and a note."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: int = 1  # the rest hold numbers
+    note: str = ""
+    most_rows: int = 40
+
+    @property
+    def shown_rows(self) -> list[Sequence[str]]:
+        """The first `most_rows` rows, and a line that counts the rest."""
+        more = [f"and {len(self.rows) - self.most_rows} more", *[""] * (len(self.header) - 1)]
+        return [*self.rows[: self.most_rows], *([more] if len(self.rows) > self.most_rows else [])]
+
+    def text(self) -> str:
+        """Return the table as aligned plain text."""
+        lines = [self.header, *self.shown_rows]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        table = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+        return "\n".join([self.title, *table, self.note]).strip()
+
+    def html(self) -> str:
+        """Return the table as HTML, with all text escaped."""
+
+        def line(tag: str, row: Sequence[str]) -> str:
+            sides = ["left"] * self.text_columns + ["right"] * len(row)
+            # Jupyter would typeset what stands between two dollar signs in one element.
+            texts = (html.escape(text).replace("$", "<span>$</span>") for text in row)
+            pairs = zip(sides, texts, strict=False)
+            cells = (f'<{tag} style="text-align:{side}">{text}</{tag}>' for side, text in pairs)
+            return f"<tr>{''.join(cells)}</tr>"
+
+        body = "".join(line("td", row) for row in self.shown_rows)
+        return (
+            f'<div><p style="margin:0 0 4px"><b>{html.escape(self.title)}</b></p>'
+            '<table style="margin:0">'
+            f"<thead>{line('th', self.header)}</thead><tbody>{body}</tbody></table>"
+            f'<p style="max-width:36em;margin:4px 0;opacity:.75">{html.escape(self.note)}</p></div>'
+        )
+
+
+INCOMPLETE = Summary(
+    "This run is incomplete",
+    (),
+    [],
+    note="It is still going, or was stopped. What follows covers its finished episodes only.",
+)
+
+
+def side_by_side(parts: Sequence[str]) -> str:
+    """Put pieces of HTML in a row that wraps."""
+    style = "display:flex;flex-wrap:wrap;gap:12px 40px;align-items:flex-start"
+    return f'<div style="{style}">{"".join(parts)}</div>'
+
+
+def image(png: bytes, description: str) -> str:
+    """Return a picture as HTML."""
+    source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
+    return f'<img alt="{description}" style="max-width:100%" src="{source}">'
+
+
+def hint(text: str) -> str:
+    """Return a line of small print, as HTML."""
+    return f'<p style="margin:4px 0;opacity:.75">{html.escape(text)}</p>'
+
+
+def how_played(info: Mapping[str, Any]) -> str:
+    """Return the end of a title: how actions were chosen, and any variant of the env."""
+    words = {"mixed": "partly sampled"}
+    mode = f", {words.get(info['mode'], info['mode'])} actions" if "mode" in info else ""
+    return mode + (f", {info['env_variant']}" if info.get("env_variant") else "")
+
+
+def count_episodes(count: int) -> str:
+    """Return "1 episode" or "N episodes"."""
+    return f"{count} episode{'s' * (count != 1)}"
+
+
+def short_labels(info: Mapping[str, Any]) -> dict[str, str]:
+    """Return what people are shown for each entrant. `info` is the content of run.json."""
+    entrants = info["settings"]["entrants"]
+    return dict(zip(entrants, without_shared_folder(entrants), strict=True))

@@ -1,0 +1,74 @@
+"""One picture of a video: the upscaled board with its agents' names, and a panel beside it."""
+
+from collections.abc import Mapping, Sequence
+
+import cv2
+import numpy as np
+
+from visualizer.core import Array
+from visualizer.episodes.data import Appearance, EpisodeTotals
+from visualizer.options.video import VideoOptions
+from visualizer.render.numbers import shortened
+from visualizer.render.video.lettering import BACKGROUND, outlined
+from visualizer.render.video.moments import Marks, short_names
+from visualizer.render.video.panel import Panel
+from visualizer.render.video.size import video_scale
+from visualizer.render.video.tiles import fitted_size
+
+_MOST_NAMED = 30
+
+
+class Canvas:
+    """Draws the pictures of one episode's video."""
+
+    def __init__(
+        self,
+        style: VideoOptions,
+        first_frame: Array,
+        totals: EpisodeTotals,
+        appearance: Mapping[str, Appearance],
+    ) -> None:
+        scale = video_scale(style.scale, first_frame)
+        height, width = (scale * side for side in first_frame.shape[:2])
+        self._panel = Panel(totals, appearance, height) if style.style == "pretty" else None
+        rows, extra = self._panel.pixels.shape[:2] if self._panel else (height, 0)
+        # H.264's colour planes need even sizes.
+        self._pixels = np.zeros((rows + rows % 2, width + width % 2 + extra, 3), np.uint8)
+        self._pixels[:] = BACKGROUND if self._panel else 0
+        top = (rows - height) // 4 * 2
+        self._board = self._pixels[top : top + height, :width]
+        self._side = self._pixels[:rows, width + width % 2 :]
+        is_named = self._panel and 1 < len(totals.agents) <= _MOST_NAMED
+        self._names = short_names(list(totals.returns)) if is_named else {}
+        self._name_size = max(round(0.65 * scale), height // 54, 10)
+
+    def draw(
+        self, frame: Array, step: int, returns: Sequence[float], marks: Marks | None = None
+    ) -> Array:
+        """Return the picture of a step. The next call reuses the array."""
+        board, (height, width) = self._board, fitted_size(frame.shape, self._board.shape)
+        if (height, width) != board.shape[:2]:  # The env's picture has changed its shape.
+            top, left = (len(board) - height) // 2, (board.shape[1] - width) // 2
+            board[:] = BACKGROUND
+            board = board[top : top + height, left : left + width]
+        # Widening the few rows first and repeating them is several times faster than one resize.
+        wide = cv2.resize(frame, (width, len(frame)), interpolation=cv2.INTER_NEAREST_EXACT)
+        if height % len(frame):
+            board[:] = cv2.resize(wide, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+        else:
+            board.reshape(len(frame), -1, width, 3)[:] = wide[:, None]
+        for agent, place in (marks or {}).items() if self._names else ():
+            self._write_name(board, shortened(self._names[agent], 16), place)
+        if self._panel:
+            self._side[:] = self._panel.update(step, returns)
+        return self._pixels
+
+    def _write_name(self, board: Array, name: str, place: Sequence[float]) -> None:
+        """A number stands on its agent, and a word above it."""
+        colors, opacity = outlined(name, self._name_size)
+        size, room = np.array(opacity.shape[:2]), np.array(board.shape[:2])
+        middle = np.multiply(place[::-1], room) - [(len(name) > 2) * 2 * self._name_size, 0]
+        if (size <= room).all():
+            top, left = np.clip(np.rint(middle - size / 2), 0, room - size).astype(int)
+            area = board[top : top + size[0], left : left + size[1]]
+            area[:] = area * (1 - opacity) + colors * opacity

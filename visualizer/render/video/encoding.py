@@ -1,0 +1,129 @@
+"""Episodes as H.264 video or GIF."""
+
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
+from itertools import chain, islice, pairwise
+from pathlib import Path
+
+import av
+import cv2
+from PIL import Image
+
+from visualizer.core import Array
+from visualizer.episodes.data import EpisodeData
+from visualizer.errors import UserError
+from visualizer.options.video import VideoOptions
+from visualizer.render.video.canvas import Canvas
+from visualizer.render.video.moments import moments
+from visualizer.render.video.tiles import fitted, tiled
+from visualizer.system.files import atomic_file
+
+# OpenCV converts with BT.601's matrix. Players guess another for tall videos unless told.
+_X264 = {"preset": "ultrafast", "crf": "20", "colorspace": "smpte170m", "color_range": "tv"}
+_SHORT_GIF, _HOLD = 5000, 2000  # in milliseconds
+
+
+class NoPicture(UserError):
+    """A video was asked of an env that cannot be drawn."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "The env has no picture, so there can be no video. Give it a map_to_colors() method, "
+            "or a render() that returns an RGB array. A recording has none if it was made with "
+            "--no-frames."
+        )
+
+
+def save_video(
+    path: Path, episode: EpisodeData, style: VideoOptions, *, replace: bool = True
+) -> None:
+    """Write an episode as .mp4 or .gif, by the ending of `path`."""
+    _encode(path, _film(episode, style), style, replace=replace)
+
+
+def save_tiled_video(
+    path: Path,
+    scenes: Iterable[Sequence[EpisodeData]],
+    style: VideoOptions,
+    *,
+    replace: bool = True,
+) -> None:
+    """Write one scene after another, each of episodes side by side under their labels."""
+    films = (
+        tiled([_film(each, style) for each in scene], [each.label for each in scene])
+        for scene in scenes
+    )
+    _encode(path, _of_one_size(chain.from_iterable(films)), style, replace=replace)
+
+
+def _encode(path: Path, pictures: Iterator[Array], style: VideoOptions, *, replace: bool) -> None:
+    encoders = {".mp4": encode_mp4, ".gif": _encode_gif}
+    if path.suffix.lower() not in encoders:
+        raise UserError(
+            f"Cannot save a video as {path.name}. End the name in .mp4 or .gif; or in .html for "
+            "the player."
+        )
+    first = next(pictures)
+    with atomic_file(path, replace=replace) as partial:
+        encoders[path.suffix.lower()](partial, chain([first], pictures), style.fps)
+
+
+def _film(episode: EpisodeData, style: VideoOptions) -> Iterator[Array]:
+    pictures = islice(_pictures(episode, style), style.video_length and style.video_length + 1)
+    if (first := next(pictures, None)) is None:
+        raise NoPicture
+    yield first
+    yield from pictures
+
+
+def _of_one_size(pictures: Iterator[Array]) -> Iterator[Array]:
+    yield (first := next(pictures))
+    for picture in pictures:
+        yield fitted(picture, first.shape)
+
+
+def _pictures(episode: EpisodeData, style: VideoOptions) -> Iterator[Array]:
+    canvas = None
+    for moment in moments(episode):
+        canvas = canvas or Canvas(style, moment.frame, episode.totals, episode.appearance)
+        yield canvas.draw(*moment)
+
+
+def encode_mp4(path: Path, pictures: Iterable[Array], fps: float) -> None:
+    """Encode RGB pictures of one even size as H.264."""
+    with av.open(str(path.absolute()), "w", "mp4", options={"movflags": "faststart"}) as container:
+        stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1000), _X264)
+        assert isinstance(stream, av.VideoStream)
+        stream.pix_fmt, stream.thread_type = "yuv420p", "FRAME"
+        for index, picture in enumerate(pictures):
+            if index == 0:
+                stream.height, stream.width = picture.shape[:2]
+            planes: Array = cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420)
+            container.mux(stream.encode(av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")))
+        container.mux(stream.encode())
+
+
+def start_as_gif(video: Path, frames: int) -> bytes:
+    """Return the first frames of a video file, as a GIF."""
+    with av.open(str(video)) as container:
+        fps = float(container.streams.video[0].average_rate or 10)
+        decoded = islice(container.decode(video=0), frames)
+        _encode_gif(gif := io.BytesIO(), (each.to_ndarray(format="rgb24") for each in decoded), fps)
+    return gif.getvalue()
+
+
+def _encode_gif(path: Path | io.BytesIO, pictures: Iterable[Array], fps: float) -> None:
+    images = _gif_images(pictures, max(1000 / fps, 20))
+    next(images).save(path, "GIF", save_all=True, append_images=images, loop=0)
+
+
+def _gif_images(pictures: Iterable[Array], milliseconds: float) -> Iterator[Image.Image]:
+    """A GIF loops, so the end of a short one would be gone before it is seen."""
+    method, dither = Image.Quantize.MAXCOVERAGE, Image.Dither.NONE
+    images = (Image.fromarray(each).quantize(255, method, dither=dither) for each in pictures)
+    for count, (image, following) in enumerate(pairwise(chain(images, [None])), 1):
+        assert image
+        is_held = following is None and count * milliseconds < _SHORT_GIF
+        image.info["duration"] = max(milliseconds, _HOLD * is_held)
+        yield image

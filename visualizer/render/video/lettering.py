@@ -1,0 +1,75 @@
+"""Text as pixels, for videos."""
+
+from functools import cache, lru_cache
+from itertools import groupby
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from visualizer.core import Array
+from visualizer.options.references import brief
+from visualizer.render.fonts import font_for, usual_font
+from visualizer.render.numbers import shortened
+
+BACKGROUND, RULE, INK, FAINT = (22, 25, 32), (52, 58, 70), (236, 239, 244), (148, 157, 173)
+
+
+@lru_cache(256)
+def lettering(
+    text: str,
+    shape: tuple[int, int],
+    size: int,
+    color: tuple[int, int, int],
+    *,
+    bold: bool = False,
+    is_number: bool = False,
+) -> Array:
+    """Return a picture of `text`. To fit, a name is shortened and a number is set smaller."""
+    whole = brief(" ".join(text.split()))
+    text = shortened(whole, 120)
+    while min(len(text), size) > 1 and text_width(text, size, bold=bold) > shape[1]:
+        text, size = (text, size - 1) if is_number else (shortened(whole, len(text) - 1), size)
+    image = Image.new("RGB", shape[::-1], BACKGROUND)
+    left = (shape[1] - text_width(text, size, bold=bold)) * is_number
+    _draw(image, text, (left, round(0.95 * size)), size, bold, fill=color)
+    return np.asarray(image)
+
+
+@lru_cache(256)
+def outlined(text: str, size: int) -> tuple[Array, Array]:
+    """Return the colours and opacity of white text with a dark edge, which any picture shows."""
+    edge = max(size // 9, 1)
+    image = Image.new("RGBA", (round(text_width(text, size, bold=True)) + 4 * edge, 2 * size))
+    style = {"fill": "white", "stroke_width": edge, "stroke_fill": (20, 20, 20)}
+    if len(text) > 2:  # A word is easier to read on a plate.
+        box = (0, round(0.4 * size), image.width - 1, round(1.75 * size))
+        ImageDraw.Draw(image).rounded_rectangle(box, size // 3, (20, 20, 20, 190))
+        style["stroke_width"] = 0
+    _draw(image, " ".join(text.split()), (2 * edge, round(1.4 * size)), size, True, **style)
+    pixels = np.asarray(image.crop(image.getbbox()), np.float32)
+    return pixels[..., :3], pixels[..., 3:] / 255
+
+
+def text_width(text: str, size: int, *, bold: bool = False) -> float:
+    """Return the width of `text` in pixels."""
+    return sum(face.getlength(part) for part, face in _runs(" ".join(text.split()), size, bold))
+
+
+def _draw(
+    image: Image.Image, text: str, start: tuple[float, int], size: int, bold: bool, **style: object
+) -> None:
+    (x, baseline), pen = start, ImageDraw.Draw(image)
+    for part, face in _runs(text, size, bold):
+        pen.text((x, baseline), part, font=face, anchor="ls", **style)  # type: ignore[arg-type]
+        x += face.getlength(part)
+
+
+def _runs(text: str, size: int, bold: bool) -> list[tuple[str, ImageFont.FreeTypeFont]]:
+    """Each stretch of `text` with the font that has its letters."""
+    parts = groupby(text, lambda letter: font_for(letter) or usual_font(bold))
+    return [("".join(letters), _face(path, size)) for path, letters in parts]
+
+
+@cache
+def _face(path: str, size: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(path, size, layout_engine=ImageFont.Layout.BASIC)

@@ -1,0 +1,111 @@
+"""The panel beside a video's board: the step, and each agent's colour, policy and return."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from visualizer.core import Array
+from visualizer.episodes.data import Appearance, EpisodeTotals
+from visualizer.options.references import brief
+from visualizer.render.numbers import short
+from visualizer.render.video.lettering import BACKGROUND, FAINT, INK, RULE, lettering, text_width
+
+MARGIN, GAP, SWATCH, LINE, SMALL_LINE = 12, 8, 16, 20, 14
+WIDEST_NAME, TALLEST = 190, 720
+
+
+class Panel:
+    """It is as large as its texts need. Its lengths grow with the board, to stay legible.
+
+    Attributes:
+        pixels: Its picture.
+    """
+
+    def __init__(
+        self, totals: EpisodeTotals, appearance: Mapping[str, Appearance], board_height: int
+    ) -> None:
+        self._unit = min(max(board_height / 480, 1), 4)
+        self._shown: dict[tuple[float, float], str] = {}
+        agents, policies = totals.agents, set(totals.policies.values()) - {""}
+        captions = [f"episode {totals.episode}", f"seed {totals.seed}"]
+        captions = [" · ".join(captions), *(f"policy {p}" for p in policies if len(policies) == 1)]
+        # A policy gets a line of its own only where it says more than the agent's id.
+        named = len(policies) > 1 and any(each.policy != each.agent for each in agents)
+        self._row, self._top = LINE + named * SMALL_LINE, 42 + SMALL_LINE * len(captions)
+        fitting = int((max(board_height / self._unit, TALLEST) - self._top - 44) // self._row)
+        self._listed = len(agents) if len(agents) <= fitting else fitting - 1
+        self._bottom = self._top + min(len(agents), fitting) * self._row
+        self._has_sum = len(agents) > 1
+
+        colors = [appearance.get(each.agent, Appearance()).color for each in agents]
+        self._left = MARGIN + SWATCH * any(colors)
+        returns = [*totals.returns.values(), sum(totals.returns.values()), -99.9]
+        self._number = max(text_width(short(each), 13, bold=True) for each in returns)
+        names = [(each.agent, 13) for each in agents[: self._listed]] + [("all", 13)]
+        lengths = [min(text_width(*each), WIDEST_NAME) + GAP + self._number for each in names]
+        lengths += [min(text_width(brief(each), 11), WIDEST_NAME) for each in policies if named]
+        headings = [text_width(f"Step {totals.steps}", 17, bold=True) + GAP]
+        headings += [min(text_width(each, 11), WIDEST_NAME) for each in captions]
+        self._right = max(self._left + max(lengths), MARGIN + max(headings)) + 2
+
+        needed = self._bottom + self._has_sum * (LINE + GAP) + MARGIN / 2
+        rows = max(round(needed * self._unit), board_height)
+        columns = 2 * round((self._right + MARGIN) * self._unit / 2)
+        self.pixels = np.full((rows, columns, 3), BACKGROUND, np.uint8)
+        for index, caption in enumerate(captions):
+            self._write(caption, MARGIN, 33 + index * SMALL_LINE, self._right, 11, FAINT)
+        for index, (agent, color) in enumerate(zip(agents[: self._listed], colors, strict=False)):
+            self._name(agent.agent, agent.policy * named, color, self._top + index * self._row)
+        self._draw_fixed_parts(len(agents) - self._listed)
+
+    def update(self, step: int, returns: Sequence[float]) -> Array:
+        """Redraw the texts that have changed, and return the panel's pixels."""
+        self._write(f"Step {step}", MARGIN, 10, self._right, 17, bold=True)
+        for index, value in enumerate(returns[: self._listed]):
+            self._write_number(value, self._top + index * self._row)
+        if self._has_sum:
+            self._write_number(sum(returns), self._bottom + GAP, bold=True)
+        return self.pixels
+
+    def _name(self, agent: str, policy: str, color: Sequence[int] | None, y: float) -> None:
+        if color:
+            self._area(MARGIN, y + 3, MARGIN + 10, 10)[:] = color
+        self._write(agent, self._left, y, self._right - self._number - GAP, 13)
+        if policy:
+            self._write(policy, self._left, y + 16, self._right, 11, FAINT)
+
+    def _draw_fixed_parts(self, unlisted: int) -> None:
+        if unlisted:
+            y = self._top + self._listed * self._row
+            self._write(f"and {unlisted} more", self._left, y, self._right, 11, FAINT)
+        for y in [self._top - 6, *[self._bottom + 1] * self._has_sum]:
+            self._area(MARGIN, y, self._right, 1)[:] = RULE
+        if self._has_sum:
+            self._write(
+                "all", self._left, self._bottom + GAP, self._right - self._number, 13, FAINT
+            )
+
+    def _write_number(self, value: float, y: float, *, bold: bool = False) -> None:
+        left = self._right - self._number - GAP
+        self._write(short(value), left, y, self._right, 13, bold=bold, is_number=True)
+
+    def _area(self, left: float, y: float, right: float, height: float) -> Array:
+        start, top, end, down = (round(each * self._unit) for each in (left, y, right, height))
+        return self.pixels[top : top + down, start:end]
+
+    def _write(
+        self,
+        text: str,
+        left: float,
+        y: float,
+        right: float,
+        size: int,
+        color: tuple[int, int, int] = INK,
+        *,
+        bold: bool = False,
+        is_number: bool = False,
+    ) -> None:
+        if self._shown.get((left, y)) != text:
+            self._shown[left, y], area = text, self._area(left, y, right, size * 1.25)
+            pixels = int(size * self._unit)
+            area[:] = lettering(text, area.shape[:2], pixels, color, bold=bold, is_number=is_number)

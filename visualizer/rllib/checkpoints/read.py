@@ -1,0 +1,301 @@
+"""What a checkpoint's files say, in one shape for all Ray versions. Runs none of their code."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from visualizer.errors import UserError
+from visualizer.rllib.checkpoints.files import (
+    MAX_PARAMS_BYTES,
+    read_bytes,
+    read_json_object,
+)
+from visualizer.rllib.checkpoints.locate import CheckpointPath
+from visualizer.rllib.checkpoints.run_config import as_class, flat_config, merged, policy_ids
+from visualizer.rllib.checkpoints.training_log import json_rows
+from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict, read_pickle
+
+CONSTRUCTOR = "class_and_ctor_args.pkl"
+MODULES = "learner_group/learner/rl_module"
+
+
+@dataclass
+class Checkpoint:
+    """The config and metadata of a checkpoint, and where its policies are."""
+
+    location: CheckpointPath
+    root: Path  # the whole checkpoint, if the path is one policy inside it
+    is_new_stack: bool
+    config: dict[str, Any]
+    policies: dict[str, Any]  # id -> its folder; before Ray 2.1, its state
+    ray_version: str | None
+    iteration: int | None
+    algorithm_class: Any = None
+    worker: dict[str, Any] = field(default_factory=dict)  # of the old API stack
+
+    def is_before(self, *version: int) -> bool:
+        """Tell whether a Ray older than (major, minor) wrote it."""
+        if self.ray_version is None:  # The oldest runs do not say, nor do files moved on their own.
+            return self.root.is_file() and "policy_specs" not in self.worker
+        return tuple(int(part) for part in re.findall(r"\d+", self.ray_version)[:2]) < version
+
+    def missing_policies(self) -> list[str]:
+        """Return the policies that the run had and this checkpoint lacks.
+
+        None is missing if the user pointed at one policy's own folder.
+        """
+        if any(self.location.path is folder for folder in self.policies.values()):
+            return []
+        named = [
+            *policy_ids(self.config.get("policies")),
+            *policy_ids(self.worker.get("policy_ids")),
+        ]
+        specs = _module_specs(self.root / MODULES) if self.is_new_stack else {}
+        named += [name for name, spec in specs.items() if not spec.get("learner_only")]
+        missing = set(named) - self.policies.keys()
+        # A config that names no policy holds RLlib's default id, whatever was saved.
+        return [] if set(named) <= {"default_policy", "default"} else sorted(missing)
+
+    def files(self) -> list[Path]:
+        """All that loading may read, besides the params files."""
+        if self.root.is_file():
+            return [self.root, *_tune_metadata_files(self.root)]
+        return sorted(path for path in self.root.rglob("*") if path.is_file())
+
+    def digest(self) -> str:
+        """Return a SHA-256 hash of its pickle files."""
+        hashed = hashlib.sha256()
+        for path in [self.root] if self.root.is_file() else self.files():
+            if path.suffix in (".pkl", ".pt") or path == self.root:
+                with path.open("rb") as file:
+                    hashed.update(hashlib.file_digest(file, "sha256").digest())
+        return hashed.hexdigest()
+
+
+def read_checkpoint(location: CheckpointPath) -> Checkpoint:
+    """Read a checkpoint of any Ray version. Weights in files of their own are left for later."""
+    path = location.path
+    location.fetch()
+    if path.is_file():
+        return _read_single_file(location)
+    if next(path.glob("*.msg*"), None):
+        raise UserError(
+            f"{path} is a msgpack checkpoint, which is not supported: it holds neither the "
+            "config nor the modules' classes. Give the pickle checkpoint that it was made from."
+        )
+    root = next(
+        (p for p in [path, *path.parents[:4]] if (p / "algorithm_state.pkl").exists()), path
+    )
+    is_new_stack = any((folder / CONSTRUCTOR).exists() for folder in (path, root / MODULES))
+    is_new_stack &= not (root / "policies").is_dir()
+    return (_read_new_stack if is_new_stack else _read_policy_folders)(location, root)
+
+
+def iteration_of(location: CheckpointPath) -> int | None:
+    """Return the training iteration. From Ray 2.7 on, a checkpoint's number counts saves."""
+    path = location.path
+    if "iteration" in (metadata := tune_metadata(path)):
+        return int(metadata["iteration"])
+    if path.is_dir() and (path / "algorithm_state.pkl").exists():
+        return _iteration_in(_read_dict(path / "algorithm_state.pkl"))
+    return location.number if path.is_file() else None
+
+
+def _iteration_in(state: Mapping[str, Any]) -> int | None:
+    return None if "training_iteration" not in state else int(state["training_iteration"])
+
+
+def policy_spec(checkpoint: Checkpoint, policy: str) -> dict[str, Any]:
+    """Read an old-stack policy's class, spaces and config, each None where the files lack it."""
+    names = ("policy_class", "observation_space", "action_space", "config")
+    spec = dict.fromkeys(names)
+    sources = [
+        as_dict(checkpoint.config.get("policies")),
+        as_dict(checkpoint.worker.get("policy_specs")),
+    ]
+    found = [{str(key): each for key, each in source.items()}.get(policy) for source in sources]
+    if not checkpoint.root.is_file():
+        found.append(policy_state(checkpoint.policies[policy]).get("policy_spec"))
+    for each in found:
+        each = each.args or each.fields if isinstance(each, Pickled) else each
+        given = as_dict(each)
+        if isinstance(each, list | tuple):
+            given = dict(zip(names, each, strict=False))
+        # Later sources are fuller, but may hold a mere name where an earlier one has the class.
+        if isinstance(spec["policy_class"], Pickled) and isinstance(given.get("policy_class"), str):
+            given = {**given, "policy_class": None}
+        spec.update({name: given[name] for name in names if given.get(name) is not None})
+    return spec | {"policy_class": as_class(spec["policy_class"])}
+
+
+def constructor_of(folder: Path) -> tuple[Any, Any, dict[str, Any]]:
+    """The class, arguments and keywords that the new API stack stores for each component."""
+    stored = _read_dict(folder / CONSTRUCTOR, "class", "ctor_args_and_kwargs")
+    return stored["class"], *stored["ctor_args_and_kwargs"]
+
+
+def policy_state(folder: Path) -> dict[str, Any]:
+    """Read the weights, spec and connectors in an old-stack policy's folder."""
+    state = _read_dict(path := folder / "policy_state.pkl")
+    # QMIX puts its networks at the top.
+    return state | {"weights": state} if "mixer" in state else _checked_dict(path, state, "weights")
+
+
+def _read_new_stack(location: CheckpointPath, root: Path) -> Checkpoint:
+    config, algorithm, iteration, modules = {}, None, None, location.path
+    if (root / "algorithm_state.pkl").exists():
+        algorithm, args, kwargs = constructor_of(root)
+        config = flat_config(args[0] if args else kwargs.get("config"))
+        algorithm = config.get("class", algorithm)
+        iteration = iteration_of(CheckpointPath(root, None, None))
+    inner = (modules / tail for tail in (MODULES, "learner/rl_module", "rl_module"))
+    modules = next((folder for folder in inner if folder.is_dir()), modules)
+    if modules == root and config:
+        raise UserError(
+            f"{root / MODULES} is missing: it holds the weights. Copy the whole checkpoint."
+        )
+    folders = sorted(path.parent for path in modules.glob("*/module_state.*"))
+    specs = _module_specs(modules)
+    acting = [each for each in folders if not specs.get(each.name, {}).get("learner_only")]
+    policies = {folder.name: folder for folder in acting or folders or [modules]}
+    return Checkpoint(
+        location, root, True, config, policies, _ray_version(root), iteration, algorithm
+    )
+
+
+def sampled_steps(checkpoint: Checkpoint) -> int:
+    """Return the env steps that training had sampled, on the current API stack. 0 if unknown."""
+    path = checkpoint.root / "env_runner/state.pkl"
+    state = as_dict(read_pickle(path)) if path.exists() else {}
+    return int(state.get("num_env_steps_sampled_lifetime") or 0)
+
+
+def _module_specs(folder: Path) -> dict[str, dict[str, Any]]:
+    """The spec of each module that a MultiRLModule was built with."""
+    stored = constructor_of(folder)[2] if (folder / CONSTRUCTOR).exists() else {}
+    return {name: as_dict(spec) for name, spec in as_dict(stored.get("rl_module_specs")).items()}
+
+
+def _read_policy_folders(location: CheckpointPath, root: Path) -> Checkpoint:
+    path = location.path
+    if (path / "policy_state.pkl").exists():
+        policies = {path.name: path}
+        state = _read_dict(root / "algorithm_state.pkl") if root != path else {}
+    else:
+        state = _read_dict(root / "algorithm_state.pkl")
+        if _is_evolved(state):
+            return _read_evolved(location, root / "algorithm_state.pkl", state)
+        policies = {folder.name: folder for folder in sorted(root.glob("policies/*/"))}
+    if not policies and (root / "learner/module_state").is_dir():
+        raise UserError(
+            f"{path} holds RLModules as the env runners of Ray 2.10 to 2.33 saved them, in "
+            "learner/module_state/, which is not supported."
+        )
+    if not policies:
+        raise UserError(
+            f"{path} holds no policy weights, in neither policies/ nor {MODULES}/. Copy the whole "
+            "checkpoint."
+        )
+    worker = as_dict(state.get("worker"))
+    stored = state.get("config") or _config_of_policy(next(iter(policies.values())))
+    config = flat_config(stored) or _read_params(location, {})
+    if "policy_mapping_fn" in worker:  # The worker's is the latest, if training changed it.
+        config["policy_mapping_fn"] = worker["policy_mapping_fn"]
+    iteration = _iteration_in(state) or tune_metadata(root).get("iteration")
+    algorithm = state.get("algorithm_class")
+    return Checkpoint(
+        location, root, False, config, policies, _ray_version(root), iteration, algorithm, worker
+    )
+
+
+def _config_of_policy(folder: Path) -> Any:
+    return as_dict(policy_state(folder).get("policy_spec")).get("config")
+
+
+def _read_single_file(location: CheckpointPath) -> Checkpoint:
+    path = location.path
+    outer = _read_dict(path)
+    if _is_evolved(outer):
+        return _read_evolved(location, path, outer)
+    nested = outer.get("worker", outer.get("evaluator"))
+    worker = as_dict(read_pickle(path, nested) if isinstance(nested, bytes) else nested)
+    if not isinstance(worker.get("state"), dict):
+        raise UserError(
+            f"{path} holds no policy weights. Give a checkpoint folder, or its file checkpoint-N."
+        )
+    metadata = tune_metadata(path)
+    config = flat_config(worker.get("policy_config")) or _read_params(location, metadata)
+    policies = {str(name): state for name, state in worker["state"].items()}
+    iteration = metadata.get("iteration", location.number)
+    version = metadata.get("ray_version")
+    return Checkpoint(location, path, False, config, policies, version, iteration, worker=worker)
+
+
+def _is_evolved(state: Mapping[str, Any]) -> bool:
+    """ES and ARS save one vector of weights, and nothing that other algorithms do."""
+    return {"weights", "episodes_so_far"} <= state.keys()
+
+
+def _read_evolved(location: CheckpointPath, file: Path, state: dict[str, Any]) -> Checkpoint:
+    metadata = tune_metadata(file)
+    config = _read_params(location, metadata)
+    iteration, version = metadata.get("iteration", location.number), metadata.get("ray_version")
+    algorithm = "ARS" if "rollouts_used" in config else "ES"
+    policies = {"default_policy": state}
+    return Checkpoint(location, file, False, config, policies, version, iteration, algorithm)
+
+
+def _read_params(location: CheckpointPath, metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """What the user passed, over the full config that the last result repeats."""
+    trial, params = location.trial, {}
+    result = as_dict(metadata.get("last_result"))
+    if trial and not result:
+        result = dict(next(json_rows(trial), {}))
+    if trial and (path := trial / "params.pkl").exists():
+        params = as_dict(read_pickle(path, read_bytes(path, MAX_PARAMS_BYTES)))
+    elif trial and (trial / "params.json").exists():
+        params = read_json_object(trial / "params.json")
+    return merged(flat_config(result.get("config")), flat_config(params))
+
+
+def _read_dict(path: Path, *required: str) -> dict[str, Any]:
+    return _checked_dict(path, read_pickle(path), *required)
+
+
+def _checked_dict(path: Path, value: Any, *required: str) -> dict[str, Any]:
+    if not isinstance(value, dict) or not all(key in value for key in required):
+        raise UserError(
+            f"{path} is not the file that RLlib writes there. Copy the checkpoint again."
+        )
+    return value
+
+
+def _tune_metadata_files(path: Path) -> list[Path]:
+    folder = path if path.is_dir() else path.parent
+    candidates = (Path(f"{path}.tune_metadata"), folder / ".tune_metadata")
+    return [candidate for candidate in candidates if candidate.is_file()]
+
+
+def tune_metadata(path: Path) -> dict[str, Any]:
+    """Read what Tune, up to Ray 2.6, kept beside a checkpoint. Without it, the dict is empty."""
+    for file in _tune_metadata_files(path):
+        metadata = _read_dict(file)
+        for key, kind in {"iteration": Integral, "ray_version": str}.items():
+            if not isinstance(metadata.get(key), kind | None):
+                raise UserError(
+                    f"{file} has {metadata[key]!r:.60} as its {key}, which Tune never writes. "
+                    "Copy the file again, or remove it."
+                )
+        return {key: value for key, value in metadata.items() if value is not None}
+    return {}
+
+
+def _ray_version(folder: Path) -> str | None:
+    for name in ("rllib_checkpoint.json", "metadata.json"):
+        if (folder / name).exists():
+            return read_json_object(folder / name).get("ray_version")
+    return None

@@ -1,0 +1,86 @@
+"""A run's stored config, as one flat dict for all Ray versions."""
+
+import ast
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from visualizer.rllib.checkpoints.unpickle import Origin, Pickled, as_dict
+
+_HOLD_SIZES = ("model", "horizon", "hiddens", "num_atoms", "policy_model", "policy_model_config")
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `base` with `changes` on top, merging nested dicts key by key."""
+    result = dict(base)
+    for key, value in changes.items():
+        both_dicts = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+        result[key] = merged(result[key], value) if both_dicts else value
+    return result
+
+
+def flat_config(stored: Any) -> dict[str, Any]:
+    """Read a config dict or object, with the keys of its `multiagent` section at the top."""
+    config = dict(as_dict(stored))
+    config.update(as_dict(config.pop("multiagent", None)))
+    if "policy_graphs" in config:
+        config["policies"] = config.pop("policy_graphs")
+    for key in ("env_config", "model"):
+        if isinstance(config.get(key), Pickled):
+            config[key] = as_dict(config[key])
+    return with_whole_sizes(config)
+
+
+def with_whole_sizes(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `config` with 128 for each size that a sweep or an editor wrote as 128.0 or "128"."""
+    repaired = {key: _whole(config[key]) for key in _HOLD_SIZES if key in config}
+    if isinstance(evaluation := config.get("evaluation_config"), dict):
+        repaired["evaluation_config"] = with_whole_sizes(evaluation)
+    return {**config, **repaired}
+
+
+def _whole(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: part if "custom" in str(key) else _whole(part) for key, part in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_whole, value))
+    is_whole = isinstance(value, str | float) and re.fullmatch(r"-?\d+(\.0*)?", str(value))
+    return int(float(value)) if is_whole else value
+
+
+def policy_ids(stored: Any) -> list[str]:
+    """Read policy ids from a dict, a collection, or the text that params.json has for a set."""
+    if isinstance(stored, str):
+        try:
+            stored = ast.literal_eval(stored)
+        except (ValueError, SyntaxError):
+            return []
+    ids = stored if isinstance(stored, list | tuple | set | frozenset) else as_dict(stored)
+    return [str(each) for each in ids]
+
+
+def differences(changed: Mapping[str, Any], base: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the entries of `changed` that `base` does not have as plain, equal values."""
+    found = {}
+    for key, value in changed.items():
+        if isinstance(value, dict) and isinstance(base.get(key), dict):
+            found[key] = differences(value, base[key])
+        elif isinstance(value, Pickled) or key not in base or repr(value) != repr(base[key]):
+            found[key] = value
+    return found
+
+
+def as_class(stored: Any) -> Any:
+    """Turn the text that params.json has for a class into a reference. Other values stay."""
+    match = re.fullmatch(r"<class '(.+)\.(\w+)'>", stored) if isinstance(stored, str) else None
+    return Pickled(Origin(Path("params.json")), f"{match[1]}:{match[2]}") if match else stored
+
+
+def env_name(env: Any) -> str:
+    """Name an env that is given as text, as a class or function, or as a pickled one."""
+    if isinstance(env := as_class(env), Pickled):
+        return env.name or env.kind
+    if hasattr(env, "__qualname__"):
+        return f"{env.__module__}:{env.__qualname__}"
+    return str(env or "")

@@ -1,0 +1,116 @@
+"""Which trial and checkpoint `--trial` and `--checkpoint` mean."""
+
+import math
+import warnings
+from contextlib import suppress
+from fnmatch import fnmatchcase
+
+from visualizer.errors import UserError, listed
+from visualizer.options.loading import LoadOptions
+from visualizer.rllib.checkpoints.locate import CheckpointPath, ResultDir, only_trial
+from visualizer.rllib.checkpoints.logged_return import logged_return
+from visualizer.rllib.checkpoints.read import iteration_of, read_checkpoint
+from visualizer.rllib.checkpoints.training_log import logged_returns
+
+
+def select(trials: list[ResultDir], options: LoadOptions) -> tuple[ResultDir, CheckpointPath]:
+    """Return the trial and the checkpoint that the options mean."""
+    wanted, trials = options.checkpoint, matching_trials(trials, options.trial)
+    if "best" in (wanted, options.trial):
+        trial, best = _best(trials, options.best_policy)
+    else:
+        trial = only_trial(trials, f"--trial {options.trial} still" if options.trial else "RESULT")
+    if wanted == "best":
+        return trial, best
+    if wanted == "last":
+        return trial, trial.checkpoints[-1]
+    if not str(wanted).isdecimal():
+        raise UserError(f"The checkpoint {wanted!r} is not a number, `last` or `best`.")
+    return trial, trial.numbered(int(wanted))
+
+
+def selected_trials(trials: list[ResultDir], options: LoadOptions) -> list[ResultDir]:
+    """Return the trials that --trial leaves of an experiment, for a command that takes many."""
+    if len(trials) == 1:
+        return trials
+    if options.trial == "best":
+        return [_best(trials, options.best_policy)[0]]
+    return matching_trials(trials, options.trial)
+
+
+def matching_trials(trials: list[ResultDir], pattern: str | None) -> list[ResultDir]:
+    """Return the trial of this name, or else those whose name holds the glob `pattern`."""
+    if pattern is None or pattern == "best":
+        return trials
+    names = [trial.name or trial.path.name for trial in trials]
+    for matches in (
+        lambda name: name == pattern,
+        lambda name: fnmatchcase(name, pattern),
+        lambda name: fnmatchcase(name, f"*{pattern}*"),
+    ):
+        if found := [trial for trial, name in zip(trials, names, strict=True) if matches(name)]:
+            return found
+    raise UserError(f"--trial {pattern} matches no trial. Trials: {listed(names)}.")
+
+
+def _best(trials: list[ResultDir], policy: str | None) -> tuple[ResultDir, CheckpointPath]:
+    scored = [
+        (value, trial, checkpoint)
+        for trial in trials
+        for value, checkpoint in zip(
+            checkpoint_returns(trial, policy), trial.checkpoints, strict=True
+        )
+        if value is not None
+    ]
+    if not scored:
+        raise _nothing_logged(trials[0], policy)
+    best = max(reversed(scored), key=lambda each: each[0])
+    if len(scored) > 1 and all(math.isclose(each[0], best[0], abs_tol=1e-9) for each in scored):
+        fix = "" if policy else " In a zero-sum game, go by one side with --metric policy:NAME."
+        warnings.warn(
+            f"All {len(scored)} checkpoints logged the same return, {best[0]:.6g}, so `best` is "
+            f"merely the last.{fix}",
+            stacklevel=2,
+        )
+        best = scored[-1]
+    return best[1:]
+
+
+def _nothing_logged(trial: ResultDir, policy: str | None) -> UserError:
+    if policy is not None:
+        logged = logged_return(read_checkpoint(trial.checkpoints[-1]))
+        return UserError(
+            f"--metric policy:{policy} needs that policy's logged return, and {trial.path} has "
+            f"those of: {listed(list(logged.by_policy) if logged else []) or 'no policy'}."
+        )
+    numbers = listed([each.number for each in trial.checkpoints])
+    return UserError(
+        f"`best` needs logged returns, and {trial.path} has none for its checkpoints. Give a "
+        f"number: {numbers}."
+    )
+
+
+def checkpoint_returns(result: ResultDir, policy: str | None = None) -> list[float | None]:
+    """Return the mean return, or one policy's, that training logged for each checkpoint."""
+    numbers = iterations(result)
+    in_log = logged_returns(result.checkpoints[0].trial, policy)
+    returns = [in_log.get(iteration or -1) for iteration in numbers]
+    for index, location in enumerate(result.checkpoints):
+        if returns[index] is not None or location.mirror:  # whose weights would be downloaded
+            continue
+        with suppress(UserError):  # a damaged checkpoint
+            if own := logged_return(read_checkpoint(location)):
+                returns[index] = own.mean if policy is None else own.by_policy.get(policy)
+    return returns
+
+
+def iterations(result: ResultDir) -> list[int | None]:
+    """Return each checkpoint's iteration. A damaged one has none, and does not hide the others."""
+    found: list[int | None] = []
+    for checkpoint in result.checkpoints:
+        checkpoint.fetch(weights=False)
+        try:
+            found.append(iteration_of(checkpoint))
+        except UserError:
+            found.append(None)
+    return found

@@ -1,0 +1,1 @@
+"""A run's config: what a replay reads of it, and which of its keys are refused."""

@@ -1,0 +1,63 @@
+"""The run's config with the user's changes on top."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from visualizer.errors import UserError
+from visualizer.options.loading import LoadOptions
+from visualizer.rllib.checkpoints.run_config import merged, with_whole_sizes
+from visualizer.rllib.checkpoints.unpickle import as_dict
+
+_KEYS_THAT_MATTER = (
+    "callbacks",
+    "env",
+    "env_task_fn",
+    "exploration_config",
+    "env_config",
+    "evaluation_config",
+    "explore",
+    "horizon",
+    "model",
+    "normalize_actions",
+    "clip_actions",
+)
+
+
+def warn_of_unused_overrides(options: LoadOptions) -> None:
+    """Warn about the keys of `--config` that a replay does not read."""
+    if ignored := [key for key in options.config or () if key not in _KEYS_THAT_MATTER]:
+        warnings.warn(
+            f"--config {', '.join(ignored)} has no effect on a replay. "
+            f"These have: {', '.join(_KEYS_THAT_MATTER)}.",
+            stacklevel=2,
+        )
+
+
+def config_for_play(stored: Mapping[str, Any], options: LoadOptions) -> dict[str, Any]:
+    """Return the stored config, under its evaluation config, under the user's changes."""
+    evaluation, given = as_dict(stored.get("evaluation_config")), options.config or {}
+    layers = (
+        evaluation,
+        as_dict(evaluation.get("multiagent")),
+        given.get("evaluation_config") or {},
+        given,
+        {"env_config": options.env_config or {}},
+    )
+    config = dict(stored)
+    for layer in layers:
+        config = merged(config, layer)
+    return with_whole_sizes(config)
+
+
+def soft_horizon_of(config: Mapping[str, Any]) -> int | None:
+    """Return the steps after which RLlib began a new episode without resetting the env."""
+    return horizon_of(config) if config.get("soft_horizon") is True else None
+
+
+def horizon_of(config: Mapping[str, Any]) -> int | None:
+    """Return the config's limit on an episode's steps, or None."""
+    horizon = config.get("horizon")
+    if horizon is not None and not isinstance(horizon, int | float):
+        raise UserError(f"The config's horizon is {horizon!r}. Give a whole number.")
+    return int(horizon) if horizon and 0 < horizon < float("inf") else None  # -1 is "unset"

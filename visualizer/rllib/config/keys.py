@@ -1,0 +1,104 @@
+"""Check a run's settings against the table of RLlib's keys in keys.toml."""
+
+import tomllib
+import warnings
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+from typing import Any, Literal
+
+from visualizer.errors import UserError, listed
+from visualizer.rllib.checkpoints.read import Checkpoint
+from visualizer.rllib.checkpoints.unpickle import Pickled
+
+Section = Literal["config", "model"]
+# How RLlib writes "unset", besides None, 0 and False.
+_UNSET = (-1, "auto", "None")
+
+
+@cache
+def key_table() -> dict[str, Any]:
+    """Return the content of keys.toml."""
+    return tomllib.loads(files(__package__).joinpath("keys.toml").read_text("utf-8"))
+
+
+@cache
+def known_keys(section: Section) -> frozenset[str]:
+    """Return every key of one section of the table."""
+    return frozenset(key for keys in key_table()[section].values() for key in keys)
+
+
+def is_in_use(value: Any) -> bool:
+    """Tell whether a setting is switched on, rather than empty or unset."""
+    if isinstance(value, str | int | float | Mapping | list | tuple | set | None):
+        return bool(value) and value not in _UNSET
+    return True
+
+
+def refuse_unsupported(section: Section, settings: Mapping[str, Any], place: str) -> None:
+    """Refuse an old-stack policy that uses a refused key. `place` starts the message."""
+    for key, what in key_table()[section]["refused"].items():
+        if is_in_use(settings.get(key)) and (key, settings[key]) != ("num_framestacks", 1):
+            raise UserError(
+                f"{place} uses {what} ({key}), which is not supported. See docs/support.md."
+            )
+
+
+class UnknownKeys:
+    """Collects the keys in use that the table lacks, and decides whose they are.
+
+    RLlib lets users add keys of their own. Up to the table's newest Ray, an unknown key is one of
+    those, wherever RLlib allows them. After it, there is no telling.
+    """
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        major, minor = key_table()["newest_ray"]
+        self._checkpoint = checkpoint
+        self._is_newer = bool(checkpoint.ray_version) and not checkpoint.is_before(major, minor + 1)
+        self._from_rllib: dict[str, bool] = {}
+
+    @property
+    def names(self) -> list[str]:
+        """The unknown keys so far. Those of a model config have "model." in front."""
+        return list(self._from_rllib)
+
+    def add(
+        self, section: Section, settings: Mapping[Any, Any], *, rllib_only: bool = False
+    ) -> None:
+        """Look through some settings. `rllib_only` says that RLlib allows no other keys there."""
+        for key, value in settings.items():
+            if key not in known_keys(section) and is_in_use(value):
+                name = f"model.{key}" if section == "model" else str(key)
+                self._from_rllib[name] = rllib_only or self._is_newer
+
+    def check(self, *, allowed: bool) -> None:
+        """Refuse keys that may be RLlib's, unless they are `allowed`. Warn of the others."""
+        checkpoint = self._checkpoint
+        if theirs := [name for name, from_rllib in self._from_rllib.items() if from_rllib]:
+            fault = (
+                f"{checkpoint.root}, from Ray {checkpoint.ray_version or 'of an unknown version'}, "
+                f"uses {listed(theirs)}, which this release does not know and which may change "
+                "how agents act."
+            )
+            if not allowed:
+                raise UserError(
+                    f"{fault} Upgrade visualize-rllib, or play regardless with "
+                    "--allow-unknown-settings. `visualize-rllib verify` takes that flag too, and "
+                    "shows whether the actions are right."
+                )
+            warnings.warn(fault, stacklevel=2)
+        elif self.names and not allowed and not _is_users_class(checkpoint.algorithm_class):
+            warnings.warn(
+                f"The run's config has {listed(self.names)}, which RLlib does not define. A replay "
+                "takes such keys for your own, and does not read them.",
+                stacklevel=2,
+            )
+
+
+def _is_users_class(algorithm: Any) -> bool:
+    """A user's own Algorithm or config class is expected to have keys of its own."""
+    return (
+        isinstance(algorithm, Pickled)
+        and bool(algorithm.name)
+        and not algorithm.name.startswith("ray.")
+    )

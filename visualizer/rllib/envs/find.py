@@ -1,0 +1,136 @@
+"""Find the env that a run was trained on."""
+
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import gymnasium
+
+from visualizer.adapters.factory import EnvFactory, UserEnvFactory
+from visualizer.core import Groups
+from visualizer.errors import NotRegistered, UserError
+from visualizer.options.loading import LoadOptions
+from visualizer.rllib.checkpoints.read import Checkpoint
+from visualizer.rllib.checkpoints.run_config import env_name
+from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict
+from visualizer.rllib.envs.edition_2020 import is_2020_run
+from visualizer.rllib.envs.games import GAME_NAMES, game_config, game_config_of, game_factory
+from visualizer.rllib.envs.hooks import env_hooks
+from visualizer.rllib.policy_set import PolicySet
+from visualizer.rllib.rebuild import ForeignBytecode, rebuild
+from visualizer.user_code.imports import import_module, import_name
+from visualizer.user_code.registrations import registered
+
+_FIX = "Pass --import with the script that registers it, or --env module:factory."
+
+
+def find_env(
+    config: Mapping[str, Any],
+    options: LoadOptions,
+    modules: Sequence[ModuleType],
+    checkpoint: Checkpoint | None,
+) -> EnvFactory:
+    """Return the env that the user names, or else the one that the run's `config` does."""
+    stored_config = as_dict(config.get("env_config"))
+    policies = list(checkpoint.policies) if checkpoint else []
+    wanted = options.env or config.get("env") or stored_config.get("env_name")
+    name = env_name(wanted)
+    creator = registered("env_creator", name) if isinstance(wanted, str) else None
+    if creator is None and not options.env and not (name in GAME_NAMES and is_2020_run(config)):
+        creator = _stored_creator(stored_config, name, modules)
+    if creator is None and name in GAME_NAMES:
+        return game_factory(game_config(name, config, options, policies), options)
+    env_config = rebuild({k: v for k, v in stored_config.items() if k != "func_create"}, modules)
+    trained = list(as_dict(config.get("policies")) or policies)
+    factory = UserEnvFactory(
+        name,
+        creator or _creator(wanted, name, modules),
+        env_config,
+        is_multi_agent=bool(checkpoint and checkpoint.config) and trained != ["default_policy"],
+        # The old API stack plays on with nobody left, until the env says "__all__".
+        ends_with_last_agent=checkpoint is None or checkpoint.is_new_stack,
+        hooks=env_hooks(config, checkpoint, modules) if checkpoint else (),
+    )
+    if settings := game_config_of(factory.open().example):
+        return game_factory(settings, options)
+    if options.agents_fov:
+        raise UserError(f"--agents-fov works in the built-in games only, and the env is {name}.")
+    return factory
+
+
+def with_members(
+    env: EnvFactory, policies: PolicySet | None, options: LoadOptions
+) -> tuple[EnvFactory, Groups]:
+    """Return the env to show, and its groups if its agents are their members."""
+    is_qmix = policies is not None and policies.is_for_members
+    if not (is_qmix or options.members):
+        return env, {}
+    if isinstance(env, UserEnvFactory) and env.groups:
+        return env.with_members(), env.groups
+    if is_qmix and not isinstance(env, UserEnvFactory):  # a built-in game
+        return env, team_of(env)
+    if options.members:
+        raise UserError(
+            "--members needs an env from with_agent_groups, with no other wrapper around it. "
+            f"{env.name} is not one: drop the flag."
+        )
+    return env, {}
+
+
+def team_of(game: EnvFactory) -> Groups:
+    """Return the one group as which QMIX plays a built-in game."""
+    return {"group_1": game.open().agents}
+
+
+def _stored_creator(env_config: Mapping[str, Any], name: str, modules: Sequence[ModuleType]) -> Any:
+    stored = env_config.get("func_create")
+    if not isinstance(stored, Pickled):
+        return None  # params.json has its name only
+    try:
+        return rebuild(stored.fields.get("func", stored), modules)  # once wrapped in tune.function
+    except UserError as error:
+        if name in GAME_NAMES or name in gymnasium.registry:
+            warnings.warn(
+                f"The run made its env with func_create, and {error} The usual {name!r} plays "
+                "instead. If yours differed from it, pass --import with the module that registers "
+                "it, or --env module:factory.",
+                stacklevel=2,
+            )
+            return None
+        message = f"The env {name!r} is not registered, and {error} {_FIX}"
+        raise NotRegistered(message, "env", name) from error
+
+
+def _creator(wanted: Any, name: str, modules: Sequence[ModuleType]) -> Any:
+    if not name:
+        raise UserError(
+            "The checkpoint comes with no params file that names its env. Pass --env NAME or "
+            "--env module:factory, with --import if your module registers it."
+        )
+    if not isinstance(wanted, str):
+        try:
+            return rebuild(wanted, modules)
+        except ForeignBytecode as error:
+            raise UserError(f"{error} Or pass --env module:factory.") from error
+    module, _, attribute = name.rpartition(":")
+    if module:
+        import_module(module, f"The env {name!r}")
+    try:
+        gymnasium.spec(attribute)
+    except gymnasium.error.Error as error:
+        if module:
+            return import_name(name, f"The env {name!r}")
+        if re.fullmatch(r"(\w+\.)+\w+", name):  # RLlib's "module.Class"
+            return import_name(":".join(name.rsplit(".", 1)), f"The env {name!r}")
+        raise NotRegistered(f"The env {name!r} is not registered. {_FIX}", "env", name) from error
+    return partial(_make_gymnasium, attribute)
+
+
+def _make_gymnasium(name: str, config: Mapping[str, Any]) -> Any:
+    try:
+        return gymnasium.make(name, **config)
+    except gymnasium.error.DependencyNotInstalled as error:
+        raise UserError(f"The env {name!r} cannot be made: {error}") from error

@@ -1,0 +1,191 @@
+"""What RLlib and the run's callbacks did to each env that training made."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from types import CodeType, ModuleType, SimpleNamespace
+from typing import Any
+
+from visualizer.adapters.factory import EnvHook
+from visualizer.adapters.wrappers import OneEnvAsVector
+from visualizer.errors import UserError
+from visualizer.rllib.checkpoints.read import Checkpoint
+from visualizer.rllib.checkpoints.run_config import as_class
+from visualizer.rllib.checkpoints.training_log import json_rows
+from visualizer.rllib.checkpoints.unpickle import Pickled
+from visualizer.rllib.config.for_play import horizon_of
+from visualizer.rllib.overrides import find_overrides, texts_in
+from visualizer.rllib.rebuild import rebuild
+
+_REACHES_ENVS = ("set_task", "foreach_env", "foreach_env_with_context")
+
+
+def env_hooks(
+    config: Mapping[str, Any], checkpoint: Checkpoint, modules: Sequence[ModuleType]
+) -> list[EnvHook]:
+    """Return what to apply to each new env, in RLlib's order. Warn of what cannot be applied."""
+    hooks = list(_callback_hooks(config, checkpoint.is_new_stack, modules))
+    if (
+        has_horizons(checkpoint)
+        and not checkpoint.is_before(1, 2)
+        and (horizon := horizon_of(config))
+    ):
+        hooks.append(partial(_raise_time_limit, horizon))
+    return hooks + list(_curriculum_hooks(config, checkpoint, modules))
+
+
+def has_horizons(checkpoint: Checkpoint) -> bool:
+    """Tell whether the run's Ray ended episodes itself, as it did up to 2.2."""
+    return checkpoint.root.is_file() or checkpoint.is_before(2, 3)
+
+
+def time_limit(env: Any) -> int | None:
+    """Return the limit on steps in an env's spec, which was the default horizon."""
+    limit = getattr(getattr(env, "spec", None), "max_episode_steps", None)
+    return int(limit) if limit else None
+
+
+def _raise_time_limit(horizon: int, env: Any, context: Any) -> None:
+    # Only the outermost wrapper is reached, as in RLlib.
+    if horizon > (time_limit(env) or horizon):
+        env._max_episode_steps = horizon  # noqa: SLF001
+
+
+def _callback_hooks(
+    config: Mapping[str, Any], is_new_stack: bool, modules: Sequence[ModuleType]
+) -> Iterator[EnvHook]:
+    method = "on_environment_created" if is_new_stack else "on_sub_environment_created"
+    call = _as_env_runner_does if is_new_stack else _as_rollout_worker_does
+    for stored in _as_list(config.get("callbacks", config.get("callbacks_class"))):
+        overrides = find_overrides(stored, [method, "on_train_result"], modules)
+        if overrides.unknown:
+            warnings.warn(
+                f"The run's callbacks are left out: {overrides.unknown}. That matters only if they "
+                "changed the env.",
+                stacklevel=2,
+            )
+        elif method in overrides.methods:
+            callbacks = _rebuilt(stored, modules, f"The run's callback {method} sets up the env")
+            yield partial(call, partial(_call_method, callbacks, method))
+        if "on_train_result" in overrides.methods:
+            _warn_if_it_reaches_envs(stored, modules)
+    for stored in _as_list(config.get("callbacks_on_environment_created")) if is_new_stack else ():
+        yield partial(
+            call, _rebuilt(stored, modules, f"The run's callback {method} sets up the env")
+        )
+    for stored in _as_list(config.get("callbacks_on_train_result")):
+        _warn_if_it_reaches_envs(stored, modules)
+
+
+def _as_list(stored: Any) -> list[Pickled]:
+    several = stored if isinstance(stored, list | tuple) else [stored]
+    return [each for each in map(as_class, several) if isinstance(each, Pickled)]
+
+
+def _rebuilt(stored: Pickled, modules: Sequence[ModuleType], why_needed: str) -> Any:
+    try:
+        return rebuild(stored, modules)
+    except UserError as error:
+        raise UserError(
+            f"{why_needed}, and {error} To play without it, pass --config "
+            "'{\"callbacks\": null}'."
+        ) from error
+
+
+def _call_method(callbacks: type, method: str, **keywords: Any) -> None:
+    getattr(callbacks(), method)(**keywords)
+
+
+def _as_rollout_worker_does(callback: Callable[..., Any], env: Any, context: Any) -> None:
+    worker = SimpleNamespace(worker_index=0, env=env, env_context=context)
+    _call_or_warn(callback, worker=worker, sub_environment=env, env_context=context)
+
+
+def _as_env_runner_does(callback: Callable[..., Any], env: Any, context: Any) -> None:
+    from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
+
+    vector_env = OneEnvAsVector(env)
+    runner = SimpleNamespace(worker_index=0, env=vector_env, num_envs=1)
+    keywords = {"env_runner": runner, "metrics_logger": MetricsLogger(), "env": vector_env}
+    _call_or_warn(callback, **keywords, env_context=context)
+
+
+def _call_or_warn(callback: Callable[..., Any], **keywords: Any) -> None:
+    try:
+        callback(**keywords)
+    except AttributeError as error:
+        if not isinstance(error.obj, SimpleNamespace | OneEnvAsVector):
+            raise
+        warnings.warn(
+            f"The run's callback for new envs stopped at {error.name!r}, which only RLlib's own "
+            "workers have. If it went on to change the env, play differs from training.",
+            stacklevel=2,
+        )
+
+
+def _warn_if_it_reaches_envs(stored: Pickled, modules: Sequence[ModuleType]) -> None:
+    """A curriculum in on_train_result needs a live Algorithm, and leaves no trace in the files."""
+    if stored.name:
+        try:
+            live = rebuild(stored, modules)
+            names = set(_names_in(getattr(live, "on_train_result", live).__code__))
+        except (UserError, AttributeError):
+            return
+    else:
+        names = texts_in(stored)
+    if used := [name for name in _REACHES_ENVS if name in names]:
+        warnings.warn(
+            f"The run's on_train_result callback uses {used[0]}, so it may have changed the env "
+            "during training, which no checkpoint keeps. The env plays as it starts out; set its "
+            "later state with --env-config.",
+            stacklevel=2,
+        )
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        yield from _names_in(constant) if isinstance(constant, CodeType) else ()
+
+
+def _curriculum_hooks(
+    config: Mapping[str, Any], checkpoint: Checkpoint, modules: Sequence[ModuleType]
+) -> Iterator[EnvHook]:
+    stored, trial = config.get("env_task_fn"), checkpoint.location.trial
+    if stored in (None, -1, "None") or checkpoint.iteration == 0:
+        return
+    reached = checkpoint.iteration or 0
+    logged = json_rows(trial) if trial else ()
+    results = [row for row in logged if row.get("training_iteration", reached + 1) <= reached]
+    fault = "result.json is missing" if isinstance(stored, Pickled) else "only its name is stored"
+    if results and isinstance(stored, Pickled):
+        try:
+            yield _Curriculum(rebuild(stored, modules), results)
+            return
+        except UserError as error:
+            fault = str(error).rstrip(".")
+    warnings.warn(
+        f"Training set the env's task with env_task_fn, which cannot be replayed: {fault}. The env "
+        "plays its first task; set another with --env-config.",
+        stacklevel=2,
+    )
+
+
+@dataclass
+class _Curriculum:
+    """Runs env_task_fn over the logged results once, and gives each env the last task."""
+
+    function: Callable[..., Any]
+    results: Sequence[Mapping[str, Any]]
+    task: Any = None
+
+    def __call__(self, env: Any, context: Any) -> None:
+        if not self.results:
+            env.set_task(self.task)
+            return
+        for result in self.results:
+            self.task = self.function(result, env, context)
+            if self.task != env.get_task():
+                env.set_task(self.task)
+        self.results = ()

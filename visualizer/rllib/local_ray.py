@@ -1,0 +1,61 @@
+"""Start a Ray instance that talks to this machine only."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from site import getuserbase
+from typing import Any
+
+from visualizer.rllib.ray_internals import cluster_mode_off
+
+
+@cache
+def _scratch_home() -> tempfile.TemporaryDirectory[str]:
+    """Ray asks cloud metadata addresses where it runs, unless this file lies in the home folder."""
+    home = tempfile.TemporaryDirectory(prefix="ray-home-")
+    Path(home.name, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    return home
+
+
+@contextmanager
+def environment_variables(**values: str) -> Iterator[None]:
+    """Set environment variables for the length of a block."""
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
+@contextmanager
+def loopback_only() -> Iterator[None]:
+    """Keep Ray from finding its own address through a public DNS server."""
+    with environment_variables(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"), cluster_mode_off():
+        yield
+
+
+@contextmanager
+def private_environment() -> Iterator[None]:
+    """Keep the Ray processes started inside this block from reaching out."""
+    environment = {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "HOME": _scratch_home().name,
+        "USERPROFILE": _scratch_home().name,
+        "PYTHONUSERBASE": getuserbase(),
+    }
+    with environment_variables(**environment), loopback_only():
+        yield
+
+
+def start_local_ray(**options: Any) -> None:
+    """Start the instance. `options` go to `ray.init`."""
+    with private_environment():
+        import ray
+
+        ray.init(address="local", include_dashboard=False, logging_level="ERROR", **options)

@@ -1,0 +1,160 @@
+"""RLlib's current API stack, Ray 2.40 on, played with no Ray instance and no Learner."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from types import ModuleType
+from typing import Any, Self
+
+from gymnasium.spaces import Dict
+from ray.rllib.core.rl_module.multi_rl_module import MultiRLModule
+from typing_extensions import override
+
+from visualizer.core import (
+    SINGLE_AGENT,
+    AgentId,
+    AgentSpec,
+    BatchEnv,
+    DeclaredEnv,
+    EnvSpec,
+    Policy,
+    Space,
+)
+from visualizer.options.loading import LoadOptions
+from visualizer.options.playing import PlayOptions
+from visualizer.policies.batched import BatchedPolicy
+from visualizer.rllib.checkpoints.read import Checkpoint, sampled_steps
+from visualizer.rllib.checkpoints.run_config import merged, with_whole_sizes
+from visualizer.rllib.new_stack.connector_policy import ConnectorPolicy, remembers_steps
+from visualizer.rllib.new_stack.connectors import Connectors
+from visualizer.rllib.new_stack.inputs import Inputs
+from visualizer.rllib.new_stack.model import RLModuleModel, acts_by_q_values
+from visualizer.rllib.new_stack.modules import ModuleLoader
+from visualizer.rllib.new_stack.pipelines import Pipelines, build_pipelines
+from visualizer.rllib.policy_set import PolicySet
+
+
+class NewStackPolicies(PolicySet):
+    """The RLModules and connectors of a checkpoint of the current API stack."""
+
+    def __init__(
+        self, checkpoint: Checkpoint, options: LoadOptions, modules: Sequence[ModuleType]
+    ) -> None:
+        super().__init__(checkpoint, options, modules)
+        if not checkpoint.config:
+            warnings.warn(
+                f"{checkpoint.root} holds modules without their connectors, so observations reach "
+                "them as the env gives them. If training used a filter, give the whole checkpoint.",
+                stacklevel=2,
+            )
+        given = with_whole_sizes(options.config or {})
+        overrides = merged(given.get("evaluation_config") or {}, given).get("model") or {}
+        loader = ModuleLoader(modules, overrides, self.unknown_keys)
+        self._multi_module, self._with_critic = loader.load(checkpoint.policies)
+        self._to_module, self._to_env = (
+            Connectors(checkpoint.root, self.config, direction, modules, self.mapping)
+            for direction in ("env_to_module", "module_to_env")
+        )
+        self._sampled_steps = sampled_steps(checkpoint)
+        self._built: list[tuple[Any, Pipelines]] = []  # for each env that was played
+
+    @property
+    @override
+    def is_thread_safe(self) -> bool:
+        return all(self._can_be_batched(pipelines) for _, pipelines in self._built) and all(
+            type(each).__module__.startswith("ray.rllib.algorithms")
+            for each in self._multi_module.values()
+        )
+
+    @override
+    def trained_env(self) -> EnvSpec:
+        observations, actions = self._to_module.trained_spaces()
+        if observations is not None and list(self.checkpoint.policies) == ["default_policy"]:
+            return DeclaredEnv({SINGLE_AGENT: AgentSpec(observations, actions)}, True)
+        if not (isinstance(observations, Dict) and isinstance(actions, Dict)):
+            return DeclaredEnv()  # modules on their own
+        specs = {
+            agent: AgentSpec(space, actions.get(agent)) for agent, space in observations.items()
+        }
+        return DeclaredEnv(dict(specs.items()))
+
+    @override
+    def policy(self, env: EnvSpec, options: PlayOptions) -> Policy:
+        pipelines, greedy = self._pipelines(env), self.greedy_policies(options)
+        inputs = Inputs(self._multi_module, pipelines)
+        models = {
+            name: RLModuleModel(
+                self._multi_module[name],
+                self.config,
+                partial(inputs.encoder, name),
+                has_critic_weights=name in self._with_critic,
+                sampled_steps=self._sampled_steps,
+            )
+            for name in self.checkpoint.policies
+        }
+        if self._can_be_batched(pipelines):
+            return BatchedPolicy(lambda name, *_: models[name], self.mapping, env, greedy)
+        return ConnectorPolicy(self._multi_module, models, pipelines, self.mapping, env, greedy)
+
+    @override
+    def check_env(self, env: EnvSpec) -> None:
+        self._pipelines(env)  # also where the env declares no agents
+        super().check_env(env)
+
+    @override
+    def check_agent(self, env: EnvSpec, agent: AgentId, name: str) -> None:
+        Inputs(self._multi_module, self._pipelines(env)).check(name, agent, env.agent_spec(agent))
+
+    @override
+    def trained_action_space(self, name: str) -> Space | None:
+        space: Space | None = self._multi_module[name].action_space
+        return space
+
+    @override
+    def can_sample(self, name: str) -> bool:
+        return not acts_by_q_values(self._multi_module[name], self.config)
+
+    @override
+    def probe(self, env: BatchEnv) -> None:
+        if isinstance(policy := self.policy(env, PlayOptions()), ConnectorPolicy):
+            self.allows_batches = not remembers_steps(policy, env)
+
+    @override
+    def seated(self, rules: Mapping[str, str]) -> Self:
+        moved = super().seated(rules)
+        # Filters are kept by agent, and each policy takes its own along.
+        moved._to_module = replace(self._to_module, mapping=moved.mapping)  # noqa: SLF001
+        moved._to_env = replace(self._to_env, mapping=moved.mapping)  # noqa: SLF001
+        moved._built = []  # noqa: SLF001
+        return moved
+
+    @override
+    def runs_connectors(self, env: EnvSpec) -> bool:
+        return not self._can_be_batched(self._pipelines(env))
+
+    @override
+    def may_join_agents(self, env: EnvSpec) -> bool:
+        pipelines = self._pipelines(env)
+        pieces = [*pipelines.env_to_module.connectors, *pipelines.module_to_env.connectors]
+        classes = map(type, [self._multi_module, *pieces])
+        own = (
+            each
+            for each in classes
+            if not each.__module__.startswith(("ray.rllib.connectors", "ray.rllib.core"))
+        )
+        return not env.is_single_agent and any(own)
+
+    def _can_be_batched(self, pipelines: Pipelines) -> bool:
+        return type(self._multi_module) is MultiRLModule and pipelines.can_be_batched
+
+    def _pipelines(self, env: EnvSpec) -> Pipelines:
+        """Connectors are built for an env's agents and spaces, once."""
+        specs = ((agent, env.agent_spec(agent)) for agent in env.agents)
+        spaces = [(agent, spec.observation_space, spec.action_space) for agent, spec in specs]
+        key = (env.example, env.is_single_agent, spaces)
+        for known, pipelines in self._built:
+            if known == key:
+                return pipelines
+        self._built.append((key, build_pipelines(self._to_module, self._to_env, env)))
+        return self._built[-1][1]

@@ -1,0 +1,199 @@
+"""The policy that runs the checkpoint's own connectors over RLlib's episode objects."""
+
+import pickle
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from ray import cloudpickle
+from ray.rllib.core.columns import Columns
+
+from visualizer.core import (
+    SINGLE_AGENT,
+    AgentId,
+    Array,
+    BatchEnv,
+    Decision,
+    Decisions,
+    EnvSpec,
+    Mask,
+    Step,
+)
+from visualizer.errors import EnvError
+from visualizer.policies.mapping import EpisodeMapping, PolicyMapping
+from visualizer.policies.model import ModelInput, choose, explanation, fill
+from visualizer.rllib.new_stack.episodes import LaneEpisode
+from visualizer.rllib.new_stack.model import RLModuleModel
+from visualizer.rllib.new_stack.pipelines import Pipelines
+from visualizer.rllib.overrides import is_users_module
+from visualizer.system.randomness import IsolatedRandomState, RandomStreams
+
+_PROBE_STEPS = 4
+_RLLIB_SHARED_KEYS = {"vector_env_episodes_map", "memorized_map_structure", "_zero_padded_for_mid"}
+Rows = list[tuple[int, AgentId]]  # the lane and agent of each row in a module's batch
+
+
+@dataclass
+class _State:
+    explain: Mask
+    streams: RandomStreams
+    env_to_module: list[Any]
+    module_to_env: list[Any]
+    lanes: dict[int, LaneEpisode]  # while they are live
+    shared_data: dict[Any, Any] = field(default_factory=dict)  # lasts from step to step
+    time: int = 0
+    decisions: Decisions = field(default_factory=dict)
+
+    def lanes_by_id(self) -> dict[str, int]:
+        return {each.episode.id_: lane for lane, each in self.lanes.items()}
+
+
+@dataclass(frozen=True)
+class ConnectorPolicy:
+    """A `Policy` for runs with connectors or a multi-module that cannot be batched."""
+
+    multi_module: Any  # a MultiRLModule
+    models: Mapping[str, RLModuleModel]
+    pipelines: Pipelines
+    mapping: PolicyMapping
+    env: EnvSpec
+    greedy: Collection[str]  # the modules that take their best action
+
+    def initial_state(self, seeds: Sequence[int], explain: Mask | None = None) -> _State:
+        """Return fresh connectors, and an RLlib episode for each seed."""
+        choosers = (partial(self._policy_of, self.mapping.new_episode(seed)) for seed in seeds)
+        return _State(
+            explain=np.zeros(len(seeds), bool) if explain is None else explain,
+            streams=RandomStreams(seeds, "policy"),
+            env_to_module=self.pipelines.env_to_module_pieces(list(self.models)),
+            module_to_env=self.pipelines.module_to_env_pieces(),
+            lanes=dict(enumerate(LaneEpisode(self.pipelines, each) for each in choosers)),
+        )
+
+    @torch.no_grad()
+    def act(self, step: Step, state: _State) -> Decisions:
+        """Add `step` to the episodes, then run connectors and modules as an EnvRunner does."""
+        state.time, state.decisions = step.time, {}
+        state.lanes = {lane: each for lane, each in state.lanes.items() if not step.done[lane]}
+        for lane, each in state.lanes.items():
+            each.add(step, lane)
+        module = (
+            self.multi_module
+            if self.pipelines.is_multi_agent
+            else next(iter(self.multi_module.values()))
+        )
+        state.shared_data["vector_env_episodes_map"] = {}
+        context: dict[str, Any] = {
+            "rl_module": module,
+            "episodes": [each.episode for each in state.lanes.values()],
+            "explore": len(self.greedy) < len(self.models),
+            "shared_data": state.shared_data,
+        }
+        if batch := _run(state.env_to_module, {}, context):
+            outputs = next(iter(self.models.values())).call(module, batch, bool(self.greedy))
+            self._sample_all(batch, outputs, context["shared_data"], state)
+            _hand_out(_run(state.module_to_env, outputs, context), state)
+        return state.decisions
+
+    def _policy_of(self, episode: EpisodeMapping, agent: AgentId) -> str:
+        return episode.policy_of(agent, self.env.agents)
+
+    def _sample_all(
+        self, batch: Any, outputs: Any, shared: Mapping[str, Any], state: _State
+    ) -> None:
+        if not self.pipelines.is_multi_agent:
+            rows: Rows = [(lane, SINGLE_AGENT) for lane in state.lanes]
+            self._sample(next(iter(self.models)), batch, outputs, rows, state)
+            return
+        lanes = state.lanes_by_id()
+        for name, keys in shared["memorized_map_structure"].items():
+            rows = [(lanes[episode], agent) for episode, agent in keys]
+            self._sample(name, batch[name], outputs[name], rows, state)
+
+    def _sample(self, name: str, batch: Any, outputs: Any, rows: Rows, state: _State) -> None:
+        """RLlib's GetActions, with each episode's own random numbers."""
+        model, explain = self.models[name], state.explain[[lane for lane, _ in rows]]
+
+        def uniform(count: int) -> Array:
+            draw = state.streams.uniform
+            return np.array([draw(agent, state.time, count)[lane] for lane, agent in rows])
+
+        model_input = ModelInput(None, (), name in self.greedy, explain.nonzero()[0], uniform)
+        output = model.interpret(batch, outputs, model_input)
+        outputs[Columns.ACTIONS] = model.with_time(
+            choose(name, model.distribution, output, model_input)
+        )
+        details = explanation(model.distribution, output, explain) if explain.any() else {}
+        for row, (lane, agent) in enumerate(rows):
+            if agent not in state.decisions:
+                state.decisions[agent] = Decision(*np.empty((2, len(state.explain)), object))
+            state.decisions[agent].policy[lane] = name
+            fill(
+                state.decisions[agent], lane, {key: values[row] for key, values in details.items()}
+            )
+
+
+def remembers_steps(policy: ConnectorPolicy, env: BatchEnv) -> bool:
+    """Play a few steps, and tell whether the user's code keeps something that a batch would mix.
+
+    That is so if a connector or a rule-based module changes its own attributes, or if a connector
+    puts something into `shared_data` that is not keyed by the episode.
+    """
+    with IsolatedRandomState(0), suppress(EnvError):  # It will be raised again, in play.
+        step, state = env.reset([0]), policy.initial_state([0])
+        rules = [model.module for model in policy.models.values() if model.is_rule_based]
+        parts = [*state.env_to_module, *state.module_to_env, *rules]
+        own = [each for each in parts if is_users_module(type(each).__module__)]
+        before = _snapshot(own)
+        while step.time < _PROBE_STEPS and not step.done.all():
+            decisions = policy.act(step, state)
+            step = env.step({agent: decision.action for agent, decision in decisions.items()})
+        (episode,) = state.lanes_by_id()
+        keys = state.shared_data.keys() - _RLLIB_SHARED_KEYS
+        is_shared = any(episode not in repr((key, state.shared_data[key])) for key in keys)
+        return is_shared or _snapshot(own) != before
+    return False
+
+
+def _snapshot(parts: Sequence[Any]) -> list[bytes]:
+    """Spaces are left out: sampling changes their generators."""
+    found = []
+    for part in parts:
+        for name, value in vars(part).items():
+            with suppress(TypeError, pickle.PicklingError):
+                found.append(b"" if "space" in name else cloudpickle.dumps((name, value)))
+    return found
+
+
+def _run(
+    pieces: Sequence[Any], batch: dict[str, Any], context: Mapping[str, Any]
+) -> dict[str, Any]:
+    for piece in pieces:
+        batch = piece(batch=batch, metrics=None, **context)
+    return batch
+
+
+def _hand_out(columns: Mapping[str, Any], state: _State) -> None:
+    lanes = state.lanes_by_id()
+    for_env = Columns.ACTIONS_FOR_ENV if Columns.ACTIONS_FOR_ENV in columns else Columns.ACTIONS
+    for column, items in columns.items():
+        for lane, agent, value in _entries(items, lanes):
+            if column == for_env:
+                state.decisions[agent].action[lane] = value
+            if column != Columns.ACTIONS_FOR_ENV:
+                state.lanes[lane].outputs.setdefault(column, {})[agent] = value
+
+
+def _entries(items: Any, lanes: Mapping[str, int]) -> Iterator[tuple[int, AgentId, Any]]:
+    """A column is keyed by episode and agent, unless one of the run's own pieces has listed it."""
+    if isinstance(items, Mapping):
+        for key, values in items.items():
+            yield lanes[key[0]], key[1] if len(key) > 1 else SINGLE_AGENT, values[0]
+        return
+    for lane, item in zip(lanes.values(), items, strict=True):
+        for agent, value in item.items() if isinstance(item, Mapping) else [(SINGLE_AGENT, item)]:
+            yield lane, agent, value

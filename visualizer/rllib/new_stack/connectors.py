@@ -1,0 +1,169 @@
+"""Rebuild a run's own connectors, with their state."""
+
+import inspect
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from ray.rllib.connectors.connector_pipeline_v2 import ConnectorPipelineV2
+from ray.rllib.connectors.env_to_module import EnvToModulePipeline, MeanStdFilter
+from ray.rllib.connectors.module_to_env import ModuleToEnvPipeline
+from ray.rllib.utils.filter import RunningStat
+
+from visualizer.adapters.wrappers import OneEnvAsVector
+from visualizer.core import Space
+from visualizer.errors import UserError, listed
+from visualizer.policies.mapping import PolicyMapping
+from visualizer.rllib.checkpoints.read import CONSTRUCTOR, constructor_of
+from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict, read_pickle
+from visualizer.rllib.filters import Statistics
+from visualizer.rllib.ray_internals import filters_of, freeze_filter
+from visualizer.rllib.rebuild import ForeignBytecode, rebuild
+
+_DEFAULT_PIECES = (
+    "AddObservationsFromEpisodesToBatch",
+    "AddTimeDimToBatchAndZeroPad",
+    "AddStatesFromEpisodesToBatch",
+    "AgentToModuleMapping",
+    "BatchIndividualItems",
+    "NumpyToTensor",
+    "GetActions",
+    "TensorToNumpy",
+    "UnBatchToIndividualItems",
+    "ModuleToAgentUnmapping",
+    "RemoveSingleTsTimeRankFromBatch",
+    "NormalizeAndClipActions",
+    "ListifyDataForVectorEnv",
+)
+
+
+def has_defaults(config: Mapping[str, Any], direction: str) -> bool:
+    """Tell whether RLlib added its default connectors to this pipeline."""
+    return bool(config.get(f"add_default_connectors_to_{direction}_pipeline", True))
+
+
+@dataclass(frozen=True)
+class Connectors:
+    """Makes the pieces that a run added to one of its two pipelines."""
+
+    root: Path
+    config: Mapping[str, Any]
+    direction: str  # "env_to_module" or "module_to_env"
+    modules: Sequence[ModuleType]
+    mapping: PolicyMapping
+
+    @property
+    def folder(self) -> Path:
+        """Where the checkpoint keeps this pipeline."""
+        # Without a local env runner, they lie at the checkpoint's top level.
+        inner = self.root / "env_runner" / f"{self.direction}_connector"
+        return inner if inner.is_dir() else self.root / inner.name
+
+    @property
+    def are_added(self) -> bool:
+        """Whether the run added any pieces of its own."""
+        return isinstance(self.config.get(f"_{self.direction}_connector"), Pickled)
+
+    def trained_spaces(self) -> tuple[Space | None, Space | None]:
+        """The env's observation and action space, as training saw them."""
+        if not (self.folder / CONSTRUCTOR).exists():
+            return None, None
+        observations, actions = rebuild(constructor_of(self.folder)[1], self.modules)
+        return observations, actions
+
+    def build(self, observations: Space, actions: Space, env: Any) -> Any:
+        """Make the pipeline for these spaces, and restore its state. `env` may be None."""
+        pipeline_class = (
+            EnvToModulePipeline if self.direction == "env_to_module" else ModuleToEnvPipeline
+        )
+        pieces = self._pieces(observations, actions, env)
+        pipeline = pipeline_class(observations, actions, connectors=pieces)
+        self._restore(pipeline, self.folder)
+        return pipeline
+
+    def _pieces(self, observations: Space, actions: Space, env: Any) -> list[Any]:
+        if not self.are_added:
+            return []
+        try:
+            factory = rebuild(self.config[f"_{self.direction}_connector"], self.modules)
+        except ForeignBytecode:
+            if not (self.folder / CONSTRUCTOR).exists():
+                raise
+            return self._listed_pieces()
+        vector_env = OneEnvAsVector(env, observations, actions)
+        spaces = dict.fromkeys(("__env__", "__env_single__"), (observations, actions))
+        arguments = [vector_env, spaces, "cpu"][: 3 if self.direction == "env_to_module" else 2]
+        try:
+            inspect.signature(factory).bind(*arguments)
+        except TypeError:  # the signature of Ray 2.40
+            arguments = arguments[:1]
+        try:
+            made = factory(*arguments)
+        except AttributeError:
+            if env is not None or not (self.folder / CONSTRUCTOR).exists():
+                raise
+            return self._listed_pieces()  # The factory looks at the env, and there is none.
+        return list(made) if isinstance(made, list | tuple) else [made]
+
+    def _listed_pieces(self) -> list[Any]:
+        """The pipeline also stores the class and arguments of each piece."""
+        listing = constructor_of(self.folder)[2]["connectors"]
+        own = [
+            entry
+            for entry in listing
+            if entry[0].kind not in _DEFAULT_PIECES or not has_defaults(self.config, self.direction)
+        ]
+        return [cls(*args, **kwargs) for cls, args, kwargs in rebuild(own, self.modules)]
+
+    def _restore(self, pipeline: Any, folder: Path) -> None:
+        names = [type(piece).__name__ for piece in pipeline.connectors]
+        for name, piece in zip(names, pipeline.connectors, strict=True):
+            path = folder / name / "state.pkl"
+            if isinstance(piece, ConnectorPipelineV2):
+                self._restore(piece, path.parent)
+            elif isinstance(piece, MeanStdFilter):
+                _restore_filter(piece, path, self.mapping)
+            elif path.exists():
+                piece.set_state(rebuild(read_pickle(path), self.modules))
+            if names.count(name) > 1 and path.exists():
+                warnings.warn(
+                    f"The run has several {name} connectors, but RLlib saved the state of the last "
+                    "only. All get that state, as they would in RLlib.",
+                    stacklevel=2,
+                )
+
+
+def _restore_filter(piece: Any, path: Path, mapping: PolicyMapping) -> None:
+    state, place = as_dict(read_pickle(path)), f"The observation filter in {path}"
+    freeze_filter(piece)
+    upgraded = {}
+    for agent in filters_of(piece):
+        sources = mapping.trained_like(agent, state)
+        if not sources:
+            raise UserError(
+                f"{place} has statistics for {listed(list(state))}, but none for agent "
+                f"{agent!r} or its policy. Play with the agents that were trained."
+            )
+        leaves = zip(*(state[source]["running_stats"] for source in sources), strict=True)
+        parts = [[Statistics.read(each, place) for each in leaf] for leaf in leaves]
+        merged = [Statistics.pooled(part) if len(part) > 1 else part[0] for part in parts]
+        upgraded[agent] = {**state[sources[0]], "running_stats": list(map(_current, merged))}
+    piece.set_state(upgraded)
+    if new := [agent for agent in upgraded if agent not in state]:
+        warnings.warn(
+            f"Training never saw {listed(new)}. Their observations are normalised with the pooled "
+            "statistics of the trained agents that share their policy.",
+            stacklevel=2,
+        )
+
+
+def _current(statistics: Statistics) -> Any:
+    """The statistics under the names that the installed RLlib reads."""
+    running = RunningStat(statistics.mean.shape)
+    running.num_pushes, running.mean_array = statistics.count, np.array(statistics.mean)
+    running.sum_sq_diff_array = np.array(statistics.squares)
+    return running.to_state()

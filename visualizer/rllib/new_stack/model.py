@@ -1,0 +1,221 @@
+"""An RLModule as a `PolicyModel`."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+import tree
+from gymnasium.spaces import Box
+from ray.rllib.algorithms.sac.default_sac_rl_module import DefaultSACRLModule
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.distribution.torch import torch_distribution as torch_distribution
+from ray.rllib.core.rl_module.apis import QNetAPI, ValueFunctionAPI
+
+from visualizer.core import AgentId, AgentSpec, Array, Space
+from visualizer.errors import UserError
+from visualizer.policies.distributions import ActionDistribution, clip, unsquash
+from visualizer.policies.model import (
+    Encoder,
+    ModelInput,
+    ModelOutput,
+    choose,
+    row_by_row,
+    take_rows,
+)
+from visualizer.rllib.overrides import is_users_module
+from visualizer.rllib.ray_internals import child_distributions
+from visualizer.spaces.batches import leaves
+
+_BUILT_IN_DISTRIBUTIONS = (
+    torch_distribution.TorchCategorical,
+    torch_distribution.TorchDiagGaussian,
+    torch_distribution.TorchMultiCategorical,
+    torch_distribution.TorchMultiDistribution,
+    torch_distribution.TorchSquashedGaussian,
+)
+
+
+def to_numpy(batch: Any) -> Any:
+    """Convert every tensor in a nested batch."""
+    return tree.map_structure(np.asarray, batch)
+
+
+def acts_by_q_values(module: Any, config: Mapping[str, Any]) -> bool:
+    """Tell whether a module acts by its Q values. SAC has them too, but only as a critic."""
+    is_sac = isinstance(module, DefaultSACRLModule) or "target_entropy" in config
+    return isinstance(module, QNetAPI) and not is_sac
+
+
+def _to_tensor(values: Array) -> torch.Tensor:
+    tensor = torch.from_numpy(values)
+    return tensor.float() if tensor.is_floating_point() else tensor
+
+
+@dataclass(frozen=True)
+class RLModuleModel:
+    """Runs one RLModule on batches."""
+
+    module: Any
+    config: Mapping[str, Any]
+    encoder: Callable[[AgentId, AgentSpec], Encoder]
+    has_critic_weights: bool
+    sampled_steps: int  # in training, by which a module's exploration may be scheduled
+
+    @cached_property
+    def distribution(self) -> ActionDistribution:
+        """What turns the module's logits into actions."""
+        is_squashed = self._distribution is torch_distribution.TorchSquashedGaussian
+        return ActionDistribution(
+            self.module.action_space, "when sampling" if is_squashed else "never"
+        )
+
+    @cached_property
+    def is_q_network(self) -> bool:
+        """Whether the module acts by its Q values."""
+        return acts_by_q_values(self.module, self.config)
+
+    @cached_property
+    def is_stateful(self) -> bool:
+        """Whether the module is recurrent."""
+        return bool(self.module.is_stateful())
+
+    def initial_state(self) -> Sequence[Array]:
+        """Return the module's initial state, as a flat list."""
+        return list(tree.flatten(self._initial_state))
+
+    def for_env(self, leaf: Space, action: Array) -> Array:
+        """Unsquash or clip one part of the actions, as the config says."""
+        if self.config.get("normalize_actions", True):
+            return unsquash(leaf, action)
+        return clip(leaf, action) if self.config.get("clip_actions") else action
+
+    @torch.no_grad()
+    def forward(self, model_input: ModelInput) -> ModelOutput:
+        """Run the module on a batch."""
+        if self.is_rule_based:
+            return row_by_row(self._follow_rule, model_input, self.distribution.space)
+        batch = self._batch(model_input.inputs, model_input.state)
+        return self.interpret(batch, self.call(self.module, batch, model_input.greedy), model_input)
+
+    def interpret(
+        self, batch: Any, outputs: Mapping[str, Any], model_input: ModelInput
+    ) -> ModelOutput:
+        """Read logits or actions, state and values from what the module gave for `batch`."""
+        state = tree.flatten(to_numpy(outputs.get(Columns.STATE_OUT, {})))
+        logits, actions = outputs.get(Columns.ACTION_DIST_INPUTS), outputs.get(Columns.ACTIONS)
+        if actions is None and logits is not None and self._distribution is None:
+            actions = self._draw_from_custom_distribution(logits, model_input)
+        output = ModelOutput(state=state, value=self._value(batch, model_input.explain))
+        if actions is not None:
+            return output._replace(actions=self._without_time(actions))
+        return output if logits is None else output._replace(logits=self._without_time(logits))
+
+    def _batch(self, inputs: Any, state: Sequence[Array]) -> dict[str, Any]:
+        batch = {Columns.OBS: self.with_time(inputs)}
+        if self.is_stateful:
+            batch[Columns.STATE_IN] = tree.unflatten_as(self._initial_state, state)
+        return dict(tree.map_structure(_to_tensor, batch))
+
+    def call(self, module: Any, batch: dict[str, Any], greedy: bool) -> Any:
+        """Run this module, a copy of it, or the multi-module that holds it."""
+        if greedy:
+            return module.forward_inference(dict(batch))
+        return module.forward_exploration(dict(batch), t=self.sampled_steps)
+
+    def _follow_rule(self, one: ModelInput, seed: int) -> ModelOutput:
+        """Each episode has its own copy of the module, which may remember things in itself."""
+        ((_, episode),) = one.rows()
+        if id(self) not in episode.objects:
+            episode.objects[id(self)] = copy.deepcopy(self.module)
+        module, batch = episode.objects[id(self)], self._batch(one.inputs, one.state)
+        module.action_space.seed(seed)
+        output = self.interpret(
+            batch, self.call(module, batch, one.greedy), one._replace(explain=np.empty(0, int))
+        )
+        actions = choose(type(module).__name__, self.distribution, output, one)
+        return ModelOutput(actions=actions, state=output.state)
+
+    def _draw_from_custom_distribution(self, logits: torch.Tensor, model_input: ModelInput) -> Any:
+        if model_input.greedy:
+            distribution = self.module.get_inference_action_dist_cls()
+            return distribution.from_logits(logits).to_deterministic().sample()
+        distribution = self.module.get_exploration_action_dist_cls()
+
+        def draw(one: ModelInput, seed: int) -> ModelOutput:
+            return ModelOutput(actions=to_numpy(distribution.from_logits(one.inputs).sample()))
+
+        rows = model_input._replace(inputs=logits, state=[])
+        return row_by_row(draw, rows, self.distribution.space).actions
+
+    def _value(self, batch: Any, rows: Array) -> Array | None:
+        if not len(rows) or not self.has_critic_weights:
+            return None
+        if self.is_q_network:
+            values = self.module.compute_q_values(take_rows(batch, rows))["qf_preds"].amax(dim=-1)
+        elif isinstance(self.module, ValueFunctionAPI):
+            try:
+                values = self.module.compute_values(take_rows(batch, rows))
+            except (KeyError, NotImplementedError):  # a critic with inputs that only training has
+                return None
+        else:
+            return None
+        return np.asarray(values).reshape(len(rows))
+
+    def with_time(self, batch: Any) -> Any:
+        """Add the time axis, one step long, that a recurrent module's batches have."""
+        if not self.is_stateful:
+            return batch
+        return tree.map_structure(lambda values: values[:, None], batch)
+
+    def _without_time(self, batch: Any) -> Any:
+        batch = to_numpy(batch)
+        return tree.map_structure(lambda values: values[:, 0], batch) if self.is_stateful else batch
+
+    @cached_property
+    def _initial_state(self) -> Any:
+        return to_numpy(self.module.get_initial_state()) if self.is_stateful else {}
+
+    @cached_property
+    def is_rule_based(self) -> bool:
+        """Whether the module has no weights."""
+        return not isinstance(self.module, torch.nn.Module) or not list(self.module.parameters())
+
+    def _parts_of(self, cls: Any) -> list[Any]:
+        """The distributions inside one over a Tuple or Dict, which the user may have chosen."""
+        if not (
+            isinstance(cls, type) and issubclass(cls, torch_distribution.TorchMultiDistribution)
+        ):
+            return []
+        try:
+            logits = torch.zeros(1, ActionDistribution(self.module.action_space).width)
+            return child_distributions(cls.from_logits(logits))  # type: ignore[attr-defined]
+        except (RuntimeError, ValueError, TypeError, UserError):  # Its parts take other inputs.
+            return [self]
+
+    @cached_property
+    def _distribution(self) -> type | None:
+        """RLlib's own class, which `ActionDistribution` computes, or None for the user's own."""
+        try:
+            used = {
+                self.module.get_inference_action_dist_cls(),
+                self.module.get_exploration_action_dist_cls(),
+            }
+        except (NotImplementedError, ValueError):
+            return None
+        # RLlib binds arguments by making a subclass.
+        kinds = {cls.__base__ if cls and "Partial" in cls.__name__ else cls for cls in used}
+        parts = (type(each) for cls in used for each in self._parts_of(cls))
+        if any(is_users_module(part.__module__) for part in parts):
+            return None
+        if len(kinds) > 1 or (kind := kinds.pop()) not in _BUILT_IN_DISTRIBUTIONS:
+            return None
+        is_categorical = kind in (
+            torch_distribution.TorchCategorical,
+            torch_distribution.TorchMultiCategorical,
+        )
+        has_box = any(isinstance(leaf, Box) for leaf in leaves(self.module.action_space))
+        return None if is_categorical and has_box else kind

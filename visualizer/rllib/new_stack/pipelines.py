@@ -1,0 +1,114 @@
+"""A run's two connector pipelines, fitted to the env that is to be played."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gymnasium.spaces import Box, Dict
+from ray.rllib.connectors import env_to_module, module_to_env
+
+from visualizer.core import SINGLE_AGENT, EnvSpec
+from visualizer.errors import UserError
+from visualizer.policies.mapping import PolicyMapping
+from visualizer.rllib.new_stack.batched_connectors import can_be_batched
+from visualizer.rllib.new_stack.connectors import Connectors, has_defaults
+from visualizer.spaces.batches import check_fit, leaves
+
+
+@dataclass(frozen=True)
+class Pipelines:
+    """The run's own pieces, before RLlib's default ones are added."""
+
+    env_to_module: Any
+    module_to_env: Any
+    config: Mapping[str, Any]
+    is_multi_agent: bool
+
+    @property
+    def can_be_batched(self) -> bool:
+        """Whether `BatchedPolicy` knows what each piece does."""
+        return (
+            has_defaults(self.config, "env_to_module")
+            and has_defaults(self.config, "module_to_env")
+            and not self.module_to_env.connectors
+            and can_be_batched(self.env_to_module.connectors, multi_agent=self.is_multi_agent)
+        )
+
+    def env_to_module_pieces(self, policies: Sequence[str]) -> list[Any]:
+        """Return the whole pipeline, as copies, so that no chunk sees what another left in it."""
+        pieces: list[Any] = copy.deepcopy(self.env_to_module.connectors)
+        if not has_defaults(self.config, "env_to_module"):
+            return pieces
+        mapper = env_to_module.AgentToModuleMapping(
+            rl_module_specs=set(policies), agent_to_module_mapping_fn=None
+        )
+        return [
+            *pieces,
+            env_to_module.AddObservationsFromEpisodesToBatch(),
+            env_to_module.AddTimeDimToBatchAndZeroPad(),
+            env_to_module.AddStatesFromEpisodesToBatch(),
+            *([mapper] if self.is_multi_agent else []),
+            env_to_module.BatchIndividualItems(multi_agent=self.is_multi_agent),
+            env_to_module.NumpyToTensor(),
+        ]
+
+    def module_to_env_pieces(self) -> list[Any]:
+        """Return copies of the whole pipeline, less the piece that samples actions."""
+        pieces: list[Any] = copy.deepcopy(self.module_to_env.connectors)
+        if not has_defaults(self.config, "module_to_env"):
+            return pieces
+        finisher = module_to_env.NormalizeAndClipActions(
+            normalize_actions=self.config.get("normalize_actions", True),
+            clip_actions=self.config.get("clip_actions", False),
+        )
+        space = pieces[-1].action_space if pieces else self.module_to_env.input_action_space
+        finisher.recompute_output_action_space(None, space)
+        return [
+            module_to_env.TensorToNumpy(),
+            module_to_env.UnBatchToIndividualItems(),
+            *([module_to_env.ModuleToAgentUnmapping()] if self.is_multi_agent else []),
+            module_to_env.RemoveSingleTsTimeRankFromBatch(),
+            *pieces,
+            # It copies every action, and changes only those in a Box.
+            *([finisher] if pieces or any(isinstance(each, Box) for each in leaves(space)) else []),
+        ]
+
+
+def build_pipelines(to_module: Connectors, to_env: Connectors, env: EnvSpec) -> Pipelines:
+    """Build both pipelines for the spaces of `env`."""
+    trained, _ = to_module.trained_spaces()
+    by_agent = trained.spaces if isinstance(trained, Dict) else {}
+    was_alone = list(to_module.mapping.policies) == ["default_policy"]
+    is_among_others = env.agents and not (env.is_single_agent or by_agent.keys() & set(env.agents))
+    if was_alone and is_among_others and (to_module.are_added or to_env.are_added):
+        raise UserError(
+            "The run was trained in a single-agent env, with connectors that were made for one. "
+            "They cannot play in a multi-agent env: use its actor() there."
+        )
+    observations, actions = (
+        _env_space(what, env, trained, to_module.mapping)
+        for what, trained in zip(("observation", "action"), to_module.trained_spaces(), strict=True)
+    )
+    return Pipelines(
+        to_module.build(observations, actions, env.example),
+        to_env.build(observations, actions, env.example),
+        to_module.config,
+        not env.is_single_agent,
+    )
+
+
+def _env_space(what: str, env: EnvSpec, trained: Any, mapping: PolicyMapping) -> Any:
+    """The env's space, checked against training's, which also fills in what it does not declare."""
+    many = not env.is_single_agent
+    by_agent = trained.spaces if isinstance(trained, Dict) else {}
+    before: Mapping[Any, Any] = by_agent if many else {SINGLE_AGENT: trained}
+    spaces: dict[Any, Any] = {} if env.agents else dict(before)
+    for agent in env.agents:
+        space = getattr(env.agent_spec(agent), f"{what}_space")
+        policy = mapping.choose(agent, 0, env.agents)
+        for model in mapping.trained_like(agent, before):
+            check_fit(what, agent, policy, space, before[model])
+        if space is not None or before.get(agent) is not None:
+            spaces[agent] = before[agent] if space is None else space
+    return Dict(list(spaces.items())) if many else spaces.get(SINGLE_AGENT)

@@ -1,0 +1,112 @@
+"""RLlib's old API stack, Ray 0.6 to 2.61, played without TensorFlow or the Ray that wrote it."""
+
+import warnings
+from collections.abc import Sequence
+from types import ModuleType
+
+from typing_extensions import override
+
+from visualizer.core import AgentId, AgentSpec, DeclaredEnv, EnvSpec, Policy, Space
+from visualizer.errors import UserError
+from visualizer.options.loading import LoadOptions
+from visualizer.options.playing import PlayOptions
+from visualizer.policies.batched import BatchedPolicy, SoftHorizon
+from visualizer.policies.model import PolicyModel
+from visualizer.rllib.checkpoints.read import Checkpoint
+from visualizer.rllib.config.for_play import soft_horizon_of
+from visualizer.rllib.envs.hooks import has_horizons
+from visualizer.rllib.old_stack.build import ModelBuilder
+from visualizer.rllib.old_stack.policy_state import read_policy
+from visualizer.rllib.policy_set import PolicySet
+
+
+class OldStackPolicies(PolicySet):
+    """The policies of a checkpoint of the old API stack.
+
+    Attributes:
+        states: What the files hold of each policy.
+    """
+
+    def __init__(
+        self, checkpoint: Checkpoint, options: LoadOptions, modules: Sequence[ModuleType]
+    ) -> None:
+        super().__init__(checkpoint, options, modules)
+        given = options.config or {}
+        overrides = {**(given.get("evaluation_config") or {}), **given}
+        if not checkpoint.config and "model" not in overrides:
+            warnings.warn(
+                f"{checkpoint.root} comes with no params file, so RLlib's default activations and "
+                "strides are assumed. If training changed them, the agents will play worse than "
+                'they did: name them with --config, as in {"model": {"fcnet_activation": "relu"}}.',
+                stacklevel=2,
+            )
+        self.states = {
+            name: read_policy(checkpoint, name, self.config, overrides, self.algorithm)
+            for name in checkpoint.policies
+        }
+        for state in self.states.values():
+            self.unknown_keys.add(
+                "config", {k: v for k, v in state.config.items() if k not in given}
+            )
+            if state.arrays and not state.model.get("custom_model"):
+                self.unknown_keys.add("model", state.model, rllib_only=state.preprocesses)
+        self._builders = {name: ModelBuilder(state, modules) for name, state in self.states.items()}
+        self._models: dict[str, PolicyModel] = {}
+
+    @property
+    @override
+    def is_thread_safe(self) -> bool:
+        return not any(builder.runs_user_code for builder in self._builders.values())
+
+    @property
+    @override
+    def is_for_members(self) -> bool:
+        return any(state.head == "qmix" for state in self.states.values())
+
+    @override
+    def trained_env(self) -> EnvSpec:
+        return DeclaredEnv()  # This stack stores spaces by policy, and no agent ids.
+
+    @override
+    def policy(self, env: EnvSpec, options: PlayOptions) -> Policy:
+        steps = soft_horizon_of(self.config) if has_horizons(self.checkpoint) else None
+        soft = SoftHorizon(steps, self.checkpoint.is_before(1, 1)) if steps else None
+        return BatchedPolicy(self._model, self.mapping, env, self.greedy_policies(options), soft)
+
+    @override
+    def check_agent(self, env: EnvSpec, agent: AgentId, name: str) -> None:
+        spec = env.agent_spec(agent)
+        self._model(name, agent, spec).encoder(agent, spec)
+
+    @override
+    def trained_action_space(self, name: str) -> Space | None:
+        return self.states[name].action_space
+
+    @override
+    def can_sample(self, name: str) -> bool:
+        return self.states[name].exploration.kind != "greedy"
+
+    @override
+    def explores(self, name: str) -> bool:
+        return self.states[name].config.get("explore") is not False
+
+    def _model(self, name: str, agent: AgentId, spec: AgentSpec) -> PolicyModel:
+        # Built on first use, since the oldest files leave the spaces to the env.
+        if name not in self._models:
+            state = self.states[name]
+            self._models[name] = self._builders[name].build(
+                _either(state.observation_space, spec.observation_space, "observation", agent),
+                _either(state.action_space, spec.action_space, "action", agent),
+            )
+        return self._models[name]
+
+
+def _either(stored: Space | None, declared: Space | None, what: str, agent: AgentId) -> Space:
+    space = declared if stored is None else stored
+    if space is None:
+        raise UserError(
+            f"Neither the run nor the env gives a supported {what} space for agent {agent!r}. "
+            f"Give the env an `{what}_space` of Box, Discrete, MultiDiscrete, Tuple or Dict; or, "
+            f"without an env, pass {what}_space to actor()."
+        )
+    return space

@@ -1,0 +1,161 @@
+"""Decide what runs an old-stack policy: our own network, the user's model, or its Policy class."""
+
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from types import ModuleType
+
+from torch import nn
+
+from visualizer.core import Space
+from visualizer.errors import UserError, listed
+from visualizer.policies.model import PolicyModel
+from visualizer.rllib.checkpoints.unpickle import Pickled
+from visualizer.rllib.config.keys import is_in_use
+from visualizer.rllib.old_stack.default_models import MODEL_DEFAULTS, build_default_model
+from visualizer.rllib.old_stack.early_modules import build_early_module, uses_modules
+from visualizer.rllib.old_stack.flat_vector import named_arrays
+from visualizer.rllib.old_stack.models import TorchNetworkModel
+from visualizer.rllib.old_stack.models_2020 import build_model_2020
+from visualizer.rllib.old_stack.policy_state import PolicyState
+from visualizer.rllib.old_stack.qmix import QMixModel
+from visualizer.rllib.old_stack.weights import Weights
+from visualizer.rllib.overrides import find_overrides
+from visualizer.user_code.model_registry import BUILDERS, MODEL_2019, MODELS_2020, Builder
+
+# The methods of a Policy, and the arguments of its `with_updates`, that decide how it acts.
+_ACTING = {
+    "compute_actions",
+    "compute_actions_from_input_dict",
+    "_compute_action_helper",
+    "_compute_actions_helper",
+    "action_distribution_fn",
+    "action_sampler_fn",
+    "get_initial_state",
+    "_create_exploration",
+}
+_BUILDING = {"make_model", "make_model_and_action_dist", "set_weights"}
+
+
+def _conv_to_fc_net(weights: Weights) -> nn.Module:
+    from visualizer.rllib.old_stack.conv_to_fc import build_conv_to_fc  # imports numba
+
+    return build_conv_to_fc(weights)
+
+
+_BUILT_IN_BUILDERS: dict[str, Builder] = {
+    MODEL_2019: _conv_to_fc_net,
+    **dict.fromkeys(MODELS_2020, build_model_2020),
+}
+
+
+class ModelBuilder:
+    """Builds one policy's model, once the spaces are known."""
+
+    def __init__(self, policy: PolicyState, modules: Sequence[ModuleType]) -> None:
+        self._policy, self._modules = policy, modules
+        model = policy.model.get("custom_model")
+        self._name = model.kind if isinstance(model, Pickled) else model
+        self._builder = (_BUILT_IN_BUILDERS | BUILDERS).get(str(self._name))
+        self._overrides: frozenset[str] = frozenset()
+        if policy.arrays:
+            found = find_overrides(policy.policy_class, {*_ACTING, *_BUILDING, "__init__"}, modules)
+            # The user's twin stands for the model, however the Policy made that.
+            self._overrides = found.methods - ({*_BUILDING, "__init__"} if self._builder else set())
+            if found.unknown:
+                self._warn(found.unknown)
+        # What only the Policy object itself can do.
+        self._needs = sorted(self._overrides & _ACTING)
+        self._needs += ["custom_action_dist"] * is_in_use(policy.model.get("custom_action_dist"))
+        self._needs += [policy.exploration.name] * policy.exploration.is_users_class
+
+    @property
+    def runs_user_code(self) -> bool:
+        """Whether any of the user's code runs in inference."""
+        is_own_model = self._name and self._builder is not _BUILT_IN_BUILDERS.get(self._name, False)
+        return bool(not self._policy.arrays or self._needs or self._overrides or is_own_model)
+
+    def build(self, observation_space: Space, action_space: Space) -> PolicyModel:
+        """Return the model, or refuse a policy that cannot be played as it was trained."""
+        policy, spaces = self._policy, (observation_space, action_space)
+        if not policy.arrays:
+            return self._from_policy_class(*spaces)
+        if self._needs or self._overrides:
+            try:
+                return self._from_policy_class(*spaces)
+            except Exception as error:  # The user's class may fail in any way under another Ray.
+                self._refuse_or_warn(error)
+        try:
+            return self._from_weights(*spaces)
+        except UserError:
+            # An unusual network may still be RLlib's own, which its class then builds exactly.
+            if not (self._builder or self._overrides or policy.is_before(2, 1)):
+                self._needs = ["network"]
+                with suppress(Exception):
+                    return self._from_policy_class(*spaces)
+            raise
+
+    def _from_policy_class(self, *spaces: Space) -> PolicyModel:
+        policy = self._policy
+        if policy.is_tensorflow:
+            raise UserError("TensorFlow code cannot run here")
+        # These import RLlib.
+        from visualizer.rllib.old_stack import custom_model, policy_class
+
+        build = policy_class.policy_builder(
+            policy, spaces[0], spaces[1], self._modules, is_subclass=bool(self._overrides)
+        )
+        if policy.arrays and not self._needs and policy.head == "distribution":
+            built = build()
+            if policy_class.has_usual_distribution(built):  # Then its model can run on batches.
+                return custom_model.ModelV2Model(policy, spaces[0], spaces[1], built.model)
+        return policy_class.PolicyObjectModel(policy, spaces[0], spaces[1], build)
+
+    def _from_weights(self, observation_space: Space, action_space: Space) -> PolicyModel:
+        policy, spaces = self._policy, (observation_space, action_space)
+        if policy.head == "qmix":
+            return QMixModel(policy, *spaces)
+        inputs = policy.input_space(observation_space)
+        weights = Weights(policy.arrays, policy.name, policy.model, inputs, action_space)
+        if uses_modules(policy.config) and not self._builder:
+            return TorchNetworkModel(policy, *spaces, build_early_module(weights, policy.config))
+        if self._builder:
+            network = self._builder(weights)
+            if not isinstance(network, nn.Module):
+                raise UserError(
+                    f"The builder of model {self._name!r} returned {network!r}. Return a "
+                    "torch.nn.Module."
+                )
+            return TorchNetworkModel(policy, *spaces, network)
+        if self._name:
+            from visualizer.rllib.old_stack.custom_model import ModelV2Model, build_custom_model
+
+            return ModelV2Model(policy, *spaces, build_custom_model(policy, *spaces, self._modules))
+        if "flat" in policy.arrays:
+            if policy.head != "distribution":
+                raise UserError(
+                    f"Policy {policy.name!r} is {policy.algorithm}'s, as the one unnamed vector of "
+                    "Ray 0.6 and 0.7, which is not supported."
+                )
+            arrays = named_arrays(weights, {**MODEL_DEFAULTS, **policy.model})
+            weights = Weights(arrays, policy.name, policy.model, inputs, action_space)
+        network = build_default_model(weights, policy.head, policy.config)
+        return TorchNetworkModel(policy, *spaces, network)
+
+    def _refuse_or_warn(self, error: Exception) -> None:
+        """A subclass that only adds to `__init__` is nearly always there for training."""
+        cause = str(error).rstrip(".") if isinstance(error, UserError) else repr(error)
+        if needs := [*self._needs, *sorted(self._overrides & _BUILDING)]:
+            raise UserError(
+                f"Policy {self._policy.name!r} acts through its own {listed(needs)}, so its Policy "
+                f"class has to run, and that failed: {cause}."
+            ) from error
+        self._warn(cause)
+
+    def _warn(self, cause: str) -> None:
+        warnings.warn(
+            f"Policy {self._policy.name!r} is played as RLlib's own class would play it, since its "
+            f"class cannot run: {cause}. If that class changes how it acts, play differs from "
+            "training.",
+            stacklevel=2,
+        )

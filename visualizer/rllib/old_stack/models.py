@@ -1,0 +1,152 @@
+"""Old-stack policies as models: preprocessor, filter, network and action post-processing."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.spaces import Discrete
+from torch import nn
+
+from visualizer.core import AgentId, AgentSpec, Array, Space
+from visualizer.errors import UserError
+from visualizer.policies.distributions import ActionDistribution, clip, unsquash
+from visualizer.policies.history import AgentHistory
+from visualizer.policies.model import Encoder, ModelInput, ModelOutput
+from visualizer.policies.random_play import draws_for, uniform_actions
+from visualizer.rllib.old_stack.attention import AttentionNetwork
+from visualizer.rllib.old_stack.policy_state import PolicyState
+from visualizer.rllib.old_stack.preprocessing import Preprocessor
+from visualizer.spaces.batches import check_fit, flatten
+
+
+class OldStackModel(ABC):
+    """The preprocessor, filter and action post-processing. A subclass adds the network."""
+
+    uses_previous = True  # whether the previous action and reward are inputs
+    keeps_structure = True  # whether the network takes what is not preprocessed as it is
+
+    def __init__(self, policy: PolicyState, observation_space: Space, action_space: Space) -> None:
+        self.policy, self.observation_space = policy, observation_space
+        self.input_space = policy.input_space(observation_space)
+        is_squashed = policy.head == "sac" and policy.normalizes
+        self.distribution = ActionDistribution(action_space, "always" if is_squashed else "never")
+
+    @abstractmethod
+    def initial_state(self) -> Sequence[Array]:
+        """Return one agent's recurrent state at the start of an episode."""
+
+    @abstractmethod
+    def forward(self, model_input: ModelInput) -> ModelOutput:
+        """Run the model on a batch."""
+
+    def encoder(self, agent: AgentId, agent_spec: AgentSpec) -> Encoder:
+        """Return what preprocesses this agent's observations. Refuse an agent that does not fit."""
+        check_fit(
+            "observation",
+            agent,
+            self.policy.name,
+            agent_spec.observation_space,
+            self.observation_space,
+        )
+        check_fit(
+            "action", agent, self.policy.name, agent_spec.action_space, self.distribution.space
+        )
+        # The env knows where its discrete parts start, which not every version stores.
+        declared = agent_spec.observation_space
+        space = self.input_space if declared is None else self.policy.input_space(declared)
+        return partial(self._encode, Preprocessor(self.policy, space, self.keeps_structure))
+
+    def for_env(self, leaf: Space, action: Array) -> Array:
+        """Unsquash or clip one part of the actions, as this Ray version did."""
+        policy = self.policy
+        if policy.clips and policy.is_before(1, 5):
+            action = clip(leaf, action)
+        if policy.normalizes:
+            action = unsquash(leaf, action)
+        # Only connectors do both, which matters where a bound is infinite.
+        is_clipped = policy.clips and (policy.connectors or not policy.normalizes)
+        return clip(leaf, action) if is_clipped else action
+
+    def explore(self, output: ModelOutput, model_input: ModelInput) -> ModelOutput:
+        """Apply the policy's exploration to a network's logits or Q values."""
+        exploration, scores = self.policy.exploration, output.logits
+        assert scores is not None
+        if self.policy.head == "ddpg" and model_input.greedy:
+            return output._replace(logits=None, actions=scores)
+        if self.policy.head == "q_values" and isinstance(self.distribution.space, Discrete):
+            output = output._replace(value=scores[model_input.explain].max(axis=1), q_values=scores)
+            if model_input.greedy:
+                return output._replace(logits=None, actions=scores.argmax(axis=1))
+        if model_input.greedy:
+            return output
+        if exploration.kind == "random":
+            space = self.distribution.space
+            actions = uniform_actions(space, model_input.uniform(draws_for(space)))
+            return output._replace(logits=None, actions=actions)
+        if exploration.kind == "other" or self.policy.head == "ddpg":
+            raise UserError(
+                f"Policy {self.policy.name!r} explores with {exploration.name}, which is not "
+                "supported. Pass --deterministic to play it without exploration."
+            )
+        temperature = exploration.temperature
+        return output if temperature == 1 else output._replace(logits=scores / temperature)
+
+    def _encode(
+        self, preprocess: Preprocessor, column: Array, history: AgentHistory
+    ) -> dict[str, Any]:
+        inputs = {"observations": preprocess(column)}
+        if self.uses_previous:
+            limit, reward = self.policy.clips_reward, history.reward
+            if limit:
+                reward = np.sign(reward) if limit is True else reward.clip(-limit, limit)
+            inputs |= {"prev_action": history.action, "prev_reward": reward.astype(np.float32)}
+        return inputs
+
+
+class TorchNetworkModel(OldStackModel):
+    """A torch module that keeps the contract of `register_model`."""
+
+    keeps_structure = False
+
+    def __init__(
+        self, policy: PolicyState, observation_space: Space, action_space: Space, network: nn.Module
+    ) -> None:
+        super().__init__(policy, observation_space, action_space)
+        if isinstance(network, AttentionNetwork) and policy.connectors:
+            network.delay_recent_inputs()
+        self._network: Any = network.eval()
+        self._wants = list(inspect.signature(network.forward).parameters)[1:]
+        self.uses_previous = "prev_action" in self._wants or "prev_reward" in self._wants
+
+    def initial_state(self) -> Sequence[Array]:
+        """Return the network's initial state, if it has one."""
+        initial: Callable[[], list[torch.Tensor]] = getattr(self._network, "initial_state", list)
+        return [part.detach().numpy() for part in initial()]
+
+    @torch.inference_mode()
+    def forward(self, model_input: ModelInput) -> ModelOutput:
+        """Run the network with the inputs that its `forward` names."""
+        observations = torch.from_numpy(model_input.inputs["observations"]).float()
+        extras: dict[str, Any] = {}
+        if "prev_action" in self._wants:
+            extras["prev_action"] = torch.from_numpy(
+                flatten(self.distribution.space, model_input.inputs["prev_action"])
+            )
+        if "prev_reward" in self._wants:
+            extras["prev_reward"] = torch.from_numpy(model_input.inputs["prev_reward"])
+        if model_input.state:
+            logits, state = self._network(
+                observations, [torch.from_numpy(part) for part in model_input.state], **extras
+            )
+        else:
+            logits, state = self._network(observations, **extras), []
+        value, rows = None, model_input.explain
+        if len(rows) and hasattr(self._network, "value"):
+            value = self._network.value(observations[rows], [part[rows] for part in state])
+        value = None if value is None else value.reshape(-1).numpy()
+        output = ModelOutput(logits.numpy(), None, [part.numpy() for part in state], value)
+        return self.explore(output, model_input)

@@ -1,0 +1,79 @@
+"""From the env's observations to the old API stack's network inputs: preprocessor and filter."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
+
+from visualizer.core import Array, Space
+from visualizer.errors import UserError
+from visualizer.rllib.old_stack.policy_state import PolicyState
+from visualizer.spaces.batches import (
+    ATARI_SCREEN,
+    ATARI_WRAPPERS,
+    flatten,
+    leaves,
+    map_leaves,
+    to_batch,
+)
+
+ATARI_RAM = (128,)  # RLlib takes any observation of this shape for Atari's, whatever the env.
+
+
+@dataclass(frozen=True)
+class Preprocessor:
+    """Does for a batch what RLlib's preprocessors and filter do for one observation."""
+
+    policy: PolicyState
+    space: Space  # as `PolicyState.input_space` gives it
+    keeps_structure: bool  # whether the network takes what is not preprocessed as it is
+
+    def __post_init__(self) -> None:
+        if self.policy.preprocesses and any(
+            leaf.shape == ATARI_SCREEN for leaf in leaves(self.space)
+        ):
+            raise UserError(f"Policy {self.policy.name!r} sees Atari screens. {ATARI_WRAPPERS}")
+
+    def __call__(self, column: Array) -> Any:
+        """Preprocess and filter a column of observations."""
+        policy, space = self.policy, self.space
+        batch = to_batch(space, column)
+        if self._changes_leaves:
+            batch = _in_order_of(batch, map_leaves(self._change_leaf, space, batch))
+        is_flattened = policy.preprocesses or not self.keeps_structure
+        if is_flattened and not isinstance(space, Box | MultiBinary):
+            # An OrderedDict is joined in its own order, any other dict in sorted order.
+            batch = flatten(space, batch, sort_keys=not policy.preprocesses)
+        if policy.filter is None:
+            return batch
+        if np.shape(policy.filter.mean) != np.shape(batch)[1:]:
+            raise UserError(
+                f"The filter of policy {policy.name!r} has shape {np.shape(policy.filter.mean)}, "
+                f"but the env's observations, {space}, have {np.shape(batch)[1:]}. Check --env and "
+                "--env-config."
+            )
+        return policy.filter(batch)
+
+    @cached_property
+    def _changes_leaves(self) -> bool:
+        return self.policy.preprocesses and any(
+            leaf.shape == ATARI_RAM or np.any(getattr(leaf, "start", 0))
+            for leaf in leaves(self.space)
+        )
+
+    def _change_leaf(self, leaf: Space, values: Array) -> Array:
+        if isinstance(leaf, Discrete | MultiDiscrete):
+            return values if self.policy.is_before(2, 1) else np.asarray(values - leaf.start)
+        if leaf.shape != ATARI_RAM:
+            return values
+        # Before Ray 1.3 the subtraction was done on the bytes, which wrap around.
+        values = values if self.policy.is_before(1, 3) else values.astype(np.float32)
+        return np.asarray((values - 128) / 128, np.float32)
+
+
+def _in_order_of(model: Any, batch: Any) -> Any:
+    if isinstance(model, dict):
+        return {key: _in_order_of(part, batch[key]) for key, part in model.items()}
+    return tuple(map(_in_order_of, model, batch)) if isinstance(model, tuple) else batch

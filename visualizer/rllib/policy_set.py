@@ -1,0 +1,172 @@
+"""The trained policies of one checkpoint. They need no env."""
+
+import copy
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from types import ModuleType
+from typing import Any, Self
+
+from visualizer.core import AgentId, BatchEnv, EnvSpec, Policy, Space
+from visualizer.errors import UserError, listed
+from visualizer.options.loading import LoadOptions
+from visualizer.options.playing import PlayOptions
+from visualizer.policies.mapping import PolicyMapping
+from visualizer.rllib.algorithms import resolve_algorithm
+from visualizer.rllib.checkpoints.read import Checkpoint
+from visualizer.rllib.checkpoints.unpickle import Pickled
+from visualizer.rllib.config.for_play import config_for_play
+from visualizer.rllib.config.keys import UnknownKeys
+from visualizer.rllib.overrides import find_overrides
+from visualizer.rllib.rebuild import rebuild
+
+
+class PolicySet(ABC):
+    """A `PolicySource` made from a checkpoint. Each API stack has its own subclass.
+
+    Attributes:
+        checkpoint: What the files say.
+        options: What the user asked to load.
+        modules: The user's imported modules.
+        config: The run's config, with the user's changes on top.
+        algorithm: The algorithm's name, where it is known.
+        mapping: Which policy plays which agent.
+        unknown_keys: The settings in use that config_keys.toml lacks.
+        allows_batches: False if the user's connectors were found to mix episodes up.
+        seat_rules: What `seated` was given, if it made this.
+    """
+
+    seat_rules: Mapping[str, str] = {}
+
+    def __init__(
+        self, checkpoint: Checkpoint, options: LoadOptions, modules: Sequence[ModuleType]
+    ) -> None:
+        self.checkpoint, self.options, self.modules = checkpoint, options, modules
+        self.config: Mapping[str, Any] = config_for_play(checkpoint.config, options)
+        self.algorithm = resolve_algorithm(checkpoint, options.run)
+        self.mapping, self.allows_batches = self._restore_mapping(), True
+        self.unknown_keys = UnknownKeys(checkpoint)
+        self.unknown_keys.add("config", checkpoint.config)
+        self._warn_of_own_sampler()
+
+    @property
+    @abstractmethod
+    def is_thread_safe(self) -> bool:
+        """Whether inference runs none of the user's code, so that threads may share it."""
+
+    @abstractmethod
+    def trained_env(self) -> EnvSpec:
+        """Return what the checkpoint itself says of the env, for play without one."""
+
+    @abstractmethod
+    def policy(self, env: EnvSpec, options: PlayOptions) -> Policy:
+        """Return the policy that plays every agent of `env`."""
+
+    @abstractmethod
+    def check_agent(self, env: EnvSpec, agent: AgentId, name: str) -> None:
+        """Refuse an agent that the policy called `name` cannot play."""
+
+    @abstractmethod
+    def trained_action_space(self, name: str) -> Space | None:
+        """Return the action space of the policy called `name`, where the files give it."""
+
+    @abstractmethod
+    def can_sample(self, name: str) -> bool:
+        """Tell whether the policy called `name` has a way to sample. A Q network has none."""
+
+    @property
+    def is_for_members(self) -> bool:
+        """Whether its policies decide for each member of a group in turn, as QMIX's do."""
+        return False
+
+    def explores(self, name: str) -> bool:
+        """Tell whether the config has the policy called `name` sample its actions."""
+        return self.config.get("explore") is not False
+
+    def check_env(self, env: EnvSpec) -> None:
+        """Refuse an env with a declared agent that its policy cannot play."""
+        for agent, name in zip(env.agents, self.policy_names(env.agents, 0), strict=True):
+            self.check_agent(env, agent, name)
+
+    def probe(self, env: BatchEnv) -> None:  # noqa: B027
+        """Play a few steps in `env`, if that is the way to learn `allows_batches`."""
+
+    def runs_connectors(self, env: EnvSpec) -> bool:
+        """Tell whether RLlib's own pipelines run, on every agent that the policy is shown."""
+        return False
+
+    def may_join_agents(self, env: EnvSpec) -> bool:
+        """Tell whether the user's code could make one agent's action from others' observations."""
+        return False
+
+    def greedy_policies(self, options: PlayOptions) -> set[str]:
+        """Return the ids of the policies that take their best action."""
+        return {
+            name
+            for name in self.mapping.policies
+            if options.deterministic
+            or not self.can_sample(name)
+            or not (options.sample or self.explores(name))
+        }
+
+    def mode(self, options: PlayOptions) -> str:
+        """Return "deterministic", "sampled", or "mixed" if the policies differ."""
+        greedy = self.greedy_policies(options)
+        if greedy and options.sample:
+            warnings.warn(
+                f"--sample has no effect on {listed(sorted(greedy))}: a replay takes the best "
+                "action of an epsilon-greedy policy.",
+                stacklevel=2,
+            )
+        if len(greedy) == len(self.mapping.policies):
+            return "deterministic"
+        return "mixed" if greedy else "sampled"
+
+    def policy_names(self, agents: Sequence[AgentId], seed: int) -> list[str]:
+        """Return the policy of each agent in the episode with this seed."""
+        episode = self.mapping.new_episode(seed)
+        return [episode.policy_of(agent, agents) for agent in agents]
+
+    def with_mapping(self, **changes: Any) -> Self:
+        """Return the same policies, with these fields of their mapping changed."""
+        changed = copy.copy(self)
+        changed.mapping = replace(self.mapping, **changes)
+        return changed
+
+    def seated(self, rules: Mapping[str, str]) -> Self:
+        """Return the same policies, moved to the seats that `rules` give them by glob."""
+        own = {glob: name for glob, name in self.mapping.rules.items() if glob not in rules}
+        moved = self.with_mapping(rules={**rules, **own}, as_trained=self.mapping)
+        moved.seat_rules = rules
+        return moved
+
+    def action_space(self, agent: AgentId, agents: Sequence[AgentId]) -> Space | None:
+        """Return the action space that the policy of `agent` was trained on."""
+        return self.trained_action_space(self.mapping.choose(agent, 0, agents))
+
+    def _restore_mapping(self) -> PolicyMapping:
+        names, missing = list(self.checkpoint.policies), self.checkpoint.missing_policies()
+        build = partial(PolicyMapping, names, self.options.policy_map or {}, missing=missing)
+        stored = self.config.get("policy_mapping_fn")
+        if not isinstance(stored, Pickled) or (len(names) == 1 and not missing):
+            return build()
+        try:
+            return build(rebuild(stored.fields.get("func", stored), self.modules))
+        except UserError as error:
+            reason = f"The run's mapping function cannot be used: {str(error).rstrip('.')}"
+            return build(None, reason)
+
+    def _warn_of_own_sampler(self) -> None:
+        """Such a class is often there for logging, and cannot be run without RLlib's own loop."""
+        methods = ["sample", "_sample", "get_inference_input_dict", "make_module", "make_env"]
+        for key in ("env_runner_cls", "worker_cls", "sample_collector"):
+            found = find_overrides(self.config.get(key), methods, self.modules)
+            if found.methods or found.unknown:
+                warnings.warn(
+                    f"The run has its own {key}, {self.config[key].kind}, which a replay does not "
+                    "run. If that changes how agents act, play differs from training; "
+                    "`visualize-rllib verify` tells.",
+                    stacklevel=2,
+                )

@@ -1,0 +1,80 @@
+"""Every use of Ray's private API. When a new Ray version breaks something, look here first.
+
+Each function imports what it needs, since many runs play without Ray.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+
+def trial_storage(algorithm: Any) -> tuple[Any, str]:
+    """Return the file system and the folder in which Tune keeps the trial; else its own logdir."""
+    if storage := getattr(algorithm, "_storage", None):
+        return storage.storage_filesystem, storage.trial_fs_path
+    return None, algorithm.logdir
+
+
+@contextmanager
+def cluster_mode_off() -> Iterator[None]:
+    """Bind to loopback. Ray reads this switch from the environment only when it is imported."""
+    from ray._private import ray_constants
+
+    before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    try:
+        yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = before
+
+
+def running_cluster_address() -> str:
+    """Return the address that "auto" stands for."""
+    from ray._private import services
+
+    return str(services.get_ray_address_from_environment("auto", None))
+
+
+def multi_module_of(modules: Mapping[str, Any]) -> Any:
+    """Join RLModules. `add_module` would want a spec for each, which older versions cannot give."""
+    from ray.rllib.core.rl_module.multi_rl_module import MultiRLModule
+
+    multi_module = MultiRLModule(rl_module_specs={})
+    multi_module._rl_modules.update(modules)
+    multi_module.framework = "torch"
+    return multi_module
+
+
+def runner_pipeline(env_runner: Any, direction: str) -> Any:
+    """Return an EnvRunner's "env_to_module" or "module_to_env" pipeline."""
+    return getattr(env_runner, f"_{direction}")
+
+
+def child_distributions(distribution: Any) -> list[Any]:
+    """Return the parts of a TorchMultiDistribution."""
+    return list(distribution._flat_child_distributions)
+
+
+def is_multi_agent(connector: Any) -> bool:
+    """Tell whether one of RLlib's own connectors was made with `multi_agent=True`."""
+    return bool(connector._multi_agent)
+
+
+def flattening_exceptions(connector: Any) -> tuple[Any, Any]:
+    """Return the only agents that a FlattenObservations serves, or None, and the keys it drops."""
+    return connector._agent_ids, connector._keys_to_remove
+
+
+def stop_updating(connector: Any) -> None:
+    """Keep a MeanStdFilter connector's statistics as they are."""
+    connector._update_stats = False
+
+
+def freeze_filter(connector: Any) -> None:
+    """Give a MeanStdFilter connector its filters, and stop it from updating them."""
+    stop_updating(connector)
+    connector._init_new_filters()
+
+
+def filters_of(connector: Any) -> Mapping[Any, Any]:
+    """Return a MeanStdFilter connector's filters by agent. A single agent's key is None."""
+    return dict(connector._filters)

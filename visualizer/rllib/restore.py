@@ -1,0 +1,33 @@
+"""Restore a checkpoint's policies, whichever API stack wrote it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from types import ModuleType
+
+from visualizer.options.loading import LoadOptions
+from visualizer.rllib.checkpoints.read import Checkpoint
+from visualizer.rllib.policy_set import PolicySet
+
+
+def load_policies(
+    checkpoint: Checkpoint, options: LoadOptions, modules: Sequence[ModuleType]
+) -> PolicySet:
+    """Restore a checkpoint's policies. Each API stack is imported only when it is needed."""
+    options = with_own_rules(options, checkpoint)
+    if checkpoint.is_new_stack:
+        from visualizer.rllib.new_stack import NewStackPolicies
+
+        policies: PolicySet = NewStackPolicies(checkpoint, options, modules)
+    else:
+        from visualizer.rllib.old_stack import OldStackPolicies
+
+        policies = OldStackPolicies(checkpoint, options, modules)
+    policies.unknown_keys.check(allowed=options.allow_unknown_settings)
+    return policies
+
+
+def with_own_rules(options: LoadOptions, checkpoint: Checkpoint) -> LoadOptions:
+    """Return the options with only those rules of --policy-map that name one of its policies."""
+    rules = (options.policy_map or {}).items()
+    own = {glob: name for glob, name in rules if name in checkpoint.policies}
+    return replace(options, policy_map=own)

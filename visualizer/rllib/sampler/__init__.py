@@ -1,0 +1,1 @@
+"""Play with RLlib's own sampler, for `verify` and for `--python`."""

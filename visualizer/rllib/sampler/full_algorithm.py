@@ -1,0 +1,133 @@
+"""The full RLlib Algorithm of a checkpoint, for those who want more than a replay."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import ray
+
+from visualizer.adapters.factory import EnvFactory, call_creator
+from visualizer.errors import UserError
+from visualizer.rllib.checkpoints.read import Checkpoint, policy_state
+from visualizer.rllib.checkpoints.unpickle import Pickled
+from visualizer.rllib.local_ray import start_local_ray
+from visualizer.rllib.policy_set import PolicySet
+from visualizer.rllib.ray_internals import runner_pipeline
+from visualizer.rllib.rebuild import rebuild
+
+ENV_NAME = "visualize-rllib"
+_ON_THIS_CPU = {
+    "num_env_runners": 0,
+    "num_learners": 0,
+    "num_aggregator_actors_per_learner": 0,
+    "evaluation_num_env_runners": 0,
+    "num_gpus": 0,
+    "num_gpus_per_learner": 0,
+    "num_gpus_per_env_runner": 0,
+    "create_local_env_runner": True,
+    "create_env_on_local_worker": True,
+    "evaluation_parallel_to_training": False,
+}
+# The installed version's defaults serve better than what an older one stored.
+_NOT_RESTORED = (
+    "class",
+    "algo_class",
+    "_is_frozen",
+    "gym_env_vectorize_mode",
+    "logger_creator",
+    "logger_config",
+    "env",
+    "env_config",
+)
+
+
+def restorable(policies: PolicySet | None) -> PolicySet:
+    """Return `policies` if the installed RLlib may be able to restore them, and else refuse."""
+    if policies is None:
+        raise UserError("Random play has no checkpoint for RLlib to restore. Give a RESULT.")
+    checkpoint = policies.checkpoint
+    is_whole = checkpoint.config and checkpoint.algorithm_class and checkpoint.root.is_dir()
+    if not is_whole or checkpoint.is_before(2, 40):
+        version = checkpoint.ray_version
+        raise UserError(
+            f"Ray {ray.__version__} cannot restore {checkpoint.root}: it takes whole checkpoints "
+            "from Ray 2.40 on"
+            + (f", and this one is from Ray {version}" if version else "")
+            + ". Replays do not need it to, and `verify --python` compares with the run's own Ray."
+        )
+    return policies
+
+
+def cannot_restore(checkpoint: Checkpoint, error: Exception) -> UserError:
+    """Return the error for a run on which the installed RLlib raised `error`."""
+    return UserError(
+        f"Ray {ray.__version__} cannot restore {checkpoint.root}, from Ray "
+        f"{checkpoint.ray_version}: {error!r}. Replays do not need it to, and `verify --python` "
+        "compares with the run's own Ray."
+    )
+
+
+def build_algorithm(policies: PolicySet | None, env: EnvFactory) -> Any:
+    """Build the Algorithm with the installed RLlib, on the CPU and with no remote workers."""
+    policies = restorable(policies)
+    checkpoint, config = policies.checkpoint, algorithm_config(policies, env)
+    if not ray.is_initialized():
+        start_local_ray()
+    try:
+        algorithm = config.build_algo()
+        (_restore_new_stack if checkpoint.is_new_stack else _restore_old_stack)(
+            algorithm, checkpoint
+        )
+    except Exception as error:
+        raise cannot_restore(checkpoint, error) from error
+    return algorithm
+
+
+def algorithm_config(policies: PolicySet, env: EnvFactory) -> Any:
+    """Return the run's AlgorithmConfig, for this machine and this env."""
+    from ray.tune.registry import get_trainable_cls, register_env
+
+    stored, modules = policies.config, policies.modules
+    if own_class := stored.get("class"):
+        config = rebuild(own_class, modules)()
+    else:
+        config = get_trainable_cls(policies.algorithm).get_default_config()
+    for key, value in stored.items():
+        if key in vars(config) and key not in _NOT_RESTORED:
+            if isinstance(value, Pickled) and value.kind == "DefaultModelConfig":
+                value = value.fields
+            vars(config)[key] = rebuild(value, modules)
+    vars(config).update({key: value for key, value in _ON_THIS_CPU.items() if key in vars(config)})
+    register_env(ENV_NAME, partial(_rllib_env, env.creator))
+    return config.environment(ENV_NAME, env_config=dict(env.config))
+
+
+def _rllib_env(creator: Callable[..., Any], context: Any) -> Any:
+    """RLlib takes a PettingZoo env only in a wrapper of its own."""
+    from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, PettingZooEnv
+
+    env = call_creator(creator, context)
+    kinds = {cls.__name__ for cls in type(env).__mro__}
+    if "MultiAgentEnv" in kinds or not kinds & {"AECEnv", "ParallelEnv"}:
+        return env
+    return PettingZooEnv(env) if "AECEnv" in kinds else ParallelPettingZooEnv(env)
+
+
+def restore_connectors(env_runner: Any, root: Path) -> None:
+    """Restore the state of both pipelines of an EnvRunner."""
+    for way in ("env_to_module", "module_to_env"):
+        # Without a local env runner, they lie at the checkpoint's top level.
+        for folder in (root / f"{way}_connector", root / "env_runner" / f"{way}_connector"):
+            if folder.is_dir():
+                runner_pipeline(env_runner, way).restore_from_path(str(folder))
+
+
+def _restore_new_stack(algorithm: Any, checkpoint: Checkpoint) -> None:
+    algorithm.restore_from_path(str(checkpoint.root))
+    restore_connectors(algorithm.env_runner, checkpoint.root)
+
+
+def _restore_old_stack(algorithm: Any, checkpoint: Checkpoint) -> None:
+    for name, folder in checkpoint.policies.items():
+        algorithm.get_policy(name).set_state(rebuild(policy_state(folder)))

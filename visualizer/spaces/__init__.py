@@ -1,0 +1,1 @@
+"""Gymnasium's spaces, and their values in batches."""

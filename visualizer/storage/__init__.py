@@ -1,0 +1,1 @@
+"""The save directory, run.json and the tables."""

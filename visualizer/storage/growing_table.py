@@ -1,0 +1,145 @@
+"""A table that grows by whole episodes, and that an interrupted run can take up again.
+
+Its first column is the episode. Until it is published it lies in the scratch folder. There its rows
+may be shorter than the header, and columns that came late are named in a file beside it.
+"""
+
+import csv
+import hashlib
+import io
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from visualizer.storage.tables import parse_table, read_rows
+from visualizer.system.files import atomic_file
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class GrowingTable:
+    """Writes one table.
+
+    Attributes:
+        columns: The place of each column, by its name.
+    """
+
+    def __init__(
+        self, path: Path, scratch: Path, header: Sequence[str], keep_episodes: int
+    ) -> None:
+        """Starts from the first `keep_episodes` episodes of an interrupted run."""
+        self._final, self._path = path, scratch / path.name
+        _checksum_file(self._path).unlink(missing_ok=True)
+        if path.exists() and not self._path.exists():
+            path.replace(self._path)
+        names = _header(self._path) if keep_episodes else header
+        self.columns = {name: place for place, name in enumerate(names)}
+        self._is_empty = not keep_episodes
+        self._rewrite(_rows(self._path, keep_episodes) if keep_episodes else [])
+
+    def add(self, rows: Iterable[Iterable[Any]]) -> None:
+        """Append rows that have been through `cells`. Empty cells at the end may be left out."""
+        self._is_empty = False
+        with self._path.open("a", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            csv.writer(file).writerows(_padded(rows, self._header_width))
+
+    def widen(self, columns: Iterable[str]) -> None:
+        """Add those of `columns` that are new."""
+        new = [name for name in dict.fromkeys(columns) if name not in self.columns]
+        self.columns.update({name: place for place, name in enumerate(new, len(self.columns))})
+        if new and self._is_empty:
+            self._rewrite([])
+        elif new:
+            with _late_columns_file(self._path).open("a") as file:
+                file.write("\n" + json.dumps(new))
+
+    def commit(self) -> None:
+        """Mark the rows so far as whole episodes."""
+        self._committed = self._path.stat().st_size
+
+    def publish(self) -> None:
+        """Give the committed rows the final name. Only late columns make this need free space."""
+        if not self._path.exists():
+            return
+        os.truncate(self._path, self._committed)
+        if len(self.columns) > self._header_width:
+            self._rewrite(_rows(self._path))
+        self._path.replace(self._final)
+        with suppress(OSError), atomic_file(_checksum_file(self._path)) as partial:
+            partial.write_text(_checksum(self._final))
+
+    def _rewrite(self, rows: Iterable[list[str]]) -> None:
+        with (
+            atomic_file(self._path) as partial,
+            partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+        ):
+            writer = csv.writer(file)
+            writer.writerow(self.columns)
+            writer.writerows(_padded(rows, len(self.columns)))
+        _late_columns_file(self._path).unlink(missing_ok=True)
+        self._header_width = len(self.columns)
+        self.commit()
+
+
+def recover_table(path: Path, scratch: Path, header: Sequence[str]) -> bool:
+    """Tell whether a table is as an interrupted run left it. One that was changed is renamed."""
+    work = scratch / path.name
+    if work.exists() or not path.exists():
+        return work.exists()
+    found = _checksum(path)
+    if _checksum_file(work).exists():
+        is_intact = found == _checksum_file(work).read_text()
+    else:  # The disk was full, or the first release wrote it.
+        rows = read_rows(path)
+        first = next(rows, [])
+        is_intact = first[: len(header)] == list(header) and all(
+            len(row) == len(first) and row[0].isdecimal() for row in rows
+        )
+    if not is_intact:
+        path.rename(path.with_suffix(f".changed-{found[:8]}.csv"))
+    return is_intact
+
+
+def read_unpublished(path: Path, episodes: int) -> "pd.DataFrame":
+    """Read the first `episodes` episodes of a table that a killed run left in scratch."""
+    text, header = io.StringIO(), _header(path)
+    csv.writer(text).writerows(_padded([header, *_rows(path, episodes)], len(header)))
+    text.seek(0)
+    return parse_table(text, header)
+
+
+def _late_columns_file(work: Path) -> Path:
+    return work.with_suffix(".columns")
+
+
+def _checksum_file(work: Path) -> Path:
+    return work.with_suffix(".sha256")
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _header(work: Path) -> list[str]:
+    names = next(read_rows(work))
+    with suppress(FileNotFoundError):
+        for line in _late_columns_file(work).read_text().splitlines():
+            with suppress(ValueError):  # a line that a kill cut short
+                names += json.loads(line)
+    return list(dict.fromkeys(names))
+
+
+def _rows(work: Path, episodes: float = float("inf")) -> Iterator[list[str]]:
+    """A line that a kill cut short has one field only, or belongs to a later episode."""
+    rows = read_rows(work)
+    next(rows)
+    return (row for row in rows if len(row) > 1 and int(row[0]) < episodes)
+
+
+def _padded(rows: Iterable[Any], width: int) -> Iterator[Sequence[Any]]:
+    return (row if len(row) >= width else [*row, *[""] * (width - len(row))] for row in rows)

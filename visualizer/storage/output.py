@@ -1,0 +1,208 @@
+"""What an output is. Each module in `writers` defines some, and needs no registration."""
+
+import importlib
+import pkgutil
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+from visualizer.core import Array
+from visualizer.episodes.data import EpisodeData
+from visualizer.episodes.spool import Capture
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a reduction gives: rows by the name of their table, and entries for run.json."""
+
+    rows: Mapping[str, Sequence[Sequence[Any]]] = field(default_factory=dict)
+    info: Mapping[str, Any] = field(default_factory=dict)
+    part: int = 0  # tells apart the reports of one checkpoint, as for the envs of a grid
+
+
+class Folder(Protocol):
+    """Where an output writes."""
+
+    path: Path
+    info: dict[str, Any]  # run.json
+
+    @property
+    def scratch(self) -> Path:
+        """A folder for work in progress, which lasts until the run is complete."""
+
+
+class Output:
+    """Makes files from an analysis. Its methods are called in the order in which they stand.
+
+    Every module in `writers` is imported for every run, so it imports slow libraries on use.
+    """
+
+    command: ClassVar[str] = "rollout"  # the analysis that it serves
+    files: ClassVar[tuple[str, ...]] = ()  # patterns of the names that it writes in the folder
+    is_slow: ClassVar[bool] = False  # Slow ones come last, so that an interruption costs least.
+    is_live: ClassVar[bool] = False  # whether it wants `show_step`
+    is_resumable: ClassVar[bool] = True
+    shows_episodes: ClassVar[bool] = False  # whether it films or records them, unlike a table
+
+    folder: Folder
+
+    def __init__(self, options: Any) -> None:
+        """Refuse here what cannot work, since nothing has been written yet."""
+        self.options = options
+
+    @classmethod
+    def is_wanted(cls, options: Any) -> bool:
+        """Tell whether the options ask for this output."""
+        return True
+
+    def writes(self, name: str) -> bool:
+        """Tell whether this run may write a file of this name in its folder."""
+        return any(re.fullmatch(pattern, name) for pattern in self.files)
+
+    def chart_file(self, stem: str) -> str:
+        """Return the name of a chart's file."""
+        return f"{stem}.{self.options.plot_format}"
+
+    def recover(self, folder: Folder, finished: int) -> list[str]:
+        """Look over what an interrupted rollout left. Return the files that are of no more use."""
+        return []
+
+    def open(self, folder: Folder, finished: int) -> None:
+        """Begin. A resumed rollout has written its first `finished` episodes already."""
+        self.folder = folder
+
+    def capture(self, episode: int) -> Capture | None:
+        """Return what must be kept of an episode's steps, or None if its totals are enough."""
+        return None
+
+    def show_step(self, frame: Array | None, so_far: EpisodeData) -> None:
+        """Take a step as it is played."""
+
+    def add_episode(self, episode: EpisodeData) -> None:
+        """Take a finished episode."""
+
+    def add_report(self, report: Report) -> None:
+        """Take the reduction of an evaluation."""
+
+    def close(self) -> None:
+        """Leave whole files of what has come so far. This is called however play ends."""
+
+    def finish(self) -> None:
+        """Write what needs all the results. This is called only if play ended well."""
+
+    def check(self) -> None:
+        """Raise an error that was put off until the other files were complete."""
+
+
+class EpisodeFiles(Output):
+    """Writes a file for each episode that it captures, such as episode_000.mp4."""
+
+    suffix: str
+    is_slow = shows_episodes = True
+
+    def name(self, episode: int) -> str:
+        """Return the name of an episode's file."""
+        return episode_file(episode, self.suffix)
+
+    def writes(self, name: str) -> bool:
+        """Tell whether `name` is that of an episode which may be played and captured."""
+        match, options = re.search(r"_(\d+)\.\w+$", name), self.options
+        episode = int(match[1]) if match and name != self.name(0) else 0
+        is_played = episode < (options.episodes or options.steps or 1)
+        return name == self.name(episode) and is_played and bool(self.capture(episode))
+
+
+def episode_file(episode: int, suffix: str) -> str:
+    """Return the usual name of an episode's file."""
+    return f"episode_{episode:03}{suffix}"
+
+
+def all_outputs() -> list[type[Output]]:
+    """Return every output class that the modules in `writers` define."""
+    writers = importlib.import_module("visualizer.analyses.rollout.files")
+    names = [each.name for each in pkgutil.iter_modules(writers.__path__, f"{writers.__name__}.")]
+    others = ("shapley", "sweep", "crossplay", "schelling")
+    names += [f"visualizer.analyses.{each}.files" for each in others]
+    return [
+        value
+        for module in map(importlib.import_module, names)
+        for value in vars(module).values()
+        if isinstance(value, type) and issubclass(value, Output)
+        if value.__module__ == module.__name__
+    ]
+
+
+def outputs_for(command: str, options: Any) -> list[Output]:
+    """Return the outputs of an analysis that `options` ask for."""
+    serving = (each for each in all_outputs() if each.command == command)
+    return [each(options) for each in serving if each.is_wanted(options)]
+
+
+class OutputSet:
+    """The outputs of one run, called together."""
+
+    def __init__(self, outputs: Sequence[Output]) -> None:
+        self._outputs = sorted(outputs, key=lambda output: output.is_slow)
+        self.is_live = any(output.is_live for output in outputs)
+        self.is_resumable = all(output.is_resumable for output in outputs)
+
+    def writes(self, name: str) -> bool:
+        """Tell whether any output may write a file of this name."""
+        return any(output.writes(name) for output in self._outputs)
+
+    def among(self, *, tables: bool, pictures: bool) -> "OutputSet":
+        """Return the outputs that take every episode, those that show episodes, or both."""
+        return OutputSet([e for e in self._outputs if (pictures if e.shows_episodes else tables)])
+
+    def recover(self, folder: Folder, finished: int) -> list[str]:
+        """Return the files of an interrupted rollout that an output needs and cannot use."""
+        return [name for output in self._outputs for name in output.recover(folder, finished)]
+
+    @contextmanager
+    def writing(self, folder: Folder, finished: int) -> Iterator[None]:
+        """Open the outputs, close them in the same order after the block, and finish them."""
+        opened = []
+        try:
+            for output in self._outputs:
+                output.open(folder, finished)
+                opened.append(output)
+            yield
+        finally:
+            with ExitStack() as stack:
+                for output in reversed(opened):
+                    stack.callback(output.close)
+        for output in self._outputs:
+            output.finish()
+
+    def capture(self, episode: int) -> Capture | None:
+        """Return all that any output needs of an episode."""
+        captures = [each for output in self._outputs if (each := output.capture(episode))]
+        return reduce(or_, captures) if captures else None
+
+    def show_step(self, frame: Array | None, so_far: EpisodeData) -> None:
+        """Pass a step to each output."""
+        for output in self._outputs:
+            output.show_step(frame, so_far)
+
+    def add_episodes(self, episodes: Sequence[EpisodeData]) -> None:
+        """Pass the episodes to the quick outputs, and then one by one to the slow ones."""
+        for is_slow in (False, True):
+            for episode in episodes:
+                for output in self._outputs:
+                    if output.is_slow == is_slow:
+                        output.add_episode(episode)
+
+    def add_report(self, report: Report) -> None:
+        """Pass a report to each output."""
+        for output in self._outputs:
+            output.add_report(report)
+
+    def check(self) -> None:
+        """Raise the first error that an output put off."""
+        for output in self._outputs:
+            output.check()

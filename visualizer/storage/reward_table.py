@@ -1,0 +1,271 @@
+"""Read a per-step reward table, ours or the older headerless one, as people save them."""
+
+import codecs
+import csv
+import math
+import re
+import unicodedata
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations, islice
+from pathlib import Path
+
+from visualizer.episodes.data import AgentTotals, EpisodeTotals
+from visualizer.errors import UserError
+from visualizer.storage.tables import from_text
+
+MAX_STEP = 10**8
+_LAYOUTS = (
+    "It needs rows of episode, step and one reward per agent, or of episode, step, agent, reward."
+)
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,]\d{3})+")  # 1.234 may be a thousand, or about one
+_SPACES = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3})")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which column holds what."""
+
+    episode: int
+    step: int
+    agent: int | None  # None where each agent has a column
+    rewards: dict[int, str]  # column -> agent
+    has_names: bool = False  # whether a header names those columns
+
+
+@dataclass
+class _Episode:
+    agents: dict[str, AgentTotals] = field(default_factory=dict)
+    seen: dict[str, bytearray] = field(default_factory=dict)  # by agent, a flag for each step
+
+
+def read_reward_table(path: Path) -> list[EpisodeTotals]:
+    """Return the totals of each episode in a table. What is ambiguous is refused with its line."""
+    try:
+        return _Reader(path).read()
+    except OSError as error:
+        raise UserError(f"{path} cannot be read: {error.strerror}. {_LAYOUTS}") from error
+    except (csv.Error, UnicodeError) as error:
+        raise UserError(f"{path} is not a CSV file ({error}). Save it as CSV in UTF-8.") from error
+
+
+class _Reader:
+    def __init__(self, path: Path) -> None:
+        self.path, self.line = path, 0
+        self.empty_end = 0  # how many empty cells that line ends in
+        self.encoding = _encoding(path)
+        self.delimiter = max(";\t|,", key=self._data_rows_with)
+        self.episodes: dict[int, _Episode] = {}
+        self.marks: set[str] = set()  # decimal marks that cannot be thousands separators
+        self.doubtful: dict[str, tuple[int, str]] = {}  # by mark, the first number that could be
+        self.spellings: dict[str, dict[str, int]] = {}  # of each id, with their first lines
+        self.empty_ends: set[int] = set()  # how many empty cells the rows of data end in
+        self.rows_added = 0
+        self.first: tuple[int, int, str] | None = None  # episode, step and agent
+
+    def read(self) -> list[EpisodeTotals]:
+        layout, header, width = None, None, 0
+        for row in self._rows(self.delimiter):
+            if layout is None and not _is_data(row):
+                header = row if len(row) >= 3 else header  # anything shorter is a title
+                continue
+            values = len(row) - _margin(row)
+            if layout is None:
+                layout, width = self._layout(header, row), values
+            if not _is_data(row):
+                appended = "Are two runs appended into one file? Split them"
+                fix = appended if row == header else "Remove it"
+                raise self._fault(f"is not a row of data: {self.delimiter.join(row)[:60]!r}. {fix}")
+            if values != width:
+                cause = "Is a cell empty or missing, or is the file cut short? Mend it"
+                if row[:2] == ["0", "0"] and self.rows_added > 1:
+                    cause = "Are two runs appended into one file? Split them"
+                raise self._fault(f"has {values} values where the first row has {width}. {cause}")
+            self._add(layout, row)
+            self.empty_ends.add(self.empty_end)
+        if layout is None:
+            raise UserError(f"{self.path} has no rows of rewards. {_LAYOUTS}")
+        self._check_marks()
+        self._check_spellings()
+        if layout.agent is None and not layout.has_names and min(self.empty_ends):
+            warnings.warn(
+                f"Every row of {self.path} ends in an empty cell, so it is read as having "
+                f"{len(layout.rewards)} agents. If that column is one more agent, fill it with 0.",
+                stacklevel=2,
+            )
+        return [
+            self._totals(number, self.episodes[number], layout) for number in sorted(self.episodes)
+        ]
+
+    def _rows(self, delimiter: str) -> Iterator[list[str]]:
+        with self.path.open(encoding=self.encoding, newline="") as file:
+            reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
+            for raw in reader:
+                self.line, row = reader.line_num, [cell.strip(" \t\xa0\ufeff\x1a") for cell in raw]
+                while row and not row[-1]:
+                    row.pop()
+                self.empty_end = len(raw) - len(row)
+                if row and (not row[0].startswith("#") or _is_data(row)):  # as #N/A is
+                    yield row
+
+    def _data_rows_with(self, delimiter: str) -> int:
+        return sum(map(_is_data, islice(self._rows(delimiter), 100)))
+
+    def _layout(self, header: Sequence[str] | None, row: Sequence[str]) -> Layout:
+        names = [name.lower() for name in header or ()]
+        if "episode" in names and "step" in names and header:
+            episode, step = names.index("episode"), names.index("step")
+            if len(names) != len(row):
+                raise self._fault(
+                    f"has {len(row)} values under a header of {len(names)}. Make them agree"
+                )
+            if "agent" in names and "reward" in names:
+                return Layout(episode, step, names.index("agent"), {names.index("reward"): ""})
+            if "agent" in names:
+                raise self._fault(f"has no reward column. {_LAYOUTS[:-1]}")
+            agents = {i: name for i, name in enumerate(header) if name and i not in (episode, step)}
+            return Layout(episode, step, None, agents, has_names=True)
+        if "episode" in names or ("step" in names and (len(row) < 4 or names[0] == "step")):
+            missing = "step" if "episode" in names else "episode"
+            raise self._fault(f"has no {missing} column. {_LAYOUTS[:-1]}")
+        first = _margin(row)
+        if len(row) - first < 3:
+            raise self._fault(f"has no reward. {_LAYOUTS[:-1]}")
+        if len(row) - first == 4 and not _looks_numeric(row[first + 2]):
+            return Layout(first, first + 1, first + 2, {first + 3: ""})
+        agents = {column: f"agent-{i}" for i, column in enumerate(range(first + 2, len(row)))}
+        return Layout(first, first + 1, None, agents)
+
+    def _add(self, layout: Layout, row: Sequence[str]) -> None:
+        number, step = self._count(row[layout.episode]), self._count(row[layout.step])
+        episode = self.episodes.setdefault(number, _Episode())
+        owner = "" if layout.agent is None else from_text(row[layout.agent])
+        seen = episode.seen.setdefault(owner, bytearray())
+        seen.extend(bytes(max(step + 1 - len(seen), 0)))
+        self.first = self.first or (number, step, owner)
+        if seen[step]:
+            cause = f"Is a row there twice, or a column missing? {_LAYOUTS[:-1]}"
+            if (number, step, owner) == self.first and self._has_whole_run():
+                cause = "Are two runs appended into one file? Split them"
+            raise self._fault(f"repeats episode {number}, step {step}. {cause}")
+        seen[step], self.rows_added = True, self.rows_added + 1
+        if owner not in episode.agents and layout.agent is not None:
+            self.spellings.setdefault(_plain_id(owner), {}).setdefault(owner, self.line)
+        for column, name in layout.rewards.items():
+            name, reward = name or owner, self._number(row[column])
+            if name not in episode.agents:
+                episode.agents[name] = AgentTotals(name)
+            totals = episode.agents[name]
+            totals.reward += reward
+            if reward > 0:
+                totals.gains, totals.gain_times = totals.gains + 1, totals.gain_times + step
+
+    def _has_whole_run(self) -> bool:
+        """Where a column is missing, rewards pass for steps, and repeat almost at once."""
+        flags = [seen for episode in self.episodes.values() for seen in episode.seen.values()]
+        return max(map(sum, flags)) > 2
+
+    def _check_spellings(self) -> None:
+        """Ids that differ in spelling only are two agents if they ever share a step."""
+        for lines in self.spellings.values():
+            for first, other in combinations(lines, 2):
+                pairs = (
+                    zip(each.seen.get(first, b""), each.seen.get(other, b""), strict=False)
+                    for each in self.episodes.values()
+                )
+                if not any(all(flags) for steps in pairs for flags in steps):
+                    self.line = lines[other]
+                    raise self._fault(
+                        f"has the agent {other!r}, which looks like {first!r} spelled another "
+                        "way. Spell it the same throughout, or give it a clearly different id"
+                    )
+
+    def _count(self, cell: str) -> int:
+        if _GROUPED.fullmatch(cell) and not cell.endswith(".000"):
+            value = float(re.sub("[.,]", "", cell))
+        else:
+            value = self._number(cell, is_count=True)
+        if not (0 <= value <= MAX_STEP and value.is_integer()):
+            raise self._fault(
+                f"has {cell!r} as an episode or step. Give a whole number from 0 to {MAX_STEP:,}"
+            )
+        return int(value)
+
+    def _number(self, cell: str, *, is_count: bool = False) -> float:
+        text = cell if cell.isdigit() else _SPACES.sub("", cell).replace("\u2212", "-")
+        mark = max(",.", key=text.rfind)
+        if mark in text and not is_count:
+            if _GROUPED.fullmatch(text) and len({",", "."} & set(text)) == 1:
+                self.doubtful.setdefault(mark, (self.line, cell))
+            else:
+                self.marks.add(mark)
+        other = "." if mark == "," else ","
+        try:
+            value = float(text.replace(other, "").replace(",", "."))
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
+            raise self._fault(f"has {cell!r} where a number belongs. {_LAYOUTS[:-1]}")
+        return value
+
+    def _check_marks(self) -> None:
+        usual = {",": ".", ";": ","}.get(self.delimiter, ".")
+        decimal = self.marks or {usual}
+        for mark, (self.line, cell) in self.doubtful.items():  # noqa: B020
+            if mark not in decimal:
+                raise self._fault(
+                    f"has {cell!r}, where {mark!r} may be a decimal mark or a thousands "
+                    "separator. Save the file without thousands separators, with commas between "
+                    "values and decimal points"
+                )
+
+    def _totals(self, number: int, episode: _Episode, layout: Layout) -> EpisodeTotals:
+        if layout.agent is None and (missing := episode.seen[""].find(0)) >= 0:
+            raise UserError(
+                f"{self.path} lacks step {missing} of episode {number}. Steps count from 0, with "
+                "a row for each."
+            )
+        return EpisodeTotals(
+            number, 0, max(map(len, episode.seen.values())), list(episode.agents.values())
+        )
+
+    def _fault(self, what: str) -> UserError:
+        return UserError(f"{self.path}, line {self.line}, {what}.")
+
+
+def _plain_id(name: str) -> str:
+    """Without markup, case, separators between words, leading zeros, or a spreadsheet's ".0"."""
+    name = re.sub(r"\x1b\[[\d;]*m|</?\w[^>]*>|&nbsp;|[*`]", "", name)
+    name = re.split(r"[\x00-\x1f]", name.strip())[0]  # the rest is another cell or line
+    text = re.sub(r"(?<=\d)[.,]0+$", "", unicodedata.normalize("NFKC", name).casefold())
+    text = re.sub(r"(?<=[^\W\d])[\s_-]+(?=\w)", "", text)
+    return re.sub(r"(?<![\d.])0+(?=\d)", "", text)
+
+
+def _looks_numeric(cell: str) -> bool:
+    return bool(re.fullmatch(r"[+\-\u2212]?[.,]?\d[\d.,\s']*([eE][+-]?\d+)?", cell))
+
+
+def _is_data(row: Sequence[str]) -> bool:
+    """Two numbers are enough, so that a row with a spoiled value is not taken for a title."""
+    is_header = any(cell.lower() == "episode" for cell in row)
+    return not is_header and sum(map(_looks_numeric, row[:6])) >= 2
+
+
+def _margin(row: Sequence[str]) -> int:
+    """How many empty cells a row begins with."""
+    return next(index for index, cell in enumerate(row) if cell)
+
+
+def _encoding(path: Path) -> str:
+    with path.open("rb") as file:
+        if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            return "utf-16"
+        file.seek(0)
+        try:
+            for _ in codecs.iterdecode(file, "utf-8"):
+                pass
+        except UnicodeDecodeError:
+            return "latin-1"
+    return "utf-8-sig"

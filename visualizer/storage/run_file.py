@@ -1,0 +1,93 @@
+"""run.json: reading and writing it, and how the settings of two runs differ."""
+
+import json
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from platform import python_version
+from typing import Any
+
+from visualizer.errors import UserError
+from visualizer.system.files import atomic_file, check_version
+
+RUN_FILE, RUN_FORMAT = "run.json", 1
+_LIBRARIES = ("visualize-rllib", "ray", "torch", "gymnasium", "numpy", "numba")
+_TYPES = {"command": str, "complete": bool, "settings": dict, "files": list, "earlier_runs": dict}
+
+RunInfo = dict[str, Any]
+
+
+def new_run_info(description: Mapping[str, Any]) -> RunInfo:
+    """Return the content of run.json for a run that is about to start."""
+    versions = {"python": python_version()}
+    for name in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    info = {**description, "versions": versions, "id": uuid.uuid4().hex, "complete": False}
+    return dict(json.loads(json.dumps(info)))
+
+
+def read_run_file(folder: Path) -> RunInfo:
+    """Return the content of the run.json in `folder`."""
+    path = folder / RUN_FILE
+    try:
+        content = json.loads(path.read_bytes())
+        check_version(path, int(content["format_version"]), RUN_FORMAT)
+        for key in ("command", "complete", *_TYPES.keys() & content.keys()):
+            if not isinstance(content[key], _TYPES[key]):
+                raise TypeError(f"{key} is {content[key]!r}")
+    except FileNotFoundError as error:
+        raise UserError(
+            f"{folder} has no run.json. Give a folder that visualize-rllib wrote."
+        ) from error
+    except (OSError, ValueError, TypeError, KeyError) as error:
+        raise UserError(
+            f"{path} is damaged, or is not one that visualize-rllib wrote ({error!r}). Copy it "
+            "again, or use another folder."
+        ) from error
+    return dict(content)
+
+
+def run_in(folder: Path) -> RunInfo | None:
+    """Return the content of the run.json in `folder`, or None if there is none."""
+    return read_run_file(folder) if (folder / RUN_FILE).exists() else None
+
+
+def write_run_file(folder: Path, content: Mapping[str, Any]) -> None:
+    """Write run.json."""
+    with atomic_file(folder / RUN_FILE) as path:
+        text = json.dumps({"format_version": RUN_FORMAT, **content}, indent=2)
+        path.write_text(text + "\n", "utf-8")
+
+
+def runs_by_command(info: RunInfo | None) -> dict[str, RunInfo]:
+    """Return the run that `info` describes, and those of other commands that its folder keeps."""
+    if info is None:
+        return {}
+    latest = {key: value for key, value in info.items() if key != "earlier_runs"}
+    return {**info.get("earlier_runs", {}), info["command"]: latest}
+
+
+def difference(earlier: RunInfo, now: RunInfo, defaults: Mapping[str, Any]) -> str | None:
+    """Say why `now` does not continue `earlier`, which had the `defaults` that it does not name."""
+    before, after = (
+        {"command": each.get("command"), **each.get("settings", {})} for each in (earlier, now)
+    )
+    for key in {**after, **before}:
+        value, new = before.get(key, defaults.get(key)), after.get(key)
+        if isinstance(section := defaults.get(key), dict):  # It may have gained options too.
+            value = section | (value or {})
+        is_open = key == "checkpoint_hash" and not earlier["complete"]
+        if value != new and not (is_open and _overlap_agrees(value, new)):
+            return f"its {key.replace('_', ' ')} was {value!r}, and is now {new!r}"
+    return None
+
+
+def _overlap_agrees(before: Any, after: Any) -> bool:
+    """Training adds and prunes checkpoints beside a sweep."""
+    if not (isinstance(before, dict) and isinstance(after, dict)):
+        return False
+    shared = before.keys() & after.keys()
+    return bool(shared) and all(before[key] == after[key] for key in shared)

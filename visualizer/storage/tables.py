@@ -1,0 +1,82 @@
+"""CSV files that stay whole, and whose text stays text in a spreadsheet."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+from visualizer.errors import UserError
+from visualizer.system.files import atomic_file
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+TEXT_COLUMNS = (
+    *("agent", "on_agent", "other", "policy", "action", "coalition", "measure"),
+    *("trial", "group", "focal", "background", "entrant", "role"),
+)
+ESTIMATE = ("value", "ci_low", "ci_high")
+_FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
+_NUMBER = re.compile(r"-\d+(\.\d+)?(e[+-]?\d+)?")
+
+
+def as_text(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def from_text(cell: str) -> str:
+    """Undo `as_text`."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def cells(row: Iterable[Any]) -> list[Any]:
+    """Prepare a row for a CSV file: text is guarded, and NaN is empty."""
+    return [
+        as_text(each) if isinstance(each, str) else each if each == each else "" for each in row
+    ]
+
+
+def write_table(path: Path, header: Sequence[str] | None, rows: Iterable[Iterable[Any]]) -> None:
+    """Write a whole CSV file."""
+    with (
+        atomic_file(path) as partial,
+        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerows([header] if header else [])
+        writer.writerows(map(cells, rows))
+
+
+def read_rows(path: Path) -> Iterator[list[str]]:
+    """Yield the rows of a CSV file as text, the header first."""
+    csv.field_size_limit(2**31 - 1)  # A wide action is one field.
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        yield from csv.reader(file)
+
+
+def read_table(path: Path, columns: Sequence[str] | None = None) -> "pd.DataFrame":
+    """Read one of our CSV files, or some of its columns."""
+    try:
+        return parse_table(path, columns or next(read_rows(path), []), columns)
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"{path} cannot be read ({error}). Give a folder that a run wrote."
+        ) from error
+
+
+def parse_table(
+    source: Path | IO[str], header: Sequence[str], columns: Sequence[str] | None = None
+) -> "pd.DataFrame":
+    """Parse a table with this header. Ids stay text, and only an empty cell is NaN."""
+    import pandas as pd  # slow to import
+
+    return pd.read_csv(
+        source,
+        usecols=list(columns) if columns else None,
+        converters=dict.fromkeys(TEXT_COLUMNS, from_text),
+        keep_default_na=False,
+        na_values=dict.fromkeys(set(header) - set(TEXT_COLUMNS), ("",)),
+        float_precision="round_trip",
+    )

@@ -1,0 +1,1 @@
+"""What any program needs of its process: files, signals, patching and global random state."""

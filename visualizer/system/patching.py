@@ -1,0 +1,70 @@
+"""Replace attributes for the length of a `with` block, and tell whose code is calling."""
+
+import importlib
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+_STANDARD_LIBRARY = Path(os.__file__).parent
+_OUR_PACKAGE = Path(__file__).parents[1]
+_GUARD_FOLDERS = (Path(__file__).parent, _OUR_PACKAGE / "user_code/training_script")
+_ABSENT = object()
+
+
+@contextmanager
+def replaced(owner: Any, **values: Any) -> "Iterator[None]":
+    """Give `owner` these attributes, and then its own again."""
+    before = {name: vars(owner).get(name, _ABSENT) for name in values}
+    for name, value in values.items():
+        setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is _ABSENT:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, value)
+
+
+def find(*names: str) -> Any:
+    """Return the first of these "module:attribute" that the installed libraries have, or None."""
+    for name in names:
+        module, _, attribute = name.partition(":")
+        with suppress(ImportError, AttributeError):
+            found = importlib.import_module(module)
+            return getattr(found, attribute) if attribute else found
+    return None
+
+
+def is_installed(path: Path) -> bool:
+    """Tell whether a file or folder belongs to Python, to a library or to this package."""
+    is_library = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return is_library or _is_standard(path) or _OUR_PACKAGE in path.parents
+
+
+def _is_standard(path: Path) -> bool:
+    is_frozen = str(path).startswith("<")
+    return is_frozen or (
+        _STANDARD_LIBRARY in [path, *path.parents] and "site-packages" not in path.parts
+    )
+
+
+def is_users(frame: FrameType, script: Path) -> bool:
+    """Tell whether a frame runs the script, or another file that is not installed."""
+    file = Path(frame.f_code.co_filename)
+    return file == script or not is_installed(file)
+
+
+def callers() -> "Iterator[FrameType]":
+    """Yield the calling frames, innermost first, less the standard library's and this package's."""
+    frame: FrameType | None = sys._getframe()  # noqa: SLF001
+    while frame:
+        file = Path(frame.f_code.co_filename)
+        if not (_is_standard(file) or file.parent in _GUARD_FOLDERS):
+            yield frame
+        frame = frame.f_back

@@ -1,0 +1,1 @@
+"""Import the user's modules, and run their training scripts under guard."""

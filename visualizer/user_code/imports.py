@@ -1,0 +1,189 @@
+"""Import the user's modules, and keep those of different projects apart.
+
+Two projects may both have a train.py, and both register "my_env". Python's module cache and the
+registries have one place for each name, so a run's own are put there before its code is used.
+"""
+
+import importlib
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from operator import setitem
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import gymnasium
+
+from visualizer.adapters.renderers import silence_pygame
+from visualizer.errors import UserError
+from visualizer.system.patching import is_installed
+from visualizer.user_code.model_registry import BUILDERS
+from visualizer.user_code.registrations import recording_registrations
+from visualizer.user_code.training_script.run import import_file
+from visualizer.user_code.training_script.stops import TrainingBegins, is_script_running
+
+Registration = Callable[[], object]  # makes one registration again
+
+# By the folder that they were imported from: modules that gave way to another project's.
+_set_aside: dict[Path, dict[str, ModuleType]] = defaultdict(dict)
+# What was registered while each module was first imported.
+_registrations: WeakKeyDictionary[ModuleType, list[Registration]] = WeakKeyDictionary()
+
+
+class UserCode:
+    """The modules that the user named for one run, and what they registered.
+
+    Attributes:
+        modules: The imported modules.
+    """
+
+    def __init__(self, imports: Sequence[str] = (), arguments: str | None = None) -> None:
+        """Import each of `imports`: the name of a module, or the path of its file.
+
+        A training script is run as far as its registrations. The last gets `arguments`.
+        """
+        if is_script_running():  # It goes on to play its run itself.
+            raise TrainingBegins
+        silence_pygame()
+        places = [_locate(name) for name in imports]
+        self._folders = list(dict.fromkeys([*(folder for folder, _ in places), Path.cwd()]))
+        self._named = {name.partition(".")[0] for _, name in places}
+        self.modules: list[ModuleType] = []
+        self.activate()
+        for place in places:
+            given = arguments if place is places[-1] else None
+            self.modules.append(_import_and_record(*place, given or ""))
+        self.activate()
+
+    def without_registrations(self) -> list[str]:
+        """Return the names of the imported modules that registered nothing."""
+        return [each.__name__ for each in self.modules if _registrations.get(each) == []]
+
+    def activate(self) -> None:
+        """Put this run's modules and registrations in the place of any other run's."""
+        for folder in reversed(self._folders):
+            _bring_forward(folder, self._named)
+        if not self.modules:
+            return
+        own = [each for each in list(_registrations) if _folder_of(each) in self._folders]
+        for module in [*own, *self.modules]:
+            if sys.modules.get(module.__name__) is module or module in self.modules:
+                for register in _registrations.get(module, ()):
+                    register()
+
+
+def _locate(name: str) -> tuple[Path, str]:
+    """The folder to import from, and the module's name."""
+    if not name.endswith(".py"):
+        return Path.cwd(), name
+    file = imported_file(name)
+    return file.parent, file.stem
+
+
+def imported_file(name: str) -> Path:
+    """Return the full path of a .py file that the user named, or refuse one that is missing."""
+    file = Path(name).expanduser().resolve()
+    if not file.is_file():
+        raise UserError(f"--import {name}: there is no file {file}.")
+    return file
+
+
+def _bring_forward(folder: Path, named: set[str]) -> None:
+    """Have imports find the modules in `folder`, rather than another project's of the same name."""
+    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
+    importlib.invalidate_caches()
+    own, provided = _set_aside[folder], _imported_names_in(folder)
+    for name in [name for name in sys.modules if name.partition(".")[0] in provided]:
+        home = _folder_of(sys.modules[name])
+        is_named = name.partition(".")[0] in named
+        if (
+            home
+            and home != folder
+            and (home in _set_aside or (is_named and not is_installed(home)))
+        ):
+            _set_aside[home][name] = sys.modules.pop(name)
+    for name in [name for name in own if name not in sys.modules]:
+        sys.modules[name] = own.pop(name)
+
+
+def _imported_names_in(folder: Path) -> set[str]:
+    """The modules and packages in `folder` whose names are taken in the module cache."""
+    try:
+        taken = [entry for entry in folder.iterdir() if entry.stem in sys.modules]
+    except OSError:  # The folder is gone, and its modules live on.
+        return {name.partition(".")[0] for name in _set_aside[folder]}
+    return {entry.stem for entry in taken if entry.suffix == ".py" or any(entry.glob("*.py"))}
+
+
+def _folder_of(module: ModuleType) -> Path | None:
+    """The entry of the search path that a module came from."""
+    spec = getattr(module, "__dict__", {}).get("__spec__")
+    if spec is None or not (spec.has_location or spec.submodule_search_locations):
+        return None
+    locations = spec.submodule_search_locations
+    # A namespace package would compute its folders anew, from today's search path.
+    path = spec.origin if spec.has_location else next(iter(vars(locations).get("_path", ())), None)
+    levels = spec.name.count(".") + bool(locations and spec.has_location)
+    parents = Path(path).parents if path else ()
+    return parents[levels] if levels < len(parents) else None
+
+
+def _import_and_record(folder: Path, name: str, arguments: str) -> ModuleType:
+    before = dict(sys.modules)
+    with (
+        recording_registrations() as made,
+        _recording(BUILDERS, made),
+        _recording(gymnasium.registry, made),
+    ):
+        module = import_module(name, "--import", arguments, made)
+    for new in [key for key, each in list(sys.modules.items()) if before.get(key) is not each]:
+        if new == name or _folder_of(sys.modules[new]) == folder:
+            _registrations[sys.modules[new]] = made
+    return module
+
+
+@contextmanager
+def _recording(registry: MutableMapping[str, Any], made: list[Registration]) -> Iterator[None]:
+    before = dict(registry)
+    yield
+    changed = (item for item in registry.items() if before.get(item[0]) is not item[1])
+    made += [partial(setitem, registry, *item) for item in changed]
+
+
+def import_module(
+    name: str, wanted_by: str, arguments: str | None = None, made: Sequence[Registration] = ()
+) -> ModuleType:
+    """Import a module, from the working directory too. `wanted_by` starts an error message."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.insert(0, str(Path.cwd()))
+        importlib.invalidate_caches()
+    try:
+        return import_file(name, arguments, lambda: bool(made))
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise UserError(
+                f"{wanted_by} needs module {name!r}, which imports {error.name!r}, which was not "
+                "found. Install it, or pass --import with a module that does without."
+            ) from error
+        raise UserError(
+            f"{wanted_by} needs module {name!r}, which was not found. Run from your project "
+            "folder, or pass --import with the path of its .py file."
+        ) from error
+
+
+def import_name(reference: str, wanted_by: str) -> object:
+    """Import the object that "module:name" refers to."""
+    module, _, qualified = reference.rpartition(":")
+    found: object = import_module(module, wanted_by)
+    for part in qualified.split("."):
+        if not hasattr(found, part):
+            raise UserError(
+                f"{wanted_by} needs {qualified!r} from module {module!r}, which has no such name. "
+                "Put it back, or pass --env or --policy-map to do without."
+            )
+        found = getattr(found, part)
+    return found

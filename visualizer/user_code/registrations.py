@@ -1,0 +1,60 @@
+"""Read and write Tune's registry of envs and models, which has no public API for this."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+
+def registered(category: str, name: str) -> Any:
+    """Return what Tune's registry holds under "env_creator" or "rllib_model", or None."""
+    module = sys.modules.get("ray.tune.registry")  # Unless it is imported, it is empty.
+    if module and module._global_registry.contains(category, name):
+        return module._global_registry.get(category, name)
+    return None
+
+
+@contextmanager
+def recording_registrations() -> Iterator[list[Callable[[], object]]]:
+    """Give a list that gains, for each registration with Tune, a function that makes it again."""
+    from ray.tune.registry import _global_registry as registry
+
+    made: list[Callable[[], object]] = []
+    register = registry.register
+
+    def record(*args: Any, **kwargs: Any) -> None:
+        register(*args, **kwargs)
+        made.append(partial(register, *args, **kwargs))
+
+    registry.register = record
+    try:
+        yield made
+    finally:
+        registry.register = register
+
+
+def local_registrations() -> dict[Any, bytes]:
+    """Return the envs and models that are registered and not yet moved into a Ray instance."""
+    module = sys.modules.get("ray.tune.registry")
+    return dict(module._global_registry._to_flush) if module else {}
+
+
+def add_registrations(entries: dict[Any, bytes]) -> None:
+    """Register what `local_registrations` gave."""
+    if entries:
+        from ray.tune.registry import _global_registry as registry
+
+        registry._to_flush.update(entries)
+
+
+@contextmanager
+def keeping_registrations() -> Iterator[None]:
+    """Keep registered envs and models, which Ray moves into an instance and would end with it."""
+    entries = local_registrations()
+    try:
+        yield
+    finally:
+        add_registrations(entries)
+        if module := sys.modules.get("ray.tune.registry"):
+            module._global_registry._prefix = None
