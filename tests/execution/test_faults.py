@@ -4,6 +4,7 @@ import signal
 from pathlib import Path
 
 import pytest
+import toy_envs
 from support import decode, finish, gated, rows, run_file, start, tables, toy, wait_until
 
 import visualizer
@@ -130,3 +131,34 @@ def test_earlier_results_are_replaced_only_on_request(command):
     command(*toy("Painted"), "--save-dir", "out", "--overwrite")
     names = {path.name for path in Path("out").iterdir()}
     assert names == {"notes.txt", "run.json", "returns.csv", "social_metrics.csv"}
+
+
+@pytest.mark.parametrize(
+    "analysis",
+    [
+        lambda env, **keywords: visualizer.load(env=env).shapley(3, batch_size=3, **keywords),
+        lambda env, **keywords: visualizer.crossplay(
+            ["random", "idle"], 3, env=env, batch_size=3, **keywords
+        ),
+    ],
+    ids=["shapley", "crossplay"],
+)
+def test_resuming_after_only_a_middle_lane_had_finished(analysis):
+    class Uneven(toy_envs.Counter):
+        def reset(self, *, seed=None, options=None):
+            first = super().reset(seed=seed)
+            self.length = 2 if seed == 1 else 5
+            return first
+
+        def step(self, actions):
+            if self.time == 3 and not Path("mended").exists():
+                raise ZeroDivisionError
+            return super().step(actions)
+
+    with pytest.raises(visualizer.EnvError):
+        analysis(Uneven, save_dir="out")
+    assert json.loads(Path("out/.unfinished/journal.jsonl").read_text())["first"] == 1
+    Path("mended").touch()
+    analysis(Uneven, save_dir="out", resume=True)
+    analysis(Uneven, save_dir="whole")
+    assert tables("out") == tables("whole")

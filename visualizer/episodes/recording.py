@@ -13,7 +13,7 @@ import numpy as np
 
 from visualizer.core import Array
 from visualizer.episodes.data import AgentTotals, Appearance, Block, EpisodeData, EpisodeTotals
-from visualizer.episodes.recording_checks import check_header, checked_block
+from visualizer.episodes.recording_checks import LATER_APPEARANCE, check_header, checked_block
 from visualizer.errors import UserError
 from visualizer.system.files import atomic_file, check_version
 
@@ -36,7 +36,6 @@ _APPEARANCE_KEYS = {
     "first_action": "first_action",
     "observation_names": "observation_names",
 }
-_LATER_KEYS = {"first_action": 0, "observation_names": None}  # which older files lack
 _FAULTS = (
     OSError,
     EOFError,
@@ -122,7 +121,7 @@ def read_recording(path: Path) -> EpisodeData:
         agents = [AgentTotals(**_attributes(each, _AGENT_KEYS)) for each in header["agents"]]
         totals = EpisodeTotals(**_attributes(header, _EPISODE_KEYS), agents=agents)
         appearance = {
-            agent: Appearance(**_attributes(_LATER_KEYS | each, _APPEARANCE_KEYS))
+            agent: Appearance(**_attributes(LATER_APPEARANCE | each, _APPEARANCE_KEYS))
             for agent, each in header["looks"].items()
         }
         blocks = partial(_read_blocks, path, header["blocks"], _checksums(archive))

@@ -10,6 +10,8 @@ _EPISODE = {"label": str, "episode": int, "seed": int, "steps": int, "agents": l
 _AGENT = {"agent": str, "policy": str, "reward": _NUMBER, "tagged": int | None, "infos": dict}
 _AGENT |= dict.fromkeys(("actions", "gains", "gain_times"), int)
 _LOOK = {"color": list | None, "action_names": list | None}
+_LOOK |= {"first_action": int, "observation_names": list | None}
+LATER_APPEARANCE = {"first_action": 0, "observation_names": None}  # Older recordings lack these.
 _BLOCK = {"first_frame": int, "frames": str | None, "tracks": dict}
 # Each column's dimensions, and the kinds of its dtype.
 _COLUMNS = {"step": (1, "iu"), "action": (1, "U"), "probabilities": (2, "f"), "view": (4, "u")}
@@ -23,8 +25,7 @@ def check_header(header: Mapping[str, Any]) -> None:
     for agent in header["agents"]:
         _check_types(agent, _AGENT)
     for look in header["looks"].values():
-        later = {"first_action": int, "observation_names": list | None}
-        _check_types({"first_action": 0, "observation_names": None} | look, _LOOK | later)
+        _check_types(LATER_APPEARANCE | look, _LOOK)
         color = look["color"] or [0] * 3
         _require(len(color) == 3 and all(each in range(256) for each in color), "a color is no RGB")
     agents = {agent["agent"] for agent in header["agents"]}

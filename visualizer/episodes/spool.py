@@ -4,7 +4,6 @@ Videos, tables and recordings are made from a spool once its episode has ended. 
 outputs never changes how episodes are batched, and memory does not grow with their length.
 """
 
-import math
 import pickle
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -49,12 +48,6 @@ class Capture:
             self.raw or other.raw,
             self.check_frame or other.check_frame,
         )
-
-
-def for_recording(*, with_frames: bool, position_key: str | None = None) -> Capture:
-    """Return what a recording holds."""
-    frames = math.inf if with_frames else 0
-    return Capture(frames, with_frames, details=True, positions=True, position_key=position_key)
 
 
 class _Packet(NamedTuple):

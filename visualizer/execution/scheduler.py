@@ -1,10 +1,10 @@
 """The one scheduler: it plays what the journal lacks of an evaluation."""
 
 import math
-from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby, islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +56,7 @@ class Scheduler:
     def evaluate(self, evaluation: Evaluation) -> list[list[Any]]:
         """Return the measured values: for each condition, those of its episodes."""
         if evaluation.only is not None:
-            return [self._play_again(evaluation, evaluation.only)]
+            return [self._show_again(evaluation)]
         values = self.journal.values(evaluation.name, chunk_size(evaluation))
         play = self._play_within_steps if evaluation.step_limit else self._play_all
         try:
@@ -71,35 +71,30 @@ class Scheduler:
         in_order = (values[position] for position in range(len(values)))
         return [list(islice(in_order, len(each.episodes))) for each in evaluation.conditions]
 
-    def _play_again(self, evaluation: Evaluation, episodes: Collection[int]) -> list[Any]:
-        """Each plays among the same neighbours, so that sums are rounded the same."""
-        chunks = split(
-            evaluation, lambda k: self.capture(k) if k in episodes else None, self.options
-        )
-        wanted = [each for each in chunks if any(lane.episode in episodes for lane in each.lanes)]
+    def _show_again(self, evaluation: Evaluation) -> list[Any]:
         measured = []
-        with closing(self.executor.run(Job(wanted, self.scratch, count=len(wanted)))) as batches:
-            for batch in batches:
-                chosen = [each for each in batch if each.totals.episode in episodes]
-                measured += [evaluation.measure(each.totals) for each in chosen]
-                self.on_episodes([each.data() for each in chosen])
+        episodes = play_again(evaluation, self.executor, self.capture, self.options, self.scratch)
+        with closing(episodes):
+            for each in episodes:
+                measured.append(evaluation.measure(each.totals))
+                self.on_episodes([each.data()])
         return measured
 
     def _handle(self, evaluation: Evaluation, batch: Sequence[FinishedEpisode]) -> None:
-        measured = [evaluation.measure(each.totals) for each in batch]
+        """Hand new episodes to the outputs, and then note them in the journal."""
+        measured = {each.position: evaluation.measure(each.totals) for each in batch}
         self.on_episodes([each.data() for each in batch])
         for each in batch:
             if each.spool:
                 each.spool.unlink()
-        if not batch:
-            return
-        # A chunk that failed may have gaps. Its episodes are then played again on resuming.
-        first = (
-            len(self.journal.values(evaluation.name)) if evaluation.in_order else batch[0].position
-        )
-        if batch[-1].position == first + len(batch) - 1:
-            steps = sum(each.totals.steps for each in batch)
-            self.journal.add(evaluation.name, first, measured, steps)
+        # A batch has gaps if its chunk failed, or if some of its episodes were journalled earlier.
+        for stretch in _consecutive(batch):
+            first = stretch[0].position
+            if evaluation.in_order and first != len(self.journal.values(evaluation.name)):
+                return  # A rollout resumes from its first missing episode.
+            values = [measured[each.position] for each in stretch]
+            steps = sum(each.totals.steps for each in stretch)
+            self.journal.add(evaluation.name, first, values, steps)
 
     def _play_all(self, evaluation: Evaluation) -> Batches:
         """A chunk that is partly finished is played whole, so that sums are rounded the same."""
@@ -141,3 +136,29 @@ class Scheduler:
                     self.advance(each.totals.steps)
                 del lanes[: len(kept)]
                 yield kept
+
+
+def play_again(
+    evaluation: Evaluation,
+    executor: Executor,
+    capture: CaptureFor,
+    options: PlayOptions,
+    scratch: Path,
+) -> Generator[FinishedEpisode, None, None]:
+    """Play the episodes in `evaluation.only` a second time, now with their steps captured.
+
+    Each is played in the same batch as before, because the batch decides how sums are rounded.
+    """
+    wanted = evaluation.only or ()
+    chunks = split(evaluation, lambda k: capture(k) if k in wanted else None, options)
+    last = max(wanted, default=-1)
+    chunks = takewhile(lambda chunk: chunk.lanes[0].episode <= last, chunks)
+    needed = [each for each in chunks if any(lane.episode in wanted for lane in each.lanes)]
+    with closing(executor.run(Job(needed, scratch, count=len(needed)))) as batches:
+        yield from (each for batch in batches for each in batch if each.totals.episode in wanted)
+
+
+def _consecutive(batch: Sequence[FinishedEpisode]) -> Iterator[list[FinishedEpisode]]:
+    """Split a batch wherever a position is missing."""
+    for _, stretch in groupby(enumerate(batch), lambda pair: pair[1].position - pair[0]):
+        yield [episode for _, episode in stretch]

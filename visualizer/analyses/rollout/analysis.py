@@ -11,16 +11,16 @@ from typing_extensions import override
 from visualizer.analyses.agents import absent_patterns, check_positions, check_stand_ins
 from visualizer.analyses.analysis import Analysis, Reduction
 from visualizer.analyses.metric import Metric
+from visualizer.analyses.rollout.files.recordings import recording_capture
 from visualizer.analyses.rollout.options import RolloutOptions
 from visualizer.analyses.rollout.picking import Picker
 from visualizer.analyses.run_info import run_info
 from visualizer.episodes.data import EpisodeData
-from visualizer.episodes.spool import for_recording
-from visualizer.execution.chunks import chunk_size, split
+from visualizer.execution.chunks import chunk_size
 from visualizer.execution.conditions import Evaluation
-from visualizer.execution.executor import Job
 from visualizer.execution.journal import ROLLOUT
 from visualizer.execution.local import LocalExecutor
+from visualizer.execution.scheduler import play_again
 from visualizer.rllib.checkpoints.run_config import differences
 from visualizer.rllib.checkpoints.unpickle import as_dict
 from visualizer.storage.output import Report
@@ -71,16 +71,17 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
         return metric
 
     def record_again(self, episode: int, steps: int, folder: Path) -> EpisodeData:
-        """Play an episode again, among the same neighbours, so that sums are rounded the same."""
-        evaluation = (
-            replace(self._evaluation, batch_size=1) if self.options.steps else self._evaluation
+        """Play one episode again for at most `steps` steps, and keep its recording in `folder`."""
+        options, evaluation = self.options, self._evaluation
+        again = replace(
+            evaluation,
+            conditions=[replace(evaluation.conditions[0], horizon=steps)],
+            batch_size=1 if options.steps else evaluation.batch_size,
+            only=[episode],
         )
-        capture = for_recording(with_frames=self.options.frames, position_key=self.options.position)
-        chunks = split(evaluation, lambda k: capture if k == episode else None, self.options)
-        chunk = next(each for each in chunks if each.lanes[-1].episode >= episode)
-        executor = LocalExecutor(self.options, self.run.options)
-        (finished,) = executor.run(Job([replace(chunk, horizon=steps)], folder))
-        return next(each.data() for each in finished if each.spool)
+        executor, capture = LocalExecutor(options, self.run.options), recording_capture(options)
+        (finished,) = play_again(again, executor, lambda _: capture, options, folder)
+        return finished.data()
 
     def _has_evaluation_env(self) -> bool:
         config = self.run.policies.checkpoint.config if self.run.policies else {}

@@ -1,5 +1,6 @@
 """Recordings, and the player that is made from them."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,7 +11,7 @@ from typing_extensions import override
 from visualizer.analyses.rollout.options import RolloutOptions
 from visualizer.episodes.data import Block, EpisodeData
 from visualizer.episodes.recording import read_recording, write_recording
-from visualizer.episodes.spool import Capture, for_recording
+from visualizer.episodes.spool import Capture
 from visualizer.render import player
 from visualizer.storage.output import EpisodeFiles, Folder, Output, episode_file
 
@@ -22,8 +23,10 @@ def _is_recorded(options: RolloutOptions, episode: int) -> bool:
     return options.shows("record") or (options.save_dir is None and is_cheap)
 
 
-def _capture(options: RolloutOptions) -> Capture:
-    return for_recording(with_frames=options.frames, position_key=options.position)
+def recording_capture(options: RolloutOptions) -> Capture:
+    """Return what must be kept of an episode to record it."""
+    frames, key = math.inf if options.frames else 0, options.position
+    return Capture(frames, options.frames, details=True, positions=True, position_key=key)
 
 
 def _write(path: Path, episode: EpisodeData, options: RolloutOptions) -> None:
@@ -48,7 +51,7 @@ class Recordings(EpisodeFiles):
     @override
     def capture(self, episode: int) -> Capture | None:
         is_wanted = _is_recorded(self.options, episode)
-        return _capture(self.options) if is_wanted else None
+        return recording_capture(self.options) if is_wanted else None
 
     @override
     def add_episode(self, episode: EpisodeData) -> None:
@@ -77,7 +80,7 @@ class Player(Output):
     def capture(self, episode: int) -> Capture | None:
         # One more than it holds, so that it can say that there are more.
         is_wanted = episode <= player.MAX_EPISODES or self.options.pick
-        return _capture(self.options) if is_wanted else None
+        return recording_capture(self.options) if is_wanted else None
 
     @override
     def add_episode(self, episode: EpisodeData) -> None:
