@@ -1,5 +1,9 @@
 """What else the coalitions of a Shapley run show."""
 
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 
@@ -9,6 +13,7 @@ import pytest
 import shapiq
 import toy_envs
 from gymnasium.spaces import Box, Dict, Discrete
+from support import interrupted_after
 
 import visualizer
 from visualizer.analyses.shapley.estimators import interactions
@@ -79,3 +84,56 @@ def test_a_function_as_the_metric():
         run.shapley(3, metric=lambda totals: totals.returns["c"], save_dir="out", resume=True)
     with pytest.raises(visualizer.UserError, match="one number"):
         run.shapley(metric=lambda totals: totals.returns)
+
+
+def share_of(agent, weights=None):
+    return lambda totals: totals.returns[agent] * (weights or {agent: 1})[agent]
+
+
+def weighted(totals, agent):
+    return totals.returns[agent]
+
+
+@dataclass
+class Share:
+    agent: str
+
+    def __call__(self, totals):
+        return totals.returns[self.agent]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        share_of,
+        lambda agent: share_of("a", {"a": ord(agent)}),
+        lambda agent: partial(weighted, agent=agent),
+        lambda agent: lambda totals, agent=agent: totals.returns[agent],
+        lambda agent: (lambda scale: lambda totals: scale[0])(np.array([ord(agent)])),
+        lambda agent: eval("lambda totals: totals.returns[AGENT]", {"AGENT": agent}),
+        lambda agent: eval(f"lambda totals: sum(totals.returns['{agent}'] for _ in [0])", {}),
+        Share,
+        lambda agent: Share(agent).__call__,
+    ],
+)
+def test_resuming_tells_one_function_from_another_with_the_same_code(make):
+    shapley = partial(visualizer.load(env=toy_envs.Counter).shapley, 2, batch_size=4, players="a")
+    with interrupted_after(1), pytest.raises(KeyboardInterrupt):
+        shapley(metric=make("a"), save_dir="out")
+    with pytest.raises(visualizer.UserError, match="its metric was a function with other"):
+        shapley(metric=make("b"), save_dir="out", resume=True)
+    resumed = shapley(metric=make("a"), save_dir="out", resume=True)
+    assert resumed.values.equals(shapley(metric=make("a")).values)
+
+
+def test_a_functions_digest_is_the_same_in_every_process():
+    script = (
+        "import re, threading, numpy; from visualizer.user_code.digest import digest_of\n"
+        "held = [set('abcdef'), numpy.arange(3), threading.Lock(), re.compile('a'), object()]\n"
+        "print(digest_of(lambda totals: held and totals.seed in {'x', 'y', 'z'}))"
+    )
+    printed = {
+        subprocess.check_output([sys.executable, "-c", script], env={"PYTHONHASHSEED": seed})
+        for seed in "12"
+    }
+    assert len(printed) == 1

@@ -13,6 +13,7 @@ from visualizer.errors import UserError, listed
 from visualizer.loading.load import LoadedRun
 from visualizer.options.references import STAND_INS, names_policy
 from visualizer.policies.mapping import check_patterns, matches
+from visualizer.user_code.digest import digest_of
 
 _KINDS = ("return", "policy", "info")
 
@@ -40,12 +41,13 @@ class Metric:
             )
 
     def settings(self) -> dict[str, Any]:
-        """Return what `--resume` compares. A function is known by its code."""
-        if (code := getattr(self._function, "__code__", None)) is None:
-            return {"metric": self.name}
-        constants = [each for each in code.co_consts if isinstance(each, str | int | float)]
-        text = repr((code.co_code, code.co_names, constants))
-        return {"metric": self.name, "metric_code": hashlib.sha256(text.encode()).hexdigest()}
+        """Return what `--resume` compares. A function is known by its code and its values."""
+        settings = {"metric": self.name}
+        if code := getattr(self._function, "__code__", None):  # Released folders have only this.
+            constants = [each for each in code.co_consts if isinstance(each, str | int | float)]
+            text = repr((code.co_code, code.co_names, constants))
+            settings["metric_code"] = hashlib.sha256(text.encode()).hexdigest()
+        return settings | ({"metric_values": digest_of(self._function)} if self._function else {})
 
     def check(self, run: LoadedRun, agents: Sequence[str] | None = None) -> None:
         """Refuse a metric that names no policy of the run, or none of `agents` or of its env's."""

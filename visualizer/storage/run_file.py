@@ -77,6 +77,12 @@ def difference(earlier: RunInfo, now: RunInfo, defaults: Mapping[str, Any]) -> s
     )
     for key in {**after, **before}:
         value, new = before.get(key, defaults.get(key)), after.get(key)
+        if key == "metric_values" and value != new:
+            if key not in before:  # Earlier releases did not store this.
+                continue
+            return (
+                "its metric was a function with other code, or with other values in its variables"
+            )
         if isinstance(section := defaults.get(key), dict):  # It may have gained options too.
             value = section | (value or {})
         is_open = key == "checkpoint_hash" and not earlier["complete"]

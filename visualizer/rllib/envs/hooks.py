@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from types import CodeType, ModuleType, SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from visualizer.adapters.factory import EnvHook
@@ -17,6 +17,7 @@ from visualizer.rllib.checkpoints.unpickle import Pickled
 from visualizer.rllib.config.for_play import horizon_of
 from visualizer.rllib.overrides import find_overrides, texts_in
 from visualizer.rllib.rebuild import rebuild
+from visualizer.user_code.digest import names_in_code
 
 _REACHES_ENVS = ("set_task", "foreach_env", "foreach_env_with_context")
 
@@ -129,7 +130,7 @@ def _warn_if_it_reaches_envs(stored: Pickled, modules: Sequence[ModuleType]) -> 
     if stored.name:
         try:
             live = rebuild(stored, modules)
-            names = set(_names_in(getattr(live, "on_train_result", live).__code__))
+            names = set(names_in_code(getattr(live, "on_train_result", live).__code__))
         except (UserError, AttributeError):
             return
     else:
@@ -141,12 +142,6 @@ def _warn_if_it_reaches_envs(stored: Pickled, modules: Sequence[ModuleType]) -> 
             "later state with --env-config.",
             stacklevel=2,
         )
-
-
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        yield from _names_in(constant) if isinstance(constant, CodeType) else ()
 
 
 def _curriculum_hooks(

@@ -1,0 +1,94 @@
+"""Hash a user's function, so that resuming can tell whether it is still the same function."""
+
+import hashlib
+import inspect
+import sys
+from collections.abc import Iterator, Mapping, Set
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from visualizer.system.patching import is_installed
+
+_DEEPEST, _MOST_PARTS = 24, 200_000  # A closure may reach a whole model or simulator.
+
+
+def digest_of(function: object) -> str:
+    """Return a SHA-256 hash of a callable's code and of the values that the code works with.
+
+    Those values are its defaults, the variables that it closes over, the globals that it names,
+    and the attributes of a callable object. The hash is the same in every process.
+    """
+    hashed = hashlib.sha256()
+    for part in islice(_describe(function, ()), _MOST_PARTS):
+        hashed.update(repr(part).encode(errors="backslashreplace") + b"\0")
+    return hashed.hexdigest()
+
+
+def _describe(value: Any, outer: tuple[int, ...]) -> Iterator[object]:
+    """Yield the plain values that make up `value`. `outer` has the ids of what contains it."""
+    if isinstance(value, str | bytes | int | float | None):
+        yield value
+    elif isinstance(value, Set):  # The order of a set differs between processes.
+        yield sorted(repr(list(_describe(each, outer))) for each in value)
+    elif id(value) not in outer and len(outer) < _DEEPEST:
+        yield type(value).__name__
+        for part in _parts(value):
+            yield from _describe(part, (*outer, id(value)))
+
+
+def _parts(value: Any) -> list[Any]:
+    if isinstance(value, Mapping):
+        return [part for pair in value.items() for part in pair]
+    if isinstance(value, list | tuple):
+        return list(value)
+    if isinstance(value, CodeType):
+        return [value.co_code, value.co_names, value.co_consts]
+    if isinstance(value, ModuleType):
+        return [value.__name__]
+    if isinstance(value, FunctionType):
+        return _function_parts(value)
+    if isinstance(value, property):
+        return [value.fget]
+    if isinstance(value, type):
+        members = (each for base in value.__mro__ if _is_users(base) for each in vars(base).items())
+        own = {name: each for name, each in members if callable(each) or name[0] != "_"}
+        return [value.__qualname__, own]
+    if inspect.ismethod(value) or isinstance(value, staticmethod | classmethod):
+        return [value.__func__, getattr(value, "__self__", None)]
+    with suppress(Exception):  # An open file or a lock has no state to compare.
+        if not hasattr(value, "__array__"):
+            return [type(value), value.__reduce_ex__(2)]
+        array = np.asarray(value.detach() if hasattr(value, "detach") else value)
+        content = array.tolist() if array.dtype.hasobject else array.tobytes()
+        return [array.shape, content]
+    return []
+
+
+def _function_parts(function: FunctionType) -> list[Any]:
+    if not _is_users(function):  # It may be a library's decorator around the user's function.
+        return [function.__qualname__, getattr(function, "__wrapped__", None)]
+    variables = []
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # The variable has no value yet.
+            variables.append(cell.cell_contents)
+    known = function.__globals__
+    named = {name: known[name] for name in names_in_code(function.__code__) if name in known}
+    return [function.__code__, function.__defaults__, function.__kwdefaults__, variables, named]
+
+
+def _is_users(value: Any) -> bool:
+    """Tell whether a function or class is defined in the user's files or in their notebook."""
+    file = getattr(sys.modules.get(value.__module__), "__file__", None)
+    return value.__module__ != "builtins" and not (file and is_installed(Path(file)))
+
+
+def names_in_code(code: CodeType) -> Iterator[str]:
+    """Yield the globals and attributes that some code names, also in the functions inside it."""
+    yield from code.co_names
+    for constant in code.co_consts:
+        yield from names_in_code(constant) if isinstance(constant, CodeType) else ()
