@@ -6,6 +6,7 @@ from matplotlib.image import imread
 from support import rows, run_file, tables, toy
 
 import visualizer
+from visualizer.storage.reward_table import read_reward_table
 
 HEADERS = {
     "returns.csv": "episode,seed,agent,policy,return,steps,info_tagged,info_fired",
@@ -145,3 +146,20 @@ def test_similar_ids_that_share_a_step_are_two_agents(command):
 def test_an_empty_last_column_is_not_dropped_in_silence(command):
     Path("saved.csv").write_text(PLAIN.replace("\n", ",\n"))
     assert "read as having 2 agents" in command("metrics", "saved.csv")
+
+
+@pytest.mark.parametrize(
+    ("mark", "encoding"),
+    [
+        ("", "utf-8"),
+        ("\ufeff", "utf-8"),
+        ("\ufeff", "utf-16-le"),
+        ("\ufeff", "utf-16-be"),
+        ("", "cp1252"),
+    ],
+)
+def test_ids_keep_their_letters_in_any_encoding(mark, encoding):
+    text = f'{mark}"episode",step,agent,reward\n0,0,Jürgen,1\n0,0,café €,2\n'
+    Path("saved.csv").write_bytes(text.encode(encoding))
+    (episode,) = read_reward_table(Path("saved.csv"))
+    assert episode.returns == {"Jürgen": 1, "café €": 2}

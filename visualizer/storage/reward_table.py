@@ -1,7 +1,7 @@
 """Read a per-step reward table, ours or the older headerless one, as people save them."""
 
-import codecs
 import csv
+import io
 import math
 import re
 import unicodedata
@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, islice
 from pathlib import Path
+
+from bs4 import UnicodeDammit
 
 from visualizer.episodes.data import AgentTotals, EpisodeTotals
 from visualizer.errors import UserError
@@ -54,7 +56,9 @@ class _Reader:
     def __init__(self, path: Path) -> None:
         self.path, self.line = path, 0
         self.empty_end = 0  # how many empty cells that line ends in
-        self.encoding = _encoding(path)
+        # Spreadsheets save in UTF-8, in UTF-16 with a byte order mark, or in Windows' code page.
+        text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252", "latin-1"])
+        self.content, self.encoding = text.markup, text.original_encoding
         self.delimiter = max(";\t|,", key=self._data_rows_with)
         self.episodes: dict[int, _Episode] = {}
         self.marks: set[str] = set()  # decimal marks that cannot be thousands separators
@@ -99,7 +103,7 @@ class _Reader:
         ]
 
     def _rows(self, delimiter: str) -> Iterator[list[str]]:
-        with self.path.open(encoding=self.encoding, newline="") as file:
+        with io.TextIOWrapper(io.BytesIO(self.content), self.encoding, newline="") as file:
             reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
             for raw in reader:
                 self.line, row = reader.line_num, [cell.strip(" \t\xa0\ufeff\x1a") for cell in raw]
@@ -256,16 +260,3 @@ def _is_data(row: Sequence[str]) -> bool:
 def _margin(row: Sequence[str]) -> int:
     """How many empty cells a row begins with."""
     return next(index for index, cell in enumerate(row) if cell)
-
-
-def _encoding(path: Path) -> str:
-    with path.open("rb") as file:
-        if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-            return "utf-16"
-        file.seek(0)
-        try:
-            for _ in codecs.iterdecode(file, "utf-8"):
-                pass
-        except UnicodeDecodeError:
-            return "latin-1"
-    return "utf-8-sig"
