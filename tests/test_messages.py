@@ -1,7 +1,9 @@
 """What is said of bad input, on the command line and in Python."""
 
+import ast
 import json
 import pickle
+import re
 import shutil
 import signal
 import sys
@@ -13,24 +15,63 @@ import toy_envs
 from support import FIXTURES, GREEDY, MIXER, tables, toy
 
 import visualizer
-from visualizer.analyses.wording import worded
+from visualizer import cli  # noqa: F401  This declares every option.
+from visualizer.errors import Flag
+from visualizer.options.declaration import Options
+
+ONLY_COMMANDS = ("inspection", "from_files")  # Python has no way to call these.
 
 
 @pytest.mark.parametrize(
-    ("written", "in_python"),
+    ("flag", "on_command_line", "in_python"),
     [
-        ("--episodes is 0.", "episodes is 0."),
-        ("Pass --overwrite, or --batch-size 1.", "Pass overwrite=True, or batch_size=1."),
-        ("Pass --import with it, or --env a:b.", "Pass imports= with it, or env=a:b."),
-        ('--import-args "--seed 3" --unknown', 'import_args="--seed 3" --unknown'),
+        (Flag("overwrite", True), "--overwrite", "overwrite=True"),
+        (Flag("frames", False), "--no-frames", "frames=False"),
+        (Flag("batch_size", 1), "--batch-size 1", "batch_size=1"),
+        (Flag("imports"), "--import", "imports="),
+        (Flag("env", "a:b"), "--env a:b", "env='a:b'"),
+        (Flag("import_args", "--seed 3"), "--import-args '--seed 3'", "import_args='--seed 3'"),
+        (Flag("config", {"a": None}), """--config '{"a": null}'""", "config={'a': None}"),
+        (Flag("policy_map", {"a": "p"}), "--policy-map a=p", "policy_map={'a': 'p'}"),
     ],
 )
-def test_flags_become_keywords(written, in_python):
-    assert worded(written) == in_python
+def test_an_option_is_written_as_its_reader_would_type_it(
+    monkeypatch, flag, on_command_line, in_python
+):
+    assert f"{flag}" == in_python
+    monkeypatch.setattr(Flag, "for_command_line", True)
+    assert f"{flag}" == on_command_line
+
+
+def test_flags_in_the_users_own_text_stay_as_they_are():
+    Path("train.py").write_text("import ray\nray.init()\nraise ValueError('pass --seed 3 first')")
+    with pytest.raises(visualizer.UserError, match=r"pass --seed 3 first\. .* import_args="):
+        visualizer.load("demo", imports="train.py")
+    with pytest.raises(visualizer.UserError, match=r"^episodes is 0\."):
+        visualizer.load("demo").rollout(0)
+
+
+def test_messages_mention_declared_options_and_never_spell_a_flag_out():
+    declared = {each.name: each.flag for group in all_groups(Options) for each in group.declared()}
+    spelled = re.compile(rf"(?<![\w'\"`-])({'|'.join(declared.values())})(?![\w-])")
+    package = Path(visualizer.__file__).parent
+    for file in package.rglob("*.py"):
+        source = file.read_text()
+        assert set(re.findall(r"Flag\(['\"](\w+)", source)) <= declared.keys(), file
+        if file.relative_to(package).parts[0] in ("cli", "compat") or file.stem in ONLY_COMMANDS:
+            continue
+        nodes = list(ast.walk(ast.parse(source)))
+        docstrings = [node.value for node in nodes if isinstance(node, ast.Expr)]
+        texts = [n.value for n in nodes if isinstance(n, ast.Constant) and n not in docstrings]
+        assert [each for each in texts if " " in str(each) and spelled.search(str(each))] == []
+
+
+def all_groups(group):
+    return [each for child in group.__subclasses__() for each in (child, *all_groups(child))]
 
 
 def test_python_hears_of_keywords_and_the_command_line_of_flags(command):
-    with pytest.warns(UserWarning, match="^config=.*lr has no effect"):
+    with pytest.warns(UserWarning, match="^config=.*lr, which has no effect"):
         run = visualizer.load("demo", config={"lr": 1})
     with pytest.raises(visualizer.UserError, match="deterministic=True and sample=True"):
         run.rollout(deterministic=True, sample=True)

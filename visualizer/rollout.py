@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from visualizer.core import BatchEnv, Mask, Policy, Transition
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 
 MAX_STEPS = 100_000
 
@@ -24,7 +24,7 @@ def run_episodes(
         if horizon is None and step.time == MAX_STEPS:
             raise UserError(
                 f"The episode with seed {seeds[int(step.done.argmin())]} has not ended after "
-                f"{MAX_STEPS:,} steps. Pass --horizon N to say how long it may run."
+                f"{MAX_STEPS:,} steps. Pass {Flag('horizon')} to say how long it may run."
             )
         decisions = policy.act(step, state)
         after = env.step({agent: decision.action for agent, decision in decisions.items()})

@@ -38,7 +38,7 @@ def test_the_suggested_command_plays(shared, command):
     printed = command("their project/result", "--save-dir", "out", status=2)
     arguments = suggested(printed)
     assert arguments == ["their project/result", "--save-dir", "out", "--import", str(script)]
-    assert f"--import {script}" in command("inspect", "their project/result")
+    assert f"--import '{script}'" in command("inspect", "their project/result")
     command(*arguments)
     assert Path("out/returns.csv").exists()
 

@@ -13,7 +13,7 @@ from visualizer.adapters.renderers import set_rgb_render_mode
 from visualizer.adapters.scenery import particle_color
 from visualizer.adapters.wrappers import for_agent
 from visualizer.core import SINGLE_AGENT, AgentId, AgentSpec, Space
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.spaces.batches import first_action
 from visualizer.spaces.foreign import as_gymnasium
 
@@ -190,8 +190,8 @@ def adapt(env: Any, *, multi_agent: bool = False) -> MultiAgentAdapter:
     """Wrap `env` in the adapter for its API. `multi_agent` decides for an unknown class."""
     if not (hasattr(env, "reset") and hasattr(env, "step")):
         raise UserError(
-            f"The env is a {type(env).__name__}, which has no reset() and step(). Pass --env "
-            "with a MultiAgentEnv, a PettingZoo env or a gymnasium env."
+            f"The env is a {type(env).__name__}, which has no reset() and step(). Pass "
+            f"{Flag('env')} with a MultiAgentEnv, a PettingZoo env or a gymnasium env."
         )
     adapters = {
         "MultiAgentEnv": MultiAgentAdapter,
@@ -216,7 +216,7 @@ def _check_dicts(**parts: Any) -> None:
         if type(value) is not dict and not isinstance(value, Mapping):
             raise UserError(
                 f"The env gave a {type(value).__name__} where a multi-agent env gives a dict of "
-                f"{what} by agent. Make it return one, or check --env against the run."
+                f"{what} by agent. Make it return one, or check {Flag('env')} against the run."
             )
 
 

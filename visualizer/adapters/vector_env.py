@@ -16,7 +16,7 @@ from visualizer.adapters.pictures import PictureReader
 from visualizer.adapters.renderers import find_renderer
 from visualizer.adapters.scenery import Scenery
 from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Extent, Step
-from visualizer.errors import EnvError, UserError
+from visualizer.errors import EnvError, Flag, UserError
 from visualizer.system.interrupts import is_from_signal_handler
 from visualizer.system.randomness import IsolatedRandomState, restoring_random_state
 
@@ -127,7 +127,7 @@ class VectorEnv:
         if len({id(lane.env.stack[-1]) for lane in self._lanes}) < len(seeds):
             raise UserError(
                 "The env's creator gave the same object for two episodes, which would then step "
-                "each other's env. Pass --batch-size 1, or make a new env on each call."
+                f"each other's env. Pass {Flag('batch_size', 1)}, or make a new env on each call."
             )
         env_steps = [lane.call(None, lane.env.reset, lane.seed) for lane in self._lanes]
         return self._gather(dict(enumerate(env_steps)))
@@ -211,7 +211,7 @@ class VectorEnv:
         if len(self._agents) > MAX_AGENTS:
             raise TooManyAgents(
                 f"An episode has more than {MAX_AGENTS:,} distinct agents, which is the limit. "
-                "Play shorter ones with --horizon."
+                f"Play shorter ones with {Flag('horizon')}."
             )
         lanes = len(self._lanes)
         observed, acts, present, left = np.zeros((4, lanes), bool)

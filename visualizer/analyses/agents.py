@@ -7,7 +7,7 @@ from pathlib import Path
 
 from visualizer.adapters.env_layers import layers
 from visualizer.adapters.scenery import Scenery
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.execution.chunks import split
 from visualizer.execution.conditions import Condition, Evaluation
 from visualizer.execution.play import FinishedEpisode, play_chunk
@@ -58,11 +58,11 @@ def absent_patterns(
     if not without and active is None:
         return ()
     agents = find_agents(condition, options, without if active is None else ())
-    check_patterns("--without", without, agents)
+    check_patterns("without", without, agents)
     if active is not None and not 0 <= active <= len(agents):
         raise UserError(
-            f"--agents-active is {active}, but the env has {len(agents)} agents. Give 0 to "
-            f"{len(agents)}."
+            f"{Flag('agents_active').name} is {active}, but the env has {len(agents)} agents. "
+            f"Give 0 to {len(agents)}."
         )
     return (*without, *exact_patterns([] if active is None else agents[active:]))
 
@@ -72,8 +72,9 @@ def check_positions(condition: Condition, key: str | None) -> None:
     example = condition.env.open().example
     if key is None and example is not None and not Scenery(layers(example)).has_positions:
         raise UserError(
-            "--maps needs the agents' positions. Name the info that holds x and y with --position "
-            "KEY, or give the env a method agent_positions() that returns them by agent."
+            f"{Flag('maps', True)} needs the agents' positions. Name the info that holds x and y "
+            f"with {Flag('position', 'KEY')}, or give the env a method agent_positions() that "
+            "returns them by agent."
         )
 
 

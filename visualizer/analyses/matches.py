@@ -13,7 +13,7 @@ from visualizer.analyses.analysis import Analysis, Options, Reduction, check_fin
 from visualizer.analyses.run_info import run_info
 from visualizer.core import Array
 from visualizer.episodes.data import EpisodeTotals
-from visualizer.errors import UserError, listed
+from visualizer.errors import Flag, UserError, listed
 from visualizer.execution.conditions import Condition, Evaluation
 from visualizer.loading.entrants import Entrants
 from visualizer.options.playing import DEFAULT_EPISODES, MAX_EPISODES
@@ -100,7 +100,7 @@ class MatchAnalysis(Analysis[Options]):
             if count > MAX_EPISODES:
                 raise UserError(
                     f"This would take more than {MAX_EPISODES:,} episodes, which is the limit. "
-                    "Lower --episodes."
+                    f"Lower {Flag('episodes')}."
                 )
         # A batch is quickest where one entrant has the same seats in all its episodes.
         return sorted(plan, key=lambda each: _majority(each[0]))

@@ -9,7 +9,7 @@ from typing import Any
 
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.episodes.metrics import METRICS, social_metrics
-from visualizer.errors import UserError, listed
+from visualizer.errors import Flag, UserError, listed
 from visualizer.loading.load import LoadedRun
 from visualizer.options.references import STAND_INS, names_policy
 from visualizer.policies.mapping import check_patterns, matches
@@ -36,8 +36,8 @@ class Metric:
         self.kind = kind if kind in _KINDS and self.argument else ""
         if not (self._function or self.kind or name in METRICS):
             raise UserError(
-                f"--metric is {name!r}. Choose from: {', '.join(METRICS)}; or write return:GLOB, "
-                "policy:NAME or info:KEY."
+                f"{Flag('metric').name} is {name!r}. Choose from: {', '.join(METRICS)}; or write "
+                "return:GLOB, policy:NAME or info:KEY."
             )
 
     def settings(self) -> dict[str, Any]:
@@ -54,14 +54,16 @@ class Metric:
         if agents is None:
             agents = [str(agent) for agent in run.env.open().agents]
         if self.kind == "return" and self.argument not in agents:
-            check_patterns("--metric return:", self.argument.split(","), agents)
+            check_patterns("metric", self.argument.split(","), agents)
         if self.kind != "policy":
             return
         known = list(run.policies.checkpoint.policies) if run.policies else []
         for each in run.contenders.values():
             known += [each.prefix + name for name in each.policies.checkpoint.policies]
         if not any(names_policy(self.argument, name) for name in [*known, *STAND_INS]):
-            raise UserError(f"--metric {self.name} names no policy. Policies: {listed(known)}.")
+            raise UserError(
+                f"{Flag('metric', self.name)} names no policy. Policies: {listed(known)}."
+            )
 
     def __call__(self, totals: EpisodeTotals) -> float:
         """Return the metric of one episode."""
@@ -78,8 +80,8 @@ class Metric:
         value = social_metrics(totals)[self.name]
         if self.name == "peace" and math.isnan(value):
             raise UserError(
-                "--metric peace needs the info `tagged`, which the env does not report. "
-                "Choose another."
+                f"{Flag('metric', 'peace')} needs the info `tagged`, which the env does not "
+                "report. Choose another."
             )
         return value
 
@@ -102,7 +104,7 @@ class Metric:
         if all(map(math.isnan, values)):
             usual = "the function gave NaN" if self._function else "no agent ever gained"
             raise UserError(
-                f"--metric {self.name} is undefined in every episode, since "
+                f"{Flag('metric', self.name)} is undefined in every episode, since "
                 f"{reasons.get(self.kind, usual)}. Choose another."
             )
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from visualizer.analyses.wording import worded
 from visualizer.errors import UserError
 from visualizer.execution.journal import ROLLOUT, Journal
 from visualizer.render import summary
@@ -41,7 +40,7 @@ class Result:
     def summaries(self) -> list[summary.Summary]:
         """Return the short tables that the command prints."""
         if self.info["complete"]:
-            return [each._replace(note=worded(each.note)) for each in self._summaries()]
+            return self._summaries()
         found = [summary.INCOMPLETE]
         with suppress(UserError):  # It may have no tables yet.
             found += self._summaries()

@@ -9,7 +9,6 @@ from typing import Any
 
 from visualizer.analyses.rollout.episode import Episode, data_of, run_of, video_options_of, writable
 from visualizer.analyses.rollout.result import SHOWN_EPISODES, RolloutResult
-from visualizer.analyses.wording import public
 from visualizer.api.opening import episodes_by_seed
 from visualizer.episodes.data import EpisodeData
 from visualizer.errors import UserError, listed
@@ -18,6 +17,7 @@ from visualizer.options.video import Style
 from visualizer.render.player import inline_frame, save_page
 from visualizer.render.summary import hint
 from visualizer.render.video.encoding import save_tiled_video
+from visualizer.system.interrupts import public
 
 Side = Episode | RolloutResult | str | Path
 Fetch = Callable[[], Episode]

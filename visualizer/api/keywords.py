@@ -3,10 +3,10 @@
 import inspect
 import textwrap
 from collections.abc import Callable, Collection
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
-from visualizer.analyses.wording import public
 from visualizer.options.declaration import Options, declared_in
+from visualizer.system.interrupts import public
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -38,6 +38,6 @@ def takes(*groups: type[Options], without: Collection[str] = ()) -> Callable[[Fu
             if f"    {each.name}: " not in doc
         )
         function.__doc__ = "\n".join([doc if "Args:" in doc else f"{doc}\n\nArgs:", *entries])
-        return cast(Function, public(function))
+        return public(function)
 
     return decorate

@@ -12,10 +12,10 @@ from visualizer.analyses.rollout.result import Episodes, RolloutResult, rollout_
 from visualizer.analyses.schelling.result import SchellingResult
 from visualizer.analyses.shapley.result import ShapleyResult
 from visualizer.analyses.sweep.result import SweepResult
-from visualizer.analyses.wording import public
 from visualizer.episodes.recording import read_recording
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.storage.run_file import run_in
+from visualizer.system.interrupts import public
 
 _RESULTS: dict[str, type[Result]] = {
     "shapley": ShapleyResult,
@@ -61,5 +61,7 @@ def episodes_of(source: Episode | RolloutResult | str | Path) -> Sequence[Episod
     if isinstance(opened, Episode):
         return [opened]
     if not isinstance(opened, RolloutResult):
-        raise UserError(f"{source} holds no episodes. Give those of a rollout with --record.")
+        raise UserError(
+            f"{source} holds no episodes. Give those of a rollout with {Flag('record', True)}."
+        )
     return opened.episodes

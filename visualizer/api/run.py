@@ -22,7 +22,6 @@ from visualizer.analyses.sweep.options import SweepOptions
 from visualizer.analyses.sweep.result import SweepResult
 from visualizer.analyses.verify.options import VerifyOptions
 from visualizer.analyses.verify.result import Verification
-from visualizer.analyses.wording import public
 from visualizer.api.actor import Actor
 from visualizer.api.keywords import takes
 from visualizer.core import AgentId, Space
@@ -37,6 +36,7 @@ from visualizer.options.references import BUNDLED_RUNS
 from visualizer.rllib.checkpoints.remote import is_uri
 from visualizer.storage.output import Output
 from visualizer.system.files import TemporaryFolder
+from visualizer.system.interrupts import public
 
 
 @takes(LoadOptions)

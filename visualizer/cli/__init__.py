@@ -9,11 +9,11 @@ from collections.abc import Sequence
 
 import cyclopts
 
-from visualizer.analyses.wording import keeping_wording
 from visualizer.cli import commands
 from visualizer.cli.process import Terminated, prepare_process
 from visualizer.cli.terminal import complain
-from visualizer.errors import LoadError, UserError
+from visualizer.errors import Flag, LoadError, UserError
+from visualizer.system.patching import replaced
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -49,7 +49,7 @@ def run(arguments: Sequence[str]) -> int:
     """Run a command line, and return the exit status."""
     tokens = [each for each in arguments if each != "--debug"] or ["--help"]
     try:
-        with warnings.catch_warnings(), keeping_wording():
+        with warnings.catch_warnings(), replaced(Flag, for_command_line=True):
             warnings.showwarning = lambda message, *_, **__: complain("Warning", message)
             return app(tokens, exit_on_error=False, print_error=False) or 0
     except cyclopts.CycloptsError as error:

@@ -33,7 +33,7 @@ def with_flags(
     options = {
         name: each
         for name, each in declared_in(groups, without).items()
-        if each.flag and (name in only or not only)
+        if not each.python_only and (name in only or not only)
     }
 
     def decorate(command: Command) -> Command:
@@ -41,7 +41,7 @@ def with_flags(
         def parse_and_call(*arguments: Any, **given: Any) -> int | None:
             for name, option in options.items():
                 if name in given and option.text:
-                    given[name] = option.text.parse(str(option.flag), given[name])
+                    given[name] = option.text.parse(option.flag, given[name])
             return command(*arguments, **given)
 
         own = inspect.signature(command).parameters.values()

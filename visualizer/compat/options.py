@@ -22,7 +22,7 @@ class OlderOptions(Options, group="For older scripts"):
         None, "Write to SAVE_DIR/NAME/, and the headerless table to SAVE_DIR/NAME.csv."
     )
     shapley_m: int | None = option(
-        None, "Sample this many pairs of coalitions for each agent.", flag="--shapley-M", least=1
+        None, "Sample this many pairs of coalitions for each agent.", least=1
     )
     index: Index = option("shapley", "What the pairs of --shapley-M estimate.")
     out: Path | None = option(None, "Write the pickle of `rllib rollout`.")

@@ -56,7 +56,7 @@ def _sample_pairs(
     del shared["metric"]  # A rollout's says what to pick by.
     used = {*shared, "without", "agents_active"}
     unused = [
-        str(each.flag)
+        each.flag
         for each in options.declared()
         if each.name not in used and getattr(options, each.name) != each.default
     ]

@@ -14,7 +14,7 @@ import numpy as np
 from visualizer.core import Array
 from visualizer.episodes.data import AgentTotals, Appearance, Block, EpisodeData, EpisodeTotals
 from visualizer.episodes.recording_checks import LATER_APPEARANCE, check_header, checked_block
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.system.files import atomic_file, check_version
 
 FORMAT_VERSION = 1
@@ -161,5 +161,5 @@ def _opened(path: Path) -> Iterator[Any]:
     except _FAULTS as error:
         raise UserError(
             f"{path} is damaged, or is not a recording ({error!r}). Copy it again, or make a new "
-            "one with --record."
+            f"one with {Flag('record', True)}."
         ) from error

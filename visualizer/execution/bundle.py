@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, Self
 import gymnasium
 from ray import cloudpickle
 
-from visualizer.errors import UserError, listed
+from visualizer.errors import Flag, UserError, listed
 from visualizer.execution.chunks import Chunk
 from visualizer.options.loading import LoadOptions
 from visualizer.rllib.checkpoints.locate import find_result
@@ -50,6 +50,7 @@ class Bundle:
     # Pickled, since they may refer to the user's code, which is unpacked first.
     registries: bytes
     contents: bytes
+    for_command_line: bool  # whether messages name flags or keywords
 
     @classmethod
     def pack(
@@ -85,10 +86,11 @@ class Bundle:
             name: each for name, each in gymnasium.registry.items() if name == contents[0].name
         }
         pickled = cloudpickle.dumps((BUILDERS, specs, registrations)), _dump(contents, as_files)
-        return cls(uuid.uuid4().hex, files, names, import_args, *pickled)
+        return cls(uuid.uuid4().hex, files, names, import_args, *pickled, Flag.for_command_line)
 
     def unpack(self, parent: Path | None = None) -> list[Any]:
         """Load the contents, with the files in a new folder that lasts as long as this process."""
+        Flag.for_command_line = self.for_command_line
         folder = Path(tempfile.mkdtemp(prefix="visualize-rllib-", dir=parent))
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
         for name, content in self.files.items():

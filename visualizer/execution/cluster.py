@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import ray
 
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.execution.bundle import Bundle, dump_chunk, load_chunk
 from visualizer.execution.chunks import Chunk
 from visualizer.execution.executor import Job, as_completed, one_torch_thread
@@ -57,8 +57,8 @@ def _join(address: str) -> None:
             is_loopback = probe.getpeername()[0].startswith(("127.", "::1"))
     except (OSError, ValueError) as error:
         raise UserError(
-            f"No Ray cluster answers at --ray-address {address} ({error}). Give the HOST:PORT that "
-            "`ray start --head` printed."
+            f"No Ray cluster answers at {Flag('ray_address', address)} ({error}). Give the "
+            "HOST:PORT that `ray start --head` printed."
         ) from error
     # The home folder stays the user's: the cluster's token lies there.
     with (

@@ -15,6 +15,7 @@ from typing import Any
 import loky
 import psutil
 
+from visualizer.errors import Flag
 from visualizer.execution import worker
 from visualizer.execution.bundle import Bundle, dump_chunk
 from visualizer.execution.chunks import Chunk
@@ -99,7 +100,8 @@ class WorkerPool:
         if self.is_usable:
             self.is_usable = False
             warnings.warn(
-                f"The run goes on with one core, since {reason}. --cores 1 skips the attempt.",
+                f"The run goes on with one core, since {reason}. {Flag('cores', 1)} skips the "
+                "attempt.",
                 stacklevel=2,
             )
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from visualizer.episodes.data import EpisodeData
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.execution.chunks import CaptureFor, Chunk, Lane, chunk_size, lanes_of, split
 from visualizer.execution.conditions import Evaluation
 from visualizer.execution.executor import Executor, Job
@@ -28,8 +28,8 @@ def open_executor(options: WorkerOptions, loading: LoadOptions) -> Iterator[Exec
     """Give the executor that the options ask for. `loading` names the user's modules."""
     if loading.python and (options.workers or options.ray_address or (options.batch_size or 1) > 1):
         raise UserError(
-            "--python plays one episode at a time, on this machine. Drop --workers, --ray-address "
-            "and --batch-size."
+            f"{Flag('python')} plays one episode at a time, on this machine. Drop "
+            f"{Flag('workers')}, {Flag('ray_address')} and {Flag('batch_size')}."
         )
     if not (options.workers or options.ray_address):
         yield LocalExecutor(options, loading)

@@ -11,7 +11,7 @@ from typing import TypeVar
 import gymnasium
 
 from visualizer.core import AgentId
-from visualizer.errors import LoadError, NotRegistered, UserError, listed
+from visualizer.errors import Flag, LoadError, NotRegistered, UserError, listed
 from visualizer.loading.suggestions import (
     ENV_REGISTRARS,
     MODEL_REGISTRARS,
@@ -30,7 +30,6 @@ from visualizer.user_code.model_registry import BUILDERS, needs_registration
 from visualizer.user_code.registrations import registered
 
 Value = TypeVar("Value")
-WITH_PYTHON = "Or pass --python with the interpreter that trained the run, to play it there."
 
 
 class Diagnosis:
@@ -58,7 +57,7 @@ class Diagnosis:
         """Note agents that have no policy. `agents` is None if the env could not be made."""
         if agents is not None:
             rules = list(self._options.policy_map or ())
-            self.attempt(lambda: check_patterns("--policy-map", rules, agents))
+            self.attempt(lambda: check_patterns("policy_map", rules, agents))
         before = len(self.faults)
         if agents is not None:
             episode = mapping.new_episode(0)
@@ -67,7 +66,8 @@ class Diagnosis:
             self.faults.append(
                 UserError(
                     f"{mapping.why_no_function}. Unless the agents' ids are the policies', add "
-                    f"--policy-map GLOB=POLICY. Policies: {listed(mapping.policies)}."
+                    f"{Flag('policy_map', {'GLOB': 'POLICY'})}. Policies: "
+                    f"{listed(mapping.policies)}."
                 )
             )
         if len(self.faults) > before:
@@ -92,9 +92,11 @@ class Diagnosis:
         for fault in missing:
             self._suggest(fault.kind, fault.name)
         if missing and without_registrations:
-            self._notes.append(f"--import {listed(without_registrations)} registered nothing.")
+            self._notes.append(
+                f"{Flag('imports')} {listed(without_registrations)} registered nothing."
+            )
         if self._checkpoint and len(missing) < len(self.faults) and _is_foreign(self._checkpoint):
-            self._notes.append(WITH_PYTHON)
+            self._notes.append(advise_python())
         if len(self.faults) == 1 and not (self._notes or self._flags):
             raise self.faults[0]
         flags = list(dict.fromkeys(self._flags))
@@ -114,7 +116,7 @@ class Diagnosis:
         elif found:
             self._notes.append(
                 f"{_shortest(found[0])} did not come to register {name!r}. Pass the arguments "
-                "that it was trained with, in --import-args."
+                f"that it was trained with, in {Flag('import_args')}."
             )
         elif kind == "env" and (public := public_env(name)):
             self._notes.append(
@@ -153,7 +155,7 @@ def needs(checkpoint: Checkpoint) -> Iterator[str]:
     name = env_name(env)
     is_known = name in GAME_NAMES or name in gymnasium.registry
     if not name:
-        yield "--env, since the run names none"
+        yield f"{Flag('env')}, since the run names none"
     elif isinstance(env, str) and re.fullmatch(r"[^.:]+", name) and not is_known:
         yield _registration("env", name, ENV_REGISTRARS, checkpoint)
     for model in filter(needs_registration, custom_models(checkpoint)):
@@ -166,10 +168,15 @@ def needs(checkpoint: Checkpoint) -> Iterator[str]:
     function = checkpoint.config.get("policy_mapping_fn")
     is_usable = isinstance(function, Pickled) and not function.origin.has_foreign_bytecode
     if len(checkpoint.policies) > 1 and not is_usable:
-        yield "--policy-map, unless the agents' ids are the policies'"
+        yield f"{Flag('policy_map')}, unless the agents' ids are the policies'"
 
 
 def _registration(kind: str, name: str, registrars: Sequence[str], checkpoint: Checkpoint) -> str:
     files = files_that_register(name, registrars, checkpoint.root)
     script = _shortest(files[0]) if files else "with the script"
-    return f"--import {script}, which registers the {kind} {name!r}"
+    return f"{Flag('imports', script)}, which registers the {kind} {name!r}"
+
+
+def advise_python() -> str:
+    """Return the advice for a run that only its own Ray and Python may be able to play."""
+    return f"Or pass {Flag('python')} with the interpreter that trained the run, to play it there."

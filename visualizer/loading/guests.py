@@ -6,7 +6,7 @@ from weakref import WeakValueDictionary
 
 from visualizer.adapters.factory import EnvFactory
 from visualizer.core import AgentId
-from visualizer.errors import UserError, listed
+from visualizer.errors import Flag, UserError, listed
 from visualizer.loading.referenced import Referenced, find_referenced
 from visualizer.loading.seating import Contender, seat
 from visualizer.options.loading import LoadOptions
@@ -43,20 +43,21 @@ class Guests:
                 continue
             if not Reference.parse(text).is_found:
                 raise UserError(
-                    f"--policy-map {glob}={text} names no policy of this checkpoint, and no run: "
-                    f"{Reference.parse(text).result} does not exist. Policies: {listed(own)}."
+                    f"{Flag('policy_map', {glob: text})} names no policy of this checkpoint, and "
+                    f"no run: {Reference.parse(text).result} does not exist. Policies: "
+                    f"{listed(own)}."
                 )
             if options.python:
                 raise UserError(
-                    f"--python plays one checkpoint's policies, so it cannot seat {text}. Drop it, "
-                    "or seat `random` or `idle`."
+                    f"{Flag('python')} plays one checkpoint's policies, so it cannot seat {text}. "
+                    "Drop it, or seat `random` or `idle`."
                 )
             self._found[text], *others = find_referenced(text, run)
             if others:
                 all_found = [each.reference for each in (self._found[text], *others)]
                 raise UserError(
-                    f"--policy-map {glob}={text} stands for several, and a seat takes one. Choose "
-                    f"from: {listed(all_found)}."
+                    f"{Flag('policy_map', {glob: text})} stands for several, and a seat takes "
+                    f"one. Choose from: {listed(all_found)}."
                 )
 
     def load(self, found: Referenced, options: LoadOptions, code: UserCode) -> Contender:

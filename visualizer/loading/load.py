@@ -8,8 +8,8 @@ from typing import Any
 
 from visualizer.adapters.factory import EnvFactory
 from visualizer.core import EnvSpec, Groups
-from visualizer.errors import UserError
-from visualizer.loading.diagnosis import WITH_PYTHON, Diagnosis
+from visualizer.errors import Flag, UserError
+from visualizer.loading.diagnosis import Diagnosis, advise_python
 from visualizer.loading.guests import Guests, agents_by_rule, foreign_rules
 from visualizer.loading.referenced import in_hand
 from visualizer.loading.seating import Contender, fit_to_seats
@@ -97,13 +97,13 @@ class LoadedRun:
         """Refuse `what`, which works on the checkpoint's policies as RLlib has them."""
         if self.foreign_rules:
             raise UserError(
-                f"{what} works on one checkpoint's own policies, and --policy-map seats "
+                f"{what} works on one checkpoint's own policies, and {Flag('policy_map')} seats "
                 f"{', '.join(self.foreign_rules.values())}. Load each run by itself."
             )
         if self.members:
             raise UserError(
-                f"{what} does not work on the members of a group. Drop --members; for QMIX, load "
-                "with env=False for the group's actor, or pass --python."
+                f"{what} does not work on the members of a group. Drop {Flag('members', True)}; "
+                f"for QMIX, load with env=False for the group's actor, or pass {Flag('python')}."
             )
 
     def env_spec(self) -> EnvSpec:
@@ -128,9 +128,12 @@ class LoadedRun:
 def load_run(result: str | None, options: LoadOptions, guests: Guests | None = None) -> LoadedRun:
     """Load the run at the path `result`, or with None an env for random play."""
     if options.metric and "best" not in (options.checkpoint, options.trial):
-        raise UserError("--metric says what `best` goes by. Add --checkpoint best, or drop it.")
+        raise UserError(
+            f"{Flag('metric')} says what `best` goes by. Add {Flag('checkpoint', 'best')}, or "
+            "drop it."
+        )
     if options.trial and result is None:
-        raise UserError("Random play has no trials. Drop --trial, or give a RESULT.")
+        raise UserError(f"Random play has no trials. Drop {Flag('trial')}, or give a RESULT.")
     if result is None:
         return load_checkpoint(None, None, options, guests or Guests())
     trial, location = select(find_trials(result), options)
@@ -166,7 +169,7 @@ def load_checkpoint(
     run = _load(trial, checkpoint, options, code, plays_alone=plays and not foreign)
     if not (foreign and run.env_if_loaded):
         return replace(run, guests=guests)
-    check_patterns("--policy-map", list(options.policy_map or ()), run.env.open().agents)
+    check_patterns("policy_map", list(options.policy_map or ()), run.env.open().agents)
     run = replace(run, guests=guests, in_own_seats=_in_own_seats(run) if plays else None)
     seats = guests.seats(options, referenced, run.source, run.env, run.code)
     return replace(run, seats=seats, contenders=dict(guests.contenders))
@@ -182,10 +185,14 @@ def _load(
 ) -> LoadedRun:
     config = config_for_play(checkpoint.config if checkpoint else {}, options)
     if not (checkpoint or options.env or (config.get("env") and options.env is not False)):
-        raise UserError("Random play needs an env. Pass --env, such as --env cleanup.")
+        raise UserError(
+            f"Random play needs an env. Pass {Flag('env')}, such as {Flag('env', 'cleanup')}."
+        )
     if options.python:
         if checkpoint is None:
-            raise UserError("--python plays a run's own policies. Give a RESULT, or drop it.")
+            raise UserError(
+                f"{Flag('python')} plays a run's own policies. Give a RESULT, or drop it."
+            )
         hosted = HostedPolicies(checkpoint, with_own_rules(options, checkpoint))
         return LoadedRun(trial, options, hosted, hosted.env_factory())  # It keeps its own horizon.
     code = code or UserCode(options.imports, options.import_args)
@@ -249,8 +256,8 @@ def _horizon(
     if has_horizons(checkpoint) and soft_horizon_of(config):
         warnings.warn(
             f"With soft_horizon, training began a new episode every {horizon} steps without "
-            "resetting the env. Each episode here is the first such stretch; a longer --horizon "
-            "plays on through the later ones.",
+            "resetting the env. Each episode here is the first such stretch; a longer "
+            f"{Flag('horizon')} plays on through the later ones.",
             stacklevel=2,
         )
     return horizon or (time_limit(env.open().example) if has_horizons(checkpoint) else None)
@@ -261,4 +268,4 @@ def _check_algorithm(checkpoint: Checkpoint, options: LoadOptions) -> None:
     try:
         resolve_algorithm(checkpoint, options.run)
     except UserError as error:
-        raise UserError(f"{error} {WITH_PYTHON}") from error
+        raise UserError(f"{error} {advise_python()}") from error

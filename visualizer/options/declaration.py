@@ -10,7 +10,7 @@ from pathlib import Path
 from types import EllipsisType
 from typing import Any, Literal, NamedTuple, Self, get_args, get_origin
 
-from visualizer.errors import UserError, check_at_least, check_choice, check_whole
+from visualizer.errors import Flag, UserError, check_at_least, check_choice, check_whole
 from visualizer.options.references import split_rule
 
 
@@ -28,19 +28,24 @@ class Option:
 
     default: Any
     help: str
-    flag: str | None
     setting: str | None
     alias: str | None = None
     group: str | None = None
     least: int | None = None
     most: int | None = None
     text: TextForm | None = None
+    python_only: bool = False
     name: str = ""
     type: Any = None
 
+    @property
+    def flag(self) -> str:
+        """The option as the command line names it."""
+        return Flag(self.name).flag
+
     def checked(self, value: Any) -> Any:
         """Return `value` in its usual form, or refuse it."""
-        kind, label = get_origin(self.type), self.flag or self.name
+        kind, label = get_origin(self.type), Flag(self.name).name
         if kind is Sequence:
             values = [value] if isinstance(value, str | int | float | Path) else value or ()
             values = tuple(map(str, values) if get_args(self.type) == (str,) else values)
@@ -64,20 +69,19 @@ def option(
     default: Any,
     help: str,
     *,
-    flag: str | EllipsisType | None = ...,
     alias: str | None = None,
     group: str | None = None,
     least: int | None = None,
     most: int | None = None,
     text: TextForm | None = None,
     setting: str | EllipsisType | None = ...,
+    python_only: bool = False,
 ) -> Any:
     """Declare a field of an `Options` class.
 
     Args:
         default: The value when the option is not given.
         help: One or two sentences, for `--help` and for docstrings.
-        flag: The flag, if it is not the field's name with dashes. None for Python only.
         alias: A second flag.
         group: The section of `--help`, if it is not that of the class.
         least: The smallest whole number allowed.
@@ -85,9 +89,10 @@ def option(
         text: How the command line writes the value, where its type does not say.
         setting: Its key among the settings in run.json, which `--resume` compares, if that is
             not the field's name. A dot nests it. None if results do not depend on it.
+        python_only: Whether the command line has no flag for it.
     """
-    flag, setting = ("" if each is ... else each for each in (flag, setting))
-    declared = Option(default, help, flag, setting, alias, group, least, most, text)
+    key = "" if setting is ... else setting
+    declared = Option(default, help, key, alias, group, least, most, text, python_only)
     return field(default=default, metadata={"option": declared})
 
 
@@ -104,7 +109,6 @@ class Options:
                 name=name,
                 type=hint,
                 group=given.group or group,
-                flag=f"--{name.replace('_', '-')}" if given.flag == "" else given.flag,
                 setting=name if given.setting == "" else given.setting,
             )
             setattr(cls, name, field(default=declared.default, metadata={"option": complete}))

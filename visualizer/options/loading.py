@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from visualizer.errors import UserError, listed
+from visualizer.errors import Flag, UserError, listed
 from visualizer.options.declaration import (
     ARGUMENTS,
     JSON_OBJECT,
@@ -42,7 +42,6 @@ class LoadOptions(Options, group="Loading"):
     imports: Sequence[str] = option(
         (),
         "Your training script or module, by name or .py file, that registers the env or model.",
-        flag="--import",
         setting=None,
     )
     import_args: str | None = option(
@@ -86,20 +85,20 @@ class LoadOptions(Options, group="Loading"):
         super().__post_init__()
         if not can_rank_checkpoints(self.metric):
             raise UserError(
-                f"--metric {self.metric} is nothing that training logged. `best` goes by "
+                f"{Flag('metric', self.metric)} is nothing that training logged. `best` goes by "
                 "collective_return or by policy:NAME."
             )
         if self.python is not None:
             object.__setattr__(self, "python", str(self.python))  # from a Path
             if self.env is False or self.agents_fov or self.members:
                 raise UserError(
-                    "--python plays the run in its own env, so it goes with none of env=False, "
-                    "--agents-fov and --members. Drop one."
+                    f"{Flag('python')} plays the run in its own env, so it goes with none of "
+                    f"env=False, {Flag('agents_fov')} and {Flag('members', True)}. Drop one."
                 )
         if self.import_args and not (self.imports and isinstance(self.import_args, str)):
             raise UserError(
-                "--import-args is one string of arguments for a script. Pass them as in "
-                '--import train.py --import-args "--agents 3".'
+                f"{Flag('import_args').name} is one string of arguments for a script. Pass them "
+                f"as in {Flag('imports', 'train.py')} {Flag('import_args', '--agents 3')}."
             )
 
     def refuse_for_loaded(self, what: str) -> None:

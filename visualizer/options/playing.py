@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.options.declaration import (
     JSON_VALUE,
     Options,
@@ -69,7 +69,10 @@ class PlayOptions(Options, group="Play"):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.deterministic and self.sample:
-            raise UserError("--deterministic and --sample contradict each other. Pass one of them.")
+            raise UserError(
+                f"{Flag('deterministic', True)} and {Flag('sample', True)} contradict each other. "
+                "Pass one of them."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +90,7 @@ class WorkerOptions(Options, group="Workers"):
         None, "Use at most this many of this machine's cores.", least=1, setting=None
     )
     ray_address: str | None = option(None, "Play on the Ray cluster at this address.", setting=None)
-    progress: bool = option(False, "Show a progress bar.", flag=None, setting=None)
+    progress: bool = option(False, "Show a progress bar.", python_only=True, setting=None)
 
 
 @dataclass(frozen=True, kw_only=True)

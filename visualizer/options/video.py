@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.options.declaration import (
     Options,
     option,
@@ -50,7 +50,9 @@ class VideoOptions(Options, group="Video"):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not 0.01 <= self.fps <= MAX_FPS:
-            raise UserError(f"--fps is {self.fps:g}. Give a number from 0.01 to {MAX_FPS}.")
+            raise UserError(
+                f"{Flag('fps').name} is {self.fps:g}. Give a number from 0.01 to {MAX_FPS}."
+            )
 
     def at_frame_rate(self, fps: float | None) -> Self:
         """Return the options with the env's frame rate, unless the user gave one."""

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from visualizer.core import AgentId
-from visualizer.errors import UserError, listed
+from visualizer.errors import Flag, UserError, listed
 from visualizer.policies.episode_view import EpisodeView
 from visualizer.system.randomness import IsolatedRandomState, stable_hash
 
@@ -25,7 +25,9 @@ def check_patterns(option: str, patterns: Sequence[str], agents: Sequence[AgentI
     """Refuse a pattern that matches no agent. An env that declares none cannot be checked."""
     for pattern in patterns if agents else ():
         if not any(matches(agent, pattern) for agent in agents):
-            raise UserError(f"{option} {pattern!r} matches no agent. Agents: {listed(agents)}.")
+            raise UserError(
+                f"{Flag(option).name} {pattern!r} matches no agent. Agents: {listed(agents)}."
+            )
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class PolicyMapping:
         for pattern, policy in self.rules.items():
             if policy not in self.policies:
                 raise UserError(
-                    f"--policy-map {pattern}={policy} names no policy of this checkpoint. "
+                    f"{Flag('policy_map', {pattern: policy})} names no policy of this checkpoint. "
                     f"Policies: {listed(self.policies)}."
                 )
 
@@ -122,8 +124,9 @@ class PolicyMapping:
                 "lacks: it is half copied, or was saved with checkpoint_trainable_policies_only"
             )
         return UserError(
-            f"{reason}. Say which policy plays whom with --policy-map GLOB=POLICY. "
-            f"Agents: {listed(agents)}. Policies: {listed(self.policies)}."
+            f"{reason}. Say which policy plays whom with "
+            f"{Flag('policy_map', {'GLOB': 'POLICY'})}. Agents: {listed(agents)}. Policies: "
+            f"{listed(self.policies)}."
         )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import tree
 
 from visualizer.core import AgentId, AgentSpec, Array, Decision, Mask, Space
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.policies.distributions import ActionDistribution
 from visualizer.policies.episode_view import EpisodeView
 from visualizer.policies.history import AgentHistory
@@ -85,8 +85,8 @@ def choose(
         raise UserError(
             f"Policy {policy!r} gave outputs of shape "
             f"{None if logits is None else logits.shape[1:]}, but the action space "
-            f"{distribution.space} needs {distribution.width} numbers. Check the model, --env and "
-            "--env-config against the run."
+            f"{distribution.space} needs {distribution.width} numbers. Check the model, "
+            f"{Flag('env')} and {Flag('env_config')} against the run."
         )
     if not logits.max() < np.inf:  # -inf is how actions are masked
         raise UserError(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from visualizer.core import AgentId, Array, Decision, Decisions, EnvSpec, Mask, Space, Step
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.options.playing import Behaviour
 from visualizer.policies.random_play import random_actions
 from visualizer.spaces.batches import blank_column, map_leaves, objects, where
@@ -99,8 +99,8 @@ class StandInPolicy:
         if action is None:
             raise UserError(
                 f"The env declares no action that does nothing, which {stand_in.behaviour} "
-                f"stand-ins need. Pass --idle-action with one from {space}, give the env an "
-                "`idle_action` attribute, or use --missing-agents-behaviour random."
+                f"stand-ins need. Pass {Flag('idle_action')} with one from {space}, give the env "
+                f"an `idle_action` attribute, or use {Flag('missing_agents_behaviour', 'random')}."
             )
         return action if space is None else _as_action(action, space, agent)
 
@@ -117,5 +117,5 @@ def _as_action(value: Any, space: Space, agent: AgentId) -> Any:
     except (ValueError, TypeError, LookupError, OverflowError) as error:
         raise UserError(
             f"The idle action {value!r} is not in the action space of agent {agent!r}, {space}. "
-            "Pass --idle-action with one that is, as JSON."
+            f"Pass {Flag('idle_action')} with one that is, as JSON."
         ) from error

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.rllib.checkpoints.read import Checkpoint, policy_spec
 from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict
 
@@ -90,11 +90,13 @@ def resolve_algorithm(checkpoint: Checkpoint, claimed: str | None) -> str | None
     """Return the algorithm's name, given the user's `claimed` one. Refuse an unsupported one."""
     found = stored_algorithm_name(checkpoint)
     if claimed and not algorithm_named(claimed) and claimed != found:
-        raise UserError(f"--run {claimed} is not a known algorithm. Choose from {SUPPORTED}.")
+        raise UserError(
+            f"{Flag('run', claimed)} is not a known algorithm. Choose from {SUPPORTED}."
+        )
     if claimed and algorithm_named(found) not in (None, algorithm_named(claimed)):
         raise UserError(
-            f"--run says {claimed}, but the files in {checkpoint.root} say {found}. Drop --run, or "
-            "give the run that you meant."
+            f"{Flag('run')} says {claimed}, but the files in {checkpoint.root} say {found}. Drop "
+            f"{Flag('run')}, or give the run that you meant."
         )
     name = found if algorithm_named(found) else claimed or found
     if (entry := algorithm_named(name)) and entry.head is None:

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any, Self
 
 from visualizer.core import AgentId, BatchEnv, EnvSpec, Policy, Space
-from visualizer.errors import UserError, listed
+from visualizer.errors import Flag, UserError, listed
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.mapping import PolicyMapping
@@ -116,8 +116,8 @@ class PolicySet(ABC):
         greedy = self.greedy_policies(options)
         if greedy and options.sample:
             warnings.warn(
-                f"--sample has no effect on {listed(sorted(greedy))}: a replay takes the best "
-                "action of an epsilon-greedy policy.",
+                f"{Flag('sample', True)} has no effect on {listed(sorted(greedy))}: a replay "
+                "takes the best action of an epsilon-greedy policy.",
                 stacklevel=2,
             )
         if len(greedy) == len(self.mapping.policies):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.rllib.checkpoints.unpickle import Pickled
 from visualizer.rllib.checkpoints.values import read_space, read_storage
 from visualizer.user_code.imports import import_name
@@ -92,7 +92,7 @@ class _Rebuilder:
         what, other_fix = "a function", ""
         if maker in _MAKES_CLASS:
             what = f"class {stored.kind}"
-            other_fix = ", or pass --import with a module that defines it"
+            other_fix = f", or pass {Flag('imports')} with a module that defines it"
         raise ForeignBytecode(
             f"{stored.origin.path} holds {what} as bytecode of another Python version, which "
             f"cannot be run safely. Use the Python that trained the run{other_fix}."

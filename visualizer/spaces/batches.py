@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 
 from visualizer.core import Array, Mask, Space
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 
 
 def leaves(space: Space) -> list[Space]:
@@ -80,7 +80,7 @@ def to_batch(space: Space, column: Sequence[Any] | Array) -> Any:
     if batch.size != len(batch) * np.prod(space.shape or ()):
         raise UserError(
             f"The env gave a value of shape {batch.shape[1:]} where the policy expects {space}. "
-            "Check --env and --env-config against the run."
+            f"Check {Flag('env')} and {Flag('env_config')} against the run."
         )
     return batch.reshape(len(batch), *(space.shape or ()))
 
@@ -139,10 +139,6 @@ def with_dtypes(space: Space, batch: Any) -> Any:
 
 # The old API stack wraps any env with such screens by itself.
 ATARI_SCREEN = (210, 160, 3)
-ATARI_WRAPPERS = (
-    "RLlib's built-in Atari wrappers are not supported. Pass --env with a factory that wraps the "
-    "env as training did."
-)
 
 
 def check_fit(
@@ -154,10 +150,12 @@ def check_fit(
     if _outline(given) != _outline(trained) or (
         what == "action" and _bounds_differ(given, trained)
     ):
-        advice = "Check --env, --env-config and --policy-map against the run."
+        advice = (
+            f"Check {Flag('env')}, {Flag('env_config')} and {Flag('policy_map')} against the run."
+        )
         raise UserError(
             f"The env's {what} space for agent {agent!r} is {given}, but policy {policy!r} was "
-            f"trained on {trained}. {ATARI_WRAPPERS if given.shape == ATARI_SCREEN else advice}"
+            f"trained on {trained}. {atari_refusal() if given.shape == ATARI_SCREEN else advice}"
         )
 
 
@@ -174,3 +172,11 @@ def _bounds_differ(given: Space, trained: Space) -> bool:
         for space in (given, trained)
     )
     return ours.shape != theirs.shape or not np.allclose(ours, theirs, rtol=1e-4)
+
+
+def atari_refusal() -> str:
+    """Return the message for an env that needs RLlib's Atari wrappers."""
+    return (
+        f"RLlib's built-in Atari wrappers are not supported. Pass {Flag('env')} with a factory "
+        "that wraps the env as training did."
+    )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from visualizer.analyses.rollout.options import RolloutOptions
-from visualizer.errors import UserError, listed
+from visualizer.errors import Flag, UserError, listed
 from visualizer.options.playing import PlotOptions
 from visualizer.options.video import VideoOptions
 from visualizer.storage.output import OutputSet, outputs_for
@@ -56,7 +56,7 @@ def refuse_strangers(folder: Path, writes: Writes) -> None:
     if strangers := sorted(names_in(folder, writes).difference(*known)):
         raise UserError(
             f"{folder} holds {listed(strangers, 5)}, which this command would replace, and which "
-            "no earlier run there wrote. Move that away, or choose another --save-dir."
+            f"no earlier run there wrote. Move that away, or choose another {Flag('save_dir')}."
         )
 
 

@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.options.playing import NewFolderIn
 from visualizer.storage.manifest import Writes, move_in, names_in, refuse_strangers
 from visualizer.storage.run_file import (
@@ -69,7 +69,8 @@ def open_save_dir(place: Place, claim: Claim) -> Iterator[SaveDir]:
     """
     if claim.overwrite and claim.resume:
         raise UserError(
-            "--resume keeps earlier work and --overwrite discards it. Pass one of them."
+            f"{Flag('resume', True)} keeps earlier work and {Flag('overwrite', True)} discards "
+            "it. Pass one of them."
         )
     info = new_run_info(claim.description)
     folder = _folder_to_resume(place, info, claim) if claim.resume else make_folder(place)
@@ -98,7 +99,8 @@ def locked(folder: Path) -> Iterator[None]:
         lock.acquire()
     except filelock.Timeout as error:
         raise UserError(
-            f"Another run is writing to {folder}. Wait for it, or choose another --save-dir."
+            f"Another run is writing to {folder}. Wait for it, or choose another "
+            f"{Flag('save_dir')}."
         ) from error
     try:
         remove_partial_files(folder)
@@ -137,7 +139,9 @@ def _note_stop(save_dir: SaveDir, folder: Path, claim: Claim, error: BaseExcepti
     with suppress(OSError):  # It says "incomplete" already.
         _write_with_files(save_dir, claim, stopped_by=type(error).__name__)
     if claim.is_resumable:
-        error.add_note(f"The run in {folder} is incomplete. Add --resume to complete it.")
+        error.add_note(
+            f"The run in {folder} is incomplete. Add {Flag('resume', True)} to complete it."
+        )
 
 
 def _started(folder: Path, info: RunInfo, claim: Claim) -> SaveDir:
@@ -146,10 +150,15 @@ def _started(folder: Path, info: RunInfo, claim: Claim) -> SaveDir:
     if earlier and not claim.overwrite:
         latest = read_run_file(_latest_in(folder))
         continues = claim.is_resumable and not difference(latest, info, claim.defaults)
-        resume = " --resume to complete that run," if continues and not latest["complete"] else ""
+        resume = (
+            f" {Flag('resume', True)} to complete that run,"
+            if continues and not latest["complete"]
+            else ""
+        )
         raise UserError(
-            f"{folder} holds earlier results, of `{earlier['command']}`. Pass --overwrite to "
-            f"replace them,{resume} or choose another --save-dir."
+            f"{folder} holds earlier results, of `{earlier['command']}`. Pass "
+            f"{Flag('overwrite', True)} to replace them,{resume} or choose another "
+            f"{Flag('save_dir')}."
         )
     save_dir = SaveDir(folder / REPLACEMENT if earlier else folder, info)
     for leftover in (folder / REPLACEMENT, save_dir.scratch):
@@ -168,8 +177,8 @@ def _resumed(folder: Path, info: RunInfo, claim: Claim) -> SaveDir:
     earlier = read_run_file(path)
     if reason := difference(earlier, info, claim.defaults):
         raise UserError(
-            f"Cannot resume {folder}: {reason}. Repeat the command that started it, or start "
-            "anew without --resume."
+            f"Cannot resume {folder}: {reason}. Repeat the command that started it, or start anew "
+            f"without {Flag('resume', True)}."
         )
     if earlier["complete"]:
         return SaveDir(path, earlier)
@@ -185,14 +194,16 @@ def _resumed(folder: Path, info: RunInfo, claim: Claim) -> SaveDir:
 def _folder_to_resume(place: Place, info: RunInfo, claim: Claim) -> Path:
     if not isinstance(place, NewFolderIn):
         if not Path(place, RUN_FILE).exists():
-            raise UserError(f"There is no run to resume in {place}. Drop --resume to start one.")
+            raise UserError(
+                f"There is no run to resume in {place}. Drop {Flag('resume', True)} to start one."
+            )
         return Path(place)
     folders = sorted((path.parent for path in place.parent.glob(f"*/{UNFINISHED}")), reverse=True)
     folders = [folder for folder in folders if (folder / RUN_FILE).exists()]
     if not folders:
         raise UserError(
-            f"There is no unfinished run under {place.parent}/. Give its --save-dir, or drop "
-            "--resume."
+            f"There is no unfinished run under {place.parent}/. Give its {Flag('save_dir')}, or "
+            f"drop {Flag('resume', True)}."
         )
     same = (each for each in folders if not difference(read_run_file(each), info, claim.defaults))
     return next(same, folders[0])

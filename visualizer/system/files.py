@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 
 
 class TemporaryFolder:
@@ -50,7 +50,8 @@ def _is_gone(process: int) -> bool:
 def exists_error(path: Path) -> UserError:
     """Return the error for a file that may not be replaced."""
     return UserError(
-        f"{path} exists already. Pass --overwrite to replace it, or choose another --save-dir."
+        f"{path} exists already. Pass {Flag('overwrite', True)} to replace it, or choose another "
+        f"{Flag('save_dir')}."
     )
 
 
@@ -64,7 +65,7 @@ def make_writable(folder: Path) -> Path:
     except OSError as error:
         reason = "it is a file" if isinstance(error, FileExistsError) else error.strerror
         raise UserError(
-            f"Cannot write to {folder}: {reason}. Choose another folder, with --save-dir."
+            f"Cannot write to {folder}: {reason}. Choose another folder, with {Flag('save_dir')}."
         ) from error
     return folder
 

@@ -1,16 +1,35 @@
 """Keep Ctrl-C from leaving a library half imported, which only a restart would mend."""
 
+import logging
 import signal
 import threading
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path
 from traceback import walk_stack, walk_tb
 from types import FrameType
+from typing import Any, TypeVar, cast
 
 from visualizer.system.patching import is_installed
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 _RETRY_SECONDS = 0.05
+
+
+def public(function: Function) -> Function:
+    """Mark a way into the API, so that Ctrl-C lets a library's import finish."""
+
+    @wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        # In a notebook, Ray's imports advise installing ipywidgets, which nothing here uses.
+        logging.getLogger("ray.widgets.util").setLevel(logging.ERROR)
+        warnings.filterwarnings("ignore", "IProgress not found")
+        with finishing_imports():
+            return function(*arguments, **keywords)
+
+    return cast(Function, call)
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from weakref import WeakKeyDictionary
 import gymnasium
 
 from visualizer.adapters.renderers import silence_pygame
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.system.patching import is_installed
 from visualizer.user_code.model_registry import BUILDERS
 from visualizer.user_code.registrations import recording_registrations
@@ -88,7 +88,7 @@ def imported_file(name: str) -> Path:
     """Return the full path of a .py file that the user named, or refuse one that is missing."""
     file = Path(name).expanduser().resolve()
     if not file.is_file():
-        raise UserError(f"--import {name}: there is no file {file}.")
+        raise UserError(f"{Flag('imports', name)}: there is no file {file}.")
     return file
 
 
@@ -139,7 +139,7 @@ def _import_and_record(folder: Path, name: str, arguments: str) -> ModuleType:
         _recording(BUILDERS, made),
         _recording(gymnasium.registry, made),
     ):
-        module = import_module(name, "--import", arguments, made)
+        module = import_module(name, f"{Flag('imports')}", arguments, made)
     for new in [key for key, each in list(sys.modules.items()) if before.get(key) is not each]:
         if new == name or _folder_of(sys.modules[new]) == folder:
             _registrations[sys.modules[new]] = made
@@ -167,11 +167,11 @@ def import_module(
         if not f"{name}.".startswith(f"{error.name}."):
             raise UserError(
                 f"{wanted_by} needs module {name!r}, which imports {error.name!r}, which was not "
-                "found. Install it, or pass --import with a module that does without."
+                f"found. Install it, or pass {Flag('imports')} with a module that does without."
             ) from error
         raise UserError(
             f"{wanted_by} needs module {name!r}, which was not found. Run from your project "
-            "folder, or pass --import with the path of its .py file."
+            f"folder, or pass {Flag('imports')} with the path of its .py file."
         ) from error
 
 
@@ -183,7 +183,7 @@ def import_name(reference: str, wanted_by: str) -> object:
         if not hasattr(found, part):
             raise UserError(
                 f"{wanted_by} needs {qualified!r} from module {module!r}, which has no such name. "
-                "Put it back, or pass --env or --policy-map to do without."
+                f"Put it back, or pass {Flag('env')} or {Flag('policy_map')} to do without."
             )
         found = getattr(found, part)
     return found

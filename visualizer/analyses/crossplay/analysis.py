@@ -18,7 +18,7 @@ from visualizer.analyses.metric import Metric
 from visualizer.core import Array
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.episodes.intervals import mean_interval
-from visualizer.errors import UserError, listed
+from visualizer.errors import Flag, UserError, listed
 from visualizer.loading.entrants import Entrants
 from visualizer.options.references import without_shared_folder
 from visualizer.storage.output import Report
@@ -53,10 +53,10 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
             self._metric.check(self.run)
         self._teams = [[agent] for agent in self.agents]
         if options.focal:
-            self._teams = [select_agents("--focal", options.focal, self.agents)]
+            self._teams = [select_agents("focal", options.focal, self.agents)]
             if self._teams == [self.agents]:
                 raise UserError(
-                    f"--focal matches every agent, and leaves no background. Agents: "
+                    f"{Flag('focal')} matches every agent, and leaves no background. Agents: "
                     f"{listed(self.agents)}."
                 )
 
@@ -156,14 +156,14 @@ def choose_pairs(entrants: int, budget: int | None, seed: int) -> list[Pair]:
     if budget is None and count > MAX_PAIRS:
         raise UserError(
             f"{entrants} entrants make {count:,} pairs; the limit is {MAX_PAIRS}. Sample them "
-            f"with --budget {5 * entrants}, or give fewer."
+            f"with {Flag('budget', 5 * entrants)}, or give fewer."
         )
     if budget is None or budget >= count:
         return list(combinations(range(entrants), 2))
     if budget < entrants - 1:
         raise UserError(
-            f"--budget {budget} is too small: it takes {entrants - 1} pairs to link {entrants} "
-            f"entrants. Try --budget {min(5 * entrants, count)}."
+            f"{Flag('budget', budget)} is too small: it takes {entrants - 1} pairs to link "
+            f"{entrants} entrants. Try {Flag('budget', min(5 * entrants, count))}."
         )
     generator, pairs = np.random.default_rng(seed), dict[Pair, None]()
     while len(pairs) < budget:  # Each round is a ring through all entrants.

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from visualizer.analyses.wording import public
 from visualizer.core import Array
 from visualizer.episodes.data import INFO, EpisodeData, Track, join_tracks
 from visualizer.episodes.metrics import social_metrics
@@ -18,6 +17,7 @@ from visualizer.options.video import Style, VideoOptions
 from visualizer.render.player import inline_frame, save_page
 from visualizer.render.video.encoding import NoPicture, save_video
 from visualizer.system.files import TemporaryFolder, make_writable
+from visualizer.system.interrupts import public
 
 
 class Episode:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from visualizer.errors import UserError, check_choice
+from visualizer.errors import Flag, UserError, check_choice
 from visualizer.options.declaration import (
     as_text,
     option,
@@ -60,22 +60,24 @@ class RolloutOptions(VideoOptions, AnalysisOptions, group="Files"):
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in self.pick:
-            check_choice("--pick", name, PICKS)
+            check_choice(Flag("pick").name, name, PICKS)
         if self.pick and (self.steps or self.render or self.video_every > 1):
             raise UserError(
-                "--pick chooses among whole episodes once all have ended, so it goes with none of "
-                "--steps, --render and --video-every. Drop one."
+                f"{Flag('pick')} chooses among whole episodes once all have ended, so it goes "
+                f"with none of {Flag('steps')}, {Flag('render', True)} and {Flag('video_every')}. "
+                "Drop one."
             )
         if self.metric is not None and not self.pick:
             raise UserError(
-                "--metric says what --pick or `best` goes by. Add --pick best or --checkpoint "
-                "best, or drop it."
+                f"{Flag('metric')} says what {Flag('pick')} or `best` goes by. Add "
+                f"{Flag('pick', 'best')} or {Flag('checkpoint', 'best')}, or drop it."
             )
         if self.pick and self.episodes is None:
             object.__setattr__(self, "episodes", EPISODES_TO_PICK_FROM)
         if self.render and (self.workers or self.ray_address):
             raise UserError(
-                "--render shows play in this process. Drop it, or drop --workers and --ray-address."
+                f"{Flag('render', True)} shows play in this process. Drop it, or drop "
+                f"{Flag('workers')} and {Flag('ray_address')}."
             )
 
 
@@ -83,5 +85,5 @@ class RolloutOptions(VideoOptions, AnalysisOptions, group="Files"):
 class ReplayOptions(VideoOptions, SaveOptions, group="Files"):
     """The options of `replay`."""
 
-    html: bool = option(False, "Write the player even with --save-video.")
+    html: bool = option(False, "Write the player too, when videos are asked for.")
     label: Sequence[str] = option((), "What to call each side of a comparison: give two.")

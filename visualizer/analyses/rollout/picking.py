@@ -7,7 +7,7 @@ from typing import Any
 
 from visualizer.analyses.metric import Metric
 from visualizer.episodes.data import EpisodeTotals
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.storage.output import Report
 
 
@@ -36,9 +36,9 @@ class Picker:
         wanted = {"best": ranked[-1], "worst": ranked[0], "median": ranked[(len(ranked) - 1) // 2]}
         if len(ranked) > 1 and math.isclose(ranked[0], ranked[-1], abs_tol=1e-9):
             warnings.warn(
-                f"Every episode has the same {self._metric.name}, {ranked[0]:.6g}, so --pick has "
-                "nothing to go by. In a zero-sum game, take one side with --metric return:GLOB or "
-                "--metric policy:NAME.",
+                f"Every episode has the same {self._metric.name}, {ranked[0]:.6g}, so "
+                f"{Flag('pick')} has nothing to go by. In a zero-sum game, take one side with "
+                f"{Flag('metric', 'return:GLOB')} or {Flag('metric', 'policy:NAME')}.",
                 stacklevel=2,
             )
         first_with = {value: episode for episode, value in reversed(defined.items())}
@@ -53,6 +53,6 @@ class Picker:
         if not all(math.isclose(a, b, rel_tol=1e-3) or math.isnan(a + b) for a, b in pairs):
             raise UserError(
                 f"Episode {totals.episode} was picked, and went another way when its seed was "
-                "played again: the env has randomness that its seed does not set. Drop --pick, and "
-                "keep all episodes with --record."
+                "played again: the env has randomness that its seed does not set. Drop "
+                f"{Flag('pick')}, and keep all episodes with {Flag('record', True)}."
             )

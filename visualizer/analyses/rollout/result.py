@@ -18,13 +18,13 @@ from visualizer.analyses.rollout.summary import (
     policies_summary,
     policy_returns,
 )
-from visualizer.analyses.wording import public
 from visualizer.episodes.recording import read_recording
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.render import summary
 from visualizer.render.player import inline_frame
 from visualizer.storage.run_file import RunInfo, run_in, runs_by_command
 from visualizer.system.files import TemporaryFolder
+from visualizer.system.interrupts import public
 
 SHOWN_EPISODES = 3
 
@@ -65,7 +65,8 @@ class RolloutResult(Result):
         numbers = self.metrics["episode"].tolist() if self._replay else sorted(self._recordings)
         if not numbers:
             raise UserError(
-                f"{self.folder} holds no recordings (episode_000.npz). Run again with --record."
+                f"{self.folder} holds no recordings (episode_000.npz). Run again with "
+                f"{Flag('record', True)}."
             )
         return Episodes(numbers, self._episode, self._seed_of)
 
@@ -83,7 +84,9 @@ class RolloutResult(Result):
         """The episodes that `pick` chose, by "best", "worst" or "median"."""
         picked = self.info.get("picked", {})
         if picked and not (self._recordings or self._replay):
-            raise UserError(f"{self.folder} holds no recordings. Run again with --record.")
+            raise UserError(
+                f"{self.folder} holds no recordings. Run again with {Flag('record', True)}."
+            )
         return {name: self._episode(each["episode"]) for name, each in picked.items()}
 
     @cached_property

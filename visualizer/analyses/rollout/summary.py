@@ -11,17 +11,12 @@ from visualizer.analyses.rollout.logged_comparison import (
 )
 from visualizer.episodes.intervals import mean_interval
 from visualizer.episodes.relevance import is_zero_sum, relevant_metrics
-from visualizer.errors import listed
+from visualizer.errors import Flag, listed
 from visualizer.render.numbers import interval, measure_name, short
 from visualizer.render.summary import Summary, count_episodes, how_played
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-_ADVICE = (
-    "Check --env-config and --policy-map, play more --episodes, or run `visualize-rllib verify`."
-)
 
 
 def _estimate(values: Any, *, skips_undefined: bool = False) -> list[str]:
@@ -75,7 +70,7 @@ def policies_summary(returns: "pd.DataFrame", info: Mapping[str, Any]) -> Summar
     low = [n for n in names if is_well_below(played[n], logged[n], details["episodes"], spread)]
     note = ""
     if low and not info.get("differs_from_training"):
-        note = f"The return of {listed(low)} is well below what training logged. {_ADVICE}"
+        note = f"The return of {listed(low)} is well below what training logged. {_advice()}"
     title = f"Returns by policy, {'for each agent' if per_agent else 'summed over agents'}"
     return Summary(title, header, rows, note=note)
 
@@ -100,7 +95,7 @@ def metrics_summary(
         elif len(collective) and is_well_below(
             collective, logged, details.get("episodes"), logged_spread(details)
         ):
-            note = f"The collective return is well below what training logged. {_ADVICE}"
+            note = f"The collective return is well below what training logged. {_advice()}"
     return Summary("Social metrics", ("metric", "mean", "95% interval"), rows, note=note)
 
 
@@ -125,3 +120,10 @@ def episodes_summary(metrics: "pd.DataFrame") -> Summary:
         for row in metrics[names].itertuples(index=False)
     ]
     return Summary("Episodes", [name.replace("_", " ") for name in names], rows)
+
+
+def _advice() -> str:
+    return (
+        f"Check {Flag('env_config')} and {Flag('policy_map')}, play more {Flag('episodes')}, or "
+        "run `visualize-rllib verify`."
+    )

@@ -20,7 +20,7 @@ from visualizer.analyses.shapley.options import ShapleyOptions
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.episodes.intervals import Estimate
 from visualizer.episodes.metrics import cancel_out
-from visualizer.errors import UserError, listed
+from visualizer.errors import Flag, UserError, listed
 from visualizer.execution.conditions import Condition, Evaluation
 from visualizer.loading.load import LoadedRun
 from visualizer.options.playing import DEFAULT_EPISODES, MAX_EPISODES
@@ -40,7 +40,7 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
         self.episodes = range(options.episodes or DEFAULT_EPISODES)
         self._absent, self._patterns = tuple(absent), options.players or ["*"]
         agents = find_agents(self.condition("", self.episodes, absent), options)
-        chosen = select_agents("--players", self._patterns, agents)
+        chosen = select_agents("players", self._patterns, agents)
         self.players = [agent for agent in chosen if self._may_be_player(agent)]
         self._agents, self._known = agents, set(agents)
         self._metric.check(run, agents)
@@ -75,7 +75,8 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
         if self.options.players and others and self._metric.name == "collective_return":
             warnings.warn(
                 f"This attributes everyone's return, that of {listed(others, 5)} included. If "
-                f"those are opponents, pass --metric 'return:{','.join(self.options.players)}'.",
+                "those are opponents, pass "
+                f"{Flag('metric', 'return:' + ','.join(self.options.players))}.",
                 stacklevel=2,
             )
 
@@ -98,8 +99,8 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
         more = effects_report(self._design, self.players, self.options.index, measured)
         if self._metric.name in ("collective_return", "mean_return") and _is_zero_sum(measured):
             warnings.warn(
-                "The returns sum to 0 in every episode, so nobody adds to their sum. Attribute one "
-                f"side's return, as with --metric 'return:{self.players[0]}'.",
+                "The returns sum to 0 in every episode, so nobody adds to their sum. Attribute "
+                f"one side's return, as with {Flag('metric', 'return:' + self.players[0])}.",
                 stacklevel=2,
             )
         return Report({**report.rows, **more.rows}, {**report.info, **more.info})
@@ -134,8 +135,8 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
         players, options = len(self.players), self.options
         if min(options.budget or 0, 2**players) * len(self.episodes) > MAX_EPISODES:
             raise UserError(
-                f"--budget times --episodes is above the limit of {MAX_EPISODES:,} episodes. "
-                "Lower either."
+                f"{Flag('budget')} times {Flag('episodes').name} is above the limit of "
+                f"{MAX_EPISODES:,} episodes. Lower either."
             )
         return plan(players, options.index, options.budget, options.seed)
 

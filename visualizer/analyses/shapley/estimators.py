@@ -14,7 +14,7 @@ import numpy as np
 from visualizer.analyses.shapley.options import Index
 from visualizer.core import Array
 from visualizer.episodes.intervals import Estimate, t_quantile
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 
 MAX_EXACT_PLAYERS = 12
 Pairs = list[tuple[int, int]]  # for each player, a coalition with it and the same one without
@@ -46,8 +46,8 @@ def plan(
     if budget is None and players > MAX_EXACT_PLAYERS:
         raise UserError(
             f"An exact run for {players} agents needs 2^{players} coalitions; the limit is "
-            f"{MAX_EXACT_PLAYERS} agents. Sample with --budget {20 * players}, or attribute fewer "
-            "agents with --players."
+            f"{MAX_EXACT_PLAYERS} agents. Sample with {Flag('budget', 20 * players)}, or "
+            f"attribute fewer agents with {Flag('players')}."
         )
     if budget is None or budget >= 2**players:
         return _exact(players, index)
@@ -56,8 +56,8 @@ def plan(
     if not len(design.joined):
         least = min(2 * players + 2 * (index == "banzhaf"), 2**players)
         raise UserError(
-            f"--budget {budget} is too small: one sample for {players} agents takes {least} "
-            f"coalitions. Try --budget {20 * players}."
+            f"{Flag('budget', budget)} is too small: one sample for {players} agents takes "
+            f"{least} coalitions. Try {Flag('budget', 20 * players)}."
         )
     return design
 

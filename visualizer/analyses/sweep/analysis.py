@@ -22,7 +22,7 @@ from visualizer.analyses.sweep.options import SweepOptions
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.episodes.intervals import mean_interval
 from visualizer.episodes.metrics import METRICS, social_metrics
-from visualizer.errors import UserError, listed
+from visualizer.errors import Flag, UserError, listed
 from visualizer.execution.conditions import Evaluation
 from visualizer.loading.load import LoadedRun
 from visualizer.options.declaration import as_json
@@ -143,7 +143,7 @@ class SweepAnalysis(Analysis[SweepOptions]):
             return every
         warnings.warn(
             f"The video shows {MAX_TILES} of the {len(every)} conditions. Choose fewer with "
-            "--checkpoints.",
+            f"{Flag('checkpoints')}.",
             stacklevel=2,
         )
         return [every[round(k * (len(every) - 1) / (MAX_TILES - 1))] for k in range(MAX_TILES)]
@@ -162,7 +162,9 @@ class SweepAnalysis(Analysis[SweepOptions]):
                 else self.run
             )
         except UserError as error:
-            raise UserError(f"With {json.dumps(as_json(cell))} of --env-grid: {error}") from error
+            raise UserError(
+                f"With {json.dumps(as_json(cell))} of {Flag('env_grid')}: {error}"
+            ) from error
         self._metric.check(run)
         check_stand_ins(self.condition("", self._episodes, run=run), self.options)
         if not self.options.shapley:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from visualizer.analyses.shapley.options import ShapleyOptions
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.options.declaration import (
     JSON_OBJECT,
     NUMBERS,
@@ -35,6 +35,6 @@ class SweepOptions(VideoOptions, ShapleyOptions, group="Attribution"):
             is_list = isinstance(values, Collection) and not isinstance(values, str | Mapping)
             if not (is_list and 0 < len(values) == len(set(map(repr, values)))):
                 raise UserError(
-                    f"--env-grid has {values!r} for {key}. Give a list of different values, as in "
-                    '{"num_agents": [3, 5]}.'
+                    f"{Flag('env_grid')} has {values!r} for {key}. Give a list of different "
+                    'values, as in {"num_agents": [3, 5]}.'
                 )

@@ -19,7 +19,7 @@ from PIL import Image
 from visualizer.core import Array
 from visualizer.episodes.data import INFO, AgentTotals, Appearance, EpisodeData, Track, join_tracks
 from visualizer.episodes.metrics import social_metrics
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.render.summary import hint, image
 from visualizer.render.video.tiles import fitted, fitted_size
 from visualizer.system.files import atomic_file
@@ -100,7 +100,8 @@ def _first_scene(scene: Sequence[EpisodeData], room: int) -> str:
             return data
     raise UserError(
         f"Episode {scene[0].totals.episode} is too long for the player, whose limit is "
-        f"{MAX_BYTES // 2**20} MB. Play a shorter one with --horizon, or use --save-video."
+        f"{MAX_BYTES // 2**20} MB. Play a shorter one with {Flag('horizon')}, or use "
+        f"{Flag('save_video', True)}."
     )
 
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 from visualizer.core import Array
 from visualizer.episodes.data import EpisodeData
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.options.video import VideoOptions
 from visualizer.render.video.canvas import Canvas
 from visualizer.render.video.moments import moments
@@ -31,7 +31,7 @@ class NoPicture(UserError):
         super().__init__(
             "The env has no picture, so there can be no video. Give it a map_to_colors() method, "
             "or a render() that returns an RGB array. A recording has none if it was made with "
-            "--no-frames."
+            f"{Flag('frames', False)}."
         )
 
 

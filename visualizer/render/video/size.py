@@ -5,7 +5,7 @@ from functools import partial
 
 from visualizer.core import Array
 from visualizer.episodes.spool import LARGEST_GRID, Capture
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.options.video import VideoOptions
 
 DEFAULT_SCALE, COMFORTABLE_SIDE, MAX_SIDE = 20, 1280, 8192
@@ -18,9 +18,9 @@ def video_scale(wanted: int | None, frame: Array) -> int:
     scale = wanted or fitting
     if side * scale > MAX_SIDE:
         most = MAX_SIDE // side
-        fix = f"Use --scale {most} or less" if most else "Render it smaller"
+        fix = f"Use {Flag('scale', most)} or less" if most else "Render it smaller"
         raise UserError(
-            f"A picture of {frame.shape[1]} x {frame.shape[0]} at --scale {scale} is "
+            f"A picture of {frame.shape[1]} x {frame.shape[0]} at {Flag('scale', scale)} is "
             f"{side * scale} pixels long; the limit is {MAX_SIDE}. {fix}."
         )
     return scale

@@ -5,15 +5,10 @@ from typing import Any
 
 from visualizer.core import Array
 from visualizer.episodes.data import Appearance, EpisodeTotals
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.options.video import VideoOptions
 from visualizer.render.video.canvas import Canvas
 from visualizer.render.video.encoding import NoPicture
-
-_NO_DISPLAY = (
-    "--render needs a display, and matplotlib found none that it can use. Use --save-video or "
-    "--html instead, or run on a desktop with Tk or Qt installed."
-)
 
 
 class Window:
@@ -25,10 +20,10 @@ class Window:
         try:
             self._figure = pyplot.figure("visualize-rllib", facecolor="black")
         except ImportError as error:
-            raise UserError(_NO_DISPLAY) from error
+            raise UserError(_no_display()) from error
         if self._figure.canvas.required_interactive_framework is None:
             pyplot.close(self._figure)
-            raise UserError(_NO_DISPLAY)
+            raise UserError(_no_display())
         self._pyplot, self._style = pyplot, style
         self._axes = self._figure.add_axes((0, 0, 1, 1))
         self._shown_agents: object = None
@@ -63,3 +58,11 @@ class Window:
     def close(self) -> None:
         """Close the window."""
         self._pyplot.close(self._figure)
+
+
+def _no_display() -> str:
+    return (
+        f"{Flag('render', True)} needs a display, and matplotlib found none that it can use. Use "
+        f"{Flag('save_video', True)} or {Flag('html', True)} instead, or run on a desktop with Tk "
+        "or Qt installed."
+    )

@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from visualizer.errors import UserError, listed
+from visualizer.errors import Flag, UserError, listed
 from visualizer.options.references import BUNDLED_RUNS
 from visualizer.rllib.checkpoints.archive import is_archive, unpacked
 from visualizer.rllib.checkpoints.remote import Mirror, is_uri
@@ -102,8 +102,8 @@ def only_trial(trials: list[ResultDir], place: str) -> ResultDir:
     if len(trials) > 1:
         lines = "".join(f"\n  {each.name}" for each in trials)
         raise UserError(
-            f"{place} holds {len(trials)} trials. Choose with --trial GLOB or --trial best; "
-            f"`inspect` compares them.{lines}"
+            f"{place} holds {len(trials)} trials. Choose with {Flag('trial', 'GLOB')} or "
+            f"{Flag('trial', 'best')}; `inspect` compares them.{lines}"
         )
     return trials[0]
 

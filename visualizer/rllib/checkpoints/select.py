@@ -5,7 +5,7 @@ import warnings
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
-from visualizer.errors import UserError, listed
+from visualizer.errors import Flag, UserError, listed
 from visualizer.options.loading import LoadOptions
 from visualizer.rllib.checkpoints.locate import CheckpointPath, ResultDir, only_trial
 from visualizer.rllib.checkpoints.logged_return import logged_return
@@ -19,7 +19,9 @@ def select(trials: list[ResultDir], options: LoadOptions) -> tuple[ResultDir, Ch
     if "best" in (wanted, options.trial):
         trial, best = _best(trials, options.best_policy)
     else:
-        trial = only_trial(trials, f"--trial {options.trial} still" if options.trial else "RESULT")
+        trial = only_trial(
+            trials, f"{Flag('trial', options.trial)} still" if options.trial else "RESULT"
+        )
     if wanted == "best":
         return trial, best
     if wanted == "last":
@@ -50,7 +52,7 @@ def matching_trials(trials: list[ResultDir], pattern: str | None) -> list[Result
     ):
         if found := [trial for trial, name in zip(trials, names, strict=True) if matches(name)]:
             return found
-    raise UserError(f"--trial {pattern} matches no trial. Trials: {listed(names)}.")
+    raise UserError(f"{Flag('trial', pattern)} matches no trial. Trials: {listed(names)}.")
 
 
 def _best(trials: list[ResultDir], policy: str | None) -> tuple[ResultDir, CheckpointPath]:
@@ -66,7 +68,11 @@ def _best(trials: list[ResultDir], policy: str | None) -> tuple[ResultDir, Check
         raise _nothing_logged(trials[0], policy)
     best = max(reversed(scored), key=lambda each: each[0])
     if len(scored) > 1 and all(math.isclose(each[0], best[0], abs_tol=1e-9) for each in scored):
-        fix = "" if policy else " In a zero-sum game, go by one side with --metric policy:NAME."
+        fix = (
+            ""
+            if policy
+            else f" In a zero-sum game, go by one side with {Flag('metric', 'policy:NAME')}."
+        )
         warnings.warn(
             f"All {len(scored)} checkpoints logged the same return, {best[0]:.6g}, so `best` is "
             f"merely the last.{fix}",
@@ -80,8 +86,9 @@ def _nothing_logged(trial: ResultDir, policy: str | None) -> UserError:
     if policy is not None:
         logged = logged_return(read_checkpoint(trial.checkpoints[-1]))
         return UserError(
-            f"--metric policy:{policy} needs that policy's logged return, and {trial.path} has "
-            f"those of: {listed(list(logged.by_policy) if logged else []) or 'no policy'}."
+            f"{Flag('metric', 'policy:' + policy)} needs that policy's logged return, and "
+            f"{trial.path} has those of: "
+            f"{listed(list(logged.by_policy) if logged else []) or 'no policy'}."
         )
     numbers = listed([each.number for each in trial.checkpoints])
     return UserError(

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from visualizer.core import Array, Space
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.rllib.checkpoints.unpickle import Pickled
 from visualizer.spaces.foreign import build_space
 
@@ -77,5 +77,5 @@ def check_finite(arrays: Mapping[str, Array], place: str) -> None:
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             raise UserError(
                 f"{place} has non-finite values (NaN or infinity) in {name}: training had "
-                "diverged. Choose an earlier checkpoint with --checkpoint."
+                f"diverged. Choose an earlier checkpoint with {Flag('checkpoint')}."
             )

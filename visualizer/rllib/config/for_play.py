@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.options.loading import LoadOptions
 from visualizer.rllib.checkpoints.run_config import merged, with_whole_sizes
 from visualizer.rllib.checkpoints.unpickle import as_dict
@@ -28,8 +28,8 @@ def warn_of_unused_overrides(options: LoadOptions) -> None:
     """Warn about the keys of `--config` that a replay does not read."""
     if ignored := [key for key in options.config or () if key not in _KEYS_THAT_MATTER]:
         warnings.warn(
-            f"--config {', '.join(ignored)} has no effect on a replay. "
-            f"These have: {', '.join(_KEYS_THAT_MATTER)}.",
+            f"{Flag('config')} sets {', '.join(ignored)}, which has no effect on a replay. A "
+            f"replay reads these keys: {', '.join(_KEYS_THAT_MATTER)}.",
             stacklevel=2,
         )
 

@@ -7,7 +7,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, Literal
 
-from visualizer.errors import UserError, listed
+from visualizer.errors import Flag, UserError, listed
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.checkpoints.unpickle import Pickled
 
@@ -83,8 +83,8 @@ class UnknownKeys:
             if not allowed:
                 raise UserError(
                     f"{fault} Upgrade visualize-rllib, or play regardless with "
-                    "--allow-unknown-settings. `visualize-rllib verify` takes that flag too, and "
-                    "shows whether the actions are right."
+                    f"{Flag('allow_unknown_settings', True)}. `visualize-rllib verify` takes that "
+                    "flag too, and shows whether the actions are right."
                 )
             warnings.warn(fault, stacklevel=2)
         elif self.names and not allowed and not _is_users_class(checkpoint.algorithm_class):

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict
 from visualizer.user_code.model_registry import MODELS_2020
 
@@ -21,9 +21,10 @@ def settings_2020(config: Mapping[str, Any]) -> dict[str, Any]:
     """Return the game's settings. Those of the run's env config go over them."""
     if any("prev_visible_agents" not in each for each in _observation_keys(config)):
         raise UserError(
-            "The run is from before September 2020, when the games' views were still changing: its "
-            "observations lack prev_visible_agents. Pass --python with the interpreter that "
-            "trained it, or --import with the module that registers its env."
+            "The run is from before September 2020, when the games' views were still changing: "
+            f"its observations lack prev_visible_agents. Pass {Flag('python')} with the "
+            f"interpreter that trained it, or {Flag('imports')} with the module that registers "
+            "its env."
         )
     env_config = as_dict(config.get("env_config"))
     variables = _closure(env_config.get("func_create"))
@@ -31,8 +32,8 @@ def settings_2020(config: Mapping[str, Any]) -> dict[str, Any]:
     if "use_collective_reward" not in variables | env_config:
         warnings.warn(
             "The run's reward options are only in its params.pkl, which is missing or has none. "
-            "Each agent is paid what it earns. To change that, pass --env-config "
-            "'{\"use_collective_reward\": true}'.",
+            "Each agent is paid what it earns. To change that, pass "
+            f"{Flag('env_config', {'use_collective_reward': True})}.",
             stacklevel=2,
         )
     settings = {"edition": 2020, "use_collective_reward": bool(variables.get(_REWARD_KEYS[0]))}

@@ -11,7 +11,7 @@ import gymnasium
 
 from visualizer.adapters.factory import EnvFactory, UserEnvFactory
 from visualizer.core import Groups
-from visualizer.errors import NotRegistered, UserError
+from visualizer.errors import Flag, NotRegistered, UserError
 from visualizer.options.loading import LoadOptions
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.checkpoints.run_config import env_name
@@ -23,8 +23,6 @@ from visualizer.rllib.policy_set import PolicySet
 from visualizer.rllib.rebuild import ForeignBytecode, rebuild
 from visualizer.user_code.imports import import_module, import_name
 from visualizer.user_code.registrations import registered
-
-_FIX = "Pass --import with the script that registers it, or --env module:factory."
 
 
 def find_env(
@@ -57,7 +55,9 @@ def find_env(
     if settings := game_config_of(factory.open().example):
         return game_factory(settings, options)
     if options.agents_fov:
-        raise UserError(f"--agents-fov works in the built-in games only, and the env is {name}.")
+        raise UserError(
+            f"{Flag('agents_fov')} works in the built-in games only, and the env is {name}."
+        )
     return factory
 
 
@@ -74,8 +74,8 @@ def with_members(
         return env, team_of(env)
     if options.members:
         raise UserError(
-            "--members needs an env from with_agent_groups, with no other wrapper around it. "
-            f"{env.name} is not one: drop the flag."
+            f"{Flag('members', True)} needs an env from with_agent_groups, with no other wrapper "
+            f"around it. {env.name} is not one: drop the flag."
         )
     return env, {}
 
@@ -95,26 +95,27 @@ def _stored_creator(env_config: Mapping[str, Any], name: str, modules: Sequence[
         if name in GAME_NAMES or name in gymnasium.registry:
             warnings.warn(
                 f"The run made its env with func_create, and {error} The usual {name!r} plays "
-                "instead. If yours differed from it, pass --import with the module that registers "
-                "it, or --env module:factory.",
+                f"instead. If yours differed from it, pass {Flag('imports')} with the module that "
+                f"registers it, or {Flag('env', 'module:factory')}.",
                 stacklevel=2,
             )
             return None
-        message = f"The env {name!r} is not registered, and {error} {_FIX}"
+        message = f"The env {name!r} is not registered, and {error} {_how_to_register()}"
         raise NotRegistered(message, "env", name) from error
 
 
 def _creator(wanted: Any, name: str, modules: Sequence[ModuleType]) -> Any:
     if not name:
         raise UserError(
-            "The checkpoint comes with no params file that names its env. Pass --env NAME or "
-            "--env module:factory, with --import if your module registers it."
+            "The checkpoint comes with no params file that names its env. Pass "
+            f"{Flag('env', 'NAME')} or {Flag('env', 'module:factory')}, with {Flag('imports')} if "
+            "your module registers it."
         )
     if not isinstance(wanted, str):
         try:
             return rebuild(wanted, modules)
         except ForeignBytecode as error:
-            raise UserError(f"{error} Or pass --env module:factory.") from error
+            raise UserError(f"{error} Or pass {Flag('env', 'module:factory')}.") from error
     module, _, attribute = name.rpartition(":")
     if module:
         import_module(module, f"The env {name!r}")
@@ -125,7 +126,9 @@ def _creator(wanted: Any, name: str, modules: Sequence[ModuleType]) -> Any:
             return import_name(name, f"The env {name!r}")
         if re.fullmatch(r"(\w+\.)+\w+", name):  # RLlib's "module.Class"
             return import_name(":".join(name.rsplit(".", 1)), f"The env {name!r}")
-        raise NotRegistered(f"The env {name!r} is not registered. {_FIX}", "env", name) from error
+        raise NotRegistered(
+            f"The env {name!r} is not registered. {_how_to_register()}", "env", name
+        ) from error
     return partial(_make_gymnasium, attribute)
 
 
@@ -134,3 +137,10 @@ def _make_gymnasium(name: str, config: Mapping[str, Any]) -> Any:
         return gymnasium.make(name, **config)
     except gymnasium.error.DependencyNotInstalled as error:
         raise UserError(f"The env {name!r} cannot be made: {error}") from error
+
+
+def _how_to_register() -> str:
+    return (
+        f"Pass {Flag('imports')} with the script that registers it, or "
+        f"{Flag('env', 'module:factory')}."
+    )

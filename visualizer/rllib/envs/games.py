@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from visualizer.adapters.factory import EnvFactory
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.options.loading import LoadOptions
 from visualizer.rllib.checkpoints.unpickle import as_dict
 from visualizer.rllib.envs.edition_2020 import is_2020_run, settings_2020
@@ -34,8 +34,9 @@ def game_config(
     config = {key: value for key, value in stored.items() if key in known | given}
     if dropped := [key for key in stored if key not in config and key not in _BOOKKEEPING]:
         warnings.warn(
-            f"The run's env_config has {', '.join(dropped)}, which the built-in game lacks. If the "
-            "run was trained on your own variant, pass --import with the module that registers it.",
+            f"The run's env_config has {', '.join(dropped)}, which the built-in game lacks. If "
+            f"the run was trained on your own variant, pass {Flag('imports')} with the module "
+            "that registers it.",
             stacklevel=2,
         )
     if is_2020_run(run_config) and "edition" not in config and GAME_NAMES[name]:

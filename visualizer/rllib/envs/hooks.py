@@ -9,7 +9,7 @@ from typing import Any
 
 from visualizer.adapters.factory import EnvHook
 from visualizer.adapters.wrappers import OneEnvAsVector
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.checkpoints.run_config import as_class
 from visualizer.rllib.checkpoints.training_log import json_rows
@@ -89,8 +89,8 @@ def _rebuilt(stored: Pickled, modules: Sequence[ModuleType], why_needed: str) ->
         return rebuild(stored, modules)
     except UserError as error:
         raise UserError(
-            f"{why_needed}, and {error} To play without it, pass --config "
-            "'{\"callbacks\": null}'."
+            f"{why_needed}, and {error} To play without it, pass "
+            f"{Flag('config', {'callbacks': None})}."
         ) from error
 
 
@@ -139,7 +139,7 @@ def _warn_if_it_reaches_envs(stored: Pickled, modules: Sequence[ModuleType]) -> 
         warnings.warn(
             f"The run's on_train_result callback uses {used[0]}, so it may have changed the env "
             "during training, which no checkpoint keeps. The env plays as it starts out; set its "
-            "later state with --env-config.",
+            f"later state with {Flag('env_config')}.",
             stacklevel=2,
         )
 
@@ -161,8 +161,8 @@ def _curriculum_hooks(
         except UserError as error:
             fault = str(error).rstrip(".")
     warnings.warn(
-        f"Training set the env's task with env_task_fn, which cannot be replayed: {fault}. The env "
-        "plays its first task; set another with --env-config.",
+        f"Training set the env's task with env_task_fn, which cannot be replayed: {fault}. The "
+        f"env plays its first task; set another with {Flag('env_config')}.",
         stacklevel=2,
     )
 

@@ -14,7 +14,7 @@ from ray.rllib.core.rl_module.apis import InferenceOnlyAPI, TargetNetworkAPI
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
 from visualizer.core import Array
-from visualizer.errors import UserError, listed
+from visualizer.errors import Flag, UserError, listed
 from visualizer.rllib.checkpoints.read import CONSTRUCTOR, constructor_of
 from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict, read_pickle
 from visualizer.rllib.checkpoints.values import check_finite, read_array
@@ -84,8 +84,8 @@ class ModuleLoader:
         if self.overrides:
             if unused := [key for key in self.overrides if key not in config]:
                 raise UserError(
-                    f"--config sets model.{unused[0]}, which the module in {folder} does not have. "
-                    f"It has: {listed(sorted(config), 60) or 'no model config'}."
+                    f"{Flag('config')} sets model.{unused[0]}, which the module in {folder} does "
+                    f"not have. It has: {listed(sorted(config), 60) or 'no model config'}."
                 )
             kwargs["model_config"] = {**kwargs["model_config"], **self.overrides}
         module = module_class(*args, **kwargs)

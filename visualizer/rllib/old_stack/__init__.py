@@ -7,7 +7,7 @@ from types import ModuleType
 from typing_extensions import override
 
 from visualizer.core import AgentId, AgentSpec, DeclaredEnv, EnvSpec, Policy, Space
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.batched import BatchedPolicy, SoftHorizon
@@ -37,7 +37,8 @@ class OldStackPolicies(PolicySet):
             warnings.warn(
                 f"{checkpoint.root} comes with no params file, so RLlib's default activations and "
                 "strides are assumed. If training changed them, the agents will play worse than "
-                'they did: name them with --config, as in {"model": {"fcnet_activation": "relu"}}.',
+                f'they did: name them with {Flag("config")}, as in {{"model": '
+                '{"fcnet_activation": "relu"}}.',
                 stacklevel=2,
             )
         self.states = {

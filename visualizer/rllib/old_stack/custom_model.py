@@ -15,7 +15,7 @@ from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 from typing_extensions import override
 
 from visualizer.core import Array, Space
-from visualizer.errors import NotRegistered, UserError
+from visualizer.errors import Flag, NotRegistered, UserError
 from visualizer.policies.distributions import ActionDistribution
 from visualizer.policies.model import ModelInput, ModelOutput
 from visualizer.rllib.old_stack.models import OldStackModel
@@ -57,7 +57,7 @@ def model_config(policy: PolicyState, modules: Sequence[ModuleType]) -> dict[str
     if name and not model_class:
         raise NotRegistered(
             f"Policy {policy.name!r} uses the custom model {name!r}, which is not registered. "
-            "Pass --import with the script that registers it.",
+            f"Pass {Flag('imports')} with the script that registers it.",
             "model",
             name,
         )
@@ -101,7 +101,7 @@ def build_custom_model(
         raise UserError(
             f"Policy {policy.name!r} uses the TensorFlow model {policy.model['custom_model']!r}, "
             "which cannot run here. Rebuild it in torch with visualizer.register_model (see "
-            "docs/models.md), and pass --import with that module."
+            f"docs/models.md), and pass {Flag('imports')} with that module."
         )
     config, extras = model_config(policy, modules), {}
     if policy.head == "sac" or policy.config.get("num_atoms", 1) > 1:

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from visualizer.core import Array
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.rllib.old_stack.weights import Weights
 
 _HAS_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise") and platform.machine() == "x86_64"
@@ -78,8 +78,9 @@ def activation_named(name: Any, swish_beta: Array | None = None) -> nn.Module:
         return nn.LeakyReLU(0.2)
     if str(name).lower() not in _ACTIVATIONS:
         raise UserError(
-            f"The activation {name!r} is not supported. If it is one of {', '.join(_ACTIVATIONS)}, "
-            'name it with --config, as in {"model": {"fcnet_activation": "relu"}}.'
+            f"The activation {name!r} is not supported. If it is one of "
+            f'{", ".join(_ACTIVATIONS)}, name it with {Flag("config")}, as in {{"model": '
+            '{"fcnet_activation": "relu"}}.'
         )
     return _ACTIVATIONS[str(name).lower()]()
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from typing_extensions import override
 
 from visualizer.core import Array
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.rllib.old_stack.layers import Chain, Layer, keras_layer
 from visualizer.rllib.old_stack.weights import Weights
 
@@ -108,9 +108,9 @@ def strides_of(chain: Chain, layers: Sequence[Layer], config: Config) -> Sequenc
     strides = [entry[2] for entry in config["conv_filters"] or ()] or default
     if len(strides) != len(layers):
         raise UserError(
-            f"Policy {chain.weights.policy!r} has {len(layers)} convolutions, and the config gives "
-            f"strides for {len(strides)}. Put the run's params file beside the checkpoint, or pass "
-            '--config \'{"model": {"conv_filters": [...]}}\'.'
+            f"Policy {chain.weights.policy!r} has {len(layers)} convolutions, and the config "
+            f"gives strides for {len(strides)}. Put the run's params file beside the checkpoint, "
+            f"or pass the model's conv_filters in {Flag('config')}."
         )
     return strides
 

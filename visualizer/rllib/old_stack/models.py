@@ -12,7 +12,7 @@ from gymnasium.spaces import Discrete
 from torch import nn
 
 from visualizer.core import AgentId, AgentSpec, Array, Space
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.policies.distributions import ActionDistribution, clip, unsquash
 from visualizer.policies.history import AgentHistory
 from visualizer.policies.model import Encoder, ModelInput, ModelOutput
@@ -90,7 +90,7 @@ class OldStackModel(ABC):
         if exploration.kind == "other" or self.policy.head == "ddpg":
             raise UserError(
                 f"Policy {self.policy.name!r} explores with {exploration.name}, which is not "
-                "supported. Pass --deterministic to play it without exploration."
+                f"supported. Pass {Flag('deterministic', True)} to play it without exploration."
             )
         temperature = exploration.temperature
         return output if temperature == 1 else output._replace(logits=scores / temperature)

@@ -13,7 +13,7 @@ from ray.tune.registry import get_trainable_cls
 from typing_extensions import override
 
 from visualizer.core import Array, Space
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.policies.model import ModelInput, ModelOutput, row_by_row
 from visualizer.rllib.checkpoints.run_config import merged
 from visualizer.rllib.checkpoints.unpickle import Pickled
@@ -62,8 +62,9 @@ def policy_builder(
         policy_class = next(named, default_class if policy.arrays else None)
     if policy_class is None:
         raise UserError(
-            f"The class of policy {policy.name!r}, {stored}, was not found. Pass --import with the "
-            "module that defines it, or play without it by --policy-map."
+            f"The class of policy {policy.name!r}, {stored}, was not found. Pass "
+            f"{Flag('imports')} with the module that defines it, or play without it by "
+            f"{Flag('policy_map')}."
         )
     config = merged(defaults, _plain(policy.config)) | _FOR_PLAY
     if policy.head == "sac":  # RLlib replaces these as a whole, so no default may show through.

@@ -8,11 +8,11 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 
 from visualizer.core import Array, Space
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.rllib.old_stack.policy_state import PolicyState
 from visualizer.spaces.batches import (
     ATARI_SCREEN,
-    ATARI_WRAPPERS,
+    atari_refusal,
     flatten,
     leaves,
     map_leaves,
@@ -34,7 +34,7 @@ class Preprocessor:
         if self.policy.preprocesses and any(
             leaf.shape == ATARI_SCREEN for leaf in leaves(self.space)
         ):
-            raise UserError(f"Policy {self.policy.name!r} sees Atari screens. {ATARI_WRAPPERS}")
+            raise UserError(f"Policy {self.policy.name!r} sees Atari screens. {atari_refusal()}")
 
     def __call__(self, column: Array) -> Any:
         """Preprocess and filter a column of observations."""
@@ -51,8 +51,8 @@ class Preprocessor:
         if np.shape(policy.filter.mean) != np.shape(batch)[1:]:
             raise UserError(
                 f"The filter of policy {policy.name!r} has shape {np.shape(policy.filter.mean)}, "
-                f"but the env's observations, {space}, have {np.shape(batch)[1:]}. Check --env and "
-                "--env-config."
+                f"but the env's observations, {space}, have {np.shape(batch)[1:]}. Check "
+                f"{Flag('env')} and {Flag('env_config')}."
             )
         return policy.filter(batch)
 

@@ -9,7 +9,7 @@ from torch import nn
 from typing_extensions import override
 
 from visualizer.core import Array, Space
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.policies.model import ModelInput, ModelOutput
 from visualizer.rllib.old_stack.default_models import leaf_starts
 from visualizer.rllib.old_stack.layers import Chain, parameter, torch_layer
@@ -29,8 +29,8 @@ class QMixModel(OldStackModel):
         if not (isinstance(self.input_space, Tuple) and isinstance(action_space, Tuple)):
             raise UserError(
                 f"Policy {policy.name!r} is QMIX's, which plays a group, but the env's spaces are "
-                f"{observation_space} and {action_space}. Pass --env with a factory that calls "
-                "with_agent_groups, as training did."
+                f"{observation_space} and {action_space}. Pass {Flag('env')} with a factory that "
+                "calls with_agent_groups, as training did."
             )
         if policy.model.get("custom_model"):
             raise UserError(

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from visualizer.core import Array, Space
-from visualizer.errors import UserError
-from visualizer.spaces.batches import ATARI_SCREEN, ATARI_WRAPPERS
+from visualizer.errors import Flag, UserError
+from visualizer.spaces.batches import ATARI_SCREEN, atari_refusal
 
 
 class Weights(Mapping[str, Array]):
@@ -52,16 +52,18 @@ class Weights(Mapping[str, Array]):
     def unknown(self, fault: str) -> UserError:
         """Return the error for weights that are not those of a default network."""
         return UserError(
-            f"Policy {self.policy!r} {fault}. For a custom model, pass --import with the module "
-            "that registers it, or rebuild it with visualizer.register_model (see docs/models.md)."
+            f"Policy {self.policy!r} {fault}. For a custom model, pass {Flag('imports')} with the "
+            "module that registers it, or rebuild it with visualizer.register_model (see "
+            "docs/models.md)."
         )
 
     def shape_error(self, name: str, fault: str) -> UserError:
         """Return the error for a layer that does not fit the env's spaces."""
         if self.observation_space.shape == ATARI_SCREEN:
-            return UserError(f"Policy {self.policy!r} sees Atari screens. {ATARI_WRAPPERS}")
+            return UserError(f"Policy {self.policy!r} sees Atari screens. {atari_refusal()}")
         return UserError(
             f"Policy {self.policy!r} does not fit the env's observation space "
             f"{self.observation_space} and action space {self.action_space}: its layer {name!r} "
-            f"{fault}. Check --env and --env-config, and that the params file is this run's."
+            f"{fault}. Check {Flag('env')} and {Flag('env_config')}, and that the params file is "
+            "this run's."
         )

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ...errors import UserError
+from ...errors import Flag, UserError
 from ...system.patching import find
 from .stored_config import (
     change_settings,
@@ -46,7 +46,9 @@ def run_without_instance() -> None:
     import ray
 
     def refuse(*_: Any, **__: Any) -> NoReturn:
-        raise UserError("The run's code needs a Ray instance, which --python does not start.")
+        raise UserError(
+            f"The run's code needs a Ray instance, which {Flag('python')} does not start."
+        )
 
     def same(value: Any, *_: Any, **__: Any) -> Any:
         return value
@@ -85,7 +87,9 @@ class RecordingMapping:
         name = str(agent_id)
         ruled = [p for glob, p in self._rules.items() if fnmatch.fnmatchcase(name, glob)]
         if not (ruled or self.function):
-            raise UserError("The run stores no policy mapping. Pass --policy-map GLOB=POLICY.")
+            raise UserError(
+                f"The run stores no policy mapping. Pass {Flag('policy_map', {'GLOB': 'POLICY'})}."
+            )
         policy = ruled[0] if ruled else self.function(agent_id, *args, **kwargs)
         self.chosen[agent_id] = str(policy)
         return policy
@@ -174,7 +178,9 @@ class Restored:
         for name in self.can_sample:
             policy = self._sampler.policy_map[name]
             if name in greedy and "explore" not in policy.config:
-                raise UserError("This Ray cannot turn exploration off. Drop --deterministic.")
+                raise UserError(
+                    f"This Ray cannot turn exploration off. Drop {Flag('deterministic', True)}."
+                )
             policy.config = {**policy.config, "explore": name not in greedy}
         for state in getattr(self._sampler.async_env, "env_states", ()):
             state.reset()  # Some versions did that as they made the env.
@@ -216,7 +222,9 @@ class RestoredEvolution(Restored):
     def play(self, greedy: "list[str]") -> None:
         """Step the env until it raises."""
         if greedy and self.can_sample["default_policy"]:
-            raise UserError("ES and ARS always sample discrete actions. Drop --deterministic.")
+            raise UserError(
+                f"ES and ARS always sample discrete actions. Drop {Flag('deterministic', True)}."
+            )
         act = self._algorithm.policy.compute_actions
         observation = self.env.reset()
         observation = observation[0] if has_infos_on_reset() else observation
@@ -255,7 +263,10 @@ def _register_env(config: Any, wanted: "str | None") -> None:
     env_config = settings.get("env_config") or {}
     name = settings["env"] = wanted or settings.get("env") or env_config.get("env_name")
     if not name:
-        raise UserError("The run does not name its env. Pass --env NAME or --env module:factory.")
+        raise UserError(
+            f"The run does not name its env. Pass {Flag('env', 'NAME')} or "
+            f"{Flag('env', 'module:factory')}."
+        )
     if not isinstance(name, str) or registry._global_registry.contains("env_creator", name):
         return
     creator: Callable[..., Any] | None = find(name) if ":" in name else None

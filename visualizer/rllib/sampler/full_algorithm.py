@@ -8,7 +8,7 @@ from typing import Any
 import ray
 
 from visualizer.adapters.factory import EnvFactory, call_creator
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.rllib.checkpoints.read import Checkpoint, policy_state
 from visualizer.rllib.checkpoints.unpickle import Pickled
 from visualizer.rllib.local_ray import start_local_ray
@@ -54,7 +54,8 @@ def restorable(policies: PolicySet | None) -> PolicySet:
             f"Ray {ray.__version__} cannot restore {checkpoint.root}: it takes whole checkpoints "
             "from Ray 2.40 on"
             + (f", and this one is from Ray {version}" if version else "")
-            + ". Replays do not need it to, and `verify --python` compares with the run's own Ray."
+            + f". Replays do not need it to, and `verify {Flag('python')}` compares with the "
+            "run's own Ray."
         )
     return policies
 
@@ -63,8 +64,8 @@ def cannot_restore(checkpoint: Checkpoint, error: Exception) -> UserError:
     """Return the error for a run on which the installed RLlib raised `error`."""
     return UserError(
         f"Ray {ray.__version__} cannot restore {checkpoint.root}, from Ray "
-        f"{checkpoint.ray_version}: {error!r}. Replays do not need it to, and `verify --python` "
-        "compares with the run's own Ray."
+        f"{checkpoint.ray_version}: {error!r}. Replays do not need it to, and `verify "
+        f"{Flag('python')}` compares with the run's own Ray."
     )
 
 

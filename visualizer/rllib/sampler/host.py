@@ -20,7 +20,7 @@ import numpy as np
 
 from ...adapters.env_layers import declared, layers, takes_seed
 from ...adapters.renderers import find_renderer, set_rgb_render_mode, silence_pygame
-from ...errors import UserError
+from ...errors import Flag, UserError
 from ...user_code.training_script.run import import_file
 from . import wire
 from .any_ray import Restored, has_infos_on_reset, restore, run_without_instance
@@ -72,7 +72,7 @@ class Host:
     def _load(self, **run: Any) -> None:
         import ray
 
-        self._run = run
+        self._run, Flag.for_command_line = run, run["for_command_line"]
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             for index, name in enumerate(run["imports"], 1):

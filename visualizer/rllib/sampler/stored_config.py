@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ...errors import UserError
+from ...errors import Flag, UserError
 from ...system.patching import find
 
 # These differ only in how they spread training over workers, for which they need an instance.
@@ -48,7 +48,8 @@ def stored_class_and_config(run: "Mapping[str, Any]", path: Path) -> "tuple[Any,
     if algorithm_class is None or simpler:
         if not name:
             raise UserError(
-                "The run's files do not name its algorithm. Pass --run, as in --run PPO."
+                f"The run's files do not name its algorithm. Pass {Flag('run')}, as in "
+                f"{Flag('run', 'PPO')}."
             )
         lookup = find(
             "ray.tune.registry:get_trainable_cls", "ray.rllib.agents.registry:get_agent_class"

@@ -15,7 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from weakref import WeakKeyDictionary
 
-from ...errors import UserError, listed
+from ...errors import Flag, UserError, listed
 from ...system.patching import is_installed, replaced
 from .old_imports import OldImports
 from .side_effects import SideEffectGuard
@@ -92,8 +92,8 @@ class _Script:
             return shlex.split(self._arguments or "")
         except ValueError as error:
             raise UserError(
-                f"--import-args {self._arguments} cannot be split into words: {error}. Quote "
-                "them as in a shell."
+                f"{Flag('import_args', self._arguments)} cannot be split into words: {error}. "
+                "Quote them as in a shell."
             ) from error
 
     def _run_statements(self) -> None:
@@ -134,7 +134,7 @@ class _Script:
             cause = f"it exited with {error.code!r}"
         return (
             f"{self._file.name} stopped at {place}: {cause.rstrip('.')}. If it takes arguments, "
-            'pass those that it was trained with, as in --import-args "--agents 3".'
+            f"pass those that it was trained with, as in {Flag('import_args', '--agents 3')}."
         )
 
     def _notes(self, skipped: "list[str]", missing: "list[str]") -> "list[str]":

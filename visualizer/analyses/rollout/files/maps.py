@@ -8,7 +8,7 @@ from typing_extensions import override
 from visualizer.analyses.rollout.options import RolloutOptions
 from visualizer.episodes.data import EpisodeData
 from visualizer.episodes.spool import Capture
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.storage.growing_table import GrowingTable, recover_table
 from visualizer.storage.output import Folder, Output
 from visualizer.storage.tables import as_text, read_table
@@ -88,7 +88,7 @@ class Maps(Output):
             source = f"The info {key!r}" if key else "The env's agent_positions()"
             raise UserError(
                 f"{source} never held an agent's x and y, so there can be no maps. Name the right "
-                f"info with --position KEY. The other tables are in {self.folder.path}."
+                f"info with {Flag('position', 'KEY')}. The other tables are in {self.folder.path}."
             )
 
     def _keep_board(self, episode: EpisodeData) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from typing_extensions import override
 
 from visualizer.core import AgentId, Decision, Decisions, EnvSpec, Mask, Policy, Space, Step
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.options.declaration import as_json
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import PlayOptions
@@ -62,6 +62,7 @@ class HostedPolicies(PolicySet):
             "policy_map": dict(options.policy_map or {}),
             "imports": [str(imported_file(n)) if n.endswith(".py") else n for n in options.imports],
             "import_args": options.import_args or "",
+            "for_command_line": Flag.for_command_line,
         }
 
     def env_factory(self) -> HostedEnvFactory:

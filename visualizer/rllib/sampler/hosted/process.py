@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.rllib.sampler import wire
 
 _PROGRAM = Path(wire.__file__).with_name("start.py")
@@ -31,7 +31,7 @@ class HostProcess:
 
     def __init__(self, python: str) -> None:
         """Start the program with an interpreter, or with that of an environment's folder."""
-        self._name, path = f"--python {python}", Path(python).expanduser()
+        self._name, path = f"{Flag('python', python)}", Path(python).expanduser()
         program = shutil.which(path / "bin/python" if path.is_dir() else path)
         if program is None:
             raise UserError(
