@@ -16,6 +16,7 @@ import cv2
 import cyclopts
 import loky
 import numpy as np
+import pandas as pd
 import torch
 
 import visualizer
@@ -50,7 +51,7 @@ def our_rate(run: visualizer.Run, episodes: int, repeats: int = 3) -> float:
     with tempfile.TemporaryDirectory() as folder:
         run.rollout(2, horizon=2, save_dir=folder)
         took = seconds(lambda: run.rollout(episodes, save_dir=folder, overwrite=True), repeats)
-        return float(visualizer.open(folder).metrics["steps"].sum() / took)
+        return float(pd.read_csv(Path(folder, "social_metrics.csv"))["steps"].sum() / took)
 
 
 def bare_rate(name: str, config: dict[str, Any]) -> float:

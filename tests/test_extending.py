@@ -1,14 +1,16 @@
-"""A new option is one declaration, and a new output is one module."""
+"""A new option is one declaration, a new output one module, and a new analysis one package."""
 
 import inspect
 import json
+import re
 import shutil
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
-from support import ROOT, run_file
+from support import ROOT, run_file, tables
 
 import visualizer
 from visualizer.analyses.rollout.options import RolloutOptions
@@ -107,3 +109,99 @@ def test_public_functions_describe_each_argument(function):
 def test_an_unknown_keyword_is_refused():
     with pytest.raises(TypeError, match="horizons"):
         RolloutOptions(horizons=3)
+
+
+TOY_ANALYSIS = {
+    "__init__.py": """
+        from dataclasses import dataclass
+
+        from visualizer.analyses.command import Command
+        from visualizer.options.declaration import option
+        from visualizer.options.playing import AnalysisOptions
+
+        @dataclass(frozen=True, kw_only=True)
+        class PatienceOptions(AnalysisOptions, group="Patience"):
+            longest: int = option(3, "The longest horizon to try.", least=1)
+
+        COMMAND = Command(package=__name__, help="Try each horizon.", options=PatienceOptions)
+    """,
+    "analysis.py": """
+        from dataclasses import replace
+
+        from visualizer.analyses.analysis import Analysis
+        from visualizer.analyses.run_info import run_info
+        from visualizer.execution.conditions import Evaluation
+        from visualizer.storage.output import Report
+
+        class PatienceAnalysis(Analysis):
+            command = "patience"
+
+            def info(self):
+                return run_info(self.command, self.run, self.options, {})
+
+            def size(self):
+                return self.options.longest, "episodes"
+
+            def evaluations(self):
+                rows = []
+                for horizon in range(1, self.options.longest + 1):
+                    def reduce(values, horizon=horizon):
+                        rows.append((horizon, values[0][0]))
+                        return Report({"patience": rows})
+
+                    condition = replace(self.condition("", range(1)), horizon=horizon)
+                    yield Evaluation(str(horizon), [condition], lambda t: t.steps), reduce
+    """,
+    "files.py": """
+        from visualizer.analyses.estimate_files import EstimateFiles
+
+        class PatienceFiles(EstimateFiles):
+            headers = {"patience": ("horizon", "steps")}
+    """,
+    "result.py": """
+        from visualizer.analyses.result import Result
+        from visualizer.render.summary import Summary
+
+        class PatienceResult(Result):
+            def _summaries(self):
+                steps = self._table("patience.csv")["steps"].sum()
+                return [Summary(f"{steps} steps in all", (), [])]
+    """,
+}
+PLAY_TOY_ANALYSIS = """
+import sys, visualizer, visualizer.cli
+
+for line in sys.argv[1:]:
+    print("status", visualizer.cli.run(line.split()))
+print("opened:", visualizer.open("out"))
+"""
+
+
+def test_one_package_and_one_line_add_an_analysis():
+    analyses = Path(shutil.copytree(ROOT / "visualizer", "visualizer"), "analyses")
+    (analyses / "patience").mkdir()
+    for name, source in TOY_ANALYSIS.items():
+        (analyses / "patience" / name).write_text(textwrap.dedent(source))
+    registry = analyses / "registry.py"
+    registry.write_text(
+        registry.read_text().replace('    "sweep",\n', '    "sweep",\n    "patience",\n')
+    )
+    play = "patience --random --env harvest --save-dir out"
+    lines = [
+        f"{play} --longest 4",
+        f"{play} --resume",
+        f"{play} --longest 4 --resume",
+        "patience -h",
+    ]
+    done = subprocess.run(
+        [sys.executable, "-c", PLAY_TOY_ANALYSIS, *lines],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert re.findall(r"status (\d)", done.stdout) == list("0200")
+    assert tables("out") == {"patience.csv": "horizon,steps\n1,1\n2,2\n3,3\n4,4\n"}
+    assert run_file("out")["files"] == ["patience.csv"]
+    assert "its longest was 4, and is now 3" in done.stderr
+    for words in ("opened: 10 steps in all", "Try each horizon.", "The longest horizon to try."):
+        assert words in done.stdout

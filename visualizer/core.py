@@ -61,7 +61,7 @@ class Step:
 
 
 @dataclass(slots=True)
-class Decision:
+class AgentDecision:
     """What one agent does, valid in the lanes where it acts."""
 
     action: Array  # [B, ...] as handed to the env
@@ -71,8 +71,12 @@ class Decision:
     q_values: Array | None = None  # [B, actions] NaN where not given, or not allowed
 
 
-Decisions: TypeAlias = dict[AgentId, Decision]
-EXPLANATIONS = ("probabilities", "value", "q_values")  # the fields of a `Decision` that say why
+Decisions: TypeAlias = dict[AgentId, AgentDecision]
+EXPLANATIONS = (
+    "probabilities",
+    "value",
+    "q_values",
+)  # the fields of a `AgentDecision` that say why
 
 
 @dataclass(slots=True)

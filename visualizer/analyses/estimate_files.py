@@ -1,20 +1,37 @@
 """The files of the analyses that end in a few tables of estimates, and their charts."""
 
-from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, ClassVar
 
 from typing_extensions import override
 
 from visualizer.storage.output import Output, Report
+from visualizer.storage.run_file import RunInfo
 from visualizer.storage.tables import read_table, write_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from visualizer.render.charts.chart import Chart
+
+TableReader = Callable[[str], "pd.DataFrame"]  # takes the name of a table, without ".csv"
 
 
 class EstimateFiles(Output):
-    """Writes each table that a report has rows for."""
+    """Writes each table that a report has rows for, and the charts of those tables.
 
-    command = ""
+    Attributes:
+        headers: The columns of each table, by its name.
+        charts: The tables that have a chart of the same name.
+    """
+
     headers: ClassVar[Mapping[str, Sequence[str]]] = {}
     charts: ClassVar[Sequence[str]] = ()
+
+    @staticmethod
+    def draw(name: str, table: TableReader, info: RunInfo) -> "Chart":
+        """Draw one of `charts`. `info` is the content of run.json."""
+        raise NotImplementedError
 
     @override
     def writes(self, name: str) -> bool:
@@ -29,9 +46,9 @@ class EstimateFiles(Output):
 
     @override
     def finish(self) -> None:
-        from visualizer.analyses.charts import draw
-
         path = self.folder.path
         for name in filter(self._written.__contains__, self.charts):
-            chart = draw(name, lambda table: read_table(path / f"{table}.csv"), self.folder.info)
+            chart = self.draw(
+                name, lambda table: read_table(path / f"{table}.csv"), self.folder.info
+            )
             chart.write(path / self.chart_file(name))

@@ -27,7 +27,7 @@ class Metric:
         argument: What follows the colon.
     """
 
-    def __init__(self, given: str | Callable[[EpisodeTotals], float]) -> None:
+    def __init__(self, given: str | Callable[[EpisodeTotals], float | None] | None) -> None:
         self._function = given if callable(given) else None
         name = getattr(given, "__name__", type(given).__name__) if callable(given) else str(given)
         self.name, self._is_first = name.replace("<lambda>", "metric"), True

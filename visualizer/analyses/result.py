@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from visualizer.analyses.estimate_files import EstimateFiles
+from visualizer.analyses.registry import command_named
 from visualizer.errors import UserError
 from visualizer.execution.journal import ROLLOUT, Journal
 from visualizer.render import summary
@@ -81,12 +83,15 @@ class PlottedResult(Result):
     def _charts(self) -> list["Chart"]:
         return [self.plot()]
 
-    def _draw(self, name: str) -> "Chart":
-        from visualizer.analyses.charts import draw
-
-        return draw(name, lambda table: self._table(f"{table}.csv"), self.info)
+    def _draw(self, files: type[EstimateFiles], name: str) -> "Chart":
+        return files.draw(name, lambda table: self._table(f"{table}.csv"), self.info)
 
     def _repr_html_(self) -> str:
         charts = self._charts() if self.info["complete"] else []
         tables = [each.html() for each in self.summaries()]
         return side_by_side([*tables, *(image(each.png(), "Chart") for each in charts)])
+
+
+def result_class(command: str) -> type[Result]:
+    """Return the class that reads the folder of one of the registry's analyses."""
+    return command_named(command).subclasses("result", Result)[0]

@@ -12,6 +12,7 @@ from visualizer.analyses.rollout.episode import data_of, video_options_of
 from visualizer.analyses.rollout.files.tables import METRICS_HEADER, metrics_row
 from visualizer.analyses.rollout.options import ReplayOptions
 from visualizer.analyses.rollout.summary import episodes_summary, metrics_summary
+from visualizer.analyses.running import files_implied_by
 from visualizer.api.comparison import compare, first_of, scenes_of
 from visualizer.api.opening import episodes_of
 from visualizer.errors import UserError
@@ -65,7 +66,7 @@ def replay(path: Path, other: Path | None = None, **keywords: Any) -> Path:
     finally:
         if folder.absolute() in (path.absolute(), path.absolute().parent):
             with suppress(UserError), locked(folder):  # There may be no run, or a live one.
-                add_files(folder, written)
+                add_files(folder, written, files_implied_by)
     return folder if options.save_video else folder / "replay.html"
 
 
@@ -85,7 +86,8 @@ def metrics_from_table(table: Path, **keywords: Any) -> tuple[list[Summary], Pat
         _add_metrics(folder, rows, options.overwrite)
     else:
         description = {"command": "metrics", "table": str(table)}
-        with open_save_dir(folder, Claim(description, _METRICS.__eq__, options.overwrite)) as saved:
+        claim = Claim(description, _METRICS.__eq__, files_implied_by, options.overwrite)
+        with open_save_dir(folder, claim) as saved:
             write_table(saved.path / _METRICS, METRICS_HEADER, rows)
     written = read_table(path)
     earned = [(each.episode, agent.reward) for each in episodes for agent in each.agents]
@@ -96,11 +98,11 @@ def metrics_from_table(table: Path, **keywords: Any) -> tuple[list[Summary], Pat
 def _add_metrics(folder: Path, rows: Iterable[list[Any]], overwrite: bool) -> None:
     """Write the one table into another command's folder, which stays that command's."""
     with locked(folder):
-        refuse_strangers(folder, _METRICS.__eq__)
+        refuse_strangers(folder, _METRICS.__eq__, files_implied_by)
         if (folder / _METRICS).exists() and not overwrite:
             raise UserError(
                 f"{folder / _METRICS} exists already. Pass --overwrite to replace that one file, "
                 "or choose another --save-dir."
             )
         write_table(folder / _METRICS, METRICS_HEADER, rows)
-        add_files(folder, [_METRICS])
+        add_files(folder, [_METRICS], files_implied_by)

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from visualizer.analyses.crossplay.result import CrossplayResult
-from visualizer.analyses.result import Result
+from visualizer.analyses.registry import ANALYSES
+from visualizer.analyses.result import result_class
 from visualizer.analyses.rollout.episode import Episode
 from visualizer.analyses.rollout.result import Episodes, RolloutResult, rollout_in
 from visualizer.analyses.schelling.result import SchellingResult
@@ -17,16 +18,11 @@ from visualizer.errors import Flag, UserError
 from visualizer.storage.run_file import run_in
 from visualizer.system.interrupts import public
 
-_RESULTS: dict[str, type[Result]] = {
-    "shapley": ShapleyResult,
-    "sweep": SweepResult,
-    "crossplay": CrossplayResult,
-    "schelling": SchellingResult,
-}
+Opened = Episode | RolloutResult | ShapleyResult | SweepResult | CrossplayResult | SchellingResult
 
 
 @public
-def open(path: str | Path) -> Any:
+def open(path: str | Path) -> Opened:
     """Open what an earlier run wrote. This needs no Ray, torch, checkpoint or env.
 
     Args:
@@ -40,8 +36,8 @@ def open(path: str | Path) -> Any:
         raise UserError(f"{path} does not exist. Give a save directory, or a recording (.npz).")
     if path.is_file():
         return Episode(read_recording(path), run=rollout_in(path.parent))
-    command = (run_in(path) or {}).get("command")
-    return _RESULTS.get(str(command), RolloutResult)(path)
+    command = (run_in(path) or {}).get("command", "rollout")  # Recordings alone need no run.json.
+    return cast(Opened, result_class(command if command in ANALYSES else "rollout")(path))
 
 
 def episodes_by_seed(

@@ -1,7 +1,7 @@
 """A loaded run, and what can be done with it."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import chdir, contextmanager
 from functools import partial
 from pathlib import Path
@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from visualizer.analyses.analysis import Analysis, run_analysis
 from visualizer.analyses.rollout.analysis import RolloutAnalysis
 from visualizer.analyses.rollout.episode import Episode
 from visualizer.analyses.rollout.options import RolloutOptions
 from visualizer.analyses.rollout.result import RolloutResult
+from visualizer.analyses.running import run_analysis
 from visualizer.analyses.shapley.analysis import ShapleyAnalysis
 from visualizer.analyses.shapley.options import ShapleyOptions
 from visualizer.analyses.shapley.result import ShapleyResult
-from visualizer.analyses.sweep.analysis import SweepAnalysis, Trial
+from visualizer.analyses.sweep.analysis import SweepAnalysis
 from visualizer.analyses.sweep.options import SweepOptions
 from visualizer.analyses.sweep.result import SweepResult
 from visualizer.analyses.verify.options import VerifyOptions
@@ -30,11 +30,11 @@ from visualizer.loading.guests import Guests
 from visualizer.loading.load import LoadedRun, load_run
 from visualizer.loading.referenced import in_hand
 from visualizer.loading.seating import Contender
+from visualizer.loading.trials import Trial
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import PlayOptions
 from visualizer.options.references import BUNDLED_RUNS
 from visualizer.rllib.checkpoints.remote import is_uri
-from visualizer.storage.output import Output
 from visualizer.system.files import TemporaryFolder
 from visualizer.system.interrupts import public
 
@@ -162,7 +162,7 @@ class Run:
         options = RolloutOptions(episodes=episodes, seed=seed, **keywords)
         with playing(self) as loaded:
             analysis = RolloutAnalysis(loaded, options)
-            folder, temporary = analyse(analysis)
+            folder, temporary = run_analysis(analysis)
         again = partial(_play_again, self, analysis, RolloutResult(folder))
         return RolloutResult(folder, temporary, again)
 
@@ -171,14 +171,14 @@ class Run:
         """Estimate each agent's contribution, from the same episodes under each coalition."""
         options = ShapleyOptions(episodes=episodes, seed=seed, **keywords)
         with playing(self) as loaded:
-            return ShapleyResult(*analyse(ShapleyAnalysis(loaded, options)))
+            return ShapleyResult(*run_analysis(ShapleyAnalysis(loaded, options)))
 
     @takes(SweepOptions, without=["video_every"])
     def sweep(self, episodes: int | None = None, seed: int = 0, **keywords: Any) -> SweepResult:
         """Measure returns and social metrics at each checkpoint of the run, on the same seeds."""
         options = SweepOptions(episodes=episodes, seed=seed, **keywords)
         with playing(self):
-            return SweepResult(*analyse(SweepAnalysis([as_trial(self)], options)))
+            return SweepResult(*run_analysis(SweepAnalysis([as_trial(self)], options)))
 
     @public
     def actor(
@@ -243,19 +243,6 @@ def as_trial(run: Run) -> Trial:
         if loaded.trial is None:
             raise UserError("A sweep needs the checkpoints of a run, and random play has none.")
         return Trial(loaded.trial.name or loaded.trial.path.name, loaded.trial, loaded)
-
-
-def analyse(
-    analysis: Analysis[Any], extra: Sequence[Output] = ()
-) -> tuple[Path, TemporaryFolder | None]:
-    """Run an analysis with any `extra` outputs. Return its folder, and that if it is temporary."""
-    options = analysis.options
-    if options.save_dir is not None:
-        return run_analysis(analysis, options.save_dir, extra).absolute(), None
-    if options.resume:
-        raise UserError("resume=True needs the save_dir of the run to complete.")
-    temporary = TemporaryFolder()
-    return run_analysis(analysis, temporary.path, extra), temporary
 
 
 @public

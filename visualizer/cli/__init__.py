@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import cyclopts
 
+from visualizer.analyses.registry import ANALYSES, command_named
 from visualizer.cli import commands
 from visualizer.cli.process import Terminated, prepare_process
 from visualizer.cli.terminal import complain
@@ -26,17 +27,11 @@ app = cyclopts.App(
     suppress_keyboard_interrupt=False,
 )
 app.default(commands.rollout)
-for _command in (
-    commands.inspect,
-    commands.shapley,
-    commands.sweep,
-    commands.crossplay,
-    commands.schelling,
-    commands.verify,
-    commands.replay,
-    commands.metrics,
-):
+for _command in (commands.inspect, commands.verify, commands.replay, commands.metrics):
     app.command(_command)
+for _name in ANALYSES:
+    if _name != "rollout":  # A rollout is the command with no name.
+        app.command(commands.analysis_command(command_named(_name)))
 
 
 def main() -> None:

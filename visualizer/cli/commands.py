@@ -1,23 +1,22 @@
 """The commands. Each imports the API when it runs, so that --help is quick."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 import visualizer
-from visualizer.analyses.crossplay.options import CrossplayOptions
+from visualizer.analyses.command import Command
 from visualizer.analyses.rollout.options import ReplayOptions, RolloutOptions
-from visualizer.analyses.schelling.options import SchellingOptions
-from visualizer.analyses.shapley.options import AttributionOptions, ShapleyOptions
-from visualizer.analyses.sweep.options import SweepOptions
 from visualizer.analyses.verify.options import VerifyOptions
-from visualizer.cli.flags import GROUPS, with_flags
+from visualizer.cli.flags import GROUPS, operands_signature, with_flags
 from visualizer.cli.terminal import show
 from visualizer.compat.options import OlderOptions, without_zero_limits
 from visualizer.errors import UserError
 from visualizer.options.loading import LoadOptions, can_rank_checkpoints
-from visualizer.options.playing import NOT_FOR_ENTRANTS, AnalysisOptions, NewFolderIn, SaveOptions
+from visualizer.options.playing import AnalysisOptions, NewFolderIn, SaveOptions
+from visualizer.system.interrupts import finishing_imports
 
 if TYPE_CHECKING:
     from visualizer.analyses.result import Result
@@ -48,55 +47,23 @@ def rollout(
         _show(older_rollout(_load(result, number, random, given), older, keywords))
 
 
-@with_flags(LoadOptions, ShapleyOptions)
-def shapley(
-    result: str | None = None, number: Hidden = None, /, *, random: Random = False, **given: Any
-) -> None:
-    """Each agent's contribution."""
-    keywords = _keywords(ShapleyOptions, given)
-    _show(_load(result, number, random, _with_logged_metric(number, given)).shapley(**keywords))
+def analysis_command(command: Command) -> Callable[..., int | None]:
+    """Return the function behind the command of an analysis, with its arguments and flags."""
 
+    def on_one_run(
+        result: str | None = None, number: Hidden = None, /, *, random: Random = False, **given: Any
+    ) -> None:
+        keywords = _keywords(command.options, given)
+        _run(command, [_load(result, number, random, _with_logged_metric(number, given))], keywords)
 
-@with_flags(LoadOptions, SweepOptions, without=["checkpoint", "video_every"])
-def sweep(result: str, /, *more: str, **given: Any) -> None:
-    """The same measures over the checkpoints of a run, of an experiment or of several runs.
+    def on_operands(*operands: str, **given: Any) -> None:
+        _run(command, operands, given | _keywords(command.options, given))
 
-    Args:
-        result: A trial's or an experiment's folder.
-        *more: Any others.
-        **given: The flags.
-    """
-    keywords = given | _keywords(SweepOptions, given)
-    attribution = AttributionOptions(**AttributionOptions.among(given))
-    if attribution != AttributionOptions(metric=attribution.metric) and not given.get("shapley"):
-        raise UserError("--index, --budget and --players need --shapley. Add it.")
-    _show(visualizer.sweep([result, *more], **keywords))
-
-
-@with_flags(LoadOptions, CrossplayOptions, without=NOT_FOR_ENTRANTS)
-def crossplay(entrant: str, /, *more: str, **given: Any) -> None:
-    """Every entrant against every other: a matrix, win rates and ratings.
-
-    Args:
-        entrant: `RESULT[@CHECKPOINT][::POLICY]`, `random` or `idle`. `@all` is each checkpoint,
-            `::*` each policy, and an experiment each trial. The env is the first run's.
-        *more: The other entrants.
-        **given: The flags.
-    """
-    _show(visualizer.crossplay([entrant, *more], **given | _keywords(CrossplayOptions, given)))
-
-
-@with_flags(LoadOptions, SchellingOptions, without=[*NOT_FOR_ENTRANTS, "metric"])
-def schelling(cooperators: str, defectors: str, /, **given: Any) -> None:
-    """What cooperating and defecting pay, by how many of the others cooperate.
-
-    Args:
-        cooperators: `RESULT[@CHECKPOINT][::POLICY]`, `random` or `idle`.
-        defectors: The same. The env is the first run's.
-        **given: The flags.
-    """
-    keywords = given | _keywords(SchellingOptions, given)
-    _show(visualizer.schelling(cooperators, defectors, **keywords))
+    function: Any = on_one_run if command.takes == "run" else on_operands
+    if command.takes != "run":
+        function.__signature__ = operands_signature(command.operands)
+    function.__name__, function.__doc__ = command.name, command.help
+    return with_flags(LoadOptions, command.options, without=command.without)(function)
 
 
 @with_flags(VerifyOptions, LoadOptions)
@@ -152,7 +119,7 @@ def _with_logged_metric(number: str | None, given: dict[str, Any]) -> dict[str, 
 def _keywords(group: type[AnalysisOptions], given: dict[str, Any]) -> dict[str, Any]:
     """The keywords of a method of `Run`, checked now, since loading is slow."""
     keywords = {"save_dir": NewFolderIn(), "progress": True, **group.among(given)}
-    group(**keywords)
+    group(**keywords).check_for_command_line()
     return keywords
 
 
@@ -173,6 +140,12 @@ def _load(
             f"{keywords['checkpoint']}. Drop one."
         )
     return visualizer.load(result, **keywords)
+
+
+def _run(command: Command, operands: Sequence[Any], keywords: dict[str, Any]) -> None:
+    with finishing_imports():
+        from visualizer.api.commands import run_command
+    _show(run_command(command, operands, keywords))
 
 
 def _show(result: "Result") -> None:

@@ -1,7 +1,7 @@
 """Turn the declared options into a command's flags."""
 
 import inspect
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from decimal import Decimal
 from functools import partial, wraps
 from typing import Annotated, Any, get_args, get_origin
@@ -14,6 +14,7 @@ from visualizer.options.declaration import ARGUMENTS, Option, Options, declared_
 _SECTIONS = (
     "Play",
     "Loading",
+    "Metric",
     "Files",
     "Video",
     "Attribution",
@@ -23,12 +24,12 @@ _SECTIONS = (
 )
 GROUPS = {name: Group(name, sort_key=index) for index, name in enumerate(_SECTIONS)}
 _WHOLE = (int, int | None, list[int])
-Command = Callable[..., int | None]  # may give the exit status
+Handler = Callable[..., int | None]  # It may return the exit status.
 
 
 def with_flags(
     *groups: type[Options], only: Collection[str] = (), without: Collection[str] = ()
-) -> Callable[[Command], Command]:
+) -> Callable[[Handler], Handler]:
     """Give a command a flag for each option. Its `**keywords` get the values that were given."""
     options = {
         name: each
@@ -36,7 +37,7 @@ def with_flags(
         if not each.python_only and (name in only or not only)
     }
 
-    def decorate(command: Command) -> Command:
+    def decorate(command: Handler) -> Handler:
         @wraps(command)
         def parse_and_call(*arguments: Any, **given: Any) -> int | None:
             for name, option in options.items():
@@ -53,6 +54,21 @@ def with_flags(
         return parse_and_call
 
     return decorate
+
+
+def operands_signature(operands: Mapping[str, str]) -> inspect.Signature:
+    """Return the signature of a command with these positional arguments, each with its help."""
+    kinds = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.VAR_POSITIONAL
+    return inspect.Signature(
+        [
+            inspect.Parameter(
+                name.lstrip("*"),
+                kinds[name[0] == "*"],
+                annotation=Annotated[str, Parameter(help=text)],
+            )
+            for name, text in operands.items()
+        ]
+    )
 
 
 def _whole_numbers(option: Option, _: Any, tokens: Sequence[Token]) -> int | list[int]:
@@ -84,7 +100,7 @@ def _parameter(option: Option) -> inspect.Parameter:
         converter=partial(_whole_numbers, option) if kind in _WHOLE else None,
         alias=option.alias,
         help=" ".join(filter(None, [option.help, *hints])),
-        group=GROUPS[str(option.group)],
+        group=GROUPS.get(str(option.group), option.group),
         consume_multiple=takes_several,
         allow_leading_hyphen=option.text is ARGUMENTS,
         show_default=type(option.default) in (int, float, str),

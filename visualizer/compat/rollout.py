@@ -10,9 +10,10 @@ from visualizer.analyses.result import Result
 from visualizer.analyses.rollout.analysis import RolloutAnalysis
 from visualizer.analyses.rollout.options import RolloutOptions
 from visualizer.analyses.rollout.result import RolloutResult
+from visualizer.analyses.running import run_analysis
 from visualizer.analyses.shapley.options import ShapleyOptions
 from visualizer.analyses.shapley.result import ShapleyResult
-from visualizer.api.run import Run, analyse, playing
+from visualizer.api.run import Run, playing
 from visualizer.compat.files import HeaderlessRewards, NamedVideos, RolloutFile, reserve
 from visualizer.compat.options import OlderOptions
 from visualizer.compat.pairs import PairsAnalysis, PairsTable
@@ -46,7 +47,7 @@ def _play(loaded: LoadedRun, older: OlderOptions, options: RolloutOptions) -> Re
         extra.append(NamedVideos(options, older))
     if older.out:
         extra.append(RolloutFile(options, older, older.out, loaded.env_spec().is_single_agent))
-    return RolloutResult(*analyse(RolloutAnalysis(loaded, options), extra))
+    return RolloutResult(*run_analysis(RolloutAnalysis(loaded, options), extra))
 
 
 def _sample_pairs(
@@ -72,4 +73,4 @@ def _sample_pairs(
     episodes = replace(options, episodes=older.shapley_m)
     pairs = ShapleyOptions(**shared, index=older.index)
     analysis = PairsAnalysis(loaded, pairs, RolloutAnalysis(loaded, episodes).absent)
-    return ShapleyResult(*analyse(analysis, [PairsTable(pairs, table)] if table else []))
+    return ShapleyResult(*run_analysis(analysis, [PairsTable(pairs, table)] if table else []))

@@ -5,7 +5,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import Field, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from types import EllipsisType
 from typing import Any, Literal, NamedTuple, Self, get_args, get_origin
@@ -92,18 +92,27 @@ def option(
         python_only: Whether the command line has no flag for it.
     """
     key = "" if setting is ... else setting
-    declared = Option(default, help, key, alias, group, least, most, text, python_only)
-    return field(default=default, metadata={"option": declared})
+    return _as_field(Option(default, help, key, alias, group, least, most, text, python_only))
+
+
+def _as_field(declared: Option) -> Any:
+    return field(default=declared.default, metadata={"option": declared})
 
 
 @dataclass(frozen=True)
 class Options:
     """A group of options, each checked when the group is made."""
 
-    def __init_subclass__(cls, group: str | None = None) -> None:
+    def __init_subclass__(
+        cls, group: str | None = None, defaults: Mapping[str, Any] | None = None
+    ) -> None:
+        """`group` is the section of `--help`. `defaults` changes those of inherited options."""
+        for name, default in (defaults or {}).items():
+            inherited = next(each for each in cls.declared() if each.name == name)
+            cls.__annotations__[name] = inherited.type
+            setattr(cls, name, _as_field(replace(inherited, default=default)))
         for name, hint in cls.__annotations__.items():
-            declared: Field[Any] = vars(cls)[name]
-            given = declared.metadata["option"]
+            given = vars(cls)[name].metadata["option"]
             complete = replace(
                 given,
                 name=name,
@@ -111,7 +120,7 @@ class Options:
                 group=given.group or group,
                 setting=name if given.setting == "" else given.setting,
             )
-            setattr(cls, name, field(default=declared.default, metadata={"option": complete}))
+            setattr(cls, name, _as_field(complete))
 
     def __post_init__(self) -> None:
         for each in self.declared():

@@ -10,10 +10,10 @@ from visualizer.options.declaration import (
     ARGUMENTS,
     JSON_OBJECT,
     POLICY_RULES,
-    Options,
     as_text,
     option,
 )
+from visualizer.options.metric import MetricOptions
 
 
 def can_rank_checkpoints(metric: Any) -> bool:
@@ -24,7 +24,7 @@ def can_rank_checkpoints(metric: Any) -> bool:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LoadOptions(Options, group="Loading"):
+class LoadOptions(MetricOptions, group="Loading"):
     """Which policies and env to load. What these resolve to is compared on resuming."""
 
     checkpoint: int | str = option(
@@ -35,9 +35,6 @@ class LoadOptions(Options, group="Loading"):
     )
     trial: str | None = option(
         None, "Which of an experiment's trials: part of its name, a glob, or `best`.", setting=None
-    )
-    metric: str | None = option(
-        None, "policy:NAME has `best` go by that policy's logged return.", setting=None
     )
     imports: Sequence[str] = option(
         (),
@@ -113,5 +110,5 @@ class LoadOptions(Options, group="Loading"):
     @property
     def best_policy(self) -> str | None:
         """The policy whose logged return `best` goes by, or None for that of all agents."""
-        kind, _, name = (self.metric or "").partition(":")
+        kind, _, name = str(self.metric).partition(":")
         return name if kind == "policy" else None

@@ -22,10 +22,6 @@ NOT_FOR_ENTRANTS = ("checkpoint", "python", "missing_agents_behaviour")
 DEFAULT_EPISODES = 10  # for each condition of an analysis that has several
 
 Behaviour = Literal["idle", "random", "random_player_action"]
-METRIC_HELP = (
-    "a social metric, return:GLOB for those agents' summed return, policy:NAME for the mean of a "
-    "policy's, or info:KEY. In Python, also a function of an episode's totals."
-)
 
 
 @dataclass(frozen=True)
@@ -121,3 +117,6 @@ class AnalysisOptions(PlotOptions, SaveOptions, WorkerOptions, PlayOptions, grou
     """What every command that plays episodes takes."""
 
     resume: bool = option(False, "Complete the interrupted run of this same command.", setting=None)
+
+    def check_for_command_line(self) -> None:
+        """Refuse flags that have no effect together, although Python accepts their keywords."""

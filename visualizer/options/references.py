@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 STAND_INS = ("random", "idle")
 BUNDLED_RUNS = ("demo", "demo-restrained")
+REFERENCE_HELP = "`RESULT[@CHECKPOINT][::POLICY]`, `random` or `idle`."
 _PARTS = re.compile(r"(.*?)(?:@(\d+|last|best|all))?(?:::(.+))?", re.DOTALL)
 _TUNE_TRIAL = re.compile(
     r"[^/\s]*_[0-9a-f]{5}_\d{5}_(\d+)_?([^/\s]*?)_\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d"

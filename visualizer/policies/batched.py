@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from visualizer.core import (
+    AgentDecision,
     AgentId,
     AgentSpec,
     AgentStep,
     Array,
-    Decision,
     Decisions,
     EnvSpec,
     Mask,
@@ -152,7 +152,7 @@ class BatchedPolicy:
             slot.history.remember(actions, output.state, part)
             if slot.agent not in decisions:
                 blank = blank_column(distribution.space, len(state.episodes))
-                decisions[slot.agent] = Decision(blank, state.policies[slot.agent])
+                decisions[slot.agent] = AgentDecision(blank, state.policies[slot.agent])
             fill(decisions[slot.agent], slot.history.rows, {k: v[part] for k, v in columns.items()})
 
 

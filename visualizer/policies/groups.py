@@ -8,11 +8,11 @@ import numpy as np
 from gymnasium.spaces import Tuple
 
 from visualizer.core import (
+    AgentDecision,
     AgentId,
     AgentSpec,
     AgentStep,
     Array,
-    Decision,
     Decisions,
     DeclaredEnv,
     EnvSpec,
@@ -144,12 +144,14 @@ def _joined(parts: list[AgentStep], group: AgentId, members: Sequence[AgentId]) 
     )
 
 
-def _part(joint: Decision, index: int, count: int, space: Space | None, acts: Mask) -> Decision:
+def _part(
+    joint: AgentDecision, index: int, count: int, space: Space | None, acts: Mask
+) -> AgentDecision:
     """One member's action, and its Q values where the policy has them for each member."""
     action: Array = blank_column(space, len(acts)) if space else np.empty(len(acts), object)
     for lane in acts.nonzero()[0].tolist():
         action[lane] = joint.action[lane][index]
     if joint.q_values is None:
-        return Decision(action, joint.policy, value=joint.value)
+        return AgentDecision(action, joint.policy, value=joint.value)
     own = np.split(joint.q_values, count, axis=1)[index]
-    return Decision(action, joint.policy, value=np.fmax.reduce(own, axis=1), q_values=own)
+    return AgentDecision(action, joint.policy, value=np.fmax.reduce(own, axis=1), q_values=own)

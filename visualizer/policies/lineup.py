@@ -8,8 +8,8 @@ import numpy as np
 
 from visualizer.core import (
     EXPLANATIONS,
+    AgentDecision,
     AgentId,
-    Decision,
     Decisions,
     EnvSpec,
     Mask,
@@ -178,10 +178,10 @@ def _view(step: Step, source: PolicySource, state: _State) -> Step:
     return Step(step.time, agents, step.done, overridden)
 
 
-def _overlay(below: Decision | None, above: Decision, lanes: Mask) -> Decision:
+def _overlay(below: AgentDecision | None, above: AgentDecision, lanes: Mask) -> AgentDecision:
     if below is None:
         return above
-    joined = Decision(
+    joined = AgentDecision(
         where(lanes, above.action, below.action), where(lanes, above.policy, below.policy)
     )
     for name in EXPLANATIONS:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import tree
 
-from visualizer.core import AgentId, AgentSpec, Array, Decision, Mask, Space
+from visualizer.core import AgentDecision, AgentId, AgentSpec, Array, Mask, Space
 from visualizer.errors import Flag, UserError
 from visualizer.policies.distributions import ActionDistribution
 from visualizer.policies.episode_view import EpisodeView
@@ -114,7 +114,7 @@ def explanation(
     return columns
 
 
-def fill(decision: Decision, lanes: Array | slice | int, columns: Mapping[str, Any]) -> None:
+def fill(decision: AgentDecision, lanes: Array | slice | int, columns: Mapping[str, Any]) -> None:
     """Write fields of `decision` in some lanes. Those that it lacks start as NaN."""
     for name, values in columns.items():
         if getattr(decision, name) is None:

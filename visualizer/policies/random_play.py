@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 
-from visualizer.core import AgentId, Array, Decision, Decisions, EnvSpec, Mask, Space, Step
+from visualizer.core import AgentDecision, AgentId, Array, Decisions, EnvSpec, Mask, Space, Step
 from visualizer.errors import UserError
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.action_masks import legal_actions
@@ -57,7 +57,7 @@ class RandomPolicy:
         for agent, agent_step in step.agents.items():
             if agent_step.acts.any():
                 space = self.env.agent_spec(agent).action_space
-                decisions[agent] = Decision(random_actions(space, state, agent, step), names)
+                decisions[agent] = AgentDecision(random_actions(space, state, agent, step), names)
         return decisions
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from visualizer.core import AgentId, Array, Decision, Decisions, EnvSpec, Mask, Space, Step
+from visualizer.core import AgentDecision, AgentId, Array, Decisions, EnvSpec, Mask, Space, Step
 from visualizer.errors import Flag, UserError
 from visualizer.options.playing import Behaviour
 from visualizer.policies.random_play import random_actions
@@ -55,7 +55,7 @@ class StandInPolicy:
         step: Step,
         others: Decisions,
         absent: Mapping[AgentId, Mask],
-    ) -> Decision:
+    ) -> AgentDecision:
         """Decide for `agent` in all lanes. `others` holds the decisions of the present agents."""
         if stand_in.behaviour == "random":
             actions = self._random(agent, step)
@@ -70,7 +70,7 @@ class StandInPolicy:
                     draw = self._streams.uniform((agent, other), step.time, 1)[:, 0] * is_present
                     actions = where(draw > highest, decision.action, actions)
                     highest = np.maximum(draw, highest)
-        return Decision(actions, np.full(self._lanes, stand_in.behaviour, object))
+        return AgentDecision(actions, np.full(self._lanes, stand_in.behaviour, object))
 
     def _space(self, agent: AgentId) -> Space | None:
         if agent not in self._spaces:

@@ -1,7 +1,5 @@
-"""What an output is. Each module in `writers` defines some, and needs no registration."""
+"""What an output is. Each analysis defines its outputs in its module `files`."""
 
-import importlib
-import pkgutil
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -39,10 +37,9 @@ class Folder(Protocol):
 class Output:
     """Makes files from an analysis. Its methods are called in the order in which they stand.
 
-    Every module in `writers` is imported for every run, so it imports slow libraries on use.
+    An output is imported even when it is not wanted, so it imports slow libraries on first use.
     """
 
-    command: ClassVar[str] = "rollout"  # the analysis that it serves
     files: ClassVar[tuple[str, ...]] = ()  # patterns of the names that it writes in the folder
     is_slow: ClassVar[bool] = False  # Slow ones come last, so that an interruption costs least.
     is_live: ClassVar[bool] = False  # whether it wants `show_step`
@@ -120,27 +117,6 @@ class EpisodeFiles(Output):
 def episode_file(episode: int, suffix: str) -> str:
     """Return the usual name of an episode's file."""
     return f"episode_{episode:03}{suffix}"
-
-
-def all_outputs() -> list[type[Output]]:
-    """Return every output class that the modules in `writers` define."""
-    writers = importlib.import_module("visualizer.analyses.rollout.files")
-    names = [each.name for each in pkgutil.iter_modules(writers.__path__, f"{writers.__name__}.")]
-    others = ("shapley", "sweep", "crossplay", "schelling")
-    names += [f"visualizer.analyses.{each}.files" for each in others]
-    return [
-        value
-        for module in map(importlib.import_module, names)
-        for value in vars(module).values()
-        if isinstance(value, type) and issubclass(value, Output)
-        if value.__module__ == module.__name__
-    ]
-
-
-def outputs_for(command: str, options: Any) -> list[Output]:
-    """Return the outputs of an analysis that `options` ask for."""
-    serving = (each for each in all_outputs() if each.command == command)
-    return [each(options) for each in serving if each.is_wanted(options)]
 
 
 class OutputSet:

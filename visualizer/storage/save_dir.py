@@ -11,7 +11,7 @@ from typing import Any
 
 from visualizer.errors import Flag, UserError
 from visualizer.options.playing import NewFolderIn
-from visualizer.storage.manifest import Writes, move_in, names_in, refuse_strangers
+from visualizer.storage.manifest import Implied, Writes, move_in, names_in, refuse_strangers
 from visualizer.storage.run_file import (
     RUN_FILE,
     RunInfo,
@@ -36,6 +36,7 @@ class Claim:
 
     description: Mapping[str, Any]  # for run.json; its "settings" decide the results
     writes: Writes
+    implied: Implied
     overwrite: bool = False  # whether it may replace earlier results
     resume: bool = False  # whether it goes on with the run there
     is_resumable: bool = False  # whether the user could do that later
@@ -84,7 +85,7 @@ def open_save_dir(place: Place, claim: Claim) -> Iterator[SaveDir]:
         if not save_dir.is_complete:
             _write_with_files(save_dir, claim, complete=True)
         if save_dir.path != folder:
-            move_in(save_dir.path, folder)
+            move_in(save_dir.path, folder, claim.implied)
             save_dir.path = folder
         shutil.rmtree(save_dir.scratch, ignore_errors=True)
 
@@ -146,7 +147,7 @@ def _note_stop(save_dir: SaveDir, folder: Path, claim: Claim, error: BaseExcepti
 
 def _started(folder: Path, info: RunInfo, claim: Claim) -> SaveDir:
     earlier = run_in(folder)
-    refuse_strangers(folder, claim.writes)
+    refuse_strangers(folder, claim.writes, claim.implied)
     if earlier and not claim.overwrite:
         latest = read_run_file(_latest_in(folder))
         continues = claim.is_resumable and not difference(latest, info, claim.defaults)

@@ -62,7 +62,7 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
 
     @override
     def settings(self) -> dict[str, Any]:
-        return super().settings() | (self._metric.settings() if self._metric else {})
+        return super().settings() | (self._metric.settings() if self._metric else {"metric": None})
 
     @override
     def needed(self) -> Iterator[tuple[Seating, range]]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 from typing_extensions import override
 
+from visualizer.analyses.crossplay.files import CrossplayFiles
 from visualizer.analyses.crossplay.summary import crossplay_summaries
 from visualizer.analyses.result import PlottedResult
 from visualizer.render.summary import Summary
@@ -29,7 +30,7 @@ class CrossplayResult(PlottedResult):
 
     def plot(self) -> "Chart":
         """Draw heat maps of the values and of the wins, beside the ratings."""
-        return self._draw("crossplay")
+        return self._draw(CrossplayFiles, "crossplay")
 
     @override
     def _summaries(self) -> list[Summary]:

@@ -43,7 +43,7 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
             "a changed env": loading.env_config or loading.agents_fov,
             "the env config of its evaluation": self._has_evaluation_env(),
         }
-        resolved |= self._metric.settings() if options.pick else {}
+        resolved |= self._metric.settings() if options.pick else {"metric": None}
         return run_info(self.command, self.run, options, resolved) | {
             "differs_from_training": [what for what, given in changes.items() if given],
             "seeds": [],

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from visualizer.errors import Flag, UserError, check_choice
 from visualizer.options.declaration import (
-    as_text,
     option,
 )
-from visualizer.options.playing import METRIC_HELP, AnalysisOptions, SaveOptions
+from visualizer.options.metric import MetricOptions
+from visualizer.options.playing import AnalysisOptions, SaveOptions
 from visualizer.options.video import VideoOptions
 
 EPISODES_TO_PICK_FROM = 100
@@ -17,7 +16,7 @@ PICKS = ("best", "worst", "median")
 
 
 @dataclass(frozen=True, kw_only=True)
-class RolloutOptions(VideoOptions, AnalysisOptions, group="Files"):
+class RolloutOptions(MetricOptions, VideoOptions, AnalysisOptions, group="Files"):
     """The options of a rollout."""
 
     steps: int | None = option(None, "Stop after this many steps in all.", group="Play", least=1)
@@ -47,9 +46,6 @@ class RolloutOptions(VideoOptions, AnalysisOptions, group="Files"):
     position: str | None = option(None, "The info that holds an agent's x and y.")
     pick: Sequence[str] = option(
         (), "Film and record only the `best`, `worst` or `median` episode.", group="Video"
-    )
-    metric: Any = option(
-        None, f"What picking and `best` go by: {METRIC_HELP}", group="Video", text=as_text(str)
     )
 
     def shows(self, output: str) -> bool:

@@ -7,6 +7,7 @@ import pandas as pd
 from typing_extensions import override
 
 from visualizer.analyses.result import PlottedResult
+from visualizer.analyses.schelling.files import SchellingFiles
 from visualizer.analyses.schelling.summary import schelling_summaries
 from visualizer.render.summary import Summary
 
@@ -33,7 +34,7 @@ class SchellingResult(PlottedResult):
 
     def plot(self) -> "Chart":
         """Draw the Schelling diagram."""
-        return self._draw("schelling")
+        return self._draw(SchellingFiles, "schelling")
 
     @override
     def _summaries(self) -> list[Summary]:

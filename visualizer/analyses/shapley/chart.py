@@ -86,3 +86,11 @@ def interactions_chart(pairs: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
 
 def _index(info: Mapping[str, Any]) -> str:
     return str(info["settings"]["index"]).title()
+
+
+CHARTS = {
+    "shapley": shapley_chart,
+    "shapley_effects": effects_chart,
+    "shapley_time": time_chart,
+    "shapley_interactions": interactions_chart,
+}

@@ -2,24 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from visualizer.options.declaration import (
-    Options,
-    as_text,
     option,
 )
-from visualizer.options.playing import MAX_EPISODES, METRIC_HELP, AnalysisOptions
+from visualizer.options.metric import MetricOptions
+from visualizer.options.playing import MAX_EPISODES, AnalysisOptions
 
 Index = Literal["shapley", "banzhaf"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class AttributionOptions(Options, group="Attribution"):
+class AttributionOptions(
+    MetricOptions, group="Attribution", defaults={"metric": "collective_return"}
+):
     """What is attributed to whom."""
 
     index: Index = option("shapley", "How contributions are weighed.")
-    metric: Any = option("collective_return", f"What is measured: {METRIC_HELP}", text=as_text(str))
     budget: int | None = option(
         None, "Sample, playing at most this many coalitions.", least=1, most=MAX_EPISODES
     )

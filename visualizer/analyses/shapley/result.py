@@ -7,6 +7,7 @@ import pandas as pd
 from typing_extensions import override
 
 from visualizer.analyses.result import PlottedResult
+from visualizer.analyses.shapley.files import ShapleyFiles
 from visualizer.analyses.shapley.summary import effects_summary, shapley_summary
 from visualizer.errors import UserError, check_choice
 from visualizer.render.summary import Summary
@@ -52,7 +53,7 @@ class ShapleyResult(PlottedResult):
             table: Which one. That of the values has a bar for each agent, with its interval.
         """
         check_choice("table", table, ("values", "effects", "time", "interactions"))
-        return self._draw("shapley" if table == "values" else self._name_of(table))
+        return self._draw(ShapleyFiles, "shapley" if table == "values" else self._name_of(table))
 
     def _name_of(self, table: str) -> str:
         if not self._has(name := f"shapley_{table}"):

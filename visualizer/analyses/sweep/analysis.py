@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import product
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 from typing_extensions import override
 
@@ -25,6 +25,7 @@ from visualizer.episodes.metrics import METRICS, social_metrics
 from visualizer.errors import Flag, UserError, listed
 from visualizer.execution.conditions import Evaluation
 from visualizer.loading.load import LoadedRun
+from visualizer.loading.trials import Trial
 from visualizer.options.declaration import as_json
 from visualizer.options.playing import DEFAULT_EPISODES
 from visualizer.rllib.checkpoints.env_steps import env_steps
@@ -34,14 +35,6 @@ from visualizer.rllib.checkpoints.trials import seed_groups
 from visualizer.storage.output import Report
 
 MAX_TILES = 12
-
-
-class Trial(NamedTuple):
-    """A trial to sweep."""
-
-    name: str
-    result: ResultDir
-    like: LoadedRun  # Its checkpoints are loaded as this run was.
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,6 @@ class SweepFiles(Output):
     Each report is also kept in scratch space, since its checkpoint may be gone on resuming.
     """
 
-    command = "sweep"
-
     @override
     def writes(self, name: str) -> bool:
         return name in ("sweep.csv", "sweep_seeds.csv", self.chart_file("sweep"))
@@ -83,7 +81,6 @@ class SweepFiles(Output):
 class SweepVideo(Output):
     """Writes sweep.mp4, from a recording in scratch space of each condition's first episode."""
 
-    command = "sweep"
     is_slow = shows_episodes = True
     _no_picture: UserError | None = None
 

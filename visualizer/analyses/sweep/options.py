@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from typing_extensions import override
+
 from visualizer.analyses.shapley.options import ShapleyOptions
 from visualizer.errors import Flag, UserError
 from visualizer.options.declaration import (
@@ -38,3 +40,11 @@ class SweepOptions(VideoOptions, ShapleyOptions, group="Attribution"):
                     f"{Flag('env_grid')} has {values!r} for {key}. Give a list of different "
                     'values, as in {"num_agents": [3, 5]}.'
                 )
+
+    @override
+    def check_for_command_line(self) -> None:
+        if not self.shapley and (self.index != "shapley" or self.budget or self.players):
+            raise UserError(
+                f"{Flag('index')}, {Flag('budget')} and {Flag('players')} need "
+                f"{Flag('shapley', True)}. Add that flag, or drop them."
+            )

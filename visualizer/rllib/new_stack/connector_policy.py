@@ -14,10 +14,10 @@ from ray.rllib.core.columns import Columns
 
 from visualizer.core import (
     SINGLE_AGENT,
+    AgentDecision,
     AgentId,
     Array,
     BatchEnv,
-    Decision,
     Decisions,
     EnvSpec,
     Mask,
@@ -130,7 +130,7 @@ class ConnectorPolicy:
         details = explanation(model.distribution, output, explain) if explain.any() else {}
         for row, (lane, agent) in enumerate(rows):
             if agent not in state.decisions:
-                state.decisions[agent] = Decision(*np.empty((2, len(state.explain)), object))
+                state.decisions[agent] = AgentDecision(*np.empty((2, len(state.explain)), object))
             state.decisions[agent].policy[lane] = name
             fill(
                 state.decisions[agent], lane, {key: values[row] for key, values in details.items()}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from typing_extensions import override
 
-from visualizer.core import AgentId, Decision, Decisions, EnvSpec, Mask, Policy, Space, Step
+from visualizer.core import AgentDecision, AgentId, Decisions, EnvSpec, Mask, Policy, Space, Step
 from visualizer.errors import Flag, UserError
 from visualizer.options.declaration import as_json
 from visualizer.options.loading import LoadOptions
@@ -135,5 +135,5 @@ class _Proposals:
             action = proposed[agent]
             is_plain = isinstance(action, np.ndarray | np.generic | int | float)
             column = np.asarray(action)[None] if is_plain else objects([action])
-            decisions[agent] = Decision(column, objects([name]))
+            decisions[agent] = AgentDecision(column, objects([name]))
         return decisions

@@ -1,0 +1,142 @@
+"""Run any analysis: claim its folder, play what the journal lacks, and feed its outputs."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from visualizer.adapters.env_layers import layers
+from visualizer.adapters.scenery import frame_rate
+from visualizer.analyses.analysis import Analysis
+from visualizer.analyses.registry import ANALYSES, command_named
+from visualizer.core import Transition
+from visualizer.errors import UserError, listed
+from visualizer.execution.executor import Executor
+from visualizer.execution.journal import ROLLOUT, Journal
+from visualizer.execution.play import FinishedEpisode
+from visualizer.execution.progress import progress_bar
+from visualizer.execution.scheduler import Scheduler, open_executor
+from visualizer.loading.load import LoadedRun
+from visualizer.options.loading import LoadOptions
+from visualizer.options.playing import AnalysisOptions
+from visualizer.options.video import VideoOptions
+from visualizer.storage.manifest import Writes
+from visualizer.storage.output import Output, OutputSet
+from visualizer.storage.run_file import RunInfo
+from visualizer.storage.save_dir import JOURNAL, Claim, SaveDir, open_save_dir
+from visualizer.system.files import TemporaryFolder
+
+
+def run_analysis(
+    analysis: Analysis[Any], extra: Sequence[Output] = ()
+) -> tuple[Path, TemporaryFolder | None]:
+    """Play an analysis and write its outputs.
+
+    Args:
+        analysis: What to run.
+        extra: More outputs. One that subclasses a usual output takes its place.
+
+    Returns:
+        The result's folder, and a handle to keep if the folder is temporary.
+    """
+    options, temporary = analysis.options, None
+    if (place := options.save_dir) is None:
+        if options.resume:
+            raise UserError("resume=True needs the save_dir of the run to complete.")
+        place = (temporary := TemporaryFolder()).path
+    info = analysis.info()
+    if isinstance(options, VideoOptions):
+        options = options.at_frame_rate(_frame_rate(analysis.run))
+        info["fps"] = options.fps
+    analysis.size()  # Planning the work may refuse it.
+    usual = outputs_for(analysis.command, options)
+    kept = [each for each in usual if not any(isinstance(other, type(each)) for other in extra)]
+    outputs = OutputSet([*kept, *extra])
+    claim = Claim(
+        info,
+        outputs.writes,
+        files_implied_by,
+        options.overwrite,
+        options.resume,
+        is_resumable=outputs.is_resumable and options.save_dir is not None,
+        # A run from before an option existed had its default.
+        defaults=LoadOptions().settings() | type(options)().settings(),
+    )
+    with (
+        open_executor(options, analysis.run.options) as executor,
+        open_save_dir(place, claim) as save_dir,
+    ):
+        if not save_dir.is_complete:
+            _evaluate(analysis, executor, outputs, save_dir)
+    outputs.check()
+    return save_dir.path.absolute(), temporary
+
+
+def outputs_for(command: str, options: AnalysisOptions) -> list[Output]:
+    """Return those outputs of an analysis that the options ask for."""
+    offered = command_named(command).subclasses("files", Output)
+    return [output(options) for output in offered if output.is_wanted(options)]
+
+
+def files_implied_by(folder: Path, run: RunInfo) -> Writes:
+    """Tell from its settings which files a run wrote, for a run.json that does not list them."""
+    if run["command"] not in ANALYSES:
+        return lambda name: (run["command"], name) == ("metrics", "social_metrics.csv")
+    options = command_named(run["command"]).options.from_settings(run["settings"])
+    played = len(run.get("seeds", ())) if run["complete"] else 0
+    options = replace(options, save_dir=folder, episodes=played or options.episodes)
+    return OutputSet(outputs_for(run["command"], options)).writes
+
+
+def _evaluate(
+    analysis: Analysis[Any], executor: Executor, outputs: OutputSet, save_dir: SaveDir
+) -> None:
+    journal = _journal(save_dir, outputs)
+    with (
+        outputs.writing(save_dir, len(journal.values(ROLLOUT))),
+        closing(executor),
+        progress_bar(*analysis.size(), shown=analysis.options.progress) as advance,
+    ):
+        for evaluation, reduce in analysis.evaluations():
+            takers = outputs.among(tables=evaluation.for_tables, pictures=evaluation.for_pictures)
+            scheduler = Scheduler(
+                executor,
+                journal,
+                analysis.options,
+                save_dir.scratch,
+                advance,
+                takers.capture,
+                takers.add_episodes,
+                _step_callback(takers),
+            )
+            report = reduce(scheduler.evaluate(evaluation))
+            save_dir.info |= report.info
+            outputs.add_report(report)
+
+
+def _journal(save_dir: SaveDir, outputs: OutputSet) -> Journal:
+    """The episodes that are finished, and whose files are still as they were written."""
+    journal = Journal(save_dir.scratch / JOURNAL)
+    finished = len(journal.values(ROLLOUT))
+    if finished and (lost := outputs.recover(save_dir, finished)):
+        warnings.warn(
+            f"{listed(lost, 5)} was removed or changed since the run stopped, so all episodes are "
+            "played again. A changed table is kept, under another name.",
+            stacklevel=2,
+        )
+        journal.clear()
+    return journal
+
+
+def _step_callback(outputs: OutputSet) -> Callable[..., None] | None:
+    def show(transition: Transition, episode: Callable[[int], FinishedEpisode]) -> None:
+        outputs.show_step(transition.frame(0), episode(0).data())
+
+    return show if outputs.is_live else None
+
+
+def _frame_rate(run: LoadedRun) -> float | None:
+    example = run.env.open().example
+    return None if example is None else frame_rate(layers(example))
