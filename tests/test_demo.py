@@ -93,6 +93,7 @@ def test_the_wheel_runs_read_only_beside_a_users_envs_package(installed):
         "dilemmas",
         "visualizer",
     }
+    assert (installed / "visualizer/py.typed").is_file()
     Path("project/envs").mkdir(parents=True)
     Path("project/envs/__init__.py").write_text("raise ImportError('the wrong package')")
     script = (

@@ -1,7 +1,7 @@
 """Replay RLlib checkpoints: videos, social metrics, Shapley values and an interactive player."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from visualizer.system.interrupts import finishing_imports
 
@@ -48,28 +48,34 @@ __all__ = [
     "sweep",
 ]
 
-# Imported on first use and lightest first, so that the command line starts quickly.
-_HOMES = (
-    "errors",
-    "user_code.model_registry",
-    "episodes.data",
-    "analyses.rollout.episode",
-    "analyses.verify.result",
-    "api.opening",
-    "api.comparison",
-    "api.callback",
-    "api.actor",
-    "api.run",
-    "api.several_runs",
-)
+# Each name is imported from its module on first use, so that the command line starts quickly.
+_HOMES = {
+    "analyses.crossplay.result": ["CrossplayResult"],
+    "analyses.rollout.episode": ["Episode"],
+    "analyses.rollout.result": ["RolloutResult"],
+    "analyses.schelling.result": ["SchellingResult"],
+    "analyses.shapley.result": ["ShapleyResult"],
+    "analyses.sweep.result": ["SweepResult"],
+    "analyses.verify.result": ["Verification"],
+    "api.actor": ["Actor", "Decision"],
+    "api.callback": ["callback"],
+    "api.comparison": ["Comparison", "compare"],
+    "api.opening": ["open"],
+    "api.run": ["Run", "load"],
+    "api.several_runs": ["crossplay", "schelling", "sweep"],
+    "episodes.data": ["EpisodeTotals"],
+    "errors": ["EnvError", "UserError"],
+    "user_code.model_registry": ["register_model"],
+}
 
+if not TYPE_CHECKING:  # A type checker would take this function to make any name valid.
 
-def __getattr__(name: str) -> Any:
-    with finishing_imports():
-        for home in _HOMES if name in __all__ else ():
-            if found := getattr(import_module(f"{__name__}.{home}"), name, None):
-                return found
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                with finishing_imports():
+                    return getattr(import_module(f"{__name__}.{home}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

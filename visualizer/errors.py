@@ -71,6 +71,10 @@ class NotRegistered(UserError):
         self.kind, self.name = kind, name
 
 
+class UnknownKeyword(UserError, TypeError):
+    """A function of the API was given a keyword that it does not take."""
+
+
 class LoadError(UserError):
     """All that keeps a run from loading, and the command to try next.
 

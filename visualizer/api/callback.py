@@ -1,11 +1,11 @@
 """The callback for RLlib's config. Only making one imports RLlib."""
 
-from typing import Any
+from typing import Unpack
 
 from visualizer.analyses.rollout.options import RolloutOptions
+from visualizer.api import keyword_types as types
 from visualizer.api.keywords import takes
 from visualizer.errors import check_at_least
-from visualizer.options.declaration import declared_in
 from visualizer.options.loading import LoadOptions
 
 _FIXED = (
@@ -15,7 +15,9 @@ _FIXED = (
 
 
 @takes(LoadOptions, RolloutOptions, without=_FIXED)
-def callback(every: int = 10, episodes: int = 5, **keywords: Any) -> type:  # noqa: D417
+def callback(
+    every: int = 10, episodes: int = 5, **keywords: "Unpack[types.CallbackKeywords]"
+) -> type:
     """Return a class for `config.callbacks(...)` that films and measures during training.
 
     It writes to rollouts/ in the trial's folder, to TensorBoard, and to the result under
@@ -28,9 +30,7 @@ def callback(every: int = 10, episodes: int = 5, **keywords: Any) -> type:  # no
     from visualizer.api.training import TrainingCallback  # imports RLlib
 
     check_at_least("every", every or 0, 1)
-    if unknown := keywords.keys() - declared_in([LoadOptions, RolloutOptions], _FIXED).keys():
-        raise TypeError(f"callback() got an unexpected keyword argument {min(unknown)!r}")
-    keywords["episodes"] = episodes
+    given = {**keywords, "episodes": episodes}
     for group in (LoadOptions, RolloutOptions):  # Now is the time to refuse them.
-        group(**group.among(keywords))
-    return type("VisualizerCallback", (TrainingCallback,), {"every": every, "keywords": keywords})
+        group(**group.among(given))
+    return type("VisualizerCallback", (TrainingCallback,), {"every": every, "keywords": given})

@@ -2,42 +2,79 @@
 
 import inspect
 import textwrap
-from collections.abc import Callable, Collection
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection, Iterable, Sequence
+from difflib import get_close_matches
+from functools import wraps
+from typing import Any, TypeVar, cast
 
-from visualizer.options.declaration import Options, declared_in
+from visualizer.errors import UnknownKeyword
+from visualizer.options.declaration import Option, Options, declared_in
+from visualizer.options.loading import LoadOptions
 from visualizer.system.interrupts import public
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def takes(*groups: type[Options], without: Collection[str] = ()) -> Callable[[Function], Function]:
-    """Make a function `public`, with these options in its signature and its docstring's `Args`."""
-    options = declared_in(groups, without).values()
+def takes(
+    *groups: type[Options], without: Collection[str] = (), unlisted: Collection[str] = ()
+) -> Callable[[Function], Function]:
+    """Make a function `public`, and let its `**keywords` stand for the options in `groups`.
+
+    The options appear in the function's signature and docstring, and any other keyword is refused.
+    Type checkers read them from keyword_types.py, which scripts/keyword_types.py writes.
+
+    Args:
+        *groups: The groups of options that the function takes.
+        without: The options of those groups that it does not take.
+        unlisted: Options that an earlier release accepted, and that have no effect.
+    """
+    options = declared_in(groups, [*without, *unlisted])
 
     def decorate(function: Function) -> Function:
-        signature = inspect.signature(function)
-        own = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
-        keywords = [
-            inspect.Parameter(
-                each.name,
-                inspect.Parameter.KEYWORD_ONLY,
-                default=each.default,
-                annotation=each.type,
-            )
-            for each in options
-            if each.name not in signature.parameters
-        ]
-        vars(function)["__signature__"] = signature.replace(parameters=[*own, *keywords])
-        doc = inspect.cleandoc(function.__doc__ or "")
-        entries = (
-            textwrap.fill(
-                f"{each.name}: {each.help}", 92, initial_indent=" " * 4, subsequent_indent=" " * 8
-            )
-            for each in options
-            if f"    {each.name}: " not in doc
-        )
-        function.__doc__ = "\n".join([doc if "Args:" in doc else f"{doc}\n\nArgs:", *entries])
-        return public(function)
+        own = inspect.signature(function).parameters
+        known = [name for name in {**own, **options} if name not in ("self", "keywords")]
+
+        @wraps(function)
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            for name in keywords:
+                if name not in known and name not in unlisted:
+                    raise _unknown_keyword(function.__qualname__, name, known)
+            return function(*arguments, **keywords)
+
+        vars(call)["__signature__"] = _signature_with(function, options.values())
+        call.__doc__ = _docstring_with(function, options.values())
+        return cast(Function, public(call))
 
     return decorate
+
+
+def _unknown_keyword(function: str, name: str, known: Sequence[str]) -> UnknownKeyword:
+    (nearest,) = get_close_matches(name, known, n=1, cutoff=0)
+    advice = f"The nearest name is {nearest!r}. It takes: {', '.join(known)}."
+    if function.startswith("Run.") and name in declared_in([LoadOptions], ()):
+        advice = f"Pass {name!r} to load() instead. {advice}"
+    return UnknownKeyword(f"{function}() does not take the keyword {name!r}. {advice}")
+
+
+def _signature_with(function: Callable[..., Any], options: Iterable[Option]) -> inspect.Signature:
+    signature, kind = inspect.signature(function), inspect.Parameter.KEYWORD_ONLY
+    own = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
+    keywords = [
+        inspect.Parameter(
+            each.name, kind, default=each.default, annotation=each.accepts or each.type
+        )
+        for each in options
+        if each.name not in signature.parameters
+    ]
+    return signature.replace(parameters=[*own, *keywords])
+
+
+def _docstring_with(function: Callable[..., Any], options: Iterable[Option]) -> str:
+    text = inspect.cleandoc(function.__doc__ or "")
+    indents: dict[str, Any] = {"initial_indent": " " * 4, "subsequent_indent": " " * 8}
+    entries = (
+        textwrap.fill(f"{each.name}: {each.help}", 92, **indents)
+        for each in options
+        if f"    {each.name}: " not in text
+    )
+    return "\n".join([text if "Args:" in text else f"{text}\n\nArgs:", *entries])

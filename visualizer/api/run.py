@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import chdir, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from visualizer.analyses.sweep.options import SweepOptions
 from visualizer.analyses.sweep.result import SweepResult
 from visualizer.analyses.verify.options import VerifyOptions
 from visualizer.analyses.verify.result import Verification
+from visualizer.api import keyword_types as types
 from visualizer.api.actor import Actor
 from visualizer.api.keywords import takes
 from visualizer.core import AgentId, Space
@@ -40,7 +41,9 @@ from visualizer.system.interrupts import public
 
 
 @takes(LoadOptions)
-def load(result: Any = None, checkpoint: int | str = "last", **keywords: Any) -> "Run":  # noqa: D417
+def load(
+    result: Any = None, checkpoint: int | str = "last", **keywords: "Unpack[types.LoadKeywords]"
+) -> "Run":
     """Load a run. This can execute code that is stored in it.
 
     Args:
@@ -157,7 +160,12 @@ class Run:
         return [str(agent) for agent in self._loaded.env_spec().agents]
 
     @takes(RolloutOptions)
-    def rollout(self, episodes: int | None = None, seed: int = 0, **keywords: Any) -> RolloutResult:
+    def rollout(
+        self,
+        episodes: int | None = None,
+        seed: int = 0,
+        **keywords: "Unpack[types.RolloutKeywords]",
+    ) -> RolloutResult:
         """Play episodes: one, unless `episodes` or `steps` says more."""
         options = RolloutOptions(episodes=episodes, seed=seed, **keywords)
         with playing(self) as loaded:
@@ -167,16 +175,25 @@ class Run:
         return RolloutResult(folder, temporary, again)
 
     @takes(ShapleyOptions)
-    def shapley(self, episodes: int | None = None, seed: int = 0, **keywords: Any) -> ShapleyResult:
+    def shapley(
+        self,
+        episodes: int | None = None,
+        seed: int = 0,
+        **keywords: "Unpack[types.ShapleyKeywords]",
+    ) -> ShapleyResult:
         """Estimate each agent's contribution, from the same episodes under each coalition."""
         options = ShapleyOptions(episodes=episodes, seed=seed, **keywords)
         with playing(self) as loaded:
             return ShapleyResult(*run_analysis(ShapleyAnalysis(loaded, options)))
 
-    @takes(SweepOptions, without=["video_every"])
-    def sweep(self, episodes: int | None = None, seed: int = 0, **keywords: Any) -> SweepResult:
+    @takes(SweepOptions, unlisted=["video_every"])
+    def sweep(
+        self, episodes: int | None = None, seed: int = 0, **keywords: "Unpack[types.SweepKeywords]"
+    ) -> SweepResult:
         """Measure returns and social metrics at each checkpoint of the run, on the same seeds."""
-        options = SweepOptions(episodes=episodes, seed=seed, **keywords)
+        options = SweepOptions(
+            **SweepOptions.among({"episodes": episodes, "seed": seed, **keywords})
+        )
         with playing(self):
             return SweepResult(*run_analysis(SweepAnalysis([as_trial(self)], options)))
 
@@ -206,7 +223,7 @@ class Run:
         return Actor(self._loaded, agent, options, observation_space, action_space)
 
     @takes(VerifyOptions)
-    def verify(self, **keywords: Any) -> Verification:
+    def verify(self, **keywords: "Unpack[types.VerifyKeywords]") -> Verification:
         """Compare our actions with those of the installed RLlib, on the same observations.
 
         If that RLlib cannot restore the run, this raises `UserError`.

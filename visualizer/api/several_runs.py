@@ -1,7 +1,7 @@
 """The analyses that take several runs."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any, Unpack, cast
 
 from visualizer.analyses.crossplay import COMMAND as CROSSPLAY
 from visualizer.analyses.crossplay.result import CrossplayResult
@@ -9,14 +9,18 @@ from visualizer.analyses.schelling import COMMAND as SCHELLING
 from visualizer.analyses.schelling.result import SchellingResult
 from visualizer.analyses.sweep import COMMAND as SWEEP
 from visualizer.analyses.sweep.result import SweepResult
+from visualizer.api import keyword_types as types
 from visualizer.api.commands import run_command
 from visualizer.api.keywords import takes
 from visualizer.options.loading import LoadOptions
 
 
 @takes(LoadOptions, CROSSPLAY.options, without=CROSSPLAY.without)
-def crossplay(  # noqa: D417
-    entrants: Sequence[Any], episodes: int | None = None, seed: int = 0, **keywords: Any
+def crossplay(
+    entrants: Sequence[Any],
+    episodes: int | None = None,
+    seed: int = 0,
+    **keywords: "Unpack[types.CrossplayKeywords]",
 ) -> CrossplayResult:
     """Play every entrant against every other on the same seeds, and rate them.
 
@@ -30,8 +34,12 @@ def crossplay(  # noqa: D417
 
 
 @takes(LoadOptions, SCHELLING.options, without=SCHELLING.without)
-def schelling(  # noqa: D417
-    cooperators: Any, defectors: Any, episodes: int | None = None, seed: int = 0, **keywords: Any
+def schelling(
+    cooperators: Any,
+    defectors: Any,
+    episodes: int | None = None,
+    seed: int = 0,
+    **keywords: "Unpack[types.SchellingKeywords]",
 ) -> SchellingResult:
     """Measure what cooperating and defecting pay, by how many of the others cooperate.
 
@@ -44,7 +52,12 @@ def schelling(  # noqa: D417
 
 
 @takes(LoadOptions, SWEEP.options, without=SWEEP.without)
-def sweep(results: Any, episodes: int | None = None, seed: int = 0, **keywords: Any) -> SweepResult:  # noqa: D417
+def sweep(
+    results: Any,
+    episodes: int | None = None,
+    seed: int = 0,
+    **keywords: "Unpack[types.TrialSweepKeywords]",
+) -> SweepResult:
     """Measure the checkpoints of several trials, with intervals over their training seeds.
 
     Args:

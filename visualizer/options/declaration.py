@@ -35,6 +35,7 @@ class Option:
     most: int | None = None
     text: TextForm | None = None
     python_only: bool = False
+    accepts: Any = None
     name: str = ""
     type: Any = None
 
@@ -76,6 +77,7 @@ def option(
     text: TextForm | None = None,
     setting: str | EllipsisType | None = ...,
     python_only: bool = False,
+    accepts: Any = None,
 ) -> Any:
     """Declare a field of an `Options` class.
 
@@ -90,9 +92,11 @@ def option(
         setting: Its key among the settings in run.json, which `--resume` compares, if that is
             not the field's name. A dot nests it. None if results do not depend on it.
         python_only: Whether the command line has no flag for it.
+        accepts: The type that callers in Python may pass, if it is wider than the field's.
     """
     key = "" if setting is ... else setting
-    return _as_field(Option(default, help, key, alias, group, least, most, text, python_only))
+    details = alias, group, least, most, text, python_only, accepts
+    return _as_field(Option(default, help, key, *details))
 
 
 def _as_field(declared: Option) -> Any:

@@ -1,9 +1,10 @@
 """The options that say which policies and which env to load."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 from visualizer.errors import Flag, UserError, listed
 from visualizer.options.declaration import (
@@ -39,6 +40,7 @@ class LoadOptions(MetricOptions, group="Loading"):
     imports: Sequence[str] = option(
         (),
         "Your training script or module, by name or .py file, that registers the env or model.",
+        accepts=Path | Sequence[str | Path],
         setting=None,
     )
     import_args: str | None = option(
@@ -47,9 +49,11 @@ class LoadOptions(MetricOptions, group="Loading"):
         text=ARGUMENTS,
     )
     python: str | None = option(
-        None, "Play with this interpreter's Ray and packages: the one that trained the run."
+        None,
+        "Play with this interpreter's Ray and packages: the one that trained the run.",
+        accepts=str | Path | None,
     )
-    env: Any = option(
+    env: str | Callable[..., Any] | Literal[False] | None = option(
         None,
         "A registered name, a gymnasium id, module:factory, harvest or cleanup.",
         text=as_text(str),
@@ -75,7 +79,10 @@ class LoadOptions(MetricOptions, group="Loading"):
         False, "Show the members of the env's agent groups as agents, as is usual for QMIX."
     )
     agents_fov: Sequence[int] = option(
-        (), "How many cells each agent sees around it, in the built-in games.", setting=None
+        (),
+        "How many cells each agent sees around it, in the built-in games.",
+        setting=None,
+        accepts=int | Sequence[int],
     )
 
     def __post_init__(self) -> None:

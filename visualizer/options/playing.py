@@ -98,6 +98,7 @@ class SaveOptions(Options, group="Files"):
         "Where to write. By default the command makes a new folder under rollouts/, and Python "
         "a temporary one that lasts as long as the result.",
         text=as_text(Path),
+        accepts=str | Path | None,
         setting=None,
     )
     overwrite: bool = option(

@@ -21,7 +21,12 @@ class SweepOptions(VideoOptions, ShapleyOptions, group="Attribution"):
     """The options of a sweep. The first two are compared by the checkpoints' hashes and players."""
 
     checkpoints: Sequence[int] = option(
-        (), "Only these checkpoints.", group="Loading", text=NUMBERS, setting=None
+        (),
+        "Only these checkpoints.",
+        group="Loading",
+        text=NUMBERS,
+        setting=None,
+        accepts=int | Sequence[int],
     )
     shapley: bool = option(False, "Also give each agent's contribution.", setting=None)
     env_grid: Mapping[str, Any] | None = option(

@@ -1,0 +1,174 @@
+"""The keywords of the API's functions, for editors and type checkers.
+
+scripts/keyword_types.py writes this file from the declared options. Do not edit it by hand.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, TypedDict
+
+from visualizer.episodes.data import EpisodeTotals
+
+
+class VerifyKeywords(TypedDict, total=False):
+    episodes: int
+    horizon: int
+    seed: int
+
+
+class LoadKeywords(TypedDict, total=False):
+    agents_fov: int | Sequence[int]
+    allow_unknown_settings: bool
+    config: Mapping[str, Any] | None
+    env: str | Callable[..., Any] | Literal[False] | None
+    env_config: Mapping[str, Any] | None
+    import_args: str | None
+    imports: Path | Sequence[str | Path]
+    members: bool
+    metric: str | Callable[[EpisodeTotals], float | None] | None
+    policy_map: Mapping[str, Any] | None
+    python: str | Path | None
+    run: str | None
+    trial: str | None
+
+
+class ShapleyKeywords(TypedDict, total=False):
+    batch_size: int | None
+    budget: int | None
+    cores: int | None
+    deterministic: bool
+    horizon: int | None
+    idle_action: Any
+    index: Literal["shapley", "banzhaf"]
+    metric: str | Callable[[EpisodeTotals], float | None] | None
+    missing_agents_behaviour: Literal["idle", "random", "random_player_action"]
+    overwrite: bool
+    players: Sequence[str]
+    plot_format: Literal["png", "pdf", "svg"]
+    progress: bool
+    ray_address: str | None
+    resume: bool
+    sample: bool
+    save_dir: str | Path | None
+    workers: int | None
+
+
+class SchellingKeywords(TypedDict, total=False):
+    agents_fov: int | Sequence[int]
+    allow_unknown_settings: bool
+    batch_size: int | None
+    config: Mapping[str, Any] | None
+    cores: int | None
+    deterministic: bool
+    env: str | Callable[..., Any] | Literal[False] | None
+    env_config: Mapping[str, Any] | None
+    horizon: int | None
+    idle_action: Any
+    import_args: str | None
+    imports: Path | Sequence[str | Path]
+    members: bool
+    overwrite: bool
+    plot_format: Literal["png", "pdf", "svg"]
+    policy_map: Mapping[str, Any] | None
+    progress: bool
+    ray_address: str | None
+    resume: bool
+    run: str | None
+    sample: bool
+    save_dir: str | Path | None
+    trial: str | None
+    workers: int | None
+
+
+class CrossplayKeywords(SchellingKeywords, total=False):
+    budget: int | None
+    focal: Sequence[str]
+    metric: str | Callable[[EpisodeTotals], float | None] | None
+
+
+class SweepKeywords(ShapleyKeywords, total=False):
+    checkpoints: int | Sequence[int]
+    env_grid: Mapping[str, Any] | None
+    fps: float
+    save_video: bool
+    scale: int | None
+    shapley: bool
+    style: Literal["pretty", "fast"]
+    video_format: Literal["mp4", "gif"]
+    video_length: int | None
+
+
+class CallbackKeywords(TypedDict, total=False):
+    agents_active: int | None
+    agents_fov: int | Sequence[int]
+    allow_unknown_settings: bool
+    batch_size: int | None
+    config: Mapping[str, Any] | None
+    deterministic: bool
+    env: str | Callable[..., Any] | Literal[False] | None
+    env_config: Mapping[str, Any] | None
+    fps: float
+    frames: bool
+    horizon: int | None
+    html: bool
+    idle_action: Any
+    import_args: str | None
+    imports: Path | Sequence[str | Path]
+    log_actions: bool
+    maps: bool
+    members: bool
+    missing_agents_behaviour: Literal["idle", "random", "random_player_action"]
+    plot_format: Literal["png", "pdf", "svg"]
+    policy_map: Mapping[str, Any] | None
+    position: str | None
+    record: bool
+    run: str | None
+    sample: bool
+    scale: int | None
+    seed: int
+    social_metrics: bool
+    style: Literal["pretty", "fast"]
+    video_format: Literal["mp4", "gif"]
+    video_length: int | None
+    without: Sequence[str]
+
+
+class RolloutKeywords(TypedDict, total=False):
+    agents_active: int | None
+    batch_size: int | None
+    cores: int | None
+    deterministic: bool
+    fps: float
+    frames: bool
+    horizon: int | None
+    html: bool
+    idle_action: Any
+    log_actions: bool
+    maps: bool
+    metric: str | Callable[[EpisodeTotals], float | None] | None
+    missing_agents_behaviour: Literal["idle", "random", "random_player_action"]
+    overwrite: bool
+    pick: Sequence[str]
+    plot_format: Literal["png", "pdf", "svg"]
+    position: str | None
+    progress: bool
+    ray_address: str | None
+    record: bool
+    render: bool
+    resume: bool
+    sample: bool
+    save_dir: str | Path | None
+    save_video: bool
+    scale: int | None
+    social_metrics: bool
+    steps: int | None
+    style: Literal["pretty", "fast"]
+    video_every: int
+    video_format: Literal["mp4", "gif"]
+    video_length: int | None
+    without: Sequence[str]
+    workers: int | None
+
+
+class TrialSweepKeywords(LoadKeywords, SchellingKeywords, SweepKeywords, total=False):
+    pass
