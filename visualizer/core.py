@@ -37,6 +37,11 @@ class AgentStep:
     raw_info: Array | None = None  # [B] as the env gave it
     replaced: Mask | None = None  # [B] where another source acts, so inference may be skipped
 
+    @property
+    def is_ours(self) -> Mask:
+        """The lanes in which the agent acts, and the source that sees this step plays it."""
+        return self.acts if self.replaced is None else self.acts & ~self.replaced
+
     def observation_in(self, lane: int) -> Any:
         """Return the agent's observation in one lane, as an env would give it."""
         value, keys = self.observation[lane], self.observation.dtype.names
@@ -58,6 +63,8 @@ class Step:
     done: Mask  # [B]
     # By agent: the lanes in which another source chose its last action, and those actions.
     overridden: Mapping[AgentId, tuple[Mask, Array]] = field(default_factory=dict)
+    # The same for the actions that other sources have chosen on this step, if they are shown.
+    chosen: Mapping[AgentId, tuple[Mask, Array]] = field(default_factory=dict)
 
 
 @dataclass(slots=True)

@@ -169,7 +169,7 @@ def test_self_play_is_summarised_by_policy_and_without_social_metrics(command):
 def test_shapley_values_of_one_side(command):
     arguments = ["shapley", "hands", "--policy-map", "seat0=paper", "--idle-action", 0]
     printed = command(*arguments, "--players", "seat0", "--save-dir", "all")
-    assert "--metric 'return:seat0'" in printed
+    assert "--metric return:seat0" in printed
     assert pd.read_csv("all/shapley.csv")["value"].tolist() == [0]
     assert "sum to 0" in command(*arguments)
     for index, metric in enumerate(["return:seat0", "policy:paper"]):

@@ -74,7 +74,7 @@ def test_the_bootstrap_stays_within_each_stratum():
 
 
 def test_many_entrants_need_a_budget_which_is_spread_evenly():
-    with pytest.raises(UserError, match="--budget 165"):
+    with pytest.raises(UserError, match="budget=165"):
         choose_pairs(33, None, 0)
     pairs = choose_pairs(40, 120, 0)
     assert len(set(pairs)) == 120

@@ -1,6 +1,5 @@
 """Which agents take part, whether stand-ins can replace them, and whether they can be placed."""
 
-import glob
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,8 +11,7 @@ from visualizer.execution.chunks import split
 from visualizer.execution.conditions import Condition, Evaluation
 from visualizer.execution.play import FinishedEpisode, play_chunk
 from visualizer.options.playing import AnalysisOptions
-from visualizer.policies.mapping import check_patterns, matches
-from visualizer.policies.stand_ins import StandIn, StandInPolicy
+from visualizer.policies.globs import check_patterns, exact_patterns, matches, matches_any
 
 
 def find_agents(
@@ -43,12 +41,7 @@ def find_agents(
 def select_agents(option: str, patterns: Sequence[str], agents: Sequence[str]) -> list[str]:
     """Return the agents that match a pattern. One that matches none is refused."""
     check_patterns(option, patterns, agents)
-    return [agent for agent in agents if any(matches(agent, pattern) for pattern in patterns)]
-
-
-def exact_patterns(agents: Sequence[str]) -> tuple[str, ...]:
-    """Return patterns that match these agents and no others."""
-    return tuple(map(glob.escape, agents))
+    return [agent for agent in agents if matches_any(agent, patterns)]
 
 
 def absent_patterns(
@@ -76,12 +69,3 @@ def check_positions(condition: Condition, key: str | None) -> None:
             f"with {Flag('position', 'KEY')}, or give the env a method agent_positions() that "
             "returns them by agent."
         )
-
-
-def check_stand_ins(condition: Condition, options: AnalysisOptions) -> None:
-    """Refuse now what would otherwise fail when the first stand-in acts."""
-    env = condition.env.open()
-    stand_ins = StandInPolicy(env, [0], condition.lineup.default.action_space, options.idle_action)
-    for agent in env.agents:
-        if isinstance(source := condition.lineup.source_for(agent), StandIn):
-            stand_ins.check(source, agent)

@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Generic, TypeVar
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.errors import UserError
 from visualizer.execution.conditions import Condition, Evaluation
-from visualizer.loading.load import LoadedRun
+from visualizer.loading.run import LoadedRun
+from visualizer.loading.seating import find_stand_in
 from visualizer.options.playing import AnalysisOptions
-from visualizer.policies.stand_ins import StandIn
 from visualizer.storage.output import Report
 
 Options = TypeVar("Options", bound=AnalysisOptions)
@@ -24,7 +24,7 @@ class Analysis(ABC, Generic[Options]):
 
     def __init__(self, run: LoadedRun, options: Options) -> None:
         self.run, self.options = run, options
-        self.stand_in = StandIn(options.missing_agents_behaviour)
+        self.stand_in = find_stand_in(options.missing_agents_behaviour, run)
 
     @abstractmethod
     def info(self) -> dict[str, Any]:

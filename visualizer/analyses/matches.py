@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from typing_extensions import override
 
-from visualizer.analyses.agents import check_stand_ins, exact_patterns, find_agents
+from visualizer.analyses.agents import find_agents
 from visualizer.analyses.analysis import Analysis, Options, Reduction, check_finite_returns
 from visualizer.analyses.run_info import run_info
 from visualizer.core import Array
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.errors import Flag, UserError, listed
 from visualizer.execution.conditions import Condition, Evaluation
-from visualizer.loading.entrants import Entrants
+from visualizer.loading.field import Field
 from visualizer.options.playing import DEFAULT_EPISODES, MAX_EPISODES
-from visualizer.policies.lineup import Lineup, Seat
+from visualizer.policies.lineup import Lineup
 from visualizer.storage.output import Report
 
 Seating = tuple[int, ...]  # the entrant that plays each of the open seats
@@ -31,14 +31,14 @@ class MatchAnalysis(Analysis[Options]):
         agents: Those in the open seats.
     """
 
-    def __init__(self, entrants: Entrants, options: Options) -> None:
-        super().__init__(entrants.host, options)
-        self.entrants, self.episodes = entrants, range(options.episodes or DEFAULT_EPISODES)
+    def __init__(self, field: Field, options: Options) -> None:
+        super().__init__(field.host, options)
+        self.field, self.episodes = field, range(options.episodes or DEFAULT_EPISODES)
         lineup = self.run.lineup
-        self._alone = [lineup.filled((), each) for each in entrants.sources]
+        self._alone = [field.lineup({}, entrant) for entrant in range(len(field.labels))]
         alone = [self._condition(each, self.episodes) for each in self._alone]
         for condition in alone:
-            check_stand_ins(condition, options)
+            condition.check(options)
         self.agents = list(filter(lineup.is_default, find_agents(alone[0], options)))
         if len(self.agents) < 2:
             raise UserError(
@@ -56,7 +56,7 @@ class MatchAnalysis(Analysis[Options]):
 
     def settings(self) -> dict[str, Any]:
         """Return what decides the results, beyond the options."""
-        return {"episodes": len(self.episodes), "entrants": self.entrants.labels}
+        return {"episodes": len(self.episodes), "entrants": self.field.labels}
 
     def measure(self, totals: EpisodeTotals) -> dict[str, Any]:
         """Return what is kept of an episode."""
@@ -106,11 +106,7 @@ class MatchAnalysis(Analysis[Options]):
         return sorted(plan, key=lambda each: _majority(each[0]))
 
     def _lineup(self, seating: Seating) -> Lineup:
-        """The entrant with the most seats also plays any agent that turns up undeclared."""
-        sources, rest = self.entrants.sources, _majority(seating)
-        globs = zip(exact_patterns(self.agents), seating, strict=True)
-        first = [Seat(glob, sources[each]) for glob, each in globs if each != rest]
-        return self.run.lineup.filled(first, sources[rest])
+        return self.field.lineup(dict(zip(self.agents, seating, strict=True)), _majority(seating))
 
     def _condition(self, lineup: Lineup, episodes: range) -> Condition:
         return Condition(

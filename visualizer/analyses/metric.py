@@ -10,9 +10,10 @@ from typing import Any
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.episodes.metrics import METRICS, social_metrics
 from visualizer.errors import Flag, UserError, listed
-from visualizer.loading.load import LoadedRun
-from visualizer.options.references import STAND_INS, names_policy
-from visualizer.policies.mapping import check_patterns, matches
+from visualizer.loading.run import LoadedRun
+from visualizer.options.references import names_policy
+from visualizer.policies.globs import check_patterns, matches_any
+from visualizer.policies.stand_ins import BEHAVIOURS
 from visualizer.user_code.digest import digest_of
 
 _KINDS = ("return", "policy", "info")
@@ -57,10 +58,8 @@ class Metric:
             check_patterns("metric", self.argument.split(","), agents)
         if self.kind != "policy":
             return
-        known = list(run.policies.checkpoint.policies) if run.policies else []
-        for each in run.contenders.values():
-            known += [each.prefix + name for name in each.policies.checkpoint.policies]
-        if not any(names_policy(self.argument, name) for name in [*known, *STAND_INS]):
+        known = run.policy_ids
+        if not any(names_policy(self.argument, name) for name in [*known, *BEHAVIOURS]):
             raise UserError(
                 f"{Flag('metric', self.name)} names no policy. Policies: {listed(known)}."
             )
@@ -109,7 +108,7 @@ class Metric:
             )
 
     def _is_in_team(self, agent: str) -> bool:
-        return any(matches(agent, glob) for glob in [self.argument, *self.argument.split(",")])
+        return matches_any(agent, [self.argument, *self.argument.split(",")])
 
     def _as_number(self, value: Any) -> float:
         try:

@@ -2,11 +2,11 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from visualizer.execution.play import appearance_of
-from visualizer.loading.load import LoadedRun
+from visualizer.loading.run import LoadedRun
+from visualizer.loading.seating import find_stand_in
 from visualizer.options.declaration import as_json
 from visualizer.options.playing import AnalysisOptions
 from visualizer.policies.lineup import Lineup
@@ -26,19 +26,17 @@ def run_info(
     Its settings are the declared options, with the `resolved` values of those that were left open.
     `lineups` are those that play, if the run's own does not.
     """
-    sources = {source for lineup in lineups or [run.lineup] for source in lineup.playing}
-    modes = {source.mode(options) for source in sources} or {"random"}
-    digests = _digests(run)
-    guests = {
-        text: _checkpoint_info(each.policies, digests) for text, each in run.contenders.items()
-    }
-    checkpoint = _checkpoint_info(run.policies, digests) if run.policies else None
+    stand_in = find_stand_in(options.missing_agents_behaviour, run)
+    named = {**run.entrants, stand_in.label: stand_in}
+    references = {text: found for text, each in named.items() if (found := each.description())}
+    hashes = {text: each["sha256"] for text, each in references.items()}
+    checkpoint = run.policies.description if run.policies else None
     env, data = run.env.open(), run.env.data()
     colors = {str(agent): appearance_of(env.agent_spec(agent)).color for agent in env.agents}
     shared = {
         "env": run.env.name,
         "env_config": as_json(run.env.config),
-        "mode": "mixed" if len(modes) > 1 else modes.pop(),
+        "mode": _mode(lineups or [run.lineup], options),
     }
     settings = {
         "checkpoint_hash": checkpoint and checkpoint["sha256"],
@@ -46,8 +44,9 @@ def run_info(
         "map_hash": data and hashlib.sha256(data).hexdigest(),
         **run.options.settings(),
         **options.settings(),
+        "stand_in": stand_in.label,
         "horizon": options.horizon or run.horizon,
-        **({"reference_hashes": {k: v["sha256"] for k, v in guests.items()}} if guests else {}),
+        **({"reference_hashes": hashes} if hashes else {}),
         **resolved,
     }
     names = [] if lineups else run.lineup.policy_names(env.agents, options.seed)
@@ -57,7 +56,7 @@ def run_info(
         **shared,
         "env_variant": run.env.variant,
         "mapping": dict(zip(colors, names, strict=False)),
-        "references": guests,
+        "references": references,
         "colors": {agent: color for agent, color in colors.items() if color},
         **_logged(run.policies),
         "unknown_settings": run.policies.unknown_keys.names if run.policies else [],
@@ -65,23 +64,12 @@ def run_info(
     }
 
 
-def _digests(run: LoadedRun) -> dict[Path, str]:
-    """A league's entrants share one checkpoint, whose files are read only once."""
-    loaded = [run.policies, *(each.policies for each in run.contenders.values())]
-    checkpoints = {each.checkpoint.root: each.checkpoint for each in loaded if each}
-    return {root: checkpoint.digest() for root, checkpoint in checkpoints.items()}
-
-
-def _checkpoint_info(policies: PolicySet, digests: Mapping[Path, str]) -> dict[str, Any]:
-    checkpoint = policies.checkpoint
-    return {
-        "path": checkpoint.location.address,
-        "number": checkpoint.location.number,
-        "iteration": checkpoint.iteration,
-        "sha256": digests[checkpoint.root],
-        "ray_version": checkpoint.ray_version,
-        "algorithm": policies.algorithm,
-    }
+def _mode(lineups: Sequence[Lineup], options: AnalysisOptions) -> str:
+    """Say how the trained policies choose their actions, or else how the scripted sources do."""
+    sources = {source for lineup in lineups for source in lineup.playing}
+    modes = {source.mode(options) for source in sources}
+    modes = modes - {"random", "scripted"} or modes - {"random"} or {"random"}
+    return "mixed" if len(modes) > 1 else modes.pop()
 
 
 def _logged(policies: PolicySet | None) -> dict[str, Any]:

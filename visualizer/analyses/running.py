@@ -18,7 +18,7 @@ from visualizer.execution.journal import ROLLOUT, Journal
 from visualizer.execution.play import FinishedEpisode
 from visualizer.execution.progress import progress_bar
 from visualizer.execution.scheduler import Scheduler, open_executor
-from visualizer.loading.load import LoadedRun
+from visualizer.loading.run import LoadedRun
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import AnalysisOptions
 from visualizer.options.video import VideoOptions

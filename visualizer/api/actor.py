@@ -21,7 +21,7 @@ from visualizer.core import (
 )
 from visualizer.errors import UserError, listed
 from visualizer.execution.executor import one_torch_thread
-from visualizer.loading.load import LoadedRun
+from visualizer.loading.run import LoadedRun
 from visualizer.options.playing import PlayOptions
 from visualizer.spaces.batches import objects
 from visualizer.spaces.foreign import as_gymnasium

@@ -1,9 +1,8 @@
 """Run any analysis of the registry on what the user names. The command line goes through this."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractContextManager, chdir, nullcontext
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from contextlib import chdir, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +10,13 @@ from visualizer.analyses.analysis import Analysis
 from visualizer.analyses.command import Command
 from visualizer.analyses.result import Result, result_class
 from visualizer.analyses.running import run_analysis
-from visualizer.api.run import Run, as_trial, contenders_of, load_options, path_of, playing
-from visualizer.errors import UserError, listed
-from visualizer.loading.entrants import Entrants, GivenRun, load_entrants
-from visualizer.loading.guests import Guests
-from visualizer.loading.load import load_checkpoint
-from visualizer.loading.trials import Trial
+from visualizer.api.run import Run, load_options, path_of, playing, unwrapped
+from visualizer.errors import UserError
+from visualizer.loading.entrants import is_scripted
+from visualizer.loading.field import load_field
+from visualizer.loading.run import LoadedRun
+from visualizer.loading.trials import load_trials
 from visualizer.options.loading import LoadOptions, can_rank_checkpoints
-from visualizer.options.references import STAND_INS
-from visualizer.rllib.checkpoints.locate import find_trials
-from visualizer.rllib.checkpoints.read import read_checkpoint
-from visualizer.rllib.checkpoints.select import matching_trials, selected_trials
 from visualizer.system.interrupts import public
 
 
@@ -35,71 +30,28 @@ def run_command(command: Command, operands: Sequence[Any], keywords: Mapping[str
     loading = LoadOptions.among(keywords)
     if not can_rank_checkpoints(loading.get("metric")):
         del loading["metric"]
+    given = [each if is_scripted(each) else _as_run_or_path(each) for each in operands]
     with chdir(Path.cwd()):  # The user's code may change the directory as it is loaded.
-        subject: object
+        subject: Any
         if command.takes == "entrants":
-            subject = _entrants(operands, *load_options(loading))
+            subject = load_field(given, *load_options(loading))
         elif command.takes == "trials":
-            subject = _trials(operands, getattr(options, "checkpoints", ()), *load_options(loading))
-        with _in_directory_of(operands) as run:
+            subject = load_trials(
+                given, *load_options(loading), getattr(options, "checkpoints", ())
+            )
+        else:
+            (subject,) = given
+        # The env is that of the first run, which may have changed the directory when it was loaded.
+        first = next((each for each in operands if not is_scripted(each)), None)
+        with playing(first) if isinstance(first, Run) else nullcontext():
             analysis: Any = command.subclasses("analysis", Analysis)[0]  # type: ignore[type-abstract]
-            subject = run if command.takes == "run" else subject
             return result_class(command.name)(*run_analysis(analysis(subject, options)))
 
 
-def _in_directory_of(given: Sequence[Any]) -> AbstractContextManager[object]:
-    """The env is the first run's, and may have changed the directory when that was loaded."""
-    first = next((each for each in given if each not in STAND_INS), None)
-    return playing(first) if isinstance(first, Run) else nullcontext()
-
-
-def _entrants(given: Sequence[Any], options: LoadOptions, guests: Guests) -> Entrants:
-    entrants, contenders = list[str | GivenRun](), contenders_of(given)
-    for each in given:
-        if isinstance(each, Run):
-            with playing(each) as loaded:
-                entrants.append(GivenRun(loaded, contenders[each]))
-        else:
-            entrants.append(os.fspath(each) if isinstance(each, str | Path) else _stored(each))
-    return load_entrants(entrants, options, guests)
-
-
-def _stored(result: Any) -> str:
-    """The path of Tune's Result or ResultGrid."""
-    path, temporary = path_of(result)
+def _as_run_or_path(given: Any) -> str | LoadedRun:
+    if isinstance(given, Run | str | Path):
+        return unwrapped(given) if isinstance(given, Run) else os.fspath(given)
+    path, temporary = path_of(given)  # Tune's Result or ResultGrid
     if path is None or temporary:
-        raise UserError(f"Cannot compare a {type(result).__name__}. Pass it to load() first.")
+        raise UserError(f"Cannot compare a {type(given).__name__}. Pass it to load() first.")
     return path
-
-
-def _trials(
-    given: Sequence[Any], numbers: Collection[int], loading: LoadOptions, guests: Guests
-) -> list[Trial]:
-    paths = [each for each in given if not isinstance(each, Run)]
-    found = [
-        (os.path.join(each if isinstance(each, str | Path) else "", trial.name).rstrip("/"), trial)  # noqa: PTH118
-        for each in paths
-        for trial in selected_trials(find_trials(_stored(each)), loading)
-    ]
-    trials = []
-    if len(paths) < len(given):
-        loading.refuse_for_loaded("One of the runs")
-    if len(found) == 1:
-        matching_trials([found[0][1]], loading.trial)  # It refuses a --trial that misses.
-    if found:
-        first = found[0][1]
-        wanted = [each for each in first.checkpoints if each.number in numbers]
-        checkpoint = read_checkpoint((wanted or first.checkpoints[-1:])[0])
-        like = load_checkpoint(first, checkpoint, replace(loading, metric=None), guests)
-        is_one = len(given) == 1
-        trials = [
-            Trial((trial.name if is_one else name) or trial.path.name, trial, like)
-            for name, trial in found
-        ]
-    trials += [as_trial(each) for each in given if isinstance(each, Run)]
-    places = [each.result.path for each in trials]
-    if not trials or len(set(places)) < len(places):
-        raise UserError(f"A sweep takes one trial or more, each once. These are: {listed(places)}.")
-    if len({each.name for each in trials}) < len(trials):
-        return [each._replace(name=str(each.result.path)) for each in trials]
-    return trials

@@ -1,7 +1,7 @@
 """A loaded run, and what can be done with it."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager
 from functools import partial
 from pathlib import Path
@@ -27,11 +27,11 @@ from visualizer.api.actor import Actor
 from visualizer.api.keywords import takes
 from visualizer.core import AgentId, Space
 from visualizer.errors import UserError
-from visualizer.loading.guests import Guests
-from visualizer.loading.load import LoadedRun, load_run
-from visualizer.loading.referenced import in_hand
-from visualizer.loading.seating import Contender
-from visualizer.loading.trials import Trial
+from visualizer.loading.entrants import EntrantFinder
+from visualizer.loading.load import load_run
+from visualizer.loading.run import LoadedRun
+from visualizer.loading.seating import as_reference
+from visualizer.loading.trials import trial_of
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import PlayOptions
 from visualizer.options.references import BUNDLED_RUNS
@@ -58,48 +58,26 @@ def load(
     """
     if hasattr(result, "experiment_path") and len(result) > 1:
         keywords.setdefault("trial", "best")
-    options, guests = load_options({"checkpoint": checkpoint, **keywords})
+    options, finder = load_options({"checkpoint": checkpoint, **keywords})
     path, temporary = path_of(result)
     with chdir(start := Path.cwd()):
-        loaded = load_run(path, options, guests)
+        loaded = load_run(path, options, finder)
         directory = None if Path.cwd() == start else Path.cwd()
     return Run(loaded, [temporary, keywords.get("policy_map")], directory)
 
 
-def load_options(keywords: Mapping[str, Any]) -> tuple[LoadOptions, Guests]:
-    """Return the options, with text for each `Run` in `policy_map`, and those runs as guests."""
-    given = keywords.get("policy_map") or {}
+def load_options(keywords: Mapping[str, Any]) -> tuple[LoadOptions, EntrantFinder]:
+    """Return the options with text for each object in `policy_map`, and a finder for that text."""
+    given, finder = keywords.get("policy_map") or {}, EntrantFinder()
     if not isinstance(given, Mapping):
         raise UserError(f"policy_map is {given!r:.60}. Give a dict, as in {{'agent-*': 'shared'}}.")
-    runs = contenders_of(given.values())
-    rules = {
-        str(glob): runs[value].label if isinstance(value, Run) else str(value)
-        for glob, value in given.items()
-    }
-    guests = Guests({each.label: each for each in runs.values()})
-    return LoadOptions(**{**keywords, "policy_map": rules or None}), guests
+    rules = {str(glob): as_reference(unwrapped(value), finder) for glob, value in given.items()}
+    return LoadOptions(**{**keywords, "policy_map": rules or None}), finder
 
 
-def contenders_of(given: Iterable[Any]) -> dict["Run", Contender]:
-    """Return the policies of each `Run` among `given`, under labels that differ."""
-    found: dict[Run, Contender] = {}
-    for run in dict.fromkeys(each for each in given if isinstance(each, Run)):
-        found[run] = _contender_of(run, [each.label for each in found.values()])
-    return found
-
-
-def _contender_of(run: "Run", taken: Collection[str]) -> Contender:
-    with playing(run) as loaded:
-        if not (loaded.trial and loaded.policies) or loaded.options.python:
-            raise UserError(
-                f'{run} has no policies in this process that could take a seat. Give "random" for '
-                "random play, and load a run without python=."
-            )
-        found = in_hand(loaded.trial, loaded.policies.checkpoint)
-    address = found.checkpoint.location.address
-    labels = (found.prefix.removesuffix("::"), address, f"{address} ({len(taken) + 1})")
-    label = next(each for each in labels if each not in taken)
-    return Contender(label, f"{label}::", loaded.policies, loaded.code)
+def unwrapped(given: Any) -> Any:
+    """Return the `LoadedRun` inside a `Run`. Any other value is returned as it is."""
+    return given._loaded if isinstance(given, Run) else given  # noqa: SLF001
 
 
 def path_of(result: Any) -> tuple[str | None, TemporaryFolder | None]:
@@ -194,8 +172,8 @@ class Run:
         options = SweepOptions(
             **SweepOptions.among({"episodes": episodes, "seed": seed, **keywords})
         )
-        with playing(self):
-            return SweepResult(*run_analysis(SweepAnalysis([as_trial(self)], options)))
+        with playing(self) as loaded:
+            return SweepResult(*run_analysis(SweepAnalysis([trial_of(loaded)], options)))
 
     @public
     def actor(
@@ -252,14 +230,6 @@ def playing(run: Run) -> Iterator[LoadedRun]:
     """Give what `run` holds, in the directory that its env expects. Come back afterwards."""
     with chdir(run._directory or Path.cwd()):  # noqa: SLF001
         yield run._loaded  # noqa: SLF001
-
-
-def as_trial(run: Run) -> Trial:
-    """Return the trial of `run`, for a sweep."""
-    with playing(run) as loaded:
-        if loaded.trial is None:
-            raise UserError("A sweep needs the checkpoints of a run, and random play has none.")
-        return Trial(loaded.trial.name or loaded.trial.path.name, loaded.trial, loaded)
 
 
 @public

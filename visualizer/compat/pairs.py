@@ -43,7 +43,7 @@ class PairsAnalysis(ShapleyAnalysis):
         gains = (outcomes[..., 0] - outcomes[..., 1]).T
         report = self.report(values, jackknife(gains[:, None], sampled=False), exact=False)
         rows = [
-            [agent, k + 1, self.stand_in.behaviour, *outcomes[k, i].tolist()]
+            [agent, k + 1, self.stand_in.label, *outcomes[k, i].tolist()]
             for i, agent in enumerate(self.players)
             for k in self.episodes
         ]

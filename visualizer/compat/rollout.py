@@ -18,7 +18,7 @@ from visualizer.compat.files import HeaderlessRewards, NamedVideos, RolloutFile,
 from visualizer.compat.options import OlderOptions
 from visualizer.compat.pairs import PairsAnalysis, PairsTable
 from visualizer.errors import listed
-from visualizer.loading.load import LoadedRun
+from visualizer.loading.run import LoadedRun
 from visualizer.options.playing import NewFolderIn
 from visualizer.storage.output import Output
 

@@ -36,7 +36,7 @@ class _PackedPolicies(NamedTuple):
     path: str  # of the checkpoint, among the bundle's files
     config: dict[str, Any]  # as the driver read it, from logs that do not travel too
     options: LoadOptions
-    seat_rules: Mapping[str, str]
+    moved_by: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class Bundle:
                 loaded[path] = load_policies(
                     replace(checkpoint, config=config), options, own.modules
                 )
-            return loaded[path].seated(rules) if rules else loaded[path]
+            return loaded[path].moved(rules) if rules else loaded[path]
 
         env, *sources = _load(self.contents, from_files)
         code.activate()
@@ -181,7 +181,7 @@ def _pack_policies(policies: PolicySet, place: str, files: dict[str, bytes]) -> 
             files[packed_name(path)] = path.read_bytes()
     options = replace(policies.options, env=None)
     return _PackedPolicies(
-        packed_name(checkpoint.location.path), checkpoint.config, options, policies.seat_rules
+        packed_name(checkpoint.location.path), checkpoint.config, options, policies.moved_by
     )
 
 

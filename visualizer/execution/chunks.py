@@ -10,7 +10,8 @@ from visualizer.adapters.factory import EnvFactory
 from visualizer.episodes.spool import Capture
 from visualizer.execution.conditions import Condition, Evaluation
 from visualizer.options.playing import PlayOptions
-from visualizer.policies.lineup import Lineup, PolicySource
+from visualizer.policies.lineup import Lineup
+from visualizer.policies.source import PolicySource
 
 CaptureFor = Callable[[int], Capture | None]  # by episode; None if its totals are enough
 

@@ -7,7 +7,10 @@ from typing import Any
 
 from visualizer.adapters.factory import EnvFactory
 from visualizer.episodes.data import EpisodeTotals
-from visualizer.policies.lineup import Lineup, PolicySource
+from visualizer.options.playing import PlayOptions
+from visualizer.policies.lineup import Lineup
+from visualizer.policies.source import PolicySource
+from visualizer.policies.stand_ins import StandIn
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +22,10 @@ class Condition:
     lineup: Lineup
     horizon: int | None
     episodes: range
+
+    def check(self, options: PlayOptions) -> None:
+        """Refuse a lineup that cannot be played, before any episode starts."""
+        self.lineup.check(self.env.open(), options)
 
 
 @dataclass(frozen=True)
@@ -37,9 +44,10 @@ class Evaluation:
 
     @cached_property
     def sources(self) -> list[PolicySource]:
-        """The sources that its lineups use, each once."""
+        """The sources that a worker must load, each once. A stand-in needs no loading."""
         lineups = dict.fromkeys(condition.lineup for condition in self.conditions)
-        return list(dict.fromkeys(source for lineup in lineups for source in lineup.sources))
+        sources = dict.fromkeys(source for lineup in lineups for source in lineup.sources)
+        return [source for source in sources if not isinstance(source, StandIn)]
 
     @property
     def episode_count(self) -> int:

@@ -20,7 +20,8 @@ from visualizer.loading.suggestions import (
     public_env,
 )
 from visualizer.options.loading import LoadOptions
-from visualizer.policies.mapping import PolicyMapping, check_patterns
+from visualizer.policies.globs import check_patterns
+from visualizer.policies.mapping import PolicyMapping
 from visualizer.rllib.checkpoints.facts import custom_models, python_version
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.checkpoints.run_config import env_name

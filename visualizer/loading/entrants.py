@@ -1,110 +1,190 @@
-"""Load the entrants of a comparison, and the env that they meet in."""
+"""An entrant is what a reference stands for, before it is given any agents to play."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, Protocol
+from weakref import WeakValueDictionary
 
-from visualizer.errors import UserError, listed
-from visualizer.loading.guests import Guests, stand_in
-from visualizer.loading.load import LoadedRun, load_checkpoint
-from visualizer.loading.referenced import Referenced, find_referenced, in_hand
-from visualizer.loading.seating import Contender, seat
+from visualizer.adapters.factory import EnvFactory
+from visualizer.core import AgentId
+from visualizer.errors import Flag, UserError, listed
+from visualizer.loading.checkpoints import FoundCheckpoint, find_checkpoints
+from visualizer.loading.fitting import fit_to_seats
 from visualizer.options.loading import LoadOptions
-from visualizer.options.references import STAND_INS, Reference
-from visualizer.policies.lineup import PolicySource
+from visualizer.options.references import Reference
+from visualizer.policies.source import PolicySource, ScriptedSource
 from visualizer.policies.stand_ins import StandIn
+from visualizer.rllib.checkpoints.locate import CheckpointPath
+from visualizer.rllib.policy_set import PolicySet
+from visualizer.rllib.restore import load_policies, with_own_rules
+from visualizer.user_code.imports import UserCode
+
+# The kinds of reference that name no checkpoint. A new kind of policy is one more entry here.
+SCRIPTED_KINDS: tuple[type[ScriptedSource], ...] = (StandIn,)
 
 
-class GivenRun(NamedTuple):
-    """An entrant that was loaded beforehand."""
+class Entrant(Protocol):
+    """Something that can take seats in an env: a `TrainedEntrant`, or any `ScriptedSource`."""
 
-    run: LoadedRun
-    contender: Contender
+    @property
+    def label(self) -> str:
+        """Its reference, as tables show it."""
+
+    @property
+    def policy_ids(self) -> list[str]:
+        """The names that the tables can give its policies."""
+
+    def description(self) -> dict[str, Any] | None:
+        """Return what run.json says of it. Resuming compares the "sha256" there."""
+
+    def source_for(self, env: EnvFactory, pattern: str, agents: Sequence[AgentId]) -> PolicySource:
+        """Return the source that plays `agents`, which `pattern` selects, or refuse them."""
 
 
 @dataclass(frozen=True)
-class Entrants:
-    """What is compared, and where.
+class TrainedEntrant:
+    """An `Entrant` that plays with the policies of a checkpoint.
 
     Attributes:
-        host: The first run. It gives the env, and any seats that --policy-map fills for good.
-        labels: The reference of each entrant.
-        sources: What each plays with. Each fits every seat that is open.
+        label: Its reference, as tables show it.
+        prefix: What the tables put before the id of each of its policies.
+        policies: The policies of the checkpoint.
+        code: The user's modules that they were loaded with.
+        policy: The one policy that plays all its agents. If empty, the run's mapping chooses.
     """
 
-    host: LoadedRun
-    labels: Sequence[str]
-    sources: Sequence[PolicySource | StandIn]
+    label: str
+    prefix: str
+    policies: PolicySet
+    code: UserCode
+    policy: str = ""
 
+    @property
+    def policy_ids(self) -> list[str]:
+        """The ids of the checkpoint's policies, each after the prefix."""
+        return [self.prefix + name for name in self.policies.checkpoint.policies]
 
-def load_entrants(
-    given: Sequence[str | GivenRun], options: LoadOptions, guests: Guests
-) -> Entrants:
-    """Load every entrant that `given` stands for, and refuse any that does not fit the env."""
-    found = _find(given, options)
-    host = _host(found, options, guests)
-    open_seats = [each for each in host.env.open().agents if host.lineup.is_default(each)]
-    labels, sources, contenders = [], list[PolicySource | StandIn](), dict(host.contenders)
-    for each in found:
-        if isinstance(each, str):
-            labels.append(each)
-            sources.append(stand_in(each))
-            continue
-        host.code.activate()
-        if isinstance(each, GivenRun):
-            contender = each.contender
-        else:
-            contender = guests.load(each, host.options, host.code)
-        labels.append(contender.label)
-        sources.append(seat(contender, host.env, "*", open_seats))
-        contenders[contender.label] = contender
-    host.code.activate()
-    if len(set(labels)) < len(labels):
-        twice = dict.fromkeys(each for each in labels if labels.count(each) > 1)
-        raise UserError(f"{listed(list(twice))} is among the entrants twice. Give each once.")
-    return Entrants(replace(host, contenders=contenders), labels, sources)
+    def description(self) -> dict[str, Any]:
+        """Return the description of the checkpoint."""
+        return self.policies.description
 
-
-def _find(
-    given: Sequence[str | GivenRun], options: LoadOptions
-) -> list[str | GivenRun | Referenced]:
-    """Stand-ins stay text. The first run is in hand for the references with no RESULT."""
-    run = _run_in_hand(given, options)
-    found: list[str | GivenRun | Referenced] = []
-    for each in given:
-        if isinstance(each, GivenRun) or each in STAND_INS:
-            found.append(each)
-        else:
-            found += find_referenced(each, run, options)
-    return found
-
-
-def _run_in_hand(given: Sequence[str | GivenRun], options: LoadOptions) -> Referenced | None:
-    for each in given:
-        if isinstance(each, GivenRun):
-            assert each.run.trial
-            return in_hand(each.run.trial, each.contender.policies.checkpoint)
-        if each not in STAND_INS and (first := Reference.parse(each)).result:
-            number = "" if first.checkpoint == "all" else first.checkpoint
-            run = find_referenced(str(Reference(first.result, number)), None, options)[0]
-            whole = in_hand(run.trial, run.checkpoint)
-            return run if whole.trial is run.trial else whole
-    return None
-
-
-def _host(
-    found: Sequence[str | GivenRun | Referenced], options: LoadOptions, guests: Guests
-) -> LoadedRun:
-    runs = [each for each in found if not isinstance(each, str)]
-    first = runs[0] if runs else None
-    for other in runs[1:]:
-        if isinstance(other, GivenRun) and other.run.foreign_rules:
+    def source_for(self, env: EnvFactory, pattern: str, agents: Sequence[AgentId]) -> PolicySource:
+        """Return the source that plays `agents`, or refuse agents that the policies do not fit."""
+        self.code.activate()
+        try:
+            return fit_to_seats(self.policies, env, agents, self.prefix, self.policy, pattern)
+        except UserError as error:
+            is_open = not self.policy and len(self.policy_ids) > 1
+            fix = f" To name its policy, write {self.label}::POLICY." if is_open else ""
             raise UserError(
-                f"{other.contender.label} was loaded with a policy_map that seats other runs. Only "
-                "the first entrant's can count."
-            )
-    if not isinstance(first, GivenRun):
-        trial, checkpoint = (first.trial, first.checkpoint) if first else (None, None)
-        return load_checkpoint(trial, checkpoint, options, guests, plays=False)
-    replace(options, trial=None).refuse_for_loaded("The first entrant")
-    return first.run
+                f"{self.label} cannot play {listed(agents) or pattern}. {error}{fix}"
+            ) from error
+
+
+def is_scripted(reference: object) -> bool:
+    """Tell whether a reference names something other than a checkpoint."""
+    return any(kind.is_named_by(reference) for kind in SCRIPTED_KINDS)
+
+
+def scripted_source(reference: object, code: UserCode | None) -> ScriptedSource:
+    """Return what a reference of one of `SCRIPTED_KINDS` stands for, beside the run of `code`."""
+    kind = next(kind for kind in SCRIPTED_KINDS if kind.is_named_by(reference))
+    source = kind.from_reference(reference)
+    if code:  # The reference may have imported a module from another folder.
+        code.activate()
+    return source
+
+
+class EntrantFinder:
+    """Turns references into entrants, for --policy-map and for comparisons alike.
+
+    Each is loaded once, so that all checkpoints of a sweep meet the same opponents.
+    """
+
+    def __init__(self) -> None:
+        self._given: dict[str, tuple[object, Entrant]] = {}  # objects from Python, by their label
+        self._found: dict[str, tuple[object, list[Entrant]]] = {}  # each with its `_scope`
+        self._policies = WeakValueDictionary[tuple[CheckpointPath, str], PolicySet]()
+
+    def name(self, given: object, labels: Sequence[str], entrant: Callable[[str], Entrant]) -> str:
+        """Return the text that stands for an object from now on: the first free one of `labels`."""
+        for label in (*labels, *(f"{labels[-1]} ({n})" for n in range(2, len(self._given) + 3))):
+            if label not in self._given:
+                self._given[label] = given, entrant(label)
+            if self._given[label][0] is given:
+                break
+        return label
+
+    def find(
+        self,
+        text: str,
+        run: FoundCheckpoint | None,
+        options: LoadOptions,
+        code: UserCode,
+        *,
+        is_rule: bool = False,
+    ) -> list[Entrant]:
+        """Return every entrant that a reference stands for.
+
+        Args:
+            text: The reference.
+            run: The checkpoint that a reference with no RESULT starts from.
+            options: How to choose among trials, and how to load the checkpoints.
+            code: The user's modules.
+            is_rule: Whether the reference comes from --policy-map, where it must mean one entrant
+                and where --config and --run apply to the trial of `run` only.
+        """
+        if text in self._given:
+            return [self._given[text][1]]
+        if is_scripted(text):
+            return [scripted_source(text, code)]
+        scope = is_rule, _scope(text, run)
+        if text not in self._found or self._found[text][0] != scope:
+            if is_rule:
+                found, options = _for_rule(text, run, options)
+            else:
+                found = find_checkpoints(text, run, options)
+            self._found[text] = scope, [self._load(each, options, code) for each in found]
+        return self._found[text][1]
+
+    def _load(self, found: FoundCheckpoint, options: LoadOptions, code: UserCode) -> Entrant:
+        """References that would load the same policies share them, as a league's entrants do."""
+        rules, reference = with_own_rules(options, found.checkpoint).policy_map, found.reference
+        key = found.checkpoint.location, repr((rules, options.config, options.run))
+        if (policies := self._policies.get(key)) is None:
+            code.activate()
+            try:
+                policies = load_policies(found.checkpoint, options, code.modules)
+            except UserError as error:
+                raise UserError(f"{reference} cannot be loaded. {error}") from error
+            self._policies[key] = policies
+        return TrainedEntrant(str(reference), found.prefix, policies, code, reference.policy)
+
+
+def _scope(text: str, run: FoundCheckpoint | None) -> object:
+    """Return the part of `run` that the meaning of a reference depends on."""
+    wanted = Reference.parse(text)
+    if wanted.result or run is None:
+        return None
+    return run.trial.path if wanted.checkpoint else run.checkpoint.location
+
+
+def _for_rule(
+    text: str, run: FoundCheckpoint | None, options: LoadOptions
+) -> tuple[list[FoundCheckpoint], LoadOptions]:
+    """Find the one checkpoint that a rule names, and the options to load it with."""
+    if not (wanted := Reference.parse(text)).is_found:
+        raise UserError(
+            f"{Flag('policy_map')} has {text}, which is neither a policy of this checkpoint nor a "
+            f"run: {wanted.result} does not exist. "
+            f"Policies: {listed(list(run.checkpoint.policies) if run else [])}."
+        )
+    found = find_checkpoints(text, run)
+    if len(found) > 1:
+        raise UserError(
+            f"{Flag('policy_map')} has {text}, which stands for several policies or checkpoints. "
+            f"Choose one of: {listed([each.reference for each in found])}."
+        )
+    if not (run and found[0].trial == run.trial):
+        options = replace(options, config=None, run=None)
+    return found, replace(options, policy_map=None)

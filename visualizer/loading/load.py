@@ -3,21 +3,18 @@
 import warnings
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 from visualizer.adapters.factory import EnvFactory
 from visualizer.core import EnvSpec, Groups
 from visualizer.errors import Flag, UserError
 from visualizer.loading.diagnosis import Diagnosis, advise_python
-from visualizer.loading.guests import Guests, agents_by_rule, foreign_rules
-from visualizer.loading.referenced import in_hand
-from visualizer.loading.seating import Contender, fit_to_seats
+from visualizer.loading.entrants import EntrantFinder
+from visualizer.loading.run import LoadedRun
+from visualizer.loading.seating import with_seats
 from visualizer.options.loading import LoadOptions
 from visualizer.policies.groups import GroupedSource, as_grouped
-from visualizer.policies.lineup import Lineup, PolicySource, Seat
-from visualizer.policies.mapping import check_patterns
-from visualizer.policies.random_play import RandomPlay
 from visualizer.rllib.algorithms import resolve_algorithm
 from visualizer.rllib.checkpoints.locate import CheckpointPath, ResultDir, find_trials
 from visualizer.rllib.checkpoints.read import Checkpoint, read_checkpoint
@@ -36,96 +33,8 @@ from visualizer.rllib.restore import load_policies, with_own_rules
 from visualizer.rllib.sampler.hosted.policies import HostedPolicies
 from visualizer.user_code.imports import UserCode
 
-_RANDOM_PLAY = RandomPlay()
 
-
-@dataclass(frozen=True)
-class LoadedRun:
-    """The defaults of an analysis: whose policies play, in which env, for how long."""
-
-    trial: ResultDir | None  # None for random play
-    options: LoadOptions
-    policies: PolicySet | None
-    env_if_loaded: EnvFactory | None
-    horizon: int | None = None
-    code: UserCode = field(default_factory=UserCode)
-    members: GroupedSource | None = None  # if the env's agents are the members of groups
-    guests: Guests = field(default_factory=Guests)  # shared with its other checkpoints
-    contenders: Mapping[str, Contender] = field(default_factory=dict)  # seated, by reference
-    seats: tuple[Seat, ...] = ()  # those of --policy-map, if it seats any other source
-    in_own_seats: PolicySource | None = None  # the policies, fitted to the seats that are left
-
-    @property
-    def env(self) -> EnvFactory:
-        """The env. A run that was loaded without one is refused."""
-        if self.env_if_loaded is None:
-            raise UserError(
-                "This run was loaded with env=False, so it offers actor() only. Load it again "
-                "without env=False."
-            )
-        return self.env_if_loaded
-
-    @property
-    def source(self) -> PolicySource:
-        """Where the actions come from, of the agents that have no seat of another source."""
-        return self.in_own_seats or self.members or self.policies or _RANDOM_PLAY
-
-    @property
-    def lineup(self) -> Lineup:
-        """What plays each agent."""
-        return Lineup(self.source, self.seats)
-
-    @property
-    def foreign_rules(self) -> dict[str, str]:
-        """The rules of --policy-map that seat another run or a stand-in."""
-        return foreign_rules(
-            self.options, self.policies.checkpoint.policies if self.policies else ()
-        )
-
-    @property
-    def label(self) -> str:
-        """A short name, as the player shows it."""
-        parts = [self.env_if_loaded.name if self.env_if_loaded else None, "random play"]
-        parts[0] = ", ".join(filter(None, [parts[0], parts[0] and self.env.variant]))
-        if self.policies:
-            number = self.policies.checkpoint.location.number
-            parts[1:] = self.policies.algorithm, None if number is None else f"checkpoint {number}"
-        seated = (f"{glob}={text.rpartition('/')[2]}" for glob, text in self.foreign_rules.items())
-        return " · ".join(filter(None, [*parts, *seated]))
-
-    def require_own_policies(self, what: str) -> None:
-        """Refuse `what`, which works on the checkpoint's policies as RLlib has them."""
-        if self.foreign_rules:
-            raise UserError(
-                f"{what} works on one checkpoint's own policies, and {Flag('policy_map')} seats "
-                f"{', '.join(self.foreign_rules.values())}. Load each run by itself."
-            )
-        if self.members:
-            raise UserError(
-                f"{what} does not work on the members of a group. Drop {Flag('members', True)}; "
-                f"for QMIX, load with env=False for the group's actor, or pass {Flag('python')}."
-            )
-
-    def env_spec(self) -> EnvSpec:
-        """Return what the env declares; or, with no env, what the checkpoint says of it."""
-        if self.env_if_loaded is None and self.policies:
-            return self.policies.trained_env()
-        return self.env.open()
-
-    def at_checkpoint(
-        self, trial: ResultDir, location: CheckpointPath, env_config: Mapping[str, Any]
-    ) -> "LoadedRun":
-        """Load another checkpoint as this one was, with more changes to its env config."""
-        self.code.activate()
-        if self.policies and self.policies.checkpoint.location == location and not env_config:
-            return self
-        options = replace(self.options, checkpoint="last", trial=None, metric=None)
-        if env_config:
-            options = replace(options, env_config=merged(options.env_config or {}, env_config))
-        return load_checkpoint(trial, read_checkpoint(location), options, self.guests, self.code)
-
-
-def load_run(result: str | None, options: LoadOptions, guests: Guests | None = None) -> LoadedRun:
+def load_run(result: str | None, options: LoadOptions, finder: EntrantFinder) -> LoadedRun:
     """Load the run at the path `result`, or with None an env for random play."""
     if options.metric and "best" not in (options.checkpoint, options.trial):
         raise UserError(
@@ -135,16 +44,16 @@ def load_run(result: str | None, options: LoadOptions, guests: Guests | None = N
     if options.trial and result is None:
         raise UserError(f"Random play has no trials. Drop {Flag('trial')}, or give a RESULT.")
     if result is None:
-        return load_checkpoint(None, None, options, guests or Guests())
+        return load_checkpoint(None, None, options, finder)
     trial, location = select(find_trials(result), options)
-    return load_checkpoint(trial, read_checkpoint(location), options, guests or Guests())
+    return load_checkpoint(trial, read_checkpoint(location), options, finder)
 
 
 def load_checkpoint(
     trial: ResultDir | None,
     checkpoint: Checkpoint | None,
     options: LoadOptions,
-    guests: Guests,
+    finder: EntrantFinder,
     code: UserCode | None = None,
     *,
     plays: bool = True,
@@ -155,38 +64,16 @@ def load_checkpoint(
         trial: The checkpoint's trial.
         checkpoint: What its files say. With None, the agents play at random.
         options: What the user asked for.
-        guests: What --policy-map refers to, as far as it is loaded already.
+        finder: Finds the entrants that --policy-map names.
         code: The user's modules, if they are imported already.
         plays: False if only its env and its seats for other runs are wanted.
     """
     warn_of_unused_overrides(options)
-    if checkpoint and not options.python:
-        _check_algorithm(checkpoint, options)
-    foreign = foreign_rules(options, checkpoint.policies if checkpoint else ())
-    referenced = in_hand(trial, checkpoint) if trial and checkpoint and foreign else None
-    if foreign:
-        guests.find(options, referenced)
-    run = _load(trial, checkpoint, options, code, plays_alone=plays and not foreign)
-    if not (foreign and run.env_if_loaded):
-        return replace(run, guests=guests)
-    check_patterns("policy_map", list(options.policy_map or ()), run.env.open().agents)
-    run = replace(run, guests=guests, in_own_seats=_in_own_seats(run) if plays else None)
-    seats = guests.seats(options, referenced, run.source, run.env, run.code)
-    return replace(run, seats=seats, contenders=dict(guests.contenders))
-
-
-def _load(
-    trial: ResultDir | None,
-    checkpoint: Checkpoint | None,
-    options: LoadOptions,
-    code: UserCode | None,
-    *,
-    plays_alone: bool,
-) -> LoadedRun:
     config = config_for_play(checkpoint.config if checkpoint else {}, options)
     if not (checkpoint or options.env or (config.get("env") and options.env is not False)):
         raise UserError(
-            f"Random play needs an env. Pass {Flag('env')}, such as {Flag('env', 'cleanup')}."
+            f"With no checkpoint to name one, play needs an env. Pass {Flag('env')}, as in "
+            f"{Flag('env', 'cleanup')}."
         )
     if options.python:
         if checkpoint is None:
@@ -194,22 +81,31 @@ def _load(
                 f"{Flag('python')} plays a run's own policies. Give a RESULT, or drop it."
             )
         hosted = HostedPolicies(checkpoint, with_own_rules(options, checkpoint))
-        return LoadedRun(trial, options, hosted, hosted.env_factory())  # It keeps its own horizon.
-    code = code or UserCode(options.imports, options.import_args)
-    env, policies, groups = _env_and_policies(config, options, checkpoint, code, plays_alone)
-    members = GroupedSource(policies, groups) if policies and groups else None
-    horizon = _horizon(config, options, checkpoint, env)
-    return LoadedRun(trial, options, policies, env, horizon, code, members)
+        run = LoadedRun(trial, options, hosted, hosted.env_factory())  # RLlib keeps the horizon.
+    else:
+        if checkpoint:
+            _check_algorithm(checkpoint, options)
+        code = code or UserCode(options.imports, options.import_args)
+        own = checkpoint.policies if checkpoint else ()
+        alone = plays and all(text in own for text in (options.policy_map or {}).values())
+        env, policies, groups = _env_and_policies(config, options, checkpoint, code, alone)
+        members = GroupedSource(policies, groups) if policies and groups else None
+        horizon = _horizon(config, options, checkpoint, env)
+        run = LoadedRun(trial, options, policies, env, horizon, code, members)
+    return with_seats(replace(run, finder=finder), plays=plays)
 
 
-def _in_own_seats(run: LoadedRun) -> PolicySource | None:
-    """The run's policies need fit only the agents that the other sources leave to them."""
-    if run.policies is None or run.options.python:
-        return None
-    agents = run.env.open().agents
-    by_rule = agents_by_rule(run.options, agents)
-    taken = {agent for glob in run.foreign_rules for agent in by_rule[glob]}
-    return fit_to_seats(run.policies, run.env, [each for each in agents if each not in taken])
+def load_again(
+    run: LoadedRun, trial: ResultDir, location: CheckpointPath, env_config: Mapping[str, Any]
+) -> LoadedRun:
+    """Load another checkpoint in the way that `run` was, with more changes to its env config."""
+    run.code.activate()
+    if run.policies and run.policies.checkpoint.location == location and not env_config:
+        return run
+    options = replace(run.options, checkpoint="last", trial=None, metric=None)
+    if env_config:
+        options = replace(options, env_config=merged(options.env_config or {}, env_config))
+    return load_checkpoint(trial, read_checkpoint(location), options, run.finder, run.code)
 
 
 def _env_and_policies(

@@ -1,104 +1,91 @@
-"""Put the policies of any run into an env's seats, or refuse those that do not fit."""
+"""Give seats to what the user names: in --policy-map, as an entrant, or as the stand-in."""
 
-import warnings
-from collections.abc import Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import replace
 
-from visualizer.adapters.factory import EnvFactory, UserEnvFactory
-from visualizer.core import AgentId, Groups
-from visualizer.errors import UserError, listed
-from visualizer.policies.groups import GroupedSource, as_grouped
-from visualizer.policies.seated import PartOfEnv, SeatedSource
-from visualizer.rllib.envs.find import team_of
-from visualizer.rllib.policy_set import PolicySet
-from visualizer.user_code.imports import UserCode
-
-
-@dataclass(frozen=True)
-class Contender:
-    """Loaded policies that are to play beside those of other runs.
-
-    Attributes:
-        label: Its reference, for people.
-        prefix: What the tables put before the ids of its policies.
-        policies: Those of its checkpoint.
-        code: The user's modules that they were loaded with.
-        policy: The one that plays all its seats. If empty, the run's own mapping picks.
-    """
-
-    label: str
-    prefix: str
-    policies: PolicySet
-    code: UserCode
-    policy: str = ""
+from visualizer.errors import Flag, UserError
+from visualizer.loading.entrants import (
+    Entrant,
+    EntrantFinder,
+    TrainedEntrant,
+    is_scripted,
+    scripted_source,
+)
+from visualizer.loading.fitting import fit_to_seats
+from visualizer.loading.run import LoadedRun
+from visualizer.policies.globs import check_patterns, first_match
+from visualizer.policies.lineup import Seat
+from visualizer.policies.source import ScriptedSource
+from visualizer.policies.stand_ins import BEHAVIOURS, StandIn
 
 
-def seat(
-    contender: Contender, env: EnvFactory, pattern: str, agents: Sequence[AgentId]
-) -> SeatedSource:
-    """Return the source that plays `agents`, which are those of the env's that `pattern` gets."""
-    contender.code.activate()
-    try:
-        return fit_to_seats(contender.policies, env, agents, contender, pattern)
-    except UserError as error:
-        is_open = not contender.policy and len(contender.policies.checkpoint.policies) > 1
-        fix = f" To name its policy, write {contender.label}::POLICY." if is_open else ""
+def as_reference(given: object, finder: EntrantFinder) -> str:
+    """Return the text by which `finder` knows a reference, a loaded run or another object."""
+    if isinstance(given, LoadedRun):
+        return _name_run(given, finder)
+    if isinstance(given, str) or not is_scripted(given):
+        return str(given)
+    source = scripted_source(given, None)
+    return finder.name(given, [source.label], lambda label: replace(source, label=label))
+
+
+def _name_run(run: LoadedRun, finder: EntrantFinder) -> str:
+    origin, policies = run.origin, run.policies
+    if origin is None or policies is None or run.options.python:
         raise UserError(
-            f"{contender.label} cannot play {listed(agents) or pattern}. {error}{fix}"
-        ) from error
-
-
-def fit_to_seats(
-    policies: PolicySet,
-    env: EnvFactory,
-    agents: Sequence[AgentId],
-    contender: Contender | None = None,
-    pattern: str = "*",
-) -> SeatedSource:
-    """Return `policies` as the source of `agents`. It sees the other agents too, if it can.
-
-    Connectors may combine several agents, so they get as much of training's setting as fits.
-    """
-    prefix, policy = (contender.prefix, contender.policy) if contender else ("", "")
-    groups, spec = _groups(policies, env), env.open()
-    globs = dict.fromkeys(["*" if groups else pattern, "*"])
-    variants = [policies.seated({glob: policy}) for glob in globs] if policy else [policies]
-    for variant in variants:
-        with suppress(UserError):
-            return _in_whole_env(variant, env, groups, prefix)
-    if groups or not (hidden := frozenset(spec.agents) - set(agents)):
-        return _in_whole_env(variants[-1], env, groups, prefix)
-    part, inner = PartOfEnv(spec, hidden), variants[-1]
-    inner.check_env(part)
-    if inner.may_join_agents(part):
-        warnings.warn(
-            f"The run that plays {listed(agents)} has connectors or a multi-module of its own, "
-            f"which are not shown {listed(sorted(hidden, key=str))}: it has no policy that fits "
-            "them. If they combine several agents, play differs from training.",
-            stacklevel=2,
+            f"The run '{run.label}' has no trained policies in this process, so it cannot take a "
+            'seat. For random play give "random", and load a trained run without python=.'
         )
-    # Whether connectors keep episodes apart can only be tried with all agents.
-    return SeatedSource(inner, prefix, hidden, allows_batches=not inner.runs_connectors(part))
+    labels = origin.prefix.removesuffix("::"), origin.checkpoint.location.address
+    return finder.name(
+        run, labels, lambda label: TrainedEntrant(label, f"{label}::", policies, run.code)
+    )
 
 
-def _in_whole_env(
-    policies: PolicySet, env: EnvFactory, groups: Groups, prefix: str
-) -> SeatedSource:
-    source = GroupedSource(policies, groups) if groups else policies
-    source.check_env(env.open())
-    if not groups:
-        with closing(env.open()) as batch:
-            policies.probe(batch)
-    return SeatedSource(source, prefix, allows_batches=policies.allows_batches)
+def with_seats(run: LoadedRun, *, plays: bool) -> LoadedRun:
+    """Return the run with a seat for each rule of --policy-map, if any rule names an entrant.
+
+    If the run `plays`, its own policies must fit the agents that the entrants leave to them.
+    """
+    rules, foreign = run.options.policy_map or {}, run.foreign_rules
+    if not foreign:
+        return run
+    origin, entrants = run.origin, dict[str, Entrant]()
+    for text in foreign.values():
+        _check_not_hosted(text, run)
+        (entrants[text],) = run.finder.find(text, origin, run.options, run.code, is_rule=True)
+    if run.env_if_loaded is None:
+        return run
+    everyone = run.env.open().agents
+    check_patterns("policy_map", rules, everyone)
+    glob_of = {agent: first_match(agent, zip(rules, rules, strict=True)) for agent in everyone}
+    if plays and run.policies and not run.options.python:
+        left = [agent for agent in everyone if glob_of[agent] not in foreign]
+        run = replace(run, own_source=fit_to_seats(run.policies, run.env, left))
+    seats = []
+    for glob, text in rules.items():
+        agents = [agent for agent in everyone if glob_of[agent] == glob]
+        is_own = glob not in foreign
+        seats.append(
+            Seat(glob, run.source if is_own else entrants[text].source_for(run.env, glob, agents))
+        )
+    run.code.activate()
+    return replace(run, seats=tuple(seats), entrants={**run.entrants, **entrants})
 
 
-def _groups(policies: PolicySet, env: EnvFactory) -> Groups:
-    """The groups that the policies decide for, where the env shows their members."""
-    if not isinstance(env, UserEnvFactory):
-        return team_of(env) if policies.is_for_members else {}
-    if env.shows_members:
-        with suppress(UserError):
-            policies.check_env(as_grouped(env.open(), env.groups))
-            return env.groups
-    return {}
+def find_stand_in(reference: object, run: LoadedRun) -> ScriptedSource:
+    """Return the source that plays the absent agents of `run`."""
+    if not is_scripted(reference):
+        raise UserError(
+            f"{Flag('missing_agents_behaviour').name} is {reference!r}. "
+            f"Choose from: {', '.join(BEHAVIOURS)}."
+        )
+    _check_not_hosted(reference, run)
+    return scripted_source(reference, run.code)
+
+
+def _check_not_hosted(reference: object, run: LoadedRun) -> None:
+    if run.options.python and not StandIn.is_named_by(reference):
+        raise UserError(
+            f"{Flag('python')} plays the policies of one checkpoint, so it cannot seat "
+            f"{reference}. Play without {Flag('python')}, or seat `random` or `idle`."
+        )

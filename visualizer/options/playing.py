@@ -21,8 +21,6 @@ MAX_EPISODES, MAX_BATCH = 10**7, 4096
 NOT_FOR_ENTRANTS = ("checkpoint", "python", "missing_agents_behaviour")
 DEFAULT_EPISODES = 10  # for each condition of an analysis that has several
 
-Behaviour = Literal["idle", "random", "random_player_action"]
-
 
 @dataclass(frozen=True)
 class NewFolderIn:
@@ -55,8 +53,10 @@ class PlayOptions(Options, group="Play"):
     sample: bool = option(
         False, "Sample actions although the run's config turns exploration off.", setting=None
     )
-    missing_agents_behaviour: Behaviour = option(
-        "idle", "How an absent agent acts.", setting="stand_in"
+    missing_agents_behaviour: str = option(
+        "idle",
+        "How an absent agent acts: `idle`, `random` or `random_player_action`.",
+        setting="stand_in",
     )
     idle_action: Any = option(
         None, "The action that does nothing, if the env declares none.", text=JSON_VALUE

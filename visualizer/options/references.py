@@ -6,7 +6,6 @@ from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple, Self
 
-STAND_INS = ("random", "idle")
 BUNDLED_RUNS = ("demo", "demo-restrained")
 REFERENCE_HELP = "`RESULT[@CHECKPOINT][::POLICY]`, `random` or `idle`."
 _PARTS = re.compile(r"(.*?)(?:@(\d+|last|best|all))?(?:::(.+))?", re.DOTALL)

@@ -88,11 +88,7 @@ class BatchedPolicy:
                     slot.history.restart(keeps_state=self.soft_horizon.keeps_state)
         due: dict[str, list[_AgentSlot]] = defaultdict(list)
         for agent, agent_step in step.agents.items():
-            acts = (
-                agent_step.acts
-                if agent_step.replaced is None
-                else agent_step.acts & ~agent_step.replaced
-            )
+            acts = agent_step.is_ours
             for policy, slot in self._slots(agent, agent_step, state).items():
                 if slot.history.advance(agent_step.reward, acts & slot.lanes):
                     due[policy].append(slot)

@@ -24,7 +24,7 @@ from visualizer.core import (
 )
 from visualizer.errors import UserError, listed
 from visualizer.options.playing import PlayOptions
-from visualizer.policies.lineup import PolicySource
+from visualizer.policies.source import PolicySource
 from visualizer.spaces.batches import blank_column, objects
 
 

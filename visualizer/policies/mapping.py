@@ -4,30 +4,16 @@ import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
 from visualizer.core import AgentId
 from visualizer.errors import Flag, UserError, listed
 from visualizer.policies.episode_view import EpisodeView
+from visualizer.policies.globs import first_match
 from visualizer.system.randomness import IsolatedRandomState, stable_hash
 
 _SAMPLED_EPISODES = 16  # to learn which seats a function gives to a policy
-
-
-def matches(agent: AgentId, pattern: str) -> bool:
-    """Tell whether an agent's id is `pattern`, or matches it as a glob."""
-    return str(agent) == pattern or fnmatchcase(str(agent), pattern)
-
-
-def check_patterns(option: str, patterns: Sequence[str], agents: Sequence[AgentId]) -> None:
-    """Refuse a pattern that matches no agent. An env that declares none cannot be checked."""
-    for pattern in patterns if agents else ():
-        if not any(matches(agent, pattern) for agent in agents):
-            raise UserError(
-                f"{Flag(option).name} {pattern!r} matches no agent. Agents: {listed(agents)}."
-            )
 
 
 @dataclass(frozen=True)
@@ -96,7 +82,7 @@ class PolicyMapping:
         return [agent for agent in agents if agent in found]
 
     def _by_rule(self, agent: AgentId) -> str | None:
-        return next((p for pattern, p in self.rules.items() if matches(agent, pattern)), None)
+        return first_match(agent, self.rules.items())
 
     @cached_property
     def _call_function(self) -> Callable[[AgentId, EpisodeView], Any]:

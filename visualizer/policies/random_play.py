@@ -6,38 +6,26 @@ from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
+from typing_extensions import override
 
 from visualizer.core import AgentDecision, AgentId, Array, Decisions, EnvSpec, Mask, Space, Step
 from visualizer.errors import UserError
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.action_masks import legal_actions
+from visualizer.policies.source import ScriptedSource
 from visualizer.spaces.batches import choices, leaves, map_leaves, to_column
 from visualizer.system.randomness import RandomStreams
 
 
 @dataclass(frozen=True)
-class RandomPlay:
-    """The `PolicySource` of a run with no checkpoint."""
+class RandomPlay(ScriptedSource):
+    """The source of a run with no checkpoint. Unlike a stand-in, it takes harmful actions too."""
 
-    is_thread_safe = allows_batches = True
+    label: str = "random"
 
+    @override
     def policy(self, env: EnvSpec, options: PlayOptions) -> "RandomPolicy":
-        """Return the policy that plays every agent of `env`."""
         return RandomPolicy(env)
-
-    def check_env(self, env: EnvSpec) -> None:
-        """Do nothing: any agent can be played."""
-
-    def mode(self, options: PlayOptions) -> str:
-        """Return "random", whatever the options."""
-        return "random"
-
-    def policy_names(self, agents: Sequence[AgentId], seed: int) -> list[str]:
-        """Return "random" for every agent."""
-        return ["random"] * len(agents)
-
-    def action_space(self, agent: AgentId, agents: Sequence[AgentId]) -> None:
-        """Return None: only the env knows it."""
 
 
 @dataclass(frozen=True)

@@ -1,121 +1,96 @@
 """How an agent acts when it is absent from a coalition."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
+from typing_extensions import override
 
-from visualizer.core import AgentDecision, AgentId, Array, Decisions, EnvSpec, Mask, Space, Step
+from visualizer.core import AgentDecision, AgentId, Array, Decisions, EnvSpec, Mask, Step
 from visualizer.errors import Flag, UserError
-from visualizer.options.playing import Behaviour
+from visualizer.options.playing import PlayOptions
 from visualizer.policies.random_play import random_actions
-from visualizer.spaces.batches import blank_column, map_leaves, objects, where
+from visualizer.policies.source import ScriptedSource
+from visualizer.spaces.batches import as_column, as_member, where
 from visualizer.system.randomness import RandomStreams
+
+BEHAVIOURS = ("idle", "random", "random_player_action")
 
 
 @dataclass(frozen=True)
-class StandIn:
-    """A rule that plays an absent agent."""
+class StandIn(ScriptedSource):
+    """A built-in rule that plays an absent agent. Its label is one of `BEHAVIOURS`."""
 
-    behaviour: Behaviour = "idle"
+    label: str = "idle"
+    copies_others = True
+
+    @classmethod
+    @override
+    def is_named_by(cls, reference: object) -> bool:
+        return isinstance(reference, str) and reference in BEHAVIOURS
+
+    @override
+    def policy(self, env: EnvSpec, options: PlayOptions) -> "StandInPolicy":
+        return StandInPolicy(self.label, env, options.idle_action)
+
+    @override
+    def check_agent(self, env: EnvSpec, agent: AgentId, options: PlayOptions) -> None:
+        policy = self.policy(env, options)
+        policy.actions(agent, Step(0, {}, np.zeros(1, bool)), policy.initial_state([0]))
 
 
 class StandInPolicy:
-    """Plays the stand-ins of one batch of episodes."""
+    """Plays one kind of stand-in in one batch of episodes."""
 
-    def __init__(
-        self,
-        env: EnvSpec,
-        seeds: Sequence[int],
-        trained_space: Callable[[AgentId, Sequence[AgentId]], Space | None],
-        idle_action: Any = None,
-    ) -> None:
-        """`trained_space` gives an agent's action space, for an env that declares none.
+    def __init__(self, behaviour: str, env: EnvSpec, idle_action: Any = None) -> None:
+        """An `idle_action` takes the place of the one that the env declares."""
+        self._behaviour, self._given_idle_action = behaviour, idle_action
+        self._spec, self._idle = cache(env.agent_spec), dict[AgentId, Array]()
 
-        An `idle_action` takes the place of the one that the env declares.
-        """
-        self._given_idle_action = idle_action
-        self._env, self._lanes, self._trained_space = env, len(seeds), trained_space
-        self._streams = RandomStreams(seeds, "stand-ins")
-        self._spaces: dict[AgentId, Space | None] = {}
-        self._idle: dict[tuple[StandIn, AgentId], Array] = {}
+    def initial_state(self, seeds: Sequence[int], explain: Mask | None = None) -> RandomStreams:
+        """Return the episodes' random streams."""
+        return RandomStreams(seeds, "stand-ins")
 
-    def check(self, stand_in: StandIn, agent: AgentId) -> None:
-        """Refuse an agent that `stand_in` cannot play."""
-        if stand_in.behaviour == "random":
-            self._random(agent, Step(0, {}, np.zeros(self._lanes, bool)))
-        else:
-            self._idle_actions(stand_in, agent)
+    def act(self, step: Step, state: RandomStreams) -> Decisions:
+        """Decide in all lanes for each agent that is absent in any of them."""
+        names = np.full(len(step.done), self._behaviour, object)
+        absent = (agent for agent, agent_step in step.agents.items() if agent_step.is_ours.any())
+        return {agent: AgentDecision(self.actions(agent, step, state), names) for agent in absent}
 
-    def decide(
-        self,
-        stand_in: StandIn,
-        agent: AgentId,
-        step: Step,
-        others: Decisions,
-        absent: Mapping[AgentId, Mask],
-    ) -> AgentDecision:
-        """Decide for `agent` in all lanes. `others` holds the decisions of the present agents."""
-        if stand_in.behaviour == "random":
-            actions = self._random(agent, step)
-        else:
-            actions = self._idle_actions(stand_in, agent)
-        if stand_in.behaviour == "random_player_action":
-            # Each present teammate draws a number, and the highest is copied.
-            highest = np.zeros(self._lanes)
-            for other, decision in others.items():
-                if other != agent and self._space(other) == self._space(agent):
-                    is_present = step.agents[other].acts & ~absent[other]
-                    draw = self._streams.uniform((agent, other), step.time, 1)[:, 0] * is_present
-                    actions = where(draw > highest, decision.action, actions)
-                    highest = np.maximum(draw, highest)
-        return AgentDecision(actions, np.full(self._lanes, stand_in.behaviour, object))
-
-    def _space(self, agent: AgentId) -> Space | None:
-        if agent not in self._spaces:
-            declared = self._env.agent_spec(agent).action_space
-            is_declared = declared is not None
-            self._spaces[agent] = (
-                declared if is_declared else self._trained_space(agent, self._env.agents)
+    def actions(self, agent: AgentId, step: Step, streams: RandomStreams) -> Array:
+        """Return the column of one agent's actions."""
+        spec = self._spec(agent)
+        if self._behaviour == "random":
+            return random_actions(spec.action_space, streams, agent, step, spec.harmless_actions)
+        if agent not in self._idle:
+            self._idle[agent] = as_column(
+                spec.action_space, [self._idle_action(agent)] * len(step.done)
             )
-        return self._spaces[agent]
+        actions, highest = self._idle[agent], np.zeros(len(step.done))
+        teammates = step.chosen if self._behaviour == "random_player_action" else {}
+        # Each teammate that is present draws a number, and the one with the highest is copied.
+        for other, (is_present, chosen) in teammates.items():
+            if other != agent and self._spec(other).action_space == spec.action_space:
+                draw = streams.uniform((agent, other), step.time, 1)[:, 0]
+                draw = draw * (step.agents[other].acts & is_present)
+                actions, highest = where(draw > highest, chosen, actions), np.maximum(draw, highest)
+        return actions
 
-    def _random(self, agent: AgentId, step: Step) -> Array:
-        harmless = self._env.agent_spec(agent).harmless_actions
-        return random_actions(self._space(agent), self._streams, agent, step, harmless)
-
-    def _idle_actions(self, stand_in: StandIn, agent: AgentId) -> Array:
-        if (stand_in, agent) not in self._idle:
-            space = self._space(agent)
-            column = objects([self._idle_action(stand_in, agent)] * self._lanes)
-            is_typed = space is not None and blank_column(space, 0).dtype != object
-            self._idle[stand_in, agent] = np.array(column.tolist()) if is_typed else column
-        return self._idle[stand_in, agent]
-
-    def _idle_action(self, stand_in: StandIn, agent: AgentId) -> Any:
-        given, space = self._given_idle_action, self._space(agent)
-        action = self._env.agent_spec(agent).idle_action if given is None else given
+    def _idle_action(self, agent: AgentId) -> Any:
+        given, space = self._given_idle_action, self._spec(agent).action_space
+        action = self._spec(agent).idle_action if given is None else given
         if action is None:
             raise UserError(
-                f"The env declares no action that does nothing, which {stand_in.behaviour} "
-                f"stand-ins need. Pass {Flag('idle_action')} with one from {space}, give the env "
-                f"an `idle_action` attribute, or use {Flag('missing_agents_behaviour', 'random')}."
+                f"The env declares no action that does nothing, which {self._behaviour} stand-ins "
+                f"need. Pass {Flag('idle_action')} with an action from {space}, give the env an "
+                f"`idle_action` attribute, or use {Flag('missing_agents_behaviour', 'random')}."
             )
-        return action if space is None else _as_action(action, space, agent)
-
-
-def _as_action(value: Any, space: Space, agent: AgentId) -> Any:
-    def convert(leaf: Space, part: Any) -> Any:
-        typed = np.asarray(part, leaf.dtype)
-        if not np.allclose(typed, part) or not leaf.contains(typed):
-            raise ValueError(part)
-        return typed[()]
-
-    try:
-        return map_leaves(convert, space, value)
-    except (ValueError, TypeError, LookupError, OverflowError) as error:
-        raise UserError(
-            f"The idle action {value!r} is not in the action space of agent {agent!r}, {space}. "
-            f"Pass {Flag('idle_action')} with one that is, as JSON."
-        ) from error
+        try:
+            return as_member(space, action)
+        except ValueError as error:
+            raise UserError(
+                f"The idle action {action!r} is not in the action space of agent {agent!r}, "
+                f"{space}. Pass an action from that space in {Flag('idle_action')}."
+            ) from error

@@ -35,10 +35,10 @@ class PolicySet(ABC):
         mapping: Which policy plays which agent.
         unknown_keys: The settings in use that config_keys.toml lacks.
         allows_batches: False if the user's connectors were found to mix episodes up.
-        seat_rules: What `seated` was given, if it made this.
+        moved_by: What `moved` was given, if it made this.
     """
 
-    seat_rules: Mapping[str, str] = {}
+    moved_by: Mapping[str, str] = {}
 
     def __init__(
         self, checkpoint: Checkpoint, options: LoadOptions, modules: Sequence[ModuleType]
@@ -80,6 +80,19 @@ class PolicySet(ABC):
     def is_for_members(self) -> bool:
         """Whether its policies decide for each member of a group in turn, as QMIX's do."""
         return False
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """What run.json says of the checkpoint."""
+        checkpoint = self.checkpoint
+        return {
+            "path": checkpoint.location.address,
+            "number": checkpoint.location.number,
+            "iteration": checkpoint.iteration,
+            "sha256": checkpoint.digest,
+            "ray_version": checkpoint.ray_version,
+            "algorithm": self.algorithm,
+        }
 
     def explores(self, name: str) -> bool:
         """Tell whether the config has the policy called `name` sample its actions."""
@@ -135,11 +148,11 @@ class PolicySet(ABC):
         changed.mapping = replace(self.mapping, **changes)
         return changed
 
-    def seated(self, rules: Mapping[str, str]) -> Self:
+    def moved(self, rules: Mapping[str, str]) -> Self:
         """Return the same policies, moved to the seats that `rules` give them by glob."""
         own = {glob: name for glob, name in self.mapping.rules.items() if glob not in rules}
         moved = self.with_mapping(rules={**rules, **own}, as_trained=self.mapping)
-        moved.seat_rules = rules
+        moved.moved_by = rules
         return moved
 
     def action_space(self, agent: AgentId, agents: Sequence[AgentId]) -> Space | None:

@@ -66,6 +66,31 @@ def blank_column(space: Space, rows: int) -> Array:
     return np.zeros((rows, *space.shape), space.dtype)
 
 
+def as_column(space: Space | None, values: Sequence[Any]) -> Array:
+    """Return a column that holds these values of `space`."""
+    is_typed = space is not None and blank_column(space, 0).dtype != object
+    return np.array(values) if is_typed else objects(values)
+
+
+def as_member(space: Space | None, value: Any) -> Any:
+    """Return `value` with the dtypes of `space`. Raise ValueError if it is not in that space."""
+
+    def convert(leaf: Space, part: Any) -> Any:
+        typed = part if leaf.shape is None else np.asarray(part, leaf.dtype)
+        if not leaf.contains(typed) or (leaf.shape is not None and not np.allclose(typed, part)):
+            raise ValueError(part)
+        return typed if leaf.shape is None else typed[()]
+
+    if space is None:
+        return value
+    try:
+        if isinstance(space, Dict | Tuple) and len(value) != len(space):
+            raise ValueError(value)
+        return map_leaves(convert, space, value)
+    except (TypeError, LookupError, OverflowError, RuntimeError) as error:
+        raise ValueError(value) from error
+
+
 def to_batch(space: Space, column: Sequence[Any] | Array) -> Any:
     """Turn a column into a batch. A value of the wrong size is refused."""
     if isinstance(space, Dict) and isinstance(column, np.ndarray) and column.dtype.names:

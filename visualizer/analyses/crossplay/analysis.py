@@ -19,7 +19,7 @@ from visualizer.core import Array
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.episodes.intervals import mean_interval
 from visualizer.errors import Flag, UserError, listed
-from visualizer.loading.entrants import Entrants
+from visualizer.loading.field import Field
 from visualizer.options.references import without_shared_folder
 from visualizer.storage.output import Report
 
@@ -40,14 +40,14 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
 
     command = "crossplay"
 
-    def __init__(self, entrants: Entrants, options: CrossplayOptions) -> None:
-        if len(entrants.labels) < 2:
+    def __init__(self, field: Field, options: CrossplayOptions) -> None:
+        if len(field.labels) < 2:
             raise UserError(
-                f"Cross-play needs two entrants or more, and there is {listed(entrants.labels)}. "
+                f"Cross-play needs two entrants or more, and there is {listed(field.labels)}. "
                 "Add another run, `random`, or @all or ::* for its checkpoints or policies."
             )
-        self._pairs = choose_pairs(len(entrants.labels), options.budget, options.seed)
-        super().__init__(entrants, options)
+        self._pairs = choose_pairs(len(field.labels), options.budget, options.seed)
+        super().__init__(field, options)
         self._metric = None if options.metric is None else Metric(options.metric)
         if self._metric:
             self._metric.check(self.run)
@@ -79,7 +79,7 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
 
     @override
     def reduce(self, played: Played) -> Report:
-        labels = self.entrants.labels
+        labels = self.field.labels
         cells = {pair: self._cell(pair, played) for pair in self._cells}
         if self._metric and self._metric.kind == "info":
             infos = (value for each in played.values() for value in each["infos"].values())
@@ -106,7 +106,7 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
     @cached_property
     def _cells(self) -> list[Pair]:
         """A sample spends nothing on an entrant against itself."""
-        count = len(self.entrants.labels)
+        count = len(self.field.labels)
         is_whole = len(self._pairs) == math.comb(count, 2)
         own = [(each, each) for each in range(count) if is_whole]
         return sorted([*own, *self._pairs, *(pair[::-1] for pair in self._pairs)])
@@ -146,7 +146,7 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
         weight = len(set(both)) / len(both)
         points, games = np.nansum((outcomes + 1) / 2, axis=2), (~np.isnan(outcomes)).sum(axis=2)
         return Tournament(
-            len(self.entrants.labels), np.array(self._pairs), weight * points, weight * games
+            len(self.field.labels), np.array(self._pairs), weight * points, weight * games
         )
 
 

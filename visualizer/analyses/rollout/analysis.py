@@ -8,7 +8,7 @@ from typing import Any
 
 from typing_extensions import override
 
-from visualizer.analyses.agents import absent_patterns, check_positions, check_stand_ins
+from visualizer.analyses.agents import absent_patterns, check_positions
 from visualizer.analyses.analysis import Analysis, Reduction
 from visualizer.analyses.metric import Metric
 from visualizer.analyses.rollout.files.recordings import recording_capture
@@ -93,7 +93,7 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
         options, absent = self.options, self.absent
         label = self.run.label + (f" · without {', '.join(absent)}" if absent else "")
         condition = self.condition(label, range(options.episodes or options.steps or 1), absent)
-        check_stand_ins(condition, options)
+        condition.check(options)
         if options.maps:
             check_positions(condition, options.position)
         return Evaluation(

@@ -12,7 +12,7 @@ from visualizer.analyses.schelling.options import SchellingOptions
 from visualizer.core import Array
 from visualizer.episodes.intervals import mean_interval
 from visualizer.errors import UserError, listed
-from visualizer.loading.entrants import Entrants
+from visualizer.loading.field import Field
 from visualizer.storage.output import Report
 
 COOPERATOR, DEFECTOR = 0, 1  # their places among the entrants
@@ -24,13 +24,13 @@ class SchellingAnalysis(MatchAnalysis[SchellingOptions]):
 
     command = "schelling"
 
-    def __init__(self, entrants: Entrants, options: SchellingOptions) -> None:
-        if len(entrants.labels) != 2:
+    def __init__(self, field: Field, options: SchellingOptions) -> None:
+        if len(field.labels) != 2:
             raise UserError(
                 "A Schelling diagram takes one entrant that cooperates and one that defects, and "
-                f"these stand for: {listed(entrants.labels)}. Choose two."
+                f"these stand for: {listed(field.labels)}. Choose two."
             )
-        super().__init__(entrants, options)
+        super().__init__(field, options)
 
     @override
     def needed(self) -> Iterator[tuple[Seating, range]]:

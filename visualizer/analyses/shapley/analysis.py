@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from typing_extensions import override
 
-from visualizer.analyses.agents import check_stand_ins, exact_patterns, find_agents, select_agents
+from visualizer.analyses.agents import find_agents, select_agents
 from visualizer.analyses.analysis import Analysis, Reduction, check_finite_returns
 from visualizer.analyses.metric import Metric
 from visualizer.analyses.run_info import run_info
@@ -22,9 +22,9 @@ from visualizer.episodes.intervals import Estimate
 from visualizer.episodes.metrics import cancel_out
 from visualizer.errors import Flag, UserError, listed
 from visualizer.execution.conditions import Condition, Evaluation
-from visualizer.loading.load import LoadedRun
+from visualizer.loading.run import LoadedRun
 from visualizer.options.playing import DEFAULT_EPISODES, MAX_EPISODES
-from visualizer.policies.mapping import matches
+from visualizer.policies.globs import exact_patterns, matches_any
 from visualizer.storage.output import Report
 
 
@@ -46,7 +46,7 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
         self._metric.check(run, agents)
         if not self.players:
             raise UserError("Every agent is absent, so there is nobody to attribute to.")
-        check_stand_ins(self.coalition(0, self.episodes), options)
+        self.coalition(0, self.episodes).check(options)
 
     @override
     def info(self) -> dict[str, Any]:
@@ -141,8 +141,7 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
         return plan(players, options.index, options.budget, options.seed)
 
     def _may_be_player(self, agent: str) -> bool:
-        is_absent = any(matches(agent, pattern) for pattern in self._absent)
-        return not is_absent and any(matches(agent, pattern) for pattern in self._patterns)
+        return matches_any(agent, self._patterns) and not matches_any(agent, self._absent)
 
     def _measure(self, totals: EpisodeTotals) -> dict[str, Any]:
         return measure(totals, self.value(totals))
@@ -168,7 +167,7 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
         )
         agents = [
             replace(each, policy=names.get(each.agent, each.policy))
-            if each.policy == self.stand_in.behaviour
+            if each.policy == self.stand_in.label
             else each
             for each in totals.agents
         ]

@@ -13,7 +13,6 @@ from typing import Any
 
 from typing_extensions import override
 
-from visualizer.analyses.agents import check_stand_ins
 from visualizer.analyses.analysis import Analysis, Reduction, check_finite_returns
 from visualizer.analyses.metric import Metric
 from visualizer.analyses.run_info import run_info
@@ -24,7 +23,8 @@ from visualizer.episodes.intervals import mean_interval
 from visualizer.episodes.metrics import METRICS, social_metrics
 from visualizer.errors import Flag, UserError, listed
 from visualizer.execution.conditions import Evaluation
-from visualizer.loading.load import LoadedRun
+from visualizer.loading.load import load_again
+from visualizer.loading.run import LoadedRun
 from visualizer.loading.trials import Trial
 from visualizer.options.declaration import as_json
 from visualizer.options.playing import DEFAULT_EPISODES
@@ -150,16 +150,14 @@ class SweepAnalysis(Analysis[SweepOptions]):
         first = self._points[0]
         try:
             run = (
-                self.run.at_checkpoint(first.trial.result, first.location, cell)
-                if cell
-                else self.run
+                load_again(self.run, first.trial.result, first.location, cell) if cell else self.run
             )
         except UserError as error:
             raise UserError(
                 f"With {json.dumps(as_json(cell))} of {Flag('env_grid')}: {error}"
             ) from error
         self._metric.check(run)
-        check_stand_ins(self.condition("", self._episodes, run=run), self.options)
+        self.condition("", self._episodes, run=run).check(self.options)
         if not self.options.shapley:
             return len(self._episodes)
         shapley = ShapleyAnalysis(run, self.options)
@@ -171,7 +169,7 @@ class SweepAnalysis(Analysis[SweepOptions]):
         """None if training has pruned the checkpoint. Half of one may load, and play wrongly."""
         trial, location = point.trial, point.location
         try:
-            run = trial.like.at_checkpoint(trial.result, location, cell)
+            run = load_again(trial.like, trial.result, location, cell)
         except (UserError, OSError):
             if _digest(location) == point.digest:
                 raise
@@ -218,7 +216,7 @@ def _numbered(result: ResultDir, *, may_be_one: bool) -> dict[int, CheckpointPat
 def _digest(location: CheckpointPath) -> str | None:
     """None if the checkpoint is gone, or is half written or half removed."""
     try:
-        return read_checkpoint(location).digest()
+        return read_checkpoint(location).digest
     except (UserError, OSError):
         return None
 

@@ -19,7 +19,7 @@ from visualizer.core import SINGLE_AGENT, AgentId, EnvSpec
 from visualizer.episodes.data import action_text
 from visualizer.errors import UserError
 from visualizer.execution.executor import one_torch_thread
-from visualizer.loading.load import LoadedRun
+from visualizer.loading.run import LoadedRun
 from visualizer.options.playing import PlayOptions
 from visualizer.rllib.checkpoints.facts import custom_models
 from visualizer.rllib.policy_set import PolicySet

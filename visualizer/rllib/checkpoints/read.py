@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -66,8 +67,9 @@ class Checkpoint:
             return [self.root, *_tune_metadata_files(self.root)]
         return sorted(path for path in self.root.rglob("*") if path.is_file())
 
+    @cached_property
     def digest(self) -> str:
-        """Return a SHA-256 hash of its pickle files."""
+        """A SHA-256 hash of its pickle files."""
         hashed = hashlib.sha256()
         for path in [self.root] if self.root.is_file() else self.files():
             if path.suffix in (".pkl", ".pt") or path == self.root:

@@ -121,8 +121,8 @@ class NewStackPolicies(PolicySet):
             self.allows_batches = not remembers_steps(policy, env)
 
     @override
-    def seated(self, rules: Mapping[str, str]) -> Self:
-        moved = super().seated(rules)
+    def moved(self, rules: Mapping[str, str]) -> Self:
+        moved = super().moved(rules)
         # Filters are kept by agent, and each policy takes its own along.
         moved._to_module = replace(self._to_module, mapping=moved.mapping)  # noqa: SLF001
         moved._to_env = replace(self._to_env, mapping=moved.mapping)  # noqa: SLF001

@@ -20,7 +20,7 @@ from ray.rllib.policy.policy import PolicySpec
 
 from visualizer.adapters.factory import EnvFactory
 from visualizer.core import SINGLE_AGENT, AgentId, Array
-from visualizer.policies.mapping import matches
+from visualizer.policies.globs import matches
 from visualizer.rllib.checkpoints.read import MODULES
 from visualizer.rllib.checkpoints.run_config import merged
 from visualizer.rllib.local_ray import private_environment

@@ -4,40 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from visualizer.core import AgentId, AgentSpec, Decisions, EnvSpec, Mask, Policy, Space, Step
+from visualizer.core import AgentId, Decisions, EnvSpec, Mask, Policy, Space, Step
 from visualizer.options.playing import PlayOptions
-from visualizer.policies.lineup import PolicySource
-
-
-@dataclass(frozen=True)
-class PartOfEnv:
-    """An `EnvSpec` that lacks the `hidden` agents of `env`."""
-
-    env: EnvSpec
-    hidden: frozenset[AgentId]
-
-    @property
-    def agents(self) -> Sequence[AgentId]:
-        """The env's agents, less the hidden ones."""
-        return [agent for agent in self.env.agents if agent not in self.hidden]
-
-    @property
-    def is_single_agent(self) -> bool:
-        """As for the whole env."""
-        return self.env.is_single_agent
-
-    @property
-    def example(self) -> Any:
-        """As for the whole env."""
-        return self.env.example
-
-    def agent_spec(self, agent: AgentId) -> AgentSpec:
-        """Return what the env declares about `agent`."""
-        return self.env.agent_spec(agent)
+from visualizer.policies.source import EnvView, PolicySource
 
 
 @dataclass(frozen=True, eq=False)
-class SeatedSource:
+class NamedSource:
     """A `PolicySource` whose policies' names say which run they are from.
 
     Attributes:
@@ -59,11 +32,11 @@ class SeatedSource:
 
     def policy(self, env: EnvSpec, options: PlayOptions) -> Policy:
         """Return the policy that plays every agent of `env` that is not hidden."""
-        return _SeatedPolicy(self.inner.policy(PartOfEnv(env, self.hidden), options), self)
+        return _NamedPolicy(self.inner.policy(EnvView(env, self.hidden), options), self)
 
     def check_env(self, env: EnvSpec) -> None:
         """Refuse an env with an agent that is not hidden, and that its policy cannot play."""
-        self.inner.check_env(PartOfEnv(env, self.hidden))
+        self.inner.check_env(EnvView(env, self.hidden))
 
     def mode(self, options: PlayOptions) -> str:
         """Return how the run's actions are chosen."""
@@ -81,9 +54,9 @@ class SeatedSource:
 
 
 @dataclass(frozen=True)
-class _SeatedPolicy:
+class _NamedPolicy:
     inner: Policy
-    source: SeatedSource
+    source: NamedSource
 
     def initial_state(self, seeds: Sequence[int], explain: Mask | None = None) -> Any:
         return self.inner.initial_state(seeds, explain)

@@ -13,7 +13,7 @@ from visualizer.rllib.checkpoints.read import Checkpoint, read_checkpoint
 from visualizer.rllib.checkpoints.select import select, selected_trials
 
 
-class Referenced(NamedTuple):
+class FoundCheckpoint(NamedTuple):
     """One checkpoint, and perhaps one of its policies."""
 
     reference: Reference  # as given, with RESULT filled in and `all` or a glob spelled out
@@ -27,18 +27,18 @@ class Referenced(NamedTuple):
         return f"{Reference(self.reference.result, '' if number is None else str(number))}::"
 
 
-def in_hand(trial: ResultDir, checkpoint: Checkpoint) -> Referenced:
+def in_its_trial(trial: ResultDir, checkpoint: Checkpoint) -> FoundCheckpoint:
     """Return a loaded checkpoint, under the name of its trial's folder."""
     location = checkpoint.location
     if location.trial and location.trial != trial.path and not location.mirror:
         siblings = find_result(location.trial)  # The user pointed at one checkpoint.
         trial = siblings if location in siblings.checkpoints else trial
-    return Referenced(Reference(trial.path.name), trial, checkpoint)
+    return FoundCheckpoint(Reference(trial.path.name), trial, checkpoint)
 
 
-def find_referenced(
-    text: str, run: Referenced | None, options: LoadOptions | None = None
-) -> list[Referenced]:
+def find_checkpoints(
+    text: str, run: FoundCheckpoint | None, options: LoadOptions | None = None
+) -> list[FoundCheckpoint]:
     """Return all that a reference stands for.
 
     Args:
@@ -55,8 +55,8 @@ def find_referenced(
 
 
 def _checkpoints(
-    wanted: Reference, run: Referenced | None, options: LoadOptions
-) -> Iterator[Referenced]:
+    wanted: Reference, run: FoundCheckpoint | None, options: LoadOptions
+) -> Iterator[FoundCheckpoint]:
     if wanted.result:
         trials = selected_trials(find_trials(wanted.result), options)
         named = [(os.path.join(wanted.result, each.name).rstrip("/"), each) for each in trials]  # noqa: PTH118
@@ -69,7 +69,7 @@ def _checkpoints(
         named = [(run.reference.result, run.trial)]
     for result, trial in named:
         for number, location in _locations(trial, wanted.checkpoint, options):
-            yield Referenced(Reference(result, number), trial, read_checkpoint(location))
+            yield FoundCheckpoint(Reference(result, number), trial, read_checkpoint(location))
 
 
 def _locations(

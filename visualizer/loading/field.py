@@ -1,0 +1,105 @@
+"""The field of a comparison: its entrants, and the env in which they meet."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from visualizer.errors import UserError, listed
+from visualizer.loading.checkpoints import FoundCheckpoint, find_checkpoints, in_its_trial
+from visualizer.loading.entrants import EntrantFinder, is_scripted
+from visualizer.loading.load import load_checkpoint
+from visualizer.loading.run import LoadedRun
+from visualizer.loading.seating import as_reference
+from visualizer.options.loading import LoadOptions
+from visualizer.options.references import Reference
+from visualizer.policies.globs import exact_patterns
+from visualizer.policies.lineup import Lineup, Seat
+from visualizer.policies.source import PolicySource
+
+
+@dataclass(frozen=True)
+class Field:
+    """What is compared, and where.
+
+    Attributes:
+        host: The first run. It gives the env, and the seats that --policy-map fills throughout.
+        labels: The reference of each entrant.
+        sources: What each entrant plays with. Each source fits every seat that is open.
+    """
+
+    host: LoadedRun
+    labels: Sequence[str]
+    sources: Sequence[PolicySource]
+
+    def lineup(self, chosen: Mapping[str, int], rest: int) -> Lineup:
+        """Return the lineup in which entrants, given by their index, take the open seats.
+
+        Args:
+            chosen: The entrant that plays each of some agents.
+            rest: The entrant that plays all others, also any that the env does not declare.
+        """
+        usual, other = self.host.lineup, self.sources[rest]
+        pairs = zip(exact_patterns(chosen), chosen.values(), strict=True)
+        first = [Seat(glob, self.sources[entrant]) for glob, entrant in pairs if entrant != rest]
+        kept = [Seat(glob, other if each is usual.default else each) for glob, each in usual.seats]
+        return Lineup(usual.default, (*first, *kept, Seat("*", other)))
+
+
+def load_field(given: Sequence[Any], options: LoadOptions, finder: EntrantFinder) -> Field:
+    """Load every entrant that `given` stands for, and refuse any that does not fit the env.
+
+    Each of `given` is a reference as text, a `LoadedRun`, or an object that can play.
+    """
+    runs = [each for each in given if _has_checkpoint(each)]
+    origin = _origin(runs, options)
+    host = _host(runs, origin, options, finder)
+    loading = replace(host.options, trial=options.trial, metric=options.metric)
+    texts = [as_reference(each, finder) for each in given]
+    entrants = [each for text in texts for each in finder.find(text, origin, loading, host.code)]
+    labels = [each.label for each in entrants]
+    if twice := [label for label in dict.fromkeys(labels) if labels.count(label) > 1]:
+        raise UserError(f"{listed(twice)} is among the entrants twice. Give each entrant once.")
+    open_seats = list(filter(host.lineup.is_default, host.env.open().agents))
+    sources = [each.source_for(host.env, "*", open_seats) for each in entrants]
+    host.code.activate()
+    everyone = {**host.entrants, **dict(zip(labels, entrants, strict=True))}
+    return Field(replace(host, entrants=everyone), labels, sources)
+
+
+def _has_checkpoint(given: object) -> bool:
+    return given.trial is not None if isinstance(given, LoadedRun) else not is_scripted(given)
+
+
+def _origin(runs: Sequence[str | LoadedRun], options: LoadOptions) -> FoundCheckpoint | None:
+    """Return the first run that is named in full. References with no RESULT start from it."""
+    for each in runs:
+        if isinstance(each, LoadedRun):
+            return each.origin
+        if (first := Reference.parse(each)).result:
+            number = "" if first.checkpoint == "all" else first.checkpoint
+            run = find_checkpoints(str(Reference(first.result, number)), None, options)[0]
+            whole = in_its_trial(run.trial, run.checkpoint)
+            return run if whole.trial is run.trial else whole
+    return None
+
+
+def _host(
+    runs: Sequence[str | LoadedRun],
+    origin: FoundCheckpoint | None,
+    options: LoadOptions,
+    finder: EntrantFinder,
+) -> LoadedRun:
+    """Load the env of the first run, or the env that the options name if there is no run."""
+    for other in runs[1:]:
+        if isinstance(other, LoadedRun) and other.foreign_rules:
+            raise UserError(
+                f"{as_reference(other, finder)} was loaded with a policy_map that seats other "
+                "runs. Only the policy_map of the first entrant can apply, so load it without."
+            )
+    if not runs:
+        return load_checkpoint(None, None, options, finder, plays=False)
+    if isinstance(runs[0], LoadedRun):
+        replace(options, trial=None).refuse_for_loaded("The first entrant")
+        return runs[0]
+    first = find_checkpoints(runs[0], origin, options)[0]
+    return load_checkpoint(first.trial, first.checkpoint, options, finder, plays=False)

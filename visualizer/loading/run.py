@@ -1,0 +1,105 @@
+"""A loaded run: the policies, the env and the lineup that an analysis starts from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from visualizer.adapters.factory import EnvFactory
+from visualizer.core import EnvSpec
+from visualizer.errors import Flag, UserError
+from visualizer.loading.checkpoints import FoundCheckpoint, in_its_trial
+from visualizer.loading.entrants import Entrant, EntrantFinder
+from visualizer.options.loading import LoadOptions
+from visualizer.policies.groups import GroupedSource
+from visualizer.policies.lineup import Lineup, Seat
+from visualizer.policies.random_play import RandomPlay
+from visualizer.policies.source import PolicySource
+from visualizer.rllib.checkpoints.locate import ResultDir
+from visualizer.rllib.policy_set import PolicySet
+from visualizer.user_code.imports import UserCode
+
+_RANDOM_PLAY = RandomPlay()
+
+
+@dataclass(frozen=True)
+class LoadedRun:
+    """The defaults of an analysis: whose policies play, in which env, for how long."""
+
+    trial: ResultDir | None  # None for random play
+    options: LoadOptions
+    policies: PolicySet | None
+    env_if_loaded: EnvFactory | None
+    horizon: int | None = None
+    code: UserCode = field(default_factory=UserCode)
+    own_source: PolicySource | None = None  # what plays by default, if not `policies` as they are
+    seats: tuple[Seat, ...] = ()  # those of --policy-map, if it names any entrant
+    entrants: Mapping[str, Entrant] = field(default_factory=dict)  # that play, by their reference
+    finder: EntrantFinder = field(default_factory=EntrantFinder)  # serves its other checkpoints too
+
+    @property
+    def env(self) -> EnvFactory:
+        """The env. A run that was loaded without one is refused."""
+        if self.env_if_loaded is None:
+            raise UserError(
+                "This run was loaded with env=False, so it offers actor() only. Load it again "
+                "without env=False."
+            )
+        return self.env_if_loaded
+
+    @property
+    def source(self) -> PolicySource:
+        """Where the actions come from, of the agents that have no seat of another source."""
+        return self.own_source or self.policies or _RANDOM_PLAY
+
+    @property
+    def lineup(self) -> Lineup:
+        """What plays each agent."""
+        return Lineup(self.source, self.seats)
+
+    @property
+    def foreign_rules(self) -> dict[str, str]:
+        """The rules of --policy-map that seat another run or a stand-in."""
+        own = self.policies.checkpoint.policies if self.policies else ()
+        return {g: text for g, text in (self.options.policy_map or {}).items() if text not in own}
+
+    @property
+    def origin(self) -> FoundCheckpoint | None:
+        """Its checkpoint, from which references with no RESULT start."""
+        if self.trial is None or self.policies is None:
+            return None
+        return in_its_trial(self.trial, self.policies.checkpoint)
+
+    @property
+    def policy_ids(self) -> list[str]:
+        """The names that the tables can give to its own policies and to those of its entrants."""
+        own = list(self.policies.checkpoint.policies) if self.policies else []
+        return own + [name for each in self.entrants.values() for name in each.policy_ids]
+
+    @property
+    def label(self) -> str:
+        """A short name, as the player shows it."""
+        parts = [self.env_if_loaded.name if self.env_if_loaded else None, "random play"]
+        parts[0] = ", ".join(filter(None, [parts[0], parts[0] and self.env.variant]))
+        if self.policies:
+            number = self.policies.checkpoint.location.number
+            parts[1:] = self.policies.algorithm, None if number is None else f"checkpoint {number}"
+        seated = (f"{glob}={text.rpartition('/')[2]}" for glob, text in self.foreign_rules.items())
+        return " · ".join(filter(None, [*parts, *seated]))
+
+    def require_own_policies(self, what: str) -> None:
+        """Refuse `what`, which works on the checkpoint's policies as RLlib has them."""
+        if self.foreign_rules:
+            raise UserError(
+                f"{what} works on one checkpoint's own policies, and {Flag('policy_map')} seats "
+                f"{', '.join(self.foreign_rules.values())}. Load each run by itself."
+            )
+        if isinstance(self.own_source, GroupedSource):
+            raise UserError(
+                f"{what} does not work on the members of a group. Drop {Flag('members', True)}; "
+                f"for QMIX, load with env=False for the group's actor, or pass {Flag('python')}."
+            )
+
+    def env_spec(self) -> EnvSpec:
+        """Return what the env declares; or, with no env, what the checkpoint says of it."""
+        if self.env_if_loaded is None and self.policies:
+            return self.policies.trained_env()
+        return self.env.open()
