@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from visualizer.api.run import Run, load
     from visualizer.api.several_runs import crossplay, schelling, sweep
     from visualizer.episodes.data import EpisodeTotals
-    from visualizer.errors import EnvError, UserError
+    from visualizer.errors import EnvError, PolicyError, UserError
     from visualizer.user_code.model_registry import register_model
 
 __all__ = [
@@ -31,6 +31,7 @@ __all__ = [
     "EnvError",
     "Episode",
     "EpisodeTotals",
+    "PolicyError",
     "RolloutResult",
     "Run",
     "SchellingResult",
@@ -64,7 +65,7 @@ _HOMES = {
     "api.run": ["Run", "load"],
     "api.several_runs": ["crossplay", "schelling", "sweep"],
     "episodes.data": ["EpisodeTotals"],
-    "errors": ["EnvError", "UserError"],
+    "errors": ["EnvError", "PolicyError", "UserError"],
     "user_code.model_registry": ["register_model"],
 }
 

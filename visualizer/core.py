@@ -133,6 +133,9 @@ class EnvSpec(Protocol):
     def agent_spec(self, agent: AgentId) -> AgentSpec:
         """Return what the env declares about `agent`."""
 
+    def copy_in(self, lane: int) -> Any:
+        """Return the user's env object that a lane is playing in, or None if there is none."""
+
 
 @dataclass(frozen=True)
 class DeclaredEnv:
@@ -150,6 +153,9 @@ class DeclaredEnv:
     def agent_spec(self, agent: AgentId) -> AgentSpec:
         """Return the spec of `agent`, or an empty one."""
         return self.specs.get(agent, AgentSpec())
+
+    def copy_in(self, lane: int) -> None:
+        """Return None, since nothing is being played."""
 
 
 class BatchEnv(EnvSpec, Protocol):

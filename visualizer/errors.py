@@ -116,14 +116,16 @@ def _flag_and_value(word: str) -> "list[str]":
     return word.split("=", 1) if word.startswith("--env=") else [word]
 
 
-class EnvError(Exception):
-    """The user's env raised the exception that this one is chained to.
+class EpisodeError(Exception):
+    """The user's code raised an exception during an episode. That exception is this one's cause.
 
     Attributes:
         seed: The episode's seed.
         step: The step that failed, or None for the reset.
         episode: The episode's number, where it is known.
     """
+
+    culprit = "Your code"
 
     def __init__(self, seed: int, step: "int | None", episode: "int | None" = None) -> None:
         super().__init__(seed, step, episode)
@@ -132,7 +134,35 @@ class EnvError(Exception):
     def __str__(self) -> str:
         episode = "" if self.episode is None else f"episode {self.episode}, "
         when = "reset" if self.step is None else f"step {self.step}"
-        return f"The env raised the exception above in {episode}seed {self.seed}, {when}."
+        return f"{self.culprit} raised the exception above in {episode}seed {self.seed}, {when}."
+
+
+class EnvError(EpisodeError):
+    """The user's env raised an exception, which is the cause of this one.
+
+    The attributes `episode`, `seed` and `step` say where. `step` is None for the reset.
+    """
+
+    culprit = "The env"
+
+
+class PolicyError(EpisodeError):
+    """A function that plays an agent raised an exception, which is the cause of this one.
+
+    The attributes `policy` and `agent` say whose it was, and `episode`, `seed` and `step` where.
+    """
+
+    def __init__(
+        self,
+        seed: int,
+        step: int,
+        episode: "int | None" = None,
+        policy: str = "",
+        agent: object = "",
+    ) -> None:
+        super().__init__(seed, step, episode)
+        self.policy, self.agent = policy, agent
+        self.culprit = f"{policy}, playing agent {agent!r},"
 
 
 def check_at_least(option: str, value: "int | None", least: int) -> None:

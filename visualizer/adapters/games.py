@@ -82,6 +82,9 @@ class BatchedGame:
         """Return the agent's spaces, actions and colour."""
         return self._specs[str(agent)]
 
+    def copy_in(self, lane: int) -> None:
+        """Return None, since all lanes share one set of arrays."""
+
     def reset(self, seeds: Sequence[int]) -> Step:
         """Start one episode for each seed."""
         self._game = Game(self.settings, seeds)

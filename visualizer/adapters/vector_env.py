@@ -117,6 +117,10 @@ class VectorEnv:
             self._agents[agent] = spec
         return spec
 
+    def copy_in(self, lane: int) -> Any:
+        """Return the copy of the env that a lane plays in, or None before the reset."""
+        return self._lanes[lane].env.env if self._lanes else None
+
     @restoring_random_state()
     def reset(self, seeds: Sequence[int]) -> Step:
         """Make a fresh copy for each seed, and reset it."""

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from visualizer.core import Transition
-from visualizer.errors import EnvError
+from visualizer.errors import EpisodeError
 from visualizer.execution.chunks import Chunk
 from visualizer.execution.executor import Job
 from visualizer.execution.play import FinishedEpisode, play_chunk
@@ -19,7 +19,7 @@ def in_this_thread(job: Job, chunk: Chunk) -> Iterator[list[FinishedEpisode]]:
     try:
         play_chunk(chunk, job.scratch, finished, ProgressReporter(job, chunk))
     except BaseException as error:
-        if isinstance(error, EnvError) and job.in_order:
+        if isinstance(error, EpisodeError) and job.in_order:
             _finish_earlier_episodes(job, chunk, error, finished)
         if finished:
             yield sorted(finished, key=lambda each: each.position)
@@ -28,13 +28,13 @@ def in_this_thread(job: Job, chunk: Chunk) -> Iterator[list[FinishedEpisode]]:
 
 
 def _finish_earlier_episodes(
-    job: Job, chunk: Chunk, error: EnvError, finished: list[FinishedEpisode]
+    job: Job, chunk: Chunk, error: EpisodeError, finished: list[FinishedEpisode]
 ) -> None:
     """The episodes before a failing one were only its neighbours in the batch."""
     ended = {each.position for each in finished}
     earlier = chunk.lanes[: chunk.seeds.index(error.seed)]
     if lanes := [lane for lane in earlier if lane.position not in ended]:
-        with suppress(EnvError):
+        with suppress(EpisodeError):
             play_chunk(replace(chunk, lanes=lanes), job.scratch, finished)
 
 

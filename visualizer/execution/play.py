@@ -17,7 +17,7 @@ from visualizer.episodes.data import Appearance, EpisodeData, EpisodeTotals
 from visualizer.episodes.observations import observation_names
 from visualizer.episodes.spool import Capture, SpoolWriter, read_spool
 from visualizer.episodes.statistics import TotalsObserver
-from visualizer.errors import EnvError
+from visualizer.errors import EpisodeError
 from visualizer.execution.chunks import Chunk
 from visualizer.policies.lineup import policy_for
 from visualizer.rollout import run_episodes
@@ -82,7 +82,7 @@ def _play_together(
                 observers.add(transition)
                 if on_step:
                     on_step(transition, observers.episode)
-        except EnvError as error:
+        except EpisodeError as error:
             error.episode = chunk.lanes[seeds.index(error.seed)].episode
             raise
         finally:

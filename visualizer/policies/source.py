@@ -137,3 +137,7 @@ class EnvView:
         if spec.action_space is None and self.trained:
             return replace(spec, action_space=self.trained.action_space(agent, self.env.agents))
         return spec
+
+    def copy_in(self, lane: int) -> Any:
+        """Return the user's env object that a lane is playing in."""
+        return self.env.copy_in(lane)
