@@ -168,3 +168,16 @@ def test_an_address_with_no_cluster_is_refused(command):
         unused.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unused.getsockname()[1]}"
         command.refuses(*toy("Counter"), "--ray-address", address, saying="No Ray cluster answers")
+
+
+def test_a_function_plays_on_a_cluster_and_its_exception_is_shown_with_its_place(address, command):
+    Path("bots").mkdir()
+    Path("bots/bot.py").write_text(
+        "def act(rng, env):\n    return int(rng.integers(4)) // (env.episode_seed + env.time != 9)"
+    )
+    play = ["bots/bot.py:act", *toy("Counter")[1:], "--episodes", 4, "--batch-size", 2]
+    finish(start(*play, "--ray-address", address, "--save-dir", "cluster"))
+    command(*play, "--save-dir", "alone")
+    assert tables("cluster") == tables("alone")
+    printed = finish(start(*play, "--seed", 2, "--ray-address", address), 1)
+    assert "playing agent 'a', raised the exception above in episode 3, seed 5, step 4" in printed

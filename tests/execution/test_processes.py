@@ -154,3 +154,17 @@ def test_cross_play_of_several_checkpoints(shared, command, monkeypatch):
     command(*arguments, "--cores", 1, "--save-dir", "alone")
     assert sent
     assert tables("shared") == tables("alone")
+
+
+def test_functions_from_a_file_and_from_a_notebook_play_on_all_cores(monkeypatch):
+    sent, usual = [], processes.WorkerPool.submit
+    monkeypatch.setattr(processes.WorkerPool, "submit", lambda *a: sent.append(1) or usual(*a))
+    Path("bots").mkdir()
+    Path("bots/bot.py").write_text("def dice(observation, rng):\n    return rng.integers(8)")
+    seats = {"agent-0": "bots/bot.py:dice", "agent-1": lambda action_space: action_space.sample()}
+    run = visualizer.load(env="harvest", policy_map=seats)
+    options = {"episodes": 8, "horizon": 30, "batch_size": 2, "log_actions": True}
+    run.rollout(**options, save_dir="shared")
+    run.rollout(**options, save_dir="alone", cores=1)
+    assert sent
+    assert tables("shared") == tables("alone")

@@ -41,7 +41,7 @@ class ShapleyKeywords(TypedDict, total=False):
     idle_action: Any
     index: Literal["shapley", "banzhaf"]
     metric: str | Callable[[EpisodeTotals], float | None] | None
-    missing_agents_behaviour: str
+    missing_agents_behaviour: str | Callable[..., Any]
     overwrite: bool
     players: Sequence[str]
     plot_format: Literal["png", "pdf", "svg"]
@@ -117,7 +117,7 @@ class CallbackKeywords(TypedDict, total=False):
     log_actions: bool
     maps: bool
     members: bool
-    missing_agents_behaviour: str
+    missing_agents_behaviour: str | Callable[..., Any]
     plot_format: Literal["png", "pdf", "svg"]
     policy_map: Mapping[str, Any] | None
     position: str | None
@@ -146,7 +146,7 @@ class RolloutKeywords(TypedDict, total=False):
     log_actions: bool
     maps: bool
     metric: str | Callable[[EpisodeTotals], float | None] | None
-    missing_agents_behaviour: str
+    missing_agents_behaviour: str | Callable[..., Any]
     overwrite: bool
     pick: Sequence[str]
     plot_format: Literal["png", "pdf", "svg"]

@@ -28,7 +28,7 @@ from visualizer.api.keywords import takes
 from visualizer.core import AgentId, Space
 from visualizer.errors import UserError
 from visualizer.loading.entrants import EntrantFinder
-from visualizer.loading.load import load_run
+from visualizer.loading.load import load_run, plays_by_itself
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.seating import as_reference
 from visualizer.loading.trials import trial_of
@@ -49,17 +49,19 @@ def load(
     Args:
         result: A result folder, a checkpoint, an archive or URI of one, "demo", a live RLlib
             Algorithm, or Tune's Result or ResultGrid, of which the best trial is the default.
-            None plays at random in `env`.
+            A function, a class, "module:name" or "file.py:name" plays all agents of `env`, and
+            None plays them at random.
         env: A registered name, a gymnasium id, "module:factory", "harvest" or "cleanup"; or a
             class or function that takes the env config. False loads the policies alone, for
             `Run.actor`.
         policy_map: What plays the agents that match a glob: a policy of this checkpoint, another
-            `Run`, a reference such as "other_run@120::main", "random" or "idle".
+            `Run`, a function or class, or a reference such as "other_run@120::main",
+            "bot.py:act", "random" or "idle".
     """
     if hasattr(result, "experiment_path") and len(result) > 1:
         keywords.setdefault("trial", "best")
     options, finder = load_options({"checkpoint": checkpoint, **keywords})
-    path, temporary = path_of(result)
+    path, temporary = (result, None) if plays_by_itself(result) else path_of(result)
     with chdir(start := Path.cwd()):
         loaded = load_run(path, options, finder)
         directory = None if Path.cwd() == start else Path.cwd()

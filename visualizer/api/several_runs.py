@@ -25,9 +25,9 @@ def crossplay(
     """Play every entrant against every other on the same seeds, and rate them.
 
     Args:
-        entrants: Each a `Run`, a reference such as "result_dir@120::main", "random" or "idle".
-            "@all" stands for each checkpoint, "::*" for each policy, and an experiment for each
-            trial. The env is the first run's.
+        entrants: Each is a `Run`, a function or class, or a reference such as "bot.py:act",
+            "result_dir@120::main", "random" or "idle". "@all" stands for each checkpoint, "::*"
+            for each policy, and an experiment for each trial. They play in the first run's env.
     """
     given = {"episodes": episodes, "seed": seed, **keywords}
     return cast(CrossplayResult, run_command(CROSSPLAY, _as_list(entrants), given))
@@ -44,8 +44,9 @@ def schelling(
     """Measure what cooperating and defecting pay, by how many of the others cooperate.
 
     Args:
-        cooperators: A `Run`, a reference such as "result_dir@120::main", "random" or "idle".
-        defectors: The same. The env is the first run's.
+        cooperators: What plays the agents that cooperate: a `Run`, a function or class, or a
+            reference such as "result_dir@120::main", "bot.py:act", "random" or "idle".
+        defectors: What plays the others. Both play in the first run's env.
     """
     given = {"episodes": episodes, "seed": seed, **keywords}
     return cast(SchellingResult, run_command(SCHELLING, [cooperators, defectors], given))

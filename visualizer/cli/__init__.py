@@ -20,8 +20,9 @@ _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 app = cyclopts.App(
     name="visualize-rllib",
-    help="Replay an RLlib run. RESULT is a trial folder, a checkpoint, or `demo`.\n\n"
-    "Replaying a run can execute code that is stored in it. Add `--debug` to see tracebacks.",
+    help="Replay an RLlib run. RESULT is a trial folder, a checkpoint, or `demo`. With `--env`, "
+    "it may also be a function of yours, as `MODULE:NAME` or `FILE.py:NAME`.\n\nReplaying a "
+    "run can execute code that is stored in it. Add `--debug` to see tracebacks.",
     default_parameter=cyclopts.Parameter(negative=()),
     result_action="return_value",
     suppress_keyboard_interrupt=False,

@@ -1,7 +1,9 @@
 """An entrant is what a reference stands for, before it is given any agents to play."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from itertools import chain, count
 from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
@@ -14,13 +16,14 @@ from visualizer.options.loading import LoadOptions
 from visualizer.options.references import Reference
 from visualizer.policies.source import PolicySource, ScriptedSource
 from visualizer.policies.stand_ins import StandIn
+from visualizer.policies.user_function import UserFunction
 from visualizer.rllib.checkpoints.locate import CheckpointPath
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.rllib.restore import load_policies, with_own_rules
 from visualizer.user_code.imports import UserCode
 
 # The kinds of reference that name no checkpoint. A new kind of policy is one more entry here.
-SCRIPTED_KINDS: tuple[type[ScriptedSource], ...] = (StandIn,)
+SCRIPTED_KINDS: tuple[type[ScriptedSource], ...] = (StandIn, UserFunction)
 
 
 class Entrant(Protocol):
@@ -89,10 +92,8 @@ def is_scripted(reference: object) -> bool:
 def scripted_source(reference: object, code: UserCode | None) -> ScriptedSource:
     """Return what a reference of one of `SCRIPTED_KINDS` stands for, beside the run of `code`."""
     kind = next(kind for kind in SCRIPTED_KINDS if kind.is_named_by(reference))
-    source = kind.from_reference(reference)
-    if code:  # The reference may have imported a module from another folder.
-        code.activate()
-    return source
+    with code.active() if code else nullcontext():
+        return kind.from_reference(reference)
 
 
 class EntrantFinder:
@@ -103,17 +104,23 @@ class EntrantFinder:
 
     def __init__(self) -> None:
         self._given: dict[str, tuple[object, Entrant]] = {}  # objects from Python, by their label
+        self._scripted: dict[str, ScriptedSource] = {}  # by their reference
         self._found: dict[str, tuple[object, list[Entrant]]] = {}  # each with its `_scope`
         self._policies = WeakValueDictionary[tuple[CheckpointPath, str], PolicySet]()
 
     def name(self, given: object, labels: Sequence[str], entrant: Callable[[str], Entrant]) -> str:
         """Return the text that stands for an object from now on: the first free one of `labels`."""
-        for label in (*labels, *(f"{labels[-1]} ({n})" for n in range(2, len(self._given) + 3))):
-            if label not in self._given:
-                self._given[label] = given, entrant(label)
-            if self._given[label][0] is given:
-                break
+        for label, (known, _) in self._given.items():
+            if known is given:
+                return label
+        label = self._free_label(labels)
+        self._given[label] = given, entrant(label)
         return label
+
+    def _free_label(self, labels: Sequence[str]) -> str:
+        taken = {*self._given, *(each.label for each in self._scripted.values())}
+        numbered = (f"{labels[-1]} ({number})" for number in count(2))
+        return next(label for label in chain(labels, numbered) if label not in taken)
 
     def find(
         self,
@@ -137,7 +144,10 @@ class EntrantFinder:
         if text in self._given:
             return [self._given[text][1]]
         if is_scripted(text):
-            return [scripted_source(text, code)]
+            if text not in self._scripted:
+                source = scripted_source(text, code)
+                self._scripted[text] = replace(source, label=self._free_label([source.label]))
+            return [self._scripted[text]]
         scope = is_rule, _scope(text, run)
         if text not in self._found or self._found[text][0] != scope:
             if is_rule:

@@ -52,6 +52,8 @@ def load_field(given: Sequence[Any], options: LoadOptions, finder: EntrantFinder
     """
     runs = [each for each in given if _has_checkpoint(each)]
     origin = _origin(runs, options)
+    if not (runs or options.env):  # A function that was loaded with an env may bring that env.
+        runs = [each for each in given if isinstance(each, LoadedRun)]
     host = _host(runs, origin, options, finder)
     loading = replace(host.options, trial=options.trial, metric=options.metric)
     texts = [as_reference(each, finder) for each in given]

@@ -10,11 +10,12 @@ from visualizer.adapters.factory import EnvFactory
 from visualizer.core import EnvSpec, Groups
 from visualizer.errors import Flag, UserError
 from visualizer.loading.diagnosis import Diagnosis, advise_python
-from visualizer.loading.entrants import EntrantFinder
+from visualizer.loading.entrants import EntrantFinder, is_scripted
 from visualizer.loading.run import LoadedRun
-from visualizer.loading.seating import with_seats
+from visualizer.loading.seating import as_reference, with_seats
 from visualizer.options.loading import LoadOptions
 from visualizer.policies.groups import GroupedSource, as_grouped
+from visualizer.policies.stand_ins import StandIn
 from visualizer.rllib.algorithms import resolve_algorithm
 from visualizer.rllib.checkpoints.locate import CheckpointPath, ResultDir, find_trials
 from visualizer.rllib.checkpoints.read import Checkpoint, read_checkpoint
@@ -34,19 +35,32 @@ from visualizer.rllib.sampler.hosted.policies import HostedPolicies
 from visualizer.user_code.imports import UserCode
 
 
-def load_run(result: str | None, options: LoadOptions, finder: EntrantFinder) -> LoadedRun:
-    """Load the run at the path `result`, or with None an env for random play."""
+def load_run(result: Any, options: LoadOptions, finder: EntrantFinder) -> LoadedRun:
+    """Load the run at the path `result`. For a function, or None for random play, load an env."""
     if options.metric and "best" not in (options.checkpoint, options.trial):
         raise UserError(
-            f"{Flag('metric')} says what `best` goes by. Add {Flag('checkpoint', 'best')}, or "
-            "drop it."
+            f"{Flag('metric')} says which checkpoint or trial is the best. Add "
+            f"{Flag('checkpoint', 'best')}, or drop {Flag('metric')}."
         )
-    if options.trial and result is None:
-        raise UserError(f"Random play has no trials. Drop {Flag('trial')}, or give a RESULT.")
+    if result is not None and not plays_by_itself(result):
+        trial, location = select(find_trials(result), options)
+        return load_checkpoint(trial, read_checkpoint(location), options, finder)
+    if options.trial or (result is not None and options.checkpoint != "last"):
+        raise UserError(
+            f"{Flag('trial')} and {Flag('checkpoint')} choose within a result directory, and "
+            "play at random or by a function has none. Drop them, or give a run as RESULT."
+        )
+    run = load_checkpoint(None, None, options, finder)
     if result is None:
-        return load_checkpoint(None, None, options, finder)
-    trial, location = select(find_trials(result), options)
-    return load_checkpoint(trial, read_checkpoint(location), options, finder)
+        return run
+    (entrant,) = finder.find(as_reference(result, finder), None, options, run.code)
+    source = entrant.source_for(run.env, "*", run.env.open().agents)
+    return replace(run, own_source=source, entrants={**run.entrants, entrant.label: entrant})
+
+
+def plays_by_itself(result: object) -> bool:
+    """Tell whether a RESULT needs no checkpoint. A folder may well be called `random` or `idle`."""
+    return is_scripted(result) and not StandIn.is_named_by(result)
 
 
 def load_checkpoint(

@@ -12,7 +12,7 @@ from visualizer.options.loading import LoadOptions
 from visualizer.policies.groups import GroupedSource
 from visualizer.policies.lineup import Lineup, Seat
 from visualizer.policies.random_play import RandomPlay
-from visualizer.policies.source import PolicySource
+from visualizer.policies.source import PolicySource, ScriptedSource
 from visualizer.rllib.checkpoints.locate import ResultDir
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.user_code.imports import UserCode
@@ -77,7 +77,10 @@ class LoadedRun:
     @property
     def label(self) -> str:
         """A short name, as the player shows it."""
-        parts = [self.env_if_loaded.name if self.env_if_loaded else None, "random play"]
+        player = (
+            self.own_source.label if isinstance(self.own_source, ScriptedSource) else "random play"
+        )
+        parts = [self.env_if_loaded.name if self.env_if_loaded else None, player]
         parts[0] = ", ".join(filter(None, [parts[0], parts[0] and self.env.variant]))
         if self.policies:
             number = self.policies.checkpoint.location.number

@@ -30,6 +30,8 @@ def as_reference(given: object, finder: EntrantFinder) -> str:
 
 def _name_run(run: LoadedRun, finder: EntrantFinder) -> str:
     origin, policies = run.origin, run.policies
+    if isinstance(source := run.own_source, ScriptedSource):
+        return finder.name(run, [source.label], lambda label: replace(source, label=label))
     if origin is None or policies is None or run.options.python:
         raise UserError(
             f"The run '{run.label}' has no trained policies in this process, so it cannot take a "
@@ -77,10 +79,14 @@ def find_stand_in(reference: object, run: LoadedRun) -> ScriptedSource:
     if not is_scripted(reference):
         raise UserError(
             f"{Flag('missing_agents_behaviour').name} is {reference!r}. "
-            f"Choose from: {', '.join(BEHAVIOURS)}."
+            f"Choose from: {', '.join(BEHAVIOURS)}; or name a function, as in bot.py:act."
         )
     _check_not_hosted(reference, run)
-    return scripted_source(reference, run.code)
+    source = scripted_source(reference, run.code)
+    namesakes = (each for each in run.entrants.values() if each.label == source.label)
+    if any(each.description() != source.description() for each in namesakes):
+        return replace(source, label=f"{source.label} (stand-in)")
+    return source
 
 
 def _check_not_hosted(reference: object, run: LoadedRun) -> None:

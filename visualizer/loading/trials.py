@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from visualizer.errors import UserError, listed
 from visualizer.loading.entrants import EntrantFinder
-from visualizer.loading.load import load_checkpoint
+from visualizer.loading.load import load_checkpoint, plays_by_itself
 from visualizer.loading.run import LoadedRun
 from visualizer.options.loading import LoadOptions
 from visualizer.rllib.checkpoints.locate import ResultDir, find_trials
@@ -40,8 +40,11 @@ def load_trials(
 
     The first checkpoint among `numbers`, or else the last, is loaded as the model for the others.
     """
-    if odd := [each for each in given if not isinstance(each, str | LoadedRun)]:
-        raise UserError(f"A sweep needs the checkpoints of a run, and {odd[0]!r} has none.")
+    if odd := [each for each in given if plays_by_itself(each)]:
+        raise UserError(
+            f"A sweep needs the checkpoints of a run, and {odd[0]!r} has none. Play it with a "
+            "rollout, or against the run with `crossplay`."
+        )
     paths = [each for each in given if isinstance(each, str)]
     found = [
         (os.path.join(path, trial.name).rstrip("/"), trial)  # noqa: PTH118  It keeps a URI whole.

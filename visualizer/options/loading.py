@@ -68,7 +68,8 @@ class LoadOptions(MetricOptions, group="Loading"):
     policy_map: Mapping[str, Any] | None = option(
         None,
         "What plays the agents that match a glob: a policy of this checkpoint, "
-        "RESULT[@CHECKPOINT][::POLICY] of any run, `random` or `idle`.",
+        "RESULT[@CHECKPOINT][::POLICY] of any run, a function of yours as MODULE:NAME or "
+        "FILE.py:NAME, `random` or `idle`.",
         text=POLICY_RULES,
     )
     run: str | None = option(None, "The algorithm, where the files do not say.", setting=None)

@@ -5,6 +5,7 @@ the settings that `--resume` compares all derive from these declarations. This m
 nothing heavy, so that `--help` is quick.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -53,9 +54,11 @@ class PlayOptions(Options, group="Play"):
     sample: bool = option(
         False, "Sample actions although the run's config turns exploration off.", setting=None
     )
-    missing_agents_behaviour: str = option(
+    missing_agents_behaviour: str | Callable[..., Any] = option(
         "idle",
-        "How an absent agent acts: `idle`, `random` or `random_player_action`.",
+        "How an absent agent acts: `idle`, `random`, `random_player_action`, or a function of "
+        "yours as MODULE:NAME or FILE.py:NAME.",
+        text=as_text(str),
         setting="stand_in",
     )
     idle_action: Any = option(

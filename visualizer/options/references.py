@@ -1,4 +1,4 @@
-"""Policy references as text: RESULT[@CHECKPOINT][::POLICY], or `random` or `idle`."""
+"""References to the policies of a checkpoint, as text: RESULT[@CHECKPOINT][::POLICY]."""
 
 import os
 import re
@@ -7,7 +7,10 @@ from itertools import takewhile
 from typing import NamedTuple, Self
 
 BUNDLED_RUNS = ("demo", "demo-restrained")
-REFERENCE_HELP = "`RESULT[@CHECKPOINT][::POLICY]`, `random` or `idle`."
+REFERENCE_HELP = (
+    "`RESULT[@CHECKPOINT][::POLICY]`, a function of yours as `MODULE:NAME` or `FILE.py:NAME`, "
+    "`random` or `idle`."
+)
 _PARTS = re.compile(r"(.*?)(?:@(\d+|last|best|all))?(?:::(.+))?", re.DOTALL)
 _TUNE_TRIAL = re.compile(
     r"[^/\s]*_[0-9a-f]{5}_\d{5}_(\d+)_?([^/\s]*?)_\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d"

@@ -30,6 +30,8 @@ Registration = Callable[[], object]  # makes one registration again
 
 # By the folder that they were imported from: modules that gave way to another project's.
 _set_aside: dict[Path, dict[str, ModuleType]] = defaultdict(dict)
+# The content of each file at the time when `import_path` last gave its module.
+_contents: WeakKeyDictionary[ModuleType, bytes] = WeakKeyDictionary()
 # What was registered while each module was first imported.
 _registrations: WeakKeyDictionary[ModuleType, list[Registration]] = WeakKeyDictionary()
 
@@ -63,6 +65,15 @@ class UserCode:
         """Return the names of the imported modules that registered nothing."""
         return [each.__name__ for each in self.modules if _registrations.get(each) == []]
 
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Activate this run's modules for a block, and again after it has imported others."""
+        self.activate()
+        try:
+            yield
+        finally:
+            self.activate()
+
     def activate(self) -> None:
         """Put this run's modules and registrations in the place of any other run's."""
         for folder in reversed(self._folders):
@@ -84,12 +95,30 @@ def _locate(name: str) -> tuple[Path, str]:
     return file.parent, file.stem
 
 
-def imported_file(name: str) -> Path:
+def imported_file(name: str, wanted_by: str = "") -> Path:
     """Return the full path of a .py file that the user named, or refuse one that is missing."""
     file = Path(name).expanduser().resolve()
     if not file.is_file():
-        raise UserError(f"{Flag('imports', name)}: there is no file {file}.")
+        raise UserError(
+            f"{wanted_by or Flag('imports', name)}: there is no file {file}. Check the path."
+        )
     return file
+
+
+def import_path(file: Path, wanted_by: str) -> ModuleType:
+    """Import a .py file from any folder. If it was edited since the last call, import it anew."""
+    _bring_forward(file.parent, {file.stem})
+    content, known = file.read_bytes(), sys.modules.get(file.stem)
+    if known and _contents.get(known, content) != content:
+        del sys.modules[file.stem]
+    module = import_module(file.stem, wanted_by)
+    if Path(getattr(module, "__file__", None) or "").resolve() != file:
+        raise UserError(
+            f"{wanted_by} needs {file}, but the name {file.stem!r} belongs to another module that "
+            "is imported already. Rename the file."
+        )
+    _contents[module] = content
+    return module
 
 
 def _bring_forward(folder: Path, named: set[str]) -> None:
