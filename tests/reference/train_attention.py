@@ -1,6 +1,7 @@
 """A training script as a user of Ray 2.10 would write it, for a model that we cannot rebuild.
 
-It saves its run to `result`, and what RLlib plays with it to actions.json.
+It saves its run to `result`, and what RLlib plays with it to actions.json. A second run, in
+`result_with_evaluation`, has another mapping in its evaluation config.
 """
 
 import json
@@ -70,4 +71,6 @@ if __name__ == "__main__":
     algorithm.save("result")
     worker = algorithm.workers.local_worker()
     worker.sample()
+    config.evaluation(evaluation_config={"policy_mapping_fn": lambda agent, *_, **__: "r"})
+    config.build().save("result_with_evaluation")
     Path("actions.json").write_text(json.dumps(next(filter(None, worker.env.played))))

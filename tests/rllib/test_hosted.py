@@ -109,6 +109,25 @@ def test_the_current_api_stack(shared, command):
     assert_same_actions("out", [[s["step"], s["agent"], s["action"]] for s in case["steps"]])
 
 
+def policies_played(command, *arguments):
+    command(*arguments, "--horizon", 2, "--save-dir", "out", "--overwrite")
+    return {row["agent"]: row["policy"] for row in rows("out/returns.csv")}
+
+
+@pytest.mark.slow
+def test_the_mapping_of_the_evaluation_config_counts_as_it_does_here(play, command):
+    played = policies_played(command, "result_with_evaluation", *play[1:])
+    assert played == {"left": "r", "right": "r"}
+    assert played == policies_played(command, "result_with_evaluation", *play[1:3])
+
+
+@pytest.mark.slow
+def test_policy_map_takes_exact_ids_and_refuses_a_typo(play, command):
+    Path("train.py").write_text(Path("train.py").read_text().replace('"left"', '"l[0]"'))
+    assert policies_played(command, *play, "--policy-map", "l[0]=r") == {"l[0]": "r", "right": "r"}
+    command.refuses(*play, "--policy-map", "typo*=r", saying="'typo*' matches no agent")
+
+
 def test_evolution_strategies_are_named_and_sent_to_their_own_ray(command):
     run = FIXTURES / "refused/ray_2.2.0_es"
     command.refuses(run, saying=["trained with ES", "--python"])

@@ -14,12 +14,12 @@ from visualizer.loading.entrants import EntrantFinder, is_scripted
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.seating import as_reference, with_seats
 from visualizer.options.loading import LoadOptions
+from visualizer.policies.globs import check_patterns
 from visualizer.policies.groups import GroupedSource, as_grouped
 from visualizer.policies.stand_ins import StandIn
 from visualizer.rllib.algorithms import resolve_algorithm
 from visualizer.rllib.checkpoints.locate import CheckpointPath, ResultDir, find_trials
 from visualizer.rllib.checkpoints.read import Checkpoint, read_checkpoint
-from visualizer.rllib.checkpoints.run_config import merged
 from visualizer.rllib.checkpoints.select import select
 from visualizer.rllib.config.for_play import (
     config_for_play,
@@ -29,6 +29,7 @@ from visualizer.rllib.config.for_play import (
 )
 from visualizer.rllib.envs.find import find_env, with_members
 from visualizer.rllib.envs.hooks import has_horizons, time_limit
+from visualizer.rllib.merging import merged
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.rllib.restore import load_policies, with_own_rules
 from visualizer.rllib.sampler.hosted.policies import HostedPolicies
@@ -96,6 +97,7 @@ def load_checkpoint(
             )
         hosted = HostedPolicies(checkpoint, with_own_rules(options, checkpoint))
         run = LoadedRun(trial, options, hosted, hosted.env_factory())  # RLlib keeps the horizon.
+        check_patterns("policy_map", options.policy_map or (), run.env.open().agents)
     else:
         if checkpoint:
             _check_algorithm(checkpoint, options)

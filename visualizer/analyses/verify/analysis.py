@@ -4,6 +4,7 @@ import copy
 import glob
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from visualizer.options.playing import PlayOptions
 from visualizer.rllib.checkpoints.facts import custom_models
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.rllib.restore import load_policies
+from visualizer.rllib.sampler.driver import EpisodeOver
 from visualizer.rllib.sampler.full_algorithm import cannot_restore, restorable
 from visualizer.rllib.sampler.hosted.policies import HostedPolicies
 from visualizer.rllib.sampler.installed import SampledEpisode, sample_episode
@@ -80,12 +82,12 @@ def _loaded_here(hosted: HostedPolicies) -> PolicySet:
 def _hosted_episode(hosted: HostedPolicies, seed: int, horizon: int) -> SampledEpisode:
     env, names = hosted.env, list(hosted.mapping.policies)
     env.episode = {"horizon": None, "greedy": names}
-    episode = SampledEpisode([env.reset(seed=seed)], is_single_agent=not env.is_multi_agent)
-    while env.proposed is not None and len(episode.actions) < horizon:
-        for agent in env.proposed_by_agent():
-            episode.note(agent, env.policies.get(agent, names[0]), None)
-        episode.actions.append(env.proposed)
-        episode.results.append(env.step(env.proposed))
+    episode, result = SampledEpisode(is_single_agent=not env.is_multi_agent), env.reset(seed=seed)
+    with suppress(EpisodeOver):
+        while True:
+            for agent in () if env.proposed is None else env.proposed_by_agent():
+                episode.note(agent, env.policies.get(agent, names[0]), None)
+            result = env.step(episode.add(result, env.proposed, horizon))
     return episode
 
 

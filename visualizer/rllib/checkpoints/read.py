@@ -16,9 +16,10 @@ from visualizer.rllib.checkpoints.files import (
     read_json_object,
 )
 from visualizer.rllib.checkpoints.locate import CheckpointPath
-from visualizer.rllib.checkpoints.run_config import as_class, flat_config, merged, policy_ids
+from visualizer.rllib.checkpoints.run_config import as_class, flat_config, policy_ids
 from visualizer.rllib.checkpoints.training_log import json_rows
 from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict, read_pickle
+from visualizer.rllib.merging import merged
 
 CONSTRUCTOR = "class_and_ctor_args.pkl"
 MODULES = "learner_group/learner/rl_module"

@@ -11,15 +11,6 @@ from visualizer.rllib.checkpoints.unpickle import Origin, Pickled, as_dict
 _HOLD_SIZES = ("model", "horizon", "hiddens", "num_atoms", "policy_model", "policy_model_config")
 
 
-def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Return `base` with `changes` on top, merging nested dicts key by key."""
-    result = dict(base)
-    for key, value in changes.items():
-        both_dicts = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
-        result[key] = merged(result[key], value) if both_dicts else value
-    return result
-
-
 def flat_config(stored: Any) -> dict[str, Any]:
     """Read a config dict or object, with the keys of its `multiagent` section at the top."""
     config = dict(as_dict(stored))

@@ -6,48 +6,25 @@ from typing import Any
 
 from visualizer.errors import Flag, UserError
 from visualizer.options.loading import LoadOptions
-from visualizer.rllib.checkpoints.run_config import merged, with_whole_sizes
+from visualizer.rllib.checkpoints.run_config import with_whole_sizes
 from visualizer.rllib.checkpoints.unpickle import as_dict
-
-_KEYS_THAT_MATTER = (
-    "callbacks",
-    "env",
-    "env_task_fn",
-    "exploration_config",
-    "env_config",
-    "evaluation_config",
-    "explore",
-    "horizon",
-    "model",
-    "normalize_actions",
-    "clip_actions",
-)
+from visualizer.rllib.merging import KEYS_THAT_MATTER, with_changes
 
 
 def warn_of_unused_overrides(options: LoadOptions) -> None:
     """Warn about the keys of `--config` that a replay does not read."""
-    if ignored := [key for key in options.config or () if key not in _KEYS_THAT_MATTER]:
+    if ignored := [key for key in options.config or () if key not in KEYS_THAT_MATTER]:
         warnings.warn(
             f"{Flag('config')} sets {', '.join(ignored)}, which has no effect on a replay. A "
-            f"replay reads these keys: {', '.join(_KEYS_THAT_MATTER)}.",
+            f"replay reads these keys: {', '.join(KEYS_THAT_MATTER)}.",
             stacklevel=2,
         )
 
 
 def config_for_play(stored: Mapping[str, Any], options: LoadOptions) -> dict[str, Any]:
-    """Return the stored config, under its evaluation config, under the user's changes."""
-    evaluation, given = as_dict(stored.get("evaluation_config")), options.config or {}
-    layers = (
-        evaluation,
-        as_dict(evaluation.get("multiagent")),
-        given.get("evaluation_config") or {},
-        given,
-        {"env_config": options.env_config or {}},
-    )
-    config = dict(stored)
-    for layer in layers:
-        config = merged(config, layer)
-    return with_whole_sizes(config)
+    """Return the stored config, with its evaluation config and the user's changes on top."""
+    evaluation = as_dict(stored.get("evaluation_config"))
+    return with_whole_sizes(with_changes(stored, evaluation, options.config, options.env_config))
 
 
 def soft_horizon_of(config: Mapping[str, Any]) -> int | None:

@@ -25,7 +25,7 @@ from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.batched import BatchedPolicy
 from visualizer.rllib.checkpoints.read import Checkpoint, sampled_steps
-from visualizer.rllib.checkpoints.run_config import merged, with_whole_sizes
+from visualizer.rllib.config.for_play import config_for_play
 from visualizer.rllib.new_stack.connector_policy import ConnectorPolicy, remembers_steps
 from visualizer.rllib.new_stack.connectors import Connectors
 from visualizer.rllib.new_stack.inputs import Inputs
@@ -48,8 +48,7 @@ class NewStackPolicies(PolicySet):
                 "them as the env gives them. If training used a filter, give the whole checkpoint.",
                 stacklevel=2,
             )
-        given = with_whole_sizes(options.config or {})
-        overrides = merged(given.get("evaluation_config") or {}, given).get("model") or {}
+        overrides = config_for_play({}, options).get("model") or {}
         loader = ModuleLoader(modules, overrides, self.unknown_keys)
         self._multi_module, self._with_critic = loader.load(checkpoint.policies)
         self._to_module, self._to_env = (

@@ -15,8 +15,8 @@ from typing_extensions import override
 from visualizer.core import Array, Space
 from visualizer.errors import Flag, UserError
 from visualizer.policies.model import ModelInput, ModelOutput, row_by_row
-from visualizer.rllib.checkpoints.run_config import merged
 from visualizer.rllib.checkpoints.unpickle import Pickled
+from visualizer.rllib.merging import merged
 from visualizer.rllib.old_stack.custom_model import (
     check_views,
     input_batch,

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import ray
@@ -13,22 +12,11 @@ from visualizer.rllib.checkpoints.read import Checkpoint, policy_state
 from visualizer.rllib.checkpoints.unpickle import Pickled
 from visualizer.rllib.local_ray import start_local_ray
 from visualizer.rllib.policy_set import PolicySet
-from visualizer.rllib.ray_internals import runner_pipeline
 from visualizer.rllib.rebuild import rebuild
+from visualizer.rllib.sampler.driver import restore_connectors
+from visualizer.rllib.sampler.stored_config import ON_THIS_CPU, change_settings
 
 ENV_NAME = "visualize-rllib"
-_ON_THIS_CPU = {
-    "num_env_runners": 0,
-    "num_learners": 0,
-    "num_aggregator_actors_per_learner": 0,
-    "evaluation_num_env_runners": 0,
-    "num_gpus": 0,
-    "num_gpus_per_learner": 0,
-    "num_gpus_per_env_runner": 0,
-    "create_local_env_runner": True,
-    "create_env_on_local_worker": True,
-    "evaluation_parallel_to_training": False,
-}
 # The installed version's defaults serve better than what an older one stored.
 _NOT_RESTORED = (
     "class",
@@ -99,7 +87,7 @@ def algorithm_config(policies: PolicySet, env: EnvFactory) -> Any:
             if isinstance(value, Pickled) and value.kind == "DefaultModelConfig":
                 value = value.fields
             vars(config)[key] = rebuild(value, modules)
-    vars(config).update({key: value for key, value in _ON_THIS_CPU.items() if key in vars(config)})
+    change_settings(config, ON_THIS_CPU)
     register_env(ENV_NAME, partial(_rllib_env, env.creator))
     return config.environment(ENV_NAME, env_config=dict(env.config))
 
@@ -113,15 +101,6 @@ def _rllib_env(creator: Callable[..., Any], context: Any) -> Any:
     if "MultiAgentEnv" in kinds or not kinds & {"AECEnv", "ParallelEnv"}:
         return env
     return PettingZooEnv(env) if "AECEnv" in kinds else ParallelPettingZooEnv(env)
-
-
-def restore_connectors(env_runner: Any, root: Path) -> None:
-    """Restore the state of both pipelines of an EnvRunner."""
-    for way in ("env_to_module", "module_to_env"):
-        # Without a local env runner, they lie at the checkpoint's top level.
-        for folder in (root / f"{way}_connector", root / "env_runner" / f"{way}_connector"):
-            if folder.is_dir():
-                runner_pipeline(env_runner, way).restore_from_path(str(folder))
 
 
 def _restore_new_stack(algorithm: Any, checkpoint: Checkpoint) -> None:

@@ -1,7 +1,7 @@
 """Answer visualize-rllib's requests, with the user's env and their own Ray's policies.
 
-RLlib's sampler drives the env. The env's `step` is replaced by one that reports what RLlib chose
-and waits to be told what to play, so that stand-ins can take an agent's place.
+Before each step it reports what RLlib chose and waits to be told what to play, so that stand-ins
+can take an agent's place.
 """
 
 import inspect
@@ -18,12 +18,13 @@ from typing import IO, Any
 
 import numpy as np
 
-from ...adapters.env_layers import declared, layers, takes_seed
+from ...adapters.env_layers import declared, layers
 from ...adapters.renderers import find_renderer, set_rgb_render_mode, silence_pygame
 from ...errors import Flag, UserError
 from ...user_code.training_script.run import import_file
 from . import wire
-from .any_ray import Restored, has_infos_on_reset, restore, run_without_instance
+from .any_ray import Restored, run_without_instance
+from .driver import has_infos_on_reset, seed_everything
 
 _OWN_ATTRIBUTES = (
     *("possible_agents", "_agent_ids", "observation_space", "action_space"),
@@ -33,7 +34,7 @@ _DECLARED = ("idle_action", "noop_action", "harmless_actions", "action_names", "
 
 
 class _NextRequest(BaseException):
-    """Leaves RLlib's sampler, which would catch a plain Exception, with a request to answer."""
+    """Leaves RLlib's sampler with a request to answer, when the episode is over or is given up."""
 
 
 class Host:
@@ -85,66 +86,40 @@ class Host:
         run_without_instance()
         restored = self._restore(0, None)
         self.send("loaded", ray=ray.__version__, notes=notes, **_describe(restored))
+        with suppress(Exception):
+            restored.sampler.env.close()
         restored.close()
 
     def _restore(self, seed: int, horizon: "int | None") -> Restored:
-        _seed_everything(seed)
+        seed_everything(seed)
         changes = {"seed": seed % 2**31, **({"horizon": horizon} if horizon else {})}
-        return restore(self._run, changes, self._folder)
+        return Restored(self._run, changes, self._folder)
 
     def _play(self, seed: int, horizon: "int | None", greedy: "list[str]") -> None:
         """Each episode has an Algorithm of its own, so that nothing is left from the one before."""
         restored = self._restore(seed, horizon)
         try:
-            _Episode(self, restored, seed)
-            restored.play(greedy)
+            restored.sampler.play_episode(seed, greedy, _Episode(self, restored).report)
         finally:
             restored.close()
 
 
 class _Episode:
-    """Stands between RLlib's sampler and the env."""
+    """Lets the other side see each step, and choose the actions that are played."""
 
-    def __init__(self, host: Host, restored: Restored, seed: int) -> None:
-        self._host, self._restored, self._seed = host, restored, seed
-        env = restored.env
-        self._stack = layers(env)
-        self._takes_seed = takes_seed(self._stack)
-        self._reset, self._step = env.reset, env.step
-        self._result: Any = None
+    def __init__(self, host: Host, restored: Restored) -> None:
+        self._host, self._mapping = host, restored.mapping
+        self._stack, self._steps = layers(restored.sampler.env), 0
         self._renderer: Any = None
-        self._steps = 0
         set_rgb_render_mode(self._stack)
-        vars(env).update(reset=self.reset, step=self.step)
 
-    def reset(self, **keywords: Any) -> Any:
-        if self._steps:  # RLlib has ended the episode, at its horizon.
-            self._report(None)
-        _seed_everything(self._seed)
-        if self._takes_seed:
-            result = self._reset(seed=self._seed)
-        else:
-            with suppress(AttributeError, NotImplementedError):
-                self._restored.env.seed(self._seed % 2**32)
-            result = self._reset()
-        self._result = result if has_infos_on_reset() else (result, {})
-        return result
-
-    def step(self, proposed: Any) -> Any:
-        self._result = self._step(self._report(proposed))
-        self._steps += 1
-        flags = self._result[2:-1]
-        if any(flag.get("__all__") if isinstance(flag, dict) else flag for flag in flags):
-            self._report(None)
-        return self._result
-
-    def _report(self, proposed: Any) -> Any:
+    def report(self, result: Any, proposed: Any) -> Any:
         """Send the env's last result and RLlib's actions on it. Return the actions to play."""
-        policies = self._restored.mapping.chosen
-        self._host.send("stepped", result=self._result, actions=proposed, policies=policies)
+        self._host.send("stepped", result=result, actions=proposed, policies=self._mapping.chosen)
         while True:
             kind, values = request = self._host.receive()
             if kind == "step":
+                self._steps += 1
                 return values["actions"]
             if kind != "picture":
                 raise _NextRequest(request)
@@ -166,29 +141,22 @@ def _always() -> bool:
     return True
 
 
-def _seed_everything(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-    if "torch" in sys.modules:
-        sys.modules["torch"].manual_seed(seed)
-
-
 def _describe(restored: Restored) -> "dict[str, Any]":
-    stack = layers(restored.env)
+    stack = layers(restored.sampler.env)
     multi = [each for each in stack if "MultiAgentEnv" in (c.__name__ for c in type(each).__mro__)]
-    is_multi_agent, owner = bool(multi), multi[0] if multi else restored.env
+    is_multi_agent, owner = bool(multi), multi[0] if multi else restored.sampler.env
     attributes = {name: declared([owner], name) for name in _OWN_ATTRIBUTES}
     attributes.update({name: declared(stack, name) for name in _DECLARED})
     agents = list(attributes["possible_agents"] or attributes["_agent_ids"] or ())
     if is_multi_agent and not agents:  # An env of an early Ray declares none.
-        first = restored.env.reset()
+        first = restored.sampler.env.reset()
         agents = attributes["possible_agents"] = list(first[0] if has_infos_on_reset() else first)
     return {
         "is_multi_agent": is_multi_agent,
         "attributes": {name: value for name, value in attributes.items() if _is_data(value)},
         "mapping": {agent: restored.mapping.outside_episodes(agent) for agent in agents},
-        "can_sample": restored.can_sample,
-        "action_spaces": restored.action_spaces,
+        "can_sample": restored.sampler.can_sample,
+        "action_spaces": restored.sampler.action_spaces,
     }
 
 

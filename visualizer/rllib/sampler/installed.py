@@ -3,8 +3,7 @@
 import copy
 import pickle
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -20,19 +19,16 @@ from ray.rllib.policy.policy import PolicySpec
 
 from visualizer.adapters.factory import EnvFactory
 from visualizer.core import SINGLE_AGENT, AgentId, Array
-from visualizer.policies.globs import matches
 from visualizer.rllib.checkpoints.read import MODULES
-from visualizer.rllib.checkpoints.run_config import merged
 from visualizer.rllib.local_ray import private_environment
+from visualizer.rllib.merging import merged
 from visualizer.rllib.new_stack.modules import no_deprecation_notes
 from visualizer.rllib.old_stack.custom_model import with_plain_sizes
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.rllib.ray_internals import runner_pipeline, stop_updating
-from visualizer.rllib.sampler.full_algorithm import (
-    ENV_NAME,
-    algorithm_config,
-    restore_connectors,
-)
+from visualizer.rllib.sampler.driver import EpisodeOver, RuledMapping, Sampler, restore_connectors
+from visualizer.rllib.sampler.full_algorithm import ENV_NAME, algorithm_config
+from visualizer.rllib.sampler.stored_config import FOR_PLAY, change_settings
 from visualizer.system.randomness import IsolatedRandomState
 from visualizer.user_code.registrations import registered
 
@@ -47,76 +43,36 @@ class SampledEpisode:
     outputs: dict[tuple[int, AgentId], tuple[str, Array | None]] = field(default_factory=dict)
     is_single_agent: bool = False
 
+    def add(self, result: Any, actions: Any, horizon: int) -> Any:
+        """Keep a result of the env and RLlib's actions on it. Return those, or end the episode."""
+        self.results.append(copy.deepcopy(result))
+        if actions is None or len(self.actions) == horizon:
+            raise EpisodeOver
+        self.actions.append(copy.deepcopy(actions))
+        return actions
+
     def note(self, agent: AgentId, policy: str, logits: Any) -> None:
         """Keep what a policy gave for the coming step."""
         key = len(self.actions), SINGLE_AGENT if self.is_single_agent else agent
         self.outputs[key] = str(policy), None if logits is None else np.array(logits)
 
 
-class _EpisodeOver(BaseException):
-    """Stops the sampler, which would catch a plain Exception and go on."""
-
-
 def sample_episode(policies: PolicySet, env: EnvFactory, seed: int, horizon: int) -> SampledEpisode:
     """Play one episode with RLlib's own sampler, with exploration off and the filters frozen."""
     config = algorithm_config(policies, env)
-    vars(config).update(explore=False, num_envs_per_env_runner=1, disable_env_checking=True)
+    change_settings(config, {**FOR_PLAY, "explore": False})
     if rules := policies.options.policy_map:
-        config.policy_mapping_fn = _with_rules(rules, config.policy_mapping_fn)
+        config.policy_mapping_fn = RuledMapping(config.policy_mapping_fn, rules)
     episode = SampledEpisode(is_single_agent=env.open().is_single_agent)
+    build = _env_runner if policies.checkpoint.is_new_stack else _rollout_worker
     with private_environment(), no_deprecation_notes(), IsolatedRandomState(seed):
-        is_new_stack = policies.checkpoint.is_new_stack
-        build = _env_runner if is_new_stack else _rollout_worker
-        with warnings.catch_warnings(action="ignore"):  # gymnasium's, about RLlib's use of it
-            sample, instance = build(config, policies, episode)
-        with _recording(instance, episode, seed, horizon), suppress(_EpisodeOver):
-            sample()
-            while not is_new_stack:  # A RolloutWorker plays a fixed number of steps at a time.
-                sample()
-        instance.close()
+        with warnings.catch_warnings(action="ignore"):  # gymnasium warns of how RLlib uses it.
+            sampler = Sampler(build(config, policies, episode))
+        sampler.play_episode(seed, sampler.can_sample, partial(episode.add, horizon=horizon))
     return episode
 
 
-def _with_rules(rules: Mapping[str, str], function: Callable[..., Any]) -> Callable[..., Any]:
-    def mapping(agent: AgentId, *args: Any, **kwargs: Any) -> Any:
-        ruled = (policy for pattern, policy in rules.items() if matches(agent, pattern))
-        return next(ruled, None) or function(agent, *args, **kwargs)
-
-    return mapping
-
-
-@contextmanager
-def _recording(env: Any, episode: SampledEpisode, seed: int, horizon: int) -> Iterator[None]:
-    """Stand between RLlib and this one env object, and end play with the episode."""
-    reset, step = env.reset, env.step
-
-    def recorded_reset(**_: Any) -> Any:
-        if episode.actions:
-            raise _EpisodeOver
-        result = reset(seed=seed)
-        episode.results[:] = [copy.deepcopy(result)]
-        return result
-
-    def recorded_step(actions: Any) -> Any:
-        episode.actions.append(copy.deepcopy(actions))
-        result = step(actions)
-        episode.results.append(copy.deepcopy(result))
-        flags = (flag.get("__all__") if isinstance(flag, dict) else flag for flag in result[2:4])
-        if any(flags) or len(episode.actions) == horizon:
-            raise _EpisodeOver
-        return result
-
-    vars(env).update(reset=recorded_reset, step=recorded_step)
-    try:
-        yield
-    finally:
-        del env.reset, env.step
-
-
-def _env_runner(
-    config: Any, policies: PolicySet, episode: SampledEpisode
-) -> tuple[Callable[[], Any], Any]:
-    """Return a function that samples, and the env that it steps."""
+def _env_runner(config: Any, policies: PolicySet, episode: SampledEpisode) -> Any:
     root = policies.checkpoint.root
     usual = SingleAgentEnvRunner if episode.is_single_agent else MultiAgentEnvRunner
     runner = (config.env_runner_cls or usual)(config=config)
@@ -130,7 +86,7 @@ def _env_runner(
         if isinstance(piece, MeanStdFilter):
             stop_updating(piece)
     runner_pipeline(runner, "module_to_env").connectors.append(_OutputRecorder(episode))
-    return partial(runner.sample, num_episodes=1, explore=False), runner.env.unwrapped.envs[0]
+    return runner
 
 
 class _OutputRecorder(ConnectorV2):  # type: ignore[misc]
@@ -148,10 +104,7 @@ class _OutputRecorder(ConnectorV2):  # type: ignore[misc]
         return batch
 
 
-def _rollout_worker(
-    config: Any, policies: PolicySet, episode: SampledEpisode
-) -> tuple[Callable[[], Any], Any]:
-    """Return a function that samples, and the env that it steps."""
+def _rollout_worker(config: Any, policies: PolicySet, episode: SampledEpisode) -> Any:
     states = {
         name: pickle.loads((folder / "policy_state.pkl").read_bytes())
         for name, folder in policies.checkpoint.policies.items()
@@ -171,10 +124,9 @@ def _rollout_worker(
     for name, state in states.items():
         policy = worker.get_policy(name)
         policy.set_state(state)
-        policy.config["explore"] = False
         policy.agent_connectors.in_eval()
         policy.action_connectors.append(_ActionRecorder(name, episode))
-    return worker.sample, worker.env
+    return worker
 
 
 def _policy_spec(state: Mapping[str, Any], overrides: Mapping[str, Any]) -> Any:

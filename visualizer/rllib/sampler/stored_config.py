@@ -8,7 +8,29 @@ from typing import Any
 
 from ...errors import Flag, UserError
 from ...system.patching import find
+from ..merging import KEYS_THAT_MATTER, merged, with_changes
 
+# The settings, under the names of every Ray, for an Algorithm with no workers and no GPU.
+ON_THIS_CPU = {
+    **dict.fromkeys(("num_workers", "num_rollout_workers", "num_env_runners"), 0),
+    **dict.fromkeys(("evaluation_num_workers", "evaluation_num_env_runners"), 0),
+    **dict.fromkeys(("num_learner_workers", "num_learners", "num_aggregation_workers"), 0),
+    **dict.fromkeys(("num_gpus", "num_gpus_per_worker", "num_gpus_per_env_runner"), 0),
+    **dict.fromkeys(("num_gpus_per_learner", "num_gpus_per_learner_worker"), 0),
+    **dict.fromkeys(("create_env_on_driver", "create_env_on_local_worker"), True),
+    "create_local_env_runner": True,
+    "evaluation_parallel_to_training": False,
+    "num_aggregator_actors_per_learner": 0,
+}
+# The further settings for a sampler that steps one env, and neither checks nor records it.
+FOR_PLAY = {
+    **ON_THIS_CPU,
+    **dict.fromkeys(("num_envs_per_worker", "num_envs_per_env_runner"), 1),
+    **dict.fromkeys(("sample_async", "remote_worker_envs", "monitor", "record_env"), False),
+    **dict.fromkeys(("evaluation_interval", "output"), None),
+    "disable_env_checking": True,
+    "render_env": False,
+}
 # These differ only in how they spread training over workers, for which they need an instance.
 _ON_ONE_MACHINE = {
     **dict.fromkeys(("APEX", "APEXDQN"), "DQN"),
@@ -89,23 +111,21 @@ def settings_of(config: Any) -> "dict[str, Any]":
     return config if isinstance(config, dict) else vars(config)
 
 
-def evaluation_settings(config: Any) -> "dict[str, Any]":
-    """Return what a replay takes from the evaluation config, which may be a whole config."""
+def changes_for_play(config: Any, run: "Mapping[str, Any]") -> "dict[str, Any]":
+    """Return what the evaluation config and the user change. The former may be a whole config."""
     stored = settings_of(settings_of(config).get("evaluation_config") or {})
-    return {key: stored[key] for key in ("env", "env_config", "horizon") if stored.get(key)}
+    keys = {*KEYS_THAT_MATTER, "policy_mapping_fn"} - {"evaluation_config"}
+    sections = (stored, stored.get("multiagent") or {})
+    evaluation = {k: each[k] for each in sections for k in keys if each.get(k) not in (None, -1)}
+    return with_changes({}, evaluation, run["changes"], run["env_config"])
 
 
-def change_settings(config: Any, changes: "Mapping[str, Any]", algorithm_class: Any) -> None:
-    """Make those changes for which this Ray has a setting."""
+def change_settings(config: Any, changes: "Mapping[str, Any]", algorithm_class: Any = None) -> None:
+    """Make those changes for which the config, or the algorithm's default config, has a setting."""
     settings = settings_of(config)
-    known = {*settings, *settings_of(_default_config(algorithm_class))}
-    for key in known.intersection(changes):
-        is_retired = isinstance(settings.get(key), int) and settings[key] == -1
-        if not is_retired:
-            settings[key] = _merged(settings.get(key), changes[key])
-
-
-def _merged(base: Any, change: Any) -> Any:
-    if not (isinstance(base, Mapping) and isinstance(change, Mapping)):
-        return change
-    return {**base, **{key: _merged(base.get(key), part) for key, part in change.items()}}
+    known = {*settings, *(settings_of(_default_config(algorithm_class)) if algorithm_class else ())}
+    # RLlib marks a setting that it has retired with -1.
+    current = (
+        key for key in known if not (isinstance(settings.get(key), int) and settings[key] == -1)
+    )
+    settings.update(merged(settings, {key: changes[key] for key in current if key in changes}))

@@ -16,7 +16,7 @@ from visualizer.options.playing import PlayOptions
 from visualizer.policies.mapping import PolicyMapping
 from visualizer.rllib.algorithms import stored_algorithm_name
 from visualizer.rllib.checkpoints.read import Checkpoint
-from visualizer.rllib.checkpoints.run_config import env_name, merged
+from visualizer.rllib.checkpoints.run_config import env_name
 from visualizer.rllib.checkpoints.unpickle import as_dict
 from visualizer.rllib.config.for_play import config_for_play
 from visualizer.rllib.config.keys import UnknownKeys
@@ -57,7 +57,8 @@ class HostedPolicies(PolicySet):
             "params": str(params) if params and params.is_file() else None,
             "config": _as_rllib_takes_it(self.checkpoint.config),
             "algorithm": self.algorithm,
-            "changes": merged(options.config or {}, {"env_config": options.env_config or {}}),
+            "changes": options.config,
+            "env_config": options.env_config,
             "env": options.env,
             "policy_map": dict(options.policy_map or {}),
             "imports": [str(imported_file(n)) if n.endswith(".py") else n for n in options.imports],
