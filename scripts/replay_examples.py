@@ -26,13 +26,19 @@ SHORT_TRAINING = """
 import inspect, os, runpy, sys, ray
 from ray import tune
 from ray.rllib.algorithms import Algorithm
+from ray.rllib.algorithms.ppo import PPOConfig
 
 start, make, train = ray.init, tune.Tuner.__init__, Algorithm.train
 short = tune.RunConfig(
     stop={"training_iteration": 1}, checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=True)
 )
 
+def shorten(config):
+    if isinstance(config, PPOConfig) and isinstance(config.minibatch_size, int):
+        config.training(train_batch_size_per_learner=2 * config.minibatch_size, num_epochs=1)
+
 def make_tuner(tuner, trainable, **keywords):
+    shorten(keywords.get("param_space"))
     if inspect.isfunction(trainable):
         trainable(keywords["param_space"])
     make(tuner, trainable, **keywords | {"run_config": short})

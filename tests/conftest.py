@@ -1,3 +1,4 @@
+import inspect
 import os
 import sys
 from dataclasses import dataclass
@@ -7,11 +8,28 @@ from support import SHARED
 
 from visualizer import cli
 from visualizer.rllib.local_ray import start_local_ray
+from visualizer.system.garbage import collect_less_often
 
 # Reference data is read in place, and must stay as it is.
 sys.dont_write_bytecode = True
 # Test files run side by side, and torch's threads would wait on each other.
 os.environ["OMP_NUM_THREADS"] = "1"
+# A Ray instance would start an idle worker process for each of its CPUs.
+os.environ |= {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
+# Each of RLlib's connectors calls inspect.stack(). For a frame that has no file, as pytest's
+# outermost ones, that would search all imported modules every time.
+inspect.modulesbyfile.update({"<string>": "", "<frozen runpy>": ""})
+collect_less_often()
+
+# These files take longest, so they start first and the workers finish at about the same time.
+LONGEST = (
+    "test_examples",
+    "test_cluster",
+    "test_hosted",
+    "test_paper",
+    "test_new_stack",
+    "test_demo",
+)
 
 
 def pytest_addoption(parser):
@@ -19,6 +37,7 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem not in LONGEST)
     for item in items:
         if not item.get_closest_marker("slow"):
             item.add_marker(pytest.mark.quick)
