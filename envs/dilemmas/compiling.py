@@ -1,4 +1,4 @@
-"""numba's compiler, with a cache where one can be written."""
+"""Compile functions with numba, and cache the result if a cache folder can be written."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -14,5 +14,6 @@ def compiled(function: Function) -> Function:
     options: dict[str, Any] = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # No writable cache folder: compile on every start instead.
+    # No cache folder can be written, so the function is compiled on every start.
+    except RuntimeError:
         return cast(Function, numba.njit(**options)(function))

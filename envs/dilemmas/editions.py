@@ -4,15 +4,21 @@ from typing import NamedTuple
 
 
 class Edition(NamedTuple):
-    """Bearings and turns are in quarter turns to the right."""
+    """The rules that differ between editions.
 
-    step_bearing: tuple[int, int, int, int]  # of actions 0 to 3, from the way the agent faces
-    turn: tuple[int, int]  # of actions 5 and 6
-    view_turns: tuple[int, int, int, int]  # np.rot90's count, by the way the agent faces
+    Bearings and turns count quarter turns to the right.
+    """
+
+    # the directions of actions 0 to 3, relative to the way the agent faces
+    step_bearing: tuple[int, int, int, int]
+    turn: tuple[int, int]  # the turns of actions 5 and 6
+    # how often np.rot90 turns the view, for each way the agent can face
+    view_turns: tuple[int, int, int, int]
     first_color: tuple[int, int, int]  # of agent-0
     views_show_beams: bool
     reset_shows_agents: bool
-    shuffles_beams: bool  # on each step; otherwise they are fired in agent order
+    # whether the order is drawn anew on each step, instead of being the agents' order
+    shuffles_beams: bool
     reports_others: bool  # whether an observation is a dict, with the others' actions
 
 

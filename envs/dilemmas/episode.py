@@ -1,4 +1,4 @@
-"""One episode at a time, by agent name: what the RLlib and PettingZoo views share."""
+"""One episode with its values by agent name, as the RLlib and PettingZoo envs both need it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -28,7 +28,7 @@ class SingleEpisode:
         self._game = Game(settings, [0])
 
     def map_to_colors(self) -> Array:
-        """Return the board as [H, W, 3] RGB, one pixel a cell."""
+        """Return the board as [H, W, 3] RGB, with one pixel per cell."""
         return self._game.frame(0)
 
     def render(self) -> Array:

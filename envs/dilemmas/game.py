@@ -60,7 +60,10 @@ class Game:
         self._were_visible: Array | None = None  # before the last step
 
     def step(self, actions: Array, live: Array | None = None) -> Outcome:
-        """Play `actions` [N, B] in the lanes where `live` [B] is true; by default in all."""
+        """Play `actions` [N, B] in the lanes where `live` [B] is true.
+
+        By default, all lanes are played.
+        """
         actions = self._checked(actions)
         events = np.zeros((4, *actions.shape))
         live = np.ones(actions.shape[1], bool) if live is None else live
@@ -93,7 +96,8 @@ class Game:
     def observations(self, views: Array) -> Array:
         """Return the observations that go with the current `views`.
 
-        In 2019 they are those views. In 2020 they are [N, B] records, with a field for each key.
+        In the 2019 edition they are the views themselves. In the 2020 edition they are [N, B]
+        records, with a field for each key.
         """
         if not self.settings.rules.reports_others:
             return views
@@ -119,7 +123,7 @@ class Game:
         return picture
 
     def _visible(self) -> Array:
-        """[N, B, N - 1] whether each of the others is within an agent's view."""
+        """Return [N, B, N - 1] flags that say which of the others each agent can see."""
         rows, columns = self.state.position.transpose(2, 1, 0)
         apart = (np.abs(each[:, None] - each[self._others]) for each in (rows, columns))
         return np.asarray(np.maximum(*apart) <= VIEW_RADIUS).swapaxes(1, 2)

@@ -6,7 +6,8 @@ from dilemmas.board import APPLE
 from dilemmas.rules import Array
 from dilemmas.settings import Settings
 
-SAFE_NEIGHBOURS = 2  # Eating an apple with fewer beside it all but ends its patch.
+# Eating an apple that has fewer neighbours than this nearly always ends its patch.
+SAFE_NEIGHBOURS = 2
 
 
 def overharvested(cells: Array, position: Array) -> Array:
@@ -28,8 +29,8 @@ def paid(settings: Settings, earned: Array) -> Array:
         return np.tile(earned.sum(axis=0), (len(earned), 1))
     if not settings.inequity_averse_reward or len(earned) == 1:
         return earned
-    lead = earned[:, None] - earned  # of each agent over each other
+    lead = earned[:, None] - earned  # how far each agent is ahead of each other agent
     behind, ahead = (np.maximum(each, 0).sum(axis=1) for each in (-lead, lead))
-    # As in the 2020 code, and unlike in Hughes et al. 2018, being ahead is paid.
+    # Being ahead is rewarded. The 2020 code does that, although Hughes et al. 2018 do not.
     aversion = settings.alpha * behind - settings.beta * ahead
     return np.asarray(earned - aversion / (len(earned) - 1))

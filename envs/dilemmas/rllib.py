@@ -43,7 +43,10 @@ def shared_policy(agent: str, *args: Any, **kwargs: Any) -> str:
 
 
 def recurrent_inputs(env: Any = None, spaces: Any = None, device: Any = None) -> list[Any]:
-    """The view with the previous action and reward, as one normalised vector."""
+    """Return the connectors that make the input of a recurrent model.
+
+    They join the view, the previous action and the previous reward into one normalised vector.
+    """
     return [
         PrevActionsPrevRewards(multi_agent=True),
         FlattenObservations(multi_agent=True),

@@ -19,7 +19,7 @@ Array = NDArray[Any]
 FIRST_TURN, FIRE, CLEAN = 5, 7, 8
 ROW_STEP, COLUMN_STEP = (-1, 0, 1, 0), (0, 1, 0, -1)  # north, east, south, west
 BEAM_LENGTH, FIRING_COST, HIT_COST = 5, 1, 50
-HARVEST_GROWTH = (0.0, 0.005, 0.02, 0.05)  # by apples among the 8 neighbours
+HARVEST_GROWTH = (0.0, 0.005, 0.02, 0.05)  # by the number of apples among the 8 neighbours
 CLEANUP_GROWTH, DEPLETION, WASTE_CHANCE = 0.05, 0.4, 0.5
 NOBODY = -1
 REWARD, TAGGED, FIRED, CLEANED = range(4)
@@ -65,7 +65,7 @@ def reset(world: World, state: State) -> None:
 
 @compiled
 def step(world: World, state: State, actions: Array, live: Array, events: Array) -> None:
-    """Advance the live lanes. `actions` is [N, B]; `events` [4, N, B] arrives zeroed."""
+    """Advance the live lanes. `actions` is [N, B], and `events` [4, N, B] must arrive zeroed."""
     occupant = np.empty(world.start.shape, np.int32)
     claimant = np.empty(world.start.shape, np.int32)
     no_beams = np.zeros(world.start.shape, np.uint8)
@@ -96,7 +96,7 @@ def paint(world: World, state: State, with_agents: bool = True) -> None:
 
 @compiled
 def observe(world: World, state: State, views: Array) -> None:
-    """Fill zeroed `views` [N, B, 15, 15, 3] with each agent's window, turned with it."""
+    """Fill `views` [N, B, 15, 15, 3], which must be zeroed, with each agent's rotated view."""
     width, last = state.picture.shape[2], VIEW_SIDE - 1
     # Where np.rot90 takes a view's first pixel from, and its strides down and across.
     corner = (0, last, last * width + last, last * width)
@@ -127,7 +127,7 @@ def _copy_pixel(source: Array, source_index: int, target: Array, target_index: i
 
 @compiled
 def _uniform(stream: Array) -> float:
-    """The next number in [0, 1) of a SplitMix64 sequence."""
+    """Return the next number in [0, 1) of a SplitMix64 sequence."""
     stream[0] += np.uint64(0x9E3779B97F4A7C15)
     bits = stream[0]
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -199,7 +199,10 @@ def _turn_and_aim(
 
 @compiled
 def _settle_claims(position: Array, target: Array, claimant: Array, stream: Array) -> Array:
-    """Give each wanted cell to the agent with the best lot. Return who holds a claim."""
+    """Give each wanted cell to the agent that drew the best lot.
+
+    Return which agents hold a claim.
+    """
     claimant.fill(NOBODY)
     moves, lots = np.zeros(len(position), np.bool_), np.empty(len(position))
     for agent in range(len(position)):
@@ -216,7 +219,7 @@ def _settle_claims(position: Array, target: Array, claimant: Array, stream: Arra
 
 @compiled
 def _block(position: Array, target: Array, moves: Array, occupant: Array, claimant: Array) -> None:
-    """Stop swaps, then the whole queue behind each agent that stays."""
+    """Stop agents that would swap places, and then every agent queued behind one that stays."""
     for agent in range(len(position)):
         ahead = occupant[target[agent, 0], target[agent, 1]]
         if ahead != NOBODY and occupant[target[ahead, 0], target[ahead, 1]] == agent:
@@ -323,7 +326,8 @@ def _grow_cleanup(sites: Array, river: Array, cells: Array, occupant: Array, str
         row, column = sites[site, 0], sites[site, 1]
         if _uniform(stream) < chance and occupant[row, column] == NOBODY:
             cells[row, column] = APPLE
-    # Trying the cells in random order until one turns is one draw for "any" and one for "which".
+    # This equals trying the cells in random order until one changes: one draw decides whether any
+    # does, and a second draw which.
     if _uniform(stream) >= (1 - WASTE_CHANCE) ** len(clean):
         fouled = clean[int(_uniform(stream) * len(clean))]
         cells[river[fouled, 0], river[fouled, 1]] = WASTE

@@ -17,7 +17,8 @@ __all__ = ["GAMES", "VIEW_RADIUS", "VIEW_SIDE", "Settings", "SettingsError"]
 GAMES = ("harvest", "cleanup")
 VIEW_RADIUS = 7
 VIEW_SIDE = 2 * VIEW_RADIUS + 1
-STAY, MOVES = 4, 7  # the action that does nothing, and how many fire no beam
+# for each game, the action that does nothing and the number of actions that fire no beam
+STAY, MOVES = 4, 7
 _BEARINGS = ("forward", "right", "back", "left")
 _ALWAYS_STATED = ("game", "num_agents", "horizon", "map_file", "view_radius")
 
@@ -64,7 +65,7 @@ class Settings:
         if len(self.view_radii) != self.num_agents:
             raise SettingsError(
                 f"view_radius has {len(self.view_radii)} values for {self.num_agents} agents. "
-                "Give one for all, or one each."
+                "Give one value for all agents, or one for each."
             )
         for radius in self.view_radii:
             _check("view_radius", radius, 0, VIEW_RADIUS)
@@ -78,7 +79,10 @@ class Settings:
             if not (isinstance(weight, int | float) and math.isfinite(weight)):
                 raise SettingsError(f"{name} is {weight!r}. Give a number.")
             if weight and name in ("alpha", "beta") and not self.inequity_averse_reward:
-                raise SettingsError(f"{name} has no effect without inequity_averse_reward. Add it.")
+                raise SettingsError(
+                    f"{name} has no effect without inequity_averse_reward. Set that to true as "
+                    "well."
+                )
 
     @property
     def rules(self) -> Edition:
@@ -89,7 +93,7 @@ class Settings:
     def reward_name(self) -> str:
         """What agents are paid: "own", "collective", "inequity-averse" or "shaped"."""
         if self.use_collective_reward:
-            return "collective"  # It leaves no inequity.
+            return "collective"  # A collective reward leaves no inequity.
         if self.inequity_averse_reward:
             return "inequity-averse"
         return "shaped" if self.overharvest_penalty else "own"

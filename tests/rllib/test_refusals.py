@@ -69,7 +69,7 @@ def test_algorithms(refuses, name):
     [
         ("2.2.0_torch_ddpg", {"use_attention": True}, "recurrent DDPG"),
         ("2.2.0_torch_qmix", {"custom_model": "mine"}, "custom QMIX model"),
-        ("2.2.0_tf2_plain", {"free_log_std": True}, "order of layers is not certain"),
+        ("2.2.0_tf2_plain", {"free_log_std": True}, "layers is not certain"),
         ("1.13.0_tf_free_std", {"custom_model": "mine"}, "TensorFlow model 'mine'"),
     ],
 )

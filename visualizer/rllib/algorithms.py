@@ -16,13 +16,13 @@ class Algorithm:
 
     name: str
     variants: tuple[str, ...] = ()
-    # What an old-stack policy's network gives. None if the algorithm is not supported.
+    # What the network of an old-stack policy outputs, or None if the algorithm is not supported.
     head: Literal["distribution", "q_values", "sac", "ddpg", "qmix"] | None = "distribution"
-    config_keys: tuple[str, ...] = ()  # that identify it, where no file names it
+    config_keys: tuple[str, ...] = ()  # keys that identify the algorithm if no file names it
     weight_names: str | None = None  # a pattern that identifies its old-stack policies
 
 
-# Those with the most specific config keys and weights come first.
+# The algorithms with the most specific config keys and weights come first.
 ALGORITHMS = (
     Algorithm("QMIX", ("APEXQMIX",), "qmix", ("mixer", "mixing_embed_dim"), r"^mixer$"),
     Algorithm(
@@ -71,7 +71,10 @@ def algorithm_with_weights(names: Iterable[str]) -> Algorithm | None:
 
 
 def stored_algorithm_name(checkpoint: Checkpoint) -> str | None:
-    """Return the algorithm's name as far as the files give it. Few say it outright."""
+    """Return the algorithm's name.
+
+    Few runs state it, so it is inferred from classes and settings.
+    """
     stated = as_dict(checkpoint.config.get("env_config")).get("run")
     class_name = _bare_name(checkpoint.algorithm_class)
     evidence = [class_name, stated if isinstance(stated, str) else None]
@@ -80,14 +83,18 @@ def stored_algorithm_name(checkpoint: Checkpoint) -> str | None:
         evidence += [_bare_name(spec["policy_class"]) for spec in specs]
         evidence += [a.name for a in ALGORITHMS if checkpoint.config.keys() & set(a.config_keys)]
     name = next((name for name in evidence if algorithm_named(name)), class_name)
-    # Tune names a trial after its algorithm, but users rename folders: that only picks a variant.
+    # Tune names a trial after its algorithm. Users rename folders, so the name is trusted only to
+    # choose among the variants of the algorithm that was found.
     trial = checkpoint.location.trial
     folder, entry = trial.name.split("_")[0] if trial else None, algorithm_named(name)
     return folder if entry and algorithm_named(folder) == entry and not class_name else name
 
 
 def resolve_algorithm(checkpoint: Checkpoint, claimed: str | None) -> str | None:
-    """Return the algorithm's name, given the user's `claimed` one. Refuse an unsupported one."""
+    """Return the algorithm's name, checked against the name that the user `claimed`.
+
+    An algorithm that is not supported is refused.
+    """
     found = stored_algorithm_name(checkpoint)
     if claimed and not algorithm_named(claimed) and claimed != found:
         raise UserError(
@@ -108,7 +115,7 @@ def resolve_algorithm(checkpoint: Checkpoint, claimed: str | None) -> str | None
 
 
 def _bare_name(stored: Any) -> str | None:
-    """PPO, from PPOConfig, PPOTF1Policy or "<class 'x.PPOPolicyGraph'>"."""
+    """Return "PPO" for PPOConfig, PPOTF1Policy or "<class 'x.PPOPolicyGraph'>"."""
     name = stored.kind if isinstance(stored, Pickled) else stored
     if not isinstance(name, str):
         return None

@@ -1,4 +1,4 @@
-"""RLlib's MeanStdFilter, frozen."""
+"""RLlib's MeanStdFilter, with its statistics frozen."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Statistics:
 
     @classmethod
     def read(cls, fields: Mapping[str, Any], place: str) -> Self:
-        """Read them under the names of any Ray version. `place` starts an error message."""
+        """Read statistics under the names of any Ray version. `place` starts an error message."""
 
         def first(*names: str) -> Array:
             for name in names:

@@ -14,7 +14,7 @@ from visualizer.rllib.ray_internals import cluster_mode_off
 
 @cache
 def _scratch_home() -> tempfile.TemporaryDirectory[str]:
-    """Ray asks cloud metadata addresses where it runs, unless this file lies in the home folder."""
+    """Return a home folder with the file that keeps Ray from asking cloud metadata addresses."""
     home = tempfile.TemporaryDirectory(prefix="ray-home-")
     Path(home.name, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     return home
@@ -42,7 +42,7 @@ def loopback_only() -> Iterator[None]:
 
 @contextmanager
 def private_environment() -> Iterator[None]:
-    """Keep the Ray processes started inside this block from reaching out."""
+    """Keep the Ray processes that start inside this block from contacting other machines."""
     environment = {
         "RAY_USAGE_STATS_ENABLED": "0",
         "HOME": _scratch_home().name,

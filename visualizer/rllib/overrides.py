@@ -57,7 +57,10 @@ def texts_in(stored: Any) -> set[str]:
 
 
 def _classes_by_name(stored: Any) -> Iterator[Pickled]:
-    """The class itself; or, if it is stored whole, its bases and the lists of classes it holds."""
+    """Yield the user's classes that are stored by name.
+
+    That is the class itself. If it is stored whole, it is its bases and any classes that it lists.
+    """
     candidates = [stored]
     for part in _parts(stored):
         if isinstance(part, Pickled) and part.is_class:
@@ -72,7 +75,7 @@ def _classes_by_name(stored: Any) -> Iterator[Pickled]:
 
 
 def _parts(stored: Any) -> Iterator[Any]:
-    """Everything that a pickled value holds, each once, except the globals of its functions."""
+    """Yield each value inside a pickled value once, apart from the globals of its functions."""
     seen, waiting = set(), [stored]
     while waiting:
         value = waiting.pop()
@@ -100,7 +103,7 @@ def _is_users_function(value: Any) -> bool:
 
 
 def _source_file(value: Any, depth: int = 4) -> str | None:
-    """The file name in the code of a function that is stored as bytecode."""
+    """Return the file name in the code of a function that is stored as bytecode."""
     if not isinstance(value, Pickled) or not depth:
         return None
     if any(isinstance(argument, bytes) for argument in value.args):  # a code object

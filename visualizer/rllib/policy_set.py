@@ -33,9 +33,9 @@ class PolicySet(ABC):
         config: The run's config, with the user's changes on top.
         algorithm: The algorithm's name, where it is known.
         mapping: Which policy plays which agent.
-        unknown_keys: The settings in use that config_keys.toml lacks.
+        unknown_keys: The settings in use that config/keys.toml lacks.
         allows_batches: False if the user's connectors were found to mix episodes up.
-        moved_by: What `moved` was given, if it made this.
+        moved_by: The rules that `moved` was given, if this object came from it.
     """
 
     moved_by: Mapping[str, str] = {}
@@ -58,7 +58,7 @@ class PolicySet(ABC):
 
     @abstractmethod
     def trained_env(self) -> EnvSpec:
-        """Return what the checkpoint itself says of the env, for play without one."""
+        """Return what the checkpoint itself says about the env, for play without an env."""
 
     @abstractmethod
     def policy(self, env: EnvSpec, options: PlayOptions) -> Policy:
@@ -104,10 +104,10 @@ class PolicySet(ABC):
             self.check_agent(env, agent, name)
 
     def probe(self, env: BatchEnv) -> None:  # noqa: B027
-        """Play a few steps in `env`, if that is the way to learn `allows_batches`."""
+        """Play a few steps in `env`, if that is needed to find out `allows_batches`."""
 
     def runs_connectors(self, env: EnvSpec) -> bool:
-        """Tell whether RLlib's own pipelines run, on every agent that the policy is shown."""
+        """Tell whether RLlib's own connectors run on every agent that the policy is shown."""
         return False
 
     def may_join_agents(self, env: EnvSpec) -> bool:
@@ -129,8 +129,8 @@ class PolicySet(ABC):
         greedy = self.greedy_policies(options)
         if greedy and options.sample:
             warnings.warn(
-                f"{Flag('sample', True)} has no effect on {listed(sorted(greedy))}: a replay "
-                "takes the best action of an epsilon-greedy policy.",
+                f"{Flag('sample', True)} has no effect on {listed(sorted(greedy))}, because a "
+                "replay always takes the best action of an epsilon-greedy policy.",
                 stacklevel=2,
             )
         if len(greedy) == len(self.mapping.policies):
@@ -149,7 +149,7 @@ class PolicySet(ABC):
         return changed
 
     def moved(self, rules: Mapping[str, str]) -> Self:
-        """Return the same policies, moved to the seats that `rules` give them by glob."""
+        """Return the same policies, with `rules` saying by glob which agents each of them plays."""
         own = {glob: name for glob, name in self.mapping.rules.items() if glob not in rules}
         moved = self.with_mapping(rules={**rules, **own}, as_trained=self.mapping)
         moved.moved_by = rules
@@ -172,14 +172,17 @@ class PolicySet(ABC):
             return build(None, reason)
 
     def _warn_of_own_sampler(self) -> None:
-        """Such a class is often there for logging, and cannot be run without RLlib's own loop."""
+        """Warn of a custom sampler class.
+
+        It is often there for logging, and needs RLlib's own loop.
+        """
         methods = ["sample", "_sample", "get_inference_input_dict", "make_module", "make_env"]
         for key in ("env_runner_cls", "worker_cls", "sample_collector"):
             found = find_overrides(self.config.get(key), methods, self.modules)
             if found.methods or found.unknown:
                 warnings.warn(
                     f"The run has its own {key}, {self.config[key].kind}, which a replay does not "
-                    "run. If that changes how agents act, play differs from training; "
-                    "`visualize-rllib verify` tells.",
+                    "run. If that changes how agents act, play differs from training. Run "
+                    "`visualize-rllib verify` to find out.",
                     stacklevel=2,
                 )

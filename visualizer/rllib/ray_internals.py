@@ -1,6 +1,7 @@
-"""Every use of Ray's private API. When a new Ray version breaks something, look here first.
+"""Uses of Ray's private API. When a new Ray version breaks something, look here first.
 
-Each function imports what it needs, since many runs play without Ray.
+The other uses are in user_code/registrations.py and in sampler/. Each function imports what it
+needs, since many runs play without Ray.
 """
 
 from collections.abc import Iterator, Mapping
@@ -9,7 +10,10 @@ from typing import Any
 
 
 def trial_storage(algorithm: Any) -> tuple[Any, str]:
-    """Return the file system and the folder in which Tune keeps the trial; else its own logdir."""
+    """Return the file system and folder in which Tune keeps the trial.
+
+    If there are none, return None and the logdir.
+    """
     if storage := getattr(algorithm, "_storage", None):
         return storage.storage_filesystem, storage.trial_fs_path
     return None, algorithm.logdir
@@ -17,7 +21,7 @@ def trial_storage(algorithm: Any) -> tuple[Any, str]:
 
 @contextmanager
 def cluster_mode_off() -> Iterator[None]:
-    """Bind to loopback. Ray reads this switch from the environment only when it is imported."""
+    """Make Ray bind to loopback. It reads this switch from the environment only on import."""
     from ray._private import ray_constants
 
     before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
@@ -35,7 +39,7 @@ def running_cluster_address() -> str:
 
 
 def multi_module_of(modules: Mapping[str, Any]) -> Any:
-    """Join RLModules. `add_module` would want a spec for each, which older versions cannot give."""
+    """Join RLModules without `add_module`, which needs specs that older versions cannot give."""
     from ray.rllib.core.rl_module.multi_rl_module import MultiRLModule
 
     multi_module = MultiRLModule(rl_module_specs={})
@@ -60,7 +64,7 @@ def is_multi_agent(connector: Any) -> bool:
 
 
 def flattening_exceptions(connector: Any) -> tuple[Any, Any]:
-    """Return the only agents that a FlattenObservations serves, or None, and the keys it drops."""
+    """Return the agents that a FlattenObservations is limited to, if any, and the keys it drops."""
     return connector._agent_ids, connector._keys_to_remove
 
 

@@ -43,7 +43,7 @@ def rebuild(value: Any, modules: Sequence[ModuleType] = ()) -> Any:
 class _Rebuilder:
     def __init__(self, modules: Sequence[ModuleType]) -> None:
         self._modules = modules
-        self._made: dict[int, Any] = {}  # keeps shared parts shared, and ends cycles
+        self._made: dict[int, Any] = {}  # This keeps shared parts shared, and stops at cycles.
 
     def of(self, value: Any) -> Any:
         if id(value) in self._made:
@@ -100,7 +100,7 @@ class _Rebuilder:
 
     def _construct(self, stored: Pickled) -> Any:
         maker, args, kwargs = self.of(stored.maker), self.of(stored.args), self.of(stored.kwargs)
-        if id(stored) in self._made:  # by way of its own arguments
+        if id(stored) in self._made:  # Rebuilding its arguments has already made it.
             return self._made[id(stored)]
         made = maker.__new__(maker, *args, **kwargs) if stored.is_allocation else maker(*args)
         self._made[id(stored)] = made

@@ -27,7 +27,7 @@ def load_policies(
 
 
 def with_own_rules(options: LoadOptions, checkpoint: Checkpoint) -> LoadOptions:
-    """Return the options with only those rules of --policy-map that name one of its policies."""
+    """Return the options with only the --policy-map rules that name a checkpoint's policy."""
     rules = (options.policy_map or {}).items()
     own = {glob: name for glob, name in rules if name in checkpoint.policies}
     return replace(options, policy_map=own)

@@ -1,1 +1,1 @@
-"""From a run's files to plain data: locate, select, read, unpickle. No stored code is run."""
+"""Find a run's checkpoints and read their files as plain data. No stored code is run."""

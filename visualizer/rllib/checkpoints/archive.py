@@ -53,7 +53,8 @@ def _unpacked(archive: Path, *_version: int) -> TemporaryFolder:
                 top.joinpath(*parts).parent.mkdir(parents=True, exist_ok=True)
                 with top.joinpath(*parts).open("wb") as file:
                     copyfileobj(member.content, file)
-    except (*_DAMAGE, RuntimeError) as error:  # The last is for a password.
+    # zipfile raises RuntimeError if a password is needed.
+    except (*_DAMAGE, RuntimeError) as error:
         raise UserError(
             f"{archive} cannot be unpacked ({error}). Copy it again, or unpack it yourself."
         ) from error
@@ -71,7 +72,7 @@ def _parts(archive: Path, name: str) -> tuple[str, ...]:
 
 
 def _members(archive: Path) -> Iterator[_Member]:
-    """The regular files. Links are left out, since they can point anywhere."""
+    """Yield the archive's regular files. Links are left out, since they can point anywhere."""
     if archive.suffix.lower() == ".zip":
         with zipfile.ZipFile(archive) as zipped:
             for info in zipped.infolist():

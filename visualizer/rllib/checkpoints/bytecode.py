@@ -1,8 +1,8 @@
 """Tell whether pickled bytecode was compiled for this Python.
 
-Pickles do not say, and running another version's bytecode can crash the interpreter or,
-worse, compute something else. The instructions themselves give it away: each version has its
-own numbering, and its own amount of cache space after each instruction.
+A pickle does not record its Python, and another version's bytecode can crash the interpreter or,
+worse, compute something else. The instructions themselves give it away: each version has its own
+numbering, and its own amount of cache space after each instruction.
 """
 
 import dis
@@ -17,7 +17,7 @@ _BYTECODE = 6
 
 
 def is_native(code_arguments: Sequence[Any]) -> bool:
-    """`code_arguments` are what the pickle would hand to `types.CodeType`."""
+    """Tell whether this Python compiled some code, from the arguments for `types.CodeType`."""
     if len(code_arguments) != _CODE_ARGUMENTS or not isinstance(code_arguments[_BYTECODE], bytes):
         return False
     code = code_arguments[_BYTECODE]
@@ -36,7 +36,10 @@ def is_native(code_arguments: Sequence[Any]) -> bool:
 
 
 def python_of(code_arguments: Sequence[Any]) -> str:
-    """Name the Python that compiled some code: exactly, if the path of its file tells."""
+    """Name the Python that compiled some code.
+
+    The name is exact if the code's file path shows it.
+    """
     for text in (each for each in code_arguments if isinstance(each, str)):
         if match := re.search(r"python(\d\.\d+)[/\\]", text):
             return match[1]

@@ -12,7 +12,10 @@ _KEYS = ("num_env_steps_sampled_lifetime", "num_env_steps_sampled", "timesteps_t
 
 
 def env_steps(checkpoint: Checkpoint) -> int | None:
-    """Read it from the checkpoint, or else from its trial's log. None if neither says."""
+    """Read the env steps from the checkpoint or from its trial's log.
+
+    Return None if neither has them.
+    """
     for record in _records(checkpoint):
         for key in _KEYS:
             with suppress(KeyError, TypeError, ValueError, OverflowError):
@@ -22,7 +25,7 @@ def env_steps(checkpoint: Checkpoint) -> int | None:
 
 
 def _records(checkpoint: Checkpoint) -> Iterator[Mapping[str, Any]]:
-    """The log comes last, since reading it for each of many checkpoints is slow."""
+    """Yield each record that may hold the steps. The log comes last, because it is slow to read."""
     yield tune_metadata(checkpoint.root)
     if checkpoint.is_new_stack:
         yield {_KEYS[0]: sampled_steps(checkpoint)}

@@ -15,7 +15,8 @@ from visualizer.rllib.checkpoints.remote import Mirror, is_uri
 BUNDLED: dict[object, Path] = {name: Path(__file__).parents[2] / name for name in BUNDLED_RUNS}
 DEMO = BUNDLED["demo"]
 _NUMBERED = re.compile(r"checkpoint[_-](\d+)")
-# What people call the folders of their own training loop. "seed_1" and "run_1" are other runs.
+# The names that people give to the folders of their own training loop. Names such as "seed_1" and
+# "run_1" do not match, because those are separate runs.
 _OWN_NUMBERED = re.compile(
     r"((?:.*[_-])?(?:checkpoint|ch?kpt|it|iter|iteration|ep|episode|epoch|(?:time)?steps?|gen"
     r"|generation|round|snapshot)[_=-]?)(\d+)",
@@ -34,7 +35,7 @@ _TRIAL_FILES = ("params.json", "params.pkl", "result.json", "progress.csv")
 class CheckpointPath:
     """Where a checkpoint lies."""
 
-    path: Path  # a folder; or the one file of a version before 2.1
+    path: Path  # a folder, or a single file before Ray 2.1
     number: int | None
     trial: Path | None  # the folder of the params files and logs
     mirror: Mirror | None = field(default=None, compare=False)  # if the files are in a bucket
@@ -69,7 +70,7 @@ class ResultDir:
         numbers = [each.number for each in self.checkpoints if each.number is not None]
         there = f"It has: {listed(numbers, 200)}"
         if not numbers:
-            there = "It is one checkpoint: drop the number"
+            there = "It is a single checkpoint, so drop the number"
         raise UserError(f"{self.path} has no checkpoint {number}. {there}.")
 
 
@@ -103,7 +104,7 @@ def only_trial(trials: list[ResultDir], place: str) -> ResultDir:
         lines = "".join(f"\n  {each.name}" for each in trials)
         raise UserError(
             f"{place} holds {len(trials)} trials. Choose with {Flag('trial', 'GLOB')} or "
-            f"{Flag('trial', 'best')}; `inspect` compares them.{lines}"
+            f"{Flag('trial', 'best')}. `visualize-rllib inspect` compares them.{lines}"
         )
     return trials[0]
 
@@ -147,7 +148,7 @@ def _checkpoints_in(folder: Path) -> list[CheckpointPath]:
 
 
 def _own_numbered(entries: list[Path]) -> list[Path]:
-    """The folders such as iter_3, if they are one series and none is a trial in its own right."""
+    """Return folders such as iter_3, if they form one series and none of them is a trial itself."""
     prefixes = {
         entry: match[1]
         for entry in entries
@@ -170,9 +171,9 @@ def _trials_under(folder: Path, depth: int) -> list[Path]:
 
 
 def _numbered_place(path: Path) -> Path:
-    """The file or folder whose name gives the checkpoint's number, if any does."""
+    """Return the file or folder whose name may give the checkpoint's number."""
     if path.is_file():
-        # The folder's number is the one that users see; the file's may differ.
+        # Users see the folder's number, and the file inside may have another number.
         files = [each for each in path.parent.iterdir() if _NUMBERED.fullmatch(each.name)]
         return path.parent if _NUMBERED.fullmatch(path.parent.name) and len(files) <= 1 else path
     # A policy's folder lies up to four levels inside its checkpoint.
@@ -185,7 +186,7 @@ def _numbered_place(path: Path) -> Path:
 def _describe(path: Path) -> CheckpointPath:
     named = _numbered_place(path)
     match = _OWN_NUMBERED.fullmatch(named.name)
-    # Older versions put a numbered folder into the one that they are told to save to.
+    # Older versions of Ray make a numbered folder inside the folder that they are told to save to.
     is_nested = bool(_OWN_NUMBERED.fullmatch(named.parent.name))
     above = [named.parent, named.parent.parent][: 1 + is_nested]
     places = [named, *above] if match or path.is_file() else [named]

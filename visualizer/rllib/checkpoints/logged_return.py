@@ -21,18 +21,18 @@ class LoggedReturn:
     mean: float
     lowest: float | None = None
     highest: float | None = None
-    episodes: int | None = None  # at least this many make up the mean
+    episodes: int | None = None  # The mean covers at least this many episodes.
     by_policy: dict[str, float] = field(default_factory=dict)
     is_per_agent: bool = False  # whether `by_policy` is one agent's mean, or its agents' sum
 
 
 def logged_return(checkpoint: Checkpoint) -> LoggedReturn | None:
-    """Read it from the trial's log, or else from the metrics that the checkpoint itself holds."""
+    """Read the return from the trial's log, or else from the metrics that the checkpoint holds."""
     return next(filter(None, map(_read, _results(checkpoint))), None)
 
 
 def _results(checkpoint: Checkpoint) -> Iterator[Mapping[str, Any]]:
-    """Each as a flat dict, with "/" between the levels."""
+    """Yield each stored result of training as a flat dict, with "/" between the levels of a key."""
     if checkpoint.iteration is not None and checkpoint.location.trial:
         yield from map(_flat, logged_row(checkpoint.location.trial, checkpoint.iteration))
     yield _flat(as_dict(tune_metadata(checkpoint.root).get("last_result")))
@@ -52,7 +52,7 @@ def _flat(result: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def _reduced(stats: Mapping[Any, Any]) -> Iterator[tuple[str, float]]:
-    """A MetricsLogger's state holds the latest values of each statistic."""
+    """Yield each statistic of a MetricsLogger, reduced from the latest values in its state."""
     for key, state in stats.items():
         name = "/".join(map(str, key)) if isinstance(key, tuple) else str(key).replace("--", "/")
         stored = as_dict(state)

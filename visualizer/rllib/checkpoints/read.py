@@ -1,4 +1,4 @@
-"""What a checkpoint's files say, in one shape for all Ray versions. Runs none of their code."""
+"""Read a checkpoint into one shape for all Ray versions, without running any of its code."""
 
 import hashlib
 import re
@@ -30,25 +30,26 @@ class Checkpoint:
     """The config and metadata of a checkpoint, and where its policies are."""
 
     location: CheckpointPath
-    root: Path  # the whole checkpoint, if the path is one policy inside it
+    root: Path  # the whole checkpoint, even if the user named one policy inside it
     is_new_stack: bool
     config: dict[str, Any]
-    policies: dict[str, Any]  # id -> its folder; before Ray 2.1, its state
+    policies: dict[str, Any]  # each policy's folder by its id, or before Ray 2.1 its state
     ray_version: str | None
     iteration: int | None
     algorithm_class: Any = None
-    worker: dict[str, Any] = field(default_factory=dict)  # of the old API stack
+    worker: dict[str, Any] = field(default_factory=dict)  # the worker's state, on the old API stack
 
     def is_before(self, *version: int) -> bool:
         """Tell whether a Ray older than (major, minor) wrote it."""
-        if self.ray_version is None:  # The oldest runs do not say, nor do files moved on their own.
+        # The oldest runs record no version, nor do files that were moved without their metadata.
+        if self.ray_version is None:
             return self.root.is_file() and "policy_specs" not in self.worker
         return tuple(int(part) for part in re.findall(r"\d+", self.ray_version)[:2]) < version
 
     def missing_policies(self) -> list[str]:
         """Return the policies that the run had and this checkpoint lacks.
 
-        None is missing if the user pointed at one policy's own folder.
+        No policy counts as missing if the user pointed at one policy's own folder.
         """
         if any(self.location.path is folder for folder in self.policies.values()):
             return []
@@ -63,7 +64,7 @@ class Checkpoint:
         return [] if set(named) <= {"default_policy", "default"} else sorted(missing)
 
     def files(self) -> list[Path]:
-        """All that loading may read, besides the params files."""
+        """Return every file that loading may read, apart from the params files."""
         if self.root.is_file():
             return [self.root, *_tune_metadata_files(self.root)]
         return sorted(path for path in self.root.rglob("*") if path.is_file())
@@ -99,7 +100,10 @@ def read_checkpoint(location: CheckpointPath) -> Checkpoint:
 
 
 def iteration_of(location: CheckpointPath) -> int | None:
-    """Return the training iteration. From Ray 2.7 on, a checkpoint's number counts saves."""
+    """Return the training iteration.
+
+    From Ray 2.7 on, a checkpoint's number only counts the saves.
+    """
     path = location.path
     if "iteration" in (metadata := tune_metadata(path)):
         return int(metadata["iteration"])
@@ -113,7 +117,7 @@ def _iteration_in(state: Mapping[str, Any]) -> int | None:
 
 
 def policy_spec(checkpoint: Checkpoint, policy: str) -> dict[str, Any]:
-    """Read an old-stack policy's class, spaces and config, each None where the files lack it."""
+    """Read an old-stack policy's class, spaces and config. Each is None if the files lack it."""
     names = ("policy_class", "observation_space", "action_space", "config")
     spec = dict.fromkeys(names)
     sources = [
@@ -128,7 +132,8 @@ def policy_spec(checkpoint: Checkpoint, policy: str) -> dict[str, Any]:
         given = as_dict(each)
         if isinstance(each, list | tuple):
             given = dict(zip(names, each, strict=False))
-        # Later sources are fuller, but may hold a mere name where an earlier one has the class.
+        # Later sources are more complete, but may hold only a name where an earlier one has the
+        # class.
         if isinstance(spec["policy_class"], Pickled) and isinstance(given.get("policy_class"), str):
             given = {**given, "policy_class": None}
         spec.update({name: given[name] for name in names if given.get(name) is not None})
@@ -136,7 +141,7 @@ def policy_spec(checkpoint: Checkpoint, policy: str) -> dict[str, Any]:
 
 
 def constructor_of(folder: Path) -> tuple[Any, Any, dict[str, Any]]:
-    """The class, arguments and keywords that the new API stack stores for each component."""
+    """Read the class, arguments and keywords that the current API stack stores for a component."""
     stored = _read_dict(folder / CONSTRUCTOR, "class", "ctor_args_and_kwargs")
     return stored["class"], *stored["ctor_args_and_kwargs"]
 
@@ -144,7 +149,7 @@ def constructor_of(folder: Path) -> tuple[Any, Any, dict[str, Any]]:
 def policy_state(folder: Path) -> dict[str, Any]:
     """Read the weights, spec and connectors in an old-stack policy's folder."""
     state = _read_dict(path := folder / "policy_state.pkl")
-    # QMIX puts its networks at the top.
+    # QMIX stores its networks at the top level, and not under "weights".
     return state | {"weights": state} if "mixer" in state else _checked_dict(path, state, "weights")
 
 
@@ -171,14 +176,14 @@ def _read_new_stack(location: CheckpointPath, root: Path) -> Checkpoint:
 
 
 def sampled_steps(checkpoint: Checkpoint) -> int:
-    """Return the env steps that training had sampled, on the current API stack. 0 if unknown."""
+    """Return the env steps that training had sampled on the current API stack, or 0 if unknown."""
     path = checkpoint.root / "env_runner/state.pkl"
     state = as_dict(read_pickle(path)) if path.exists() else {}
     return int(state.get("num_env_steps_sampled_lifetime") or 0)
 
 
 def _module_specs(folder: Path) -> dict[str, dict[str, Any]]:
-    """The spec of each module that a MultiRLModule was built with."""
+    """Return the spec of each module that a MultiRLModule was built with."""
     stored = constructor_of(folder)[2] if (folder / CONSTRUCTOR).exists() else {}
     return {name: as_dict(spec) for name, spec in as_dict(stored.get("rl_module_specs")).items()}
 
@@ -200,13 +205,14 @@ def _read_policy_folders(location: CheckpointPath, root: Path) -> Checkpoint:
         )
     if not policies:
         raise UserError(
-            f"{path} holds no policy weights, in neither policies/ nor {MODULES}/. Copy the whole "
+            f"{path} holds no policy weights in policies/ or in {MODULES}/. Copy the whole "
             "checkpoint."
         )
     worker = as_dict(state.get("worker"))
     stored = state.get("config") or _config_of_policy(next(iter(policies.values())))
     config = flat_config(stored) or _read_params(location, {})
-    if "policy_mapping_fn" in worker:  # The worker's is the latest, if training changed it.
+    # If training changed the mapping, the worker has the latest one.
+    if "policy_mapping_fn" in worker:
         config["policy_mapping_fn"] = worker["policy_mapping_fn"]
     iteration = _iteration_in(state) or tune_metadata(root).get("iteration")
     algorithm = state.get("algorithm_class")
@@ -239,7 +245,7 @@ def _read_single_file(location: CheckpointPath) -> Checkpoint:
 
 
 def _is_evolved(state: Mapping[str, Any]) -> bool:
-    """ES and ARS save one vector of weights, and nothing that other algorithms do."""
+    """Tell whether a state is that of ES or ARS, which save only a vector of weights."""
     return {"weights", "episodes_so_far"} <= state.keys()
 
 
@@ -253,7 +259,7 @@ def _read_evolved(location: CheckpointPath, file: Path, state: dict[str, Any]) -
 
 
 def _read_params(location: CheckpointPath, metadata: Mapping[str, Any]) -> dict[str, Any]:
-    """What the user passed, over the full config that the last result repeats."""
+    """Return the full config from the last logged result, with the user's params file on top."""
     trial, params = location.trial, {}
     result = as_dict(metadata.get("last_result"))
     if trial and not result:
@@ -284,7 +290,7 @@ def _tune_metadata_files(path: Path) -> list[Path]:
 
 
 def tune_metadata(path: Path) -> dict[str, Any]:
-    """Read what Tune, up to Ray 2.6, kept beside a checkpoint. Without it, the dict is empty."""
+    """Read the metadata that Tune kept beside a checkpoint up to Ray 2.6. It may be empty."""
     for file in _tune_metadata_files(path):
         metadata = _read_dict(file)
         for key, kind in {"iteration": Integral, "ray_version": str}.items():

@@ -70,7 +70,9 @@ class Mirror:
     def _local(self, remote: str) -> Path:
         path = Path(os.path.normpath(self._folder.path / remote))
         if not path.is_relative_to(self._folder.path):
-            raise UserError(f"{self._name} holds {remote!r}, which is no path within the bucket.")
+            raise UserError(
+                f"{self._name} holds {remote!r}, which is not a path within the bucket."
+            )
         return path
 
     @contextmanager

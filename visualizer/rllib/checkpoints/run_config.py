@@ -24,7 +24,7 @@ def flat_config(stored: Any) -> dict[str, Any]:
 
 
 def with_whole_sizes(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Return `config` with 128 for each size that a sweep or an editor wrote as 128.0 or "128"."""
+    """Return `config` with whole numbers for sizes that were written as 128.0 or "128"."""
     repaired = {key: _whole(config[key]) for key in _HOLD_SIZES if key in config}
     if isinstance(evaluation := config.get("evaluation_config"), dict):
         repaired["evaluation_config"] = with_whole_sizes(evaluation)
@@ -52,7 +52,7 @@ def policy_ids(stored: Any) -> list[str]:
 
 
 def differences(changed: Mapping[str, Any], base: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the entries of `changed` that `base` does not have as plain, equal values."""
+    """Return the entries of `changed` that are missing from `base`, or may differ from it."""
     found = {}
     for key, value in changed.items():
         if isinstance(value, dict) and isinstance(base.get(key), dict):

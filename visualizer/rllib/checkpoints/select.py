@@ -32,7 +32,7 @@ def select(trials: list[ResultDir], options: LoadOptions) -> tuple[ResultDir, Ch
 
 
 def selected_trials(trials: list[ResultDir], options: LoadOptions) -> list[ResultDir]:
-    """Return the trials that --trial leaves of an experiment, for a command that takes many."""
+    """Return the trials of an experiment that --trial selects, for a command that takes several."""
     if len(trials) == 1:
         return trials
     if options.trial == "best":
@@ -41,7 +41,7 @@ def selected_trials(trials: list[ResultDir], options: LoadOptions) -> list[Resul
 
 
 def matching_trials(trials: list[ResultDir], pattern: str | None) -> list[ResultDir]:
-    """Return the trial of this name, or else those whose name holds the glob `pattern`."""
+    """Return the trial with this name, or else the trials whose name contains this glob."""
     if pattern is None or pattern == "best":
         return trials
     names = [trial.name or trial.path.name for trial in trials]
@@ -75,7 +75,7 @@ def _best(trials: list[ResultDir], policy: str | None) -> tuple[ResultDir, Check
         )
         warnings.warn(
             f"All {len(scored)} checkpoints logged the same return, {best[0]:.6g}, so `best` is "
-            f"merely the last.{fix}",
+            f"merely the last checkpoint.{fix}",
             stacklevel=2,
         )
         best = scored[-1]
@@ -103,16 +103,17 @@ def checkpoint_returns(result: ResultDir, policy: str | None = None) -> list[flo
     in_log = logged_returns(result.checkpoints[0].trial, policy)
     returns = [in_log.get(iteration or -1) for iteration in numbers]
     for index, location in enumerate(result.checkpoints):
-        if returns[index] is not None or location.mirror:  # whose weights would be downloaded
+        # Reading a remote checkpoint would download its weights.
+        if returns[index] is not None or location.mirror:
             continue
-        with suppress(UserError):  # a damaged checkpoint
+        with suppress(UserError):  # A damaged checkpoint has no return.
             if own := logged_return(read_checkpoint(location)):
                 returns[index] = own.mean if policy is None else own.by_policy.get(policy)
     return returns
 
 
 def iterations(result: ResultDir) -> list[int | None]:
-    """Return each checkpoint's iteration. A damaged one has none, and does not hide the others."""
+    """Return each checkpoint's iteration, with None for a checkpoint that is damaged."""
     found: list[int | None] = []
     for checkpoint in result.checkpoints:
         checkpoint.fetch(weights=False)

@@ -34,7 +34,7 @@ def logged_returns(trial: Path | None, policy: str | None = None) -> dict[int, f
 
 
 def logged_row(trial: Path, iteration: int) -> Iterator[Mapping[str, Any]]:
-    """Yield an iteration's last row in progress.csv, and then that in result.json."""
+    """Yield an iteration's last row in progress.csv, and then its last row in result.json."""
     for rows in (_table_rows(trial / "progress.csv"), json_rows(trial)):
         wanted = (str(iteration), f"{iteration}.0")
         yield from [row for row in rows if str(row.get("training_iteration")) in wanted][-1:]

@@ -22,7 +22,7 @@ _LONGEST_LABEL = 80
 
 
 class Group(NamedTuple):
-    """What sets some trials apart from the rest, for people. Empty where nothing does."""
+    """The settings in which some trials differ from the rest, as text. It is empty if none do."""
 
     training: str
     env: str
@@ -38,7 +38,7 @@ def differing_settings(trials: Sequence[ResultDir]) -> dict[str, list[str]]:
 
 
 def seed_groups(trials: Sequence[ResultDir], names: Sequence[str]) -> list[Group]:
-    """Return the group of each trial. Trials that differ only in their seed are in one."""
+    """Return the group of each trial. Trials that differ only in their seed share a group."""
     differing = differing_settings(trials) if len(trials) > 1 else {}
     settings = {key: texts for key, texts in differing.items() if not _INCIDENTAL.search(key)}
     of_env = {key for key in settings if key.partition(".")[0] in ("env", "env_config")}
@@ -72,7 +72,7 @@ def _leaves(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 
 def _same_in_any_process(text: str) -> str:
-    """params.json has the reprs of functions, with their addresses, and of sets, in any order."""
+    """Remove what differs between processes from a repr: addresses, and the order of a set."""
     if re.fullmatch(r"\{'[^':]*'(, '[^':]*')*\}", text):
         return "{" + ", ".join(sorted(text[1:-1].split(", "))) + "}"
     return re.sub(r" at 0x[0-9a-fA-F]+", "", text)

@@ -1,7 +1,7 @@
 """Read a pickle without running any of its code.
 
 Arrays and plain containers are built. Everything else becomes a `Pickled` record of the global or
-the call, which can be looked at here. `restore.rebuild` makes the few objects that play needs.
+the call, which can be looked at here. `rllib.rebuild` makes the few objects that play needs.
 """
 
 import io
@@ -26,7 +26,7 @@ class Origin:
 
     path: Path
     has_foreign_bytecode: bool = False
-    python: str | None = None  # the version that compiled its code
+    python: str | None = None  # the version of Python that compiled its code
 
 
 @dataclass(eq=False, repr=False)
@@ -34,11 +34,11 @@ class Pickled:
     """A global that the pickle names, or a call that it asks for."""
 
     origin: Origin
-    name: str = ""  # "module:qualname", of a global
+    name: str = ""  # "module:qualname", if this is a global
     maker: Any = None  # what is called
     args: tuple[Any, ...] = ()
     kwargs: dict[str, Any] = field(default_factory=dict)
-    is_allocation: bool = False  # maker.__new__ rather than maker
+    is_allocation: bool = False  # whether maker.__new__ is called, instead of maker
     state: Any = None
     entries: dict[Any, Any] = field(default_factory=dict)  # of a dict subclass
     elements: list[Any] = field(default_factory=list)  # of a list subclass
@@ -86,14 +86,14 @@ class Pickled:
 
 
 def as_dict(value: Any) -> dict[Any, Any]:
-    """The contents of a dict, of a stored dict subclass, or of a stored object."""
+    """Return the contents of a dict, of a stored dict subclass, or of a stored object."""
     if isinstance(value, Pickled):
         return value.entries or value.fields
     return value if isinstance(value, dict) else {}
 
 
 def read_pickle(path: Path, content: bytes | None = None) -> Any:
-    """Read `path`, or `content`, a pickle that was nested inside it."""
+    """Read the pickle at `path`. If `content` is given, read that pickle from inside the file."""
     try:
         return _Reader(read_bytes(path) if content is None else content, Origin(path)).load()
     except UserError:
@@ -107,7 +107,8 @@ def read_pickle(path: Path, content: bytes | None = None) -> Any:
 
 _DATA_MAKERS: dict[str, Callable[..., Any]] = {
     "numpy:dtype": np.dtype,
-    "numpy.core.multiarray:_reconstruct": lambda *_: np.empty(0),  # filled by its state
+    # Its state fills the array in later.
+    "numpy.core.multiarray:_reconstruct": lambda *_: np.empty(0),
     "numpy.core.multiarray:scalar": multiarray.scalar,
     "numpy.core.numeric:_frombuffer": numeric._frombuffer,  # type: ignore[attr-defined]
     "ray.cloudpickle.cloudpickle_fast:_numpy_frombuffer": numeric._frombuffer,  # type: ignore[attr-defined]

@@ -37,4 +37,5 @@ def horizon_of(config: Mapping[str, Any]) -> int | None:
     horizon = config.get("horizon")
     if horizon is not None and not isinstance(horizon, int | float):
         raise UserError(f"The config's horizon is {horizon!r}. Give a whole number.")
-    return int(horizon) if horizon and 0 < horizon < float("inf") else None  # -1 is "unset"
+    # RLlib writes -1 for "unset".
+    return int(horizon) if horizon and 0 < horizon < float("inf") else None

@@ -45,10 +45,11 @@ def refuse_unsupported(section: Section, settings: Mapping[str, Any], place: str
 
 
 class UnknownKeys:
-    """Collects the keys in use that the table lacks, and decides whose they are.
+    """Collects the keys in use that the table lacks, and decides whether they are the user's.
 
-    RLlib lets users add keys of their own. Up to the table's newest Ray, an unknown key is one of
-    those, wherever RLlib allows them. After it, there is no telling.
+    RLlib lets users add keys of their own to a config. If the table covers the run's Ray version,
+    an unknown key must be such a key, wherever RLlib allows one. For a newer Ray, an unknown key
+    may just as well be RLlib's.
     """
 
     def __init__(self, checkpoint: Checkpoint) -> None:
@@ -59,13 +60,13 @@ class UnknownKeys:
 
     @property
     def names(self) -> list[str]:
-        """The unknown keys so far. Those of a model config have "model." in front."""
+        """The unknown keys so far. A key of a model config has "model." in front."""
         return list(self._from_rllib)
 
     def add(
         self, section: Section, settings: Mapping[Any, Any], *, rllib_only: bool = False
     ) -> None:
-        """Look through some settings. `rllib_only` says that RLlib allows no other keys there."""
+        """Note the unknown keys in some settings. With `rllib_only`, they cannot be the user's."""
         for key, value in settings.items():
             if key not in known_keys(section) and is_in_use(value):
                 name = f"model.{key}" if section == "model" else str(key)
@@ -84,7 +85,7 @@ class UnknownKeys:
                 raise UserError(
                     f"{fault} Upgrade visualize-rllib, or play regardless with "
                     f"{Flag('allow_unknown_settings', True)}. `visualize-rllib verify` takes that "
-                    "flag too, and shows whether the actions are right."
+                    "option too, and shows whether the actions are right."
                 )
             warnings.warn(fault, stacklevel=2)
         elif self.names and not allowed and not _is_users_class(checkpoint.algorithm_class):
@@ -96,7 +97,7 @@ class UnknownKeys:
 
 
 def _is_users_class(algorithm: Any) -> bool:
-    """A user's own Algorithm or config class is expected to have keys of its own."""
+    """Tell whether the Algorithm or config class is the user's own, and so may add keys."""
     return (
         isinstance(algorithm, Pickled)
         and bool(algorithm.name)

@@ -12,13 +12,16 @@ _REWARD_KEYS = ("use_collective_reward", "inequity_averse_reward", "alpha", "bet
 
 
 def is_2020_run(config: Mapping[str, Any]) -> bool:
-    """Tell whether a run of a built-in game's name is of this edition. Its env's name does not."""
+    """Tell whether a run of a built-in game is of the 2020 edition.
+
+    The name of its env does not say so.
+    """
     model = as_dict(config.get("model")).get("custom_model")
     return model in MODELS_2020 or any("curr_obs" in each for each in _observation_keys(config))
 
 
 def settings_2020(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the game's settings. Those of the run's env config go over them."""
+    """Return the game's settings. The caller puts the run's env config on top of them."""
     if any("prev_visible_agents" not in each for each in _observation_keys(config)):
         raise UserError(
             "The run is from before September 2020, when the games' views were still changing: "
@@ -37,7 +40,8 @@ def settings_2020(config: Mapping[str, Any]) -> dict[str, Any]:
             stacklevel=2,
         )
     settings = {"edition": 2020, "use_collective_reward": bool(variables.get(_REWARD_KEYS[0]))}
-    # The training script passes another number for this switch, with weights of 0.
+    # The 2020 training script passes an unrelated number for this switch, together with weights of
+    # 0.
     if variables.get("inequity_averse_reward") and (
         variables.get("alpha") or variables.get("beta")
     ):
@@ -50,7 +54,7 @@ def settings_2020(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _observation_keys(config: Mapping[str, Any]) -> list[Any]:
-    """For each policy, its Dict space's keys, or the text that params.json has for it."""
+    """Return the keys of each policy's Dict space, or the space as params.json describes it."""
     specs = (
         each for each in as_dict(config.get("policies")).values() if isinstance(each, list | tuple)
     )
@@ -61,7 +65,7 @@ def _observation_keys(config: Mapping[str, Any]) -> list[Any]:
 
 
 def _closure(function: Any) -> dict[str, Any]:
-    """The free variables of a function that cloudpickle stored before Python 3.11."""
+    """Return the free variables of a function that cloudpickle stored before Python 3.11."""
     if not (isinstance(function, Pickled) and len(function.args) == 5):
         return {}
     code, cells = function.args[0], function.args[4] or ()

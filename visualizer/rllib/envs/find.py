@@ -48,7 +48,7 @@ def find_env(
         creator or _creator(wanted, name, modules),
         env_config,
         is_multi_agent=bool(checkpoint and checkpoint.config) and trained != ["default_policy"],
-        # The old API stack plays on with nobody left, until the env says "__all__".
+        # The old API stack plays on after the last agent has left, until the env says "__all__".
         ends_with_last_agent=checkpoint is None or checkpoint.is_new_stack,
         hooks=env_hooks(config, checkpoint, modules) if checkpoint else (),
     )
@@ -64,7 +64,10 @@ def find_env(
 def with_members(
     env: EnvFactory, policies: PolicySet | None, options: LoadOptions
 ) -> tuple[EnvFactory, Groups]:
-    """Return the env to show, and its groups if its agents are their members."""
+    """Return the env to play in.
+
+    If its agents are the members of groups, return those groups too.
+    """
     is_qmix = policies is not None and policies.is_for_members
     if not (is_qmix or options.members):
         return env, {}
@@ -75,22 +78,23 @@ def with_members(
     if options.members:
         raise UserError(
             f"{Flag('members', True)} needs an env from with_agent_groups, with no other wrapper "
-            f"around it. {env.name} is not one: drop the flag."
+            f"around it. {env.name} is not such an env, so drop {Flag('members', True)}."
         )
     return env, {}
 
 
 def team_of(game: EnvFactory) -> Groups:
-    """Return the one group as which QMIX plays a built-in game."""
+    """Return the single group of all agents, which is how QMIX plays a built-in game."""
     return {"group_1": game.open().agents}
 
 
 def _stored_creator(env_config: Mapping[str, Any], name: str, modules: Sequence[ModuleType]) -> Any:
     stored = env_config.get("func_create")
     if not isinstance(stored, Pickled):
-        return None  # params.json has its name only
+        return None  # params.json holds only the function's name.
     try:
-        return rebuild(stored.fields.get("func", stored), modules)  # once wrapped in tune.function
+        # Early versions wrapped it in tune.function.
+        return rebuild(stored.fields.get("func", stored), modules)
     except UserError as error:
         if name in GAME_NAMES or name in gymnasium.registry:
             warnings.warn(

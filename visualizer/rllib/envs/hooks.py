@@ -1,4 +1,4 @@
-"""What RLlib and the run's callbacks did to each env that training made."""
+"""Repeat what RLlib and the run's callbacks did to each env that training made."""
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -48,7 +48,7 @@ def time_limit(env: Any) -> int | None:
 
 
 def _raise_time_limit(horizon: int, env: Any, context: Any) -> None:
-    # Only the outermost wrapper is reached, as in RLlib.
+    # As in RLlib, this changes only the outermost wrapper.
     if horizon > (time_limit(env) or horizon):
         env._max_episode_steps = horizon  # noqa: SLF001
 
@@ -126,7 +126,7 @@ def _call_or_warn(callback: Callable[..., Any], **keywords: Any) -> None:
 
 
 def _warn_if_it_reaches_envs(stored: Pickled, modules: Sequence[ModuleType]) -> None:
-    """A curriculum in on_train_result needs a live Algorithm, and leaves no trace in the files."""
+    """Warn of a curriculum in on_train_result, which needs a live Algorithm and is not saved."""
     if stored.name:
         try:
             live = rebuild(stored, modules)
@@ -138,8 +138,8 @@ def _warn_if_it_reaches_envs(stored: Pickled, modules: Sequence[ModuleType]) -> 
     if used := [name for name in _REACHES_ENVS if name in names]:
         warnings.warn(
             f"The run's on_train_result callback uses {used[0]}, so it may have changed the env "
-            "during training, which no checkpoint keeps. The env plays as it starts out; set its "
-            f"later state with {Flag('env_config')}.",
+            "during training, which no checkpoint keeps. The env plays in its initial state. Set "
+            f"a later state with {Flag('env_config')}.",
             stacklevel=2,
         )
 
@@ -162,7 +162,7 @@ def _curriculum_hooks(
             fault = str(error).rstrip(".")
     warnings.warn(
         f"Training set the env's task with env_task_fn, which cannot be replayed: {fault}. The "
-        f"env plays its first task; set another with {Flag('env_config')}.",
+        f"env plays its first task. Set another task with {Flag('env_config')}.",
         stacklevel=2,
     )
 

@@ -72,7 +72,7 @@ class NewStackPolicies(PolicySet):
         if observations is not None and list(self.checkpoint.policies) == ["default_policy"]:
             return DeclaredEnv({SINGLE_AGENT: AgentSpec(observations, actions)}, True)
         if not (isinstance(observations, Dict) and isinstance(actions, Dict)):
-            return DeclaredEnv()  # modules on their own
+            return DeclaredEnv()  # The checkpoint holds only modules.
         specs = {
             agent: AgentSpec(space, actions.get(agent)) for agent, space in observations.items()
         }
@@ -98,7 +98,7 @@ class NewStackPolicies(PolicySet):
 
     @override
     def check_env(self, env: EnvSpec) -> None:
-        self._pipelines(env)  # also where the env declares no agents
+        self._pipelines(env)  # This must run even if the env declares no agents.
         super().check_env(env)
 
     @override
@@ -122,7 +122,7 @@ class NewStackPolicies(PolicySet):
     @override
     def moved(self, rules: Mapping[str, str]) -> Self:
         moved = super().moved(rules)
-        # Filters are kept by agent, and each policy takes its own along.
+        # RLlib keeps a filter for each agent, and a moved policy takes its own filter along.
         moved._to_module = replace(self._to_module, mapping=moved.mapping)  # noqa: SLF001
         moved._to_env = replace(self._to_env, mapping=moved.mapping)  # noqa: SLF001
         moved._built = []  # noqa: SLF001
@@ -148,7 +148,7 @@ class NewStackPolicies(PolicySet):
         return type(self._multi_module) is MultiRLModule and pipelines.can_be_batched
 
     def _pipelines(self, env: EnvSpec) -> Pipelines:
-        """Connectors are built for an env's agents and spaces, once."""
+        """Return the pipelines for an env's agents and spaces. They are built once for each env."""
         specs = ((agent, env.agent_spec(agent)) for agent in env.agents)
         spaces = [(agent, spec.observation_space, spec.action_space) for agent, spec in specs]
         key = (env.example, env.is_single_agent, spaces)

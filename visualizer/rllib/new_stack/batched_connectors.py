@@ -30,7 +30,8 @@ def can_be_batched(pieces: Sequence[Any], *, multi_agent: bool) -> bool:
 
 
 def _is_plain(piece: Any, pieces: Sequence[Any]) -> bool:
-    if isinstance(piece, FrameStacking):  # It writes to the batch, past any later piece.
+    # This connector writes straight to the batch, so later connectors have no effect.
+    if isinstance(piece, FrameStacking):
         return piece is pieces[-1]
     if isinstance(piece, MeanStdFilter):
         space = piece.input_observation_space
@@ -77,7 +78,7 @@ def _previous(piece: Any, agent: AgentId) -> Transform:
 
     def transform(batch: Any, history: AgentHistory) -> Any:
         result = {piece.ORIG_OBS_KEY: batch}
-        # Before the first action there are zeros, not action 0.
+        # Before the first action, RLlib gives zeros and not the encoding of action 0.
         action = flatten(action_space, history.action) * history.has_acted[:, None]
         actions = history.window((id(piece), "actions"), action, piece.n_prev_actions)
         result[piece.PREV_ACTIONS_KEY] = actions.reshape(history.count, -1)

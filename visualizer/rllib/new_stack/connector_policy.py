@@ -43,7 +43,7 @@ class _State:
     streams: RandomStreams
     env_to_module: list[Any]
     module_to_env: list[Any]
-    lanes: dict[int, LaneEpisode]  # while they are live
+    lanes: dict[int, LaneEpisode]  # the episodes that have not ended
     shared_data: dict[Any, Any] = field(default_factory=dict)  # lasts from step to step
     time: int = 0
     decisions: Decisions = field(default_factory=dict)
@@ -115,7 +115,7 @@ class ConnectorPolicy:
             self._sample(name, batch[name], outputs[name], rows, state)
 
     def _sample(self, name: str, batch: Any, outputs: Any, rows: Rows, state: _State) -> None:
-        """RLlib's GetActions, with each episode's own random numbers."""
+        """Choose actions as RLlib's GetActions does, but with each episode's own random numbers."""
         model, explain = self.models[name], state.explain[[lane for lane, _ in rows]]
 
         def uniform(count: int) -> Array:
@@ -143,7 +143,8 @@ def remembers_steps(policy: ConnectorPolicy, env: BatchEnv) -> bool:
     That is so if a connector or a rule-based module changes its own attributes, or if a connector
     puts something into `shared_data` that is not keyed by the episode.
     """
-    with IsolatedRandomState(0), suppress(EnvError):  # It will be raised again, in play.
+    # The same error will be raised, and reported, in play.
+    with IsolatedRandomState(0), suppress(EnvError):
         step, state = env.reset([0]), policy.initial_state([0])
         rules = [model.module for model in policy.models.values() if model.is_rule_based]
         parts = [*state.env_to_module, *state.module_to_env, *rules]
@@ -160,7 +161,7 @@ def remembers_steps(policy: ConnectorPolicy, env: BatchEnv) -> bool:
 
 
 def _snapshot(parts: Sequence[Any]) -> list[bytes]:
-    """Spaces are left out: sampling changes their generators."""
+    """Return a copy of the state to compare. Spaces are left out, since sampling changes them."""
     found = []
     for part in parts:
         for name, value in vars(part).items():
@@ -189,7 +190,10 @@ def _hand_out(columns: Mapping[str, Any], state: _State) -> None:
 
 
 def _entries(items: Any, lanes: Mapping[str, int]) -> Iterator[tuple[int, AgentId, Any]]:
-    """A column is keyed by episode and agent, unless one of the run's own pieces has listed it."""
+    """Return a column's entries.
+
+    It is keyed by episode and agent, unless a connector made it a list.
+    """
     if isinstance(items, Mapping):
         for key, values in items.items():
             yield lanes[key[0]], key[1] if len(key) > 1 else SINGLE_AGENT, values[0]

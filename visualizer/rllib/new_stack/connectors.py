@@ -48,7 +48,7 @@ def has_defaults(config: Mapping[str, Any], direction: str) -> bool:
 
 @dataclass(frozen=True)
 class Connectors:
-    """Makes the pieces that a run added to one of its two pipelines."""
+    """Makes the connectors that a run added to one of its two pipelines."""
 
     root: Path
     config: Mapping[str, Any]
@@ -59,13 +59,13 @@ class Connectors:
     @property
     def folder(self) -> Path:
         """Where the checkpoint keeps this pipeline."""
-        # Without a local env runner, they lie at the checkpoint's top level.
+        # If training had no local env runner, the connectors lie at the top of the checkpoint.
         inner = self.root / "env_runner" / f"{self.direction}_connector"
         return inner if inner.is_dir() else self.root / inner.name
 
     @property
     def are_added(self) -> bool:
-        """Whether the run added any pieces of its own."""
+        """Whether the run added any connectors of its own."""
         return isinstance(self.config.get(f"_{self.direction}_connector"), Pickled)
 
     def trained_spaces(self) -> tuple[Space | None, Space | None]:
@@ -106,11 +106,12 @@ class Connectors:
         except AttributeError:
             if env is not None or not (self.folder / CONSTRUCTOR).exists():
                 raise
-            return self._listed_pieces()  # The factory looks at the env, and there is none.
+            # The factory inspects the env, but the run was loaded without one.
+            return self._listed_pieces()
         return list(made) if isinstance(made, list | tuple) else [made]
 
     def _listed_pieces(self) -> list[Any]:
-        """The pipeline also stores the class and arguments of each piece."""
+        """Rebuild the connectors from the classes and arguments that the pipeline stores."""
         listing = constructor_of(self.folder)[2]["connectors"]
         own = [
             entry
@@ -162,7 +163,7 @@ def _restore_filter(piece: Any, path: Path, mapping: PolicyMapping) -> None:
 
 
 def _current(statistics: Statistics) -> Any:
-    """The statistics under the names that the installed RLlib reads."""
+    """Return the statistics under the names that the installed RLlib reads."""
     running = RunningStat(statistics.mean.shape)
     running.num_pushes, running.mean_array = statistics.count, np.array(statistics.mean)
     running.sum_sq_diff_array = np.array(statistics.squares)

@@ -12,7 +12,8 @@ from visualizer.core import SINGLE_AGENT, AgentId, Step
 from visualizer.rllib.new_stack.pipelines import Pipelines
 from visualizer.spaces.batches import to_batch, to_column, with_dtypes
 
-# An episode object keeps every step. Training cuts them too, with a shorter lookback.
+# An episode object keeps every step, so it is cut from time to time. Training does that too, and
+# keeps fewer steps.
 CUT_EVERY, LOOKBACK = 1000, 100
 
 ByAgent = dict[AgentId, Any]
@@ -24,7 +25,7 @@ class LaneEpisode:
     def __init__(self, pipelines: Pipelines, choose_policy: Callable[[AgentId], str]) -> None:
         """`choose_policy` maps an agent of this episode."""
         self._pipelines = pipelines
-        self.outputs: dict[str, ByAgent] = {}  # by column, of the last decision
+        self.outputs: dict[str, ByAgent] = {}  # the outputs of the last decision, by column
         env_to_module = pipelines.env_to_module
         observations, actions = (
             env_to_module.input_observation_space,
@@ -70,7 +71,10 @@ class LaneEpisode:
             self.episode = self.episode.cut(len_lookback_buffer=lookback)
 
     def _note_overridden_actions(self, step: Step, lane: int) -> None:
-        """Where a stand-in or another run's policy acted, connectors must see what that did."""
+        """Record the actions that other sources took for these agents.
+
+        Connectors may read them.
+        """
         actions = self.outputs.get(Columns.ACTIONS, {})
         for agent, (lanes, taken) in step.overridden.items():
             if lanes[lane] and agent in actions:

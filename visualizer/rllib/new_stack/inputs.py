@@ -27,7 +27,8 @@ class Inputs:
         module = self.multi_module[name]
         if not self.pipelines.module_to_env.connectors:
             check_fit("action", agent, name, agent_spec.action_space, module.action_space)
-        if type(self.multi_module) is MultiRLModule:  # A user's own may put an encoder in between.
+        # A MultiRLModule of the user's may put an encoder before the module.
+        if type(self.multi_module) is MultiRLModule:
             reaching = self._spaces(name, agent, agent_spec)[1]
             check_fit("observation", agent, name, reaching, module.observation_space)
 
@@ -48,7 +49,7 @@ class Inputs:
         return encode
 
     def _spaces(self, name: str, agent: Any, agent_spec: AgentSpec) -> tuple[Any, Any]:
-        """Of the agent's observations, before and after the run's connectors."""
+        """Return the space of the agent's observations before and after the run's connectors."""
         env_to_module, declared = self.pipelines.env_to_module, agent_spec.observation_space
         if not env_to_module.connectors:
             space = self.multi_module[name].observation_space if declared is None else declared

@@ -63,7 +63,7 @@ class RLModuleModel:
     config: Mapping[str, Any]
     encoder: Callable[[AgentId, AgentSpec], Encoder]
     has_critic_weights: bool
-    sampled_steps: int  # in training, by which a module's exploration may be scheduled
+    sampled_steps: int  # the env steps of training, on which a module's exploration may depend
 
     @cached_property
     def distribution(self) -> ActionDistribution:
@@ -127,7 +127,7 @@ class RLModuleModel:
         return module.forward_exploration(dict(batch), t=self.sampled_steps)
 
     def _follow_rule(self, one: ModelInput, seed: int) -> ModelOutput:
-        """Each episode has its own copy of the module, which may remember things in itself."""
+        """Run a rule-based module. Each episode has its own copy, since a module may keep state."""
         ((_, episode),) = one.rows()
         if id(self) not in episode.objects:
             episode.objects[id(self)] = copy.deepcopy(self.module)
@@ -159,7 +159,8 @@ class RLModuleModel:
         elif isinstance(self.module, ValueFunctionAPI):
             try:
                 values = self.module.compute_values(take_rows(batch, rows))
-            except (KeyError, NotImplementedError):  # a critic with inputs that only training has
+            # The critic may need inputs that only training has.
+            except (KeyError, NotImplementedError):
                 return None
         else:
             return None
@@ -185,7 +186,10 @@ class RLModuleModel:
         return not isinstance(self.module, torch.nn.Module) or not list(self.module.parameters())
 
     def _parts_of(self, cls: Any) -> list[Any]:
-        """The distributions inside one over a Tuple or Dict, which the user may have chosen."""
+        """Return the distributions of the parts of a Tuple or Dict space.
+
+        The user may have chosen them.
+        """
         if not (
             isinstance(cls, type) and issubclass(cls, torch_distribution.TorchMultiDistribution)
         ):
@@ -198,7 +202,7 @@ class RLModuleModel:
 
     @cached_property
     def _distribution(self) -> type | None:
-        """RLlib's own class, which `ActionDistribution` computes, or None for the user's own."""
+        """Return our equivalent of an RLlib distribution, or None for the user's own class."""
         try:
             used = {
                 self.module.get_inference_action_dist_cls(),

@@ -38,9 +38,10 @@ class ModuleLoader:
     unknown_keys: UnknownKeys
 
     def load(self, folders: Mapping[str, Path]) -> tuple[Any, set[str]]:
-        """Return a MultiRLModule, and the ids of those of its modules that have all their weights.
+        """Return a MultiRLModule, and the ids of its modules that have all their weights.
 
-        It is of the user's own class, if the run has one. A module may lack its critic's weights.
+        The MultiRLModule has the user's own class if the run has one. The other modules lack the
+        weights of their critic.
         """
         parent = next(iter(folders.values())).parent
         stored = constructor_of(parent) if (parent / CONSTRUCTOR).exists() else None
@@ -115,7 +116,7 @@ def _arrays(state: Mapping[str, Any]) -> dict[str, Array]:
 
 
 def _load_weights(module: Any, state: Mapping[str, Any], path: Path) -> bool:
-    """Return whether the weights that only training needs were there too."""
+    """Load a module's weights, and return whether those that only training needs were there too."""
     if not hasattr(module, "state_dict"):
         module.set_state(rebuild(state))
         return False
@@ -150,7 +151,7 @@ def _load_weights(module: Any, state: Mapping[str, Any], path: Path) -> bool:
 
 
 def _is_target(module: Any, name: str) -> bool:
-    """Only a Learner makes the target networks."""
+    """Tell whether a weight belongs to a target network, which only a Learner makes."""
     return isinstance(module, TargetNetworkAPI) and ("target" in name or "_old" in name)
 
 

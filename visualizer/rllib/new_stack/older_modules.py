@@ -22,7 +22,7 @@ def current_arguments(
         return (), {name: value for name, value in kwargs.items() if name != "config"}
     fields = dict(config.fields)
     model = dict(fields.pop("model_config_dict", None) or {})
-    # The keywords came with new names for the layers of the heads.
+    # When the keywords were introduced, the layers of the heads got new names too.
     for name in ("hiddens", "activation"):
         if f"post_fcnet_{name}" in model:
             model[f"head_fcnet_{name}"] = model[f"post_fcnet_{name}"]
@@ -50,7 +50,10 @@ def older_model_config(
 
 
 def centre_atoms_over_actions(module: Any) -> None:
-    """Have a dueling DQN with atoms centre over actions. Later versions centre over atoms."""
+    """Make a dueling DQN with atoms centre over actions, as it did.
+
+    Later Rays centre over atoms.
+    """
     if module.uses_dueling and module.num_atoms > 1:
         module.af.register_forward_hook(partial(_centred, module.num_atoms))
 

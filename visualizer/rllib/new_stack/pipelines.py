@@ -18,7 +18,7 @@ from visualizer.spaces.batches import check_fit, leaves
 
 @dataclass(frozen=True)
 class Pipelines:
-    """The run's own pieces, before RLlib's default ones are added."""
+    """The run's own connectors, before RLlib's default connectors are added."""
 
     env_to_module: Any
     module_to_env: Any
@@ -27,7 +27,7 @@ class Pipelines:
 
     @property
     def can_be_batched(self) -> bool:
-        """Whether `BatchedPolicy` knows what each piece does."""
+        """Whether `BatchedPolicy` has an equivalent of every connector."""
         return (
             has_defaults(self.config, "env_to_module")
             and has_defaults(self.config, "module_to_env")
@@ -36,7 +36,7 @@ class Pipelines:
         )
 
     def env_to_module_pieces(self, policies: Sequence[str]) -> list[Any]:
-        """Return the whole pipeline, as copies, so that no chunk sees what another left in it."""
+        """Return copies of the whole pipeline, so that no chunk sees another chunk's state."""
         pieces: list[Any] = copy.deepcopy(self.env_to_module.connectors)
         if not has_defaults(self.config, "env_to_module"):
             return pieces
@@ -54,7 +54,7 @@ class Pipelines:
         ]
 
     def module_to_env_pieces(self) -> list[Any]:
-        """Return copies of the whole pipeline, less the piece that samples actions."""
+        """Return copies of the whole pipeline, without the connector that samples actions."""
         pieces: list[Any] = copy.deepcopy(self.module_to_env.connectors)
         if not has_defaults(self.config, "module_to_env"):
             return pieces
@@ -70,7 +70,7 @@ class Pipelines:
             *([module_to_env.ModuleToAgentUnmapping()] if self.is_multi_agent else []),
             module_to_env.RemoveSingleTsTimeRankFromBatch(),
             *pieces,
-            # It copies every action, and changes only those in a Box.
+            # That connector copies every action, but changes only those in a Box.
             *([finisher] if pieces or any(isinstance(each, Box) for each in leaves(space)) else []),
         ]
 
@@ -83,8 +83,8 @@ def build_pipelines(to_module: Connectors, to_env: Connectors, env: EnvSpec) -> 
     is_among_others = env.agents and not (env.is_single_agent or by_agent.keys() & set(env.agents))
     if was_alone and is_among_others and (to_module.are_added or to_env.are_added):
         raise UserError(
-            "The run was trained in a single-agent env, with connectors that were made for one. "
-            "They cannot play in a multi-agent env: use its actor() there."
+            "The run was trained in a single-agent env, with connectors that were made for a "
+            "single agent. They cannot play in a multi-agent env, so use the run's actor() there."
         )
     observations, actions = (
         _env_space(what, env, trained, to_module.mapping)
@@ -99,7 +99,7 @@ def build_pipelines(to_module: Connectors, to_env: Connectors, env: EnvSpec) -> 
 
 
 def _env_space(what: str, env: EnvSpec, trained: Any, mapping: PolicyMapping) -> Any:
-    """The env's space, checked against training's, which also fills in what it does not declare."""
+    """Return the env's space, checked against training's and completed from it where needed."""
     many = not env.is_single_agent
     by_agent = trained.spaces if isinstance(trained, Dict) else {}
     before: Mapping[Any, Any] = by_agent if many else {SINGLE_AGENT: trained}

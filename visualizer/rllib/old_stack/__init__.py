@@ -37,7 +37,7 @@ class OldStackPolicies(PolicySet):
             warnings.warn(
                 f"{checkpoint.root} comes with no params file, so RLlib's default activations and "
                 "strides are assumed. If training changed them, the agents will play worse than "
-                f'they did: name them with {Flag("config")}, as in {{"model": '
+                f'they did. Name those settings with {Flag("config")}, as in {{"model": '
                 '{"fcnet_activation": "relu"}}.',
                 stacklevel=2,
             )
@@ -92,7 +92,7 @@ class OldStackPolicies(PolicySet):
         return self.states[name].config.get("explore") is not False
 
     def _model(self, name: str, agent: AgentId, spec: AgentSpec) -> PolicyModel:
-        # Built on first use, since the oldest files leave the spaces to the env.
+        # Models are built on first use, since in the oldest runs only the env gives the spaces.
         if name not in self._models:
             state = self.states[name]
             self._models[name] = self._builders[name].build(
@@ -107,7 +107,7 @@ def _either(stored: Space | None, declared: Space | None, what: str, agent: Agen
     if space is None:
         raise UserError(
             f"Neither the run nor the env gives a supported {what} space for agent {agent!r}. "
-            f"Give the env an `{what}_space` of Box, Discrete, MultiDiscrete, Tuple or Dict; or, "
-            f"without an env, pass {what}_space to actor()."
+            f"Give the env an `{what}_space` of Box, Discrete, MultiDiscrete, Tuple or Dict. "
+            f"Without an env, pass {what}_space to actor()."
         )
     return space

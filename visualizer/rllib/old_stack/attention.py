@@ -103,7 +103,7 @@ class AttentionNetwork(nn.Module):
         self._initial = [*initial, torch.zeros(units[0].size)]  # and the features, for the value
 
     def delay_recent_inputs(self) -> None:
-        """See actions and rewards one step late, as RLlib's sampler does when it has connectors."""
+        """Delay actions and rewards by one step, as RLlib's sampler does when it has connectors."""
         self._delay = 1
         self._initial[:2] = (torch.cat([each[:1], each]) for each in self._initial[:2])
 

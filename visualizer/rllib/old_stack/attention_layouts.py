@@ -15,7 +15,7 @@ _GATE = ("w_r", "w_z", "w_h", "u_r", "u_z", "u_h", "bias_z")
 
 
 class AttentionWeights(NamedTuple):
-    """All that comes after the trunk."""
+    """The weights of everything that comes after the trunk."""
 
     embedding: Layer
     units: list[UnitWeights]
@@ -29,7 +29,7 @@ def attention_weights(weights: Weights) -> AttentionWeights:
 
 
 def _from_tensorflow(weights: Weights) -> AttentionWeights:
-    """Unnamed layers and variables have a counter, which gives the order of their making."""
+    """Find the layers in TensorFlow's names, whose counters give the order of their creation."""
 
     def named(pattern: str, expected: int) -> list[str]:
         names = [name for name in weights if re.fullmatch(pattern, name)]

@@ -60,11 +60,11 @@ class ModelBuilder:
         self._overrides: frozenset[str] = frozenset()
         if policy.arrays:
             found = find_overrides(policy.policy_class, {*_ACTING, *_BUILDING, "__init__"}, modules)
-            # The user's twin stands for the model, however the Policy made that.
+            # A model from register_model replaces the original, however the Policy built that.
             self._overrides = found.methods - ({*_BUILDING, "__init__"} if self._builder else set())
             if found.unknown:
                 self._warn(found.unknown)
-        # What only the Policy object itself can do.
+        # These are the things that only the Policy object itself can do.
         self._needs = sorted(self._overrides & _ACTING)
         self._needs += ["custom_action_dist"] * is_in_use(policy.model.get("custom_action_dist"))
         self._needs += [policy.exploration.name] * policy.exploration.is_users_class
@@ -88,7 +88,8 @@ class ModelBuilder:
         try:
             return self._from_weights(*spaces)
         except UserError:
-            # An unusual network may still be RLlib's own, which its class then builds exactly.
+            # An unusual network may still be one of RLlib's own, which RLlib's class can build
+            # exactly.
             if not (self._builder or self._overrides or policy.is_before(2, 1)):
                 self._needs = ["network"]
                 with suppress(Exception):
@@ -107,7 +108,8 @@ class ModelBuilder:
         )
         if policy.arrays and not self._needs and policy.head == "distribution":
             built = build()
-            if policy_class.has_usual_distribution(built):  # Then its model can run on batches.
+            # In that case the Policy's model can be run on batches.
+            if policy_class.has_usual_distribution(built):
                 return custom_model.ModelV2Model(policy, spaces[0], spaces[1], built.model)
         return policy_class.PolicyObjectModel(policy, spaces[0], spaces[1], build)
 
@@ -134,8 +136,8 @@ class ModelBuilder:
         if "flat" in policy.arrays:
             if policy.head != "distribution":
                 raise UserError(
-                    f"Policy {policy.name!r} is {policy.algorithm}'s, as the one unnamed vector of "
-                    "Ray 0.6 and 0.7, which is not supported."
+                    f"Policy {policy.name!r} belongs to {policy.algorithm} and is stored as the "
+                    "one unnamed vector of Ray 0.6 and 0.7, which is not supported."
                 )
             arrays = named_arrays(weights, {**MODEL_DEFAULTS, **policy.model})
             weights = Weights(arrays, policy.name, policy.model, inputs, action_space)
@@ -143,7 +145,12 @@ class ModelBuilder:
         return TorchNetworkModel(policy, *spaces, network)
 
     def _refuse_or_warn(self, error: Exception) -> None:
-        """A subclass that only adds to `__init__` is nearly always there for training."""
+        """Handle a Policy class that cannot run.
+
+        If it adds only to `__init__`, a warning is enough.
+
+        Such a subclass is nearly always there for training alone.
+        """
         cause = str(error).rstrip(".") if isinstance(error, UserError) else repr(error)
         if needs := [*self._needs, *sorted(self._overrides & _BUILDING)]:
             raise UserError(

@@ -22,7 +22,8 @@ class Trunk(nn.Module):
         super().__init__()
         self.kernel, self.bias = parameter(arrays[0].transpose(3, 2, 0, 1)), parameter(arrays[1])
         self.places = height * (width + 1)
-        # The first dense layer takes the maps as they lie, with no weight on the padding.
+        # The first dense layer takes the feature maps with their padding, and has zero weights for
+        # the padding.
         first = arrays[2].reshape(height, width, FILTERS, HIDDEN).transpose(3, 2, 0, 1)
         padded = np.pad(first, [(0, 0), (0, 0), (0, 0), (0, 1)]).reshape(HIDDEN, -1)
         self.first, self.second = Dense(padded, arrays[3]), Dense(arrays[4].T, arrays[5])
@@ -36,7 +37,7 @@ class Trunk(nn.Module):
 
 
 class ConvToFc(nn.Module):
-    """A trunk and an LSTM for the policy, and a trunk of its own for the value."""
+    """A trunk and an LSTM for the policy, and a separate trunk for the value."""
 
     def __init__(self, arrays: list[Array], height: int, width: int) -> None:
         super().__init__()
@@ -75,7 +76,7 @@ def build_conv_to_fc(weights: Weights) -> nn.Module:
     trunk = [(3, 3, image[2], FILTERS), (image[0] * image[1] * FILTERS, HIDDEN), (HIDDEN, HIDDEN)]
     actor = _with_biases([*trunk, (HIDDEN + cells, 4 * cells), (cells, actions)])
     critic = _with_biases([*trunk, (HIDDEN, 1)])
-    shapes = [*actor, (), *critic]  # the scalar is PPO's KL coefficient
+    shapes = [*actor, (), *critic]  # The scalar is PPO's KL coefficient.
     sizes = [math.prod(shape) for shape in shapes]
     if sum(sizes) != flat.size:
         fault = f"has {flat.size} values where {cells} LSTM cells make it {sum(sizes)}"

@@ -40,7 +40,7 @@ def network_space(policy: PolicyState, space: Space) -> Any:
 
 
 def with_plain_sizes(space: Space) -> Space:
-    """Copy a space. RLlib would hand nn.LSTM a NumPy integer for its size, which torch rejects."""
+    """Copy a space with plain int sizes, since torch rejects a NumPy integer as an LSTM's size."""
     space = copy.deepcopy(space)
     for leaf in leaves(space):
         if isinstance(getattr(leaf, "n", None), np.integer):
@@ -61,7 +61,8 @@ def model_config(policy: PolicyState, modules: Sequence[ModuleType]) -> dict[str
             "model",
             name,
         )
-    # RLlib copies these from the top of the config, and some versions do not store the copies.
+    # RLlib copies these keys from the top level of the config, and some versions do not store the
+    # copies.
     for key in ("_disable_preprocessor_api", "_disable_action_flattening"):
         config[key] = bool(config.get(key) or policy.config.get(key))
     return config
@@ -124,7 +125,7 @@ def build_custom_model(
 
 
 def load_weights(policy: PolicyState, model: Any) -> None:
-    """Load a policy's weights into its ModelV2, which must have a place for each."""
+    """Load a policy's weights into its ModelV2, which must have a place for every weight."""
     wanted = model.state_dict()
     weights = {
         name: torch.tensor(values)

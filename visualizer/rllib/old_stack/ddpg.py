@@ -51,7 +51,7 @@ def add_actor(chain: Chain, config: Mapping[str, Any]) -> Chain:
         chain = chain.dense(
             layer(hidden.format(index)), config.get("actor_hidden_activation", "relu")
         )
-        if norm[0].format(index) in weights:  # under parameter noise
+        if norm[0].format(index) in weights:  # Parameter noise adds these layers.
             scale, offset = (weights.need(name.format(index)) for name in norm)
             chain = chain.then(chain.shape, layer_norm(scale, offset, 1e-5 if is_torch else 1e-3))
     chain = chain.dense(layer(hidden.format("out") if is_torch else "actor_out/kernel"))

@@ -140,7 +140,10 @@ def _complex_trunk(layout: Layout, model: Config) -> Chain:
 
 
 def leaf_starts(space: Space, start: int = 0) -> list[int]:
-    """Return where each of `leaves(space)` lies in a flat value, which has a Dict's own order."""
+    """Return where each of `leaves(space)` lies in a flat value.
+
+    A flat value follows the order of the Dict space itself.
+    """
     if not isinstance(space, Dict | Tuple):
         return [start]
     parts: dict[Any, Space] = dict(space.items() if isinstance(space, Dict) else enumerate(space))
@@ -161,7 +164,7 @@ def _feed_forward(layout: Layout, model: Config, *, counted: bool) -> nn.Module:
 
 
 def _critic(layout: Layout, model: Config, trunk: Chain) -> nn.Module | None:
-    """Values only explain play, so a value network of an unusual shape is left out."""
+    """Return the value network, or None if it has an unusual shape. Acting does not need it."""
     with suppress(UserError):
         own, last = layout.value_layers()
         if last is None or model["no_final_linear"] or (own and _is_complex(layout)):
@@ -206,7 +209,8 @@ def _lstm_network(layout: Layout, model: Config, lstm: LSTMWeights, finish: Fini
     takes, cells = lstm.input_weight.shape[1], lstm.state_weight.shape[1]
     gets = trunk.size + action * spread.shape[1] + reward
     if action and takes != gets and takes == trunk.size + len(spread) + reward:
-        # Up to Ray 1.0 the previous action went in as its index: fold that into the weights.
+        # Up to Ray 1.0 the LSTM took the previous action as an index. The weights are converted to
+        # take it one-hot.
         features, indices, rest = np.split(lstm.input_weight, [trunk.size, takes - reward], axis=1)
         lstm = lstm._replace(input_weight=np.hstack([features, indices @ spread, rest]))
     elif takes != gets:
@@ -223,7 +227,7 @@ def _lstm_network(layout: Layout, model: Config, lstm: LSTMWeights, finish: Fini
 
 
 def _one_hot_to_indices(space: Space) -> Array:
-    """The matrix that takes a flattened action to one with indices for its one-hot parts."""
+    """Return the matrix that turns the one-hot parts of a flattened action into indices."""
     sizes = [size for leaf in leaves(space) for size in choices(leaf) or [0] * flat_size(leaf)]
     matrix, start = np.zeros((len(sizes), flat_size(space)), np.float32), 0
     for row, size in enumerate(sizes):

@@ -1,4 +1,4 @@
-"""PPO's default RLModule as Ray 2.6 to 2.9 kept it, in a policy of the old API stack."""
+"""PPO's default RLModule, as Ray 2.6 to 2.9 stored it inside a policy of the old API stack."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -29,7 +29,8 @@ def build_early_module(weights: Weights, config: Config) -> nn.Module:
     if own or not any(name.startswith("pi.net.") for name in weights):
         raise UserError(
             f"Policy {weights.policy!r} is an RLModule from before Ray 2.10, and "
-            f"{own[0] if own else 'it'} is not PPO's default one for torch, which is not supported."
+            f"{own[0] if own else 'it'} is not PPO's default module for torch, which is not "
+            "supported."
         )
     model = {**MODEL_DEFAULTS, **weights.model_config}
     is_shared = not any(name.startswith("encoder.actor_encoder.") for name in weights)
@@ -50,7 +51,10 @@ def _feed_forward(weights: Weights, model: Config, actor: str, critic: str) -> n
 
 
 def _recurrent(weights: Weights, model: Config, actor: str, critic: str) -> nn.Module:
-    """A critic with an LSTM of its own is left out, since values only explain play."""
+    """Rebuild a recurrent module.
+
+    A critic with its own LSTM is left out, as acting does not need it.
+    """
     trunk = _encoder(weights, model, f"{actor}tokenizer.")
     names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
     inputs, state, *biases = (weights.need(f"{actor}lstm.{name}_l0") for name in names)
@@ -83,7 +87,7 @@ def _head(features: Chain, model: Config, name: str) -> Chain:
 
 
 def _layers(weights: Weights, scope: str) -> list[Layer]:
-    """The layers of a Sequential, in order."""
+    """Return the layers of a Sequential, in order."""
     found = (re.fullmatch(rf"{re.escape(scope)}\.(\d+)\.weight", name) for name in weights)
     stems = [f"{scope}.{number}" for number in sorted(int(each[1]) for each in found if each)]
     layers = [torch_layer(weights, stem) for stem in stems]

@@ -17,16 +17,17 @@ _KINDS: dict[str, Kind] = {
     "ParameterNoise": "greedy",  # on the weights, under epsilon-greedy
 }
 _ACTION_NOISE = ("GaussianNoise", "OrnsteinUhlenbeckNoise")  # around DDPG's one best action
-_WRAPPERS = ("Curiosity", "RE3")  # These add a reward, and leave acting to another.
+# These add an intrinsic reward, and leave the choice of actions to another exploration.
+_WRAPPERS = ("Curiosity", "RE3")
 
 
 @dataclass(frozen=True)
 class Exploration:
-    """An `exploration_config`. Epsilon, and noise on actions or weights, are left out."""
+    """An `exploration_config`. A replay leaves out epsilon, and any noise on actions or weights."""
 
     kind: Kind
     name: str = ""
-    temperature: float = 1.0  # by which logits or Q values are divided before sampling
+    temperature: float = 1.0  # Logits or Q values are divided by this before sampling.
     is_users_class: bool = False
 
 
@@ -41,7 +42,8 @@ def read_exploration(config: Mapping[str, Any], head: str) -> Exploration:
         return Exploration("sample" if head in ("distribution", "sac") else "greedy")
     stored = settings["type"]
     path = stored.name if isinstance(stored, Pickled) else str(stored).removeprefix("<class '")
-    # RLlib's own go by a bare name or by their module. A class that is stored whole has no path.
+    # RLlib's own classes are named by a bare name or with their module. A class that is stored
+    # whole has no module path.
     is_own = path != name and is_users_module(path.replace(":", "."))
     kind = "other" if is_own else _KINDS.get(name, "other")
     if head == "ddpg" and not is_own and name.removeprefix("PerWorker") in _ACTION_NOISE:

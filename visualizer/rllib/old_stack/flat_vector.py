@@ -1,6 +1,6 @@
 """Name the parts of the one vector in which Ray 0.6 to 0.7.3 saved a default network.
 
-Its variables lie in the order in which they were made: the policy's layers come first.
+The variables lie in the order in which they were made, so the policy's layers come first.
 """
 
 import math
@@ -37,8 +37,10 @@ def named_arrays(weights: Weights, model: Mapping[str, Any]) -> dict[str, Array]
     else:
         kernels["conv_out" if "conv1" in trunk else "fc_out"] = (features, outputs)
     shapes = _with_biases(kernels) | ({"log_std": (outputs,)} if model.get("free_log_std") else {})
-    critics = [0, last + 1, _size(_with_biases(trunk)) + features + 1]  # none, shared, its own
-    if model.get("use_lstm") and "fc_1" in trunk:  # Ray 0.7 gives its own the trunk's features.
+    # The value network may be absent, shared or separate.
+    critics = [0, last + 1, _size(_with_biases(trunk)) + features + 1]
+    # In Ray 0.7, a separate value network takes the trunk's features.
+    if model.get("use_lstm") and "fc_1" in trunk:
         critics.append(critics[-1] + (features - trunk["fc_1"][0]) * trunk["fc_1"][1])
     if not any(0 <= flat.size - _size(shapes) - critic <= _MOST_SCALARS for critic in critics):
         raise weights.shape_error(
@@ -53,7 +55,7 @@ def named_arrays(weights: Weights, model: Mapping[str, Any]) -> dict[str, Array]
 
 
 def _trunk(weights: Weights, model: Mapping[str, Any]) -> tuple[Shapes, int]:
-    """The kernels up to the logits, and how many features they give."""
+    """Return the shapes of the kernels before the logits, and the number of features they give."""
     space, kernels = weights.observation_space, Shapes()
     if isinstance(space, Box) and len(space.shape) == 3:
         filters, size = (
@@ -84,7 +86,10 @@ def _size(shapes: Shapes) -> int:
 
 
 def _keras_lstm(kernel: Array, bias: Array) -> dict[str, Array]:
-    """TensorFlow 1 has the candidate before the forget gate, and adds 1 to that."""
+    """Convert an LSTM's weights.
+
+    TensorFlow 1 orders the gates otherwise, and adds 1 to the forget gate.
+    """
 
     def reordered(values: Array, forget_bias: float) -> Array:
         entry, candidate, forget, output = np.split(values, 4, axis=-1)

@@ -1,4 +1,4 @@
-"""The two parts of conv_to_fc_net that libraries are slow at, compiled to plain vector work."""
+"""The two parts of conv_to_fc_net that torch is slow at, as loops that numba vectorises."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from visualizer.core import Array
 
 FILTERS, CHANNELS = 6, 3
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
-# A minimax fit of tanh(x) / x by two polynomials in x squared, up to where tanh rounds to 1.
+# These fit tanh(x) / x by a ratio of two polynomials in x squared, up to where tanh rounds to 1.
 TANH_LIMIT = np.float32(9)
 TANH_ABOVE = np.array(
     [1.31842022e-08, 2.04718135e-05, 0.00348658079, 0.133731967, 0.999999906], np.float32
@@ -17,7 +17,7 @@ TANH_BELOW = np.array([7.70265422e-07, 0.000327138364, 0.0258419749, 0.467064936
 
 @compiled
 def convolve(images: Array, kernel: Array, bias: Array, maps: Array) -> None:
-    """A 3 x 3 convolution with ReLU, into `maps` [rows, filters, height * (width + 1)].
+    """Apply a 3 x 3 convolution with ReLU, writing to `maps` [rows, filters, height * (width + 1)].
 
     Each channel is laid out as one long line, with one zero between image rows as padding.
     """
@@ -42,10 +42,11 @@ def convolve(images: Array, kernel: Array, bias: Array, maps: Array) -> None:
 
 @compiled
 def update_cells(gates: Array, cells: Array, new_hidden: Array, new_cells: Array) -> None:
-    """An LSTM step. `gates` is [rows, 4, cells]: input, candidate, forget, output."""
+    """Take one LSTM step. `gates` is [rows, 4, cells], as input, candidate, forget and output."""
     for row in range(len(cells)):
         for cell in range(cells.shape[1]):
-            kept = _sigmoid(gates[row, 2, cell] + ONE) * cells[row, cell]  # TensorFlow adds the 1
+            # TensorFlow adds 1 to the forget gate.
+            kept = _sigmoid(gates[row, 2, cell] + ONE) * cells[row, cell]
             value = kept + _sigmoid(gates[row, 0, cell]) * _tanh(gates[row, 1, cell])
             new_cells[row, cell] = value
             new_hidden[row, cell] = _sigmoid(gates[row, 3, cell]) * _tanh(value)
@@ -53,7 +54,7 @@ def update_cells(gates: Array, cells: Array, new_hidden: Array, new_cells: Array
 
 @compiled
 def _tanh(x: np.float32) -> np.float32:
-    """Unlike the C library's, this one can be vectorised."""
+    """Compute tanh in a way that can be vectorised, which the C library's tanh cannot."""
     x = max(min(x, TANH_LIMIT), -TANH_LIMIT)
     square, above, below = x * x, ZERO, ZERO
     for index in range(len(TANH_ABOVE)):

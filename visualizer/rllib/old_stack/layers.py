@@ -38,7 +38,7 @@ class Layer(NamedTuple):
     name: str
     weight: Array  # in torch's layout: [out, in] or [out, in, height, width]
     bias: Array
-    swish_beta: Array | None = None  # which torch policies learned from Ray 1.0 to 2.4
+    swish_beta: Array | None = None  # Torch policies learned this slope from Ray 1.0 to 2.4.
 
 
 def has_torch_names(weights: Weights) -> bool:
@@ -71,10 +71,10 @@ class Swish(nn.Module):
 
 
 def activation_named(name: Any, swish_beta: Array | None = None) -> nn.Module:
-    """Return the activation that a model config names, or that a layer's own `swish_beta` does."""
+    """Return the activation that a model config names, or Swish if the layer has `swish_beta`."""
     if swish_beta is not None:
         return Swish(swish_beta)
-    if name == "leaky_relu":  # TensorFlow's, with its own slope
+    if name == "leaky_relu":  # TensorFlow's default slope differs from torch's.
         return nn.LeakyReLU(0.2)
     if str(name).lower() not in _ACTIVATIONS:
         raise UserError(
@@ -101,7 +101,8 @@ class Dense(nn.Module):
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         """Apply the layer to [rows, features]."""
-        # torch's default, MKL, runs at half speed on AMD processors; oneDNN costs more a call.
+        # Torch's default, MKL, runs at half speed on AMD processors. oneDNN does not, but has more
+        # overhead per call.
         if _HAS_ONEDNN and len(inputs) * self.weight.numel() > 10**6:
             fast: torch.Tensor = torch.ops.mkldnn._linear_pointwise(  # noqa: SLF001
                 inputs, self.weight, self.bias, "none", [], ""
@@ -124,10 +125,11 @@ class Permute(nn.Module):
 
 @dataclass(frozen=True)
 class Chain:
-    """Layers in a row. Each method returns a longer chain, so that chains can branch."""
+    """A sequence of layers. Each method returns a longer chain, so that chains can branch."""
 
     weights: Weights
-    shape: tuple[int, ...]  # of one row of the output; images are height, width, channels
+    # the shape of one row of the output. Images are height, width, channels.
+    shape: tuple[int, ...]
     modules: tuple[nn.Module, ...] = ()
 
     @property
@@ -151,7 +153,7 @@ class Chain:
         return self.then([self.size], *order, nn.Flatten())
 
     def dense(self, layer: Layer, activation: Any = None) -> Self:
-        """Add a dense layer. A 1 x 1 convolution of a 1 x 1 image is one too."""
+        """Add a dense layer. A 1 x 1 convolution of a 1 x 1 image counts as a dense layer too."""
         weight = layer.weight.reshape(len(layer.weight), -1)
         self._check(layer, weight.shape[1], self.size)
         return self.flat().then(
@@ -163,7 +165,8 @@ class Chain:
     ) -> Self:
         """Add a convolution, with TensorFlow's "same" padding if `padded`.
 
-        Where a kernel is smaller than its stride, torch policies `may_crop` the image instead.
+        With `may_crop`, a kernel that is smaller than its stride crops the image, as in torch
+        policies.
         """
         if len(self.shape) != 3:
             raise self.weights.shape_error(layer.name, f"takes an image, not shape {self.shape}")

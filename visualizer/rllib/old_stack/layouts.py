@@ -1,6 +1,6 @@
 """Where torch and TensorFlow keep the layers of the default networks.
 
-Structure comes from the weights; activations and strides can only come from the config.
+The structure follows from the weights. Activations and strides can only come from the config.
 """
 
 import re
@@ -24,7 +24,8 @@ _DEFAULT_STRIDES = {
     (4, 4, 11): (2, 2, 1),
     (5, 5): (2, 2),
     (4, 4, 4, 4): (2, 2, 2, 2),
-    (8, 4, 11, 96): (4, 2, 2),  # The last is the image's side, where the kernels do not tell.
+    # The last number is the image's side, for kernels that several sizes share.
+    (8, 4, 11, 96): (4, 2, 2),
 }
 
 
@@ -50,43 +51,49 @@ class Layout(ABC):
 
     @abstractmethod
     def hidden(self, chain: Chain, config: Config, depth: int | None) -> Chain:
-        """A fully connected network, without its logits. `depth` is given where weights mislead."""
+        """Add a fully connected network without its logits.
+
+        `depth` overrides what the weights suggest.
+        """
 
     @abstractmethod
     def vision(self, chain: Chain, config: Config) -> Chain:
-        """A vision network, without its logits."""
+        """Add a vision network without its logits."""
 
     @abstractmethod
     def part(self, name: str) -> "Layout":
-        """The layout of a network inside this one."""
+        """Return the layout of a network inside this one."""
 
     @abstractmethod
     def has_part_networks(self, config: Config) -> bool:
-        """Whether flat parts of a nested observation pass through layers of their own."""
+        """Tell whether the flat parts of a nested observation pass through layers of their own."""
 
     @abstractmethod
     def logits(self) -> Layer:
-        """The last layer of a feed-forward policy."""
+        """Return the last layer of a feed-forward policy."""
 
     @abstractmethod
     def free_log_std(self) -> Array | None:
-        """The log-std that does not depend on the observation, if there is one."""
+        """Return the log-std that does not depend on the observation, if there is one."""
 
     @abstractmethod
     def recurrent(self) -> LSTMWeights | None:
-        """The LSTM, if there is one."""
+        """Return the LSTM, if there is one."""
 
     def has_q_hiddens(self) -> bool:
-        """Whether DQN's head has hidden layers, for which the trunk gives features."""
+        """Tell whether DQN's head has hidden layers.
+
+        If so, the trunk gives features and not Q values.
+        """
         return any(re.search(r"dueling_A_0|(^|/)hidden_0[/_]", name) for name in self.names)
 
     @abstractmethod
     def q_heads(self, dueling: bool) -> tuple[list[Layer], list[Layer]]:
-        """The advantage layers and the state value layers."""
+        """Return the advantage layers and the state value layers."""
 
     @abstractmethod
     def value_layers(self) -> tuple[list[Layer], Layer | None]:
-        """The value network's own hidden layers, if it has any, and its last layer."""
+        """Return the value network's own hidden layers, if it has any, and its last layer."""
 
 
 def hidden_activation(config: Config) -> Any:
@@ -126,13 +133,14 @@ def convolutions(chain: Chain, layers: Sequence[Layer], config: Config) -> Chain
 
 
 class TorchLayout(Layout):
-    """The names in a torch state dict."""
+    """Finds layers by the names in a torch state dict."""
 
     channels_first = True
     not_needed = (
         r"_value_branch|value_layer|value_module|^(twin_)?q_net|^log_alpha|^target_entropy"
         r"|^_curiosity_|^_re3_|\.sigma_[wb]$"
-        r"|(^|\.)(cnns|one_hot|flatten)\."  # second names of the networks for an input's parts
+        # The networks for the parts of an input are also stored under these names.
+        r"|(^|\.)(cnns|one_hot|flatten)\."
     )
 
     @override
@@ -156,7 +164,7 @@ class TorchLayout(Layout):
 
     @override
     def has_part_networks(self, config: Config) -> bool:
-        return True  # Where there are none, `hidden` finds no layers.
+        return True  # If the parts have no networks, `hidden` finds no layers.
 
     @override
     def logits(self) -> Layer:
@@ -195,10 +203,11 @@ class TorchLayout(Layout):
         return [layer for layer in found if layer]
 
     def _find(self, name: str) -> Layer | None:
-        if f"{self.scope}{name}.sigma_w" in self.weights:  # A noisy layer, without its noise.
+        # A noisy layer is played without its noise.
+        if f"{self.scope}{name}.sigma_w" in self.weights:
             kernel, bias = (self.weights.need(f"{self.scope}{name}.{part}") for part in "wb")
             return Layer(name, kernel.T, bias)
-        for position in (0, 1):  # 1 after a padding layer
+        for position in (0, 1):  # The index is 1 if a padding layer comes first.
             stem = f"{self.scope}{name}._model.{position}"
             if f"{stem}.weight" in self.weights:
                 beta = self.weights.get(f"{self.scope}{name}._model.{position + 1}._beta")
@@ -213,12 +222,12 @@ class TorchLayout(Layout):
 
 
 class TensorFlowLayout(Layout):
-    """Keras's names, where a counter tells layers of one name apart: fc_1, fc_1_1, fc_1_2."""
+    """Finds layers by Keras's names, in which a counter tells namesakes apart: fc_1, fc_1_1."""
 
     channels_first = False
     not_needed = (
         r"value|Adam|RMSProp|^beta\d_power|^(kl_coeff|lr|entropy_coeff|timestep|global_step|log_alpha)"
-        # Target networks come second.
+        # A target network has the later counters.
         r"|^(fc_\d+|fc_out|conv\d+|conv_out|logits|hidden_\d+|post_fcnet_\d+|log_std|lstm)_\d+\b"
     )
 
@@ -296,7 +305,7 @@ class TensorFlowLayout(Layout):
                 "state_value/dueling_"
             ) if dueling else []
         hidden = self._row("hidden_{}", 0)
-        # The counter of unnamed layers may run on from the policy before.
+        # The counter of unnamed layers may continue from the previous policy.
         numbers = sorted(
             int(m[1] or 0)
             for n in self.weights
@@ -311,7 +320,7 @@ class TensorFlowLayout(Layout):
         return hidden + unnamed[:1], unnamed[1 : len(hidden) + 2] if dueling else []
 
     def _noisy(self, scope: str) -> list[Layer]:
-        """A noisy head's layers, without their noise."""
+        """Return the layers of a noisy head, without their noise."""
         hidden = (f"q_func/{scope}hidden_{index}" for index in count())
         names = takewhile(lambda name: f"{name}_fc_w" in self.weights, hidden)
         return [
@@ -329,7 +338,7 @@ class TensorFlowLayout(Layout):
         return [layer for layer in found if layer]
 
     def _next(self, name: str) -> Layer | None:
-        """The first layer of this name that has not been taken."""
+        """Return the first layer of this name that has not been used yet."""
         stem = f"{name}_{self._taken[name]}" if name in self._taken else name
         if f"{stem}/kernel" not in self.weights:
             return None

@@ -27,7 +27,8 @@ class OldStackModel(ABC):
     """The preprocessor, filter and action post-processing. A subclass adds the network."""
 
     uses_previous = True  # whether the previous action and reward are inputs
-    keeps_structure = True  # whether the network takes what is not preprocessed as it is
+    # whether the network takes observations that are not preprocessed unchanged
+    keeps_structure = True
 
     def __init__(self, policy: PolicyState, observation_space: Space, action_space: Space) -> None:
         self.policy, self.observation_space = policy, observation_space
@@ -55,7 +56,8 @@ class OldStackModel(ABC):
         check_fit(
             "action", agent, self.policy.name, agent_spec.action_space, self.distribution.space
         )
-        # The env knows where its discrete parts start, which not every version stores.
+        # Use the env's space, which knows where its discrete parts start. Not every version stores
+        # that.
         declared = agent_spec.observation_space
         space = self.input_space if declared is None else self.policy.input_space(declared)
         return partial(self._encode, Preprocessor(self.policy, space, self.keeps_structure))
@@ -67,7 +69,7 @@ class OldStackModel(ABC):
             action = clip(leaf, action)
         if policy.normalizes:
             action = unsquash(leaf, action)
-        # Only connectors do both, which matters where a bound is infinite.
+        # Only connectors both unsquash and clip, which matters if a bound is infinite.
         is_clipped = policy.clips and (policy.connectors or not policy.normalizes)
         return clip(leaf, action) if is_clipped else action
 
@@ -108,7 +110,7 @@ class OldStackModel(ABC):
 
 
 class TorchNetworkModel(OldStackModel):
-    """A torch module that keeps the contract of `register_model`."""
+    """Runs a torch module that follows the contract of `register_model`."""
 
     keeps_structure = False
 

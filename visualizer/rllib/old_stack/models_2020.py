@@ -1,6 +1,7 @@
 """`baseline_lstm`, `moa_lstm` and `scm_lstm`, the models of the 2020 Harvest and Cleanup code.
 
-They act alike. The layers for social influence and curiosity only made training's rewards.
+All three act in the same way. Their layers for social influence and curiosity only served to
+compute rewards in training.
 """
 
 import math
@@ -14,7 +15,7 @@ from visualizer.rllib.old_stack.layers import Chain, Dense, keras_layer
 from visualizer.rllib.old_stack.weights import Weights
 from visualizer.spaces.batches import flat_size
 
-VIEW = "curr_obs"  # It comes first in a flat observation.
+VIEW = "curr_obs"  # This key comes first in a flat observation.
 
 
 class ConvLSTM(nn.Module):
@@ -29,7 +30,7 @@ class ConvLSTM(nn.Module):
         )
         for number in (1, 2):
             trunk = trunk.dense(keras_layer(weights, f"fc_{number}_{scope}"), "tanh")
-        # Later TensorFlows put the cell's name, with a counter, after the layer's.
+        # Later versions of TensorFlow put the cell's name, with a counter, after the layer's name.
         found = (re.fullmatch(r"(lstm(/lstm_cell(_\d+)?)?)/kernel", name) for name in weights)
         cell = next((match[1] for match in found if match), "lstm")
         recurrent = weights.need(f"{cell}/recurrent_kernel")
@@ -65,7 +66,7 @@ class ConvLSTM(nn.Module):
 
 
 def build_model_2020(weights: Weights) -> nn.Module:
-    """Build any of the three."""
+    """Build any of the three models from its weights."""
     space = weights.observation_space
     if not (isinstance(space, Dict) and next(iter(space), None) == VIEW):
         raise weights.shape_error("conv0", f"takes the 2020 edition's dict, with {VIEW} first")
@@ -73,5 +74,5 @@ def build_model_2020(weights: Weights) -> nn.Module:
 
 
 def _hard_sigmoid(inputs: Tensor) -> Tensor:
-    """Keras's. That of torch has another slope."""
+    """Apply Keras's hard sigmoid, whose slope differs from torch's."""
     return (0.2 * inputs + 0.5).clamp(0, 1)

@@ -10,7 +10,7 @@ from visualizer.rllib.old_stack.layouts import LSTMWeights
 
 
 class Branches(nn.Module):
-    """A network for each part of a flattened observation, their outputs joined."""
+    """Has a network for each part of a flattened observation, and joins their outputs."""
 
     def __init__(
         self, starts: list[int], shapes: list[tuple[int, ...]], networks: list[nn.Module]
@@ -19,7 +19,7 @@ class Branches(nn.Module):
         self.starts, self.shapes, self.networks = starts, shapes, nn.ModuleList(networks)
 
     def forward(self, observations: Tensor) -> Tensor:
-        """Split flat observations into their parts, and join what each network makes of its own."""
+        """Split flat observations into parts, run each part's network, and join the outputs."""
         places = zip(self.starts, self.shapes, strict=True)
         parts = [observations.narrow(1, start, math.prod(shape)) for start, shape in places]
         inputs = zip(self.networks, parts, self.shapes, strict=True)

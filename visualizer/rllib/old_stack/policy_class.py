@@ -1,4 +1,4 @@
-"""A Policy object, run by the installed RLlib: for the user's subclasses, and rule-based ones."""
+"""Run a Policy object with the installed RLlib, for users' subclasses and rule-based policies."""
 
 from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
@@ -51,7 +51,8 @@ def policy_builder(
 ) -> Callable[[], Any]:
     """Return a function that builds the Policy object, with its weights.
 
-    A network's class is the stored one if that `is_subclass`, and else the algorithm's default.
+    A policy with a network gets its stored class if `is_subclass`, and otherwise the algorithm's
+    default class.
     """
     defaults, default_class = _algorithm_defaults(policy.algorithm)
     stored = policy.policy_class
@@ -63,11 +64,12 @@ def policy_builder(
     if policy_class is None:
         raise UserError(
             f"The class of policy {policy.name!r}, {stored}, was not found. Pass "
-            f"{Flag('imports')} with the module that defines it, or play without it by "
+            f"{Flag('imports')} with the module that defines it, or replace that policy with "
             f"{Flag('policy_map')}."
         )
     config = merged(defaults, _plain(policy.config)) | _FOR_PLAY
-    if policy.head == "sac":  # RLlib replaces these as a whole, so no default may show through.
+    # RLlib replaces these dicts as a whole, so they must not be merged with the defaults.
+    if policy.head == "sac":
         config["policy_model_config"] = _plain(policy.model)
     if policy.arrays:
         config["model"] = model_config(policy, modules)
@@ -89,7 +91,7 @@ def policy_builder(
 
 
 def _algorithm_defaults(name: str | None) -> tuple[dict[str, Any], type | None]:
-    """The installed RLlib's config and torch Policy class, if it still has the algorithm."""
+    """Return the installed RLlib's config and torch Policy class, if it still has the algorithm."""
     try:
         algorithm = get_trainable_cls(name or "")
     except TuneError:
@@ -100,7 +102,7 @@ def _algorithm_defaults(name: str | None) -> tuple[dict[str, Any], type | None]:
 
 
 def _plain(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Without the objects that only training needs, some of which may no longer import."""
+    """Return a config without the objects that only training needs, which may no longer import."""
     return {
         key: _plain(value) if isinstance(value, dict) else value
         for key, value in config.items()
@@ -109,9 +111,9 @@ def _plain(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class PolicyObjectModel(OldStackModel):
-    """Asks a Policy for each action on its own, as RLlib's sampler does with one env.
+    """Asks a Policy for one action at a time, as RLlib's sampler does with one env.
 
-    One with no network is built anew for each episode, since it may remember things in itself.
+    A Policy with no network is built anew for each episode, since it may keep state in itself.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""One old-stack policy as plain data, refused here if it is of a kind that cannot be played."""
+"""One old-stack policy as plain data. A policy of a kind that cannot be played is refused here."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -41,11 +41,14 @@ class PolicyState:
     observation_space: Space | None
     action_space: Space | None
     filter: FrozenFilter | None
-    clips_reward: bool | float  # True for its sign; as the previous reward, for an LSTM
-    is_before: Callable[[int, int], bool]  # whether an older Ray than this wrote it
+    # how an LSTM's previous reward is clipped. True keeps only its sign.
+    clips_reward: bool | float
+    # tells whether a Ray older than the given version wrote the checkpoint
+    is_before: Callable[[int, int], bool]
     algorithm: str | None
     weights: Any  # as they are stored
-    connectors: Collection[str]  # their names; none before Ray 2.3, or if they were switched off
+    # their names. There are none before Ray 2.3, or if connectors were switched off.
+    connectors: Collection[str]
 
     @cached_property
     def exploration(self) -> Exploration:
@@ -71,7 +74,10 @@ class PolicyState:
         return as_dict(self.config.get("model"))
 
     def input_space(self, space: Space) -> Space:
-        """As the preprocessor took it: before Ray 1.2, a MultiDiscrete was not made one-hot."""
+        """The space as the preprocessor took it.
+
+        Before Ray 1.2, a MultiDiscrete was not made one-hot.
+        """
         if isinstance(space, Dict):
             keys = list(space) if self.preprocesses else sorted(space)
             return Dict([(key, self.input_space(space[key])) for key in keys])
@@ -101,7 +107,7 @@ def read_policy(
     overrides: Mapping[str, Any],
     algorithm: str | None,
 ) -> PolicyState:
-    """Read one policy. Its own config goes over `config`, and `overrides` over both."""
+    """Read one policy. Its own config overrides `config`, and `overrides` overrides both."""
     place = f"Policy {name!r} in {checkpoint.root}"
     state = (
         checkpoint.policies[name]
@@ -109,7 +115,8 @@ def read_policy(
         else policy_state(checkpoint.policies[name])
     )
     spec = policy_spec(checkpoint, name)
-    # Later versions store each policy's config whole. Only its own part goes over the run's.
+    # Later versions store each policy's whole config. Only the part that differs from the run's
+    # config may override it.
     own = differences(with_whole_sizes(as_dict(spec["config"])), checkpoint.config)
     config = with_whole_sizes(merged(merged(config, own), overrides))
     weights = state.get("weights", state.get("_state", state)) if isinstance(state, dict) else state
@@ -148,12 +155,15 @@ def read_policy(
 
 
 def _is_rule(weights: Any, policy_class: Any, is_flat_era: bool) -> bool:
-    """A user's Policy may give anything as its weights. A network's have dotted or scoped names."""
+    """Tell whether a policy has no network.
+
+    The weights of a network have dotted or scoped names.
+    """
     if not isinstance(policy_class, Pickled) or not is_users_module(
         policy_class.name.split(":")[0]
     ):
         return False
-    if isinstance(weights, list) and len(weights) > 1:  # as framework tf2 saves layers
+    if isinstance(weights, list) and len(weights) > 1:  # Framework tf2 saves its layers as a list.
         return not all(isinstance(each, np.ndarray) for each in weights)
     if isinstance(weights, np.ndarray):
         return not is_flat_era
@@ -179,7 +189,7 @@ def _read_arrays(
 
 
 def _head(weight_names: Iterable[str], claimed: str | None, place: str) -> str:
-    """The weights have the last word: a run may mix the policies of several algorithms."""
+    """Return the policy's kind of head. Its weights decide, since a run may mix algorithms."""
     algorithm = algorithm_with_weights(weight_names) or algorithm_named(claimed)
     if algorithm is None:
         return "distribution"
@@ -190,7 +200,7 @@ def _head(weight_names: Iterable[str], claimed: str | None, place: str) -> str:
 
 
 def _sac_model_config(config: Mapping[str, Any], *, is_complete: bool) -> dict[str, Any]:
-    """SAC keeps its policy's model config apart. Up to Ray 2.0 it has defaults of its own."""
+    """Return SAC's separate model config for the policy. Up to Ray 2.0 it had its own defaults."""
     shared = as_dict(config.get("model"))
     own = as_dict(config.get("policy_model_config")) or as_dict(config.get("policy_model"))
     model = {**(shared if is_complete else {"fcnet_activation": "relu"}), **own}
@@ -251,7 +261,8 @@ def _read_filter(stored: Any, config: Mapping[str, Any], place: str) -> FrozenFi
     variance = (
         statistics.squares / (statistics.count - 1) if statistics.count > 1 else statistics.mean**2
     )
-    is_later = "no_preprocessor" in fields  # since then it has another epsilon, and casts back
+    # From that version on, the filter has another epsilon and casts back to the input's dtype.
+    is_later = "no_preprocessor" in fields
     return FrozenFilter(
         statistics.mean if fields["demean"] else np.zeros_like(statistics.mean),
         np.sqrt(variance) + (1e-6 if is_later else 1e-8) if fields["destd"] else 1.0,

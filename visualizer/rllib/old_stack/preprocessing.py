@@ -19,7 +19,8 @@ from visualizer.spaces.batches import (
     to_batch,
 )
 
-ATARI_RAM = (128,)  # RLlib takes any observation of this shape for Atari's, whatever the env.
+# RLlib treats any observation of this shape as an Atari screen, whatever the env is.
+ATARI_RAM = (128,)
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,8 @@ class Preprocessor:
 
     policy: PolicyState
     space: Space  # as `PolicyState.input_space` gives it
-    keeps_structure: bool  # whether the network takes what is not preprocessed as it is
+    # whether the network takes observations that are not preprocessed unchanged
+    keeps_structure: bool
 
     def __post_init__(self) -> None:
         if self.policy.preprocesses and any(
@@ -68,7 +70,7 @@ class Preprocessor:
             return values if self.policy.is_before(2, 1) else np.asarray(values - leaf.start)
         if leaf.shape != ATARI_RAM:
             return values
-        # Before Ray 1.3 the subtraction was done on the bytes, which wrap around.
+        # Before Ray 1.3 the subtraction was done on bytes, so negative results wrapped around.
         values = values if self.policy.is_before(1, 3) else values.astype(np.float32)
         return np.asarray((values - 128) / 128, np.float32)
 

@@ -20,7 +20,7 @@ from visualizer.spaces.batches import flat_size, leaves
 
 
 class QMixModel(OldStackModel):
-    """Plays a group. Its Q values are those of each member, one after another."""
+    """Plays a group. Its output has the Q values of each member, one member after another."""
 
     uses_previous = keeps_structure = False
 
@@ -28,9 +28,9 @@ class QMixModel(OldStackModel):
         super().__init__(policy, observation_space, action_space)
         if not (isinstance(self.input_space, Tuple) and isinstance(action_space, Tuple)):
             raise UserError(
-                f"Policy {policy.name!r} is QMIX's, which plays a group, but the env's spaces are "
-                f"{observation_space} and {action_space}. Pass {Flag('env')} with a factory that "
-                "calls with_agent_groups, as training did."
+                f"Policy {policy.name!r} belongs to QMIX and plays a group, but the env's spaces "
+                f"are {observation_space} and {action_space}. Pass {Flag('env')} with a factory "
+                "that calls with_agent_groups, as training did."
             )
         if policy.model.get("custom_model"):
             raise UserError(
@@ -77,7 +77,10 @@ class QMixModel(OldStackModel):
 
 
 def _places(member: Space, key: str) -> Array:
-    """Where one part of a member's observation lies in the flat one. Plain ones are all "obs"."""
+    """Return where one part of a member's observation lies in the flattened observation.
+
+    An observation that is not a Dict has only the part "obs".
+    """
     if not isinstance(member, Dict):
         return np.arange(flat_size(member) * (key == "obs"))
     owners = [name for name in sorted(member) for _ in leaves(member[name])]

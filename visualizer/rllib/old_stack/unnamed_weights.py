@@ -1,6 +1,7 @@
 """Name the list of weights that framework tf2 saves, for the networks whose order is certain.
 
-Keras lists a model's layers from the deepest on. At equal depth, the policy's come first.
+Keras lists a model's layers from the deepest to the shallowest. At equal depth, the policy's layers
+come before those of the value network.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,13 +23,13 @@ def name_weights(
         if [name.endswith("bias") for name in names] == [each.ndim == 1 for each in arrays]:
             return dict(zip(names, arrays, strict=True))
     raise UserError(
-        f"{place} has unnamed weights, as framework tf2 saves them, of a network whose order of "
-        "layers is not certain, which is not supported."
+        f"{place} has unnamed weights, as framework tf2 saves them. The order of this network's "
+        "layers is not certain, so it is not supported."
     )
 
 
 def _candidates(arrays: Sequence[Array], config: Config, head: str) -> Iterator[list[str]]:
-    """The names with a shared value network, and with one of its own."""
+    """Return the names that the weights have with a shared and with a separate value network."""
     model = config.get("model") or {}
     after, is_recurrent = model.get("post_fcnet_hiddens") or (), model.get("use_lstm")
     is_vision = arrays[0].ndim == 4

@@ -10,7 +10,7 @@ from visualizer.spaces.batches import ATARI_SCREEN, atari_refusal
 
 
 class Weights(Mapping[str, Array]):
-    """NumPy arrays by name, without the policy's own prefix. Ray 0.6 and 0.7 have one, "flat"."""
+    """NumPy arrays by name, without the policy's prefix. Ray 0.6 and 0.7 have one array, "flat"."""
 
     def __init__(
         self,

@@ -20,7 +20,7 @@ from .stored_config import (
     stored_class_and_config,
 )
 
-# What ES and ARS train with.
+# ES and ARS train with these, which need a Ray instance.
 _NEED_AN_INSTANCE = (
     *("Worker", "WorkerSet", "FilterManager"),
     *("create_shared_noise", "SharedNoiseTable"),
@@ -28,7 +28,7 @@ _NEED_AN_INSTANCE = (
 
 
 def run_without_instance() -> None:
-    """Let an Algorithm without workers be built, with no process started and no host asked."""
+    """Patch Ray so that an Algorithm without workers starts no process and contacts no host."""
     import ray
 
     def refuse(*_: Any, **__: Any) -> NoReturn:
@@ -44,16 +44,20 @@ def run_without_instance() -> None:
 
     vars(ray).update(init=refuse, put=same, get=same, wait=wait, get_gpu_ids=list)
     for home in filter(None, map(find, ("ray.services", "ray._private.services", "ray.util"))):
-        vars(home)["get_node_ip_address"] = lambda *_, **__: "127.0.0.1"  # It asks a DNS server.
+        # The real function asks a DNS server.
+        vars(home)["get_node_ip_address"] = lambda *_, **__: "127.0.0.1"
     for name in ("ray.rllib", "ray.tune"):
         importlib.import_module(name)
     env_class = find("ray.rllib.env:MultiAgentEnv")
     if is_before(2, 0) and not hasattr(env_class, "seed"):
-        env_class.seed = lambda *_: None  # These versions take a seed only if the env does.
+        # These versions accept a seed only if the env has a seed() method.
+        env_class.seed = lambda *_: None
     config_class = find("ray.rllib.algorithms.algorithm_config:AlgorithmConfig")
-    if config_class:  # Batch sizes that suited the run's workers may not suit none.
+    # Batch sizes that suited the run's workers may be refused when there are no workers.
+    if config_class:
         config_class.validate_train_batch_size_vs_rollout_fragment_length = same
-    find("ray.rllib.utils.filter:RunningStat").push = same  # Filters keep their statistics.
+    # This keeps filters from updating their statistics.
+    find("ray.rllib.utils.filter:RunningStat").push = same
 
 
 class Restored:

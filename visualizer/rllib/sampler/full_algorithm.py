@@ -17,7 +17,7 @@ from visualizer.rllib.sampler.driver import restore_connectors
 from visualizer.rllib.sampler.stored_config import ON_THIS_CPU, change_settings
 
 ENV_NAME = "visualize-rllib"
-# The installed version's defaults serve better than what an older one stored.
+# For these keys, the installed version's defaults serve better than what an older version stored.
 _NOT_RESTORED = (
     "class",
     "algo_class",
@@ -33,17 +33,20 @@ _NOT_RESTORED = (
 def restorable(policies: PolicySet | None) -> PolicySet:
     """Return `policies` if the installed RLlib may be able to restore them, and else refuse."""
     if policies is None:
-        raise UserError("Random play has no checkpoint for RLlib to restore. Give a RESULT.")
+        raise UserError(
+            "Play at random or by a function has no checkpoint for RLlib to restore. Give a run "
+            "as RESULT."
+        )
     checkpoint = policies.checkpoint
     is_whole = checkpoint.config and checkpoint.algorithm_class and checkpoint.root.is_dir()
     if not is_whole or checkpoint.is_before(2, 40):
         version = checkpoint.ray_version
         raise UserError(
-            f"Ray {ray.__version__} cannot restore {checkpoint.root}: it takes whole checkpoints "
-            "from Ray 2.40 on"
+            f"Ray {ray.__version__} cannot restore {checkpoint.root}. It restores only whole "
+            "checkpoints from Ray 2.40 or later"
             + (f", and this one is from Ray {version}" if version else "")
-            + f". Replays do not need it to, and `verify {Flag('python')}` compares with the "
-            "run's own Ray."
+            + ". A replay does not need that. To verify against the run's own Ray, pass "
+            f"{Flag('python')}."
         )
     return policies
 
@@ -52,8 +55,8 @@ def cannot_restore(checkpoint: Checkpoint, error: Exception) -> UserError:
     """Return the error for a run on which the installed RLlib raised `error`."""
     return UserError(
         f"Ray {ray.__version__} cannot restore {checkpoint.root}, from Ray "
-        f"{checkpoint.ray_version}: {error!r}. Replays do not need it to, and `verify "
-        f"{Flag('python')}` compares with the run's own Ray."
+        f"{checkpoint.ray_version}: {error!r}. A replay does not need that. To verify against the "
+        f"run's own Ray, pass {Flag('python')}."
     )
 
 
@@ -93,7 +96,7 @@ def algorithm_config(policies: PolicySet, env: EnvFactory) -> Any:
 
 
 def _rllib_env(creator: Callable[..., Any], context: Any) -> Any:
-    """RLlib takes a PettingZoo env only in a wrapper of its own."""
+    """Make the env for RLlib, which accepts a PettingZoo env only inside its own wrapper."""
     from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, PettingZooEnv
 
     env = call_creator(creator, context)

@@ -96,7 +96,10 @@ class Host:
         return Restored(self._run, changes, self._folder)
 
     def _play(self, seed: int, horizon: "int | None", greedy: "list[str]") -> None:
-        """Each episode has an Algorithm of its own, so that nothing is left from the one before."""
+        """Play one episode.
+
+        Each gets a new Algorithm, so that no state is left from the episode before.
+        """
         restored = self._restore(seed, horizon)
         try:
             restored.sampler.play_episode(seed, greedy, _Episode(self, restored).report)
@@ -148,7 +151,7 @@ def _describe(restored: Restored) -> "dict[str, Any]":
     attributes = {name: declared([owner], name) for name in _OWN_ATTRIBUTES}
     attributes.update({name: declared(stack, name) for name in _DECLARED})
     agents = list(attributes["possible_agents"] or attributes["_agent_ids"] or ())
-    if is_multi_agent and not agents:  # An env of an early Ray declares none.
+    if is_multi_agent and not agents:  # The envs of early Ray versions do not declare their agents.
         first = restored.sampler.env.reset()
         agents = attributes["possible_agents"] = list(first[0] if has_infos_on_reset() else first)
     return {
@@ -165,7 +168,7 @@ def _is_data(value: Any) -> bool:
 
 
 def main() -> None:
-    """Serve on standard input and output, which the user's code then cannot read or print to."""
+    """Serve on standard input and output, and keep the user's code from reading or writing them."""
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)

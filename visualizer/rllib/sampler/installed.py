@@ -35,7 +35,7 @@ from visualizer.user_code.registrations import registered
 
 @dataclass
 class SampledEpisode:
-    """All that passed between RLlib and the env."""
+    """Everything that passed between RLlib and the env in one episode."""
 
     results: list[Any] = field(default_factory=list)  # of the reset, and of each step
     actions: list[Any] = field(default_factory=list)  # of each step, as the env got them

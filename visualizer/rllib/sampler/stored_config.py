@@ -31,7 +31,8 @@ FOR_PLAY = {
     "disable_env_checking": True,
     "render_env": False,
 }
-# These differ only in how they spread training over workers, for which they need an instance.
+# These algorithms differ from the simpler ones only in how they spread training over workers, for
+# which they need a Ray instance.
 _ON_ONE_MACHINE = {
     **dict.fromkeys(("APEX", "APEXDQN"), "DQN"),
     "APEXDDPG": "DDPG",
@@ -48,11 +49,12 @@ def load_pickle(path: Path) -> Any:
 
 
 def _pickle() -> Any:
-    return find("pickle5") or pickle  # Ray brings the later protocol to an earlier Python.
+    # Ray brings pickle5, which lets an older Python read the newer protocol.
+    return find("pickle5") or pickle
 
 
 def stored_class_and_config(run: "Mapping[str, Any]", path: Path) -> "tuple[Any, Any]":
-    """Return both. The config is an AlgorithmConfig where this Ray has them, and else a dict."""
+    """Return the algorithm's class and its config, as an AlgorithmConfig if this Ray has those."""
     algorithm_class, config = None, None
     if (path / "class_and_ctor_args.pkl").is_file() and not (path / "policies").is_dir():
         stored = load_pickle(path / "class_and_ctor_args.pkl")
@@ -90,7 +92,10 @@ def stored_class_and_config(run: "Mapping[str, Any]", path: Path) -> "tuple[Any,
 
 
 def _for_simpler_algorithm(config: Any, default: Any) -> Any:
-    """Keep the settings that it has too, apart from those of distributed training."""
+    """Return the settings that the simpler algorithm has too.
+
+    The settings for distributed training are left out.
+    """
     is_plain = isinstance(config, dict) and "class" not in config
     known = default if isinstance(default, dict) or not is_plain else default.to_dict()
     keys = settings_of(known).keys() - {"algo_class", "optimizer", "replay_buffer_config"}
@@ -112,7 +117,10 @@ def settings_of(config: Any) -> "dict[str, Any]":
 
 
 def changes_for_play(config: Any, run: "Mapping[str, Any]") -> "dict[str, Any]":
-    """Return what the evaluation config and the user change. The former may be a whole config."""
+    """Return the changes that the evaluation config and the user make to the config.
+
+    Some versions store a whole config for evaluation, so only the keys that matter are taken.
+    """
     stored = settings_of(settings_of(config).get("evaluation_config") or {})
     keys = {*KEYS_THAT_MATTER, "policy_mapping_fn"} - {"evaluation_config"}
     sections = (stored, stored.get("multiagent") or {})

@@ -8,7 +8,8 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-MARK = b"\x1evisualize-rllib "  # tells a message from what an interpreter prints as it starts
+# This tells a message apart from anything that an interpreter prints as it starts.
+MARK = b"\x1evisualize-rllib "
 _SPACE_FIELDS = ("low", "high", "dtype", "n", "start", "nvec", "spaces")
 
 

@@ -1,1 +1,1 @@
-"""`--python`: the env and the policies live in a program under the user's own interpreter."""
+"""With `--python`, the env and the policies live in a host program under the user's interpreter."""

@@ -23,7 +23,9 @@ def with_spaces(value: Any) -> Any:
 
 
 class HostedEnv:
-    """Passes each call on. With each result comes what the host's RLlib would do next.
+    """Forwards each call to the host.
+
+    Each result comes with the actions that RLlib would take next.
 
     Attributes:
         proposed: RLlib's actions on the last result, or None if it has ended the episode.
@@ -31,7 +33,8 @@ class HostedEnv:
         episode: The settings of the next episode, besides its seed.
     """
 
-    picture_extent = (math.nan,) * 4  # Its picture may come from render(), and be no grid.
+    # Its picture may come from render(), so it is not known to be a grid.
+    picture_extent = (math.nan,) * 4
 
     def __init__(self, host: HostProcess, description: Mapping[str, Any]) -> None:
         vars(self).update(with_spaces(description["attributes"]))
@@ -78,7 +81,7 @@ class HostedEnvFactory:
 
     @property
     def creator(self) -> Callable[..., Any]:
-        """Refuse: the env cannot be made in this process."""
+        """Raise an error, since the env cannot be made in this process."""
         raise UserError("With python=, the env lives in another program. Load the run without it.")
 
     def open(self, horizon: int | None = None) -> BatchEnv:

@@ -28,7 +28,9 @@ from visualizer.user_code.imports import imported_file
 
 
 class HostedPolicies(PolicySet):
-    """Starts the host. Nothing is rebuilt or refused here, since the run's own Ray knows it all.
+    """Starts the host.
+
+    Nothing is rebuilt or refused here, since the run's own Ray does the playing.
 
     Attributes:
         env: The hosted env, which also brings the policies' actions.
@@ -50,7 +52,10 @@ class HostedPolicies(PolicySet):
     def _run(self) -> dict[str, Any]:
         options, trial = self.options, self.checkpoint.location.trial
         if not isinstance(options.env, str | None):
-            raise UserError("With python=, env is a name or module:factory, or is left out.")
+            raise UserError(
+                "With python=, env must be a name or 'module:factory', since a class cannot be "
+                "sent to the other interpreter."
+            )
         params = trial / "params.pkl" if trial else None
         return {
             "path": str(self.checkpoint.root),
@@ -113,7 +118,10 @@ class HostedPolicies(PolicySet):
 
 
 def _as_rllib_takes_it(config: Mapping[str, Any]) -> Any:
-    """For a run that has only params.json, which cannot hold its policies or their mapping."""
+    """Return the config for a run that has only params.json.
+
+    It leaves out the objects that JSON cannot hold.
+    """
     return as_json({k: v for k, v in config.items() if not k.startswith(("polic", "callbacks"))})
 
 

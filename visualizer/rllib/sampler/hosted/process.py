@@ -1,4 +1,4 @@
-"""The program under the user's interpreter, as seen from here."""
+"""Start the host program under the user's interpreter, and exchange messages with it."""
 
 import os
 import queue
@@ -19,7 +19,8 @@ _ENVIRONMENT = {
     "CUDA_VISIBLE_DEVICES": "",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "PYTHONHASHSEED": "0",  # RLlib goes through sets of agents and policies.
+    # RLlib iterates over sets of agents and policies, whose order must not vary.
+    "PYTHONHASHSEED": "0",
     "PYTHONUNBUFFERED": "1",
     "OMP_NUM_THREADS": "1",
 }
@@ -30,7 +31,10 @@ class HostProcess:
     """Sends requests and waits for the answers. The program ends when this object does."""
 
     def __init__(self, python: str) -> None:
-        """Start the program with an interpreter, or with that of an environment's folder."""
+        """Start the program.
+
+        `python` is an interpreter, or the folder of an environment that has one.
+        """
         self._name, path = f"{Flag('python', python)}", Path(python).expanduser()
         program = shutil.which(path / "bin/python" if path.is_dir() else path)
         if program is None:
@@ -52,7 +56,7 @@ class HostProcess:
         weakref.finalize(self, _end, self._process, self._printed)
 
     def ask(self, kind: str, **values: Any) -> dict[str, Any]:
-        """Send a request and return the answer. The program's error or death is a `UserError`."""
+        """Send a request and return the answer. If the program fails or dies, raise `UserError`."""
         assert self._process.stdin
         with suppress(BrokenPipeError):
             wire.send(self._process.stdin, kind, **values)
@@ -65,7 +69,8 @@ class HostProcess:
                     raise self._error(f"ended with status {self._process.returncode}.") from None
                 continue
             except KeyboardInterrupt:
-                self._process.kill()  # Its answer would be taken for that of the next request.
+                # Otherwise its late answer would be taken for the answer to the next request.
+                self._process.kill()
                 raise
             if kind == "error":
                 raise self._error(f"failed:\n{answer['text'].strip()}")
