@@ -27,15 +27,18 @@ SINGLE_AGENT = "agent-0"
 class AgentStep:
     """What the env tells one agent. Arrays of Python values have the dtype `object`."""
 
-    observation: Array  # [B, ...] valid where observed; a built-in game's dicts are records
+    # [B, ...] valid where observed. For a built-in game, a Dict observation is a NumPy record.
+    observation: Array
     observed: Mask  # [B]
     acts: Mask  # [B] observed, and not for the last time
     present: Mask  # [B] observed or paid
     reward: Array  # [B] 0 where not paid
     left: Mask  # [B] done for the rest of the episode
-    infos: dict[str, Array] = field(default_factory=dict)  # numeric: [B], NaN where absent
+    # [B] for each info that is a number, with NaN where it is absent
+    infos: dict[str, Array] = field(default_factory=dict)
     raw_info: Array | None = None  # [B] as the env gave it
-    replaced: Mask | None = None  # [B] where another source acts, so inference may be skipped
+    # [B] where another source plays the agent, so that this source need not decide
+    replaced: Mask | None = None
 
     @property
     def is_ours(self) -> Mask:
@@ -56,14 +59,14 @@ class AgentStep:
 
 @dataclass(slots=True)
 class Step:
-    """The lanes after a reset or an env step."""
+    """The state of all lanes after a reset or an env step."""
 
     time: int  # env steps taken so far
-    agents: dict[AgentId, AgentStep]  # those that the env mentions in some lane
+    agents: dict[AgentId, AgentStep]  # the agents that the env mentions in any lane
     done: Mask  # [B]
-    # By agent: the lanes in which another source chose its last action, and those actions.
+    # For each agent, the lanes in which another source chose its last action, and those actions.
     overridden: Mapping[AgentId, tuple[Mask, Array]] = field(default_factory=dict)
-    # The same for the actions that other sources have chosen on this step, if they are shown.
+    # The same for the current step. Only a source that copies others is shown these.
     chosen: Mapping[AgentId, tuple[Mask, Array]] = field(default_factory=dict)
 
 
@@ -83,7 +86,7 @@ EXPLANATIONS = (
     "probabilities",
     "value",
     "q_values",
-)  # the fields of a `AgentDecision` that say why
+)  # the fields of an `AgentDecision` that say why it was made
 
 
 @dataclass(slots=True)
@@ -93,8 +96,10 @@ class Transition:
     before: Step
     decisions: Decisions
     after: Step
-    frame: Callable[[int], Array | None]  # a lane's picture, until the next transition
-    positions: Callable[[Sequence[int]], Mapping[AgentId, Array]] = lambda _: {}  # the same
+    # It gives a lane's picture, and is valid only until the next transition. So are the next two.
+    frame: Callable[[int], Array | None]
+    # for the given lanes
+    positions: Callable[[Sequence[int]], Mapping[AgentId, Array]] = lambda _: {}
     extent: Callable[[int], Extent | None] = lambda _: None
 
     @property
@@ -105,7 +110,7 @@ class Transition:
 
 @dataclass(frozen=True)
 class AgentSpec:
-    """What an env declares about an agent. None is "not declared"."""
+    """What an env declares about an agent. A field is None if the env does not declare it."""
 
     observation_space: Space | None = None
     action_space: Space | None = None
@@ -120,7 +125,7 @@ class EnvSpec(Protocol):
 
     @property
     def agents(self) -> Sequence[AgentId]:
-        """The agents declared or seen so far. Others may appear."""
+        """The agents that are declared or have been seen so far. More may appear later."""
 
     @property
     def is_single_agent(self) -> bool:
@@ -128,7 +133,7 @@ class EnvSpec(Protocol):
 
     @property
     def example(self) -> Any:
-        """One copy of the user's own env, for code that looks at it. None if there is none."""
+        """One copy of the user's own env, for code that inspects it, or None if there is none."""
 
     def agent_spec(self, agent: AgentId) -> AgentSpec:
         """Return what the env declares about `agent`."""
@@ -171,7 +176,7 @@ class BatchEnv(EnvSpec, Protocol):
         """Return a lane's picture as [H, W, 3] uint8 RGB, or None if the env has none."""
 
     def positions(self, lanes: Sequence[int]) -> Mapping[AgentId, Array]:
-        """Return [lanes, 2] the x and y of each agent that has any. They are NaN where unknown."""
+        """Return each agent's x and y as [lanes, 2], with NaN where they are unknown."""
 
     def extent(self, lane: int) -> Extent | None:
         """Return the positions at the edges of a lane's latest picture, if those are known."""
@@ -187,7 +192,10 @@ class Policy(Protocol):
     """Chooses the actions of all agents. All that changes during an episode is in its state."""
 
     def initial_state(self, seeds: Sequence[int], explain: Mask | None = None) -> Any:
-        """Return the state of new episodes. Lanes to `explain` get probabilities and values."""
+        """Return the state of new episodes.
+
+        The lanes in `explain` also get action probabilities and values.
+        """
 
     def act(self, step: Step, state: Any) -> Decisions:
         """Decide for every agent that acts in `step`, and update `state` in place."""

@@ -76,12 +76,12 @@ class UnknownKeyword(UserError, TypeError):
 
 
 class LoadError(UserError):
-    """All that keeps a run from loading, and the command to try next.
+    """Reports every fault that keeps a run from loading, and the command to try next.
 
     Attributes:
         findings: A sentence or two for each fault.
-        arguments: The command line that failed, to which the suggested flags are added. None if
-            the run was loaded from Python.
+        arguments: The command line that failed, to which the suggested flags are added. None if the
+            run was loaded from Python.
     """
 
     def __init__(self, findings: "list[str]", flags: "list[tuple[str, str]]") -> None:

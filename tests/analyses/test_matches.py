@@ -195,7 +195,7 @@ def test_a_sweep_of_a_zero_sum_game_shows_its_policies():
     [
         (["crossplay", "hands"], "two entrants or more"),
         (["crossplay", "hands", "hands"], "twice"),
-        (["crossplay", "@0", "random"], "names no run"),
+        (["crossplay", "@0", "random"], "needs a result directory in front"),
         (["crossplay", "hands::lizard", "random"], ["names no policy", "scissors"]),
         (["crossplay", "hands", "league::main"], ["league::main cannot play seat0", "trained on"]),
         (["crossplay", "hands", "idle"], "--idle-action"),

@@ -48,7 +48,7 @@ def test_actors_with_one_seed_agree_on_the_coin(shared):
 def test_a_missing_policy_of_the_old_stack_is_not_replaced(command):
     run = Path(shutil.copytree(FIXTURES / "runs/ray_2.10.0_torch_nested", "copy"))
     shutil.rmtree(run / "checkpoint_000000/policies/agent_1")
-    command.refuses(run, *MIXER, saying=["'agent_1'", "half copied", "--policy-map"])
+    command.refuses(run, *MIXER, saying=["'agent_1'", "partly copied", "--policy-map"])
 
 
 def test_a_missing_module_is_not_replaced_unless_the_user_says(shared, command):
@@ -57,7 +57,7 @@ def test_a_missing_module_is_not_replaced_unless_the_user_says(shared, command):
         for folder in result.glob(f"*/learner_group/learner/rl_module/{name}"):
             shutil.rmtree(folder)
     arguments = case_arguments("ppo_mlp_per_agent", result)
-    command.refuses(*arguments, saying=["'agent-1', 'agent-2'", "half copied"])
+    command.refuses(*arguments, saying=["'agent-1', 'agent-2'", "partly copied"])
     command(*arguments, "--policy-map", "*=agent-0")
     one = result / "checkpoint_000001/learner_group/learner/rl_module/agent-0"
     command(one, *arguments[1:3], *GREEDY)

@@ -265,7 +265,7 @@ def test_a_missing_package_fails_only_where_it_is_needed(command):
     play = ["--random", "--env", "game", "--import"]
     head = "import physics\nfrom physics.search import Bayes\nray.init()\n"
     printed = command(*play, script(head + "Bayes(3).fit()\nregister()", "a.py"))
-    assert "ran without what is not installed: physics" in printed
+    assert "these packages, which are not installed: physics" in printed
     in_play = "tune.register_env('game', lambda config: physics.World())"
     command.refuses(*play, script(head + in_play, "b.py"), saying="needs physics.World")
     value = "register(1 if physics.GRAVITY else 2)"

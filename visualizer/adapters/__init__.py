@@ -1,1 +1,1 @@
-"""Envs of any kind as a `BatchEnv`."""
+"""Adapters turn an env of any kind into a `BatchEnv`, and find out what it can show."""

@@ -21,7 +21,7 @@ ByAgent = Mapping[Any, Any]
 
 
 class EnvStep(NamedTuple):
-    """What one env gives on a reset or step. `left` flags the agents that are done."""
+    """What one env returns from a reset or a step. `left` marks the agents that are done."""
 
     observations: ByAgent
     rewards: ByAgent
@@ -31,7 +31,7 @@ class EnvStep(NamedTuple):
 
 
 class MultiAgentAdapter:
-    """RLlib's MultiAgentEnv, today's or the older one. The other adapters adjust it."""
+    """Adapts RLlib's MultiAgentEnv, in its current or older form. Other adapters derive from it."""
 
     def __init__(self, env: Any) -> None:
         self.env = env
@@ -77,7 +77,8 @@ class MultiAgentAdapter:
         unordered = getattr(self.env, "_agent_ids", None)
         if not unordered or not set(listed) <= set(unordered):
             return listed
-        # RLlib fills its lists from this set, in an order that changes between processes.
+        # RLlib fills its lists of agents from the set _agent_ids, whose order differs between
+        # processes.
         inner = list(declared(self.stack[1:], "possible_agents") or ())
         return inner if set(inner) >= set(unordered) else sorted(unordered, key=_natural)
 
@@ -126,7 +127,7 @@ class MultiAgentAdapter:
 
 
 class SingleAgentAdapter(MultiAgentAdapter):
-    """A gymnasium env, or an older gym one."""
+    """Adapts a gymnasium env, or an env of the older gym."""
 
     @override
     def reset(self, seed: int) -> EnvStep:
@@ -134,7 +135,8 @@ class SingleAgentAdapter(MultiAgentAdapter):
         has_info = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)
         space = self._space("observation", SINGLE_AGENT)
         if has_info and isinstance(space, spaces.Tuple) and not takes_seed(self.stack):
-            has_info = False  # an older env whose observation is itself such a pair
+            # The observation of an older env may itself be a pair that ends in a dict.
+            has_info = False
         observation, info = result if has_info else (result, {})
         return EnvStep({SINGLE_AGENT: observation}, {}, {}, {SINGLE_AGENT: info}, over=False)
 
@@ -151,7 +153,7 @@ class SingleAgentAdapter(MultiAgentAdapter):
 
 
 class ParallelAdapter(MultiAgentAdapter):
-    """A PettingZoo parallel env."""
+    """Adapts a PettingZoo parallel env."""
 
     @override
     def step(self, actions: ByAgent) -> EnvStep:
@@ -162,7 +164,7 @@ class ParallelAdapter(MultiAgentAdapter):
 
 
 class AECAdapter(ParallelAdapter):
-    """A PettingZoo AEC env. As in RLlib's wrapper, an agent is paid when its turn comes."""
+    """Adapts a PettingZoo AEC env. As in RLlib's wrapper, an agent is paid when its turn comes."""
 
     @override
     def reset(self, seed: int) -> EnvStep:
@@ -187,7 +189,10 @@ class AECAdapter(ParallelAdapter):
 
 
 def adapt(env: Any, *, multi_agent: bool = False) -> MultiAgentAdapter:
-    """Wrap `env` in the adapter for its API. `multi_agent` decides for an unknown class."""
+    """Wrap `env` in the adapter for its API.
+
+    If the env derives from none of the known classes, `multi_agent` says which API it has.
+    """
     if not (hasattr(env, "reset") and hasattr(env, "step")):
         raise UserError(
             f"The env is a {type(env).__name__}, which has no reset() and step(). Pass "
@@ -216,7 +221,8 @@ def _check_dicts(**parts: Any) -> None:
         if type(value) is not dict and not isinstance(value, Mapping):
             raise UserError(
                 f"The env gave a {type(value).__name__} where a multi-agent env gives a dict of "
-                f"{what} by agent. Make it return one, or check {Flag('env')} against the run."
+                f"{what} by agent. Make it return such a dict, or check that {Flag('env')} names "
+                "the env of this run."
             )
 
 

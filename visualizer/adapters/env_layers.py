@@ -7,7 +7,7 @@ _INNER = ("par_env", "aec_env", "env", "_env", "gym_env", "unwrapped")
 
 
 def layers(env: Any) -> "list[Any]":
-    """The env and all that it wraps, from the outside in."""
+    """Return the env and every env that it wraps, from the outside in."""
     found = [env]
     for layer in found:
         for name in _INNER:
@@ -20,12 +20,13 @@ def layers(env: Any) -> "list[Any]":
 def _attribute(layer: Any, name: str) -> Any:
     try:
         return getattr(layer, name, None)
-    except (AssertionError, NotImplementedError):  # how some wrappers say "not before reset"
+    # Some wrappers raise these when an attribute is read before the first reset.
+    except (AssertionError, NotImplementedError):
         return None
 
 
 def takes_seed(stack: "list[Any]") -> bool:
-    """Tell whether `reset` takes a seed. A wrapper's bare **kwargs leave that to what it wraps."""
+    """Tell whether `reset` takes a seed. If a wrapper takes **kwargs, the env inside decides."""
     for layer in stack:
         parameters = inspect.signature(layer.reset).parameters
         if "seed" in parameters:
@@ -36,6 +37,6 @@ def takes_seed(stack: "list[Any]") -> bool:
 
 
 def declared(stack: "list[Any]", *names: str) -> Any:
-    """The first of these attributes that a layer has."""
+    """Return the value of the first of these attributes that any layer has, or None."""
     values = (_attribute(layer, name) for name in names for layer in stack)
     return next((value for value in values if value is not None), None)

@@ -1,4 +1,4 @@
-"""What makes an env, as often as it is needed."""
+"""An env factory makes as many copies of an env as play needs."""
 
 import copy
 import inspect
@@ -12,7 +12,8 @@ from visualizer.adapters.vector_env import VectorEnv
 from visualizer.core import BatchEnv, Groups
 from visualizer.system.randomness import IsolatedRandomState
 
-EnvHook = Callable[[Any, Any], None]  # changes a new env, given it and its config
+# It is called with each new env and its config, and may change the env.
+EnvHook = Callable[[Any, Any], None]
 
 
 class EnvFactory(Protocol):
@@ -20,7 +21,7 @@ class EnvFactory(Protocol):
 
     @property
     def name(self) -> str:
-        """The env's name, for people."""
+        """The name under which the env is shown to the user."""
 
     @property
     def config(self) -> Mapping[str, Any]:
@@ -28,15 +29,15 @@ class EnvFactory(Protocol):
 
     @property
     def variant(self) -> str:
-        """What sets it apart from the usual env of that name, for people. Mostly empty."""
+        """How the env differs from the usual env of that name, in words. It is usually empty."""
 
     @property
     def creator(self) -> Callable[..., Any]:
-        """What makes one copy of the env from its config, as RLlib wants it."""
+        """The function that makes one copy of the env from its config, as RLlib expects it."""
 
     @property
     def episode_length(self) -> int | None:
-        """The steps of an episode, where that is known beforehand."""
+        """The number of steps in an episode, if that is known beforehand."""
 
     @property
     def is_thread_safe(self) -> bool:
@@ -44,7 +45,7 @@ class EnvFactory(Protocol):
 
     @property
     def max_lanes(self) -> int:
-        """How many episodes are played at once, unless the user says."""
+        """How many episodes are played at once, unless the user sets a batch size."""
 
     @property
     def allows_batches(self) -> bool:
@@ -54,7 +55,7 @@ class EnvFactory(Protocol):
         """Return a new batch. An env with no end of its own lasts for `horizon` steps."""
 
     def data(self) -> bytes | None:
-        """Return the content of a file that the config names, on which results depend."""
+        """Return the content of a file that the env's results depend on, such as a map."""
 
 
 class UserEnvFactory:
@@ -78,7 +79,8 @@ class UserEnvFactory:
             name: The env's name, for people.
             creator: Makes one copy from the config.
             config: The env config.
-            is_multi_agent: Settles it for an env that inherits from none of the known classes.
+            is_multi_agent: Whether the env has several agents. It is used only for an env that
+                inherits from none of the known classes.
             ends_with_last_agent: Whether an episode is over when all its agents have left.
             hooks: What is applied to each new copy.
             shows_members: Whether the agents of a grouped env are its groups' members.
@@ -91,7 +93,7 @@ class UserEnvFactory:
             self.allows_batches = not self._is_one_object()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # The example is made again: many envs cannot be pickled.
+        # Many envs cannot be pickled, so the other process makes its own example.
         traits = self._is_multi_agent, self._ends_with_last_agent, self._hooks
         return type(self), (self.name, self.creator, self.config, *traits, self.shows_members)
 
@@ -119,14 +121,15 @@ class UserEnvFactory:
         """Return nothing: the files that a user's env reads are not known."""
 
     def _is_one_object(self) -> bool:
-        """Whether the creator gives the same env every time, perhaps in a new wrapper."""
+        """Tell whether the creator returns the same env every time, perhaps in a new wrapper."""
         held: list[Any] = []
-        with suppress(TypeError, ValueError):  # not a plain function
+        # The creator may be a class or another callable that has no closure.
+        with suppress(TypeError, ValueError):
             variables = inspect.getclosurevars(self.creator)
             held = [*variables.nonlocals.values(), *variables.globals.values()]
         if self._example.shares_layer_with(held):
             return True
-        # Some envs allow one open copy only, so the first is closed before the second is made.
+        # Some envs allow only one open copy, so the first is closed before the second is made.
         self._example.close()
         second = self._make()
         if self._example.shares_layer_with(second.stack):
@@ -147,7 +150,10 @@ class UserEnvFactory:
 
 
 def call_creator(creator: Callable[..., Any], context: dict[str, Any]) -> Any:
-    """Make an env. RLlib hands over one config; PettingZoo and gymnasium take keywords."""
+    """Make an env.
+
+    RLlib passes the config as one dict, but PettingZoo and gymnasium take keywords.
+    """
     first = next(iter(inspect.signature(creator).parameters.values()), None)
     takes_keywords = first is None or first.kind in (first.VAR_KEYWORD, first.KEYWORD_ONLY)
     library = getattr(creator, "__module__", "").partition(".")[0]

@@ -39,7 +39,7 @@ class GameFactory:
         return DilemmaEnv
 
     def open(self, horizon: int | None = None) -> "BatchedGame":
-        """Return a new batch. A game has no end of its own, so `horizon` may lengthen them."""
+        """Return a new batch. A game has no end of its own, so `horizon` may make it longer."""
         settings = self._settings
         return BatchedGame(dataclasses.replace(settings, horizon=horizon or settings.horizon))
 

@@ -10,7 +10,10 @@ from visualizer.core import AgentId, Groups, Space
 
 
 def groups_of(env: Any) -> Groups:
-    """Return the groups if `env` is RLlib's wrapper. One around that could change anything."""
+    """Return the groups if `env` is RLlib's grouping wrapper.
+
+    A further wrapper around that one could change anything, so such an env has no groups here.
+    """
     return dict(env.groups) if "GroupAgentsWrapper" in type(env).__name__ else {}
 
 
@@ -27,7 +30,7 @@ class MembersAdapter(MultiAgentAdapter):
 
     @override
     def step(self, actions: ByAgent) -> EnvStep:
-        """As under the wrapper, a member goes on acting until its whole group is done."""
+        """Step the inner env. As under the wrapper, a member acts until its whole group is done."""
         step = super().step(actions)
         playing = (each for each in self.groups.values() if not all(map(step.left.get, each)))
         staying = {member for members in playing for member in members}

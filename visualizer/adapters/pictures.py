@@ -9,11 +9,12 @@ from PIL import ImageColor
 from visualizer.core import Array
 from visualizer.errors import UserError
 
-_UNIT_LIMIT = 2.0  # Sums of colours pass 1, and out of 255 this is black anyway.
+# Colours from 0 to 1 can add up to more than 1, and 2 out of 255 would be black anyway.
+_UNIT_LIMIT = 2.0
 
 
 def color_as_rgb(color: Any) -> list[int] | None:
-    """Convert a colour's name, or its channels in any form that a picture's have, to bytes."""
+    """Convert a colour to three bytes. It may be a name, or channels in the form of a picture's."""
     if isinstance(color, str):
         color = ImageColor.getrgb(color)
     if color is None or len(color) < 3:
@@ -22,9 +23,10 @@ def color_as_rgb(color: Any) -> list[int] | None:
 
 
 class PictureReader:
-    """Converts the pictures of one episode.
+    """Converts the pictures of one episode to RGB bytes.
 
-    Floats run from 0 to 1 or to 255. The first picture that is not black settles which.
+    A picture of floats may run from 0 to 1, or from 0 to 255. The first picture that is not black
+    decides which range the whole episode has.
     """
 
     def __init__(self) -> None:
@@ -45,8 +47,8 @@ class PictureReader:
             self._is_unit = brightest <= _UNIT_LIMIT
         if self._is_unit and brightest > _UNIT_LIMIT:
             warnings.warn(
-                "The env's pictures began in the range 0 to 1, and later ones are clipped to it. "
-                "If they run to 255, return them as uint8.",
+                "The env's first pictures had values from 0 to 1, so its later pictures are "
+                "clipped to that range. If the values run to 255, return the pictures as uint8.",
                 stacklevel=1,
             )
         return 255 if self._is_unit else 1

@@ -19,21 +19,25 @@ _SURFACE_NAMES = ("screen", "window", "canvas", "display", "surface", "surf")
 
 
 def silence_pygame() -> None:
-    """Keep pygame from greeting, and from looking for a sound card that a server lacks."""
+    """Keep pygame from printing its greeting, and from looking for a sound card."""
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 
 
 def set_rgb_render_mode(stack: "list[Any]") -> None:
-    """Have `render()` return a picture, although training had no use for one."""
-    is_offered = False  # by this layer or one around it: an inner game often has no metadata
+    """Set the render mode in which `render()` returns a picture.
+
+    Training usually leaves it unset.
+    """
+    is_offered = False  # An outer layer may offer the mode for an inner game that has no metadata.
     for layer in stack:
         metadata = declared([layer], "metadata")
         modes = metadata.get("render_modes", ()) if isinstance(metadata, Mapping) else ()
         inherits = is_offered and not modes and "render_mode" in getattr(layer, "__dict__", ())
         is_offered = "rgb_array" in modes or inherits
         if is_offered and declared([layer], "render_mode") != "rgb_array":
-            with suppress(AttributeError):  # read-only on wrappers, which pass it through
+            # On a wrapper the attribute is read-only, and shows that of the inner env.
+            with suppress(AttributeError):
                 layer.render_mode = "rgb_array"
         # RLlib's make_multi_agent joins the pictures of several envs.
         parts = declared([layer], "envs")
@@ -43,7 +47,7 @@ def set_rgb_render_mode(stack: "list[Any]") -> None:
 
 
 def find_renderer(stack: "list[Any]", *, warns: bool = True) -> "tuple[Renderer | None, Any]":
-    """Return the first way of getting a picture that gives one, and that picture."""
+    """Return the first way of getting a picture that works, and the picture that it gave."""
     stack = layers(stack[0])  # A reset may have made a new inner game.
     set_rgb_render_mode(stack)
     maps = (declared(stack, name) for name in ("map_to_colors", "full_map_to_colors"))
@@ -52,7 +56,7 @@ def find_renderer(stack: "list[Any]", *, warns: bool = True) -> "tuple[Renderer 
         return found
     try:
         return _first_that_works(_renderers(stack)) or (None, None)
-    except Exception:  # Many need a screen or a package that training never did.
+    except Exception:  # Many render methods need a screen or a package that training did not need.
         if warns:
             warnings.warn(f"The env's render() gives no picture.\n{format_exc()}", stacklevel=2)
         return None, None
@@ -81,7 +85,7 @@ def _renderers(stack: "list[Any]") -> "Iterator[Renderer]":
 
 
 def _drawn_with_pygame(render: Renderer, stack: "list[Any]") -> Any:
-    """The surface that `render` returns, or else one that the env or its viewer holds."""
+    """Return the pygame surface that `render` returns, or one that the env or its viewer holds."""
     pygame, returned = sys.modules["pygame"], render()
     owners = [*stack, declared(stack, "viewer", "renderer")]
     held = [declared([owner], name) for name in _SURFACE_NAMES for owner in owners]

@@ -15,7 +15,7 @@ _MPE_MARGIN, _MPE_BRIGHTNESS = 0.9, 200  # as in mpe2's SimpleEnv.draw
 
 
 class Scenery:
-    """Reads one copy of an env, given its layers.
+    """Reads the positions of agents from one copy of an env, given as its list of layers.
 
     Attributes:
         has_positions: Whether the env has any way to say where agents are.
@@ -23,7 +23,8 @@ class Scenery:
 
     def __init__(self, stack: list[Any]) -> None:
         self._stack, method = stack, declared(stack, "agent_positions")
-        # An attribute of that name is common, and as often holds row and column as x and y.
+        # Only a method counts. An attribute of this name may hold rows and columns instead of x and
+        # y.
         self._positions = method if callable(method) else None
         self._particles = _particle_env(stack)
         self.has_positions = bool(self._positions or self._particles)
@@ -38,7 +39,7 @@ class Scenery:
         return {}
 
     def extent(self, shape: tuple[int, ...] | None) -> Extent | None:
-        """Return the positions at the edges of its picture, whose shape this is."""
+        """Return the positions at the edges of the env's picture, which has this shape."""
         if (given := declared(self._stack, "picture_extent")) is not None:
             with _warning_of_failure("picture_extent", "four numbers: left, right, bottom, top"):
                 left, right, bottom, top = map(float, given() if callable(given) else given)
@@ -54,17 +55,22 @@ class Scenery:
 
 @contextmanager
 def _warning_of_failure(name: str, wanted: str) -> Iterator[None]:
-    """An env may use the name for something else, and its videos must not fail for that."""
+    """Turn an exception into a warning, since an env may use this name for something else."""
     try:
         yield
     except Exception as error:
         warnings.warn(
-            f"The env's {name} is left out ({error!r}). It should give {wanted}.", stacklevel=1
+            f"The env's {name} is left out, because using it raised {error!r}. It should give "
+            f"{wanted}.",
+            stacklevel=1,
         )
 
 
 def grid_extent(shape: tuple[int, ...]) -> Extent:
-    """Return the extent of a picture with one pixel a cell: x is the column, and y the row."""
+    """Return the extent of a picture with one pixel per cell.
+
+    In such a picture, x is the column and y is the row.
+    """
     return -0.5, shape[1] - 0.5, shape[0] - 0.5, -0.5
 
 
@@ -78,7 +84,7 @@ def particle_color(stack: list[Any], agent: AgentId) -> list[int] | None:
 
 
 def frame_rate(stack: list[Any]) -> float | None:
-    """Return the frames a second that the env's metadata asks for."""
+    """Return the frames per second that the env's metadata asks for."""
     for layer in stack:
         for key in ("render_fps", "video.frames_per_second"):
             with suppress(KeyError, TypeError, ValueError):
@@ -87,7 +93,7 @@ def frame_rate(stack: list[Any]) -> float | None:
 
 
 def _particle_env(stack: list[Any]) -> Any:
-    """The layer that is a SimpleEnv, of mpe2 or of PettingZoo before it."""
+    """Return the layer that is a particle env of mpe2 or of an older PettingZoo, or None."""
 
     def is_one(layer: Any) -> bool:
         return any(c.__name__ == "SimpleEnv" and "mpe" in c.__module__ for c in type(layer).__mro__)

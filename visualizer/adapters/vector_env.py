@@ -21,7 +21,7 @@ from visualizer.system.interrupts import is_from_signal_handler
 from visualizer.system.randomness import IsolatedRandomState, restoring_random_state
 
 MAX_AGENTS = 10_000
-# These are checked for every agent and step. Abstract classes are slow, and come last.
+# These types are checked for every agent and step, so the slow abstract classes come last.
 _SCALARS = (np.generic, int)
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_, Real)
 _DICTS = (dict, Mapping)
@@ -33,19 +33,19 @@ class TooManyAgents(UserError):
 
 
 class _SubEnv:
-    """One episode: its env, and the global random state that only this env sees."""
+    """The env of one episode, with a global random state that only this env sees."""
 
     def __init__(self, make: Callable[[], MultiAgentAdapter], seed: int) -> None:
         self.seed, self.globals = seed, IsolatedRandomState(seed)
         self.env = self.call(None, make)
-        self.waiting: list[AgentId] = []  # who acts next, in the env's own order
+        self.waiting: list[AgentId] = []  # the agents that act next, in the env's own order
         self.in_play: set[AgentId] = set()
         self.renderer: Callable[[], Any] | None = None
         self.pictures = PictureReader()
         self.picture_shape: tuple[int, ...] | None = None
 
     def call(self, time: int | None, function: Callable[..., Result], *args: Any) -> Result:
-        """The caller restores the random state."""
+        """Call the env's code under its random state. The caller must restore the outer state."""
         try:
             return self.globals.call(function, *args)
         except UserError:
@@ -57,12 +57,15 @@ class _SubEnv:
 
     @cached_property
     def _drawing(self) -> IsolatedRandomState:
-        """Drawing must not use up the episode's random numbers."""
+        """A separate random state for drawing, which must not use up the episode's numbers."""
         return IsolatedRandomState(self.seed)
 
     @cached_property
     def scenery(self) -> Scenery:
-        """First used after the reset, which may make a new inner game."""
+        """What the env says about its picture.
+
+        It is read after the reset, because the reset may make a new game.
+        """
         return Scenery(layers(self.env.env))
 
     def picture(self, is_at_reset: bool) -> Any:
@@ -92,7 +95,8 @@ class VectorEnv:
             make: Makes one copy.
             example: A copy made earlier, to ask about agents before there are any lanes.
             ends_with_last_agent: Whether an episode is over when all its agents have left.
-            closes: Whether a copy is closed after its episode. One that is used again is not.
+            closes: Whether a copy is closed after its episode. It must stay open if the creator
+                returns the same object again.
         """
         self._closes = closes
         self._make, self._example, self._ends_with_last_agent = make, example, ends_with_last_agent
@@ -184,7 +188,8 @@ class VectorEnv:
         if (other := self._by_text.setdefault(str(agent), agent)) != agent:
             raise UserError(
                 f"The env has the agents {other!r} and {agent!r}, which tables cannot tell apart. "
-                "If they are one agent, give its id the same type everywhere; else rename one."
+                "If they are the same agent, give its id the same type everywhere. Otherwise "
+                "rename one of them."
             )
         self._agents[agent] = None
 
@@ -201,7 +206,7 @@ class VectorEnv:
         return Step(self._time, agents, self._done)
 
     def _note_progress(self, lane: _SubEnv, env_step: EnvStep) -> bool:
-        """Return whether the episode is over."""
+        """Note which agents act next and which have left. Return whether the episode is over."""
         lane.waiting = [agent for agent in env_step.observations if not env_step.left.get(agent)]
         leaving = [agent for agent, left in env_step.left.items() if left]
         lane.in_play.update(lane.waiting)
@@ -215,7 +220,7 @@ class VectorEnv:
         if len(self._agents) > MAX_AGENTS:
             raise TooManyAgents(
                 f"An episode has more than {MAX_AGENTS:,} distinct agents, which is the limit. "
-                f"Play shorter ones with {Flag('horizon')}."
+                f"Play shorter episodes with {Flag('horizon')}."
             )
         lanes = len(self._lanes)
         observed, acts, present, left = np.zeros((4, lanes), bool)
@@ -251,13 +256,14 @@ def _number(reward: Any, agent: AgentId) -> Any:
         if values.size == 1 and values.dtype.kind not in "US":
             return float(values.item())
     raise UserError(
-        f"The env paid agent {agent!r} the reward {reward!r:.80}, which is not one number. Make it "
-        "return one, as by a wrapper that weighs the parts, and put the parts in the infos."
+        f"The env paid agent {agent!r} the reward {reward!r:.80}, which is not one number. Make "
+        "it pay a single number, for example with a wrapper that weighs the parts and puts them "
+        "in the infos."
     )
 
 
 def _copied(value: Any) -> Any:
-    """Envs may go on changing what they returned, or change what they are given."""
+    """Return a copy, since an env may later change a value that it returned or was given."""
     if isinstance(value, np.ndarray):
         return value.copy()
     return value if isinstance(value, _SCALARS) else copy.deepcopy(value)

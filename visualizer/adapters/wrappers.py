@@ -8,7 +8,7 @@ from visualizer.core import AgentId
 
 
 class OneEnvAsVector:
-    """One env with the commonest members of a vector env, for code that RLlib would give one."""
+    """Makes one env look like a vector env, for the user's code that RLlib would give one to."""
 
     num_envs = 1
 
@@ -28,12 +28,12 @@ class OneEnvAsVector:
     get_attr = call
 
     def set_attr(self, name: str, values: Any) -> None:
-        """Set an attribute on the layer that has it, or else on the outermost."""
+        """Set an attribute on the layer that has it, or else on the outermost layer."""
         stack = layers(self.envs[0])
         owner = next((layer for layer in stack if hasattr(layer, name)), stack[0])
         setattr(owner, name, values[0] if isinstance(values, list | tuple) else values)
 
 
 def for_agent(value: Any, agent: AgentId) -> Any:
-    """Return an agent's part of an attribute that holds one value for all, or a dict of them."""
+    """Return an agent's value of an attribute that is either shared by all or a dict by agent."""
     return value.get(agent) if isinstance(value, Mapping) else value

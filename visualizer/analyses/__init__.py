@@ -1,1 +1,1 @@
-"""Each analysis is conditions, played by the one scheduler, and a pure reduction."""
+"""An analysis lists conditions, has the scheduler play them, and reduces the measured values."""

@@ -1,4 +1,4 @@
-"""Which agents take part, whether stand-ins can replace them, and whether they can be placed."""
+"""Find out which agents take part in an env, and select some of them by the user's globs."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +17,7 @@ from visualizer.policies.globs import check_patterns, exact_patterns, matches, m
 def find_agents(
     condition: Condition, options: AnalysisOptions, enough: Sequence[str] = ()
 ) -> list[str]:
-    """Return the declared agents; or, if the env declares none, those of the condition's episodes.
+    """Return the agents that the env declares. If it declares none, play to see who appears.
 
     Play stops early once every pattern in `enough` matches an agent.
     """
@@ -39,7 +39,7 @@ def find_agents(
 
 
 def select_agents(option: str, patterns: Sequence[str], agents: Sequence[str]) -> list[str]:
-    """Return the agents that match a pattern. One that matches none is refused."""
+    """Return the agents that match any pattern. A pattern that matches no agent is refused."""
     check_patterns(option, patterns, agents)
     return [agent for agent in agents if matches_any(agent, patterns)]
 
@@ -55,13 +55,13 @@ def absent_patterns(
     if active is not None and not 0 <= active <= len(agents):
         raise UserError(
             f"{Flag('agents_active').name} is {active}, but the env has {len(agents)} agents. "
-            f"Give 0 to {len(agents)}."
+            f"Give a number from 0 to {len(agents)}."
         )
     return (*without, *exact_patterns([] if active is None else agents[active:]))
 
 
 def check_positions(condition: Condition, key: str | None) -> None:
-    """Refuse maps of an env that gives no positions. An info may come only once it steps."""
+    """Refuse maps of an env that gives no positions. An info `key` can only be checked in play."""
     example = condition.env.open().example
     if key is None and example is not None and not Scenery(layers(example)).has_positions:
         raise UserError(

@@ -1,4 +1,4 @@
-"""What an analysis is, and the one function that runs any of them."""
+"""The base class of every analysis."""
 
 import math
 from abc import ABC, abstractmethod
@@ -14,7 +14,8 @@ from visualizer.options.playing import AnalysisOptions
 from visualizer.storage.output import Report
 
 Options = TypeVar("Options", bound=AnalysisOptions)
-Reduction = Callable[[list[list[Any]]], Report]  # of the values by condition and episode
+# It takes the measured values by condition and episode.
+Reduction = Callable[[list[list[Any]]], Report]
 
 
 class Analysis(ABC, Generic[Options]):
@@ -41,14 +42,14 @@ class Analysis(ABC, Generic[Options]):
     def condition(
         self, label: str, episodes: range, absent: Sequence[str] = (), run: LoadedRun | None = None
     ) -> Condition:
-        """Return a run's lineup in its env, without the agents that match `absent`."""
+        """Return the condition in which a run plays, with stand-ins for the agents in `absent`."""
         run = run or self.run
         lineup = run.lineup.without(absent, self.stand_in)
         return Condition(label, run.env, lineup, self.options.horizon or run.horizon, episodes)
 
 
 def check_finite_returns(totals: EpisodeTotals) -> None:
-    """Refuse a return that is NaN or infinite. Later it would pass for an undefined metric."""
+    """Refuse a return that is NaN or infinite, which would later look like an undefined metric."""
     for agent in totals.agents:
         if not math.isfinite(agent.reward):
             raise UserError(

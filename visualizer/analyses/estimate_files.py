@@ -1,4 +1,4 @@
-"""The files of the analyses that end in a few tables of estimates, and their charts."""
+"""The output of an analysis that ends in a few tables of estimates and their charts."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar

@@ -1,4 +1,4 @@
-"""What cross-play and Schelling diagrams share: entrants that take turns in an env's seats."""
+"""Cross-play and Schelling diagrams both let entrants take turns in the seats of an env."""
 
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
@@ -25,10 +25,11 @@ Played = dict[tuple[Seating, int], dict[str, Any]]  # what was measured, by seat
 
 
 class MatchAnalysis(Analysis[Options]):
-    """Plays each seating that is needed once for each episode, however often it counts.
+    """Plays each seating once for each episode, even if several cells of a table use it.
 
     Attributes:
-        agents: Those in the open seats.
+        field: The entrants and their env.
+        agents: The agents that entrants can play, because --policy-map does not assign them.
     """
 
     def __init__(self, field: Field, options: Options) -> None:
@@ -42,24 +43,25 @@ class MatchAnalysis(Analysis[Options]):
         self.agents = list(filter(lineup.is_default, find_agents(alone[0], options)))
         if len(self.agents) < 2:
             raise UserError(
-                f"{self.command} needs two agents or more for the entrants to play, and there is "
-                f"{listed(self.agents) or 'none'}. To compare runs that play alone, use `sweep`."
+                f"{self.command} needs two agents or more for the entrants to play, but the env "
+                f"leaves them only {listed(self.agents) or 'none'}. To compare runs that play "
+                "alone, use `sweep`."
             )
 
     @abstractmethod
     def needed(self) -> Iterator[tuple[Seating, range]]:
-        """Yield each seating with its episodes. Repeats do no harm."""
+        """Yield each seating with the episodes to play it in. A seating may be yielded twice."""
 
     @abstractmethod
     def reduce(self, played: Played) -> Report:
         """Return the rows of the tables."""
 
     def settings(self) -> dict[str, Any]:
-        """Return what decides the results, beyond the options."""
+        """Return the settings that decide the results, besides the options."""
         return {"episodes": len(self.episodes), "entrants": self.field.labels}
 
     def measure(self, totals: EpisodeTotals) -> dict[str, Any]:
-        """Return what is kept of an episode."""
+        """Return the values of an episode that are kept in the journal."""
         check_finite_returns(totals)
         return {"returns": totals.returns}
 
@@ -102,7 +104,7 @@ class MatchAnalysis(Analysis[Options]):
                     f"This would take more than {MAX_EPISODES:,} episodes, which is the limit. "
                     f"Lower {Flag('episodes')}."
                 )
-        # A batch is quickest where one entrant has the same seats in all its episodes.
+        # Sorting puts similar seatings into one batch, where each policy then has larger inputs.
         return sorted(plan, key=lambda each: _majority(each[0]))
 
     def _lineup(self, seating: Seating) -> Lineup:
@@ -121,7 +123,8 @@ def _majority(seating: Seating) -> int:
 def mean_by_seed(values: Array) -> Array:
     """Return the mean of the defined values in each row of [seeds, seatings], or NaN.
 
-    Intervals go by these, since seeds are independent and the seatings of one seed are not.
+    Intervals are computed from these means, because seeds are independent of each other and the
+    seatings of one seed are not.
     """
     return np.asarray(np.ma.masked_invalid(values).mean(axis=1).filled(np.nan))
 

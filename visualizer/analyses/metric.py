@@ -1,4 +1,4 @@
-"""The one number that an analysis takes of each episode: what `--metric` names."""
+"""A metric is the one number that an analysis measures of each episode, as `--metric` names it."""
 
 import hashlib
 import math
@@ -23,8 +23,8 @@ class Metric:
     """Measures an episode. An undefined value is NaN.
 
     Attributes:
-        name: As it was given, or a function's name.
-        kind: "return", "policy" or "info"; or empty for a social metric or a function.
+        name: The metric as the user wrote it, or the name of their function.
+        kind: "return", "policy" or "info". It is empty for a social metric or a function.
         argument: What follows the colon.
     """
 
@@ -44,14 +44,18 @@ class Metric:
     def settings(self) -> dict[str, Any]:
         """Return what `--resume` compares. A function is known by its code and its values."""
         settings = {"metric": self.name}
-        if code := getattr(self._function, "__code__", None):  # Released folders have only this.
+        # The folders of earlier releases store only this hash.
+        if code := getattr(self._function, "__code__", None):
             constants = [each for each in code.co_consts if isinstance(each, str | int | float)]
             text = repr((code.co_code, code.co_names, constants))
             settings["metric_code"] = hashlib.sha256(text.encode()).hexdigest()
         return settings | ({"metric_values": digest_of(self._function)} if self._function else {})
 
     def check(self, run: LoadedRun, agents: Sequence[str] | None = None) -> None:
-        """Refuse a metric that names no policy of the run, or none of `agents` or of its env's."""
+        """Refuse a metric that names an unknown policy or agent.
+
+        The known agents are `agents`, or by default those that the env declares.
+        """
         if agents is None:
             agents = [str(agent) for agent in run.env.open().agents]
         if self.kind == "return" and self.argument not in agents:
@@ -80,15 +84,16 @@ class Metric:
         if self.name == "peace" and math.isnan(value):
             raise UserError(
                 f"{Flag('metric', 'peace')} needs the info `tagged`, which the env does not "
-                "report. Choose another."
+                "report. Choose another metric."
             )
         return value
 
     def info_by_agent(self, totals: EpisodeTotals) -> dict[str, float]:
-        """Return the sum of the info that this names, for each agent that reported it."""
+        """Return the sum of the metric's info for each agent that reported it."""
         key, infos = self.argument, totals.infos
         reported = {agent: own[key] for agent, own in infos.items() if key in own}
-        if self._is_first and not reported:  # It may be a rare event, so play goes on.
+        # The info may tell of a rare event, so this is only a warning.
+        if self._is_first and not reported:
             keys = list(dict.fromkeys(name for own in infos.values() for name in own))
             warnings.warn(
                 f"The first episode has no numeric info {key!r}. It has: {listed(keys) or 'none'}.",
@@ -104,7 +109,7 @@ class Metric:
             usual = "the function gave NaN" if self._function else "no agent ever gained"
             raise UserError(
                 f"{Flag('metric', self.name)} is undefined in every episode, since "
-                f"{reasons.get(self.kind, usual)}. Choose another."
+                f"{reasons.get(self.kind, usual)}. Choose another metric."
             )
 
     def _is_in_team(self, agent: str) -> bool:

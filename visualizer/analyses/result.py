@@ -31,8 +31,8 @@ class Result:
 
     def __init__(self, folder: Path, temporary: TemporaryFolder | None = None) -> None:
         self.folder = folder
-        self._temporary = temporary  # is the folder, and must last as long as this does
-        self._run = run_in(folder)  # A folder of recordings needs none.
+        self._temporary = temporary  # The temporary folder is deleted when this handle is dropped.
+        self._run = run_in(folder)  # A folder that holds only recordings needs no run.json.
 
     @property
     def info(self) -> dict[str, Any]:
@@ -44,7 +44,7 @@ class Result:
         if self.info["complete"]:
             return self._summaries()
         found = [summary.INCOMPLETE]
-        with suppress(UserError):  # It may have no tables yet.
+        with suppress(UserError):  # An incomplete run may have no tables yet.
             found += self._summaries()
         return found
 
@@ -65,7 +65,8 @@ class Result:
     def _table(self, name: str) -> pd.DataFrame:
         self._check_not_replaced()
         scratch = self.folder / UNFINISHED
-        if (scratch / name).exists() and not self.info["complete"]:  # It is live, or was killed.
+        # The run is still playing, or was killed.
+        if (scratch / name).exists() and not self.info["complete"]:
             return read_unpublished(scratch / name, len(Journal(scratch / JOURNAL).values(ROLLOUT)))
         return read_table(self.folder / name)
 

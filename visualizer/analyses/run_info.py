@@ -23,8 +23,8 @@ def run_info(
 ) -> dict[str, Any]:
     """Return the content of run.json.
 
-    Its settings are the declared options, with the `resolved` values of those that were left open.
-    `lineups` are those that play, if the run's own does not.
+    Its settings are the declared options. `resolved` gives the values that the analysis chose for
+    options that the user left open. `lineups` are the lineups that play, by default the run's own.
     """
     stand_in = find_stand_in(options.missing_agents_behaviour, run)
     named = {**run.entrants, stand_in.label: stand_in}

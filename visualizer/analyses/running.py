@@ -36,7 +36,7 @@ def run_analysis(
 
     Args:
         analysis: What to run.
-        extra: More outputs. One that subclasses a usual output takes its place.
+        extra: Further outputs. An output whose class derives from a usual output replaces it.
 
     Returns:
         The result's folder, and a handle to keep if the folder is temporary.
@@ -50,7 +50,7 @@ def run_analysis(
     if isinstance(options, VideoOptions):
         options = options.at_frame_rate(_frame_rate(analysis.run))
         info["fps"] = options.fps
-    analysis.size()  # Planning the work may refuse it.
+    analysis.size()  # Planning the work may refuse it, which must happen before a folder is made.
     usual = outputs_for(analysis.command, options)
     kept = [each for each in usual if not any(isinstance(other, type(each)) for other in extra)]
     outputs = OutputSet([*kept, *extra])
@@ -61,7 +61,7 @@ def run_analysis(
         options.overwrite,
         options.resume,
         is_resumable=outputs.is_resumable and options.save_dir is not None,
-        # A run from before an option existed had its default.
+        # A run that was started before an option existed had that option's default.
         defaults=LoadOptions().settings() | type(options)().settings(),
     )
     with (
@@ -117,7 +117,7 @@ def _evaluate(
 
 
 def _journal(save_dir: SaveDir, outputs: OutputSet) -> Journal:
-    """The episodes that are finished, and whose files are still as they were written."""
+    """Open the journal. It is cleared if the files of its episodes were changed or removed."""
     journal = Journal(save_dir.scratch / JOURNAL)
     finished = len(journal.values(ROLLOUT))
     if finished and (lost := outputs.recover(save_dir, finished)):

@@ -34,7 +34,8 @@ class Decision:
 
     Attributes:
         action: What to hand to the env, already unsquashed or clipped.
-        probabilities: Those of each action, if the space is Discrete and the policy has them.
+        probabilities: The probability of each action, if the space is Discrete and the policy gives
+            them.
         value: The critic's estimate, or the highest Q value, if the checkpoint has either.
         policy: The id of the policy that chose.
     """
@@ -48,7 +49,7 @@ class Decision:
 class Actor:
     """An agent with its own connectors, filter, LSTM state and previous action and reward.
 
-    Made by `Run.actor`. Use one for each agent, and call `reset` between episodes.
+    `Run.actor` makes it. Use one actor for each agent, and call `reset` between episodes.
 
     Attributes:
         agent: The agent's id.
@@ -68,7 +69,8 @@ class Actor:
 
         if run.options.python:
             raise UserError("An actor runs in this process. Load the run without python=.")
-        # Each maps the whole team, so that actors with one seed agree on a coin tossed once.
+        # Every actor maps the whole team, so that actors with the same seed agree on a random
+        # mapping.
         policies = run.policies and run.policies.with_mapping(first_agents=env.agents)
         if policies:
             policies.check_agent(
@@ -91,7 +93,7 @@ class Actor:
         """Choose the agent's next action.
 
         Args:
-            observation: As the env gave it.
+            observation: The observation as the env gave it.
             reward: All that the env has paid this agent since its last action.
             info: What the env gave with the observation, for connectors that read it.
         """
@@ -121,7 +123,7 @@ class Actor:
         """Start a new episode.
 
         Args:
-            seed: The episode's seed. By default it is the one after the last that was played.
+            seed: The episode's seed. By default it is the seed of the last episode plus one.
         """
         self._start(self._seed + (self._time > 0) if seed is None else PlayOptions(seed=seed).seed)
 
@@ -136,7 +138,7 @@ class Actor:
 
 
 def _find_agent(given: AgentId | None, env: EnvSpec) -> AgentId:
-    """`Run.agents` has ids as text, while the mapping function wants them as the env does."""
+    """Return the agent's id with the type that the env gives it, although `Run.agents` has text."""
     agents = env.agents
     if given is None and len(agents) <= 1:
         return agents[0] if agents else SINGLE_AGENT
@@ -150,7 +152,7 @@ def _find_agent(given: AgentId | None, env: EnvSpec) -> AgentId:
 
 
 def _with_agent(env: EnvSpec, agent: AgentId, observations: Any, actions: Any) -> EnvSpec:
-    """The env as it is if it declares `agent`, and the user gives no spaces."""
+    """Return a spec of the env that declares `agent`, with any spaces that the user gave."""
     given = {"observation_space": observations, "action_space": actions}
     spaces: dict[str, Any] = {k: as_gymnasium(v) for k, v in given.items() if v is not None}
     if agent in env.agents and not spaces:

@@ -1,4 +1,4 @@
-"""The callback for RLlib's config. Only making one imports RLlib."""
+"""The callback for RLlib's config. RLlib is imported only when a callback is made."""
 
 from typing import Unpack
 
@@ -24,13 +24,14 @@ def callback(
     "visualizer". It works on both API stacks, and a failure is only logged.
 
     Args:
-        every: Play after every so many iterations.
-        episodes: How many to measure. The first is filmed.
+        every: The number of training iterations between two rollouts.
+        episodes: How many episodes to measure. The first episode is filmed.
     """
     from visualizer.api.training import TrainingCallback  # imports RLlib
 
     check_at_least("every", every or 0, 1)
     given = {**keywords, "episodes": episodes}
-    for group in (LoadOptions, RolloutOptions):  # Now is the time to refuse them.
+    # Bad options are refused now, since a failure during training is only logged.
+    for group in (LoadOptions, RolloutOptions):
         group(**group.among(given))
     return type("VisualizerCallback", (TrainingCallback,), {"every": every, "keywords": given})

@@ -1,4 +1,4 @@
-"""Episodes side by side."""
+"""Show episodes side by side."""
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -46,10 +46,10 @@ class Comparison:
 
         Args:
             path: A file that ends in .html, .mp4 or .gif.
-            fps: Frames a second.
-            scale: Pixels a cell.
-            style: "pretty" has a side panel; "fast" is the bare grid.
-            length: Film the first steps of each pair only.
+            fps: The frames per second.
+            scale: The width of one cell in pixels.
+            style: "pretty" has a side panel, and "fast" is the bare grid.
+            length: Film only this many steps from the start of each pair.
         """
         path = writable(path)
         if path.suffix.lower() == ".html":
@@ -76,8 +76,9 @@ def compare(a: Side, b: Side, *, labels: Sequence[str] | None = None) -> Compari
 
     Args:
         a: An episode, a rollout's result, or the path of either.
-        b: The one to show beside it.
-        labels: What to call the two. By default, each is named by what sets it apart.
+        b: The episode or episodes to show beside it.
+        labels: What to call the two sides. By default each is named by how it differs from the
+            other.
     """
     if labels is not None and (isinstance(labels, str) or len(labels) != 2):
         raise UserError(f"Give two labels, one for each side, and not {labels!r}.")
@@ -122,7 +123,7 @@ def _label_parts(episode: Episode) -> list[str]:
 
 
 def _facts(episode: Episode, run_name: str) -> list[str]:
-    """All that may set an episode apart from another, in words."""
+    """Return the texts that may tell an episode from another, such as its run and settings."""
     settings: Mapping[str, Any] = run_of(episode).get("settings", {})
     given = {key: settings[key] for key in _TELLING_SETTINGS if settings.get(key) is not None}
     values = settings.get("env_config", {}) | given
@@ -132,7 +133,7 @@ def _facts(episode: Episode, run_name: str) -> list[str]:
 
 
 def _run_names(pair: Sequence[Episode]) -> list[str]:
-    """The folders of the two trials, as far as they differ."""
+    """Return the folders of the two episodes' trials, without the start that they share."""
 
     def trial(episode: Episode) -> str:
         path = PurePosixPath((run_of(episode).get("checkpoint") or {}).get("path", ""))

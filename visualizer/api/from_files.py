@@ -1,4 +1,4 @@
-"""New files from those that an earlier run wrote. This needs no Ray, torch or env."""
+"""Make new files from those that an earlier run wrote. This needs no Ray, torch or env."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -36,8 +36,9 @@ def replay(path: Path, other: Path | None = None, **keywords: Any) -> Path:
 
     Args:
         path: A save directory with recordings, or one recording.
-        other: Another, to show beside it.
-        **keywords: Those of `ReplayOptions`. Video options that are left out are the rollout's.
+        other: A second directory or recording, to show beside the first.
+        **keywords: The options in `ReplayOptions`. A video option that is left out has the value
+            that the rollout had.
     """
     options = ReplayOptions(**keywords)
     if options.label and not other:
@@ -65,7 +66,8 @@ def replay(path: Path, other: Path | None = None, **keywords: Any) -> Path:
             written.append(name)
     finally:
         if folder.absolute() in (path.absolute(), path.absolute().parent):
-            with suppress(UserError), locked(folder):  # There may be no run, or a live one.
+            # The folder may have no run.json, or a run may still be writing to it.
+            with suppress(UserError), locked(folder):
                 add_files(folder, written, files_implied_by)
     return folder if options.save_video else folder / "replay.html"
 
@@ -75,7 +77,7 @@ def metrics_from_table(table: Path, **keywords: Any) -> tuple[list[Summary], Pat
 
     Args:
         table: Our rewards.csv, or the older headerless table.
-        **keywords: Those of `SaveOptions`.
+        **keywords: The options in `SaveOptions`.
     """
     options, episodes = SaveOptions(**keywords), read_reward_table(table.expanduser())
     folder, rows = make_folder(options.save_dir or NewFolderIn()), map(metrics_row, episodes)
@@ -96,7 +98,7 @@ def metrics_from_table(table: Path, **keywords: Any) -> tuple[list[Summary], Pat
 
 
 def _add_metrics(folder: Path, rows: Iterable[list[Any]], overwrite: bool) -> None:
-    """Write the one table into another command's folder, which stays that command's."""
+    """Add social_metrics.csv to the folder of another command, without taking the folder over."""
     with locked(folder):
         refuse_strangers(folder, _METRICS.__eq__, files_implied_by)
         if (folder / _METRICS).exists() and not overwrite:

@@ -1,4 +1,4 @@
-"""What a run holds. None of its code is run, and neither Ray nor torch is imported."""
+"""Describe what a run holds. None of its code is run, and neither Ray nor torch is imported."""
 
 import json
 from collections import defaultdict
@@ -27,7 +27,7 @@ _MOST_SETTINGS = 8
 
 
 def inspect_run(result: str, **keywords: Any) -> list[Summary]:
-    """Describe one checkpoint and list its trial's; or, if no trial is chosen, compare them."""
+    """Describe a checkpoint and list the others of its trial, or compare several trials."""
     options = LoadOptions(**keywords)
     trials = matching_trials(find_trials(result), options.trial)
     if len(trials) > 1 and options.checkpoint == "last" and options.trial != "best":
@@ -62,7 +62,7 @@ def inspect_run(result: str, **keywords: Any) -> list[Summary]:
 
 
 def _spaces(checkpoint: Checkpoint) -> dict[str, str]:
-    """One line for each pair of spaces, with the policies that have it."""
+    """Return one line for each pair of spaces, with the policies that have that pair."""
     sharing = defaultdict(list)
     for name in checkpoint.policies:
         spaces = policy_spaces(checkpoint, name)

@@ -43,7 +43,7 @@ def open(path: str | Path) -> Opened:
 def episodes_by_seed(
     source: Episode | RolloutResult | str | Path,
 ) -> dict[int, Callable[[], Episode]]:
-    """Return a way to get each episode of a result or a path, or the one that is given."""
+    """Return a function for each episode of `source` that fetches it, by the episode's seed."""
     episodes = episodes_of(source)
     seeds = episodes.seeds() if isinstance(episodes, Episodes) else [each.seed for each in episodes]
     if len(set(seeds)) < len(seeds):
@@ -52,12 +52,13 @@ def episodes_by_seed(
 
 
 def episodes_of(source: Episode | RolloutResult | str | Path) -> Sequence[Episode]:
-    """Return the episodes of a result or a path, or a list of the one that is given."""
+    """Return the episodes of a result or a path. A single episode gives a list of one."""
     opened = open(source) if isinstance(source, str | Path) else source
     if isinstance(opened, Episode):
         return [opened]
     if not isinstance(opened, RolloutResult):
         raise UserError(
-            f"{source} holds no episodes. Give those of a rollout with {Flag('record', True)}."
+            f"{source} holds no episodes. Give the folder of a rollout that was run with "
+            f"{Flag('record', True)}."
         )
     return opened.episodes

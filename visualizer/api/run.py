@@ -48,15 +48,14 @@ def load(
 
     Args:
         result: A result folder, a checkpoint, an archive or URI of one, "demo", a live RLlib
-            Algorithm, or Tune's Result or ResultGrid, of which the best trial is the default.
-            A function, a class, "module:name" or "file.py:name" plays all agents of `env`, and
-            None plays them at random.
-        env: A registered name, a gymnasium id, "module:factory", "harvest" or "cleanup"; or a
-            class or function that takes the env config. False loads the policies alone, for
-            `Run.actor`.
+            Algorithm, or Tune's Result or ResultGrid. Of a ResultGrid, the best trial is loaded by
+            default. A function, a class, "module:name" or "file.py:name" plays all agents of `env`,
+            and None plays them at random.
+        env: A registered name, a gymnasium id, "module:factory", "harvest" or "cleanup"; or a class
+            or function that takes the env config. False loads the policies alone, for `Run.actor`.
         policy_map: What plays the agents that match a glob: a policy of this checkpoint, another
-            `Run`, a function or class, or a reference such as "other_run@120::main",
-            "bot.py:act", "random" or "idle".
+            `Run`, a function or class, or a reference such as "other_run@120::main", "bot.py:act",
+            "random" or "idle".
     """
     if hasattr(result, "experiment_path") and len(result) > 1:
         keywords.setdefault("trial", "best")
@@ -83,12 +82,16 @@ def unwrapped(given: Any) -> Any:
 
 
 def path_of(result: Any) -> tuple[str | None, TemporaryFolder | None]:
-    """Return the path of a result. A live Algorithm is saved to a folder, which is returned too."""
+    """Return the path of a result, and a handle to keep if it lies in a temporary folder.
+
+    A live Algorithm is saved to such a folder.
+    """
     if result is None or result in BUNDLED_RUNS or is_uri(result):
         return result, None
     if hasattr(result, "save_checkpoint") and hasattr(result, "config"):
         folder = TemporaryFolder()
-        result.save_checkpoint(str(folder.path))  # save() would add it to a Tune trial
+        # Algorithm.save() would add the checkpoint to a Tune trial.
+        result.save_checkpoint(str(folder.path))
         return str(folder.path), folder
     # Tune's ResultGrid, Result and Checkpoint
     path = getattr(result, "experiment_path", None) or getattr(result, "path", result)
@@ -103,7 +106,7 @@ def path_of(result: Any) -> tuple[str | None, TemporaryFolder | None]:
 
 
 class Run:
-    """One checkpoint's policies, and usually their env. Made by `load`."""
+    """The policies of one checkpoint, usually with their env. `load` makes a Run."""
 
     def __init__(
         self,
@@ -111,14 +114,18 @@ class Run:
         temporary: object = None,
         directory: Path | None = None,
     ) -> None:
-        """`directory` is the one that the user's code changed to, as it was loaded."""
+        """`directory` is where the user's code moved the working directory while it loaded."""
         self._directory = directory
         self._inactive = loaded
-        self._temporary = temporary  # holds the checkpoints, and must last as long as this does
+        # Temporary checkpoints are deleted when this handle is dropped.
+        self._temporary = temporary
 
     @property
     def _loaded(self) -> LoadedRun:
-        """Another run may have been loaded since, with modules of the same names."""
+        """The loaded run.
+
+        Its modules are put back first, because another run may have modules of the same names.
+        """
         self._inactive.code.activate()
         return self._inactive
 
@@ -136,7 +143,7 @@ class Run:
 
     @property
     def agents(self) -> list[str]:
-        """The agents that the env declares; with no env, those that the checkpoint names."""
+        """The agents that the env declares. With no env, the agents that the checkpoint names."""
         return [str(agent) for agent in self._loaded.env_spec().agents]
 
     @takes(RolloutOptions)
@@ -146,7 +153,7 @@ class Run:
         seed: int = 0,
         **keywords: "Unpack[types.RolloutKeywords]",
     ) -> RolloutResult:
-        """Play episodes: one, unless `episodes` or `steps` says more."""
+        """Play one episode, or as many as `episodes` or `steps` asks for."""
         options = RolloutOptions(episodes=episodes, seed=seed, **keywords)
         with playing(self) as loaded:
             analysis = RolloutAnalysis(loaded, options)
@@ -191,12 +198,13 @@ class Run:
         """Return one trained agent, to use in a loop of your own. This starts no Ray instance.
 
         Args:
-            agent: Its id in the env. It may be left out if the run has one agent.
+            agent: The agent's id in the env. It may be left out if the run has one agent.
             seed: Episode k draws its actions as a rollout does with this seed plus k.
             deterministic: Take the best action instead of sampling.
             sample: Sample although the run's config turns exploration off.
-            observation_space: Its space in the env, where neither run nor env gives it.
-            action_space: The same for its actions.
+            observation_space: The agent's observation space, if neither the run nor the env gives
+                it.
+            action_space: The agent's action space, in the same case.
         """
         self._loaded.require_own_policies("actor()")
         options = PlayOptions(seed=seed, deterministic=deterministic, sample=sample)
@@ -229,7 +237,7 @@ class Run:
 
 @contextmanager
 def playing(run: Run) -> Iterator[LoadedRun]:
-    """Give what `run` holds, in the directory that its env expects. Come back afterwards."""
+    """Give the loaded run, and work in the directory that its env expects until the block ends."""
     with chdir(run._directory or Path.cwd()):  # noqa: SLF001
         yield run._loaded  # noqa: SLF001
 
@@ -238,7 +246,7 @@ def playing(run: Run) -> Iterator[LoadedRun]:
 def _play_again(
     run: Run, analysis: RolloutAnalysis, earlier: RolloutResult, number: int
 ) -> Episode:
-    """Record an episode that was not recorded, and make sure that it is the same one."""
+    """Play an unrecorded episode again to record it, and check that its returns are the same."""
     folder, returns = TemporaryFolder(), earlier.returns
     steps = int(earlier.metrics.set_index("episode")["steps"][number])
     with playing(run):
@@ -248,7 +256,7 @@ def _play_again(
     now = [episode.returns.get(agent, np.inf) for agent in rows["agent"]]
     if not np.allclose(now, rows["return"], rtol=1e-3, equal_nan=True):
         raise UserError(
-            f"Episode {number} was not recorded, and playing its seed again gave other returns: "
-            "the env has randomness that its seed does not set. Pass record=True to rollout()."
+            f"Episode {number} was not recorded, and playing its seed again gave other returns. "
+            "The env has randomness that its seed does not set. Pass record=True to rollout()."
         )
     return episode

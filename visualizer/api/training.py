@@ -29,7 +29,7 @@ _log = logging.getLogger("visualizer")
 
 
 class TrainingCallback(RLlibCallback):  # type: ignore[misc]
-    """What `callback` makes a subclass of. Checkpoints name this class, so it must stay here."""
+    """The base of the class that `callback` makes. Checkpoints name it, so it must not move."""
 
     every: ClassVar[int] = 10
     keywords: ClassVar[Mapping[str, Any]] = {}
@@ -50,7 +50,7 @@ class TrainingCallback(RLlibCallback):  # type: ignore[misc]
             if not loaded.env.allows_batches:
                 raise UserError(
                     "The env's creator gives the same object each time, so a rollout could step "
-                    "the env that is training. Make a new one on each call."
+                    "the env that is training. Have the creator make a new env on each call."
                 )
         scratch = TemporaryFolder()
         folder = scratch.path / f"iteration_{algorithm.iteration:06}"
@@ -79,7 +79,7 @@ def _means(result: RolloutResult) -> dict[str, float]:
 
 
 def _keep(source: Path, storage: Any, trial: str) -> None:
-    """A trial's folder may be on another machine, or in a bucket."""
+    """Copy the files to the trial's folder, which may be on another machine or in a bucket."""
     storage = storage or fs.LocalFileSystem()
     for folder in filter(Path.is_dir, source.iterdir()):
         storage.create_dir(f"{trial}/{FOLDER}/{folder.name}")

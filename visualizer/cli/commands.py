@@ -68,7 +68,10 @@ def analysis_command(command: Command) -> Callable[..., int | None]:
 
 @with_flags(VerifyOptions, LoadOptions)
 def verify(result: str, number: Hidden = None, /, **given: Any) -> int:
-    """Compare our actions with the installed RLlib's own. Exit with 1 where they differ."""
+    """Compare our actions with those of the installed RLlib.
+
+    The exit status is 1 if they differ.
+    """
     keywords = VerifyOptions.among(given)
     VerifyOptions(**keywords)
     verification = _load(result, number, False, given).verify(**keywords)
@@ -78,7 +81,7 @@ def verify(result: str, number: Hidden = None, /, **given: Any) -> int:
 
 @with_flags(LoadOptions, only=["checkpoint", "trial", "metric"])
 def inspect(result: str, /, **given: Any) -> None:
-    """Trials, checkpoints, versions, env, policies, logged returns, and what a replay needs."""
+    """Show a run's trials, checkpoints, versions, env and policies, and what a replay will need."""
     from visualizer.api.inspection import inspect_run
 
     show(inspect_run(result, **given))
@@ -86,11 +89,13 @@ def inspect(result: str, /, **given: Any) -> None:
 
 @with_flags(ReplayOptions)
 def replay(path: Path, other: Path | None = None, /, **given: Any) -> None:
-    """Recorded episodes as a player or video. Video options that you leave out are the rollout's.
+    """Turn recorded episodes into a player or videos.
+
+    A video option that you leave out has the value that the rollout had.
 
     Args:
-        path: A save directory with recordings, which also gets the files; or one recording.
-        other: Another, to show beside it.
+        path: One recording, or a save directory with recordings. The new files are written there.
+        other: A second recording or directory, to show beside the first.
         **given: The flags.
     """
     from visualizer.api import from_files
@@ -100,7 +105,7 @@ def replay(path: Path, other: Path | None = None, /, **given: Any) -> None:
 
 @with_flags(SaveOptions)
 def metrics(table: Path, /, **given: Any) -> None:
-    """Social metrics from a per-step reward table: rewards.csv, or the older headerless one."""
+    """Compute social metrics from a table of rewards by step: rewards.csv, or the older form."""
     from visualizer.api.from_files import metrics_from_table
 
     show(*metrics_from_table(table, **given))
@@ -111,13 +116,13 @@ def _goes_by_best(number: str | None, given: dict[str, Any]) -> bool:
 
 
 def _with_logged_metric(number: str | None, given: dict[str, Any]) -> dict[str, Any]:
-    """The flags for loading, where --metric serves an analysis too."""
+    """Return the flags for loading. They keep --metric only if it chooses the best checkpoint."""
     is_for_best = _goes_by_best(number, given) and can_rank_checkpoints(given.get("metric"))
     return given if is_for_best else given | {"metric": None}
 
 
 def _keywords(group: type[AnalysisOptions], given: dict[str, Any]) -> dict[str, Any]:
-    """The keywords of a method of `Run`, checked now, since loading is slow."""
+    """Return the keywords of an analysis. They are checked now, because loading is slow."""
     keywords = {"save_dir": NewFolderIn(), "progress": True, **group.among(given)}
     group(**keywords).check_for_command_line()
     return keywords

@@ -48,7 +48,8 @@ def with_flags(
         own = inspect.signature(command).parameters.values()
         parameters = [each for each in own if each.kind != each.VAR_KEYWORD]
         parameters += map(_parameter, options.values())
-        del parse_and_call.__wrapped__  # or cyclopts would read the signature of that
+        # cyclopts would otherwise read the signature of the wrapped function.
+        del parse_and_call.__wrapped__
         vars(parse_and_call)["__signature__"] = inspect.Signature(parameters)
         parse_and_call.__annotations__ = {each.name: each.annotation for each in parameters}
         return parse_and_call
@@ -72,7 +73,7 @@ def operands_signature(operands: Mapping[str, str]) -> inspect.Signature:
 
 
 def _whole_numbers(option: Option, _: Any, tokens: Sequence[Token]) -> int | list[int]:
-    """cyclopts would round a fraction."""
+    """Parse whole numbers, and refuse a fraction, which cyclopts would round."""
     numbers = []
     for text in (token.value for token in tokens):
         try:

@@ -19,9 +19,9 @@ class Terminated(KeyboardInterrupt):
 
 
 def prepare_process() -> None:
-    """Have SIGTERM stop a run as Ctrl-C does, and let it go on when nobody reads what it prints."""
+    """Make SIGTERM stop a run as Ctrl-C does, and let a run go on if its output is closed."""
     signal.signal(signal.SIGTERM, _terminate)
-    if hasattr(os, "register_at_fork"):  # An env's own children must still end when told to.
+    if hasattr(os, "register_at_fork"):  # Processes that an env forks must still end on SIGTERM.
         os.register_at_fork(after_in_child=partial(signal.signal, signal.SIGTERM, signal.SIG_DFL))
     collect_less_often()
     sys.stdout, sys.stderr = _reopened(sys.stdout, 1), _reopened(sys.stderr, 2)
@@ -32,7 +32,7 @@ def _terminate(number: int, frame: FrameType | None) -> None:
 
 
 class _Stream(io.FileIO):
-    """Turns to the null device once its reader has gone."""
+    """A standard stream that writes to the null device once its reader has gone."""
 
     def write(self, content: Any) -> int:
         try:
@@ -53,9 +53,10 @@ def _send_to_null(descriptor: int) -> None:
 
 
 def _reopened(stream: TextIO | None, descriptor: int) -> TextIO:
-    if stream is None:  # It was closed from the start, and the next file would get its number.
+    # The stream was closed from the start, so the next open file would get its descriptor.
+    if stream is None:
         _send_to_null(descriptor)
-    elif os.name == "nt":  # Its console is no plain file.
+    elif os.name == "nt":  # The console of Windows is not a plain file.
         return stream
     raw = io.BufferedWriter(_Stream(descriptor, "w", closefd=False))
     encoding = stream.encoding if stream else None

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from visualizer.render.summary import Summary
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # as in gymnasium's warnings
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # gymnasium's warnings contain such colour codes.
 
 
 def printable(text: object) -> str:

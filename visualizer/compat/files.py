@@ -23,7 +23,7 @@ from visualizer.storage.output import Folder, Output
 from visualizer.storage.tables import from_text, read_rows, read_table, write_table
 from visualizer.system.files import exists_error, make_writable
 
-_SHELF_SUFFIXES = ("", ".db", ".dat")  # which it is depends on the system
+_SHELF_SUFFIXES = ("", ".db", ".dat")  # The suffix of a shelf depends on the system.
 
 
 def reserve(path: Path, options: RolloutOptions) -> Path:
@@ -156,7 +156,7 @@ def _shelf(path: Path) -> Iterator[Callable[[list[Any]], None]]:
 
 @contextmanager
 def _pickled_list(path: Path) -> Iterator[Callable[[list[Any]], None]]:
-    """One pickled list, appended to in place, so that episodes need not stay in memory."""
+    """Write one pickled list by appending to it, so that episodes need not stay in memory."""
     partial, empty = path.with_name(f".{path.name}.partial"), pickle.dumps([], protocol=3)
     partial.write_bytes(empty)
     whole = len(empty) - 1  # where the STOP instruction stands

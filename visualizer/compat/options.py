@@ -34,7 +34,7 @@ class OlderOptions(Options, group="For older scripts"):
         """Refuse options that do not go together."""
         if not self.out and (self.save_info or self.use_shelve or self.track_progress):
             raise UserError(
-                "--save-info, --use-shelve and --track-progress need --out FILE. Add it."
+                "--save-info, --use-shelve and --track-progress need --out FILE. Add that flag."
             )
         if self.out and rollout.resume:
             raise UserError("--out cannot be resumed. Start again, with --overwrite.")
@@ -46,7 +46,7 @@ class OlderOptions(Options, group="For older scripts"):
 
 
 def without_zero_limits(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Drop `--steps 0` or `--episodes 0`, which meant "no limit" if the other was given."""
+    """Drop `--steps 0` or `--episodes 0`, which in `rllib rollout` meant that there is no limit."""
     pairs = (("steps", "episodes"), ("episodes", "steps"))
     unlimited = [name for name, other in pairs if given.get(name) == 0 and given.get(other)]
     return {name: value for name, value in given.items() if name not in unlimited}

@@ -1,4 +1,4 @@
-"""--shapley-M: for each agent and seed, one coalition played with it and without it."""
+"""For --shapley-M, each seed plays one coalition with each agent and the same one without it."""
 
 from functools import cached_property
 from pathlib import Path
@@ -58,7 +58,7 @@ class PairsAnalysis(ShapleyAnalysis):
 
     @cached_property
     def _needed(self) -> list[tuple[int, int]]:
-        """Each coalition with its episode, once."""
+        """The pairs of coalition and episode that must be played, each listed once."""
         needed = (
             (each, k) for k, pairs in enumerate(self._draws) for pair in pairs for each in pair
         )

@@ -25,22 +25,23 @@ class AgentTotals:
     policy: str = ""
     reward: float = 0.0
     actions: int = 0
-    gains: int = 0  # steps with a positive reward
+    gains: int = 0  # the number of steps with a positive reward
     gain_times: int = 0  # the sum of those steps' numbers
-    tagged: int | None = None  # steps; None if the env does not report it
+    # the number of steps in which it was tagged, or None if the env does not report that
+    tagged: int | None = None
     infos: dict[str, float] = field(default_factory=dict)
 
 
 class RewardSpans(NamedTuple):
     """The reward of all agents together, summed over spans of steps."""
 
-    width: int  # in steps; a smaller width divides a larger one
+    width: int  # in steps. Every smaller width divides every larger one.
     sums: Sequence[float]
 
 
 @dataclass(slots=True)
 class EpisodeTotals:
-    """What an episode comes to. A function that is given as `metric` takes one.
+    """The totals of one episode. A function that is given as `metric` is called with them.
 
     Attributes:
         episode: Its number.
@@ -62,7 +63,7 @@ class EpisodeTotals:
 
     @property
     def policies(self) -> dict[str, str]:
-        """What played each agent."""
+        """The name of the policy that played each agent."""
         return {agent.agent: agent.policy for agent in self.agents}
 
     @property
@@ -82,7 +83,10 @@ class Block:
     extents: Array | None = None  # [rows, 5] t, and the positions at that picture's four edges
 
     def marks(self) -> dict[str, Array]:
-        """Return [rows, 3] t, and how far across and down its picture each agent is, 0 to 1."""
+        """Return where each agent is in the picture, as rows of step, across and down.
+
+        The last two run from 0 to 1. Rows that fall outside the picture are left out.
+        """
         found = {}
         for agent, rows in self.positions.items() if self.extents is not None else ():
             assert self.extents is not None
@@ -108,22 +112,25 @@ class Appearance:
 
 @dataclass(frozen=True)
 class EpisodeData:
-    """A whole episode. `blocks` reads its steps anew on each call."""
+    """A whole episode. Each call of `blocks` reads its steps from the start."""
 
     totals: EpisodeTotals
     appearance: Mapping[str, Appearance]  # by agent
     blocks: Callable[[], Iterator[Block]]
-    label: str = ""  # of the run; or beside other episodes, what sets this one apart
-    shared_label: str = ""  # what it has in common with those
+    label: str = ""  # names the run. Beside other episodes, it says how this one differs from them.
+    shared_label: str = ""  # says what it has in common with those episodes
 
     def frames(self) -> Iterator[Array]:
-        """Yield the pictures, from that of the reset on."""
+        """Yield the pictures, starting with the picture after the reset."""
         for block in self.blocks():
             yield from () if block.frames is None else block.frames
 
 
 def join_tracks(tracks: Sequence[Track]) -> Track:
-    """Concatenate tracks. Rows that lack a column get NaN there, or the zero of its type."""
+    """Concatenate tracks.
+
+    A track that lacks a column gets NaN there, or zeros if the column does not hold floats.
+    """
     examples = {name: values for track in tracks for name, values in track.items()}
 
     def column(track: Track, name: str) -> Array:

@@ -1,4 +1,4 @@
-"""H.264 for the large frames of a spool, which no lossless method keeps near a video's size."""
+"""Large frames are spooled as H.264, since lossless frames would far outgrow the final video."""
 
 from fractions import Fraction
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from visualizer.core import Array
 
-# A little finer than the final video. With no latency, each frame gives its packet at once.
+# The quality is a little above the final video's. Zero latency gives one packet for each frame.
 _X264 = {"preset": "ultrafast", "tune": "zerolatency", "crf": "18"}
 
 

@@ -1,4 +1,4 @@
-"""Estimates with 95% intervals. What cannot be estimated is NaN."""
+"""Estimates with 95% intervals. A value that cannot be estimated is NaN."""
 
 from collections.abc import Sequence
 from math import nan
@@ -13,7 +13,7 @@ RESAMPLES = 1000
 
 
 def mean_interval(values: ArrayLike, level: float = 0.95) -> tuple[float, float, float]:
-    """The mean of the defined values, and its Student's t interval."""
+    """Return the mean of the values that are not NaN, and the ends of its Student's t interval."""
     sample: Array = np.asarray(values, float)
     sample = sample[~np.isnan(sample)]
     if len(sample) < 2:
@@ -24,7 +24,10 @@ def mean_interval(values: ArrayLike, level: float = 0.95) -> tuple[float, float,
 
 
 def iqm_interval(strata: Sequence[ArrayLike]) -> tuple[float, float, float]:
-    """The interquartile mean of all values, with an interval from resampling each stratum."""
+    """Return the interquartile mean of all values and its interval.
+
+    The interval comes from resampling each stratum.
+    """
     from scipy.stats import trim_mean  # slow to import
 
     samples = [np.asarray(each, float) for each in strata]
@@ -38,9 +41,10 @@ def iqm_interval(strata: Sequence[ArrayLike]) -> tuple[float, float, float]:
 
 
 def bootstrap_reach(estimates: Array, count: int, strata: int = 1) -> Array:
-    """How far an interval reaches, given `estimates` [resamples, ...] from `count` values.
+    """Return half the width of an interval, from `estimates` [resamples, ...] of `count` values.
 
-    The estimates' own percentiles are too close together where there are few values.
+    It is Student's t times the standard error, because the percentiles of the estimates lie too
+    close together when there are few values.
     """
     if (freedom := count - strata) < 1:
         return np.full(estimates.shape[1:], nan)
@@ -48,17 +52,17 @@ def bootstrap_reach(estimates: Array, count: int, strata: int = 1) -> Array:
 
 
 def t_quantile(freedom: float, level: float = 0.95) -> float:
-    """How many standard errors an interval reaches."""
+    """Return how many standard errors an interval reaches on each side."""
     from scipy.special import stdtrit  # slow to import
 
     return float(stdtrit(freedom, (1 + level) / 2))
 
 
 class Estimate(NamedTuple):
-    """Each player's value, with its interval."""
+    """A value with its 95% interval, for each player or entrant."""
 
     value: Array  # [players]
-    low: Array  # of the 95% interval; NaN where one seed or one sample cannot give it
+    low: Array  # [players] NaN if there are too few seeds or samples for an interval
     high: Array
 
     def rows(self) -> list[tuple[float, float, float]]:

@@ -26,7 +26,7 @@ def social_metrics(episode: EpisodeTotals) -> dict[str, float]:
 
 
 def equality(returns: Sequence[float]) -> float:
-    """One minus the Gini coefficient of the returns' positive parts."""
+    """Return one minus the Gini coefficient of the returns, with negative returns taken as 0."""
     gains = np.sort(np.maximum(returns, 0.0))
     count, total = len(gains), gains.sum()
     if not total > 0:
@@ -36,18 +36,21 @@ def equality(returns: Sequence[float]) -> float:
 
 
 def cancel_out(sums: ArrayLike, sizes: ArrayLike) -> bool:
-    """Tell whether play is zero-sum, given each episode's sum of returns and of their sizes."""
+    """Tell whether play is zero-sum.
+
+    It takes each episode's sum of the returns, and the sum of their absolute values.
+    """
     is_small = np.abs(sums) <= 1e-6 * np.asarray(sizes)
     return bool(np.any(sizes) and np.all(is_small & np.isfinite(sizes)))
 
 
 def sustainability(agents: Sequence[AgentTotals]) -> float:
-    """The mean, over agents that ever gained, of the mean step at which they did."""
+    """Return the mean step at which agents gain, averaged over the agents that ever do."""
     times = [agent.gain_times / agent.gains for agent in agents if agent.gains]
     return sum(times) / len(times) if times else nan
 
 
 def peace(agents: Sequence[AgentTotals], steps: int) -> float:
-    """The mean number of agents that were not tagged in a step."""
+    """Return the mean number of agents that are not tagged in a step."""
     tagged = [agent.tagged for agent in agents if agent.tagged is not None]
     return (len(agents) * steps - sum(tagged)) / steps if tagged and steps else nan

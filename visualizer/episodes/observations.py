@@ -1,4 +1,4 @@
-"""What a recording keeps of an agent's observations, and of its infos that are no plain numbers."""
+"""What a recording keeps of an agent's observations, and of infos that are not plain numbers."""
 
 import math
 import warnings
@@ -20,7 +20,7 @@ MAX_VIEW_PIXELS, MAX_OBSERVED_NUMBERS, MAX_INFO_NUMBERS = 128 * 128, 128, 32
 
 
 def observation_columns(agent_step: AgentStep, lanes: Array, space: Space | None) -> Track:
-    """Return the first small image as `view`, and the start of the rest as `observation`."""
+    """Return the first small image as the column `view`, and the first numbers as `observation`."""
     parts, column = [] if space is None else leaves(space), agent_step.observation[lanes]
     found, numbers = dict[str, Array](), []
     for index, part in enumerate(parts):
@@ -29,7 +29,8 @@ def observation_columns(agent_step: AgentStep, lanes: Array, space: Space | None
         elif _is_numbers(part):
             size = math.prod(part.shape or ())
             numbers.append(np.full((len(lanes), size), np.nan, np.float32))
-            with suppress(TypeError, ValueError, IndexError):  # It is not as the env declared.
+            # The observation may not have the shape that the env declared.
+            with suppress(TypeError, ValueError, IndexError):
                 numbers[-1][:] = _leaf(column, index, parts).reshape(len(lanes), size)
     return found | (
         {"observation": np.hstack(numbers)[:, :MAX_OBSERVED_NUMBERS]} if numbers else {}
@@ -37,7 +38,7 @@ def observation_columns(agent_step: AgentStep, lanes: Array, space: Space | None
 
 
 def observation_names(space: Space | None) -> list[str] | None:
-    """Return a name for each column of `observation`, and last a count of any that are left out."""
+    """Return the name of each number in `observation`, followed by a count of any left out."""
 
     def walk(part: Space, path: str) -> Iterator[str]:
         if isinstance(part, Dict | Tuple):
@@ -66,7 +67,7 @@ def nested_infos(agent_step: AgentStep, lanes: Array) -> Track:
                     found.setdefault(INFO + name, np.full(len(lanes), np.nan))[row] = number
             elif numbers or isinstance(value, str):
                 warnings.warn(
-                    f"The info {key!r} is not recorded: it is text, or has more than "
+                    f"The info {key!r} is not recorded, because it is text or has more than "
                     f"{MAX_INFO_NUMBERS} numbers.",
                     stacklevel=1,
                 )
@@ -84,7 +85,7 @@ def _numbers(value: Any, path: str) -> Iterator[tuple[str, float]]:
 
 
 def _leaf(column: Array, index: int, parts: list[Space]) -> Array:
-    """One part of each observation. Where there is none, zeros."""
+    """Return one leaf of each observation, with zeros where there is no observation."""
     if column.dtype.names:
         return np.asarray(column[sorted(column.dtype.names)[index]])
     if column.dtype != object:
@@ -113,7 +114,10 @@ def _is_small_image(space: Box) -> bool:
 
 
 def _is_numbers(space: Space) -> bool:
-    """Larger parts are pictures or the like, of which the first values say nothing."""
+    """Tell whether a space is small enough to show as numbers.
+
+    A larger one is probably a picture.
+    """
     is_image = isinstance(space, Box) and _is_small_image(space)
     return (
         space.shape is not None

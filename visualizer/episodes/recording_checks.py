@@ -1,4 +1,4 @@
-"""Whether a recording's content has the documented types and shapes. A fault is a ValueError."""
+"""Check that a recording has the documented types and shapes. Each fault raises a ValueError."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -27,7 +27,10 @@ def check_header(header: Mapping[str, Any]) -> None:
     for look in header["looks"].values():
         _check_types(LATER_APPEARANCE | look, _LOOK)
         color = look["color"] or [0] * 3
-        _require(len(color) == 3 and all(each in range(256) for each in color), "a color is no RGB")
+        _require(
+            len(color) == 3 and all(each in range(256) for each in color),
+            "a color is not three bytes",
+        )
     agents = {agent["agent"] for agent in header["agents"]}
     for block in header["blocks"]:
         _check_types({"positions": {}} | block, _BLOCK | {"positions": dict})

@@ -9,13 +9,14 @@ if TYPE_CHECKING:
 
 
 def relevant_metrics(metrics: "pd.DataFrame", returns: "pd.DataFrame") -> list[str]:
-    """Return those to show, given tables with the columns of social_metrics.csv and returns.csv."""
+    """Return the metrics to show, from the tables of social_metrics.csv and returns.csv."""
     defined = [name for name in METRICS if name in metrics and metrics[name].notna().any()]
     if is_zero_sum(returns):
         return [name for name in defined if name == "peace"]
     by_episode = returns.groupby("episode")["return"]
     empty = {"mean_return", "equality"} if by_episode.size().max() == 1 else set()
-    if by_episode.ngroups > 1 and by_episode.nunique().max() == 1:  # a shared reward
+    # All agents get the same reward.
+    if by_episode.ngroups > 1 and by_episode.nunique().max() == 1:
         empty.add("equality")
     # A collective return that is NaN is shown, since it tells of a fault in the env.
     return [name for name in dict.fromkeys([METRICS[0], *defined]) if name not in empty]

@@ -30,13 +30,15 @@ _FLUSH_BYTES, _FLUSH_STEPS = 8 * 2**20, 250
 class Capture:
     """What is kept of an episode, besides its rewards, actions and infos."""
 
-    frames: float = 0  # how many, from the first
-    exact_frames: bool = False  # If not, large ones are kept at the quality of a video.
+    frames: float = 0  # how many frames to keep, counted from the first
+    exact_frames: bool = False  # If false, large frames are kept only at the quality of a video.
     details: bool = False  # each agent's observation, action probabilities and value
     positions: bool = False
-    position_key: str | None = None  # the info that holds them, if the env does not give them
+    # the info that holds positions, if the env does not give them itself
+    position_key: str | None = None
     raw: bool = False  # observations, actions and infos as Python objects
-    check_frame: Callable[[Array], object] | None = None  # may refuse the first frame
+    # is called with the first frame, and may refuse it
+    check_frame: Callable[[Array], object] | None = None
 
     def __or__(self, other: "Capture") -> "Capture":
         return Capture(
@@ -107,7 +109,8 @@ class SpoolWriter:
         frames = self._take_frames(transition, lanes) if time < self._capture.frames else {}
         for lane, frame in frames.items():
             is_late = time == 1 and not self._frames[lane] and not self._first
-            for _ in range(2 if is_late else 1):  # A late one also stands for the reset.
+            # An env that cannot draw before its first step has that frame shown for the reset too.
+            for _ in range(2 if is_late else 1):
                 self._frames[lane].append(self._stored(lane, frame))
             self._bytes += frame.nbytes
         if self._capture.positions and lanes:
@@ -156,14 +159,14 @@ class SpoolWriter:
         frames = {}
         for lane in lanes:
             if lane not in self._last_frame and transition.after.time > 1:
-                continue  # an env with no picture
+                continue  # This env has no picture.
             frame, last = transition.frame(lane), self._last_frame.get(lane)
             if (frame := last if frame is None else frame) is None:
                 continue
             if last is None and self._capture.check_frame:
                 self._capture.check_frame(frame)
             if last is not None and last.shape != frame.shape:
-                self.flush()  # A block's frames have one size.
+                self.flush()  # All frames of a block must have the same size.
             frames[lane] = self._last_frame[lane] = frame
         return frames
 
@@ -226,7 +229,7 @@ def _by_lane(rows: Track) -> Iterator[tuple[int, Track]]:
 
 
 def _lookup(info: Any, key: str) -> Any:
-    """A dot in `key` may lead into a nested dict."""
+    """Return the value of `key` in an info, where a dot may lead into a nested dict."""
     if not isinstance(info, Mapping):
         return None
     outer, dot, inner = key.partition(".")

@@ -44,7 +44,7 @@ class _RunningTotals:
 
 
 class _RunningSpans:
-    """The episodes' length is not known beforehand, so spans widen: 1, 5, 10, 50 steps and on."""
+    """Sums rewards over spans that widen to 1, 5, 10, 50 steps and so on as the episodes go on."""
 
     def __init__(self, lanes: int) -> None:
         self.width, self.sums = 1, np.zeros((MAX_SPANS, lanes))

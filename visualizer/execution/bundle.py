@@ -34,7 +34,7 @@ _OUR_PACKAGES = ("visualizer", "dilemmas", "__main__", "__mp_main__")
 
 class _PackedPolicies(NamedTuple):
     path: str  # of the checkpoint, among the bundle's files
-    config: dict[str, Any]  # as the driver read it, from logs that do not travel too
+    config: dict[str, Any]  # as the driver read it, which may include logs that are not sent along
     options: LoadOptions
     moved_by: Mapping[str, str]
 
@@ -47,7 +47,7 @@ class Bundle:
     files: dict[str, bytes]
     imports: list[str]
     import_args: str | None
-    # Pickled, since they may refer to the user's code, which is unpacked first.
+    # These two stay pickled until the user's code, which they may refer to, has been unpacked.
     registries: bytes
     contents: bytes
     for_command_line: bool  # whether messages name flags or keywords
@@ -66,7 +66,7 @@ class Bundle:
         Args:
             contents: The env and the sources.
             imports: The modules to import first.
-            import_args: The arguments of the last one.
+            import_args: The command-line arguments of the last module.
             local: Whether the workers are on this machine, and find the user's code themselves.
         """
         files = {} if local else dict(_user_code())
@@ -80,7 +80,7 @@ class Bundle:
             place = places.setdefault(id(value.checkpoint), f"checkpoint_files/{len(places)}")
             return _pack_policies(value, place, files)
 
-        # Ray's workers get its registrations from the cluster.
+        # Workers of Ray get the registrations from the cluster, so only local workers need them.
         registrations = local_registrations() if local else {}
         specs = {
             name: each for name, each in gymnasium.registry.items() if name == contents[0].name
@@ -118,13 +118,14 @@ class Bundle:
         env, *sources = _load(self.contents, from_files)
         code.activate()
         for source in sources:
-            with suppress(UserError):  # The first may give only its env to an analysis.
+            # A run that only provides the env for a comparison need not fit that env.
+            with suppress(UserError):
                 source.check_env(env.open())  # This builds its networks and connectors.
         return [env, *sources]
 
 
 def dump_chunk(chunk: Chunk, contents: Sequence[Any]) -> bytes:
-    """Pickle `chunk`, with mere references to those of its parts that a bundle holds."""
+    """Pickle `chunk`. Parts that the bundle already holds are written as references to it."""
     indices = {id(each): index for index, each in enumerate(contents)}
     return _dump(chunk, lambda value: indices.get(id(value)))
 
@@ -136,7 +137,7 @@ def load_chunk(pickled: bytes, contents: Sequence[Any]) -> Chunk:
 
 
 def _dump(value: Any, substitute: Callable[[Any], Any]) -> bytes:
-    """Pickle `value`, with what `substitute` gives in place of each part for which it gives any."""
+    """Pickle `value`. A part for which `substitute` returns something is stored as that instead."""
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def persistent_id(self, part: Any) -> Any:
@@ -159,12 +160,12 @@ def _module_names(imports: Sequence[str]) -> list[str]:
 
 
 def _check_names_differ(imports: Sequence[str], others: Sequence[str]) -> None:
-    """A worker finds a module by its name, and would give both runs the same one."""
+    """Refuse two files with the same name, since a worker finds a module by its name alone."""
     files = {Path(name).resolve() for name in [*imports, *others] if name.endswith(".py")}
     if len({file.stem for file in files}) < len(files):
         raise UserError(
             f"The runs import different files of one name, among {listed(sorted(files))}, which "
-            "workers cannot tell apart. Rename one."
+            "workers cannot tell apart. Rename one of the files."
         )
 
 
@@ -186,7 +187,7 @@ def _pack_policies(policies: PolicySet, place: str, files: dict[str, bytes]) -> 
 
 
 def _user_code() -> Iterator[tuple[str, bytes]]:
-    """Every imported module that is not installed, with the small files of its package."""
+    """Yield every imported module that is not installed, with the small files of its package."""
     size = 0
     for root in _user_roots():
         for path in filter(Path.is_file, sorted(root.rglob("*")) if root.is_dir() else [root]):

@@ -13,13 +13,14 @@ from visualizer.options.playing import PlayOptions
 from visualizer.policies.lineup import Lineup
 from visualizer.policies.source import PolicySource
 
-CaptureFor = Callable[[int], Capture | None]  # by episode; None if its totals are enough
+# It takes an episode's number, and returns None if only the totals are needed.
+CaptureFor = Callable[[int], Capture | None]
 
 
 class Lane(NamedTuple):
     """One episode of a chunk."""
 
-    position: int  # among the episodes of its evaluation
+    position: int  # its place among all episodes of its evaluation
     episode: int
     lineup: Lineup
     label: str = ""
@@ -34,7 +35,8 @@ class Chunk:
     env: EnvFactory
     horizon: int | None
     options: PlayOptions
-    sources: Sequence[PolicySource]  # of its whole evaluation, so that workers load them once
+    # all sources of the evaluation, so that workers load them only once
+    sources: Sequence[PolicySource]
 
     @property
     def seeds(self) -> list[int]:
@@ -48,7 +50,10 @@ class Chunk:
 
 
 def chunk_size(evaluation: Evaluation) -> int:
-    """Return the lanes of a chunk. As it depends on the work alone, results do too."""
+    """Return the number of lanes in a chunk.
+
+    It depends only on the work and never on the machine, so that the results do not either.
+    """
     env, episodes = evaluation.conditions[0].env, evaluation.episode_count
     if not (env.allows_batches and all(source.allows_batches for source in evaluation.sources)):
         return 1
@@ -56,7 +61,7 @@ def chunk_size(evaluation: Evaluation) -> int:
         return evaluation.batch_size
     chunks = math.ceil(episodes / env.max_lanes)
     if env.is_thread_safe and episodes >= 32:
-        chunks += chunks % 2  # so that a second core has its share
+        chunks += chunks % 2  # An even number of chunks keeps a second core busy.
     return math.ceil(episodes / chunks)
 
 

@@ -1,4 +1,4 @@
-"""Chunks as Ray tasks."""
+"""Play chunks as Ray tasks."""
 
 import socket
 import tempfile
@@ -26,9 +26,10 @@ _unpacked: dict[str, list[Any]] = {}  # in a worker: the contents of the latest 
 
 @contextmanager
 def connect(workers: int | None, address: str | None) -> Iterator[int]:
-    """Use the program's own Ray instance if it has one; else join `address`, or start one.
+    """Connect to Ray, and give the number of chunks to play at once.
 
-    Gives the number of chunks to play at once.
+    The program's own Ray instance is used if it has one. Otherwise this joins the cluster at
+    `address`, or starts a local instance.
     """
     if ray.is_initialized():
         yield workers or _cluster_cores()
@@ -60,7 +61,7 @@ def _join(address: str) -> None:
             f"No Ray cluster answers at {Flag('ray_address', address)} ({error}). Give the "
             "HOST:PORT that `ray start --head` printed."
         ) from error
-    # The home folder stays the user's: the cluster's token lies there.
+    # HOME is left as it is here, because the cluster's token lies in the user's home folder.
     with (
         loopback_only() if is_loopback else nullcontext(),
         environment_variables(RAY_USAGE_STATS_ENABLED="0"),

@@ -1,4 +1,4 @@
-"""What an analysis asks to have played."""
+"""Conditions and evaluations describe what an analysis wants to have played."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -32,15 +32,16 @@ class Condition:
 class Evaluation:
     """Conditions with the same env and horizon, whose episodes are batched together."""
 
-    name: str  # in the journal
+    name: str  # its key in the journal
     conditions: Sequence[Condition]
     measure: Callable[[EpisodeTotals], Any]  # what is kept of an episode, as JSON data
     batch_size: int | None = None
     in_order: bool = False  # whether episodes must reach the outputs in order
-    step_limit: int | None = None  # over all episodes; the last is cut to fit
-    for_tables: bool = False  # whether its episodes go to the outputs that take every one
-    for_pictures: bool = False  # and to those that film or record them
-    only: Collection[int] | None = None  # the episodes that do, if they are played a second time
+    # a limit over all episodes together. The last episode is cut short to fit.
+    step_limit: int | None = None
+    for_tables: bool = False  # whether its episodes go to the outputs that write tables
+    for_pictures: bool = False  # whether they go to the outputs that film or record
+    only: Collection[int] | None = None  # if set, only these episodes are played, for a second time
 
     @cached_property
     def sources(self) -> list[PolicySource]:

@@ -22,17 +22,20 @@ class Job:
 
     chunks: Iterable[Chunk]
     scratch: Path  # for spool files
-    advance: Advance = lambda _: None  # is told of progress, in episodes
+    advance: Advance = lambda _: None  # is called with the progress, in episodes
     in_order: bool = True
     on_step: StepCallback | None = None
-    count: int = 1  # of the chunks
+    count: int = 1  # the number of chunks
 
 
 class Executor(Protocol):
     """Plays chunks somewhere."""
 
     def run(self, job: Job) -> Generator[list[FinishedEpisode], None, None]:
-        """Yield each chunk's episodes. Some are missing if an exception is about to follow."""
+        """Yield each chunk's episodes.
+
+        A chunk that failed yields the episodes that ended, and then raises its error.
+        """
 
     def close(self) -> None:
         """Stop all work. No more files are written after this."""
@@ -40,7 +43,7 @@ class Executor(Protocol):
 
 @contextmanager
 def one_torch_thread() -> Iterator[None]:
-    """Keep torch to one thread. How sums are split among threads decides their rounding."""
+    """Keep torch to one thread, because the rounding of a sum depends on how threads split it."""
     torch = sys.modules.get("torch")
     before = torch.get_num_threads() if torch else 1
     try:

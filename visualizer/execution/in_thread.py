@@ -14,7 +14,10 @@ from visualizer.execution.play import FinishedEpisode, play_chunk
 
 
 def in_this_thread(job: Job, chunk: Chunk) -> Iterator[list[FinishedEpisode]]:
-    """Yield the chunk's episodes once. Before an exception, yield those that ended."""
+    """Yield the chunk's episodes as one list.
+
+    If the chunk fails, yield the episodes that ended, and then raise its error.
+    """
     finished: list[FinishedEpisode] = []
     try:
         play_chunk(chunk, job.scratch, finished, ProgressReporter(job, chunk))
@@ -30,7 +33,10 @@ def in_this_thread(job: Job, chunk: Chunk) -> Iterator[list[FinishedEpisode]]:
 def _finish_earlier_episodes(
     job: Job, chunk: Chunk, error: EpisodeError, finished: list[FinishedEpisode]
 ) -> None:
-    """The episodes before a failing one were only its neighbours in the batch."""
+    """Finish the episodes before the one that failed.
+
+    They stopped only because they shared its batch.
+    """
     ended = {each.position for each in finished}
     earlier = chunk.lanes[: chunk.seeds.index(error.seed)]
     if lanes := [lane for lane in earlier if lane.position not in ended]:
@@ -39,7 +45,7 @@ def _finish_earlier_episodes(
 
 
 class ProgressReporter:
-    """Reports progress in episodes, and in parts of them where their length is known."""
+    """Reports progress in episodes, and in fractions of an episode if its length is known."""
 
     EVERY = 25  # steps
 

@@ -11,10 +11,10 @@ ROLLOUT = "episodes"  # the name of a rollout's one evaluation
 
 
 class Journal:
-    """A file with one line of JSON for each run of consecutive episodes that has finished.
+    """A file with one line of JSON for each stretch of consecutive episodes that has finished.
 
-    A line holds the evaluation's `name`, the position of the `first` episode, the `values`
-    measured, and their `steps` in all.
+    A line holds the evaluation's `name`, the position of the `first` episode, the measured
+    `values`, and the total number of `steps`.
     """
 
     def __init__(self, path: Path) -> None:
@@ -25,7 +25,8 @@ class Journal:
         self._by_chunk: dict[str, dict[int, list[Any]]] = defaultdict(dict)
         with suppress(FileNotFoundError), path.open("rb") as file:
             for line in file:
-                with suppress(ValueError):  # a line that a kill cut short
+                # The last line may be cut short if the process was killed.
+                with suppress(ValueError):
                     entry = json.loads(line)
                     (self._enter if "name" in entry else self._enter_version_1)(entry)
 
@@ -39,14 +40,14 @@ class Journal:
         return self._values[name]
 
     def steps(self, name: str) -> int:
-        """Return the steps that an evaluation's finished episodes took in all."""
+        """Return the total number of steps in an evaluation's finished episodes."""
         return self._steps[name]
 
     def add(self, name: str, first: int, values: Sequence[Any], steps: int) -> None:
         """Record consecutive episodes as finished."""
         entry = {"name": name, "first": first, "values": values, "steps": steps}
         with self._path.open("a", encoding="utf-8") as file:
-            # Starting a fresh line keeps this entry apart from one that a kill cut short.
+            # Each entry starts a new line, in case the one before it was cut short.
             file.write("\n" + json.dumps(entry))
         self._enter(entry)
 
@@ -61,7 +62,7 @@ class Journal:
         self._steps[entry["name"]] += entry["steps"]
 
     def _enter_version_1(self, entry: Mapping[str, Any]) -> None:
-        """A rollout wrote its running totals, and the others {"NAME/CHUNK": values}."""
+        """Read a line of version 1: a rollout's running totals, or else {"NAME/CHUNK": values}."""
         if "episodes" in entry:
             values = self._values[ROLLOUT]
             values.update(dict.fromkeys(range(len(values), entry["episodes"])))

@@ -1,4 +1,4 @@
-"""Play chunks on this machine's cores: in threads where that is safe, and else in processes."""
+"""Play chunks on this machine's cores, in threads where that is safe and otherwise in processes."""
 
 import threading
 from collections.abc import Generator, Iterator
@@ -17,7 +17,7 @@ from visualizer.options.playing import WorkerOptions
 if TYPE_CHECKING:
     from visualizer.execution.processes import WorkerPool
 
-MAX_THREADS = 8  # beyond this they mostly wait for the interpreter lock
+MAX_THREADS = 8  # More threads would mostly wait for the interpreter lock.
 
 
 class LocalExecutor:
@@ -29,7 +29,7 @@ class LocalExecutor:
         self._pool: WorkerPool | None = None
 
     def run(self, job: Job) -> Generator[list[FinishedEpisode], None, None]:
-        """Yield each chunk's episodes. Some are missing if an exception is about to follow."""
+        """Yield each chunk's episodes. A failed chunk yields those that ended, and then raises."""
         chunks = iter(job.chunks)
         if (first := next(chunks, None)) is None:
             return
@@ -52,11 +52,14 @@ class LocalExecutor:
     def _cores(self) -> int:
         import loky  # slow to import
 
-        available: int = loky.cpu_count()  # It knows of affinity and of a container's limits.
+        available: int = loky.cpu_count()  # loky respects CPU affinity and a container's limits.
         return min(self._options.cores or available, available)
 
     def _may_copy_env(self, chunk: Chunk) -> bool:
-        """A batch size of 1 is how users say that there can be one copy only."""
+        """Tell whether workers may make the env.
+
+        A batch size of 1 means that only one copy may exist.
+        """
         is_single = self._options.batch_size == 1 and not self._options.cores
         return chunk.env.allows_batches and not is_single
 

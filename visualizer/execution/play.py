@@ -26,7 +26,7 @@ from visualizer.system.randomness import IsolatedRandomState, stable_hash
 
 
 class FinishedEpisode(NamedTuple):
-    """What playing a lane leaves behind."""
+    """The totals of an episode that has ended, and the spool file of its steps."""
 
     position: int
     label: str
@@ -35,12 +35,15 @@ class FinishedEpisode(NamedTuple):
     spool: Path | None
 
     def data(self) -> EpisodeData:
-        """Return the episode as outputs read it. Its steps last as long as the spool file."""
+        """Return the episode as outputs read it.
+
+        Its steps can be read while the spool file exists.
+        """
         blocks = partial(read_spool, self.spool) if self.spool else lambda: iter(())
         return EpisodeData(self.totals, self.appearance, blocks, self.label)
 
 
-# Is called after each step, with a way to get a lane's totals so far.
+# It is called after each step, with the transition and a function that gives a lane's totals.
 StepCallback = Callable[[Transition, Callable[[int], FinishedEpisode]], None]
 
 
@@ -50,14 +53,14 @@ def play_chunk(
     finished: list[FinishedEpisode],
     on_step: StepCallback | None = None,
 ) -> None:
-    """Play `chunk`, adding the episodes that end to `finished` even if it fails as a whole."""
+    """Play `chunk`, and add each episode that ends to `finished`, even if another one fails."""
     count = len(finished)
     try:
         _play_together(chunk, scratch, finished, on_step)
     except TooManyAgents:
         if len(chunk.lanes) == 1:
             raise
-        # Each episode has ids of its own, so they gain nothing from being in one batch.
+        # Each episode has agent ids of its own, so the episodes are played one at a time instead.
         del finished[count:]
         for lane in chunk.lanes:
             _play_together(replace(chunk, lanes=[lane]), scratch, finished, on_step)
@@ -109,7 +112,7 @@ class _Observers:
     def add(self, transition: Transition) -> None:
         for writer in self._writers:
             writer.add(transition)
-        self._totals.add(transition)  # last, since it is what declares a lane finished
+        self._totals.add(transition)  # This comes last, because it marks a lane as finished.
 
     def episode(self, index: int) -> FinishedEpisode:
         lane, agents = self._lanes[index], self._env.agents

@@ -1,6 +1,7 @@
 """Worker processes on this machine, for chunks that run the user's code.
 
-They are started afresh, by loky, so a notebook or a script with no main guard is never run again.
+loky starts them as fresh interpreters, so a notebook or a script with no main guard is never run a
+second time.
 """
 
 import os
@@ -22,7 +23,7 @@ from visualizer.execution.chunks import Chunk
 from visualizer.execution.play import FinishedEpisode
 from visualizer.options.loading import LoadOptions
 
-START_SECONDS = 5.0  # about what a worker takes to import torch and RLlib
+START_SECONDS = 5.0  # about how long a worker takes to import torch and RLlib
 _ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
     "RAY_ENABLE_AUTO_CONNECT": "0",  # An env that calls Ray must not start an instance here.
@@ -30,14 +31,14 @@ _ENVIRONMENT = {
 
 
 class WorkerPool:
-    """Starts workers once that pays, and gives them chunks once they are known to play alike.
+    """Starts workers when a job is long enough, and checks that they play as this process does.
 
     Attributes:
         is_usable: False once anything has gone wrong with the workers.
     """
 
     def __init__(self, most: int, loading: LoadOptions) -> None:
-        """There will be at `most` this many workers. `loading` names the user's modules."""
+        """`most` limits the number of workers, and `loading` names the user's modules."""
         self.is_usable, self._most, self._loading = True, most, loading
         self._executor: Any = None
         self._size, self._expected = 0, 0
@@ -49,7 +50,10 @@ class WorkerPool:
     def offer(
         self, first: Chunk, fingerprint: int, left: int, seconds: float, scratch: Path
     ) -> None:
-        """Prepare for a job if its `left` chunks, which would take `seconds` here, repay that."""
+        """Start workers for a job if that saves time.
+
+        The job has `left` chunks to go, which would take `seconds` in this process alone.
+        """
         contents = [first.env, *first.sources]
         if not self.is_usable or contents == self._contents or seconds < 2 * START_SECONDS:
             return
@@ -100,8 +104,8 @@ class WorkerPool:
         if self.is_usable:
             self.is_usable = False
             warnings.warn(
-                f"The run goes on with one core, since {reason}. {Flag('cores', 1)} skips the "
-                "attempt.",
+                f"The run goes on with one core, since {reason}. Pass {Flag('cores', 1)} to skip "
+                "the attempt to use more.",
                 stacklevel=2,
             )
 

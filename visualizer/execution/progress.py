@@ -37,7 +37,7 @@ def progress_bar(total: int, unit: str, *, shown: bool) -> Iterator[Advance]:
 
 
 def _in_notebook(total: int, unit: str) -> Iterator[Advance]:
-    """rich's own bar would need ipywidgets there."""
+    """Show the progress as HTML, because rich's own bar would need ipywidgets in a notebook."""
     display = sys.modules["IPython.display"]
     start, done, shown_at = time.monotonic(), 0.0, 0.0
 

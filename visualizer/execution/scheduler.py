@@ -1,4 +1,4 @@
-"""The one scheduler: it plays what the journal lacks of an evaluation."""
+"""The scheduler plays those episodes of an evaluation that the journal does not have yet."""
 
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -48,13 +48,13 @@ class Scheduler:
     journal: Journal
     options: PlayOptions
     scratch: Path
-    advance: Advance  # in steps under a step limit, else in episodes
+    advance: Advance  # counts steps if there is a step limit, and otherwise episodes
     capture: CaptureFor
     on_episodes: Callable[[Sequence[EpisodeData]], None]
     on_step: StepCallback | None = None
 
     def evaluate(self, evaluation: Evaluation) -> list[list[Any]]:
-        """Return the measured values: for each condition, those of its episodes."""
+        """Return the measured values as one list per condition, with one value per episode."""
         if evaluation.only is not None:
             return [self._show_again(evaluation)]
         values = self.journal.values(evaluation.name, chunk_size(evaluation))
@@ -97,7 +97,10 @@ class Scheduler:
             self.journal.add(evaluation.name, first, values, steps)
 
     def _play_all(self, evaluation: Evaluation) -> Batches:
-        """A chunk that is partly finished is played whole, so that sums are rounded the same."""
+        """Play all unfinished chunks.
+
+        A partly finished one is played whole, to round sums as before.
+        """
         finished = self.journal.values(evaluation.name)
 
         def unfinished() -> Iterator[Chunk]:
@@ -114,7 +117,10 @@ class Scheduler:
         return self.executor.run(job)
 
     def _play_within_steps(self, evaluation: Evaluation) -> Batches:
-        """Episodes in order until the steps are spent. Their mean length sizes the next chunk."""
+        """Play episodes in order until the step limit is reached.
+
+        The mean length of the episodes so far decides how many the next chunk holds.
+        """
         condition, limit = evaluation.conditions[0], evaluation.step_limit or 0
         done, spent = len(self.journal.values(evaluation.name)), self.journal.steps(evaluation.name)
         upcoming = islice(lanes_of(evaluation.conditions, self.capture), done, None)

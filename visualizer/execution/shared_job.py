@@ -15,7 +15,7 @@ from visualizer.execution.play import FinishedEpisode
 from visualizer.execution.processes import WorkerPool
 from visualizer.execution.worker import Fingerprint
 
-_AHEAD = 4  # chunks for each process that may be finished before their turn
+_AHEAD = 4  # Each process may finish this many chunks before it is their turn to be handed on.
 
 
 class _Pending(NamedTuple):
@@ -25,9 +25,10 @@ class _Pending(NamedTuple):
 
 
 class SharedJob:
-    """Yields chunks in order. One that fails ahead of its turn is played again here, in its turn.
+    """Yields the chunks in order, wherever they were played.
 
-    So errors, and what is kept before them, are those of a run on one core.
+    A chunk that fails ahead of its turn is played again in this process when its turn comes. So an
+    error, and the episodes that are kept before it, are the same as on one core.
     """
 
     def __init__(self, job: Job, first: Chunk, pool: WorkerPool) -> None:
@@ -36,10 +37,11 @@ class SharedJob:
         self._waiting, self._left = iter(job.chunks), job.count
         self._pending: deque[_Pending] = deque()
         self._fingerprint, self._workers = Fingerprint(), 0
-        self._played, self._seconds, self._clock = 0, 0.0, 0.0  # of the chunks played here
+        # These count only the chunks played here.
+        self._played, self._seconds, self._clock = 0, 0.0, 0.0
 
     def run(self) -> Iterator[list[FinishedEpisode]]:
-        """Yield each chunk's episodes. Some are missing if an exception is about to follow."""
+        """Yield each chunk's episodes. A failed chunk yields those that ended, and then raises."""
         while True:
             self._hand_out()
             is_full = len(self._pending) >= _AHEAD * (self._workers + 1)
@@ -93,7 +95,8 @@ class SharedJob:
     def _hand_out(self) -> None:
         self._workers = workers = self._pool.ready_for(self._first)
         busy = sum(each.is_remote and not each.future.done() for each in self._pending)
-        # A spare chunk in the queue keeps workers from waiting, but would lengthen the end.
+        # A spare chunk in the queue keeps workers busy. Near the end it would only delay the
+        # finish.
         wanted = workers + (0 < workers < self._left - 1) - busy
         for _ in range(min(wanted, _AHEAD * (workers + 1) - len(self._pending))):
             if chunk := self._take():

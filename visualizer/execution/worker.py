@@ -1,4 +1,4 @@
-"""What a worker process on this machine does, and the check that it plays as this one does."""
+"""What a local worker process does, and the check that it plays as the main process does."""
 
 import os
 import pickle
@@ -55,7 +55,7 @@ class Fingerprint:
 
 
 def start(parent: int) -> None:
-    """Leave Ctrl-C to the process that started this one, and end when that is killed."""
+    """Set a worker up to ignore Ctrl-C, and to end when its parent process is killed."""
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -68,7 +68,7 @@ def start(parent: int) -> None:
 
 
 def fingerprints(bundle: Path, pickled_chunk: bytes) -> set[int]:
-    """Play the start of a chunk twice, which shows state that lasts from one chunk to the next."""
+    """Play the start of a chunk twice. The two differ if state lasts from one chunk to the next."""
     with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as scratch:
         chunk, found = load_chunk(pickled_chunk, _unpacked(bundle)), [Fingerprint(), Fingerprint()]
         lanes = [lane._replace(capture=None) for lane in chunk.lanes]
@@ -80,8 +80,9 @@ def fingerprints(bundle: Path, pickled_chunk: bytes) -> set[int]:
 
 
 def play(bundle: Path, pickled_chunk: bytes) -> tuple[list[FinishedEpisode], set[str]]:
-    """Return a chunk's episodes, whose spool files lie beside the bundle, and its warnings."""
-    with warnings.catch_warnings(action="ignore"):  # Loading has warned once already.
+    """Return a chunk's episodes and its warnings. The spool files lie beside the bundle."""
+    # The main process has shown the warnings of loading already.
+    with warnings.catch_warnings(action="ignore"):
         chunk = load_chunk(pickled_chunk, _unpacked(bundle))
     finished: list[FinishedEpisode] = []
     with warnings.catch_warnings(record=True) as caught, one_torch_thread():

@@ -1,1 +1,1 @@
-"""From what the user names to policy sources, an env and a lineup. Seats are assigned only here."""
+"""Turn what the user names into policy sources, an env and a lineup. Only this assigns seats."""

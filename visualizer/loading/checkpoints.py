@@ -16,7 +16,8 @@ from visualizer.rllib.checkpoints.select import select, selected_trials
 class FoundCheckpoint(NamedTuple):
     """One checkpoint, and perhaps one of its policies."""
 
-    reference: Reference  # as given, with RESULT filled in and `all` or a glob spelled out
+    # as the user gave it, but with RESULT filled in, and with `all` or a glob resolved
+    reference: Reference
     trial: ResultDir
     checkpoint: Checkpoint
 
@@ -28,10 +29,10 @@ class FoundCheckpoint(NamedTuple):
 
 
 def in_its_trial(trial: ResultDir, checkpoint: Checkpoint) -> FoundCheckpoint:
-    """Return a loaded checkpoint, under the name of its trial's folder."""
+    """Return a loaded checkpoint together with its whole trial, named after the trial's folder."""
     location = checkpoint.location
     if location.trial and location.trial != trial.path and not location.mirror:
-        siblings = find_result(location.trial)  # The user pointed at one checkpoint.
+        siblings = find_result(location.trial)  # The user gave the path of a single checkpoint.
         trial = siblings if location in siblings.checkpoints else trial
     return FoundCheckpoint(Reference(trial.path.name), trial, checkpoint)
 
@@ -39,12 +40,13 @@ def in_its_trial(trial: ResultDir, checkpoint: Checkpoint) -> FoundCheckpoint:
 def find_checkpoints(
     text: str, run: FoundCheckpoint | None, options: LoadOptions | None = None
 ) -> list[FoundCheckpoint]:
-    """Return all that a reference stands for.
+    """Return every checkpoint and policy that a reference stands for.
 
     Args:
         text: The reference.
-        run: The run in hand, for a reference with no RESULT.
-        options: Their `trial` chooses among an experiment's, and `best` goes by their `metric`.
+        run: The checkpoint that a reference with no RESULT starts from.
+        options: Their `trial` chooses among the trials of an experiment, and their `metric` says
+            which checkpoint is the best.
     """
     wanted, options = Reference.parse(text), options or LoadOptions()
     return [
@@ -61,7 +63,7 @@ def _checkpoints(
         trials = selected_trials(find_trials(wanted.result), options)
         named = [(os.path.join(wanted.result, each.name).rstrip("/"), each) for each in trials]  # noqa: PTH118
     elif run is None:
-        raise UserError(f"{wanted} names no run, and none is in hand. Put a RESULT before it.")
+        raise UserError(f"'{wanted}' needs a result directory in front, as in my_run{wanted}.")
     elif not wanted.checkpoint:
         yield run
         return

@@ -1,4 +1,4 @@
-"""Report all that keeps a run from playing at once, with the flags that may put it right."""
+"""Report every fault that keeps a run from playing in one error, with flags that may fix them."""
 
 import os
 import re
@@ -47,7 +47,7 @@ class Diagnosis:
         self._flags: list[tuple[str, str]] = []
 
     def attempt(self, step: Callable[[], Value]) -> Value | None:
-        """Return what `step` does, or note its fault and return None."""
+        """Return the result of `step`. If it raises a UserError, note that and return None."""
         try:
             return step()
         except UserError as error:
@@ -66,8 +66,8 @@ class Diagnosis:
         elif len(mapping.policies) > 1 and not (mapping.function or mapping.rules):
             self.faults.append(
                 UserError(
-                    f"{mapping.why_no_function}. Unless the agents' ids are the policies', add "
-                    f"{Flag('policy_map', {'GLOB': 'POLICY'})}. Policies: "
+                    f"{mapping.why_no_function}. Unless each agent has the same id as its policy, "
+                    f"add {Flag('policy_map', {'GLOB': 'POLICY'})}. Policies: "
                     f"{listed(mapping.policies)}."
                 )
             )
@@ -116,19 +116,20 @@ class Diagnosis:
             self._flags.append(("--import", files[0]))
         elif found:
             self._notes.append(
-                f"{_shortest(found[0])} did not come to register {name!r}. Pass the arguments "
-                f"that it was trained with, in {Flag('import_args')}."
+                f"{_shortest(found[0])} did not come to register {name!r}, perhaps because it "
+                "needs arguments. Pass the arguments that it was trained with in "
+                f"{Flag('import_args')}."
             )
         elif kind == "env" and (public := public_env(name)):
             self._notes.append(
-                f"{public} may be the env, but without any wrappers of training, and its rules "
-                "may have changed since."
+                f"{public} may be the env. It would lack any wrappers that training added, and "
+                "its rules may have changed since then."
             )
             self._flags.append(("--env", public))
 
 
 def _is_foreign(checkpoint: Checkpoint) -> bool:
-    """Whether the run's own Ray and Python may do what we cannot."""
+    """Tell whether the run's own Ray and Python may be able to play what we cannot."""
     ours = f"{sys.version_info.major}.{sys.version_info.minor}"
     is_other_ray = checkpoint.ray_version != metadata.version("ray")
     return (
@@ -145,7 +146,7 @@ def _shortest(file: Path) -> str:
 def _unregistered_models(checkpoint: Checkpoint) -> list[str]:
     try:
         names = list(filter(needs_registration, custom_models(checkpoint)))
-    except UserError:  # A damaged file is among the faults already.
+    except UserError:  # The damaged file has been reported as a fault already.
         return []
     return [name for name in names if not (name in BUILDERS or registered("rllib_model", name))]
 
@@ -169,7 +170,7 @@ def needs(checkpoint: Checkpoint) -> Iterator[str]:
     function = checkpoint.config.get("policy_mapping_fn")
     is_usable = isinstance(function, Pickled) and not function.origin.has_foreign_bytecode
     if len(checkpoint.policies) > 1 and not is_usable:
-        yield f"{Flag('policy_map')}, unless the agents' ids are the policies'"
+        yield f"{Flag('policy_map')}, unless each agent has the same id as its policy"
 
 
 def _registration(kind: str, name: str, registrars: Sequence[str], checkpoint: Checkpoint) -> str:

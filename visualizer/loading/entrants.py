@@ -105,7 +105,8 @@ class EntrantFinder:
     def __init__(self) -> None:
         self._given: dict[str, tuple[object, Entrant]] = {}  # objects from Python, by their label
         self._scripted: dict[str, ScriptedSource] = {}  # by their reference
-        self._found: dict[str, tuple[object, list[Entrant]]] = {}  # each with its `_scope`
+        # each with the `_scope` that it was found in
+        self._found: dict[str, tuple[object, list[Entrant]]] = {}
         self._policies = WeakValueDictionary[tuple[CheckpointPath, str], PolicySet]()
 
     def name(self, given: object, labels: Sequence[str], entrant: Callable[[str], Entrant]) -> str:

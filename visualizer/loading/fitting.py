@@ -1,4 +1,4 @@
-"""Put the policies of any run into an env's seats, or refuse those that do not fit."""
+"""Fit the policies of any run to some of an env's agents, or refuse them if they do not fit."""
 
 import warnings
 from collections.abc import Sequence
@@ -22,9 +22,10 @@ def fit_to_seats(
     policy: str = "",
     pattern: str = "*",
 ) -> NamedSource:
-    """Return `policies` as the source of `agents`. It sees the other agents too, if it can.
+    """Return `policies` as the source that plays `agents`.
 
-    Connectors may combine several agents, so they get as much of training's setting as fits.
+    Connectors may combine the observations of several agents. So the source is shown the other
+    agents too, unless it has no policy that fits them.
 
     Args:
         policies: The policies of one checkpoint.
@@ -46,12 +47,12 @@ def fit_to_seats(
     inner.check_env(part)
     if inner.may_join_agents(part):
         warnings.warn(
-            f"The run that plays {listed(agents)} has connectors or a multi-module of its own, "
-            f"which are not shown {listed(sorted(hidden, key=str))}: it has no policy that fits "
-            "them. If they combine several agents, play differs from training.",
+            f"The run that plays {listed(agents)} has connectors or a multi-module of its own. "
+            f"They are not shown {listed(sorted(hidden, key=str))}, because the run has no policy "
+            "that fits those agents. If they combine several agents, play differs from training.",
             stacklevel=2,
         )
-    # Whether connectors keep episodes apart can only be tried with all agents.
+    # Testing whether connectors keep episodes apart needs all agents, so assume that they do not.
     return NamedSource(inner, prefix, hidden, allows_batches=not inner.runs_connectors(part))
 
 
@@ -65,7 +66,7 @@ def _in_whole_env(policies: PolicySet, env: EnvFactory, groups: Groups, prefix: 
 
 
 def _groups(policies: PolicySet, env: EnvFactory) -> Groups:
-    """The groups that the policies decide for, where the env shows their members."""
+    """Return the groups that the policies decide for, if the env's agents are members of groups."""
     if not isinstance(env, UserEnvFactory):
         return team_of(env) if policies.is_for_members else {}
     if env.shows_members:

@@ -37,7 +37,7 @@ from visualizer.user_code.imports import UserCode
 
 
 def load_run(result: Any, options: LoadOptions, finder: EntrantFinder) -> LoadedRun:
-    """Load the run at the path `result`. For a function, or None for random play, load an env."""
+    """Load the run at the path `result`. If that is a function or None, load only an env for it."""
     if options.metric and "best" not in (options.checkpoint, options.trial):
         raise UserError(
             f"{Flag('metric')} says which checkpoint or trial is the best. Add "
@@ -73,15 +73,16 @@ def load_checkpoint(
     *,
     plays: bool = True,
 ) -> LoadedRun:
-    """Load a checkpoint with its env, and all that --policy-map seats beside it.
+    """Load a checkpoint with its env, and the entrants that --policy-map names.
 
     Args:
         trial: The checkpoint's trial.
-        checkpoint: What its files say. With None, the agents play at random.
+        checkpoint: What the checkpoint's files say. If it is None, the agents play at random.
         options: What the user asked for.
         finder: Finds the entrants that --policy-map names.
         code: The user's modules, if they are imported already.
-        plays: False if only its env and its seats for other runs are wanted.
+        plays: Whether the checkpoint's own policies will play. A comparison needs only the env and
+            the seats of --policy-map.
     """
     warn_of_unused_overrides(options)
     config = config_for_play(checkpoint.config if checkpoint else {}, options)
@@ -93,10 +94,12 @@ def load_checkpoint(
     if options.python:
         if checkpoint is None:
             raise UserError(
-                f"{Flag('python')} plays a run's own policies. Give a RESULT, or drop it."
+                f"{Flag('python')} plays a run's own policies. Give a RESULT, or drop "
+                f"{Flag('python')}."
             )
         hosted = HostedPolicies(checkpoint, with_own_rules(options, checkpoint))
-        run = LoadedRun(trial, options, hosted, hosted.env_factory())  # RLlib keeps the horizon.
+        # The run's own RLlib applies the horizon.
+        run = LoadedRun(trial, options, hosted, hosted.env_factory())
         check_patterns("policy_map", options.policy_map or (), run.env.open().agents)
     else:
         if checkpoint:
@@ -131,7 +134,7 @@ def _env_and_policies(
     code: UserCode,
     plays_alone: bool,
 ) -> tuple[EnvFactory | None, PolicySet | None, Groups]:
-    """Go on past each fault as far as possible, so that one error reports them all."""
+    """Load the env and the policies. Go on after each fault, so that one error reports them all."""
     diagnosis, env, policies = Diagnosis(checkpoint, options), None, None
     if options.env is not False:
         env = diagnosis.attempt(lambda: find_env(config, options, code.modules, checkpoint))
@@ -168,15 +171,15 @@ def _horizon(
     if has_horizons(checkpoint) and soft_horizon_of(config):
         warnings.warn(
             f"With soft_horizon, training began a new episode every {horizon} steps without "
-            "resetting the env. Each episode here is the first such stretch; a longer "
-            f"{Flag('horizon')} plays on through the later ones.",
+            "resetting the env. Each episode here is the first of those stretches. Pass a longer "
+            f"{Flag('horizon')} to play on through the later ones.",
             stacklevel=2,
         )
     return horizon or (time_limit(env.open().example) if has_horizons(checkpoint) else None)
 
 
 def _check_algorithm(checkpoint: Checkpoint, options: LoadOptions) -> None:
-    """Refuse it before the slow imports."""
+    """Refuse an unsupported algorithm now, before the slow imports."""
     try:
         resolve_algorithm(checkpoint, options.run)
     except UserError as error:

@@ -22,18 +22,20 @@ _RANDOM_PLAY = RandomPlay()
 
 @dataclass(frozen=True)
 class LoadedRun:
-    """The defaults of an analysis: whose policies play, in which env, for how long."""
+    """What an analysis starts from: whose policies play, in which env, and for how long."""
 
-    trial: ResultDir | None  # None for random play
+    trial: ResultDir | None  # None if no checkpoint plays
     options: LoadOptions
     policies: PolicySet | None
     env_if_loaded: EnvFactory | None
     horizon: int | None = None
     code: UserCode = field(default_factory=UserCode)
     own_source: PolicySource | None = None  # what plays by default, if not `policies` as they are
-    seats: tuple[Seat, ...] = ()  # those of --policy-map, if it names any entrant
-    entrants: Mapping[str, Entrant] = field(default_factory=dict)  # that play, by their reference
-    finder: EntrantFinder = field(default_factory=EntrantFinder)  # serves its other checkpoints too
+    seats: tuple[Seat, ...] = ()  # the seats of --policy-map, if it names any entrant
+    # the entrants that play, by their reference
+    entrants: Mapping[str, Entrant] = field(default_factory=dict)
+    # shared with its other checkpoints
+    finder: EntrantFinder = field(default_factory=EntrantFinder)
 
     @property
     def env(self) -> EnvFactory:
@@ -47,7 +49,7 @@ class LoadedRun:
 
     @property
     def source(self) -> PolicySource:
-        """Where the actions come from, of the agents that have no seat of another source."""
+        """The source that plays every agent to which no seat gives another source."""
         return self.own_source or self.policies or _RANDOM_PLAY
 
     @property
@@ -57,7 +59,7 @@ class LoadedRun:
 
     @property
     def foreign_rules(self) -> dict[str, str]:
-        """The rules of --policy-map that seat another run or a stand-in."""
+        """The rules of --policy-map that name an entrant, and not a policy of this checkpoint."""
         own = self.policies.checkpoint.policies if self.policies else ()
         return {g: text for g, text in (self.options.policy_map or {}).items() if text not in own}
 
@@ -97,12 +99,13 @@ class LoadedRun:
             )
         if isinstance(self.own_source, GroupedSource):
             raise UserError(
-                f"{what} does not work on the members of a group. Drop {Flag('members', True)}; "
-                f"for QMIX, load with env=False for the group's actor, or pass {Flag('python')}."
+                f"{what} does not work on the members of a group. Drop {Flag('members', True)}. A "
+                "QMIX run always shows members, so load it with env=False to get the group's "
+                f"actor, or pass {Flag('python')}."
             )
 
     def env_spec(self) -> EnvSpec:
-        """Return what the env declares; or, with no env, what the checkpoint says of it."""
+        """Return what the env declares. With no env, return what the checkpoint says about it."""
         if self.env_if_loaded is None and self.policies:
             return self.policies.trained_env()
         return self.env.open()

@@ -23,7 +23,10 @@ _NOT_SOURCE = re.compile(r"\..*|__pycache__|node_modules|(site|dist)-packages|ch
 
 
 def files_that_register(name: str, registrars: Sequence[str], run: Path) -> list[Path]:
-    """Search the working directory and the folders around `run`. The likeliest file is first."""
+    """Return the files that seem to register `name`, with the likeliest first.
+
+    The search covers the working directory and the folders around `run`.
+    """
     shared = {Path(tempfile.gettempdir()), Path(run.anchor), Path.home().parent}
     around = [folder for folder in run.parents[:_LEVELS_UP] if folder not in shared]
     files = dict.fromkeys(file for top in (Path.cwd(), *around) for file in _python_files(top))
@@ -50,7 +53,7 @@ def _folders(top: Path) -> Iterator[Path]:
 
 
 def _certainty(file: Path, name: str, registrars: Sequence[str]) -> int:
-    """2 if the file registers `name`; 1 if it holds that text and registers a computed name."""
+    """Return 2 if the file registers `name`, 1 if it may do so under a computed name, or else 0."""
     try:
         if file.stat().st_size > _MAX_FILE_BYTES or name.encode() not in file.read_bytes():
             return 0
@@ -69,7 +72,7 @@ def _certainty(file: Path, name: str, registrars: Sequence[str]) -> int:
 
 
 def public_env(name: str) -> str | None:
-    """Return today's version of a gymnasium id, or an installed PettingZoo game of that name."""
+    """Return a gymnasium id in its current version, or the PettingZoo game of that name."""
     stem = re.sub(r"([_-]v\d+|[_-]env)+$", "", name)
     versions = [spec for spec in gymnasium.registry.values() if spec.id.rpartition("-v")[0] == stem]
     if versions:

@@ -1,4 +1,4 @@
-"""How an option is declared, checked, read from text and stored. config.py has the options."""
+"""How an option is declared, checked, read from text and stored."""
 
 import json
 import math
@@ -17,14 +17,14 @@ from visualizer.options.references import split_rule
 class TextForm(NamedTuple):
     """How the command line writes a value whose Python type it cannot read by itself."""
 
-    type: Any  # that the command line reads
-    parse: Callable[[str, Any], Any]  # given the flag, and what was read
+    type: Any  # the type that the command line reads
+    parse: Callable[[str, Any], Any]  # takes the flag and the value that was read
     hint: str = ""  # added to the flag's help
 
 
 @dataclass(frozen=True)
 class Option:
-    """One option's declaration. `option` describes the fields."""
+    """The declaration of one option. The function `option` describes the fields."""
 
     default: Any
     help: str
@@ -54,7 +54,8 @@ class Option:
                 check_whole(label, each)
             return values
         if Path in get_args(self.type) and isinstance(value, str | os.PathLike):
-            return Path(value).expanduser().absolute()  # An env may change the working directory.
+            # It is made absolute because an env may change the working directory.
+            return Path(value).expanduser().absolute()
         if kind is Literal:
             check_choice(label, value, get_args(self.type))
         if self.least is not None:
@@ -89,8 +90,9 @@ def option(
         least: The smallest whole number allowed.
         most: The largest number allowed.
         text: How the command line writes the value, where its type does not say.
-        setting: Its key among the settings in run.json, which `--resume` compares, if that is
-            not the field's name. A dot nests it. None if results do not depend on it.
+        setting: Its key among the settings in run.json, which `--resume` compares. The default is
+            the field's name, and a dot makes a nested key. Pass None if the results do not depend
+            on the option.
         python_only: Whether the command line has no flag for it.
         accepts: The type that callers in Python may pass, if it is wider than the field's.
     """
@@ -110,7 +112,7 @@ class Options:
     def __init_subclass__(
         cls, group: str | None = None, defaults: Mapping[str, Any] | None = None
     ) -> None:
-        """`group` is the section of `--help`. `defaults` changes those of inherited options."""
+        """`group` names the section of `--help`, and `defaults` overrides inherited defaults."""
         for name, default in (defaults or {}).items():
             inherited = next(each for each in cls.declared() if each.name == name)
             cls.__annotations__[name] = inherited.type
@@ -164,7 +166,7 @@ class Options:
 
 
 def declared_in(groups: Sequence[type[Options]], without: Collection[str]) -> dict[str, Option]:
-    """Return the options of these groups by name. Of two with one name, the later counts."""
+    """Return the options of these groups by name. If two have the same name, the later one wins."""
     declared = (each for group in groups for each in group.declared())
     return {each.name: each for each in declared if each.name not in without}
 
@@ -225,7 +227,7 @@ def _parse_numbers(flag: str, text: str) -> list[int]:
         ) from error
 
 
-ARGUMENTS = as_text(str)  # another program's, which start with dashes
+ARGUMENTS = as_text(str)  # the arguments of another program, which may start with dashes
 JSON_VALUE = TextForm(str, _parse_json, "As JSON.")
 JSON_OBJECT = TextForm(str, _parse_json_object, "As JSON.")
 POLICY_RULES = TextForm(list[str], _parse_policy_rules, "As GLOB=REFERENCE.")

@@ -18,7 +18,7 @@ from visualizer.options.metric import MetricOptions
 
 
 def can_rank_checkpoints(metric: Any) -> bool:
-    """Tell whether training logs this metric, so that `best` can go by it."""
+    """Tell whether training logs this metric, so that it can say which checkpoint is the best."""
     return (
         metric in (None, "collective_return") or re.fullmatch("policy:.+", str(metric)) is not None
     )
@@ -26,20 +26,22 @@ def can_rank_checkpoints(metric: Any) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class LoadOptions(MetricOptions, group="Loading"):
-    """Which policies and env to load. What these resolve to is compared on resuming."""
+    """Which policies and env to load. Resuming compares what these options resolve to."""
 
     checkpoint: int | str = option(
         "last",
-        "The number in the folder's name, `last` or `best`.",
+        "The checkpoint to load: the number in its folder's name, `last` or `best`.",
         text=as_text(str),
         setting=None,
     )
     trial: str | None = option(
-        None, "Which of an experiment's trials: part of its name, a glob, or `best`.", setting=None
+        None,
+        "The trial to load from an experiment: a part of its name, a glob, or `best`.",
+        setting=None,
     )
     imports: Sequence[str] = option(
         (),
-        "Your training script or module, by name or .py file, that registers the env or model.",
+        "Your training script or module that registers the env or model, as a name or a .py file.",
         accepts=Path | Sequence[str | Path],
         setting=None,
     )
@@ -50,20 +52,22 @@ class LoadOptions(MetricOptions, group="Loading"):
     )
     python: str | None = option(
         None,
-        "Play with this interpreter's Ray and packages: the one that trained the run.",
+        "Play with the Ray and the packages of this interpreter, usually the one that trained "
+        "the run.",
         accepts=str | Path | None,
     )
     env: str | Callable[..., Any] | Literal[False] | None = option(
         None,
-        "A registered name, a gymnasium id, module:factory, harvest or cleanup.",
+        "The env to play in: a registered name, a gymnasium id, module:factory, harvest or "
+        "cleanup.",
         text=as_text(str),
         setting=None,
     )
     env_config: Mapping[str, Any] | None = option(
-        None, "Keys to merge over the run's env config.", text=JSON_OBJECT, setting=None
+        None, "Settings to merge into the run's env config.", text=JSON_OBJECT, setting=None
     )
     config: Mapping[str, Any] | None = option(
-        None, "Keys to merge over the run's config.", text=JSON_OBJECT
+        None, "Settings to merge into the run's config.", text=JSON_OBJECT
     )
     policy_map: Mapping[str, Any] | None = option(
         None,
@@ -72,7 +76,9 @@ class LoadOptions(MetricOptions, group="Loading"):
         "FILE.py:NAME, `random` or `idle`.",
         text=POLICY_RULES,
     )
-    run: str | None = option(None, "The algorithm, where the files do not say.", setting=None)
+    run: str | None = option(
+        None, "The name of the algorithm, if the run's files do not give it.", setting=None
+    )
     allow_unknown_settings: bool = option(
         False, "Play although the run uses RLlib settings that this release does not know."
     )
@@ -90,15 +96,16 @@ class LoadOptions(MetricOptions, group="Loading"):
         super().__post_init__()
         if not can_rank_checkpoints(self.metric):
             raise UserError(
-                f"{Flag('metric', self.metric)} is nothing that training logged. `best` goes by "
-                "collective_return or by policy:NAME."
+                f"{Flag('metric', self.metric)} is not logged in training, so it cannot say which "
+                "checkpoint is the best. Use collective_return or policy:NAME."
             )
         if self.python is not None:
-            object.__setattr__(self, "python", str(self.python))  # from a Path
+            object.__setattr__(self, "python", str(self.python))  # It may be a Path.
             if self.env is False or self.agents_fov or self.members:
                 raise UserError(
-                    f"{Flag('python')} plays the run in its own env, so it goes with none of "
-                    f"env=False, {Flag('agents_fov')} and {Flag('members', True)}. Drop one."
+                    f"{Flag('python')} plays the run in its own env, so it cannot be combined "
+                    f"with env=False, {Flag('agents_fov')} or {Flag('members', True)}. Drop one "
+                    "of them."
                 )
         if self.import_args and not (self.imports and isinstance(self.import_args, str)):
             raise UserError(
@@ -111,12 +118,12 @@ class LoadOptions(MetricOptions, group="Loading"):
         changed = (each for each in self.declared() if getattr(self, each.name) != each.default)
         if names := [each.name for each in changed if each.name != "metric"]:
             raise UserError(
-                f"{what} is loaded already, so {listed(names)} cannot apply. Pass that to its "
-                "load(), or give its path here."
+                f"{what} is loaded already, so {listed(names)} cannot apply. Pass that to load() "
+                "when you load the run, or give the run's path here instead."
             )
 
     @property
     def best_policy(self) -> str | None:
-        """The policy whose logged return `best` goes by, or None for that of all agents."""
+        """The policy whose logged return decides what is best, or None for all agents."""
         kind, _, name = str(self.metric).partition(":")
         return name if kind == "policy" else None

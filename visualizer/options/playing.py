@@ -1,9 +1,4 @@
-"""Every option, declared once.
-
-The command line's flags and help, the Python keywords and their docstrings, the validation and
-the settings that `--resume` compares all derive from these declarations. This module imports
-nothing heavy, so that `--help` is quick.
-"""
+"""The options that every command that plays episodes shares."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -36,7 +31,8 @@ class PlayOptions(Options, group="Play"):
 
     episodes: int | None = option(
         None,
-        "How many to play: 1; 100 to pick from; 10 for each coalition, checkpoint or seating.",
+        "How many episodes to play. The default is 1 for a rollout, 100 when picking, and 10 for "
+        "each coalition, checkpoint or seating.",
         alias="--num-rollouts",
         least=1,
         most=MAX_EPISODES,
@@ -44,13 +40,13 @@ class PlayOptions(Options, group="Play"):
     seed: int = option(0, "Episode k uses this seed plus k.", least=0, most=2**62)
     horizon: int | None = option(
         None,
-        "The longest episode, in steps. It lengthens the built-in games too.",
+        "The most steps that an episode may take. In the built-in games, it sets their length.",
         least=1,
         most=2**31,
     )
     deterministic: bool = option(
         False, "Take the best action instead of sampling.", setting=None
-    )  # compared as the mode, which the run's config can also set
+    )  # Resuming compares the resulting mode instead, since the run's config can set that too.
     sample: bool = option(
         False, "Sample actions although the run's config turns exploration off.", setting=None
     )
@@ -80,7 +76,7 @@ class WorkerOptions(Options, group="Workers"):
 
     batch_size: int | None = option(
         None,
-        "Episodes played at once. Use 1 for an env that allows one copy only.",
+        "How many episodes to play at once. Use 1 for an env that allows only one copy of itself.",
         least=1,
         most=MAX_BATCH,
     )
@@ -98,14 +94,17 @@ class SaveOptions(Options, group="Files"):
 
     save_dir: str | Path | NewFolderIn | None = option(
         None,
-        "Where to write. By default the command makes a new folder under rollouts/, and Python "
-        "a temporary one that lasts as long as the result.",
+        "The folder to write to. By default the command makes a new folder under rollouts/, and "
+        "Python makes a temporary folder that lasts as long as the result.",
         text=as_text(Path),
         accepts=str | Path | None,
         setting=None,
     )
     overwrite: bool = option(
-        False, "Replace this command's earlier results there, once it is complete.", setting=None
+        False,
+        "Replace this command's earlier results in the save directory, once the new ones are "
+        "complete.",
+        setting=None,
     )
 
 

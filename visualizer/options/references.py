@@ -26,13 +26,13 @@ class Reference(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Split `text`, unless all of it is a path."""
+        """Split `text` into its parts, unless the whole of it is an existing path."""
         match = _PARTS.fullmatch(text)
         return cls(*match.groups("")) if match and not _exists(text) else cls(text)
 
     @property
     def is_found(self) -> bool:
-        """Whether its RESULT is left out, is there, or is a URI."""
+        """Whether its RESULT is left out, is an existing path or a bundled run, or is a URI."""
         result = self.result
         return result in ("", *BUNDLED_RUNS) or "://" in result or _exists(result)
 
@@ -45,7 +45,8 @@ class Reference(NamedTuple):
 def names_policy(name: str, played: str) -> bool:
     """Tell whether `name` means the policy that the tables call `played`.
 
-    Another run's is called RESULT@CHECKPOINT::POLICY there, and `name` may leave out any part.
+    The tables call a policy of another run RESULT@CHECKPOINT::POLICY, and `name` may leave out any
+    of those parts.
     """
     wanted, whole = Reference.parse(name), Reference.parse(played)
     if name == played or not whole.policy:
@@ -56,7 +57,7 @@ def names_policy(name: str, played: str) -> bool:
 
 
 def split_rule(text: str) -> tuple[str, str]:
-    """Split GLOB=REFERENCE. Tune's folders have "=" in their names, and so may an agent's id."""
+    """Split GLOB=REFERENCE at the right "=", since Tune's folders and agent ids may contain one."""
     for place in (match.start() for match in re.finditer("=", text)):
         rest = text[place + 1 :]
         if Reference.parse(rest).is_found or os.sep in rest.partition("=")[0]:
@@ -66,7 +67,7 @@ def split_rule(text: str) -> tuple[str, str]:
 
 
 def without_shared_folder(labels: list[str]) -> list[str]:
-    """Shorten references for people: by the folder that all begin with, and as `brief` does."""
+    """Shorten references for display, by dropping their common folder and applying `brief`."""
     folders = zip(*(label.split("/")[:-1] for label in labels if "/" in label), strict=False)
     shared = "".join(f"{names[0]}/" for names in takewhile(lambda n: len(set(n)) == 1, folders))
     short = [label.removeprefix(shared) for label in labels]
@@ -77,7 +78,10 @@ def without_shared_folder(labels: list[str]) -> list[str]:
 
 
 def brief(text: str) -> str:
-    """Cut the name of a trial of Tune to its number and settings. The rest tells none apart."""
+    """Shorten the name of a Tune trial to its number and settings.
+
+    The remainder of the name does not help a reader to tell the trials apart.
+    """
     return _TUNE_TRIAL.sub(lambda match: f"trial {match[1]} {match[2]}".strip(), text)
 
 

@@ -14,7 +14,7 @@ Style = Literal["pretty", "fast"]
 
 
 class _UnlessTheEnvSays(int):
-    """A default that can be told from the same number, given."""
+    """A default value that can be told apart from the same number given by the user."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +23,7 @@ class VideoOptions(Options, group="Video"):
 
     save_video: bool = option(
         False,
-        "Film each episode; in a sweep, the first seed under each condition, tiled.",
+        "Film each episode. A sweep films the first seed under each condition, side by side.",
         setting="outputs.video",
     )
     video_format: Literal["mp4", "gif"] = option(
@@ -37,14 +37,19 @@ class VideoOptions(Options, group="Video"):
     )
     fps: float = option(
         _UnlessTheEnvSays(10),
-        "Frames a second: the env's own rate, or else 10.",
+        "The frames per second. The default is the env's own rate, or 10 if it has none.",
         setting="video_style.fps",
     )
     scale: int | None = option(
-        None, "Pixels a cell: 20 for small grids.", least=1, setting="video_style.scale"
+        None,
+        "The width of one cell in pixels. The default is 20 for small grids.",
+        least=1,
+        setting="video_style.scale",
     )
     style: Style = option(
-        "pretty", "`pretty` has a side panel; `fast` is the bare grid.", setting="video_style.style"
+        "pretty",
+        "`pretty` has a side panel, and `fast` is the bare grid.",
+        setting="video_style.style",
     )
 
     def __post_init__(self) -> None:
@@ -55,6 +60,6 @@ class VideoOptions(Options, group="Video"):
             )
 
     def at_frame_rate(self, fps: float | None) -> Self:
-        """Return the options with the env's frame rate, unless the user gave one."""
+        """Return the options with the env's frame rate, unless the user set a rate."""
         is_open = isinstance(self.fps, _UnlessTheEnvSays)
         return replace(self, fps=fps) if is_open and fps and 0.01 <= fps <= MAX_FPS else self

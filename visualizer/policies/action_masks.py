@@ -14,11 +14,11 @@ KEY = "action_mask"
 
 
 def legal_actions(agent: AgentId, agent_step: AgentStep, space: Space) -> Mask | None:
-    """Return [B, choices] flags, or None if no lane has a mask.
+    """Return [B, choices] flags for the legal actions, or None if no lane has a mask.
 
-    The choices of a MultiDiscrete space stand one part after another.
+    For a MultiDiscrete space, the choices of its parts follow one another.
     """
-    if agent_step.raw_info is None:  # a built-in game
+    if agent_step.raw_info is None:  # The built-in games have no masks.
         return None
     legal, width = None, sum(choices(space))
     for lane in agent_step.acts.nonzero()[0].tolist():
@@ -30,8 +30,8 @@ def legal_actions(agent: AgentId, agent_step: AgentStep, space: Space) -> Mask |
         if not isinstance(space, Discrete | MultiDiscrete) or len(flags) != width:
             raise UserError(
                 f"The {KEY} of agent {agent!r} has {len(flags)} values, which do not fit its "
-                f"action space {space}, so random play cannot keep to it. Give one for each choice "
-                "of a Discrete or MultiDiscrete space, or use idle stand-ins."
+                f"action space {space}, so random play cannot keep to it. Give it one value for "
+                "each choice of a Discrete or MultiDiscrete space, or use idle stand-ins."
             )
         legal = np.ones((len(agent_step.acts), width), bool) if legal is None else legal
         legal[lane] = flags

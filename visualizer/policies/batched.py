@@ -36,7 +36,7 @@ from visualizer.system.randomness import RandomStreams
 
 
 class SoftHorizon(NamedTuple):
-    """Every so many steps RLlib began a new episode for the policy, while the env played on."""
+    """With this setting, RLlib began a new episode for the policy while the env played on."""
 
     steps: int
     keeps_state: bool  # whether the recurrent state was carried over

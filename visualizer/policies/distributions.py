@@ -22,7 +22,8 @@ class ActionDistribution:
     """The distribution over one action space: categorical or Gaussian for each of its parts."""
 
     space: Space
-    # SAC passes its Gaussian through tanh; on the new API stack, only when it samples.
+    # SAC passes its Gaussian through tanh. On the current API stack it does so only when it
+    # samples.
     tanh: Literal["never", "when sampling", "always"] = "never"
 
     @cached_property
@@ -36,7 +37,10 @@ class ActionDistribution:
         return sum(_size(leaf) for leaf in leaves(self.space))
 
     def choose(self, logits: Array, uniform: Array | None) -> Any:
-        """Actions from `logits` [rows, width]. Greedy without `uniform` [rows, draws]."""
+        """Return actions from `logits` [rows, width].
+
+        They are sampled with `uniform` [rows, draws]. If that is None, they are the best actions.
+        """
         used = drawn = 0
 
         def choose_leaf(leaf: Space) -> Array:
@@ -52,7 +56,7 @@ class ActionDistribution:
         return map_leaves(choose_leaf, self.space)
 
     def probabilities(self, logits: Array) -> Array | None:
-        """Return those of each action, if the space is Discrete."""
+        """Return the probability of each action if the space is Discrete, and otherwise None."""
         if not isinstance(self.space, Discrete):
             return None
         weights = np.exp(logits - logits.max(axis=1, keepdims=True))
@@ -102,7 +106,7 @@ def _categorical(logits: Array, counts: list[int], uniform: Array | None) -> Arr
 
 
 def unsquash(leaf: Space, action: Array) -> Array:
-    """RLlib's `normalize_actions`: from [-1, 1] to the bounds."""
+    """Map an action from [-1, 1] to the space's bounds, as RLlib's `normalize_actions` does."""
     if not (isinstance(leaf, Box) and leaf.is_bounded()):
         return action
     if leaf.low.dtype.kind != "f":
@@ -111,5 +115,5 @@ def unsquash(leaf: Space, action: Array) -> Array:
 
 
 def clip(leaf: Space, action: Array) -> Array:
-    """RLlib's `clip_actions`: keep a Box action within its bounds."""
+    """Keep a Box action within its bounds, as RLlib's `clip_actions` does."""
     return action.clip(leaf.low, leaf.high) if isinstance(leaf, Box) else action

@@ -8,18 +8,21 @@ from visualizer.system.randomness import stable_hash
 
 
 class _NotAvailable(UserError, AttributeError):
-    """It is an AttributeError too, so that `hasattr` works."""
+    """A member of the episode that a replay lacks.
+
+    It is an AttributeError so that `hasattr` works.
+    """
 
 
 class _EpisodeId(str):
-    """Self-play mappings toss a coin with `hash(episode.id_)`, which must follow the seed."""
+    """An id whose hash depends only on the seed, since self-play mappings use it to toss a coin."""
 
     def __hash__(self) -> int:
         return int(self[:15], 16)
 
 
 class EpisodeView:
-    """One object for a whole episode, with RLlib's names for its members. Others are refused."""
+    """Stands for RLlib's episode object. It refuses any member that it does not provide."""
 
     def __init__(self, seed: int) -> None:
         number = stable_hash("episode", seed)

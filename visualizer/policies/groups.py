@@ -56,12 +56,12 @@ class GroupedSource:
 
     @property
     def is_thread_safe(self) -> bool:
-        """As for the groups' policies."""
+        """Whether the groups' policies can play several episodes at once."""
         return self.inner.is_thread_safe
 
     @property
     def allows_batches(self) -> bool:
-        """As for the groups' policies."""
+        """Whether the groups' policies can play several episodes at once."""
         return self.inner.allows_batches
 
     def policy(self, env: EnvSpec, options: PlayOptions) -> Policy:
@@ -99,7 +99,7 @@ class GroupedSource:
 class GroupedPolicy:
     """Joins the members' observations, and splits each group's decision.
 
-    A group decides for its absent members too, whose stand-ins then act instead.
+    A group decides for its absent members too, but the actions of their stand-ins are played.
     """
 
     inner: Policy
@@ -130,8 +130,8 @@ def _joined(parts: list[AgentStep], group: AgentId, members: Sequence[AgentId]) 
     is_whole = len(parts) == len(members) or not acts.any()
     if not (is_whole and all(np.array_equal(each.acts, acts) for each in parts)):
         raise UserError(
-            f"Only some members of group {group!r} are to act. As in RLlib, the env must observe "
-            f"all or none of {listed(members)}."
+            f"The env asks only some members of group {group!r} to act. As in RLlib, the env must "
+            f"observe all or none of {listed(members)}."
         )
     observations = [tuple(each.observation_in(i) for each in parts) for i in range(len(acts))]
     return AgentStep(
@@ -147,7 +147,7 @@ def _joined(parts: list[AgentStep], group: AgentId, members: Sequence[AgentId]) 
 def _part(
     joint: AgentDecision, index: int, count: int, space: Space | None, acts: Mask
 ) -> AgentDecision:
-    """One member's action, and its Q values where the policy has them for each member."""
+    """Return one member's part of a group's decision, with its Q values if there are any."""
     action: Array = blank_column(space, len(acts)) if space else np.empty(len(acts), object)
     for lane in acts.nonzero()[0].tolist():
         action[lane] = joint.action[lane][index]

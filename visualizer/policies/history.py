@@ -10,7 +10,10 @@ from visualizer.spaces.batches import map_leaves
 
 
 class AgentHistory:
-    """An agent's recurrent state, last action and reward. Properties give the acting `rows`."""
+    """An agent's recurrent state, last action and reward in each lane.
+
+    The properties return only `rows`, the lanes in which the agent acts on the current step.
+    """
 
     def __init__(self, lanes: int, action_space: Space, initial_state: Sequence[Array]) -> None:
         self.rows: Array | slice = slice(None)
@@ -31,7 +34,7 @@ class AgentHistory:
         self._windows: dict[Hashable, Array] = {}
 
     def advance(self, reward: Array, acts: Mask) -> bool:
-        """Take in a step's reward. Return whether the agent acts anywhere."""
+        """Add a step's reward, and return whether the agent acts in any lane."""
         self._reward += reward
         rows = acts.nonzero()[0]
         # A slice gives views where an index array would copy.
@@ -50,16 +53,19 @@ class AgentHistory:
 
     @property
     def action(self) -> Any:
-        """The network's own last choice, before unsquashing. Zeros at first."""
+        """The network's last action before unsquashing, or zeros before the first action."""
         return map_leaves(lambda _, values: values[self.rows], self._action_space, self._action)
 
     @property
     def reward(self) -> Array:
-        """All that was paid since the last action, while waiting too. Zero at first."""
+        """The sum of rewards since the last action, or zero before the first action."""
         return np.where(self.has_acted, self._reward[self.rows], 0.0)
 
     def window(self, key: Hashable, newest: Array, length: int) -> Array:
-        """Add `newest` [rows, ...] and return [rows, length, ...], zero-filled at first."""
+        """Add `newest` [rows, ...] to a history, and return its last `length` entries.
+
+        The result has the shape [rows, length, ...], with zeros for steps before the first.
+        """
         if length == 1:
             return newest[:, None]
         if key not in self._windows:

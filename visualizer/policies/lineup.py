@@ -1,4 +1,4 @@
-"""Lineups: for each agent of an episode, where its actions come from."""
+"""A lineup says which policy source plays each agent of an episode."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -135,7 +135,7 @@ def _copies_others(source: PolicySource) -> bool:
 
 
 def _view(step: Step, source: PolicySource, state: _State) -> Step:
-    """The step with a mark on the agents and lanes that other sources play, and their actions."""
+    """Return the step as `source` sees it, with the agents and actions of other sources marked."""
     nowhere = np.zeros_like(step.done)
     agents = {
         agent: replace(agent_step, replaced=~state.lanes[agent].get(source, nowhere))

@@ -13,20 +13,26 @@ from visualizer.policies.episode_view import EpisodeView
 from visualizer.policies.globs import first_match
 from visualizer.system.randomness import IsolatedRandomState, stable_hash
 
-_SAMPLED_EPISODES = 16  # to learn which seats a function gives to a policy
+# A mapping function is tried on this many episodes, to learn which agents a policy can get.
+_SAMPLED_EPISODES = 16
 
 
 @dataclass(frozen=True)
 class PolicyMapping:
-    """Maps agents by the user's rules, then the run's function, then only what is certain."""
+    """Maps each agent to a policy of one checkpoint.
+
+    The user's rules come first, and then the run's own function. Without either, an agent is mapped
+    only if there is a single policy, or if every agent has a policy with its own id.
+    """
 
     policies: Sequence[str]
     rules: Mapping[str, str] = field(default_factory=dict)
     function: Callable[..., Any] | None = None
     why_no_function: str = "The run does not store its mapping function"
     missing: Sequence[str] = ()  # policies that the run had, and the checkpoint lacks
-    first_agents: Sequence[AgentId] = ()  # are mapped, in this order, when an episode starts
-    as_trained: "PolicyMapping | None" = None  # if the rules move policies to other agents' seats
+    first_agents: Sequence[AgentId] = ()  # These are mapped in this order when an episode starts.
+    # the mapping of training, if the rules have moved a policy to other agents
+    as_trained: "PolicyMapping | None" = None
 
     def __post_init__(self) -> None:
         for pattern, policy in self.rules.items():
@@ -59,9 +65,11 @@ class PolicyMapping:
         raise self._ask(self.why_no_function, agents)
 
     def trained_like(self, agent: AgentId, trained: Collection[AgentId]) -> list[AgentId]:
-        """The agent itself if it was trained; else the trained agents that share its policy.
+        """Return the trained agents whose statistics should serve for `agent`.
 
-        A policy that has been moved to this seat is like the agents that it played in training.
+        That is the agent itself if it was trained, and otherwise the trained agents that share its
+        policy. If a policy was moved to this agent, it is the agents that the policy played in
+        training.
         """
         if self.as_trained and (moved := self._by_rule(agent)):
             played = self.as_trained.agents_of(moved, list(trained))
@@ -106,8 +114,9 @@ class PolicyMapping:
     def _ask(self, reason: str, agents: Sequence[AgentId]) -> UserError:
         if self.missing:
             reason += (
-                f". The run also had {listed(list(map(repr, self.missing)))}, which the checkpoint "
-                "lacks: it is half copied, or was saved with checkpoint_trainable_policies_only"
+                f". The run also had {listed(list(map(repr, self.missing)))}, which the "
+                "checkpoint lacks. The checkpoint is only partly copied, or was saved with "
+                "checkpoint_trainable_policies_only"
             )
         return UserError(
             f"{reason}. Say which policy plays whom with "
@@ -136,7 +145,7 @@ class EpisodeMapping:
         return known[agent]
 
     def note_absent(self, agent: AgentId, agents: Sequence[AgentId]) -> None:
-        """Map an agent that is played from elsewhere, since that may affect the others."""
+        """Map an agent that another source plays, since that may affect how others are mapped."""
         with suppress(UserError):
             self.policy_of(agent, agents)
 

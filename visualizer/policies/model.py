@@ -16,7 +16,7 @@ from visualizer.system.randomness import IsolatedRandomState
 
 Encoder = Callable[
     [Array, AgentHistory], Any
-]  # a column of observations -> a batch of network inputs
+]  # It turns a column of observations into a batch of network inputs.
 
 
 class Row(NamedTuple):
@@ -33,8 +33,9 @@ class ModelInput(NamedTuple):
     state: Sequence[Array]
     greedy: bool
     explain: Array  # the indices of the rows whose value is wanted
-    uniform: Callable[[int], Array]  # that many uniform numbers for each row, from its episode
-    rows: Callable[[], list[Row]] = list  # slow, and for the user's own rules only
+    # gives that many uniform numbers for each row, from the row's episode
+    uniform: Callable[[int], Array]
+    rows: Callable[[], list[Row]] = list  # slow, and needed only by the user's rule-based policies
 
 
 class ModelOutput(NamedTuple):
@@ -55,7 +56,7 @@ class PolicyModel(Protocol):
         """What turns this model's logits into actions."""
 
     def encoder(self, agent: AgentId, agent_spec: AgentSpec) -> Encoder:
-        """How this agent's observations become inputs. Refuses an agent that does not fit."""
+        """Return the function that encodes this agent's observations, or refuse an unfit agent."""
 
     def initial_state(self) -> Sequence[Array]:
         """Return one agent's recurrent state at the start of an episode."""
@@ -88,7 +89,7 @@ def choose(
             f"{distribution.space} needs {distribution.width} numbers. Check the model, "
             f"{Flag('env')} and {Flag('env_config')} against the run."
         )
-    if not logits.max() < np.inf:  # -inf is how actions are masked
+    if not logits.max() < np.inf:  # Masked actions have -inf, which is allowed.
         raise UserError(
             f"Policy {policy!r} gave NaN or infinite outputs. Check that the env's observations "
             "are finite, and on the scale that it was trained on."
@@ -115,7 +116,7 @@ def explanation(
 
 
 def fill(decision: AgentDecision, lanes: Array | slice | int, columns: Mapping[str, Any]) -> None:
-    """Write fields of `decision` in some lanes. Those that it lacks start as NaN."""
+    """Write fields of `decision` in some lanes. A field that it lacks is first filled with NaN."""
     for name, values in columns.items():
         if getattr(decision, name) is None:
             row_shape = np.shape(values) if isinstance(lanes, int) else values.shape[1:]

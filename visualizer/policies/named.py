@@ -1,4 +1,4 @@
-"""A run's policies in some of an env's seats, beside those of other runs."""
+"""The policies of one run as they play beside those of other runs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ class NamedSource:
 
     @property
     def is_thread_safe(self) -> bool:
-        """As for the run's policies."""
+        """Whether the run's policies are thread safe."""
         return self.inner.is_thread_safe
 
     def policy(self, env: EnvSpec, options: PlayOptions) -> Policy:
@@ -43,7 +43,7 @@ class NamedSource:
         return self.inner.mode(options)
 
     def policy_names(self, agents: Sequence[AgentId], seed: int) -> list[str]:
-        """Return the policy of each agent in the episode with this seed; "" if it is hidden."""
+        """Return each agent's policy in the episode with this seed, or "" for a hidden agent."""
         seen = [agent for agent in agents if agent not in self.hidden]
         names = dict(zip(seen, self.inner.policy_names(seen, seed), strict=True))
         return [self.prefix + names[agent] if agent in names else "" for agent in agents]
@@ -68,7 +68,7 @@ class _NamedPolicy:
             step = replace(step, agents=agents, overridden=others)
         decisions = self.inner.act(step, state)
         for decision in decisions.values():
-            names = decision.policy.copy()  # The policy keeps its own from step to step.
+            names = decision.policy.copy()  # The inner policy reuses its array on later steps.
             names[names.astype(bool)] = self.source.prefix + names[names.astype(bool)]
             decision.policy = names
         return decisions

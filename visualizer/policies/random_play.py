@@ -92,7 +92,7 @@ def uniform_actions(space: Space, uniform: Array) -> Any:
 
 
 def _pick(legal: Mask, uniform: Array) -> Array:
-    """One index for each row, among its flags; among all, if none is set."""
+    """Pick one legal index in each row. A row with no legal index picks among all of them."""
     counts = (legal | ~legal.any(axis=1, keepdims=True)).cumsum(axis=1)
     return np.asarray((counts <= np.floor(uniform * counts[:, -1])[:, None]).sum(axis=1))
 

@@ -291,9 +291,8 @@ class FunctionPolicy:
             return agent
         if what == "rng":
             return np.random.default_rng(stable_hash("function rng", seed, agent))
-        if (
-            what == "action_space"
-        ):  # A copy of its own, so that sample() follows the episode's seed.
+        if what == "action_space":
+            # Each player has its own copy, so that sample() follows the episode's seed.
             if (space := copy.deepcopy(self._env.agent_spec(agent).action_space)) is not None:
                 space.seed(stable_hash("function space", seed, agent) % 2**31)
             return space

@@ -1,4 +1,4 @@
-"""Which font has a letter. matplotlib ships one that covers many scripts, but not Chinese."""
+"""Find a font for each letter. matplotlib's own font covers many scripts, but not Chinese."""
 
 import importlib.util
 from contextlib import suppress
@@ -8,7 +8,7 @@ from pathlib import Path
 
 @cache
 def usual_font(bold: bool = False) -> str:
-    """Return the file of matplotlib's own font. That need not be imported for it."""
+    """Return the file of matplotlib's own font, without importing matplotlib."""
     spec = importlib.util.find_spec("matplotlib")
     fonts = Path(str(spec and spec.origin)).parent / "mpl-data/fonts/ttf"
     return str(fonts / ("DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"))
@@ -16,7 +16,7 @@ def usual_font(bold: bool = False) -> str:
 
 @cache
 def font_for(letter: str) -> str | None:
-    """Return an installed font for a letter that the usual one lacks, if there is any."""
+    """Return an installed font that has a letter which the usual font lacks, or None."""
     if letter.isascii() or letter in "·…±" or _has(usual_font(), letter):
         return None
     return next((path for path in _installed() if _has(path, letter)), None)
@@ -24,7 +24,7 @@ def font_for(letter: str) -> str | None:
 
 @cache
 def _installed() -> list[str]:
-    """Plain sans-serif fonts come first."""
+    """Return the installed fonts, with the plain sans-serif fonts first."""
     from matplotlib.font_manager import findSystemFonts  # slow to import
 
     def rank(path: str) -> tuple[bool, bool, str]:
@@ -44,6 +44,6 @@ def _installed() -> list[str]:
 def _has(path: str, letter: str) -> bool:
     from matplotlib.font_manager import get_font  # slow to import
 
-    with suppress(OSError, RuntimeError):  # a font that cannot be read or scaled
+    with suppress(OSError, RuntimeError):  # Some fonts cannot be read or scaled.
         return bool(get_font(path).get_char_index(ord(letter)))
     return False

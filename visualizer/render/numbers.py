@@ -1,4 +1,4 @@
-"""Numbers and names for people to read."""
+"""Format numbers and names for people to read."""
 
 import math
 
@@ -6,7 +6,7 @@ from visualizer.options.references import brief
 
 
 def short(value: float) -> str:
-    """About four significant digits, and a dash where undefined."""
+    """Write a number with about four significant digits, or a dash if it is undefined."""
     if math.isnan(value):
         return "-"
     size = abs(value)
@@ -17,14 +17,20 @@ def short(value: float) -> str:
 
 
 def shortened(name: str, most: int) -> str:
-    """Cut a name to `most` characters. Its end stays, since that tends to tell names apart."""
+    """Shorten a name to `most` characters.
+
+    Its end is kept, since that usually tells names apart.
+    """
     name = brief(name)
     start = 0 if "/" in name else (most - 1) // 3
     return name if len(name) <= most else f"{name[:start]}…{name[len(name) - most + start + 1 :]}"
 
 
 def measure_name(measure: str) -> str:
-    """Write a metric in words. One with a colon holds the user's own names, and stays as it is."""
+    """Write a metric's name in words.
+
+    A name with a colon holds the user's ids, and is unchanged.
+    """
     return measure if ":" in measure else measure.replace("_", " ")
 
 

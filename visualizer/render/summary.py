@@ -14,7 +14,7 @@ class Summary(NamedTuple):
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
-    text_columns: int = 1  # the rest hold numbers
+    text_columns: int = 1  # The remaining columns hold numbers.
     note: str = ""
     most_rows: int = 40
 
@@ -89,6 +89,6 @@ def count_episodes(count: int) -> str:
 
 
 def short_labels(info: Mapping[str, Any]) -> dict[str, str]:
-    """Return what people are shown for each entrant. `info` is the content of run.json."""
+    """Return the short name of each entrant, for display. `info` is the content of run.json."""
     entrants = info["settings"]["entrants"]
     return dict(zip(entrants, without_shared_folder(entrants), strict=True))

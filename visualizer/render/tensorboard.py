@@ -1,4 +1,4 @@
-"""Metrics and a film, as TensorBoard reads them."""
+"""Write metrics and a film in the format that TensorBoard reads."""
 
 import io
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ def write_events(folder: Path, step: int, values: Mapping[str, float], gif: byte
     with SummaryWriter(str(folder), filename_suffix=f".{step}") as writer:
         for name, value in values.items():
             writer.add_scalar(f"visualizer/{name}", value, step)
-        if gif:  # add_video would need moviepy, to make a GIF just like this.
+        if gif:  # add_video would make the same GIF, but needs moviepy.
             width, height = Image.open(io.BytesIO(gif)).size
             image = Summary.Image(
                 height=height, width=width, colorspace=3, encoded_image_string=gif

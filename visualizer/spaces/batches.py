@@ -1,7 +1,7 @@
 """Values of gymnasium spaces, in batches.
 
-A column has one value a row. For a Dict or Tuple space its dtype is `object`; a batch is the
-same data turned inside out, as a dict or tuple of arrays.
+A column is an array with one value in each row. For a Dict or Tuple space its dtype is `object`. A
+batch holds the same data as a dict or tuple of arrays.
 """
 
 from collections import OrderedDict
@@ -16,7 +16,7 @@ from visualizer.errors import Flag, UserError
 
 
 def leaves(space: Space) -> list[Space]:
-    """The simple spaces inside `space`, in RLlib's order."""
+    """Return the simple spaces inside `space`, in RLlib's order."""
     if isinstance(space, Dict):
         return [leaf for key in sorted(space.spaces) for leaf in leaves(space[key])]
     if isinstance(space, Tuple):
@@ -25,7 +25,7 @@ def leaves(space: Space) -> list[Space]:
 
 
 def map_leaves(function: Callable[..., Any], space: Space, *values: Any) -> Any:
-    """A value shaped like `space`, of `function(leaf, *its values)` called in RLlib's order."""
+    """Call `function(leaf, *its values)` in RLlib's order, and arrange the results like `space`."""
     if isinstance(space, Dict):
         keys = sorted(space.spaces)
         return {k: map_leaves(function, space[k], *(value[k] for value in values)) for k in keys}
@@ -36,7 +36,7 @@ def map_leaves(function: Callable[..., Any], space: Space, *values: Any) -> Any:
 
 
 def objects(values: Sequence[Any] | Array) -> Array:
-    """A column of dtype `object`, even if the values are sequences of equal length."""
+    """Return a column of dtype `object`, even if the values are sequences of equal length."""
     return np.fromiter(values, object, len(values))
 
 
@@ -48,7 +48,10 @@ def where(lanes: Mask, chosen: Array, otherwise: Array) -> Array:
 
 
 def as_position(value: Any) -> Array:
-    """Return x and y: of one number, with y at 0; of more, the first two. Else they are NaN."""
+    """Return x and y from up to three numbers.
+
+    A single number is x, and anything else gives NaN.
+    """
     if isinstance(value, Mapping):
         value = [value.get("x"), value.get("y", 0)]
     try:
@@ -122,7 +125,7 @@ def _row(space: Space, batch: Any, row: int) -> Any:
 
 
 def flatten(space: Space, batch: Any, *, sort_keys: bool = True) -> Array:
-    """[rows, features] float32, with discrete parts one-hot."""
+    """Flatten a batch to float32 of shape [rows, features], with its discrete parts one-hot."""
     if isinstance(space, Dict):
         keys = sorted(batch) if sort_keys else batch
         return _join(flatten(space[key], batch[key], sort_keys=sort_keys) for key in keys)
@@ -146,7 +149,7 @@ def flat_size(space: Space) -> int:
 
 
 def choices(leaf: Space) -> list[int]:
-    """How many options each discrete part of `leaf` has."""
+    """Return how many options each discrete part of `leaf` has."""
     if isinstance(leaf, Discrete):
         return [int(leaf.n)]
     return leaf.nvec.ravel().tolist() if isinstance(leaf, MultiDiscrete) else []
@@ -162,7 +165,7 @@ def with_dtypes(space: Space, batch: Any) -> Any:
     return map_leaves(lambda leaf, values: np.asarray(values, leaf.dtype), space, batch)
 
 
-# The old API stack wraps any env with such screens by itself.
+# The old API stack adds its Atari wrappers to any env whose observations have this shape.
 ATARI_SCREEN = (210, 160, 3)
 
 
@@ -189,7 +192,10 @@ def _outline(space: Space) -> Any:
 
 
 def _bounds_differ(given: Space, trained: Space) -> bool:
-    """Not by rounding: DDPG's target updates write to the bounds that it was given."""
+    """Tell whether bounds differ by more than rounding.
+
+    DDPG's target updates cause rounding errors in the bounds.
+    """
     ours, theirs = (
         np.concatenate(
             [[], *(np.ravel([x.low, x.high]) for x in leaves(space) if isinstance(x, Box))]

@@ -1,7 +1,8 @@
 """A table that grows by whole episodes, and that an interrupted run can take up again.
 
-Its first column is the episode. Until it is published it lies in the scratch folder. There its rows
-may be shorter than the header, and columns that came late are named in a file beside it.
+The first column is the episode. Until the table is published, it lies in the scratch folder. There
+its rows may be shorter than the header, and columns that appeared late are listed in a file beside
+it.
 """
 
 import csv
@@ -31,7 +32,7 @@ class GrowingTable:
     def __init__(
         self, path: Path, scratch: Path, header: Sequence[str], keep_episodes: int
     ) -> None:
-        """Starts from the first `keep_episodes` episodes of an interrupted run."""
+        """Start with the first `keep_episodes` episodes of an interrupted run."""
         self._final, self._path = path, scratch / path.name
         _checksum_file(self._path).unlink(missing_ok=True)
         if path.exists() and not self._path.exists():
@@ -62,7 +63,10 @@ class GrowingTable:
         self._committed = self._path.stat().st_size
 
     def publish(self) -> None:
-        """Give the committed rows the final name. Only late columns make this need free space."""
+        """Give the committed rows their final name.
+
+        This needs free space only if columns came late.
+        """
         if not self._path.exists():
             return
         os.truncate(self._path, self._committed)
@@ -86,14 +90,17 @@ class GrowingTable:
 
 
 def recover_table(path: Path, scratch: Path, header: Sequence[str]) -> bool:
-    """Tell whether a table is as an interrupted run left it. One that was changed is renamed."""
+    """Tell whether a table is as an interrupted run left it.
+
+    A table that was changed is renamed.
+    """
     work = scratch / path.name
     if work.exists() or not path.exists():
         return work.exists()
     found = _checksum(path)
     if _checksum_file(work).exists():
         is_intact = found == _checksum_file(work).read_text()
-    else:  # The disk was full, or the first release wrote it.
+    else:  # There is no checksum if the disk was full, or if the first release wrote the table.
         rows = read_rows(path)
         first = next(rows, [])
         is_intact = first[: len(header)] == list(header) and all(
@@ -129,13 +136,13 @@ def _header(work: Path) -> list[str]:
     names = next(read_rows(work))
     with suppress(FileNotFoundError):
         for line in _late_columns_file(work).read_text().splitlines():
-            with suppress(ValueError):  # a line that a kill cut short
+            with suppress(ValueError):  # The last line may be cut short if the process was killed.
                 names += json.loads(line)
     return list(dict.fromkeys(names))
 
 
 def _rows(work: Path, episodes: float = float("inf")) -> Iterator[list[str]]:
-    """A line that a kill cut short has one field only, or belongs to a later episode."""
+    """Yield the rows of the first episodes. A line that was cut short is left out."""
     rows = read_rows(work)
     next(rows)
     return (row for row in rows if len(row) > 1 and int(row[0]) < episodes)

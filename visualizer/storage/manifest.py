@@ -14,7 +14,8 @@ from visualizer.storage.run_file import (
 )
 
 Writes = Callable[[str], bool]  # tells whether a run writes the file of this name
-Implied = Callable[[Path, RunInfo], Writes]  # tells that of an earlier run, from its settings
+# finds out the same for an earlier run, from its settings
+Implied = Callable[[Path, RunInfo], Writes]
 
 
 def names_in(folder: Path, writes: Writes) -> set[str]:
@@ -27,7 +28,8 @@ def files_of(folder: Path, run: RunInfo, implied: Implied) -> set[str]:
     names = set(map(str, run.get("files", ())))
     if "files" in run and run["complete"]:
         return names_in(folder, names.__contains__)
-    writes = implied(folder, run)  # A killed run lists no files, nor did the first release.
+    # A run that was killed lists no files, nor does a run of the first release.
+    writes = implied(folder, run)
     return names_in(folder, lambda name: name in names or writes(name))
 
 
@@ -37,20 +39,21 @@ def refuse_strangers(folder: Path, writes: Writes, implied: Implied) -> None:
     if strangers := sorted(names_in(folder, writes).difference(*known)):
         raise UserError(
             f"{folder} holds {listed(strangers, 5)}, which this command would replace, and which "
-            f"no earlier run there wrote. Move that away, or choose another {Flag('save_dir')}."
+            "no earlier run there wrote. Move those files away, or choose another "
+            f"{Flag('save_dir')}."
         )
 
 
 def add_files(folder: Path, names: Iterable[str], implied: Implied) -> None:
-    """Count more files as those of the run in `folder`."""
+    """Add files to the list of those that belong to the run in `folder`."""
     info = read_run_file(folder)
     write_run_file(folder, info | {"files": sorted(files_of(folder, info, implied).union(names))})
 
 
 def move_in(source: Path, folder: Path, implied: Implied) -> None:
-    """Move a complete run into `folder`, in the place of the same command's earlier one.
+    """Move a complete run into `folder`, where it replaces the same command's earlier run.
 
-    If this is cut short, calling it again completes it.
+    If this is interrupted, calling it again completes the move.
     """
     info = read_run_file(source)
     new, runs = set(info["files"]), runs_by_command(run_in(folder))

@@ -1,4 +1,7 @@
-"""What an output is. Each analysis defines its outputs in its module `files`."""
+"""An output makes files from an analysis.
+
+Each analysis defines its outputs in its module `files`.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,7 +23,7 @@ class Report:
 
     rows: Mapping[str, Sequence[Sequence[Any]]] = field(default_factory=dict)
     info: Mapping[str, Any] = field(default_factory=dict)
-    part: int = 0  # tells apart the reports of one checkpoint, as for the envs of a grid
+    part: int = 0  # numbers the reports of one checkpoint, such as one for each env of a grid
 
 
 class Folder(Protocol):
@@ -35,21 +38,23 @@ class Folder(Protocol):
 
 
 class Output:
-    """Makes files from an analysis. Its methods are called in the order in which they stand.
+    """Makes files from an analysis. Its methods are called in the order in which they are defined.
 
     An output is imported even when it is not wanted, so it imports slow libraries on first use.
     """
 
     files: ClassVar[tuple[str, ...]] = ()  # patterns of the names that it writes in the folder
-    is_slow: ClassVar[bool] = False  # Slow ones come last, so that an interruption costs least.
+    # Slow outputs come last, so that an interruption loses as little as possible.
+    is_slow: ClassVar[bool] = False
     is_live: ClassVar[bool] = False  # whether it wants `show_step`
     is_resumable: ClassVar[bool] = True
-    shows_episodes: ClassVar[bool] = False  # whether it films or records them, unlike a table
+    # whether it films or records episodes, and is not a table
+    shows_episodes: ClassVar[bool] = False
 
     folder: Folder
 
     def __init__(self, options: Any) -> None:
-        """Refuse here what cannot work, since nothing has been written yet."""
+        """Refuse options that cannot work. At this point no file has been written yet."""
         self.options = options
 
     @classmethod
@@ -66,11 +71,11 @@ class Output:
         return f"{stem}.{self.options.plot_format}"
 
     def recover(self, folder: Folder, finished: int) -> list[str]:
-        """Look over what an interrupted rollout left. Return the files that are of no more use."""
+        """Check what an interrupted rollout left, and return the files that are now unusable."""
         return []
 
     def open(self, folder: Folder, finished: int) -> None:
-        """Begin. A resumed rollout has written its first `finished` episodes already."""
+        """Start writing. A resumed rollout has already written its first `finished` episodes."""
         self.folder = folder
 
     def capture(self, episode: int) -> Capture | None:
@@ -87,10 +92,13 @@ class Output:
         """Take the reduction of an evaluation."""
 
     def close(self) -> None:
-        """Leave whole files of what has come so far. This is called however play ends."""
+        """Leave complete files of everything so far. This is called however play ends."""
 
     def finish(self) -> None:
-        """Write what needs all the results. This is called only if play ended well."""
+        """Write the files that need all results.
+
+        This is called only if play ended without an error.
+        """
 
     def check(self) -> None:
         """Raise an error that was put off until the other files were complete."""
@@ -132,7 +140,7 @@ class OutputSet:
         return any(output.writes(name) for output in self._outputs)
 
     def among(self, *, tables: bool, pictures: bool) -> "OutputSet":
-        """Return the outputs that take every episode, those that show episodes, or both."""
+        """Return the outputs that write tables, the outputs that show episodes, or both."""
         return OutputSet([e for e in self._outputs if (pictures if e.shows_episodes else tables)])
 
     def recover(self, folder: Folder, finished: int) -> list[str]:
@@ -156,7 +164,7 @@ class OutputSet:
             output.finish()
 
     def capture(self, episode: int) -> Capture | None:
-        """Return all that any output needs of an episode."""
+        """Return everything that any of the outputs needs to be kept of an episode."""
         captures = [each for output in self._outputs if (each := output.capture(episode))]
         return reduce(or_, captures) if captures else None
 

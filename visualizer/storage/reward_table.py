@@ -21,7 +21,8 @@ MAX_STEP = 10**8
 _LAYOUTS = (
     "It needs rows of episode, step and one reward per agent, or of episode, step, agent, reward."
 )
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,]\d{3})+")  # 1.234 may be a thousand, or about one
+# 1.234 may mean 1234, or a little more than 1.
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,]\d{3})+")
 _SPACES = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3})")
 
 
@@ -43,7 +44,7 @@ class _Episode:
 
 
 def read_reward_table(path: Path) -> list[EpisodeTotals]:
-    """Return the totals of each episode in a table. What is ambiguous is refused with its line."""
+    """Return the totals of each episode in a table. An ambiguous value is refused with its line."""
     try:
         return _Reader(path).read()
     except OSError as error:
@@ -62,17 +63,20 @@ class _Reader:
         self.delimiter = max(";\t|,", key=self._data_rows_with)
         self.episodes: dict[int, _Episode] = {}
         self.marks: set[str] = set()  # decimal marks that cannot be thousands separators
-        self.doubtful: dict[str, tuple[int, str]] = {}  # by mark, the first number that could be
-        self.spellings: dict[str, dict[str, int]] = {}  # of each id, with their first lines
+        # by mark, the first number in which it could be either
+        self.doubtful: dict[str, tuple[int, str]] = {}
+        # the spellings of each id, with the line where each first appears
+        self.spellings: dict[str, dict[str, int]] = {}
         self.empty_ends: set[int] = set()  # how many empty cells the rows of data end in
         self.rows_added = 0
-        self.first: tuple[int, int, str] | None = None  # episode, step and agent
+        # the episode, step and agent of the first row
+        self.first: tuple[int, int, str] | None = None
 
     def read(self) -> list[EpisodeTotals]:
         layout, header, width = None, None, 0
         for row in self._rows(self.delimiter):
             if layout is None and not _is_data(row):
-                header = row if len(row) >= 3 else header  # anything shorter is a title
+                header = row if len(row) >= 3 else header  # A shorter row is a title.
                 continue
             values = len(row) - _margin(row)
             if layout is None:
@@ -110,7 +114,8 @@ class _Reader:
                 while row and not row[-1]:
                     row.pop()
                 self.empty_end = len(raw) - len(row)
-                if row and (not row[0].startswith("#") or _is_data(row)):  # as #N/A is
+                # A row of data may begin with #N/A.
+                if row and (not row[0].startswith("#") or _is_data(row)):
                     yield row
 
     def _data_rows_with(self, delimiter: str) -> int:
@@ -166,12 +171,18 @@ class _Reader:
                 totals.gains, totals.gain_times = totals.gains + 1, totals.gain_times + step
 
     def _has_whole_run(self) -> bool:
-        """Where a column is missing, rewards pass for steps, and repeat almost at once."""
+        """Tell whether several steps have been read.
+
+        If a column is missing, rewards are taken for steps, and those repeat almost at once.
+        """
         flags = [seen for episode in self.episodes.values() for seen in episode.seen.values()]
         return max(map(sum, flags)) > 2
 
     def _check_spellings(self) -> None:
-        """Ids that differ in spelling only are two agents if they ever share a step."""
+        """Refuse ids that differ only in spelling.
+
+        Ids that appear in the same step are accepted, because they must be two agents.
+        """
         for lines in self.spellings.values():
             for first, other in combinations(lines, 2):
                 pairs = (
@@ -239,9 +250,10 @@ class _Reader:
 
 
 def _plain_id(name: str) -> str:
-    """Without markup, case, separators between words, leading zeros, or a spreadsheet's ".0"."""
+    """Return an id without markup, case, separators, leading zeros or a spreadsheet's ".0"."""
     name = re.sub(r"\x1b\[[\d;]*m|</?\w[^>]*>|&nbsp;|[*`]", "", name)
-    name = re.split(r"[\x00-\x1f]", name.strip())[0]  # the rest is another cell or line
+    # What follows a control character is another cell or line.
+    name = re.split(r"[\x00-\x1f]", name.strip())[0]
     text = re.sub(r"(?<=\d)[.,]0+$", "", unicodedata.normalize("NFKC", name).casefold())
     text = re.sub(r"(?<=[^\W\d])[\s_-]+(?=\w)", "", text)
     return re.sub(r"(?<![\d.])0+(?=\d)", "", text)
@@ -252,11 +264,14 @@ def _looks_numeric(cell: str) -> bool:
 
 
 def _is_data(row: Sequence[str]) -> bool:
-    """Two numbers are enough, so that a row with a spoiled value is not taken for a title."""
+    """Tell whether a row is data.
+
+    Two numbers suffice, so that one bad value does not hide a row.
+    """
     is_header = any(cell.lower() == "episode" for cell in row)
     return not is_header and sum(map(_looks_numeric, row[:6])) >= 2
 
 
 def _margin(row: Sequence[str]) -> int:
-    """How many empty cells a row begins with."""
+    """Return how many empty cells a row begins with."""
     return next(index for index, cell in enumerate(row) if cell)

@@ -1,4 +1,4 @@
-"""run.json: reading and writing it, and how the settings of two runs differ."""
+"""Read and write run.json, and tell how the settings of two runs differ."""
 
 import json
 import uuid
@@ -63,7 +63,7 @@ def write_run_file(folder: Path, content: Mapping[str, Any]) -> None:
 
 
 def runs_by_command(info: RunInfo | None) -> dict[str, RunInfo]:
-    """Return the run that `info` describes, and those of other commands that its folder keeps."""
+    """Return the run that `info` describes and the other runs in its folder, by command."""
     if info is None:
         return {}
     latest = {key: value for key, value in info.items() if key != "earlier_runs"}
@@ -71,7 +71,10 @@ def runs_by_command(info: RunInfo | None) -> dict[str, RunInfo]:
 
 
 def difference(earlier: RunInfo, now: RunInfo, defaults: Mapping[str, Any]) -> str | None:
-    """Say why `now` does not continue `earlier`, which had the `defaults` that it does not name."""
+    """Return why `now` cannot continue the run `earlier`, or None if it can.
+
+    A setting that `earlier` does not have is taken to have had its value in `defaults`.
+    """
     before, after = (
         {"command": each.get("command"), **each.get("settings", {})} for each in (earlier, now)
     )
@@ -83,7 +86,7 @@ def difference(earlier: RunInfo, now: RunInfo, defaults: Mapping[str, Any]) -> s
             return (
                 "its metric was a function with other code, or with other values in its variables"
             )
-        if isinstance(section := defaults.get(key), dict):  # It may have gained options too.
+        if isinstance(section := defaults.get(key), dict):  # A section may have gained options too.
             value = section | (value or {})
         is_open = key == "checkpoint_hash" and not earlier["complete"]
         if value != new and not (is_open and _overlap_agrees(value, new)):
@@ -92,7 +95,10 @@ def difference(earlier: RunInfo, now: RunInfo, defaults: Mapping[str, Any]) -> s
 
 
 def _overlap_agrees(before: Any, after: Any) -> bool:
-    """Training adds and prunes checkpoints beside a sweep."""
+    """Tell whether two sweeps agree on their shared checkpoints.
+
+    Training may add and prune others.
+    """
     if not (isinstance(before, dict) and isinstance(after, dict)):
         return False
     shared = before.keys() & after.keys()

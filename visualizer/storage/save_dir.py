@@ -23,8 +23,8 @@ from visualizer.storage.run_file import (
 )
 from visualizer.system.files import make_writable, remove_partial_files
 
-UNFINISHED = ".unfinished"  # what --resume needs; removed when a run completes
-REPLACEMENT = ".replacement"  # the folder of a run that takes its parent's place when complete
+UNFINISHED = ".unfinished"  # holds what --resume needs, and is removed when the run completes
+REPLACEMENT = ".replacement"  # holds a run that will replace the results in the parent folder
 JOURNAL, _LOCK = "journal.jsonl", ".lock"
 
 Place = str | Path | NewFolderIn
@@ -38,9 +38,10 @@ class Claim:
     writes: Writes
     implied: Implied
     overwrite: bool = False  # whether it may replace earlier results
-    resume: bool = False  # whether it goes on with the run there
-    is_resumable: bool = False  # whether the user could do that later
-    defaults: Mapping[str, Any] = field(default_factory=dict)  # of settings that run.json lacks
+    resume: bool = False  # whether it continues the run that is there
+    is_resumable: bool = False  # whether the user could resume it later
+    # the values of settings that an older run.json lacks
+    defaults: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -65,8 +66,8 @@ class SaveDir:
 def open_save_dir(place: Place, claim: Claim) -> Iterator[SaveDir]:
     """Give the folder of a new or resumed run, and mark it complete if the block ends well.
 
-    Where there are earlier results, the run is written to a folder inside, and its `path` changes
-    when it replaces them.
+    If the folder holds earlier results, the run is written to a folder inside it. Its `path`
+    changes when it is complete and has replaced them.
     """
     if claim.overwrite and claim.resume:
         raise UserError(
@@ -119,7 +120,7 @@ def make_folder(place: Place) -> Path:
     parent, stamp = make_writable(place.parent), datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
     for number in itertools.count(1):
         folder = parent / (stamp if number == 1 else f"{stamp}_{number}")
-        with suppress(FileExistsError):  # Making it is what claims it.
+        with suppress(FileExistsError):  # Only one process can succeed in making it.
             folder.mkdir()
             break
     return folder
@@ -137,7 +138,7 @@ def _note_stop(save_dir: SaveDir, folder: Path, claim: Claim, error: BaseExcepti
     if is_replacement and not (save_dir.scratch / JOURNAL).exists():
         shutil.rmtree(save_dir.path)
         return
-    with suppress(OSError):  # It says "incomplete" already.
+    with suppress(OSError):  # run.json already says that the run is incomplete.
         _write_with_files(save_dir, claim, stopped_by=type(error).__name__)
     if claim.is_resumable:
         error.add_note(
@@ -157,7 +158,7 @@ def _started(folder: Path, info: RunInfo, claim: Claim) -> SaveDir:
             else ""
         )
         raise UserError(
-            f"{folder} holds earlier results, of `{earlier['command']}`. Pass "
+            f"{folder} holds earlier results of `{earlier['command']}`. Pass "
             f"{Flag('overwrite', True)} to replace them,{resume} or choose another "
             f"{Flag('save_dir')}."
         )

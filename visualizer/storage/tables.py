@@ -32,7 +32,7 @@ def from_text(cell: str) -> str:
 
 
 def cells(row: Iterable[Any]) -> list[Any]:
-    """Prepare a row for a CSV file: text is guarded, and NaN is empty."""
+    """Prepare a row for a CSV file. Text is guarded against spreadsheets, and NaN becomes empty."""
     return [
         as_text(each) if isinstance(each, str) else each if each == each else "" for each in row
     ]
@@ -51,7 +51,7 @@ def write_table(path: Path, header: Sequence[str] | None, rows: Iterable[Iterabl
 
 def read_rows(path: Path) -> Iterator[list[str]]:
     """Yield the rows of a CSV file as text, the header first."""
-    csv.field_size_limit(2**31 - 1)  # A wide action is one field.
+    csv.field_size_limit(2**31 - 1)  # An action with many numbers is one very long field.
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
         yield from csv.reader(file)
 

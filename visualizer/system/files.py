@@ -1,4 +1,4 @@
-"""Write files so that none is left half done under its final name."""
+"""Write files so that a partly written file never has its final name."""
 
 import filecmp
 import os
@@ -14,7 +14,7 @@ from visualizer.errors import Flag, UserError
 
 
 class TemporaryFolder:
-    """A folder that is removed when this object is."""
+    """A folder that is removed when this object is garbage collected."""
 
     def __init__(self) -> None:
         self.path = Path(tempfile.mkdtemp(prefix="visualize-rllib-"))
@@ -56,7 +56,7 @@ def exists_error(path: Path) -> UserError:
 
 
 def make_writable(folder: Path) -> Path:
-    """Create `folder` if need be, check that it takes a file, and return it."""
+    """Create `folder` if it is missing, check that a file can be written in it, and return it."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         probe = folder / f".probe.{os.getpid()}.partial"
@@ -74,6 +74,6 @@ def check_version(path: Path, found: int, known: int) -> None:
     """Refuse a file whose format is newer than this release."""
     if found > known:
         raise UserError(
-            f"{path} has the newer format version {found}; this release reads up to {known}. "
+            f"{path} has the newer format version {found}, and this release reads up to {known}. "
             "Upgrade visualize-rllib."
         )

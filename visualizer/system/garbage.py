@@ -5,6 +5,9 @@ import gc
 
 
 def collect_less_often() -> None:
-    """Importing torch makes so many objects that collecting takes a quarter of its time."""
+    """Raise the collector's threshold.
+
+    With the default, collecting is a quarter of torch's import.
+    """
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)  # spares the last collection
+    atexit.register(gc.freeze)  # This skips the final collection at exit.

@@ -34,7 +34,7 @@ def public(function: Function) -> Function:
 
 @contextmanager
 def finishing_imports() -> Iterator[None]:
-    """Put off an interrupt that comes while a library is being imported, until that is done."""
+    """Delay an interrupt that arrives during a library's import until the import is done."""
     usual = signal.getsignal(signal.SIGINT)
     if not callable(usual) or threading.current_thread() is not threading.main_thread():
         yield

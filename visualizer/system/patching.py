@@ -17,7 +17,7 @@ _ABSENT = object()
 
 @contextmanager
 def replaced(owner: Any, **values: Any) -> "Iterator[None]":
-    """Give `owner` these attributes, and then its own again."""
+    """Give `owner` these attributes for the length of a block, and then restore its own."""
     before = {name: vars(owner).get(name, _ABSENT) for name in values}
     for name, value in values.items():
         setattr(owner, name, value)
@@ -32,7 +32,7 @@ def replaced(owner: Any, **values: Any) -> "Iterator[None]":
 
 
 def find(*names: str) -> Any:
-    """Return the first of these "module:attribute" that the installed libraries have, or None."""
+    """Return the first of these "module:attribute" names that can be imported, or None."""
     for name in names:
         module, _, attribute = name.partition(":")
         with suppress(ImportError, AttributeError):
@@ -61,7 +61,10 @@ def is_users(frame: FrameType, script: Path) -> bool:
 
 
 def callers() -> "Iterator[FrameType]":
-    """Yield the calling frames, innermost first, less the standard library's and this package's."""
+    """Yield the calling frames, innermost first.
+
+    Those of the standard library and of the guard are left out.
+    """
     frame: FrameType | None = sys._getframe()  # noqa: SLF001
     while frame:
         file = Path(frame.f_code.co_filename)

@@ -20,25 +20,25 @@ _GLOBAL_STATE = threading.RLock()
 
 @lru_cache(4096, typed=True)
 def stable_hash(*parts: object) -> int:
-    """64 bits that, unlike `hash`, are the same in every process."""
+    """Return a 64-bit hash that, unlike `hash`, is the same in every process."""
     text = "\0".join(map(str, parts)).encode(errors="replace")
     return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())
 
 
 def _scramble(bits: Array) -> Array:
-    """SplitMix64's output function."""
+    """Apply the output function of the SplitMix64 generator."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return np.asarray(bits ^ (bits >> np.uint64(31)))
 
 
 class RandomStreams:
-    """Numbers that are a function of seed, purpose, agent and step.
+    """Random numbers that depend only on the seed, the purpose, the agent and the step.
 
-    Nothing is used up by a draw, so taking one agent out leaves the others' draws as they were.
+    A draw uses nothing up, so taking one agent out leaves the draws of the others unchanged.
     """
 
-    # Steps are drawn ahead in blocks, which changes no number.
+    # Numbers are computed for a block of steps at a time, which does not change them.
     MAX_STEPS, MAX_NUMBERS = 32, 2**13
 
     def __init__(self, seeds: Sequence[int], purpose: str) -> None:
@@ -47,8 +47,9 @@ class RandomStreams:
         self._blocks: dict[tuple[object, int], tuple[int, Array]] = {}  # each with its first step
 
     def uniform(self, agent: object, time: int, count: int) -> Array:
-        """[B, count] numbers strictly between 0 and 1."""
-        if time // self.MAX_STEPS != self._period:  # Agents that have left are forgotten.
+        """Return [B, count] numbers that lie strictly between 0 and 1."""
+        # This drops the blocks of agents that have left.
+        if time // self.MAX_STEPS != self._period:
             self._period, self._blocks = time // self.MAX_STEPS, {}
         first, block = self._blocks.get((agent, count), (0, ()))
         if not first <= time < first + len(block):
@@ -73,7 +74,7 @@ class _Generators(NamedTuple):
 
     @classmethod
     def seeded(cls, seed: int) -> "_Generators":
-        """As after random.seed(seed), np.random.seed(seed) and torch.manual_seed(seed)."""
+        """Return the state that random.seed, np.random.seed and torch.manual_seed would set."""
         numpy, torch = np.random.MT19937(cast(Any, _NoSeed())), sys.modules.get("torch")
         np.random.RandomState(numpy).seed(seed % 2**32)
         state = torch and torch.Generator().manual_seed(seed % 2**63).get_state()
@@ -93,7 +94,7 @@ class _Generators(NamedTuple):
 
 
 class _NoSeed(np.random.bit_generator.ISeedSequence):
-    """Spares NumPy the slow mixing of a seed that is replaced at once."""
+    """A seed sequence that does nothing, which saves time when the state is replaced at once."""
 
     def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
         return [0] * n_words
@@ -113,7 +114,7 @@ def restoring_random_state() -> Iterator[None]:
 class IsolatedRandomState:
     """Inside `with`, the global generators of Python, NumPy and torch are this object's own.
 
-    Users' envs and mapping functions draw from them, and lanes must not disturb each other.
+    Users' envs and functions draw from those generators, and one lane must not affect another.
     """
 
     def __init__(self, seed: int) -> None:
@@ -130,7 +131,7 @@ class IsolatedRandomState:
     def call(self, function: Callable[..., Result], *args: Any) -> Result:
         """Call `function` as inside `with`, but leave the outer state to be restored later.
 
-        Many calls inside one `restoring_random_state` cost half as much.
+        For many calls inside one `restoring_random_state`, this costs half as much as `with`.
         """
         self._state.install()
         try:

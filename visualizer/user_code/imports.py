@@ -1,7 +1,8 @@
 """Import the user's modules, and keep those of different projects apart.
 
 Two projects may both have a train.py, and both register "my_env". Python's module cache and the
-registries have one place for each name, so a run's own are put there before its code is used.
+registries have only one place for each name, so a run's own modules and registrations are put there
+before its code is used.
 """
 
 import importlib
@@ -28,7 +29,7 @@ from visualizer.user_code.training_script.stops import TrainingBegins, is_script
 
 Registration = Callable[[], object]  # makes one registration again
 
-# By the folder that they were imported from: modules that gave way to another project's.
+# Modules that made way for another project's modules of the same name, by their folder.
 _set_aside: dict[Path, dict[str, ModuleType]] = defaultdict(dict)
 # The content of each file at the time when `import_path` last gave its module.
 _contents: WeakKeyDictionary[ModuleType, bytes] = WeakKeyDictionary()
@@ -44,11 +45,12 @@ class UserCode:
     """
 
     def __init__(self, imports: Sequence[str] = (), arguments: str | None = None) -> None:
-        """Import each of `imports`: the name of a module, or the path of its file.
+        """Import each of `imports`, which are names of modules or paths of files.
 
-        A training script is run as far as its registrations. The last gets `arguments`.
+        A training script is run only as far as its registrations. The last import gets `arguments`.
         """
-        if is_script_running():  # It goes on to play its run itself.
+        # The training script that is being imported has begun to replay its own run.
+        if is_script_running():
             raise TrainingBegins
         silence_pygame()
         places = [_locate(name) for name in imports]
@@ -75,7 +77,7 @@ class UserCode:
             self.activate()
 
     def activate(self) -> None:
-        """Put this run's modules and registrations in the place of any other run's."""
+        """Put this run's modules and registrations in place of those of any other run."""
         for folder in reversed(self._folders):
             _bring_forward(folder, self._named)
         if not self.modules:
@@ -88,7 +90,7 @@ class UserCode:
 
 
 def _locate(name: str) -> tuple[Path, str]:
-    """The folder to import from, and the module's name."""
+    """Return the folder to import from, and the module's name."""
     if not name.endswith(".py"):
         return Path.cwd(), name
     file = imported_file(name)
@@ -122,7 +124,7 @@ def import_path(file: Path, wanted_by: str) -> ModuleType:
 
 
 def _bring_forward(folder: Path, named: set[str]) -> None:
-    """Have imports find the modules in `folder`, rather than another project's of the same name."""
+    """Make imports find the modules in `folder`, and not another project's with the same names."""
     sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
     importlib.invalidate_caches()
     own, provided = _set_aside[folder], _imported_names_in(folder)
@@ -140,21 +142,21 @@ def _bring_forward(folder: Path, named: set[str]) -> None:
 
 
 def _imported_names_in(folder: Path) -> set[str]:
-    """The modules and packages in `folder` whose names are taken in the module cache."""
+    """Return the names of the modules and packages in `folder` that are already imported."""
     try:
         taken = [entry for entry in folder.iterdir() if entry.stem in sys.modules]
-    except OSError:  # The folder is gone, and its modules live on.
+    except OSError:  # The folder was removed, but its modules are still imported.
         return {name.partition(".")[0] for name in _set_aside[folder]}
     return {entry.stem for entry in taken if entry.suffix == ".py" or any(entry.glob("*.py"))}
 
 
 def _folder_of(module: ModuleType) -> Path | None:
-    """The entry of the search path that a module came from."""
+    """Return the entry of the search path that a module came from."""
     spec = getattr(module, "__dict__", {}).get("__spec__")
     if spec is None or not (spec.has_location or spec.submodule_search_locations):
         return None
     locations = spec.submodule_search_locations
-    # A namespace package would compute its folders anew, from today's search path.
+    # A namespace package would recompute its folders from the current search path.
     path = spec.origin if spec.has_location else next(iter(vars(locations).get("_path", ())), None)
     levels = spec.name.count(".") + bool(locations and spec.has_location)
     parents = Path(path).parents if path else ()
@@ -196,7 +198,8 @@ def import_module(
         if not f"{name}.".startswith(f"{error.name}."):
             raise UserError(
                 f"{wanted_by} needs module {name!r}, which imports {error.name!r}, which was not "
-                f"found. Install it, or pass {Flag('imports')} with a module that does without."
+                f"found. Install it, or pass {Flag('imports')} with a module that does not need "
+                "it."
             ) from error
         raise UserError(
             f"{wanted_by} needs module {name!r}, which was not found. Run from your project "
@@ -212,7 +215,8 @@ def import_name(reference: str, wanted_by: str) -> object:
         if not hasattr(found, part):
             raise UserError(
                 f"{wanted_by} needs {qualified!r} from module {module!r}, which has no such name. "
-                f"Put it back, or pass {Flag('env')} or {Flag('policy_map')} to do without."
+                f"Restore that name, or pass {Flag('env')} or {Flag('policy_map')} so that it is "
+                "not needed."
             )
         found = getattr(found, part)
     return found

@@ -15,7 +15,7 @@ MODELS_2020 = ("baseline_lstm", "moa_lstm", "scm_lstm")
 
 
 def needs_registration(model: object) -> TypeGuard[str]:
-    """Tell whether a `custom_model` is a name that only a registration can explain."""
+    """Tell whether a `custom_model` is a name that some code must have registered."""
     is_name = isinstance(model, str) and "." not in model
     return is_name and model not in ("", MODEL_2019, *MODELS_2020)
 
@@ -25,8 +25,8 @@ def register_model(name: str, builder: Builder) -> None:
 
     Args:
         name: The run's `custom_model`.
-        builder: Is called once for each policy. Its `weights` maps names to NumPy arrays, and has
-            the attributes `model_config`, `observation_space`, `action_space` and `policy`.
+        builder: It is called once for each policy. Its `weights` maps names to NumPy arrays, and
+            has the attributes `model_config`, `observation_space`, `action_space` and `policy`.
             docs/models.md has the contract of the module that it returns.
     """
     BUILDERS[name] = builder

@@ -9,7 +9,8 @@ from typing import Any
 
 def registered(category: str, name: str) -> Any:
     """Return what Tune's registry holds under "env_creator" or "rllib_model", or None."""
-    module = sys.modules.get("ray.tune.registry")  # Unless it is imported, it is empty.
+    # If the registry's module was never imported, nothing is registered.
+    module = sys.modules.get("ray.tune.registry")
     if module and module._global_registry.contains(category, name):
         return module._global_registry.get(category, name)
     return None
@@ -17,7 +18,7 @@ def registered(category: str, name: str) -> Any:
 
 @contextmanager
 def recording_registrations() -> Iterator[list[Callable[[], object]]]:
-    """Give a list that gains, for each registration with Tune, a function that makes it again."""
+    """Give a list that gets, for each registration with Tune, a function that repeats it."""
     from ray.tune.registry import _global_registry as registry
 
     made: list[Callable[[], object]] = []
@@ -50,7 +51,10 @@ def add_registrations(entries: dict[Any, bytes]) -> None:
 
 @contextmanager
 def keeping_registrations() -> Iterator[None]:
-    """Keep registered envs and models, which Ray moves into an instance and would end with it."""
+    """Keep the registered envs and models.
+
+    Ray moves them into a running instance, and loses them at shutdown.
+    """
     entries = local_registrations()
     try:
         yield

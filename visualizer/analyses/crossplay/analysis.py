@@ -1,4 +1,4 @@
-"""Cross-play: every entrant as the focal agents, against every entrant as the background."""
+"""In cross-play, each entrant plays the focal agents against each entrant as the background."""
 
 import math
 import warnings
@@ -28,7 +28,10 @@ Pair = tuple[int, int]
 
 
 class _Cell(NamedTuple):
-    """One entrant's games as the focal agents against another. NaN where they took no part."""
+    """The games of one entrant as the focal agents against another entrant.
+
+    A value is NaN if the focal agents took no part in that episode.
+    """
 
     values: Array  # [seeds, seatings]
     outcomes: Array  # [seeds, seatings] 1 for a win, 0 for a draw, -1 for a loss
@@ -43,8 +46,10 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
     def __init__(self, field: Field, options: CrossplayOptions) -> None:
         if len(field.labels) < 2:
             raise UserError(
-                f"Cross-play needs two entrants or more, and there is {listed(field.labels)}. "
-                "Add another run, `random`, or @all or ::* for its checkpoints or policies."
+                "Cross-play needs two entrants or more, but was given only "
+                f"{listed(field.labels) or 'none'}. Add another run, a function or `random`. "
+                "RESULT@all stands for all checkpoints of a run, and RESULT::* for all its "
+                "policies."
             )
         self._pairs = choose_pairs(len(field.labels), options.budget, options.seed)
         super().__init__(field, options)
@@ -56,8 +61,8 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
             self._teams = [select_agents("focal", options.focal, self.agents)]
             if self._teams == [self.agents]:
                 raise UserError(
-                    f"{Flag('focal')} matches every agent, and leaves no background. Agents: "
-                    f"{listed(self.agents)}."
+                    f"{Flag('focal')} matches every agent, so it leaves no background to play "
+                    f"against. Choose only some of these agents: {listed(self.agents)}."
                 )
 
     @override
@@ -94,7 +99,8 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
             names = without_shared_folder(list(labels))
             chain = " beats ".join(names[index] for index in [*cycle, cycle[0]])
             warnings.warn(
-                f"The results have a cycle: {chain}. One ranking misleads, so read the matrix.",
+                f"The results have a cycle: {chain}. No single ranking can show that, so read the "
+                "matrix instead of the ratings.",
                 stacklevel=2,
             )
         rows = {
@@ -105,7 +111,7 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
 
     @cached_property
     def _cells(self) -> list[Pair]:
-        """A sample spends nothing on an entrant against itself."""
+        """The cells to fill. If pairs are sampled, no entrant plays against itself."""
         count = len(self.field.labels)
         is_whole = len(self._pairs) == math.comb(count, 2)
         own = [(each, each) for each in range(count) if is_whole]
@@ -128,7 +134,10 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
         return _Cell(games[..., 0], games[..., 1], len(set(seatings)) * len(self.episodes))
 
     def _game(self, measured: dict[str, Any], focal: Sequence[str]) -> tuple[float, float]:
-        """The value and the outcome. An info takes the place of the return in both."""
+        """Return the value and the outcome of one game.
+
+        If an info metric is chosen, it replaces the return in both.
+        """
         scores = measured["returns"]
         if "infos" in measured:
             scores = {agent: measured["infos"].get(agent, 0.0) for agent in scores}
@@ -151,12 +160,15 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
 
 
 def choose_pairs(entrants: int, budget: int | None, seed: int) -> list[Pair]:
-    """Return every pair; or as many as the budget buys, spread evenly and all linked."""
+    """Return every pair of entrants, or a sample of `budget` pairs.
+
+    A sample is spread evenly over the entrants, and links them all so that they can be rated.
+    """
     count = math.comb(entrants, 2)
     if budget is None and count > MAX_PAIRS:
         raise UserError(
             f"{entrants} entrants make {count:,} pairs; the limit is {MAX_PAIRS}. Sample them "
-            f"with {Flag('budget', 5 * entrants)}, or give fewer."
+            f"with {Flag('budget', 5 * entrants)}, or give fewer entrants."
         )
     if budget is None or budget >= count:
         return list(combinations(range(entrants), 2))

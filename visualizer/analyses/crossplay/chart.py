@@ -1,4 +1,4 @@
-"""The charts of cross-play and of a Schelling diagram."""
+"""The chart of cross-play."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -17,7 +17,7 @@ _LONGEST_HEADING = 16  # Longer names stand beside the rows only, and the column
 
 
 def crossplay_chart(table: pd.DataFrame, ratings: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
-    """Draw the matrix of values, that of wins, and the ratings. Rows are in order of rating."""
+    """Draw the matrix of values, the matrix of wins, and the ratings, all in order of rating."""
     entrants, labels = ratings["entrant"].tolist(), short_labels(info)
     names = columns = [labels[each] for each in entrants]
     if max(map(len, names)) > _LONGEST_HEADING:
@@ -53,5 +53,6 @@ def _draw_ratings(axes: Axes, ratings: pd.DataFrame, *, is_cyclic: bool) -> None
     axes.set_xlabel("Elo, with 95% interval" + "\nmisleading: there is a cycle" * is_cyclic)
     axes.xaxis.set_major_locator(MaxNLocator(3))
     low, high = axes.get_xlim()
-    axes.set_xlim(min(low, 1480), max(high, 1520))  # Rounding errors are not differences.
+    # A minimum width keeps rounding errors from looking like differences.
+    axes.set_xlim(min(low, 1480), max(high, 1520))
     axes.spines["left"].set_visible(False)

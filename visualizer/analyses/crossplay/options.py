@@ -15,8 +15,10 @@ class CrossplayOptions(MetricOptions, AnalysisOptions, group="Comparison"):
     """The options of cross-play."""
 
     focal: Sequence[str] = option(
-        (), "The agents that a row's entrant plays, by glob. By default each in turn, alone."
+        (),
+        "A glob of the agents that the entrant of a row plays. By default it plays each "
+        "agent in turn, alone.",
     )
     budget: int | None = option(
-        None, "Sample, playing at most this many pairs.", least=1, most=MAX_EPISODES
+        None, "Play a sample of at most this many pairs of entrants.", least=1, most=MAX_EPISODES
     )

@@ -10,7 +10,7 @@ from visualizer.core import Array
 from visualizer.episodes.intervals import Estimate, bootstrap_reach, mean_interval
 
 MEAN_RATING, ELO_PER_LOGIT = 1500, 400 / math.log(10)
-PRIOR_DEVIATION = 1000  # in Elo points. It keeps an entrant that never loses finite.
+PRIOR_DEVIATION = 1000  # in Elo points. This prior keeps the rating of an unbeaten entrant finite.
 _RESAMPLES = 300
 
 
@@ -20,7 +20,8 @@ class Tournament:
 
     entrants: int
     pairs: Array  # [pairs, 2]
-    points: Array  # [pairs, seeds] of the pair's first: 1 for a win, and a half for a draw
+    # [pairs, seeds] the points of the pair's first entrant: 1 for a win, and 0.5 for a draw
+    points: Array
     games: Array  # [pairs, seeds]
 
     def ratings(self) -> Estimate:
@@ -33,11 +34,12 @@ class Tournament:
         return Estimate(*(MEAN_RATING + ELO_PER_LOGIT * each for each in ends))
 
     def cycle(self) -> list[int]:
-        """Return a shortest cycle in which each entrant clearly beats the next, or nothing."""
+        """Return a shortest cycle in which each entrant clearly beats the next. It may be empty."""
         from scipy.sparse.csgraph import shortest_path  # slow to import
 
         distances, before = shortest_path(self._beats, unweighted=True, return_predecessors=True)
-        lengths = np.where(self._beats.T, distances, np.inf)  # to one that beats the start
+        # the length of the path from each start to each entrant that beats that start
+        lengths = np.where(self._beats.T, distances, np.inf)
         if np.isinf(lengths).all():
             return []
         start, end = np.unravel_index(lengths.argmin(), lengths.shape)
@@ -48,7 +50,10 @@ class Tournament:
 
     @cached_property
     def _beats(self) -> Array:
-        """[entrants, entrants]. Among many, a win must be surer, or chance would make cycles."""
+        """Who clearly beats whom, as [entrants, entrants].
+
+        The more entrants there are, the surer a win must be, or chance alone would make cycles.
+        """
         beats = np.zeros((self.entrants, self.entrants), bool)
         for (first, second), points, games in zip(self.pairs, self.points, self.games, strict=True):
             shares = points[games > 0] / games[games > 0]
@@ -58,7 +63,7 @@ class Tournament:
         return beats
 
     def _fit(self, counts: Array, start: Array) -> Array:
-        """The most probable strengths, in logits, with each seed counted so many times."""
+        """Return the most probable strengths in logits, when each seed counts `counts` times."""
         from scipy.optimize import minimize  # slow to import
         from scipy.special import expit, log_expit
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class CrossplayResult(PlottedResult):
-    """Every entrant against every other. In a notebook it shows as tables and a heat map."""
+    """How each entrant does against every other. A notebook shows tables and a heat map."""
 
     @cached_property
     def table(self) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""The summaries of cross-play and of a Schelling diagram."""
+"""The tables that are printed after cross-play."""
 
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -24,7 +24,7 @@ def value_name(info: Mapping[str, Any]) -> str:
 def crossplay_summaries(
     table: "pd.DataFrame", ratings: "pd.DataFrame", info: Mapping[str, Any]
 ) -> list[Summary]:
-    """Give the ratings; and before them the matrices, if they are narrow enough to read."""
+    """Return the table of ratings, after the matrices if those are narrow enough to read."""
     entrants, labels = ratings["entrant"].tolist(), short_labels(info)
     cells = {(each.focal, each.background): each for each in table.itertuples()}
 

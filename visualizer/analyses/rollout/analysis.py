@@ -1,4 +1,4 @@
-"""A rollout: one condition, whose episodes go to the outputs as they end."""
+"""A rollout plays one condition, and hands each episode to the outputs as it ends."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -27,7 +27,7 @@ from visualizer.storage.output import Report
 
 
 class RolloutAnalysis(Analysis[RolloutOptions]):
-    """Plays the run's policies, less any absent agents."""
+    """Plays the run's lineup, with stand-ins for any absent agents."""
 
     command = "rollout"
 
@@ -57,7 +57,8 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
     @override
     def evaluations(self) -> Iterator[tuple[Evaluation, Reduction]]:
         if not self.options.pick:
-            yield self._evaluation, lambda _: Report()  # The outputs have had every episode.
+            # There is nothing to reduce, since the outputs have seen every episode.
+            yield self._evaluation, lambda _: Report()
             return
         picker = Picker(self.options.pick, self._metric)
         yield replace(self._evaluation, measure=picker.measure, for_pictures=False), picker.choose
@@ -109,7 +110,7 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
 
     @cached_property
     def absent(self) -> tuple[str, ...]:
-        """Patterns of the agents that stand-ins replace."""
+        """The patterns of the agents that stand-ins replace."""
         options = self.options
         everyone = self.condition("", range(options.episodes or 1))
         return absent_patterns(everyone, options, options.without, options.agents_active)

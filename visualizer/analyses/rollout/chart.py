@@ -43,7 +43,10 @@ def metrics_chart(metrics: pd.DataFrame, curves: Mapping[str, Array], colors: Co
 
 
 def return_curves(rewards: Path, episodes: int) -> dict[str, Array]:
-    """Each agent's cumulative reward by step, averaged over episodes. Reads the table in pieces."""
+    """Return each agent's cumulative reward by step, averaged over episodes.
+
+    The table of rewards is read in pieces, since it may not fit in memory.
+    """
     sums: dict[str, Array] = {}
     with pd.read_csv(
         rewards,

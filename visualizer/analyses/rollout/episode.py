@@ -1,4 +1,4 @@
-"""Episodes to look at."""
+"""One recorded episode, as the API shows it."""
 
 import json
 from collections import defaultdict
@@ -36,11 +36,12 @@ class Episode:
         temporary: TemporaryFolder | None = None,
         run: Mapping[str, Any] | None = None,
     ) -> None:
-        """`run` is what run.json says of its rollout."""
+        """`run` is what run.json says of the rollout that the episode belongs to."""
         self._data, self._run = data, run or {}
         stored = VideoOptions.from_settings(self._run.get("settings", {}))
         self._video = video or replace(stored, fps=self._run.get("fps", stored.fps))
-        self._temporary = temporary  # holds the recording, and must last as long as this does
+        # The folder of the recording is deleted when this handle is dropped.
+        self._temporary = temporary
         self.number = data.totals.episode
         self.seed = data.totals.seed
         self.steps = data.totals.steps
@@ -52,13 +53,13 @@ class Episode:
 
     @property
     def metrics(self) -> dict[str, float]:
-        """The social metrics, by name. An undefined one is NaN."""
+        """The social metrics, by name. A metric that is undefined is NaN."""
         return social_metrics(self._data.totals)
 
     @property
     @public
     def frames(self) -> Array:
-        """[steps + 1, H, W, 3] RGB, at the env's own size."""
+        """The RGB pictures at the env's own size, as an array of shape [steps + 1, H, W, 3]."""
         if not (frames := list(self._data.frames())):
             raise NoPicture
         return np.stack(frames)
@@ -101,16 +102,18 @@ class Episode:
         length: int | None = None,
         steps: Sequence[int] | None = None,
     ) -> Path:
-        """Write a video, the player or a film strip. What is left out is the rollout's.
+        """Write a video, the player or a film strip, and return the file's path.
+
+        An argument that is left out has the value that the rollout had.
 
         Args:
-            path: A file that ends in .mp4, .gif or .html; or for a film strip .png, .pdf or .svg.
-                It is returned.
-            fps: Frames a second.
-            scale: Pixels a cell.
-            style: "pretty" has a side panel; "fast" is the bare grid.
-            length: Film the first steps only.
-            steps: Those that a film strip shows. By default they are six, evenly spread.
+            path: A file that ends in .mp4 or .gif for a video, in .html for the player, or in .png,
+                .pdf or .svg for a film strip.
+            fps: The frames per second.
+            scale: The width of one cell in pixels.
+            style: "pretty" has a side panel, and "fast" is the bare grid.
+            length: Film only this many steps from the start.
+            steps: The steps that a film strip shows. By default it shows six, evenly spread.
         """
         path = writable(path)
         if path.suffix.lower() == ".html":
@@ -142,13 +145,13 @@ def run_of(episode: Episode) -> Mapping[str, Any]:
 
 
 def video_options_of(episode: Episode, **changes: Any) -> VideoOptions:
-    """Return how the rollout of an episode made its videos, with those changes that are given."""
+    """Return the video options of an episode's rollout, with the changes that are not None."""
     given = {name: value for name, value in changes.items() if value is not None}
     return replace(episode._video, **given)  # noqa: SLF001
 
 
 def writable(given: str | Path) -> Path:
-    """Return the path of a file to write, once its folder is there."""
+    """Create the folder of a file that is about to be written, and return the file's path."""
     path = Path(given).expanduser()
     make_writable(path.parent)
     return path

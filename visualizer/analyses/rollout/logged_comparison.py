@@ -13,7 +13,8 @@ from visualizer.core import Array
 if TYPE_CHECKING:
     import pandas as pd
 
-TOLERANCE = 0.2  # of the logged return: the policy has also moved since those episodes
+# This share of the logged return is allowed, since training went on after those episodes.
+TOLERANCE = 0.2
 STANDARD_ERRORS = 3
 
 
@@ -23,9 +24,9 @@ def is_well_below(
     """Tell whether the mean of `returns` is too far below a logged mean for chance to explain.
 
     Args:
-        returns: One for each episode that was played.
+        returns: The return of each episode that was played.
         logged: The mean that training logged.
-        episodes: How many episodes that is the mean of. If unknown, it counts as one.
+        episodes: How many episodes the logged mean covers. If that is unknown, one is assumed.
         spread: The standard deviation of those episodes, as far as it is known.
     """
     sample: Array = np.asarray(returns, float)
@@ -45,7 +46,10 @@ def logged_spread(details: Mapping[str, Any]) -> float:
 
 
 def returns_by_policy(returns: "pd.DataFrame", *, per_agent: bool) -> dict[str, Array]:
-    """Return each policy's return in each episode: its agents' mean, or else their sum."""
+    """Return each policy's return in each episode.
+
+    It is the mean over the policy's agents if `per_agent` is true, and otherwise their sum.
+    """
     grouped = returns.groupby(["policy", "episode"], sort=False)["return"]
     is_undefined = grouped.count() < grouped.size()
     values = (grouped.mean() if per_agent else grouped.sum()).mask(is_undefined)

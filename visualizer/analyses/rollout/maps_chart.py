@@ -17,7 +17,8 @@ from visualizer.errors import listed
 from visualizer.render.charts.chart import MOST_LINES, Chart, literal
 from visualizer.render.summary import count_episodes
 
-_MOST_ROWS, _FEWEST_MOVES = 8, 0.05  # of those in an average visited place, for an arrow
+# A place gets an arrow if it has at least this share of the average number of moves.
+_MOST_ROWS, _FEWEST_MOVES = 8, 0.05
 
 
 class Board(NamedTuple):
@@ -31,7 +32,10 @@ def maps_chart(found: Gathered, board: Board | None, info: Mapping[str, Any]) ->
     """Draw a row of three maps for each agent or policy. `info` is the content of run.json."""
     names = list(found.by_name)
     if more := names[_MOST_ROWS:]:
-        warnings.warn(f"The maps leave out {listed(more, 5)}. positions.csv has all.", stacklevel=2)
+        warnings.warn(
+            f"The maps leave out {listed(more, 5)}. Their positions are still in positions.csv.",
+            stacklevel=2,
+        )
     shown = {name: found.by_name[name] for name in names[:_MOST_ROWS]}
     across, down = (each[-1] - each[0] for each in found.edges)
     width = 3.9 if across > 1.4 * down else 2.9
@@ -68,12 +72,12 @@ def maps_chart(found: Gathered, board: Board | None, info: Mapping[str, Any]) ->
     )
     chart.colorbar(lines, ax=panels[:, 1], label="step, from ○ to ■", **below)
     for axes in panels.flat:
-        axes.set_anchor("C")  # A colour bar would pull its column down.
+        axes.set_anchor("C")  # A colour bar would otherwise pull the maps above it out of line.
     return chart
 
 
 def _draw_board(axes: Axes, found: Gathered, board: Board | None) -> None:
-    """The board is pale and grey, with its commonest shade lightest, so that colours stand out."""
+    """Draw the board in pale grey, so that the colours on top of it stand out."""
     (left, right), (bottom, top) = (each[[0, -1]] for each in found.edges)
     if board:
         grey = board.picture @ [0.3, 0.59, 0.11]
@@ -103,7 +107,7 @@ def _draw_paths(
 
 
 def _draw_flow(axes: Axes, movement: Movement, found: Gathered) -> None:
-    """The longest arrow spans one place of the coarser grid."""
+    """Draw arrows of mean movement. The longest arrow spans one cell of the coarser grid."""
     counts, *sums = movement.moves
     if not counts.any():
         return

@@ -20,12 +20,15 @@ class RolloutOptions(MetricOptions, VideoOptions, AnalysisOptions, group="Files"
     """The options of a rollout."""
 
     steps: int | None = option(None, "Stop after this many steps in all.", group="Play", least=1)
-    # These two are compared as the absent agents that they resolve to.
+    # Resuming compares the absent agents that these two resolve to, and not their text.
     without: Sequence[str] = option(
         (), "Replace the agents that match this glob by stand-ins.", group="Play", setting=None
     )
     agents_active: int | None = option(
-        None, "Replace the agents after the first K by stand-ins.", group="Play", setting=None
+        None,
+        "Keep only this many agents, and replace the later ones by stand-ins.",
+        group="Play",
+        setting=None,
     )
     render: bool = option(False, "Show play in a window.", group="Video", setting=None)
     social_metrics: bool = option(False, "Write rewards.csv and plots.", setting="outputs.rewards")
@@ -43,13 +46,13 @@ class RolloutOptions(MetricOptions, VideoOptions, AnalysisOptions, group="Files"
     maps: bool = option(
         False, "Write positions.csv, and maps of where the agents went.", setting="outputs.maps"
     )
-    position: str | None = option(None, "The info that holds an agent's x and y.")
+    position: str | None = option(None, "The key of the info that holds an agent's x and y.")
     pick: Sequence[str] = option(
         (), "Film and record only the `best`, `worst` or `median` episode.", group="Video"
     )
 
     def shows(self, output: str) -> bool:
-        """Tell whether the flag of this name is on. Picking alone means a video and a recording."""
+        """Tell whether this output is asked for. `pick` alone asks for a video and a recording."""
         is_bare = self.pick and not (self.save_video or self.record or self.html)
         return bool(getattr(self, output) or (is_bare and self.save_dir is not None))
 
@@ -59,14 +62,15 @@ class RolloutOptions(MetricOptions, VideoOptions, AnalysisOptions, group="Files"
             check_choice(Flag("pick").name, name, PICKS)
         if self.pick and (self.steps or self.render or self.video_every > 1):
             raise UserError(
-                f"{Flag('pick')} chooses among whole episodes once all have ended, so it goes "
-                f"with none of {Flag('steps')}, {Flag('render', True)} and {Flag('video_every')}. "
-                "Drop one."
+                f"{Flag('pick')} chooses among whole episodes after all have ended, so it cannot "
+                f"be combined with {Flag('steps')}, {Flag('render', True)} or "
+                f"{Flag('video_every')}. Drop one of them."
             )
         if self.metric is not None and not self.pick:
             raise UserError(
-                f"{Flag('metric')} says what {Flag('pick')} or `best` goes by. Add "
-                f"{Flag('pick', 'best')} or {Flag('checkpoint', 'best')}, or drop it."
+                f"{Flag('metric')} has no effect on a plain rollout. It says what {Flag('pick')} "
+                f"ranks episodes by, or which checkpoint is the best. Add {Flag('pick', 'best')} "
+                f"or {Flag('checkpoint', 'best')}, or drop {Flag('metric')}."
             )
         if self.pick and self.episodes is None:
             object.__setattr__(self, "episodes", EPISODES_TO_PICK_FROM)
@@ -82,4 +86,4 @@ class ReplayOptions(VideoOptions, SaveOptions, group="Files"):
     """The options of `replay`."""
 
     html: bool = option(False, "Write the player too, when videos are asked for.")
-    label: Sequence[str] = option((), "What to call each side of a comparison: give two.")
+    label: Sequence[str] = option((), "What to call each side of a comparison. Give it twice.")

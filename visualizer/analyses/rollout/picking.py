@@ -12,10 +12,10 @@ from visualizer.storage.output import Report
 
 
 class Picker:
-    """Ranks episodes by a metric. Those that it picks are then played again, to be filmed.
+    """Ranks episodes by a metric. The picked episodes are then played again, to be filmed.
 
     Attributes:
-        episodes: The picked ones, each with what was measured of it.
+        episodes: What was measured of each picked episode, by its number.
     """
 
     def __init__(self, picks: Sequence[str], metric: Metric) -> None:
@@ -23,12 +23,12 @@ class Picker:
         self.episodes: dict[int, Any] = {}
 
     def measure(self, totals: EpisodeTotals) -> list[float]:
-        """Return the metric, and two figures by which to know the episode again."""
+        """Return the metric, and two numbers that show whether a replay went the same way."""
         weighted = sum(place * each.reward for place, each in enumerate(totals.agents, 1))
         return [self._metric(totals), totals.steps, weighted]
 
     def choose(self, values: list[list[Any]]) -> Report:
-        """Pick among the episodes whose metric is defined. Of equal ones, the first counts."""
+        """Pick among the episodes whose metric is defined. The first one wins a tie."""
         (measured,) = values
         self._metric.check_defined([each[0] for each in measured])
         defined = {k: each[0] for k, each in enumerate(measured) if not math.isnan(each[0])}
@@ -52,7 +52,7 @@ class Picker:
         pairs = zip(self.episodes[totals.episode], self.measure(totals), strict=True)
         if not all(math.isclose(a, b, rel_tol=1e-3) or math.isnan(a + b) for a, b in pairs):
             raise UserError(
-                f"Episode {totals.episode} was picked, and went another way when its seed was "
-                "played again: the env has randomness that its seed does not set. Drop "
+                f"Episode {totals.episode} was picked, but went another way when its seed was "
+                "played again. The env has randomness that its seed does not set. Drop "
                 f"{Flag('pick')}, and keep all episodes with {Flag('record', True)}."
             )

@@ -17,9 +17,11 @@ MOST_ROWS, MOST_CELLS, BINS, ARROWS = 6, 200, 24, 13
 class Movement:
     """Where one agent, or all agents of one policy, went. Arrays are indexed by x, then y."""
 
-    visits: Array  # [columns, rows] in steps
-    moves: Array  # [3, columns, rows] on the coarser grid: their count, and their sums in x and y
-    paths: dict[str, Array] = field(default_factory=dict)  # in the first episode: [steps, 2]
+    visits: Array  # [columns, rows] the number of steps spent in each cell
+    # [3, columns, rows] on the coarser grid: the number of moves, and their sums in x and in y
+    moves: Array
+    # each agent's [steps, 2] path in the first episode
+    paths: dict[str, Array] = field(default_factory=dict)
 
 
 @dataclass
@@ -33,7 +35,7 @@ class Gathered:
 
 
 def gather(path: Path, returns: pd.DataFrame, extent: tuple[float, ...] | None) -> Gathered | None:
-    """Read positions.csv. `returns` gives each agent's policy. None if there are no positions."""
+    """Read positions.csv, or return None if it is empty. `returns` gives each agent's policy."""
     if not (edges := _edges(path, extent)):
         return None
     stride = -(-max(len(each) - 1 for each in edges) // ARROWS)
@@ -74,7 +76,10 @@ def _add(found: Gathered, name: str, rows: pd.DataFrame) -> None:
 
 
 def _edges(path: Path, extent: tuple[float, ...] | None) -> list[Array]:
-    """Whole-numbered positions get a cell each. The board is covered, if there is one."""
+    """Return the edges of the grid's cells in x and in y.
+
+    Positions that are whole numbers get one cell each. If there is a board, the grid covers it.
+    """
     low, high, is_whole = np.full(2, np.inf), np.full(2, -np.inf), True
     for piece in _pieces(path):
         places = piece[["x", "y"]].to_numpy(float)

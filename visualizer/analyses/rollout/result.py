@@ -1,4 +1,4 @@
-"""Results, read from the folder that a run wrote. None of this needs Ray, torch or the env."""
+"""The result of a rollout, read from its folder. This needs no Ray, torch or env."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -30,7 +30,7 @@ SHOWN_EPISODES = 3
 
 
 class RolloutResult(Result):
-    """The tables and episodes of a rollout. In a notebook it shows them."""
+    """The tables and episodes of a rollout. A notebook shows the tables and the player."""
 
     def __init__(
         self,
@@ -38,7 +38,7 @@ class RolloutResult(Result):
         temporary: TemporaryFolder | None = None,
         replay: Callable[[int], Episode] | None = None,
     ) -> None:
-        """`replay` plays an episode that was not recorded again."""
+        """`replay` plays an episode again, and is called for episodes that were not recorded."""
         super().__init__(folder, temporary)
         self._replay = replay
 
@@ -135,7 +135,7 @@ class Episodes(Sequence[Episode]):
         self._numbers, self._fetch, self._seed_of = numbers, fetch, seed_of
 
     def seeds(self) -> list[int]:
-        """Return the seed of each, without playing any again."""
+        """Return the seed of each episode, without playing any episode again."""
         return list(map(self._seed_of, self._numbers))
 
     def __len__(self) -> int:

@@ -1,4 +1,4 @@
-"""The summaries of a rollout."""
+"""The tables that are printed after a rollout."""
 
 import math
 from collections.abc import Mapping
@@ -44,13 +44,16 @@ def agents_summary(returns: "pd.DataFrame", info: Mapping[str, Any]) -> Summary:
 
 
 def policy_returns(returns: "pd.DataFrame") -> list[tuple[str, float, float, float, int]]:
-    """Return each policy's mean return for each agent, its interval, and its count of episodes."""
+    """Return a row for each policy: its mean return per agent, the interval, and its episodes."""
     played = returns_by_policy(returns, per_agent=True)
     return [(name, *mean_interval(own), len(own)) for name, own in played.items() if name]
 
 
 def policies_summary(returns: "pd.DataFrame", info: Mapping[str, Any]) -> Summary | None:
-    """Give each policy's return, beside the logged one. None if the agents' table says it all."""
+    """Summarise each policy's return, beside the return that training logged for it.
+
+    Return None if this would only repeat the table of agents.
+    """
     details = info.get("logged") or {}
     logged = details["by_policy"] if len(details.get("by_policy", {})) > 1 else {}
     per_agent = details["per_agent"] if logged else True
@@ -64,7 +67,8 @@ def policies_summary(returns: "pd.DataFrame", info: Mapping[str, Any]) -> Summar
     if logged:
         header.append("logged in training")
         rows = [[*row, short(logged.get(row[0], math.nan))] for row in rows]
-    # A policy's own spread is not logged. The team's stands in where one episode shows none.
+    # Training does not log a policy's own spread. With a single episode, the team's is used
+    # instead.
     spread = logged_spread(details) if returns["episode"].nunique() == 1 else 0
     names = [name for name in played if name in logged]
     low = [n for n in names if is_well_below(played[n], logged[n], details["episodes"], spread)]

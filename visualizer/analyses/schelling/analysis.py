@@ -1,4 +1,4 @@
-"""Schelling diagrams: what each role earns, by how many of the others cooperate."""
+"""A Schelling diagram shows what each role earns, by how many of the others cooperate."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -16,7 +16,7 @@ from visualizer.loading.field import Field
 from visualizer.storage.output import Report
 
 COOPERATOR, DEFECTOR = 0, 1  # their places among the entrants
-MAX_ROTATED = 8  # Up to so many agents, each takes each role on every seed.
+MAX_ROTATED = 8  # With up to this many agents, every agent takes every role on every seed.
 
 
 class SchellingAnalysis(MatchAnalysis[SchellingOptions]):
@@ -27,8 +27,8 @@ class SchellingAnalysis(MatchAnalysis[SchellingOptions]):
     def __init__(self, field: Field, options: SchellingOptions) -> None:
         if len(field.labels) != 2:
             raise UserError(
-                "A Schelling diagram takes one entrant that cooperates and one that defects, and "
-                f"these stand for: {listed(field.labels)}. Choose two."
+                "A Schelling diagram takes one entrant that cooperates and one that defects, but "
+                f"the two references stand for: {listed(field.labels)}. Choose two of those."
             )
         super().__init__(field, options)
 
@@ -64,7 +64,7 @@ class SchellingAnalysis(MatchAnalysis[SchellingOptions]):
         return [self.seating(each, COOPERATOR, DEFECTOR) for each in chosen]
 
     def _payoffs(self, played: Played, cooperators: int, role: int) -> Array:
-        """[seeds] the mean return of the agents in one role."""
+        """Return the mean return of the agents in one role, for each seed."""
 
         def payoff(seating: Seating, episode: int) -> float:
             agents = [a for a, each in zip(self.agents, seating, strict=True) if each == role]
@@ -77,9 +77,10 @@ class SchellingAnalysis(MatchAnalysis[SchellingOptions]):
 
 
 def verdict(cooperating: Array, defecting: Array) -> dict[str, Any]:
-    """Test the conditions of Hughes et al. 2018 on payoffs [others cooperating, seeds].
+    """Test the conditions for a social dilemma of Hughes et al. 2018.
 
-    Each is True, False, or None where its interval leaves it open.
+    The payoffs have the shape [others cooperating, seeds]. Each condition is True, False, or None
+    if its interval leaves it open.
     """
     found = {
         "cooperation_beats_defection": _exceeds(cooperating[-1], defecting[0]),

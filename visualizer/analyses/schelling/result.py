@@ -25,11 +25,13 @@ class SchellingResult(PlottedResult):
 
     @property
     def verdict(self) -> dict[str, Any]:
-        """Whether it is a `dilemma`, whether by `fear` or `greed`, and the other conditions.
+        """Whether the game is a social dilemma, and which conditions for that hold.
 
-        Each is True, False, or None where the intervals leave it open.
+        The keys include `dilemma`, and `fear` and `greed` for its two possible causes. Each
+        value is True, False, or None if the intervals leave it open.
         """
-        self._table("schelling.csv")  # It refuses a run that is incomplete, or was replaced.
+        # Reading the table refuses a run that is incomplete or was replaced.
+        self._table("schelling.csv")
         return dict(self.info["verdict"])
 
     def plot(self) -> "Chart":

@@ -25,7 +25,7 @@ def verdict_text(verdict: Mapping[str, bool | None]) -> str:
 
 
 def schelling_summaries(table: "pd.DataFrame", info: Mapping[str, Any]) -> list[Summary]:
-    """Give each role's payoffs, and the conditions of a social dilemma."""
+    """Return the table of each role's payoffs, and that of the conditions for a dilemma."""
     rows = [
         [
             str(count),

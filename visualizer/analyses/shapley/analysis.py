@@ -1,4 +1,4 @@
-"""Shapley and Banzhaf values: one condition for each coalition."""
+"""Shapley and Banzhaf values are estimated from one condition for each coalition."""
 
 import json
 import warnings
@@ -66,16 +66,16 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
         yield self.evaluation("coalitions", self._measure), self.reduce
 
     def evaluation(self, name: str, measure: Callable[[EpisodeTotals], Any]) -> Evaluation:
-        """Return all coalitions, to be measured in this way."""
+        """Return the evaluation that plays all coalitions, and takes `measure` of each episode."""
         return Evaluation(name, self.conditions, measure, self.options.batch_size)
 
     def warn_of_opponents(self) -> None:
-        """Warn if some agents are attributed with the return of all, which may hold opponents'."""
+        """Warn if only some agents are players, while the metric adds up the returns of all."""
         others = [agent for agent in self._agents if agent not in self.players]
         if self.options.players and others and self._metric.name == "collective_return":
             warnings.warn(
-                f"This attributes everyone's return, that of {listed(others, 5)} included. If "
-                "those are opponents, pass "
+                f"This attributes everyone's return, including that of {listed(others, 5)}. If "
+                "those agents are opponents, pass "
                 f"{Flag('metric', 'return:' + ','.join(self.options.players))}.",
                 stacklevel=2,
             )
@@ -94,7 +94,7 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
         )
 
     def reduce(self, measured: list[list[Any]]) -> Report:
-        """Estimate the contributions, and what else the coalitions show."""
+        """Estimate the contributions, the effects on other agents, and the interactions."""
         report = self.contributions([list(map(value_of, own)) for own in measured])
         more = effects_report(self._design, self.players, self.options.index, measured)
         if self._metric.name in ("collective_return", "mean_return") and _is_zero_sum(measured):
@@ -113,7 +113,7 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
     def report(
         self, values: Sequence[Sequence[float]], estimate: Estimate, *, exact: bool
     ) -> Report:
-        """Return the rows of the two tables, and what run.json says of them."""
+        """Return the rows of coalitions.csv and shapley.csv, and their entries for run.json."""
         self._metric.check_defined(np.ravel(values))
         coalitions = [
             (condition.label, episode, self.options.seed + episode, value)
@@ -135,8 +135,8 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
         players, options = len(self.players), self.options
         if min(options.budget or 0, 2**players) * len(self.episodes) > MAX_EPISODES:
             raise UserError(
-                f"{Flag('budget')} times {Flag('episodes').name} is above the limit of "
-                f"{MAX_EPISODES:,} episodes. Lower either."
+                f"{Flag('budget').name} times {Flag('episodes').name} is above the limit of "
+                f"{MAX_EPISODES:,} episodes. Lower one of them."
             )
         return plan(players, options.index, options.budget, options.seed)
 
@@ -160,7 +160,7 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
         return self._metric(self._as_mapped(totals) if self._metric.kind == "policy" else totals)
 
     def _as_mapped(self, totals: EpisodeTotals) -> EpisodeTotals:
-        """A stand-in's return counts for the policy that it stands in for."""
+        """Credit each stand-in's return to the policy that the stand-in replaces."""
         ids = list(self.run.env.open().agents) or list(totals.returns)
         names = dict(
             zip(map(str, ids), self.run.lineup.policy_names(ids, totals.seed), strict=True)

@@ -45,7 +45,7 @@ def shapley_chart(values: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
 
 
 def effects_chart(effects: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
-    """Draw each agent's value for each agent's return. That for its own gets no colour."""
+    """Draw each agent's value for each agent's return. Its value for its own return is grey."""
     agents, affected = (effects[name].unique().tolist() for name in ("agent", "on_agent"))
     values, texts = estimate_grid(effects, agents, affected)
     values = np.where(np.equal.outer(np.array(agents), np.array(affected)), np.nan, values)
@@ -57,7 +57,7 @@ def effects_chart(effects: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
 
 
 def time_chart(spans: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
-    """Draw each agent's value for the collective reward a step, over the episode."""
+    """Draw each agent's value for the collective reward per step, as the episode goes on."""
     chart = Chart((7, 3.8), layout="constrained")
     axes = styled(chart.add_subplot(), f"{_index(info)} values over the episode")
     widths = spans["last_step"] - spans["first_step"] + 1  # The last span may be shorter.
@@ -68,7 +68,7 @@ def time_chart(spans: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
         line_with_band(axes, middles, rows, agent_color(info["colors"], str(agent)))
     legend(axes, [str(agent) for agent, _ in by_agent])
     axes.axhline(0, color="0.3", linewidth=0.8)
-    axes.set(xlabel="step", ylabel="collective reward a step, with 95% interval")
+    axes.set(xlabel="step", ylabel="collective reward per step, with 95% interval")
     return chart
 
 

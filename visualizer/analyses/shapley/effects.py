@@ -1,4 +1,4 @@
-"""More from the coalitions of a Shapley run: who affects whom, when, and together with whom."""
+"""The coalitions of a Shapley run also show who affects whom, when, and together with whom."""
 
 import math
 from collections.abc import Sequence
@@ -24,18 +24,20 @@ def measure(totals: EpisodeTotals, value: float) -> dict[str, Any]:
 
 
 def value_of(measured: dict[str, Any] | float) -> float:
-    """Return the metric's value. Earlier releases journalled nothing else."""
+    """Return the metric's value from a journal entry, which in the first release was only that."""
     return float(measured["value"] if isinstance(measured, dict) else measured)
 
 
 def effects_report(
     design: Design, players: Sequence[str], index: Index, measured: Sequence[Sequence[Any]]
 ) -> Report:
-    """Return the rows of the three tables. Those that are left out get a reason instead."""
+    """Return the rows of the three tables, and the reason for each table that is left out."""
     rows: dict[str, list[tuple[Any, ...]]] = {}
     left_out: dict[str, str] = {}
     if not all(isinstance(each, dict) for own in measured for each in own):
-        reason = "an earlier release began this run, and did not keep what they need"
+        reason = (
+            "an earlier release began this run, and did not keep the values that this table needs"
+        )
         left_out = dict.fromkeys(("shapley_effects", "shapley_time"), reason)
     else:
         rows["shapley_time"] = _by_span(design, players, measured)
@@ -45,7 +47,9 @@ def effects_report(
         else:
             rows["shapley_effects"] = _on_agents(design, players, agents, measured)
     if not design.is_exact:
-        left_out["shapley_interactions"] = "they need every coalition, and these were sampled"
+        left_out["shapley_interactions"] = (
+            "it needs every coalition, and only a sample of them was played"
+        )
     elif len(players) > 1:
         values = np.nan_to_num([list(map(value_of, own)) for own in measured])
         found = zip(combinations(players, 2), interactions(values, index).rows(), strict=True)
@@ -77,7 +81,7 @@ def _by_span(design: Design, players: Sequence[str], measured: Measured) -> list
 def _estimates(
     design: Design, players: Sequence[str], parts: Sequence[tuple[Any, ...]], values: Array
 ) -> list[tuple[Any, ...]]:
-    """A row for each player and part, from `values` [coalitions, seeds, parts]."""
+    """Return a row for each player and part, from `values` of shape [coalitions, seeds, parts]."""
     by_part = [design.estimate(values[..., index]).rows() for index in range(len(parts))]
     return [
         (player, *part, *rows[index])

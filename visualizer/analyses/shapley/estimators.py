@@ -17,7 +17,8 @@ from visualizer.episodes.intervals import Estimate, t_quantile
 from visualizer.errors import Flag, UserError
 
 MAX_EXACT_PLAYERS = 12
-Pairs = list[tuple[int, int]]  # for each player, a coalition with it and the same one without
+# for each player, a coalition that has it, and the same coalition without it
+Pairs = list[tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Design:
     is_exact: bool
 
     def estimate(self, values: Array) -> Estimate:
-        """Estimate from `values` [coalitions, seeds]. All coalitions played the same seeds."""
+        """Estimate each player's value from `values` [coalitions, seeds], all on the same seeds."""
         samples = [
             np.einsum("tp,tps->ps", self.weights, values[joined] - values[apart])
             for joined, apart in zip(self.joined, self.apart, strict=True)
@@ -42,7 +43,7 @@ class Design:
 def plan(
     players: int, index: Index = "shapley", budget: int | None = None, seed: int = 0
 ) -> Design:
-    """Choose the coalitions: all, if the budget allows; else as many samples as it buys."""
+    """Choose all coalitions if the budget allows that, or else as many samples as it allows."""
     if budget is None and players > MAX_EXACT_PLAYERS:
         raise UserError(
             f"An exact run for {players} agents needs 2^{players} coalitions; the limit is "
@@ -115,8 +116,8 @@ def _subset_and_complement(players: int, generator: np.random.Generator) -> list
 def interactions(values: Array, index: Index) -> Estimate:
     """Return the interaction index of each pair, in the order of `itertools.combinations`.
 
-    It is what two players add together beyond what each adds alone: shapiq's SII, or BII.
-    `values` [2^players, seeds] holds every coalition, in order.
+    The index is what two players add together, beyond what each adds alone. shapiq calls it SII or
+    BII. `values` [2^players, seeds] holds every coalition, in order.
     """
     players, everyone = len(values).bit_length() - 1, np.arange(len(values))
     by_size = [1 / ((players - 1) * math.comb(players - 2, size)) for size in range(players - 1)]
@@ -131,18 +132,21 @@ def interactions(values: Array, index: Index) -> Estimate:
 
 
 def independent_pairs(players: int, index: Index, count: int, seed: int) -> Iterator[Pairs]:
-    """`count` draws, each giving every player one pair whose difference estimates its value."""
+    """Yield `count` draws.
+
+    For every player, a draw has two coalitions that differ only in that player.
+    """
     generator = np.random.default_rng(seed)
     draw = _permutation_and_reverse if index == "shapley" else _subset_and_complement
     return (draw(players, generator)[0] for _ in range(count))
 
 
 def jackknife(estimates: Array, *, sampled: bool) -> Estimate:
-    """The mean of `estimates` [players, samples, seeds], with a 95% interval.
+    """Return the mean of `estimates` [players, samples, seeds], with a 95% interval.
 
-    It resamples by leaving out one whole seed, and one whole sample, at a time. For a mean, that
-    variance has a closed form. Noise that belongs to a seed and a sample together is seen by
-    both, and is counted once.
+    The jackknife leaves out one whole seed, or one whole sample, at a time. For a mean, the
+    resulting variance has a closed form. Noise that belongs to a seed and a sample together shows
+    up in both variances, so it is subtracted once.
     """
     _, samples, seeds = estimates.shape
     mean = estimates.mean(axis=(1, 2))

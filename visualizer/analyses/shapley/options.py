@@ -17,14 +17,14 @@ Index = Literal["shapley", "banzhaf"]
 class AttributionOptions(
     MetricOptions, group="Attribution", defaults={"metric": "collective_return"}
 ):
-    """What is attributed to whom."""
+    """The options that say what is attributed to which agents."""
 
     index: Index = option("shapley", "How contributions are weighed.")
     budget: int | None = option(
-        None, "Sample, playing at most this many coalitions.", least=1, most=MAX_EPISODES
+        None, "Play a sample of at most this many coalitions.", least=1, most=MAX_EPISODES
     )
     players: Sequence[str] = option(
-        (), "Attribute only the agents that match this glob; the rest always play."
+        (), "Attribute only the agents that match this glob. The other agents always play."
     )
 
 

@@ -36,7 +36,7 @@ class ShapleyResult(PlottedResult):
 
     @cached_property
     def time(self) -> pd.DataFrame:
-        """The table in shapley_time.csv: its value for the collective reward of each span."""
+        """The table in shapley_time.csv, which has each agent's value in each span of steps."""
         return self._table(f"{self._name_of('time')}.csv")
 
     @cached_property
@@ -50,7 +50,8 @@ class ShapleyResult(PlottedResult):
         """Draw a chart.
 
         Args:
-            table: Which one. That of the values has a bar for each agent, with its interval.
+            table: The table to draw. The chart of "values" has a bar and an interval for each
+                agent.
         """
         check_choice("table", table, ("values", "effects", "time", "interactions"))
         return self._draw(ShapleyFiles, "shapley" if table == "values" else self._name_of(table))

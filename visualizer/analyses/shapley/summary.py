@@ -1,4 +1,4 @@
-"""The summaries of a Shapley run."""
+"""The tables that are printed after a Shapley run."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -33,7 +33,7 @@ def shapley_summary(values: "pd.DataFrame", info: Mapping[str, Any]) -> Summary:
 
 
 def effects_summary(effects: "pd.DataFrame") -> list[Summary]:
-    """List the largest effects on other agents whose intervals leave out 0, if there are any."""
+    """List the largest effects on other agents, among those whose interval does not include 0."""
     is_clear = (effects["ci_low"] > 1e-9) | (effects["ci_high"] < -1e-9)
     clear = effects[is_clear & (effects["agent"] != effects["on_agent"])]
     largest = clear.sort_values("value", key=abs, ascending=False, kind="stable")

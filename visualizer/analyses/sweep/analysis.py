@@ -1,4 +1,4 @@
-"""A sweep: the same measures over the checkpoints of some trials, in each env of a grid."""
+"""A sweep measures each checkpoint of some trials, in each env of a grid."""
 
 import json
 import math
@@ -41,7 +41,7 @@ MAX_TILES = 12
 class _Point:
     """One checkpoint of one trial."""
 
-    key: str  # in the journal, and in run.json
+    key: str  # its name in the journal and in run.json
     trial: Trial
     number: int
     location: CheckpointPath
@@ -49,7 +49,7 @@ class _Point:
 
 
 class SweepAnalysis(Analysis[SweepOptions]):
-    """Plays each checkpoint on the same seeds. Only one is in memory at a time."""
+    """Plays each checkpoint on the same seeds. Only one checkpoint is in memory at a time."""
 
     command = "sweep"
 
@@ -130,7 +130,7 @@ class SweepAnalysis(Analysis[SweepOptions]):
 
     @cached_property
     def _filmed(self) -> list[tuple[str, int]]:
-        """Of more conditions than a video can show, some that are evenly spread."""
+        """The conditions that the video shows. If there are too many, they are spread evenly."""
         every = list(product((each.key for each in self._points), range(len(self._cells))))
         if len(every) <= MAX_TILES or not self.options.save_video:
             return every
@@ -146,7 +146,10 @@ class SweepAnalysis(Analysis[SweepOptions]):
         return " · ".join([*parts, *(f"{k}={_as_cell(v)}" for k, v in self._cells[cell].items())])
 
     def _check_cell(self, cell: Mapping[str, Any]) -> int:
-        """Refuse an env that cannot be played, before any is. Return its episodes a checkpoint."""
+        """Check one env of the grid before any is played.
+
+        Return the number of episodes that each checkpoint will play in it.
+        """
         first = self._points[0]
         try:
             run = (
@@ -166,7 +169,11 @@ class SweepAnalysis(Analysis[SweepOptions]):
         return len(self._episodes) + shapley.size()[0]
 
     def _load(self, point: _Point, cell: Mapping[str, Any]) -> LoadedRun | None:
-        """None if training has pruned the checkpoint. Half of one may load, and play wrongly."""
+        """Load a checkpoint, or return None if training has pruned it since the sweep began.
+
+        A partly written or partly removed checkpoint may load without error and give wrong actions,
+        so its hash is checked again.
+        """
         trial, location = point.trial, point.location
         try:
             run = load_again(trial.like, trial.result, location, cell)
@@ -195,7 +202,8 @@ def _points(trials: Sequence[Trial], options: SweepOptions) -> Iterator[_Point]:
     ]
     for number in wanted:
         if not any(number in each for each in found):
-            trials[0].result.numbered(number)  # refuses it
+            # This raises the error that lists the trial's checkpoints.
+            trials[0].result.numbered(number)
     for trial, numbered in zip(trials, found, strict=True):
         if missing := [number for number in wanted if number not in numbered]:
             warnings.warn(f"{trial.name} has no checkpoint {listed(missing)}.", stacklevel=2)
@@ -209,12 +217,15 @@ def _numbered(result: ResultDir, *, may_be_one: bool) -> dict[int, CheckpointPat
     if numbered := {each.number: each for each in result.checkpoints if each.number is not None}:
         return numbered
     if not may_be_one:
-        raise UserError(f"{result.path} is one checkpoint with no number. Give the trial's folder.")
+        raise UserError(
+            f"{result.path} is a single checkpoint with no number, so there is nothing to sweep "
+            "over. Give the trial's folder."
+        )
     return {iteration_of(result.checkpoints[0]) or 0: result.checkpoints[0]}
 
 
 def _digest(location: CheckpointPath) -> str | None:
-    """None if the checkpoint is gone, or is half written or half removed."""
+    """Return the hash of a checkpoint, or None if it is gone or only partly there."""
     try:
         return read_checkpoint(location).digest
     except (UserError, OSError):
@@ -235,7 +246,10 @@ def _as_cell(value: Any) -> Any:
 
 
 def _rows(episodes: Sequence[dict[str, Any]]) -> list[tuple[Any, ...]]:
-    """Measure, agent, mean and interval. Earlier releases journalled no policies."""
+    """Return rows of measure, agent, mean and interval.
+
+    The journals of the first release have no policies, so those may be missing.
+    """
     samples: dict[tuple[str, str], list[float]] = defaultdict(list)
     for episode in episodes:
         for agent, value in episode["returns"].items():

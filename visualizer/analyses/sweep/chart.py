@@ -43,7 +43,9 @@ def sweep_chart(table: pd.DataFrame, seeds: pd.DataFrame | None, info: Mapping[s
         return _one_run(table, x, info)
     rows, cells = table if seeds is None else seeds, grid_columns(info)
     rows = rows.assign(series=series_labels(rows, cells if seeds is None else ["group", *cells]))
-    if seeds is not None:  # One trial of several is no estimate over seeds. Its own line shows it.
+    # A point that only one trial reached has no estimate over seeds. That trial's thin line shows
+    # it.
+    if seeds is not None:
         rows = rows[
             rows["trials"] >= rows.groupby("series")["trials"].transform("max").clip(upper=2)
         ]
@@ -75,7 +77,7 @@ def sweep_chart(table: pd.DataFrame, seeds: pd.DataFrame | None, info: Mapping[s
 
 
 def _one_run(table: pd.DataFrame, x: str, info: Mapping[str, Any]) -> Chart:
-    """A panel for each measure, with a line for each agent; and one with a line for each policy."""
+    """Draw a panel for each measure with a line for each agent, and a panel of the policies."""
     is_policy = table["measure"].str.startswith("policy:")
     team, note = _varying(
         table, [m for m in team_measures(table, info) if not m.startswith("policy:")]
@@ -102,7 +104,7 @@ def _one_run(table: pd.DataFrame, x: str, info: Mapping[str, Any]) -> Chart:
 
 
 def _varying(table: pd.DataFrame, measures: list[str]) -> tuple[list[str], str]:
-    """With a single point nothing can vary, and its intervals are still worth a look."""
+    """Return the measures that vary, and a note on the others. With one point, all are kept."""
     values = {name: table.loc[table["measure"] == name, "value"] for name in measures}
     return (
         worth_drawing(values) if any(len(each) > 1 for each in values.values()) else (measures, "")
@@ -133,7 +135,7 @@ def _curves(
 
 
 def _points(axes: Axes, rows: pd.DataFrame, names: list[str]) -> None:
-    """With one checkpoint each, the series stand one below the other."""
+    """Draw series that have one checkpoint each as points, one below the other."""
     places = [names.index(name) for name in rows["series"]]
     axes.errorbar(rows["value"], places, xerr=reach(rows), fmt="o", color=ACCENT)
     spec = axes.get_subplotspec()

@@ -22,7 +22,8 @@ from visualizer.system.files import atomic_file
 class SweepFiles(Output):
     """Writes sweep.csv, which grows as checkpoints are finished, sweep_seeds.csv and a chart.
 
-    Each report is also kept in scratch space, since its checkpoint may be gone on resuming.
+    Each report is also kept in scratch space, because training may have pruned its checkpoint by
+    the time that the sweep is resumed.
     """
 
     @override
@@ -64,7 +65,10 @@ class SweepFiles(Output):
         sweep_chart(table, seeds, info).write(self.folder.path / self.chart_file("sweep"))
 
     def _name_of(self, row: Sequence[Any], cell: int) -> str:
-        """Names sort as the rows do: by trial, checkpoint and env, and returns first."""
+        """Name the file of a report.
+
+        The names sort by trial, checkpoint and env, and the returns come first.
+        """
         checkpoint, measure, trial = row[0], row[1], row[HEADER.index("trial")]
         parts = [f"{self._trials.index(trial):09}"] * (len(self._trials) > 1)
         parts += [f"{checkpoint:020}", *[f"{cell:09}"] * (len(self._header) > len(HEADER))]
@@ -73,7 +77,7 @@ class SweepFiles(Output):
     def _write_whole(self) -> None:
         parts = sorted(self.folder.scratch.glob("*.rows"))
         rows = (row for path in parts for row in json.loads(path.read_text()))
-        # An earlier release kept neither the trial nor its steps.
+        # The rows of the first release have neither the trial nor its env steps.
         filled = (row if len(row) >= len(HEADER) else [*row, self._trials[0], ""] for row in rows)
         write_table(self._table, self._header, filled)
 

@@ -18,7 +18,11 @@ from visualizer.options.video import VideoOptions
 
 @dataclass(frozen=True, kw_only=True)
 class SweepOptions(VideoOptions, ShapleyOptions, group="Attribution"):
-    """The options of a sweep. The first two are compared by the checkpoints' hashes and players."""
+    """The options of a sweep.
+
+    Resuming does not compare `checkpoints` and `shapley` themselves, but the hashes of the
+    checkpoints and the list of players.
+    """
 
     checkpoints: Sequence[int] = option(
         (),
@@ -28,7 +32,9 @@ class SweepOptions(VideoOptions, ShapleyOptions, group="Attribution"):
         setting=None,
         accepts=int | Sequence[int],
     )
-    shapley: bool = option(False, "Also give each agent's contribution.", setting=None)
+    shapley: bool = option(
+        False, "Also measure each agent's contribution at each checkpoint.", setting=None
+    )
     env_grid: Mapping[str, Any] | None = option(
         None,
         'Play every combination of these env settings: {"key": [values]}.',

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class SweepResult(PlottedResult):
-    """Measures over the checkpoints of trials. In a notebook it shows as a table and a chart."""
+    """The measures at each checkpoint of some trials. A notebook shows a table and a chart."""
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -27,7 +27,10 @@ class SweepResult(PlottedResult):
     def over_seeds(self) -> pd.DataFrame:
         """The table in sweep_seeds.csv: each group's estimates over its training seeds."""
         if not self._has_trials:
-            raise UserError("This sweep is incomplete, or has one trial. Its `table` says it all.")
+            raise UserError(
+                "This sweep is incomplete or has only one trial, so it has no estimates over "
+                "training seeds. Use its `table`."
+            )
         return self._table("sweep_seeds.csv")
 
     def plot(self) -> "Chart":

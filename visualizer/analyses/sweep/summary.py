@@ -1,4 +1,4 @@
-"""The summaries of a sweep."""
+"""The tables that are printed after a sweep."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -49,7 +49,7 @@ def _measures(table: "pd.DataFrame", info: Mapping[str, Any]) -> list[tuple[str,
 def _by_point(
     table: "pd.DataFrame", keys: Sequence[str], measures: Sequence[tuple[str, str]]
 ) -> tuple[list[str], list[list[str]]]:
-    """A header and rows, with an interval for the first measure."""
+    """Return a header and a row for each point, with an interval for the first measure."""
     names = [
         f"{measure} of {agent}" if agent else measure_name(measure) for measure, agent in measures
     ]

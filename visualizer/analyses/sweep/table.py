@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 HEADER = ("checkpoint", "measure", "agent", *ESTIMATE, "trial", "env_steps")
 SEEDS_HEADER = ("checkpoint", "measure", "agent", *ESTIMATE, "group", "env_steps", "trials")
-TOLERANCE = 0.05  # by which the env steps of checkpoints that count as one point may differ
+TOLERANCE = 0.05  # Checkpoints count as one point if their env steps differ by at most this share.
 Point = tuple[str, int]  # a trial and a checkpoint
 
 
@@ -28,7 +28,7 @@ def grid_columns(info: Mapping[str, Any]) -> list[str]:
 
 
 def team_measures(table: "pd.DataFrame", info: Mapping[str, Any]) -> list[str]:
-    """Return the measures of no one agent that are worth showing, the user's metric first."""
+    """Return the team's measures that are worth showing, with the user's metric first."""
     table = table.assign(episode=table["measure"].eq(METRICS[-1]).shift(fill_value=False).cumsum())
     social = table[table["measure"].isin(METRICS)]
     metrics = social.pivot(index="episode", columns="measure", values="value")
@@ -41,7 +41,10 @@ def team_measures(table: "pd.DataFrame", info: Mapping[str, Any]) -> list[str]:
 
 
 def shown_measures(table: "pd.DataFrame", info: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """Return measures with their agents. Returns by agent are shown if no team's says as much."""
+    """Return the pairs of measure and agent to show.
+
+    Each agent's own return is shown only if the collective return is not, as in a zero-sum game.
+    """
     team = team_measures(table, info)
     pairs = table.loc[table["agent"] != "", ["measure", "agent"]].drop_duplicates()
     if METRICS[0] in team:
@@ -75,7 +78,10 @@ def over_seeds(table: "pd.DataFrame", info: Mapping[str, Any]) -> Iterator[tuple
 
 
 def groups(info: Mapping[str, Any]) -> dict[str, list[list[str]]]:
-    """Return each group's trials by stratum. Groups that differ only in their env pool too."""
+    """Return the trials of each group, split into strata by their env.
+
+    Groups that differ only in their env are also pooled into one more group.
+    """
     by_training: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for name, group in info.get("trials", {}).items():
         by_training[group["training"]][group["env"]].append(name)
@@ -88,7 +94,10 @@ def groups(info: Mapping[str, Any]) -> dict[str, list[list[str]]]:
 
 
 def _matched(steps: Mapping[Point, float]) -> list[list[Point]]:
-    """Sort checkpoints into sets, one of each trial at most, at about the same env steps."""
+    """Sort checkpoints into sets that have about the same number of env steps.
+
+    A set has at most one checkpoint of each trial.
+    """
     is_known = not any(map(math.isnan, steps.values()))
     position = steps if is_known else {point: float(point[1]) for point in steps}
     by_trial = defaultdict(list)
@@ -110,7 +119,7 @@ def _matched(steps: Mapping[Point, float]) -> list[list[Point]]:
 
 
 def series_labels(table: "pd.DataFrame", columns: Sequence[str]) -> list[str]:
-    """Return what tells each row's line apart: its group, and its settings in the env grid."""
+    """Return the label of each row's line, made of its group and its settings in the env grid."""
 
     def part(column: str, value: Any) -> str:
         return str(value) if column == "group" else f"{column.removeprefix('env_')}={value}"

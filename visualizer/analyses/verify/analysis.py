@@ -40,7 +40,7 @@ Choices = dict[tuple[int, AgentId], Choice]  # by step and agent
 
 
 def verify(run: LoadedRun, options: VerifyOptions) -> Verification:
-    """Play episodes with RLlib, then decide each of their steps ourselves, and compare."""
+    """Let RLlib play episodes, decide each of their steps with our own policies, and compare."""
     hosted = run.policies if isinstance(run.policies, HostedPolicies) else None
     policies = _loaded_here(hosted) if hosted else restorable(run.policies)
     result = Verification(hosted.ray_version if hosted else ray.__version__)
@@ -73,7 +73,10 @@ def verify(run: LoadedRun, options: VerifyOptions) -> Verification:
 
 
 def _loaded_here(hosted: HostedPolicies) -> PolicySet:
-    """The user's code is imported here only for a custom model, since it may need their Python."""
+    """Load the policies in this process.
+
+    The user's code may need their own Python, so it is imported only if the run has a custom model.
+    """
     checkpoint, options = hosted.checkpoint, hosted.options
     code = UserCode(options.imports if custom_models(checkpoint) else (), options.import_args)
     return load_policies(checkpoint, options, code.modules)
@@ -105,10 +108,14 @@ def _rllibs_choices(episode: SampledEpisode) -> Choices:
 
 
 def _seated_as(theirs: Choices, policies: PolicySet) -> PolicySet:
-    """Where the mapping is drawn at random, take RLlib's draw, if ours can give it too."""
+    """Return our policies, mapped as RLlib mapped them in this episode.
+
+    A mapping may be drawn at random. RLlib's draw is adopted only if our mapping can give it too.
+    """
     drawn = {agent: choice.policy for (_, agent), choice in theirs.items()}
     agents = list(drawn)
-    if not (policies.mapping.function or policies.mapping.rules):  # It is another Python's code.
+    # The mapping is bytecode of another Python, which we cannot run.
+    if not (policies.mapping.function or policies.mapping.rules):
         return policies.with_mapping(rules={glob.escape(str(a)): p for a, p in drawn.items()})
     possible = zip(
         *(policies.policy_names(agents, seed) for seed in range(_MAPPING_DRAWS)), strict=True

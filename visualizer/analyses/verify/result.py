@@ -34,7 +34,8 @@ class Verification:
         actions: How many actions were compared.
         agreeing: How many of them agree, in policy, action and action probabilities.
         first_disagreement: The episode, step, agent and both outputs; None if all agree.
-        random_policies: Those that draw at random even with exploration off, and are left out.
+        random_policies: The policies that are left out, since they act at random even with
+            exploration off.
     """
 
     ray_version: str
@@ -53,7 +54,10 @@ class Verification:
         title = f"{self.agreeing:,} of {self.actions:,} actions agree with RLlib {self.ray_version}"
         note = ""
         if self.random_policies:
-            note = f"Left out, since they act at random: {listed(self.random_policies)}."
+            note = (
+                "These policies are left out, since they act at random: "
+                f"{listed(self.random_policies)}."
+            )
         if not (first := self.first_disagreement):
             return [Summary(title, (), [], note=note)]
         sides = (first.ours, first.rllibs)

@@ -49,12 +49,12 @@ class Chart(Figure):
             self.savefig(partial, format=kind, dpi=150 if kind == "png" else 300)
 
     def savefig(self, *arguments: Any, **keywords: Any) -> None:
-        """Save the figure. In PDF and SVG its text stays text, and no font is of Type 3."""
+        """Save the figure so that text stays text in PDF and SVG, and no font is of Type 3."""
         with rc_context({"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}):
             super().savefig(*arguments, **keywords)
 
     def draw(self, renderer: RendererBase) -> None:
-        """Draw the figure, with installed fonts for the letters that the usual one lacks."""
+        """Draw the figure, using installed fonts for any letters that the usual font lacks."""
         for text in self.findobj(Text):
             if paths := dict.fromkeys(filter(None, map(font_for, text.get_text()))):
                 text.set_fontfamily(["DejaVu Sans", *map(_family, paths)])
@@ -63,7 +63,7 @@ class Chart(Figure):
 
 @cache
 def _family(path: str) -> str:
-    fontManager.addfont(path)  # It may be newer than matplotlib's own list.
+    fontManager.addfont(path)  # The font may have been installed after matplotlib made its list.
     return str(get_font(path).family_name)
 
 
@@ -100,16 +100,20 @@ def line_with_band(axes: Axes, x: Any, rows: pd.DataFrame, color: str | None) ->
 
 
 def reach(rows: pd.DataFrame, column: str = "value") -> Array:
-    """Return [2, rows] how far the intervals reach below and above, for error bars."""
+    """Return how far the intervals reach below and above the values.
+
+    The result has the shape [2, rows], as error bars need it.
+    """
     ends = [rows[column] - rows["ci_low"], rows["ci_high"] - rows[column]]
     return np.asarray(np.nan_to_num(ends).clip(0))
 
 
 def legend(axes: Axes, agents: Sequence[str]) -> None:
-    """Name the axes' lines, in the order in which they were drawn, and tell them apart."""
+    """Add a legend that names the lines in the order of drawing, and make the lines distinct."""
     entries: dict[tuple[str, bytes], tuple[Line2D, list[str]]] = {}
     for line, agent in zip(axes.get_lines(), agents, strict=False):
-        # Agents of one colour and one curve, as a team with a shared reward, are one entry.
+        # Agents with the same colour and curve, such as a team with a shared reward, share one
+        # entry.
         key = str(line.get_color()), np.asarray(line.get_xydata()).tobytes()
         first, names = entries.setdefault(key, (line, []))
         line.set_visible(line is first)
@@ -123,7 +127,10 @@ def legend(axes: Axes, agents: Sequence[str]) -> None:
 
 
 def tell_apart(lines: Sequence[Line2D]) -> None:
-    """Dash lines that share a colour. Lines that coincide take turns, so that each is seen."""
+    """Dash lines that share a colour.
+
+    Lines that coincide get alternating dashes, so that all show.
+    """
     curves = [np.asarray(line.get_xydata(), float) for line in lines]
     heights = [height for each in curves for height in each[:, 1] if math.isfinite(height)]
     near = 0.005 * (max(heights, default=0) - min(heights, default=0))
@@ -147,7 +154,7 @@ def tell_apart(lines: Sequence[Line2D]) -> None:
 
 
 def worth_drawing(series: Mapping[str, ArrayLike]) -> tuple[list[str], str]:
-    """Return the series that vary and repeat no earlier one, and a note on the rest."""
+    """Return the series that vary and do not repeat an earlier series, and a note on the others."""
     kept: dict[str, Array] = {}
     flat, repeated = [], []
     for name, given in series.items():

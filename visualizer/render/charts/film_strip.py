@@ -20,11 +20,13 @@ _USUAL_COUNT, _MOST, _WIDTH = 6, 48, 10  # the width is in inches
 
 
 def film_strip(episode: EpisodeData, steps: Sequence[int] | None, length: int | None) -> Chart:
-    """Draw the pictures after these steps; by default some from the first to step `length`."""
+    """Draw the pictures after these steps, or by default some from the start to step `length`."""
     last = min(length or episode.totals.steps, episode.totals.steps)
     wanted = np.linspace(0, last, _USUAL_COUNT).round().tolist() if steps is None else list(steps)
     if not (0 < len(wanted) <= _MOST and all(each in range(last + 1) for each in wanted)):
-        raise UserError(f"steps is [{listed(wanted)}]. Give up to {_MOST}, from 0 to {last}.")
+        raise UserError(
+            f"steps is [{listed(wanted)}]. Give up to {_MOST} steps, each from 0 to {last}."
+        )
     shown = [each for each in islice(moments(episode), int(max(wanted)) + 1) if each.step in wanted]
     if not shown:
         raise NoPicture
@@ -46,13 +48,14 @@ def film_strip(episode: EpisodeData, steps: Sequence[int] | None, length: int | 
         )
         axes.set_title(earned, loc="right", fontsize=8, color="0.3")
         for agent, (x, y) in marks.items() if 1 < len(names) <= MOST_LINES else ():
-            if index == 1 or len(names[agent]) <= 2:  # Words in every picture would crowd it.
+            # Long names are written only in the first picture.
+            if index == 1 or len(names[agent]) <= 2:
                 _write_name(axes, literal(names[agent], 14), (x, 1 - y))
     return chart
 
 
 def _write_name(axes: Axes, name: str, place: tuple[float, float]) -> None:
-    """A number stands on its agent, and a word on a plate above it."""
+    """Write a number on top of its agent, or a longer name on a plate above the agent."""
     is_word = len(name) > 2
     text = axes.annotate(name, place, (0, 8 * is_word), "axes fraction", "offset points")
     text.set(ha="center", va="center", size=5.5, color="white", weight="bold", in_layout=False)

@@ -19,7 +19,10 @@ _LONGEST_NAME = 44
 def estimate_grid(
     table: pd.DataFrame, rows: Sequence[str], columns: Sequence[str], value: str = "value"
 ) -> tuple[Array, list[list[str]]]:
-    """Return a column's values by the table's first two, NaN where missing, and a text for each."""
+    """Return a matrix of one column's values, and a text for each cell.
+
+    The table's first two columns give the row and the column. A missing cell is NaN.
+    """
     indexed = table.set_index(list(table.columns[:2]))
     cells = indexed.reindex(pd.MultiIndex.from_product([rows, columns]))
     values = cells[value].to_numpy(float).reshape(len(rows), -1)
@@ -46,9 +49,10 @@ def heat_map(
     limit: float | None = None,
     sequential: bool = False,
 ) -> None:
-    """Colour gains blue and losses red, fully at `limit` or else at the largest. NaN is grey.
+    """Draw gains in blue, losses in red and NaN in grey.
 
-    A `sequential` map runs from the lowest value to the highest instead.
+    The colours are strongest at `limit`, or by default at the largest value. A `sequential` map
+    runs from the lowest value to the highest instead.
     """
     limit = limit or np.abs(values[np.isfinite(values)]).max(initial=0) or 1
     colors, scale = colormaps["RdBu"].with_extremes(bad="0.92"), Normalize(-limit, limit)

@@ -26,7 +26,7 @@ from visualizer.system.files import atomic_file
 
 MAX_EPISODES, MAX_BYTES = 50, 100 * 2**20
 _OWN_BYTES = 2**16  # more than the page's markup, styles and scripts take
-_SEGMENT_BYTES = 2**20  # unpacked at once, as the cursor reaches them
+_SEGMENT_BYTES = 2**20  # The page unpacks this much at a time, when the cursor reaches it.
 _SCRIPTS = (
     "data.js",
     "dom.js",
@@ -45,12 +45,13 @@ def save_page(path: Path, scenes: Iterable[Sequence[EpisodeData]], *, replace: b
 
 
 def inline_frame(scenes: Iterable[Sequence[EpisodeData]]) -> str:
-    """Return the player for a notebook. An iframe keeps its styles, ids and keys to itself."""
+    """Return the player for a notebook, in an iframe that isolates its styles, ids and keys."""
     scenes = list(scenes)
     page = html.escape("".join(_page(scenes)))
     style = "width:100%;height:720px;border:0;display:block"
     frame = f'<iframe title="Episode player" srcdoc="{page}" style="{style}"></iframe>'
-    # A notebook that is not trusted drops the iframe. Otherwise the player removes the still.
+    # An untrusted notebook drops the iframe and shows the still picture. Otherwise the player
+    # removes the still picture.
     return f'<div><div class="player-still">{_still(scenes[0])}</div>{frame}</div>'
 
 
@@ -65,7 +66,7 @@ def _still(scene: Sequence[EpisodeData]) -> str:
 
 
 def _page(scenes: Iterable[Sequence[EpisodeData]]) -> Iterator[str]:
-    """A scene is one episode, or several on one timeline."""
+    """Yield the pieces of the page. A scene is one episode, or several on one timeline."""
     assets = files(__name__)
     head, tail = assets.joinpath("page.html").read_text("utf-8").split("<!-- scenes -->")
     yield head.replace("/* style */", assets.joinpath("player.css").read_text("utf-8"))
@@ -75,9 +76,9 @@ def _page(scenes: Iterable[Sequence[EpisodeData]]) -> Iterator[str]:
         fit = _scene if count else _first_scene
         if count == MAX_EPISODES or (data := fit(scene, room)) is None:
             warnings.warn(
-                f"The player holds the first {count} episodes; its limit is {MAX_EPISODES} "
-                f"episodes or {MAX_BYTES // 2**20} MB. For another, run `visualize-rllib replay` "
-                "on its .npz file.",
+                f"The player holds the first {count} episodes, because its limit is "
+                f"{MAX_EPISODES} episodes or {MAX_BYTES // 2**20} MB. To see a later episode, run "
+                "`visualize-rllib replay` on its .npz file.",
                 stacklevel=2,
             )
             break
@@ -88,7 +89,7 @@ def _page(scenes: Iterable[Sequence[EpisodeData]]) -> Iterator[str]:
 
 
 def _first_scene(scene: Sequence[EpisodeData], room: int) -> str:
-    """A player with no episode is of no use, so this one's pictures shrink until it fits."""
+    """Return the first scene, with its pictures shrunk until it fits in the player."""
     for shrink in (2**power for power in range(8)):
         if data := _scene(scene, room, shrink):
             if shrink > 1:
@@ -100,21 +101,22 @@ def _first_scene(scene: Sequence[EpisodeData], room: int) -> str:
             return data
     raise UserError(
         f"Episode {scene[0].totals.episode} is too long for the player, whose limit is "
-        f"{MAX_BYTES // 2**20} MB. Play a shorter one with {Flag('horizon')}, or use "
+        f"{MAX_BYTES // 2**20} MB. Play a shorter episode with {Flag('horizon')}, or use "
         f"{Flag('save_video', True)}."
     )
 
 
 def _scene(scene: Sequence[EpisodeData], room: int, shrink: int = 1) -> str | None:
-    """None if it takes more than `room` bytes."""
+    """Return a scene as JSON, or None if that takes more than `room` bytes."""
     episodes = [_episode(each, room // len(scene), shrink) for each in scene]
     data = json.dumps(episodes, separators=(",", ":"), allow_nan=False)
-    data = data.replace("<", "\\u003c")  # so that no text of the user's can end the element
+    # The user's text must not be able to end the script element.
+    data = data.replace("<", "\\u003c")
     return data if all(episodes) and len(data) <= room else None
 
 
 def _episode(episode: EpisodeData, room: int, shrink: int) -> dict[str, Any] | None:
-    """None as soon as its pictures take more than `room` bytes."""
+    """Return an episode's data, or None as soon as its pictures take more than `room` bytes."""
 
     def segments(images: Array, first: int) -> list[dict[str, Any]]:
         nonlocal room
@@ -183,7 +185,8 @@ def _agent(agent: AgentTotals, appearance: Appearance, track: Track) -> dict[str
         "reward": _packed(track.get("reward", ()), "<f8"),
         "action": _packed(picks, "<i4"),
         "value": _packed(track.get("value", ()), "<f4"),
-        # In thousandths, which is all that the page shows; -1 where not given.
+        # They are stored in thousandths, which is all that the page shows, with -1 where none is
+        # given.
         "probabilities": _packed(
             () if probabilities is None else np.nan_to_num(np.rint(probabilities * 1000), nan=-1),
             "<i2",

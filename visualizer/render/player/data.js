@@ -83,7 +83,8 @@ async function loadEpisode(stored) {
   return { ...stored, agents, frames: new ImageSequence(stored.frames), events: findEvents(agents) };
 }
 
-// An info is an event if it is mostly zero, as a tag is. Its mark stands at the step that it led to.
+// An info counts as an event if it is mostly zero, as `tagged` is.
+// Its mark stands at the step that follows the action.
 function findEvents(agents) {
   const found = new Map();
   for (const agent of agents) {

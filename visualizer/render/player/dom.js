@@ -1,6 +1,6 @@
 // Small helpers. All text goes in through textContent, so that it stays text.
 
-// For the chart's lines, where the env gives no colours.
+// The colours of the chart's lines, for an env that gives its agents no colours.
 const LINE_COLORS = [
   [59, 111, 212], [230, 126, 34], [39, 160, 110], [214, 69, 80], [142, 92, 204],
   [160, 112, 80], [218, 98, 170], [120, 130, 145], [170, 165, 40], [30, 170, 190],
@@ -18,7 +18,7 @@ function factCells(facts) {
   return facts.flatMap(([name, value, kind = ""]) => [element("dt", "", name), element("dd", kind, value)]);
 }
 
-// A square is the agent's colour in the picture. A dash is only that of its line in the chart.
+// A square shows the agent's colour in the picture. A dash shows only the colour of its chart line.
 function swatch(agent) {
   const made = element("i", agent.color ? "swatch" : "dash");
   made.style.background = `rgb(${agent.color ?? agent.line.color})`;

@@ -1,4 +1,4 @@
-// The chosen agent: the step that led to the board, and apart from it the step that follows.
+// Shows the chosen agent: the step that led to this board, and separately the step that follows.
 
 class Inspector {
   static MOST_BARS = 12;

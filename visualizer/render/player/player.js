@@ -31,7 +31,7 @@ class Player {
     byId("theme").addEventListener("click", () => this.setTheme(!isDark()));
     document.addEventListener("keydown", (event) => this.onKey(event));
     addEventListener("hashchange", () => this.followAddress());
-    // A control that was only clicked gives the keys back.
+    // A control that was clicked loses the focus, so that the player's keys keep working.
     this.root.addEventListener("click", (event) => event.detail && event.target.closest("button, input, summary")?.blur());
     addEventListener("resize", () => this.layOut());
     const preference = matchMedia("(prefers-color-scheme: dark)");

@@ -3,7 +3,7 @@
 const notebookFrame = window.frameElement;
 const hasAddress = location.protocol !== "about:";
 
-// The moment in the URL's fragment. Browsers limit how often that may change.
+// The URL's fragment holds the current moment. Browsers limit how often it may change.
 const address = {
   read() {
     return Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
@@ -22,7 +22,7 @@ const address = {
   },
 };
 
-// Keys such as Ctrl+S and Shift+Enter are the notebook's, and would end in this frame.
+// Keys such as Ctrl+S and Shift+Enter belong to the notebook, and would not leave this frame.
 function passToNotebook(event) {
   const isShortcut = event.key === "Escape" || event.ctrlKey || event.metaKey || (event.key === "Enter" && (event.shiftKey || event.altKey));
   const isOurs = ["Control", "Meta", "Shift", "Alt"].includes(event.key) || ((event.ctrlKey || event.metaKey) && event.key === "c");

@@ -64,7 +64,7 @@ class Canvas:
         return self._pixels
 
     def _write_name(self, board: Array, name: str, place: Sequence[float]) -> None:
-        """A number stands on its agent, and a word above it."""
+        """Write a number on top of its agent, or a longer name above the agent."""
         colors, opacity = outlined(name, self._name_size)
         size, room = np.array(opacity.shape[:2]), np.array(board.shape[:2])
         middle = np.multiply(place[::-1], room) - [(len(name) > 2) * 2 * self._name_size, 0]

@@ -19,19 +19,20 @@ from visualizer.render.video.moments import moments
 from visualizer.render.video.tiles import fitted, tiled
 from visualizer.system.files import atomic_file
 
-# OpenCV converts with BT.601's matrix. Players guess another for tall videos unless told.
+# OpenCV converts colours with the BT.601 matrix. Unless the file says so, video players assume
+# another matrix for tall videos.
 _X264 = {"preset": "ultrafast", "crf": "20", "colorspace": "smpte170m", "color_range": "tv"}
 _SHORT_GIF, _HOLD = 5000, 2000  # in milliseconds
 
 
 class NoPicture(UserError):
-    """A video was asked of an env that cannot be drawn."""
+    """The user asked for a video of an env that cannot be drawn."""
 
     def __init__(self) -> None:
         super().__init__(
             "The env has no picture, so there can be no video. Give it a map_to_colors() method, "
-            "or a render() that returns an RGB array. A recording has none if it was made with "
-            f"{Flag('frames', False)}."
+            "or a render() that returns an RGB array. A recording has no pictures if it was made "
+            f"with {Flag('frames', False)}."
         )
 
 
@@ -49,7 +50,10 @@ def save_tiled_video(
     *,
     replace: bool = True,
 ) -> None:
-    """Write one scene after another, each of episodes side by side under their labels."""
+    """Write a video of one scene after another.
+
+    A scene shows episodes side by side, with labels.
+    """
     films = (
         tiled([_film(each, style) for each in scene], [each.label for each in scene])
         for scene in scenes
@@ -61,7 +65,7 @@ def _encode(path: Path, pictures: Iterator[Array], style: VideoOptions, *, repla
     encoders = {".mp4": encode_mp4, ".gif": _encode_gif}
     if path.suffix.lower() not in encoders:
         raise UserError(
-            f"Cannot save a video as {path.name}. End the name in .mp4 or .gif; or in .html for "
+            f"Cannot save a video as {path.name}. End the name in .mp4 or .gif, or in .html for "
             "the player."
         )
     first = next(pictures)
@@ -119,7 +123,10 @@ def _encode_gif(path: Path | io.BytesIO, pictures: Iterable[Array], fps: float) 
 
 
 def _gif_images(pictures: Iterable[Array], milliseconds: float) -> Iterator[Image.Image]:
-    """A GIF loops, so the end of a short one would be gone before it is seen."""
+    """Yield the images of a GIF.
+
+    A short GIF holds its last image, which the loop would soon replace.
+    """
     method, dither = Image.Quantize.MAXCOVERAGE, Image.Dither.NONE
     images = (Image.fromarray(each).quantize(255, method, dither=dither) for each in pictures)
     for count, (image, following) in enumerate(pairwise(chain(images, [None])), 1):

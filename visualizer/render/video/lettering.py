@@ -37,7 +37,7 @@ def lettering(
 
 @lru_cache(256)
 def outlined(text: str, size: int) -> tuple[Array, Array]:
-    """Return the colours and opacity of white text with a dark edge, which any picture shows."""
+    """Return the colours and opacity of white text with a dark edge, which is always legible."""
     edge = max(size // 9, 1)
     image = Image.new("RGBA", (round(text_width(text, size, bold=True)) + 4 * edge, 2 * size))
     style = {"fill": "white", "stroke_width": edge, "stroke_fill": (20, 20, 20)}
@@ -65,7 +65,7 @@ def _draw(
 
 
 def _runs(text: str, size: int, bold: bool) -> list[tuple[str, ImageFont.FreeTypeFont]]:
-    """Each stretch of `text` with the font that has its letters."""
+    """Split `text` into stretches, each with the font that has its letters."""
     parts = groupby(text, lambda letter: font_for(letter) or usual_font(bold))
     return [("".join(letters), _face(path, size)) for path, letters in parts]
 

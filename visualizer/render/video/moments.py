@@ -11,7 +11,7 @@ import numpy as np
 from visualizer.core import Array
 from visualizer.episodes.data import EpisodeData
 
-Marks = Mapping[str, Sequence[float]]  # how far across and down the picture agents are, 0 to 1
+Marks = Mapping[str, Sequence[float]]  # each agent's place across and down the picture, from 0 to 1
 
 
 class Moment(NamedTuple):
@@ -44,7 +44,7 @@ def moments(episode: EpisodeData) -> Iterator[Moment]:
 
 
 def short_names(agents: Sequence[str]) -> dict[str, str]:
-    """Return what tells the agents apart: each id, less the words that all begin with."""
+    """Return a short name for each agent, which is its id without the start that all ids share."""
     start = os.path.commonprefix(list(agents))  # noqa: RUF071
     are_numbered = len(agents) > 1 and all(each[len(start) :][:1].isdigit() for each in agents)
     shared = re.sub(r"\d+$" if are_numbered else r"[^\W_]+$", "", start)

@@ -15,10 +15,10 @@ WIDEST_NAME, TALLEST = 190, 720
 
 
 class Panel:
-    """It is as large as its texts need. Its lengths grow with the board, to stay legible.
+    """The side panel. It is as large as its texts need, and scales with the board to stay legible.
 
     Attributes:
-        pixels: Its picture.
+        pixels: The panel's picture.
     """
 
     def __init__(

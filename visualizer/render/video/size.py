@@ -12,7 +12,10 @@ DEFAULT_SCALE, COMFORTABLE_SIDE, MAX_SIDE = 20, 1280, 8192
 
 
 def video_scale(wanted: int | None, frame: Array) -> int:
-    """Return the pixels a cell: `wanted`, or a default that fits. Refuse too large a video."""
+    """Return the pixels per cell, which is `wanted` or a default.
+
+    Refuse a video that is too large.
+    """
     side: int = max(frame.shape[:2])
     fitting = min(DEFAULT_SCALE, COMFORTABLE_SIDE // side) if side <= LARGEST_GRID else 1
     scale = wanted or fitting

@@ -1,4 +1,4 @@
-"""Several episodes' pictures in one, each under its label."""
+"""Join the pictures of several episodes into one picture, with a label above each."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,10 @@ _GAP, _WIDEST_RATIO, _LONGEST_SIDE = 6, 2.6, 2560
 
 
 def tiled(films: Sequence[Iterator[Array]], labels: Sequence[str]) -> Iterator[Array]:
-    """Yield the pictures side by side, in one array that is reused. One that ends stays, marked."""
+    """Yield the pictures side by side, always in the same array.
+
+    When an episode ends before the others, its last picture stays and is marked as ended.
+    """
     firsts = [next(film) for film in films]
     height, width = np.max([each.shape[:2] for each in firsts], axis=0).tolist()
     columns = _columns(len(films), width / height)
@@ -46,7 +49,7 @@ def tiled(films: Sequence[Iterator[Array]], labels: Sequence[str]) -> Iterator[A
 
 
 def fitted(picture: Array, shape: Sequence[int]) -> Array:
-    """Return a picture in the middle of this height and width, scaled but not squeezed."""
+    """Return the picture centred in this height and width, with its proportions kept."""
     height, width = shape[:2]
     if picture.shape[:2] == (height, width):
         return picture
@@ -61,13 +64,13 @@ def fitted(picture: Array, shape: Sequence[int]) -> Array:
 
 
 def fitted_size(shape: Sequence[int], room: Sequence[int]) -> tuple[int, int]:
-    """Return the height and width at which a picture of this shape fills `room` unsqueezed."""
+    """Return the largest height and width in `room` that keep the proportions of `shape`."""
     scale = min(room[0] / shape[0], room[1] / shape[1])
     return max(round(scale * shape[0]), 1), max(round(scale * shape[1]), 1)
 
 
 def _columns(count: int, ratio: float) -> int:
-    """Two stand side by side. More fill a grid that is not much wider than a screen."""
+    """Return the number of columns. More than two tiles fill a grid about as wide as a screen."""
     fitting = (n for n in range(count, 0, -1) if n * ratio / math.ceil(count / n) <= _WIDEST_RATIO)
     columns = count if count <= 2 else next(fitting, 1)
     return math.ceil(count / math.ceil(count / columns))

@@ -39,11 +39,11 @@ _MOVED_NAMES = {
     "PettingZooEnv": "ray.rllib.env.wrappers.pettingzoo_env.PettingZooEnv",
     "SingleAgentRLModuleSpec": "ray.rllib.core.rl_module.rl_module.RLModuleSpec",
 }
-_PROJECT_DEPTH = 3  # how many folders above a script its project's root may be
+_PROJECT_DEPTH = 3  # A project's root may be this many folders above a script.
 
 
 class ModuleView:
-    """A module by the name that it once had, with placeholders for what it has lost."""
+    """A module under its old name, with placeholders for the names that it no longer has."""
 
     def __init__(self, name: str) -> None:
         vars(self).update(_name=name, _module=_todays_module(name))
@@ -60,7 +60,8 @@ class ModuleView:
         full_name = f"{self._name}.{name}"
         if is_within(full_name, *TRACKERS):
             return Placeholder(full_name)
-        with suppress(Exception):  # Ray raises all kinds for its retired names.
+        # Ray raises many kinds of exception for names that it has retired.
+        with suppress(Exception):
             found = getattr(self._module, name)
             return ModuleView(full_name) if _is_named(found, full_name) else found
         if name in _MOVED_NAMES:
@@ -69,7 +70,7 @@ class ModuleView:
         return ModuleView(full_name) if is_module else Placeholder(full_name)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """Act as the function that a name turns out to be, in a module that is gone."""
+        """Act as a function, for a name in a removed module that turns out to be one."""
         return Placeholder(self._name)(*args, **kwargs)
 
 
@@ -90,21 +91,24 @@ def _todays_module(name: str) -> "ModuleType | None":
 
 
 class OldImports:
-    """Answers the imports in the user's files that would fail.
+    """Provides a substitute for each import in the user's files that would fail.
 
     Attributes:
         missing: The packages other than Ray that were replaced by placeholders.
     """
 
     def __init__(self, file: Path, *, is_script: bool) -> None:
-        """Serve `file` and what it imports. A plain module gets Ray's and gym's names only."""
+        """Serve `file` and what it imports.
+
+        A plain module gets substitutes only for Ray and gym.
+        """
         self.missing: list[str] = []
         self._file, self._is_script = file, is_script
         self._real = builtins.__import__
 
     @contextmanager
     def active(self) -> "Iterator[None]":
-        """Answer the imports in the block."""
+        """Provide substitutes for the imports in the block."""
         with replaced(builtins, __import__=self._import):
             yield
 
@@ -151,7 +155,7 @@ class OldImports:
         return _none(bound, absent)
 
     def _find_in_project(self, package: str) -> bool:
-        """Put the folder above the script that holds `package` on the search path."""
+        """Look for `package` in the folders above the script, and add it to the search path."""
         for folder in list(self._file.parents)[1 : _PROJECT_DEPTH + 1]:
             if (folder / f"{package}.py").is_file() or any((folder / package).glob("*.py")):
                 sys.path.append(str(folder))
@@ -165,7 +169,7 @@ def _is_library(package: str) -> bool:
 
 
 def _none(name: str, missing: "str | None" = None) -> Any:
-    """A placeholder that an import statement accepts, `import *` too."""
+    """Return a placeholder that any import statement accepts, including `import *`."""
     placeholder = Placeholder(name, missing)
     vars(placeholder)["__all__"] = ()
     return placeholder

@@ -1,4 +1,4 @@
-"""Objects that take the place of what a script imports and play can do without."""
+"""Placeholders stand for things that a script imports and that play does not need."""
 
 import inspect
 from collections.abc import Iterator
@@ -8,12 +8,12 @@ from typing import Any, NoReturn
 from ...errors import UserError
 from .stops import TrainingBegins, is_script_running
 
-# Never started, whether they are installed or not.
+# These experiment trackers are never started, even if they are installed.
 TRACKERS = (
     *("aim", "clearml", "codecarbon", "comet_ml", "mlflow", "neptune", "tensorboardX"),
     *("torch.utils.tensorboard", "wandb", "ray.air.integrations", "ray.tune.integration"),
 )
-_ENDLESS = 10_000  # calls of one placeholder, which only a training loop makes
+_ENDLESS = 10_000  # Only a training loop calls one placeholder this often.
 
 
 def is_within(name: str, *packages: str) -> bool:
@@ -29,10 +29,10 @@ def check_bases(cls: Any) -> None:
 
 
 class Placeholder:
-    """A missing module or any part of one.
+    """Stands for a missing module, or for any part of one.
 
-    A script can call it, derive from it and hand it around. Asking for its value is an error, as
-    is any use in play, unless it stands for a tracker.
+    A script can call it, derive from it and pass it around. Asking for its value is an error. So is
+    any use during play, unless it stands for a tracker.
     """
 
     def __init__(self, name: str, missing: "str | None" = None) -> None:
@@ -81,7 +81,7 @@ class Placeholder:
     def __iter__(self) -> "Iterator[Any]":
         if not (self._is_rays() and is_script_running()):
             self._refuse()
-        return iter(())  # as in {**DEFAULT_CONFIG}, which only training reads
+        return iter(())  # A script may write {**DEFAULT_CONFIG}, which only training reads.
 
     def _is_rays(self) -> bool:
         return is_within(self._missing, "ray")

@@ -27,7 +27,7 @@ from .source import (
 )
 from .stops import TrainingBegins, stopping_at_training
 
-# What each script was run with. None if its main guard stayed shut.
+# The arguments that each script was run with, or None if its main guard was not entered.
 _arguments: "WeakKeyDictionary[ModuleType, str | None]" = WeakKeyDictionary()
 
 
@@ -38,9 +38,10 @@ def import_file(
 
     Args:
         name: The module's dotted name.
-        arguments: For a module that the user named, its command line: a script's main guard is
-            run with it. None for a module that a checkpoint refers to.
-        has_registered: Tells whether a script that fails has been of some use already.
+        arguments: The command line of a module that the user named, with which a script's main
+            guard is run. It is None for a module that a checkpoint or a reference names.
+        has_registered: Tells whether the script has registered anything, so that a failure after
+            that point is only a warning.
     """
     known = sys.modules.get(name)
     if known is not None:
@@ -97,7 +98,10 @@ class _Script:
             ) from error
 
     def _run_statements(self) -> None:
-        """Run the top-level statements in turn, so that a main guard can end by itself."""
+        """Run the top-level statements one by one.
+
+        This way, an exit inside a main guard ends only that statement.
+        """
         tree = ast.parse(self._file.read_bytes(), str(self._file))
         whole = compile(tree, self._file, "exec", dont_inherit=True)
         annotations = getattr(__future__, "annotations", None)
@@ -119,7 +123,7 @@ class _Script:
                 return
 
     def _describe(self, error: BaseException) -> "str | None":
-        """Where and why the script ended early. None if that was its normal end."""
+        """Return where and why the script ended early, or None if it ended normally."""
         frames = traceback.extract_tb(error.__traceback__)
         own = [f for f in frames if Path(f.filename) == self._file or not _is_installed(f)]
         place = f"line {own[-1].lineno}" if own else "its start"
@@ -144,7 +148,9 @@ class _Script:
             notes.append(f"{self._file.name} was kept from changing or running: {what}.")
         if missing:
             what = listed(list(dict.fromkeys(missing)))
-            notes.append(f"{self._file.name} ran without what is not installed: {what}.")
+            notes.append(
+                f"{self._file.name} ran without these packages, which are not installed: {what}."
+            )
         return notes
 
 
@@ -153,7 +159,7 @@ def _is_installed(frame: traceback.FrameSummary) -> bool:
 
 
 class _Rewriter(ast.NodeTransformer):
-    """Opens a main guard, and keeps a bare `except` from swallowing `TrainingBegins`."""
+    """Makes a main guard true, and keeps a bare `except` from swallowing `TrainingBegins`."""
 
     def __init__(self, opens_guard: bool) -> None:
         self._opens_guard = opens_guard

@@ -31,7 +31,10 @@ _DO_NOTHING = [sys.executable, "-S", "-c", ""]
 
 @lru_cache(maxsize=1)
 def _scratch() -> Path:
-    """A folder that scripts may write to. It outlasts them, since an env may keep files there."""
+    """Return a folder for scripts to write to.
+
+    It outlives them, since an env may keep files there.
+    """
     folder = Path(tempfile.mkdtemp(prefix="visualize-rllib-")).resolve()
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return folder
@@ -83,7 +86,7 @@ class SideEffectGuard:
             yield
 
     def _applies(self, *, only_direct_calls: bool = False) -> bool:
-        """Whether the script is behind this call, and not a library that is being imported."""
+        """Tell whether the script is behind this call, and not a library that is being imported."""
         if not self._is_active or threading.current_thread() in self._other_threads:
             return False
         for frame in callers():
@@ -108,7 +111,8 @@ class SideEffectGuard:
             if not any(map(self._is_protected, given)):
                 if not self._applies():
                     return real(*args, **kwargs)
-                with replaced(self, _is_active=False):  # rmtree goes on with relative paths
+                # rmtree goes on to call these functions with relative paths.
+                with replaced(self, _is_active=False):
                     return real(*args, **kwargs)
             if real.__name__ != "mkdir":
                 self.skipped.append(os.fsdecode(given[0]))
@@ -129,7 +133,7 @@ class SideEffectGuard:
         return open_copy
 
     def _copy_for(self, file: Any, writes: bool, keeps_content: bool) -> Any:
-        """The file that takes the script's writes, so that it reads back what it wrote."""
+        """Return the copy that takes the script's writes, so that the script can read them."""
         original = Path(os.fsdecode(file)).resolve()
         copy = self._copies / hashlib.sha256(bytes(original)).hexdigest()
         if writes and not copy.exists():
@@ -149,7 +153,7 @@ class SideEffectGuard:
 
     def _program(self, real: "Callable[..., None]") -> "Callable[..., None]":
         def start(process: Any, args: Any, *rest: Any, **kwargs: Any) -> None:
-            # A library's programs do start, since it may be the env's simulator.
+            # A program that a library starts is allowed, since it may be the env's simulator.
             if self._applies(only_direct_calls=True):
                 words = [args] if isinstance(args, (str, bytes, os.PathLike)) else args
                 self.skipped.append(f"`{' '.join(map(os.fsdecode, words))}`")

@@ -65,7 +65,7 @@ def _dotted(node: ast.AST) -> str:
 
 
 def _imports(tree: ast.AST) -> "Iterator[tuple[str, str]]":
-    """Each name that an import binds, with what it stands for."""
+    """Yield each name that an import binds, with the full name that it stands for."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from ((alias.asname or alias.name, alias.name) for alias in node.names)
@@ -75,11 +75,11 @@ def _imports(tree: ast.AST) -> "Iterator[tuple[str, str]]":
 
 
 def is_training_script(file: Path) -> bool:
-    """Tell whether a file, or one of its project's that it imports, is written to be run."""
+    """Tell whether a file, or a file of its project that it imports, is written to be run."""
     files = [file]
     for each in files:
         tree = parse(each)
-        if each != file:  # An imported file's main guard stays shut.
+        if each != file:  # The main guard of an imported file never runs.
             tree = module_of([node for node in tree.body if not is_main_guard(node)])
         if _is_program(tree):
             return True
@@ -111,7 +111,7 @@ def _imported_files(tree: ast.AST, importer: Path, script: Path) -> "Iterator[Pa
 
 
 def expects_failure(file: Path, line: int) -> bool:
-    """Tell whether the import on this line stands in a `try` that has a way to do without."""
+    """Tell whether the import on this line is inside a `try`, which may handle its failure."""
     return any(
         isinstance(node, ast.Try)
         and node.handlers

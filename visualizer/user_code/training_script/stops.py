@@ -18,7 +18,7 @@ _running: "list[object]" = []
 
 
 class TrainingBegins(BaseException):
-    """The script has come as far as it needs to. No `except Exception` of its own catches this."""
+    """Ends a script that has reached training. The script's `except Exception` cannot catch it."""
 
 
 def is_script_running() -> bool:
@@ -28,7 +28,7 @@ def is_script_running() -> bool:
 
 @contextmanager
 def stopping_at_training() -> "Iterator[None]":
-    """Have each of Ray's ways to train raise `TrainingBegins`."""
+    """Make each of Ray's ways to start training raise `TrainingBegins`."""
     import ray
     from ray import tune
 
@@ -47,7 +47,7 @@ def stopping_at_training() -> "Iterator[None]":
     ]
     with ExitStack() as stack:
         for owner, values in patches:
-            if owner is not None:  # Each Ray has some of these only.
+            if owner is not None:  # Each version of Ray has only some of these.
                 present = {name: value for name, value in values.items() if hasattr(owner, name)}
                 stack.enter_context(replaced(owner, **present))
         _running.append(stack)
@@ -72,7 +72,10 @@ def _same_trainable(trainable: Any, *_: Any, **__: Any) -> Any:
 
 
 def _ignoring_errors(setter: "Callable[..., Any]") -> "Callable[..., Any]":
-    """Let an older Ray's settings pass. Play takes its config from the run, not from the script."""
+    """Make a config's setter ignore errors.
+
+    Play takes its config from the run, not from the script.
+    """
 
     @wraps(setter)
     def set_if_possible(config: Any, *args: Any, **kwargs: Any) -> Any:
@@ -93,7 +96,7 @@ def _run_experiments(experiments: Any, *_: Any, **__: Any) -> NoReturn:
 
 
 def _run(run_or_experiment: Any, *_: Any, config: Any = None, **__: Any) -> NoReturn:
-    """Enter a trainable of the user's own, which may be what registers the env."""
+    """Run the start of the user's own trainable, since that may be what registers the env."""
     from ray.tune import Trainable
 
     trainable, ancestors = run_or_experiment, getattr(run_or_experiment, "__mro__", ())

@@ -1,4 +1,4 @@
-"""Play as it happens, in a window."""
+"""The output that shows play in a window while it happens."""
 
 from typing_extensions import override
 

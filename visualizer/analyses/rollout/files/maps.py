@@ -19,7 +19,7 @@ _BOARD, _BOARD_FRAMES = "board.npz", 15
 
 
 class Maps(Output):
-    """Writes positions.csv and the maps. If no agent had a position, that is a late error."""
+    """Writes positions.csv and the maps. If no agent had a position, it raises at the end."""
 
     _found_none = False
 
@@ -92,7 +92,10 @@ class Maps(Output):
             )
 
     def _keep_board(self, episode: EpisodeData) -> None:
-        """The median of the first pictures has no moving agents. A moving camera gives no board."""
+        """Store a picture of the empty board, as the median of the first frames.
+
+        The median removes agents that move. If the camera moves too, no board is stored.
+        """
         extents = next(episode.blocks()).extents
         frames = list(islice(episode.frames(), _BOARD_FRAMES))
         if extents is None or len({each.shape for each in frames}) != 1:

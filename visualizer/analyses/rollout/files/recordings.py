@@ -15,7 +15,8 @@ from visualizer.episodes.spool import Capture
 from visualizer.render import player
 from visualizer.storage.output import EpisodeFiles, Folder, Output, episode_file
 
-RECORDED_BY_DEFAULT = 10  # in a temporary folder, so that a notebook has episodes to show
+# A rollout with no save_dir records so many episodes, so that a notebook has some to show.
+RECORDED_BY_DEFAULT = 10
 
 
 def _is_recorded(options: RolloutOptions, episode: int) -> bool:
@@ -30,7 +31,7 @@ def recording_capture(options: RolloutOptions) -> Capture:
 
 
 def _write(path: Path, episode: EpisodeData, options: RolloutOptions) -> None:
-    """A video may have brought frames that the recording is not to hold."""
+    """Write a recording. Frames that were captured only for a video are left out of it."""
 
     def without_frames() -> Iterator[Block]:
         return (replace(block, frames=None) for block in episode.blocks())
@@ -39,7 +40,7 @@ def _write(path: Path, episode: EpisodeData, options: RolloutOptions) -> None:
 
 
 class Recordings(EpisodeFiles):
-    """Writes episode_000.npz and on."""
+    """Writes episode_000.npz, episode_001.npz and so on."""
 
     suffix = ".npz"
 
@@ -78,7 +79,7 @@ class Player(Output):
 
     @override
     def capture(self, episode: int) -> Capture | None:
-        # One more than it holds, so that it can say that there are more.
+        # One episode more than the player holds is recorded, so that it can warn of the rest.
         is_wanted = episode <= player.MAX_EPISODES or self.options.pick
         return recording_capture(self.options) if is_wanted else None
 

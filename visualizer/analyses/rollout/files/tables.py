@@ -32,7 +32,7 @@ def metrics_row(totals: EpisodeTotals) -> list[Any]:
 
 
 def _returns_row(totals: EpisodeTotals, agent: AgentTotals, columns: dict[str, int]) -> list[Any]:
-    """The row ends with the agent's last info."""
+    """Return an agent's row of returns.csv. It ends at the last info that the agent reported."""
     row = cells([totals.episode, totals.seed, agent.agent, agent.policy, agent.reward])
     row.append(agent.actions)
     for key, value in zip(agent.infos, cells(agent.infos.values()), strict=True):

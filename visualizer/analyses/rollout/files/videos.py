@@ -1,4 +1,4 @@
-"""A video of each episode, and one of a sweep."""
+"""The output that writes a video of each episode."""
 
 import warnings
 from pathlib import Path
@@ -14,7 +14,7 @@ from visualizer.storage.output import EpisodeFiles
 
 
 class Videos(EpisodeFiles):
-    """Writes episode_000.mp4 and on. If the env has no picture, that is an error at the end."""
+    """Writes episode_000.mp4 and so on. If the env has no picture, it raises at the end."""
 
     def __init__(self, options: RolloutOptions) -> None:
         super().__init__(options)
@@ -40,7 +40,10 @@ class Videos(EpisodeFiles):
                 save_video(self.path(episode.totals.episode), episode, self.options)
             except NoPicture as error:
                 self._no_picture = error
-                warnings.warn("The env has no picture. Playing on for the tables.", stacklevel=2)
+                warnings.warn(
+                    "The env has no picture. Play goes on, so that the tables are still written.",
+                    stacklevel=2,
+                )
 
     @override
     def check(self) -> None:
