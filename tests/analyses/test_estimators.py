@@ -96,5 +96,5 @@ def test_independent_pairs_estimate_the_chosen_index(index):
 def test_too_many_players_and_too_small_a_budget_are_refused_with_a_budget_to_use():
     with pytest.raises(UserError, match="Sample with budget=400"):
         plan(20)
-    with pytest.raises(UserError, match=r"takes 40 coalitions\. Try --budget 400"):
+    with pytest.raises(UserError, match=r"takes 40 coalitions\. Try budget=400"):
         plan(20, budget=39)

@@ -54,6 +54,17 @@ def test_a_callback_that_is_stored_whole_sets_up_each_env():
     assert length_of(run, config={"callbacks": None}) == [12, 12]
 
 
+def test_a_callback_from_a_project_folder_called_rllib_is_the_users():
+    source = (
+        "class Shorten(RLlibCallback):\n"
+        "    def on_sub_environment_created(self, *, sub_environment, **keywords):\n"
+        "        sub_environment.length = 7"
+    )
+    script = {"__name__": "__main__", "RLlibCallback": RLlibCallback}
+    exec(compile(source, "/project/baselines/rllib/train.py", "exec"), script)
+    assert length_of(old_run(callbacks=script["Shorten"])) == [7, 7]
+
+
 def test_a_curriculum_in_a_callback_is_named():
     class Harder(RLlibCallback):
         def on_train_result(self, *, algorithm, **keywords):

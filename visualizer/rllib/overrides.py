@@ -98,8 +98,9 @@ def _is_users_function(value: Any) -> bool:
         return False
     if value.name:
         return is_users_module(value.name.split(":")[0])
-    file = (_source_file(value) or "/rllib/").replace("\\", "/")
-    return "/rllib/" not in file or "/examples/" in file
+    # Users have folders called rllib too, so only the one inside Ray counts as RLlib's.
+    file = (_source_file(value) or "/ray/rllib/").replace("\\", "/")
+    return "/ray/rllib/" not in file or "/examples/" in file
 
 
 def _source_file(value: Any, depth: int = 4) -> str | None:
