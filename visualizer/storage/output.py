@@ -15,6 +15,7 @@ from typing import Any, ClassVar, Protocol
 from visualizer.core import Array
 from visualizer.episodes.data import EpisodeData
 from visualizer.episodes.spool import Capture
+from visualizer.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,11 @@ class Output:
     is_slow: ClassVar[bool] = False
     is_live: ClassVar[bool] = False  # whether it wants `show_step`
     is_resumable: ClassVar[bool] = True
-    # whether it films or records episodes, and is not a table
-    shows_episodes: ClassVar[bool] = False
+    shows_episodes: ClassVar[bool] = False  # whether it films or records, and is not a table
 
     folder: Folder
+    # Why its files could not be made. This is raised only after the other files are complete.
+    failure: str = ""
 
     def __init__(self, options: Any) -> None:
         """Refuse options that cannot work. At this point no file has been written yet."""
@@ -99,9 +101,6 @@ class Output:
 
         This is called only if play ended without an error.
         """
-
-    def check(self) -> None:
-        """Raise an error that was put off until the other files were complete."""
 
 
 class EpisodeFiles(Output):
@@ -187,6 +186,7 @@ class OutputSet:
             output.add_report(report)
 
     def check(self) -> None:
-        """Raise the first error that an output put off."""
+        """Raise the `failure` of the first output that has one."""
         for output in self._outputs:
-            output.check()
+            if output.failure:
+                raise UserError(f"{output.failure} The tables are in {output.folder.path}.")

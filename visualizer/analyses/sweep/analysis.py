@@ -129,17 +129,17 @@ class SweepAnalysis(Analysis[SweepOptions]):
             )
 
     @cached_property
-    def _filmed(self) -> list[tuple[str, int]]:
+    def _filmed(self) -> set[tuple[str, int]]:
         """The conditions that the video shows. If there are too many, they are spread evenly."""
         every = list(product((each.key for each in self._points), range(len(self._cells))))
         if len(every) <= MAX_TILES or not self.options.save_video:
-            return every
+            return set(every)
         warnings.warn(
             f"The video shows {MAX_TILES} of the {len(every)} conditions. Choose fewer with "
             f"{Flag('checkpoints')}.",
             stacklevel=2,
         )
-        return [every[round(k * (len(every) - 1) / (MAX_TILES - 1))] for k in range(MAX_TILES)]
+        return {every[round(k * (len(every) - 1) / (MAX_TILES - 1))] for k in range(MAX_TILES)}
 
     def _label(self, point: _Point, cell: int) -> str:
         parts = [point.trial.name] * (len(self._trials) > 1) + [f"checkpoint {point.number}"]

@@ -11,7 +11,6 @@ from visualizer.analyses.sweep.table import HEADER, SEEDS_HEADER, grid_columns, 
 from visualizer.episodes.data import EpisodeData
 from visualizer.episodes.recording import read_recording, write_recording
 from visualizer.episodes.spool import Capture
-from visualizer.errors import UserError
 from visualizer.options.video import VideoOptions
 from visualizer.render.video.size import for_video
 from visualizer.storage.output import Folder, Output, Report
@@ -86,7 +85,6 @@ class SweepVideo(Output):
     """Writes sweep.mp4, from a recording in scratch space of each condition's first episode."""
 
     is_slow = shows_episodes = True
-    _no_picture: UserError | None = None
 
     @classmethod
     @override
@@ -124,9 +122,4 @@ class SweepVideo(Output):
             if scene:
                 save_tiled_video(path, [scene], self.options)
         except NoPicture as error:
-            self._no_picture = error
-
-    @override
-    def check(self) -> None:
-        if self._no_picture:
-            raise UserError(f"{self._no_picture} The tables are in {self.folder.path}.")
+            self.failure = str(error)

@@ -8,7 +8,7 @@ from typing_extensions import override
 from visualizer.analyses.rollout.options import RolloutOptions
 from visualizer.episodes.data import EpisodeData
 from visualizer.episodes.spool import Capture
-from visualizer.errors import Flag, UserError
+from visualizer.errors import Flag
 from visualizer.storage.growing_table import GrowingTable, recover_table
 from visualizer.storage.output import Folder, Output
 from visualizer.storage.tables import as_text, read_table
@@ -20,8 +20,6 @@ _BOARD, _BOARD_FRAMES = "board.npz", 15
 
 class Maps(Output):
     """Writes positions.csv and the maps. If no agent had a position, it raises at the end."""
-
-    _found_none = False
 
     @classmethod
     @override
@@ -79,16 +77,12 @@ class Maps(Output):
         returns = read_table(path / "returns.csv", ["episode", "agent", "policy"])
         if found := gather(path / _TABLE, returns, board and board.extent):
             maps_chart(found, board, self.folder.info).write(path / self.chart_file("maps"))
-        self._found_none = found is None
-
-    @override
-    def check(self) -> None:
-        if self._found_none:
+        else:
             key = self.options.position
             source = f"The info {key!r}" if key else "The env's agent_positions()"
-            raise UserError(
+            self.failure = (
                 f"{source} never held an agent's x and y, so there can be no maps. Name the right "
-                f"info with {Flag('position', 'KEY')}. The other tables are in {self.folder.path}."
+                f"info with {Flag('position', 'KEY')}."
             )
 
     def _keep_board(self, episode: EpisodeData) -> None:

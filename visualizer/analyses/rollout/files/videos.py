@@ -8,7 +8,6 @@ from typing_extensions import override
 from visualizer.analyses.rollout.options import RolloutOptions
 from visualizer.episodes.data import EpisodeData
 from visualizer.episodes.spool import Capture
-from visualizer.errors import UserError
 from visualizer.render.video.size import for_video
 from visualizer.storage.output import EpisodeFiles
 
@@ -20,7 +19,7 @@ class Videos(EpisodeFiles):
         super().__init__(options)
         self.suffix = f".{options.video_format}"
         self._capture = for_video(options, options.position)
-        self._no_picture: UserError | None = None
+        self._has_picture = True
 
     @classmethod
     @override
@@ -35,20 +34,17 @@ class Videos(EpisodeFiles):
     def add_episode(self, episode: EpisodeData) -> None:
         from visualizer.render.video.encoding import NoPicture, save_video
 
-        if self.capture(episode.totals.episode) and not self._no_picture:
+        if self.capture(episode.totals.episode) and self._has_picture:
             try:
                 save_video(self.path(episode.totals.episode), episode, self.options)
             except NoPicture as error:
-                self._no_picture = error
+                self._has_picture = False
+                # --pick films by default, so a missing video is an error only if it was asked for.
+                self.failure = str(error) if self.options.save_video else ""
                 warnings.warn(
                     "The env has no picture. Play goes on, so that the tables are still written.",
                     stacklevel=2,
                 )
-
-    @override
-    def check(self) -> None:
-        if self._no_picture and self.options.save_video:
-            raise UserError(f"{self._no_picture} The tables are in {self.folder.path}.")
 
     def path(self, episode: int) -> Path:
         """Return where an episode's video goes."""
