@@ -61,7 +61,7 @@ def test_the_parts_sum_to_the_value_when_episodes_differ_in_length(budget):
     assert Path("out/shapley_interactions.csv").exists() == (budget is None)
     if budget:
         assert "shapley_interactions.csv is left out" in repr(result)
-        with pytest.raises(visualizer.UserError, match="sampled"):
+        with pytest.raises(visualizer.UserError, match="only a sample"):
             result.plot("interactions")
 
 
