@@ -13,6 +13,7 @@ from unittest.mock import patch
 import av
 import numpy as np
 import tree
+from warm_process import WarmProcess
 
 from visualizer.execution.journal import Journal
 
@@ -127,7 +128,13 @@ def interrupted_after(count):
         yield
 
 
-def start(*arguments, **options):
+def start(*arguments):
+    """Start the command in a process of its own."""
+    return WarmProcess(list(map(str, arguments)))
+
+
+def start_fresh(*arguments, **options):
+    """Start the command in a new interpreter, for a test of how a process begins or ends."""
     return subprocess.Popen(
         [*COMMAND, *map(str, arguments)],
         stdout=subprocess.DEVNULL,

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import toy_envs
-from support import decode, finish, start
+from support import decode, finish, start_fresh
 
 import visualizer
 
@@ -68,4 +68,4 @@ def test_a_close_that_fails_is_a_warning():
 def test_pygame_says_nothing_of_sound(monkeypatch):
     monkeypatch.delenv("SDL_AUDIODRIVER", raising=False)
     env = "pettingzoo.butterfly.cooperative_pong_v6:env"
-    assert "ALSA" not in finish(start("--random", "--env", env, "--horizon", 2))
+    assert "ALSA" not in finish(start_fresh("--random", "--env", env, "--horizon", 2))

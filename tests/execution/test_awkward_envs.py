@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import toy_envs
-from support import COMMAND, finish, rows, run_file, start, toy
+from support import COMMAND, finish, rows, run_file, start_fresh, toy
 
 import visualizer
 from visualizer.adapters import vector_env
@@ -40,7 +40,7 @@ def test_a_module_that_changes_the_directory_plays_there(tmp_path):
 
 @pytest.mark.slow
 def test_an_envs_forked_children_end_on_sigterm():
-    printed = finish(start(*toy("Awkward", forks=True, length=1), "--save-dir", "out"))
+    printed = finish(start_fresh(*toy("Awkward", forks=True, length=1), "--save-dir", "out"))
     assert "Traceback" not in printed
     assert float(rows("out/returns.csv")[0]["info_status"]) == -15
 

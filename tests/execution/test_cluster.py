@@ -19,6 +19,7 @@ from support import (
     finish,
     gated,
     start,
+    start_fresh,
     tables,
     toy,
     wait_until,
@@ -143,7 +144,7 @@ def test_local_workers_give_the_same_files(command):
         "--log-actions",
         "--save-video",
     ]
-    finish(start(*rollout, "--workers", 2, "--save-dir", "workers"))
+    finish(start_fresh(*rollout, "--workers", 2, "--save-dir", "workers"))
     command(*rollout, "--save-dir", "alone")
     assert tables("workers") == tables("alone")
     assert (decode("workers/episode_004.mp4") == decode("alone/episode_004.mp4")).all()

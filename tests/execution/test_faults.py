@@ -5,7 +5,18 @@ from pathlib import Path
 
 import pytest
 import toy_envs
-from support import decode, finish, gated, rows, run_file, start, tables, toy, wait_until
+from support import (
+    decode,
+    finish,
+    gated,
+    rows,
+    run_file,
+    start,
+    start_fresh,
+    tables,
+    toy,
+    wait_until,
+)
 
 import visualizer
 
@@ -98,7 +109,7 @@ def test_a_full_disk_leaves_whole_episodes(command):
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
     arguments = [*toy("Counter"), "--episodes", 200, "--log-actions"]
-    printed = finish(start(*arguments, "--save-dir", "out", preexec_fn=limit_files), 2)
+    printed = finish(start_fresh(*arguments, "--save-dir", "out", preexec_fn=limit_files), 2)
     assert "The disk is full" in printed
     assert run_file("out")["complete"] is False
     episodes = len(rows("out/social_metrics.csv"))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import toy_envs
 from PIL import Image, ImageSequence
-from support import COMMAND, decode, finish, rows, start, toy
+from support import COMMAND, decode, finish, rows, start_fresh, toy
 
 import visualizer
 from visualizer.render.charts.film_strip import film_strip
@@ -74,7 +74,9 @@ def test_too_large_a_frame_is_refused(command):
 @pytest.mark.slow
 def test_a_window_needs_a_display():
     bare = {key: value for key, value in os.environ.items() if "DISPLAY" not in key}
-    assert "--render needs a display" in finish(start(*toy("Painted"), "--render", env=bare), 2)
+    assert "--render needs a display" in finish(
+        start_fresh(*toy("Painted"), "--render", env=bare), 2
+    )
 
 
 WATCH = """

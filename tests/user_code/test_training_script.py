@@ -11,7 +11,7 @@ import pytest
 import ray
 import toy_envs
 from ray import tune
-from support import GREEDY, assert_same_actions, finish, rows, start
+from support import GREEDY, assert_same_actions, finish, rows, start_fresh
 
 import visualizer
 from visualizer.user_code.training_script.source import is_training_script
@@ -183,7 +183,7 @@ def test_workers_get_the_arguments_and_the_guard():
     file = script(body)
     Path("toy_envs.py").write_text(Path(toy_envs.__file__).read_text())
     play = ["--random", "--env", "game", "--import", file, "--import-args", "--pay 4"]
-    finish(start(*play, "--workers", 1, "--save-dir", "out"))
+    finish(start_fresh(*play, "--workers", 1, "--save-dir", "out"))
     assert {float(row["return"]) for row in rows("out/returns.csv")} == {20}
     assert Path("kept").exists()
 
