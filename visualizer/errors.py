@@ -71,6 +71,10 @@ class NotRegistered(UserError):
         self.kind, self.name = kind, name
 
 
+class NotSupported(UserError):
+    """The run is sound, but uses something that only RLlib's own sampler can play."""
+
+
 class UnknownKeyword(UserError, TypeError):
     """A function of the API was given a keyword that it does not take."""
 

@@ -5,10 +5,10 @@ import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from gymnasium import spaces
+from gymnasium import Wrapper, spaces
 from typing_extensions import override
 
-from visualizer.adapters.env_layers import declared, layers, takes_seed
+from visualizer.adapters.env_layers import declared, layers, reset_keywords, takes_seed
 from visualizer.adapters.renderers import set_rgb_render_mode
 from visualizer.adapters.scenery import particle_color
 from visualizer.adapters.wrappers import for_agent
@@ -36,6 +36,8 @@ class MultiAgentAdapter:
     def __init__(self, env: Any) -> None:
         self.env = env
         self.stack = layers(env)
+        # gymnasium's wrappers do not pass on what a multi-agent env says about its agents.
+        self._declaring = [env, env.unwrapped] if isinstance(env, Wrapper) else [env]
         set_rgb_render_mode(self.stack)
 
     def reset(self, seed: int) -> EnvStep:
@@ -73,8 +75,8 @@ class MultiAgentAdapter:
 
     def agents(self) -> list[AgentId]:
         """Return the agents that the env declares before a reset, in a stable order."""
-        listed = list(getattr(self.env, "possible_agents", None) or ())
-        unordered = getattr(self.env, "_agent_ids", None)
+        listed = list(declared(self._declaring, "possible_agents") or ())
+        unordered = declared(self._declaring, "_agent_ids")
         if not unordered or not set(listed) <= set(unordered):
             return listed
         # RLlib fills its lists of agents from the set _agent_ids, whose order differs between
@@ -107,14 +109,14 @@ class MultiAgentAdapter:
         return particle_color(self.stack, agent) if given is None else given
 
     def _reset(self, seed: int) -> Any:
-        if takes_seed(self.stack):
-            return self.env.reset(seed=seed)
-        if callable(getattr(self.env, "seed", None)):
+        keywords = reset_keywords(self.stack, seed)
+        if "seed" not in keywords and callable(getattr(self.env, "seed", None)):
             self.env.seed(seed)
-        return self.env.reset()
+        return self.env.reset(**keywords)
 
     def _space(self, what: str, agent: AgentId) -> Space | None:
-        each = getattr(self.env, f"{what}_spaces", None)
+        is_changed = getattr(self.env, "__dict__", {}).get(f"_{what}_space") is not None
+        each = declared(self._declaring[: 1 if is_changed else 2], f"{what}_spaces")
         if isinstance(each, Mapping) and agent in each:
             return as_gymnasium(each[agent])
         getter = getattr(type(self.env), f"get_{what}_space", None)

@@ -26,14 +26,22 @@ def _attribute(layer: Any, name: str) -> Any:
 
 
 def takes_seed(stack: "list[Any]") -> bool:
-    """Tell whether `reset` takes a seed. If a wrapper takes **kwargs, the env inside decides."""
+    """Tell whether `reset` takes a seed."""
+    return "seed" in reset_keywords(stack, 0)
+
+
+def reset_keywords(stack: "list[Any]", seed: int) -> "dict[str, Any]":
+    """Return those of RLlib's keywords for `reset` that the env takes.
+
+    If a wrapper takes **kwargs, the env inside it decides.
+    """
+    keywords = {"seed": seed, "options": None}
     for layer in stack:
         parameters = inspect.signature(layer.reset).parameters
-        if "seed" in parameters:
-            return True
-        if not any(each.kind == each.VAR_KEYWORD for each in parameters.values()):
-            return False
-    return True
+        is_open = any(each.kind == each.VAR_KEYWORD for each in parameters.values())
+        if "seed" in parameters or not is_open:
+            return {name: value for name, value in keywords.items() if name in parameters}
+    return {"seed": seed}
 
 
 def declared(stack: "list[Any]", *names: str) -> Any:

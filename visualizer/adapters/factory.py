@@ -8,12 +8,12 @@ from typing import Any, Protocol, Self
 
 from visualizer.adapters.env_apis import MultiAgentAdapter, adapt
 from visualizer.adapters.members import MembersAdapter, groups_of
-from visualizer.adapters.vector_env import VectorEnv
+from visualizer.adapters.vector_env import AgentOrder, VectorEnv
 from visualizer.core import BatchEnv, Groups
 from visualizer.system.randomness import IsolatedRandomState
 
-# It is called with each new env and its config, and may change the env.
-EnvHook = Callable[[Any, Any], None]
+# It is called with each new env and its config. It returns the env, or another in its place.
+EnvHook = Callable[[Any, Any], Any]
 
 
 class EnvFactory(Protocol):
@@ -51,8 +51,17 @@ class EnvFactory(Protocol):
     def allows_batches(self) -> bool:
         """Whether more than one episode can be played at once."""
 
-    def open(self, horizon: int | None = None) -> BatchEnv:
-        """Return a new batch. An env with no end of its own lasts for `horizon` steps."""
+    @property
+    def makes_copies(self) -> bool:
+        """Whether each episode, and each process, can have a copy of the env to itself."""
+
+    def open(self, horizon: int | None = None, *, keeps_copies: bool = False) -> BatchEnv:
+        """Return a new batch.
+
+        Args:
+            horizon: How long an episode lasts, if the env has no end of its own.
+            keeps_copies: Whether a further reset of the batch resets the same env objects.
+        """
 
     def data(self) -> bytes | None:
         """Return the content of a file that the env's results depend on, such as a map."""
@@ -62,6 +71,7 @@ class UserEnvFactory:
     """Makes copies of the user's own env."""
 
     episode_length, is_thread_safe, max_lanes, variant = None, False, 32, ""
+    action_order: Callable[[int], AgentOrder] | None = None
 
     def __init__(
         self,
@@ -90,12 +100,13 @@ class UserEnvFactory:
         self._is_multi_agent, self._ends_with_last_agent = is_multi_agent, ends_with_last_agent
         with IsolatedRandomState(0):
             self._example = self._make()
-            self.allows_batches = not self._is_one_object()
+            self.allows_batches = self.makes_copies = not self._is_one_object()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Many envs cannot be pickled, so the other process makes its own example.
         traits = self._is_multi_agent, self._ends_with_last_agent, self._hooks
-        return type(self), (self.name, self.creator, self.config, *traits, self.shows_members)
+        arguments = self.name, self.creator, self.config, *traits, self.shows_members
+        return type(self), arguments, {"action_order": self.action_order}
 
     @property
     def groups(self) -> Groups:
@@ -108,13 +119,21 @@ class UserEnvFactory:
         traits = self._is_multi_agent, self._ends_with_last_agent, self._hooks
         return type(self)(self.name, self.creator, self.config, *traits, shows_members=True)
 
-    def open(self, horizon: int | None = None) -> BatchEnv:
-        """Return a new batch, with one fresh copy of the env for each episode."""
+    def ordered_by(self, action_order: Callable[[int], AgentOrder]) -> Self:
+        """Return the same env, with its action dicts in the order given for each seed."""
+        ordered = object.__new__(type(self))  # copy.copy would make the env anew.
+        vars(ordered).update(vars(self), action_order=action_order)
+        return ordered
+
+    def open(self, horizon: int | None = None, *, keeps_copies: bool = False) -> VectorEnv:
+        """Return a new batch, which makes a copy of the env for each lane."""
         return VectorEnv(
             self._make,
             self._example,
             ends_with_last_agent=self._ends_with_last_agent,
-            closes=self.allows_batches,
+            closes=self.makes_copies,
+            keeps_copies=keeps_copies,
+            action_order=self.action_order,
         )
 
     def data(self) -> None:
@@ -143,7 +162,7 @@ class UserEnvFactory:
         context = EnvContext(copy.deepcopy(dict(self.config)), worker_index=0, num_workers=0)
         env = call_creator(self.creator, context)
         for hook in self._hooks:
-            hook(env, context)
+            env = hook(env, context)
         if self.shows_members:
             return MembersAdapter(env)
         return adapt(env, multi_agent=self._is_multi_agent)

@@ -16,7 +16,7 @@ from visualizer.system.files import TemporaryFolder
 class GameFactory:
     """Makes batches of a built-in game."""
 
-    is_thread_safe, allows_batches, max_lanes = True, True, 256
+    is_thread_safe, allows_batches, makes_copies, max_lanes = True, True, True, 256
 
     def __init__(self, settings: Settings, map_folder: TemporaryFolder | None = None) -> None:
         """`map_folder` holds the map file, if that is a copy made for this process."""
@@ -38,7 +38,7 @@ class GameFactory:
 
         return DilemmaEnv
 
-    def open(self, horizon: int | None = None) -> "BatchedGame":
+    def open(self, horizon: int | None = None, *, keeps_copies: bool = False) -> "BatchedGame":
         """Return a new batch. A game has no end of its own, so `horizon` may make it longer."""
         settings = self._settings
         return BatchedGame(dataclasses.replace(settings, horizon=horizon or settings.horizon))

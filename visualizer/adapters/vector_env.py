@@ -1,4 +1,4 @@
-"""A user's env as a batch: one fresh copy for each episode."""
+"""A user's env as a batch, with one copy for each lane."""
 
 import copy
 from collections import defaultdict
@@ -26,6 +26,8 @@ _SCALARS = (np.generic, int)
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_, Real)
 _DICTS = (dict, Mapping)
 Result = TypeVar("Result")
+# It takes the acting agents in the env's order, and gives the order of the action dict.
+AgentOrder = Callable[[tuple[AgentId, ...]], Sequence[AgentId]]
 
 
 class TooManyAgents(UserError):
@@ -33,16 +35,29 @@ class TooManyAgents(UserError):
 
 
 class _SubEnv:
-    """The env of one episode, with a global random state that only this env sees."""
+    """The env of one lane, with a global random state that only this env sees."""
 
     def __init__(self, make: Callable[[], MultiAgentAdapter], seed: int) -> None:
         self.seed, self.globals = seed, IsolatedRandomState(seed)
         self.env = self.call(None, make)
-        self.waiting: list[AgentId] = []  # the agents that act next, in the env's own order
-        self.in_play: set[AgentId] = set()
-        self.renderer: Callable[[], Any] | None = None
+        self._made_with, self._globals_when_made = seed, self.globals
         self.pictures = PictureReader()
         self.picture_shape: tuple[int, ...] | None = None
+
+    def begin(self, seed: int, order: AgentOrder) -> EnvStep:
+        """Reset the env for an episode.
+
+        With the seed that the env was made with, the generators go on from its constructor's draws.
+        """
+        is_first = seed == self._made_with
+        self.globals = self._globals_when_made.copy() if is_first else IsolatedRandomState(seed)
+        self.seed, self.order = seed, order
+        self.waiting: Sequence[AgentId] = ()  # the agents that act next, in the action dict's order
+        self.in_play: set[AgentId] = set()
+        self.renderer: Callable[[], Any] | None = None
+        for name in ("_drawing", "scenery"):
+            vars(self).pop(name, None)
+        return self.call(None, self.env.reset, seed)
 
     def call(self, time: int | None, function: Callable[..., Result], *args: Any) -> Result:
         """Call the env's code under its random state. The caller must restore the outer state."""
@@ -79,7 +94,13 @@ class _SubEnv:
 
 
 class VectorEnv:
-    """A `BatchEnv` that steps one copy of a user's env after another."""
+    """A `BatchEnv` that steps one copy of a user's env after another.
+
+    Attributes:
+        made_with: The seed under which every copy is made. By default that is its episode's seed.
+    """
+
+    made_with: int | None = None
 
     def __init__(
         self,
@@ -88,6 +109,8 @@ class VectorEnv:
         *,
         ends_with_last_agent: bool,
         closes: bool = True,
+        keeps_copies: bool = False,
+        action_order: Callable[[int], AgentOrder] | None = None,
     ) -> None:
         """Prepare a batch. Copies are made on `reset`.
 
@@ -97,8 +120,12 @@ class VectorEnv:
             ends_with_last_agent: Whether an episode is over when all its agents have left.
             closes: Whether a copy is closed after its episode. It must stay open if the creator
                 returns the same object again.
+            keeps_copies: Whether a further `reset` resets the same copies, and makes no new ones.
+            action_order: Gives the order of the action dicts for a seed. By default the env's
+                own order is kept.
         """
-        self._closes = closes
+        self._closes, self._keeps_copies = closes, keeps_copies
+        self._action_order = action_order or (lambda _: list)
         self._make, self._example, self._ends_with_last_agent = make, example, ends_with_last_agent
         self._agents: dict[AgentId, AgentSpec | None] = {}
         self._by_text: dict[str, AgentId] = {}
@@ -127,17 +154,20 @@ class VectorEnv:
 
     @restoring_random_state()
     def reset(self, seeds: Sequence[int]) -> Step:
-        """Make a fresh copy for each seed, and reset it."""
-        self.close()
+        """Reset one copy for each seed."""
+        if not (self._keeps_copies and len(self._lanes) == len(seeds)):
+            self.close()
+            for seed in seeds:
+                made_with = seed if self.made_with is None else self.made_with
+                self._lanes.append(_SubEnv(self._make, made_with))
         self._time, self._done = 0, np.zeros(len(seeds), bool)
-        for seed in seeds:
-            self._lanes.append(_SubEnv(self._make, seed))
         if len({id(lane.env.stack[-1]) for lane in self._lanes}) < len(seeds):
             raise UserError(
                 "The env's creator gave the same object for two episodes, which would then step "
                 f"each other's env. Pass {Flag('batch_size', 1)}, or make a new env on each call."
             )
-        env_steps = [lane.call(None, lane.env.reset, lane.seed) for lane in self._lanes]
+        pairs = zip(self._lanes, seeds, strict=True)
+        env_steps = [lane.begin(seed, self._action_order(seed)) for lane, seed in pairs]
         return self._gather(dict(enumerate(env_steps)))
 
     @restoring_random_state()
@@ -150,6 +180,10 @@ class VectorEnv:
             env_steps[index] = lane.call(self._time, lane.env.step, chosen)
         self._time += 1
         return self._gather(env_steps)
+
+    def acting_in(self, lane: int) -> Sequence[AgentId]:
+        """Return the agents that act next in a lane, in the order of its action dict."""
+        return self._lanes[lane].waiting
 
     @restoring_random_state()
     def frame(self, lane: int) -> Array | None:
@@ -207,7 +241,8 @@ class VectorEnv:
 
     def _note_progress(self, lane: _SubEnv, env_step: EnvStep) -> bool:
         """Note which agents act next and which have left. Return whether the episode is over."""
-        lane.waiting = [agent for agent in env_step.observations if not env_step.left.get(agent)]
+        acting = [agent for agent in env_step.observations if not env_step.left.get(agent)]
+        lane.waiting = lane.order(tuple(acting)) if len(acting) > 1 else acting
         leaving = [agent for agent, left in env_step.left.items() if left]
         lane.in_play.update(lane.waiting)
         lane.in_play.difference_update(leaving)

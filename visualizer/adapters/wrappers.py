@@ -3,17 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
+from gymnasium.vector import VectorEnv
+
 from visualizer.adapters.env_layers import declared, layers
 from visualizer.core import AgentId
 
 
-class OneEnvAsVector:
+class OneEnvAsVector(VectorEnv[Any, Any, Any]):
     """Makes one env look like a vector env, for the user's code that RLlib would give one to."""
 
     num_envs = 1
 
     def __init__(self, env: Any, observation_space: Any = None, action_space: Any = None) -> None:
-        self.envs, self.unwrapped = [env], self
+        self.envs = [env]
         if observation_space is None:
             observation_space = getattr(env, "observation_space", None)
             action_space = getattr(env, "action_space", None)

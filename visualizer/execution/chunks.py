@@ -9,6 +9,7 @@ from typing import NamedTuple
 from visualizer.adapters.factory import EnvFactory
 from visualizer.episodes.spool import Capture
 from visualizer.execution.conditions import Condition, Evaluation
+from visualizer.execution.series import Series, series_of
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.lineup import Lineup
 from visualizer.policies.source import PolicySource
@@ -37,6 +38,7 @@ class Chunk:
     options: PlayOptions
     # all sources of the evaluation, so that workers load them only once
     sources: Sequence[PolicySource]
+    series: Series | None = None  # if set, there is one lane, and earlier episodes affect it
 
     @property
     def seeds(self) -> list[int]:
@@ -49,13 +51,15 @@ class Chunk:
         return self.env.is_thread_safe and all(each.is_thread_safe for each in self.sources)
 
 
-def chunk_size(evaluation: Evaluation) -> int:
+def chunk_size(evaluation: Evaluation, options: PlayOptions) -> int:
     """Return the number of lanes in a chunk.
 
     It depends only on the work and never on the machine, so that the results do not either.
     """
     env, episodes = evaluation.conditions[0].env, evaluation.episode_count
     if not (env.allows_batches and all(source.allows_batches for source in evaluation.sources)):
+        return 1
+    if series_of(evaluation, options):
         return 1
     if evaluation.batch_size:
         return evaluation.batch_size
@@ -77,7 +81,8 @@ def lanes_of(conditions: Sequence[Condition], capture: CaptureFor) -> Iterator[L
 
 def split(evaluation: Evaluation, capture: CaptureFor, options: PlayOptions) -> Iterator[Chunk]:
     """Yield the chunks of an evaluation, in order."""
-    first, size = evaluation.conditions[0], chunk_size(evaluation)
+    first, size = evaluation.conditions[0], chunk_size(evaluation, options)
+    horizon, series = evaluation.cut_at or first.horizon, series_of(evaluation, options)
     lanes = lanes_of(evaluation.conditions, capture)
     while taken := list(islice(lanes, size)):
-        yield Chunk(taken, first.env, first.horizon, options, evaluation.sources)
+        yield Chunk(taken, first.env, horizon, options, evaluation.sources, series)

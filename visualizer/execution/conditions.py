@@ -41,6 +41,7 @@ class Evaluation:
     step_limit: int | None = None
     for_tables: bool = False  # whether its episodes go to the outputs that write tables
     for_pictures: bool = False  # whether they go to the outputs that film or record
+    cut_at: int | None = None  # if set, episodes are ended after so many steps
     only: Collection[int] | None = None  # if set, only these episodes are played, for a second time
 
     @cached_property

@@ -58,10 +58,10 @@ class LocalExecutor:
     def _may_copy_env(self, chunk: Chunk) -> bool:
         """Tell whether workers may make the env.
 
-        A batch size of 1 means that only one copy may exist.
+        A batch size of 1 means that only one copy may exist, and a series needs one copy.
         """
         is_single = self._options.batch_size == 1 and not self._options.cores
-        return chunk.env.allows_batches and not is_single
+        return chunk.env.makes_copies and not (is_single or chunk.series)
 
     def _with_processes(
         self, job: Job, first: Chunk, cores: int

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import closing, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from visualizer.episodes.spool import Capture, SpoolWriter, read_spool
 from visualizer.episodes.statistics import TotalsObserver
 from visualizer.errors import EpisodeError
 from visualizer.execution.chunks import Chunk
+from visualizer.execution.series import env_in_series
 from visualizer.policies.lineup import policy_for
 from visualizer.rollout import run_episodes
 from visualizer.spaces.batches import first_action
@@ -76,7 +77,7 @@ def _play_together(
         if chunk.is_thread_safe
         else IsolatedRandomState(stable_hash("chunk", seeds[0]))
     )
-    with isolation, closing(chunk.env.open(chunk.horizon)) as env:
+    with isolation, _open_env(chunk) as env:
         policy = policy_for([lane.lineup for lane in chunk.lanes], env, chunk.options)
         explain = np.array([bool(lane.capture and lane.capture.details) for lane in chunk.lanes])
         observers = _Observers(chunk, env, scratch)
@@ -90,6 +91,13 @@ def _play_together(
             raise
         finally:
             finished += observers.finished()
+
+
+def _open_env(chunk: Chunk) -> AbstractContextManager[BatchEnv]:
+    if chunk.series is None:
+        return closing(chunk.env.open(chunk.horizon))
+    (lane,), (seed,) = chunk.lanes, chunk.seeds
+    return env_in_series(chunk.env, chunk.series, seed, lane.lineup, chunk.options)
 
 
 class _Observers:

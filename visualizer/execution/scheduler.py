@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from itertools import groupby, islice, takewhile
 from pathlib import Path
@@ -17,6 +17,7 @@ from visualizer.execution.journal import Journal
 from visualizer.execution.local import LocalExecutor
 from visualizer.execution.play import FinishedEpisode, StepCallback
 from visualizer.execution.progress import Advance
+from visualizer.execution.series import end_series, series_of
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import PlayOptions, WorkerOptions
 
@@ -57,7 +58,7 @@ class Scheduler:
         """Return the measured values as one list per condition, with one value per episode."""
         if evaluation.only is not None:
             return [self._show_again(evaluation)]
-        values = self.journal.values(evaluation.name, chunk_size(evaluation))
+        values = self.journal.values(evaluation.name, chunk_size(evaluation, self.options))
         play = self._play_within_steps if evaluation.step_limit else self._play_all
         try:
             with closing(play(evaluation)) as batches:
@@ -66,6 +67,7 @@ class Scheduler:
                         evaluation, [each for each in batch if each.position not in values]
                     )
         finally:
+            end_series(evaluation.conditions[0].env)
             for spool in self.scratch.rglob("*.spool"):
                 spool.unlink()
         in_order = (values[position] for position in range(len(values)))
@@ -110,7 +112,9 @@ class Scheduler:
                 else:
                     yield chunk
 
-        count = math.ceil((evaluation.episode_count - len(finished)) / chunk_size(evaluation))
+        count = math.ceil(
+            (evaluation.episode_count - len(finished)) / chunk_size(evaluation, self.options)
+        )
         job = Job(
             unfinished(), self.scratch, self.advance, evaluation.in_order, self.on_step, count
         )
@@ -124,14 +128,17 @@ class Scheduler:
         condition, limit = evaluation.conditions[0], evaluation.step_limit or 0
         done, spent = len(self.journal.values(evaluation.name)), self.journal.steps(evaluation.name)
         upcoming = islice(lanes_of(evaluation.conditions, self.capture), done, None)
-        lanes, size, must_cut = list[Lane](), chunk_size(evaluation), False
+        lanes, size, must_cut = list[Lane](), chunk_size(evaluation, self.options), False
+        series = series_of(evaluation, self.options)
         self.advance(spent)
         while spent < limit and done < evaluation.episode_count:
             fitting = 1 if must_cut or not spent else (limit - spent) * done // spent
             count = max(min(fitting, size), 1)
             lanes += islice(upcoming, max(count - len(lanes), 0))
             horizon = min(condition.horizon or condition.env.episode_length or limit, limit - spent)
-            chunk = Chunk(lanes[:count], condition.env, horizon, self.options, evaluation.sources)
+            chunk = Chunk(
+                lanes[:count], condition.env, horizon, self.options, evaluation.sources, series
+            )
             for batch in self.executor.run(Job([chunk], self.scratch, on_step=self.on_step)):
                 kept = []
                 for each in batch:
@@ -160,7 +167,11 @@ def play_again(
     last = max(wanted, default=-1)
     chunks = takewhile(lambda chunk: chunk.lanes[0].episode <= last, chunks)
     needed = [each for each in chunks if any(lane.episode in wanted for lane in each.lanes)]
-    with closing(executor.run(Job(needed, scratch, count=len(needed)))) as batches:
+    with ExitStack() as stack:
+        stack.callback(end_series, evaluation.conditions[0].env)
+        batches = stack.enter_context(
+            closing(executor.run(Job(needed, scratch, count=len(needed))))
+        )
         yield from (each for batch in batches for each in batch if each.totals.episode in wanted)
 
 

@@ -7,18 +7,15 @@ import tempfile
 import threading
 import time
 import warnings
-import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import tree
-
 from visualizer.core import Transition
 from visualizer.execution.bundle import load_chunk
+from visualizer.execution.checksum import checksum, step_checksum
 from visualizer.execution.executor import one_torch_thread
 from visualizer.execution.play import FinishedEpisode, play_chunk
 from visualizer.system.garbage import collect_less_often
@@ -42,16 +39,10 @@ class Fingerprint:
         if self.is_complete:
             return
         step = transition.after
-        for agent in sorted(step.agents, key=str):
-            self._add(step.agents[agent].observation[[0, -1]].tolist(), step.agents[agent].reward)
-        for agent in sorted(transition.decisions, key=str):
-            self._add(transition.decisions[agent].action[[0, -1]].tolist())
+        actions = sorted(transition.decisions.items(), key=lambda pair: str(pair[0]))
+        taken = [decision.action[[0, -1]].tolist() for _, decision in actions]
+        self.value = checksum(taken, step_checksum(step, self.value))
         self.is_complete = step.time == self.STEPS or bool(step.done.all())
-
-    def _add(self, *values: Any) -> None:
-        for leaf in map(np.asarray, tree.flatten(values)):
-            if not leaf.dtype.hasobject:
-                self.value = zlib.crc32(leaf.tobytes(), self.value)
 
 
 def start(parent: int) -> None:

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from visualizer.adapters.factory import EnvFactory
+from visualizer.adapters.factory import EnvFactory, UserEnvFactory
 from visualizer.core import EnvSpec, Groups
 from visualizer.errors import Flag, UserError
 from visualizer.loading.diagnosis import Diagnosis, advise_python
@@ -27,6 +27,7 @@ from visualizer.rllib.config.for_play import (
     soft_horizon_of,
     warn_of_unused_overrides,
 )
+from visualizer.rllib.envs.action_order import ActionOrder
 from visualizer.rllib.envs.find import find_env, with_members
 from visualizer.rllib.envs.hooks import has_horizons, time_limit
 from visualizer.rllib.merging import merged
@@ -148,6 +149,8 @@ def _env_and_policies(
     if env and spec and policies and plays_alone and not diagnosis.faults:
         diagnosis.attempt(lambda: _check_fit(env, spec, policies))
     diagnosis.conclude(code.without_registrations())
+    if policies and isinstance(shown, UserEnvFactory):
+        shown = shown.ordered_by(ActionOrder.of(policies, groups))
     return shown, policies, groups
 
 
@@ -163,7 +166,9 @@ def _horizon(
     checkpoint: Checkpoint | None,
     env: EnvFactory | None,
 ) -> int | None:
-    horizon = horizon_of(config)
+    # From Ray 2.3 on, RLlib ignores a horizon that is left in the config.
+    is_ignored = checkpoint and not has_horizons(checkpoint)
+    horizon = horizon_of(config_for_play({}, options) if is_ignored else config)
     if not (checkpoint and env):
         return horizon
     if env.episode_length and "horizon" in (options.env_config or ()):

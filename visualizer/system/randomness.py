@@ -1,5 +1,6 @@
 """Randomness that belongs to an episode, whichever batch or process plays it."""
 
+import copy
 import hashlib
 import random
 import sys
@@ -127,6 +128,12 @@ class IsolatedRandomState:
     def __exit__(self, *exception: object) -> None:
         self._swap()
         _GLOBAL_STATE.release()
+
+    def copy(self) -> "IsolatedRandomState":
+        """Return a separate state that will give the same numbers as this one."""
+        twin = copy.copy(self)
+        twin._state = self._state._replace(numpy=copy.deepcopy(self._state.numpy))  # noqa: SLF001
+        return twin
 
     def call(self, function: Callable[..., Result], *args: Any) -> Result:
         """Call `function` as inside `with`, but leave the outer state to be restored later.

@@ -34,7 +34,7 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
     @override
     def info(self) -> dict[str, Any]:
         options, loading = self.options, self.run.options
-        resolved = {"absent": self.absent, "batch_size": chunk_size(self._evaluation)}
+        resolved = {"absent": self.absent, "batch_size": chunk_size(self._evaluation, self.options)}
         changes = {
             "stand-ins": self.absent,
             "other policies in some seats": self.run.seats,
@@ -76,7 +76,7 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
         options, evaluation = self.options, self._evaluation
         again = replace(
             evaluation,
-            conditions=[replace(evaluation.conditions[0], horizon=steps)],
+            cut_at=steps,
             batch_size=1 if options.steps else evaluation.batch_size,
             only=[episode],
         )

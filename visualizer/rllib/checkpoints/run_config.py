@@ -75,3 +75,14 @@ def env_name(env: Any) -> str:
     if hasattr(env, "__qualname__"):
         return f"{env.__module__}:{env.__qualname__}"
     return str(env or "")
+
+
+def stored_objects(stored: Any) -> list[Pickled]:
+    """Return the classes or functions in a setting that holds either one or a list of them."""
+    several = stored if isinstance(stored, list | tuple) else [stored]
+    return [each for each in map(as_class, several) if isinstance(each, Pickled)]
+
+
+def callback_classes(config: Mapping[str, Any]) -> list[Pickled]:
+    """Return the run's classes of callbacks."""
+    return stored_objects(config.get("callbacks", config.get("callbacks_class")))

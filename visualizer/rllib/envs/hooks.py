@@ -7,26 +7,27 @@ from functools import partial
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+import gymnasium
+
 from visualizer.adapters.factory import EnvHook
 from visualizer.adapters.wrappers import OneEnvAsVector
-from visualizer.errors import Flag, UserError
+from visualizer.errors import Flag, NotSupported, UserError
 from visualizer.rllib.checkpoints.read import Checkpoint
-from visualizer.rllib.checkpoints.run_config import as_class
+from visualizer.rllib.checkpoints.run_config import callback_classes, stored_objects
 from visualizer.rllib.checkpoints.training_log import json_rows
 from visualizer.rllib.checkpoints.unpickle import Pickled
 from visualizer.rllib.config.for_play import horizon_of
-from visualizer.rllib.overrides import find_overrides, texts_in
+from visualizer.rllib.envs.atari import AtariWrappers
+from visualizer.rllib.overrides import find_overrides
 from visualizer.rllib.rebuild import rebuild
-from visualizer.user_code.digest import names_in_code
-
-_REACHES_ENVS = ("set_task", "foreach_env", "foreach_env_with_context")
 
 
 def env_hooks(
     config: Mapping[str, Any], checkpoint: Checkpoint, modules: Sequence[ModuleType]
 ) -> list[EnvHook]:
     """Return what to apply to each new env, in RLlib's order. Warn of what cannot be applied."""
-    hooks = list(_callback_hooks(config, checkpoint.is_new_stack, modules))
+    hooks: list[EnvHook] = [] if checkpoint.is_new_stack else [AtariWrappers.of(config, checkpoint)]
+    hooks += _callback_hooks(config, checkpoint.is_new_stack, modules)
     if (
         has_horizons(checkpoint)
         and not checkpoint.is_before(1, 2)
@@ -47,10 +48,11 @@ def time_limit(env: Any) -> int | None:
     return int(limit) if limit else None
 
 
-def _raise_time_limit(horizon: int, env: Any, context: Any) -> None:
+def _raise_time_limit(horizon: int, env: Any, context: Any) -> Any:
     # As in RLlib, this changes only the outermost wrapper.
     if horizon > (time_limit(env) or horizon):
         env._max_episode_steps = horizon  # noqa: SLF001
+    return env
 
 
 def _callback_hooks(
@@ -58,8 +60,8 @@ def _callback_hooks(
 ) -> Iterator[EnvHook]:
     method = "on_environment_created" if is_new_stack else "on_sub_environment_created"
     call = _as_env_runner_does if is_new_stack else _as_rollout_worker_does
-    for stored in _as_list(config.get("callbacks", config.get("callbacks_class"))):
-        overrides = find_overrides(stored, [method, "on_train_result"], modules)
+    for stored in callback_classes(config):
+        overrides = find_overrides(stored, [method], modules)
         if overrides.unknown:
             warnings.warn(
                 f"The run's callbacks are left out: {overrides.unknown}. That matters only if they "
@@ -69,19 +71,10 @@ def _callback_hooks(
         elif method in overrides.methods:
             callbacks = _rebuilt(stored, modules, f"The run's callback {method} sets up the env")
             yield partial(call, partial(_call_method, callbacks, method))
-        if "on_train_result" in overrides.methods:
-            _warn_if_it_reaches_envs(stored, modules)
-    for stored in _as_list(config.get("callbacks_on_environment_created")) if is_new_stack else ():
+    for stored in stored_objects(config.get(f"callbacks_{method}")) if is_new_stack else ():
         yield partial(
             call, _rebuilt(stored, modules, f"The run's callback {method} sets up the env")
         )
-    for stored in _as_list(config.get("callbacks_on_train_result")):
-        _warn_if_it_reaches_envs(stored, modules)
-
-
-def _as_list(stored: Any) -> list[Pickled]:
-    several = stored if isinstance(stored, list | tuple) else [stored]
-    return [each for each in map(as_class, several) if isinstance(each, Pickled)]
 
 
 def _rebuilt(stored: Pickled, modules: Sequence[ModuleType], why_needed: str) -> Any:
@@ -98,18 +91,28 @@ def _call_method(callbacks: type, method: str, **keywords: Any) -> None:
     getattr(callbacks(), method)(**keywords)
 
 
-def _as_rollout_worker_does(callback: Callable[..., Any], env: Any, context: Any) -> None:
+def _as_rollout_worker_does(callback: Callable[..., Any], env: Any, context: Any) -> Any:
     worker = SimpleNamespace(worker_index=0, env=env, env_context=context)
     _call_or_warn(callback, worker=worker, sub_environment=env, env_context=context)
+    return worker.env
 
 
-def _as_env_runner_does(callback: Callable[..., Any], env: Any, context: Any) -> None:
+def _as_env_runner_does(callback: Callable[..., Any], env: Any, context: Any) -> Any:
     from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
-    vector_env = OneEnvAsVector(env)
+    # RLlib makes each env through gymnasium, so the callback finds it inside a wrapper.
+    outer = gymnasium.Wrapper[Any, Any, Any, Any](env) if isinstance(env, gymnasium.Env) else env
+    vector_env = OneEnvAsVector(outer)
     runner = SimpleNamespace(worker_index=0, env=vector_env, num_envs=1)
     keywords = {"env_runner": runner, "metrics_logger": MetricsLogger(), "env": vector_env}
     _call_or_warn(callback, **keywords, env_context=context)
+    if runner.env is not vector_env:
+        raise NotSupported(
+            "The run's callback on_environment_created replaces the env runner's whole vector env, "
+            "which only RLlib's own sampler can step."
+        )
+    (result,) = vector_env.envs
+    return outer.env if result is outer and outer is not env else result
 
 
 def _call_or_warn(callback: Callable[..., Any], **keywords: Any) -> None:
@@ -121,25 +124,6 @@ def _call_or_warn(callback: Callable[..., Any], **keywords: Any) -> None:
         warnings.warn(
             f"The run's callback for new envs stopped at {error.name!r}, which only RLlib's own "
             "workers have. If it went on to change the env, play differs from training.",
-            stacklevel=2,
-        )
-
-
-def _warn_if_it_reaches_envs(stored: Pickled, modules: Sequence[ModuleType]) -> None:
-    """Warn of a curriculum in on_train_result, which needs a live Algorithm and is not saved."""
-    if stored.name:
-        try:
-            live = rebuild(stored, modules)
-            names = set(names_in_code(getattr(live, "on_train_result", live).__code__))
-        except (UserError, AttributeError):
-            return
-    else:
-        names = texts_in(stored)
-    if used := [name for name in _REACHES_ENVS if name in names]:
-        warnings.warn(
-            f"The run's on_train_result callback uses {used[0]}, so it may have changed the env "
-            "during training, which no checkpoint keeps. The env plays in its initial state. Set "
-            f"a later state with {Flag('env_config')}.",
             stacklevel=2,
         )
 
@@ -175,12 +159,12 @@ class _Curriculum:
     results: Sequence[Mapping[str, Any]]
     task: Any = None
 
-    def __call__(self, env: Any, context: Any) -> None:
+    def __call__(self, env: Any, context: Any) -> Any:
         if not self.results:
             env.set_task(self.task)
-            return
         for result in self.results:
             self.task = self.function(result, env, context)
             if self.task != env.get_task():
                 env.set_task(self.task)
         self.results = ()
+        return env

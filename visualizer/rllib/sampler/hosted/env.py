@@ -71,7 +71,7 @@ class HostedEnvFactory:
     """The `EnvFactory` of a hosted env, of which there is one copy."""
 
     episode_length, is_thread_safe, max_lanes, allows_batches = None, False, 1, False
-    variant = ""
+    variant, makes_copies = "", False
 
     def __init__(
         self, name: str, config: Mapping[str, Any], env: HostedEnv, is_new_stack: bool
@@ -84,7 +84,7 @@ class HostedEnvFactory:
         """Raise an error, since the env cannot be made in this process."""
         raise UserError("With python=, the env lives in another program. Load the run without it.")
 
-    def open(self, horizon: int | None = None) -> BatchEnv:
+    def open(self, horizon: int | None = None, *, keeps_copies: bool = False) -> BatchEnv:
         """Return a batch of one lane."""
         return VectorEnv(
             lambda: self._adapter,
