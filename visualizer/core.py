@@ -79,6 +79,7 @@ class AgentDecision:
     probabilities: Array | None = None  # [B, actions] NaN where not given
     value: Array | None = None  # [B] NaN where not given
     q_values: Array | None = None  # [B, actions] NaN where not given, or not allowed
+    logits: Array | None = None  # [B, width] the inputs of the action distribution
 
 
 Decisions: TypeAlias = dict[AgentId, AgentDecision]

@@ -8,6 +8,7 @@ With `verify`, that command must pass each run that matches.
 """
 
 import collections
+import itertools
 import logging
 import random
 import sys
@@ -16,6 +17,7 @@ import traceback
 import warnings
 from pathlib import Path
 
+import customised
 import mixer_env
 import numpy as np
 import old_stack
@@ -69,6 +71,7 @@ def draw_case(draw):
         "is_new": is_new,
         "algorithm": algorithm,
         "agents": [[agent, *(first if is_shared else kinds())] for agent in ids],
+        "agent_count": len(ids),
         "mapping": "single" if is_single else draw.choice(["one", "two"]) if is_shared else "own",
         "turns": not is_single and draw.chance(0.3),
         "config": draw.some(0.35, normalize_actions=[False, True], clip_actions=[False, True]),
@@ -154,8 +157,16 @@ def make_connectors(chosen, many):
 
 
 def make_config(case):
+    config = stock_config(case)
+    if "kinds" in case:
+        customised.apply(case, config)
+    return config
+
+
+def stock_config(case):
     is_new, is_single = case["is_new"], case["mapping"] == "single"
-    config = get_trainable_cls(case["algorithm"]).get_default_config()
+    config = customised.default_config(case)
+    config = config or get_trainable_cls(case["algorithm"]).get_default_config()
     config.api_stack(enable_rl_module_and_learner=is_new, enable_env_runner_and_connector_v2=is_new)
     env_config = {"agents": case["agents"], "turns": case["turns"]}
     config.environment("solo_mixer" if is_single else "mixer", env_config=env_config)
@@ -200,7 +211,7 @@ def old_stack_spec(case, agent, seen, done):
 
 
 def save_and_sample(case, folder, seed):
-    """Return the [step, agent, action] that RLlib plays with the run that it saves."""
+    """Save a run. Return RLlib's first two episodes with it, as lists of [step, agent, action]."""
     torch.manual_seed(seed)
     with old_stack.lstm_sizes_as_int():
         algorithm, generator = make_config(case).build_algo(), np.random.RandomState(seed)
@@ -209,7 +220,7 @@ def save_and_sample(case, folder, seed):
         if not case["is_new"]:
             old_stack.prepare(runner, generator)
             algorithm.save(str(folder))
-            return old_stack.play(runner, 2)
+            return first_episodes(case, old_stack.play(runner, 3))
         learned = algorithm.learner_group._learner.module
         for name in sorted(learned.keys()):
             state = old_stack.scramble(learned[name].get_state(), generator)
@@ -220,17 +231,28 @@ def save_and_sample(case, folder, seed):
             piece._update_stats, piece.offset = False, 0.7
             vars(piece).pop("last", None)
         algorithm.save_to_path(folder)
-        runner.sample(num_episodes=1, explore=False)
-        return mixer_env.PLAYED[-1]
+        for _ in range(2):
+            runner.sample(num_episodes=1, explore=False)
+        return first_episodes(case, mixer_env.PLAYED[-1])
     finally:
         algorithm.stop()
 
 
-def write_run(seed, folder):
-    """Return a case and its actions. Configs that RLlib itself cannot play are drawn again."""
+def first_episodes(case, last):
+    alternates = "alternates" in case.get("kinds", ())
+    return [customised.PLAYED_BY_START[start] if alternates else last for start in (0, 1)]
+
+
+def write_run(seed, folder, kinds=None, /, **wanted):
+    """Return a case and its actions. Configs that RLlib itself cannot play are drawn again.
+
+    `kinds` names customisations, and the case must have the `wanted` values.
+    """
     draw = Draw(seed)
-    for attempt in range(50):
-        case, place = draw_case(draw), Path(folder, str(attempt)).absolute()
+    cases = (customised.customise(draw_case(draw), kinds) for _ in range(100_000))
+    fitting = (case for case in cases if wanted.items() <= case.items())
+    for attempt, case in enumerate(itertools.islice(fitting, 50)):
+        place = Path(folder, str(attempt)).absolute()
         try:
             return case, place, save_and_sample(case, place, seed)
         except Exception as error:
@@ -244,7 +266,13 @@ def compare(place, expected):
 
     folder = visualizer.load(place).rollout(2, log_actions=True, save_dir=place / "out").folder
     for episode in (0, 1):
-        assert_same_actions(folder, expected, episode)
+        assert_same_actions(folder, expected[episode], episode)
+
+
+def draw_kinds(seed):
+    """Half of all cases are customised, in up to three ways."""
+    draw = Draw(f"kinds {seed}")
+    return draw.sample(customised.KINDS, draw.choice([0, 0, 0, 1, 2, 3]))
 
 
 def main(first, count, verifies):
@@ -256,7 +284,7 @@ def main(first, count, verifies):
     outcomes = collections.Counter()
     for seed in range(first, first + count):
         with tempfile.TemporaryDirectory() as folder:
-            case, place, expected = write_run(seed, folder)
+            case, place, expected = write_run(seed, folder, draw_kinds(seed))
             try:
                 compare(place, expected)
                 assert not verifies or (found := visualizer.load(place).verify()).passed, found

@@ -83,6 +83,8 @@ def fill(space, phase):
         return parts if in_order else OrderedDict((key, parts[key]) for key in space.spaces)
     if isinstance(space, spaces.Tuple):
         return tuple(fill(part, phase + i) for i, part in enumerate(space.spaces))
+    if hasattr(space, "child_space"):
+        return [fill(space.child_space, phase + i) for i in range(int(phase) % (space.max_len + 1))]
     if isinstance(space, spaces.Discrete):
         return int(phase) % space.n + getattr(space, "start", 0)
     if isinstance(space, spaces.MultiBinary):

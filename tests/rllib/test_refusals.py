@@ -77,12 +77,6 @@ def test_models(refuses, run, model, saying):
     refuses(FIXTURES / f"runs/ray_{run}", "--config", json.dumps({"model": model}), saying=saying)
 
 
-@pytest.mark.parametrize("run", ["0.8.7_tf_vision_lstm", "2.2.0_tf2_vision"])
-def test_atari_wrappers(refuses, run):
-    screens = json.dumps({"agents": [["agent_0", "screen", "discrete"]]})
-    refuses(FIXTURES / f"runs/ray_{run}", "--env-config", screens, saying="Atari wrappers")
-
-
 def test_dqn_as_one_vector(refuses):
     refuses(trained_with(copy_of("ray_0.6.6_tf_ppo"), "DQN"), saying="one unnamed vector")
 

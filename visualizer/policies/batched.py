@@ -89,7 +89,7 @@ class BatchedPolicy:
         due: dict[str, list[_AgentSlot]] = defaultdict(list)
         for agent, agent_step in step.agents.items():
             acts = agent_step.is_ours
-            for policy, slot in self._slots(agent, agent_step, state).items():
+            for policy, slot in self._slots(agent, step, state).items():
                 if slot.history.advance(agent_step.reward, acts & slot.lanes):
                     due[policy].append(slot)
         decisions: Decisions = {}
@@ -97,14 +97,16 @@ class BatchedPolicy:
             self._decide(policy, acting, step, state, decisions)
         return decisions
 
-    def _slots(self, agent: AgentId, agent_step: AgentStep, state: _State) -> dict[str, _AgentSlot]:
-        acts, lanes = agent_step.acts, len(agent_step.acts)
+    def _slots(self, agent: AgentId, step: Step, state: _State) -> dict[str, _AgentSlot]:
+        agent_step, lanes = step.agents[agent], len(step.done)
         if agent not in state.slots:
             state.slots[agent], state.mapped[agent] = {}, np.zeros(lanes, bool)
             state.policies[agent] = np.empty(lanes, object)
         slots = state.slots[agent]
-        for lane in (acts > state.mapped[agent]).nonzero()[0].tolist():
+        for lane in (agent_step.acts > state.mapped[agent]).nonzero()[0].tolist():
             state.mapped[agent][lane] = True
+            if step.time:  # The mapping function may read how far the episode has come.
+                state.episodes[lane].episode.at(step, lane)
             if agent_step.replaced is not None and agent_step.replaced[lane]:
                 state.episodes[lane].note_absent(agent, self.env.agents)
                 continue

@@ -11,6 +11,7 @@ from visualizer.core import AgentId
 from visualizer.errors import Flag, UserError, listed
 from visualizer.policies.episode_view import EpisodeView
 from visualizer.policies.globs import first_match
+from visualizer.system.patching import replaced
 from visualizer.system.randomness import IsolatedRandomState, stable_hash
 
 # A mapping function is tried on this many episodes, to learn which agents a policy can get.
@@ -33,6 +34,10 @@ class PolicyMapping:
     first_agents: Sequence[AgentId] = ()  # These are mapped in this order when an episode starts.
     # the mapping of training, if the rules have moved a policy to other agents
     as_trained: "PolicyMapping | None" = None
+    # by how many steps the episode's length lags behind when the function is called
+    length_lag: int = 0
+    # policies that are settled beforehand for some agents, by the episode's seed
+    by_seed: Mapping[int, Mapping[AgentId, str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for pattern, policy in self.rules.items():
@@ -54,7 +59,7 @@ class PolicyMapping:
         self, agent: AgentId, agents: Sequence[AgentId], episode: EpisodeView, seed: int
     ) -> str:
         """Work out the policy of `agent`. The function may read and write `episode`."""
-        if policy := self._by_rule(agent):
+        if policy := self._by_rule(agent) or self.by_seed.get(seed, {}).get(agent):
             return policy
         if len(self.policies) == 1 and not self.missing:
             return self.policies[0]
@@ -101,7 +106,10 @@ class PolicyMapping:
         self, agent: AgentId, episode: EpisodeView, seed: int, agents: Sequence[AgentId]
     ) -> str:
         try:
-            with IsolatedRandomState(stable_hash("mapping", seed, agent)):
+            with (
+                IsolatedRandomState(stable_hash("mapping", seed, agent)),
+                replaced(episode, length=episode.length - self.length_lag),
+            ):
                 policy = str(self._call_function(agent, episode))
         except Exception as error:
             reason = f"The run's mapping function raised {error!r} for agent {agent!r}"

@@ -102,8 +102,11 @@ def choose(
 def explanation(
     distribution: ActionDistribution, output: ModelOutput, explain: Mask
 ) -> dict[str, Array]:
-    """Return those columns of `EXPLANATIONS` that the model gives."""
-    columns = {} if output.q_values is None else {"q_values": output.q_values}
+    """Return the logits and those columns of `EXPLANATIONS` that the model gives."""
+    given_columns = {"q_values": output.q_values}
+    if output.actions is None:
+        given_columns["logits"] = output.logits
+    columns = {name: values for name, values in given_columns.items() if values is not None}
     if (
         output.logits is not None
         and (given := distribution.probabilities(output.logits)) is not None

@@ -1,5 +1,6 @@
 """RLlib's MeanStdFilter, with its statistics frozen."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -32,6 +33,16 @@ class Statistics:
         mean, squares = first("mean_array", "_M"), first("sum_sq_diff_array", "std_array", "_S")
         check_finite({"its mean": mean, "its variance": squares}, place)
         return cls(int(first("num_pushes", "_n")), mean, squares)
+
+    def warn_if_empty(self, place: str) -> None:
+        """Warn if the filter has seen no observation. `place` starts the message."""
+        if self.count == 0:
+            warnings.warn(
+                f"{place} has counted nothing, so it cannot normalise observations as training "
+                "did, and the agents will play worse than they did. Either the checkpoint was "
+                "saved before training, or the workers' statistics were never copied into it.",
+                stacklevel=2,
+            )
 
     @classmethod
     def pooled(cls, parts: Sequence[Self]) -> Self:

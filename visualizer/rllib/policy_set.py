@@ -14,6 +14,7 @@ from visualizer.errors import Flag, UserError, listed
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.mapping import PolicyMapping
+from visualizer.policies.mixing import mixes_episodes
 from visualizer.rllib.algorithms import resolve_algorithm
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.checkpoints.unpickle import Pickled
@@ -21,6 +22,7 @@ from visualizer.rllib.config.for_play import config_for_play
 from visualizer.rllib.config.keys import UnknownKeys
 from visualizer.rllib.overrides import find_overrides
 from visualizer.rllib.rebuild import rebuild
+from visualizer.rllib.unsaved_changes import warn_of_unsaved_changes
 
 
 class PolicySet(ABC):
@@ -34,7 +36,7 @@ class PolicySet(ABC):
         algorithm: The algorithm's name, where it is known.
         mapping: Which policy plays which agent.
         unknown_keys: The settings in use that config/keys.toml lacks.
-        allows_batches: False if the user's connectors were found to mix episodes up.
+        allows_batches: False if the user's connectors or models were found to mix episodes up.
         moved_by: The rules that `moved` was given, if this object came from it.
     """
 
@@ -50,6 +52,7 @@ class PolicySet(ABC):
         self.unknown_keys = UnknownKeys(checkpoint)
         self.unknown_keys.add("config", checkpoint.config)
         self._warn_of_own_sampler()
+        warn_of_unsaved_changes(self.config, modules)
 
     @property
     @abstractmethod
@@ -103,8 +106,11 @@ class PolicySet(ABC):
         for agent, name in zip(env.agents, self.policy_names(env.agents, 0), strict=True):
             self.check_agent(env, agent, name)
 
-    def probe(self, env: BatchEnv) -> None:  # noqa: B027
+    def probe(self, env: BatchEnv) -> None:
         """Play a few steps in `env`, if that is needed to find out `allows_batches`."""
+        if self.allows_batches and not self.is_thread_safe:
+            policy = self.policy(env, PlayOptions(deterministic=True))
+            self.allows_batches = not mixes_episodes(policy, env)
 
     def runs_connectors(self, env: EnvSpec) -> bool:
         """Tell whether RLlib's own connectors run on every agent that the policy is shown."""

@@ -103,6 +103,8 @@ def to_batch(space: Space, column: Sequence[Any] | Array) -> Any:
         return {key: to_batch(space[key], [value[key] for value in column]) for key in keys}
     if isinstance(space, Tuple):
         return tuple(to_batch(s, [value[i] for value in column]) for i, s in enumerate(space))
+    if space.shape is None:  # such as a list of varying length
+        return objects(column)
     is_typed = isinstance(column, np.ndarray) and column.dtype != object
     batch = np.asarray(column if is_typed else list(column))
     if batch.size != len(batch) * np.prod(space.shape or ()):
@@ -132,11 +134,16 @@ def flatten(space: Space, batch: Any, *, sort_keys: bool = True) -> Array:
     if isinstance(space, Tuple):
         return _join(flatten(s, b, sort_keys=sort_keys) for s, b in zip(space, batch, strict=True))
     if isinstance(space, Discrete):
-        return np.asarray(batch[:, None] == np.arange(int(space.n)), np.float32)
+        return np.asarray(_one_hot(batch, int(space.n)), np.float32)
     if isinstance(space, MultiDiscrete):
         parts = zip(batch.reshape(len(batch), -1).T, choices(space), strict=True)
-        return _join(values[:, None] == np.arange(count) for values, count in parts)
+        return _join(_one_hot(values, count) for values, count in parts)
     return np.asarray(batch, np.float32).reshape(len(batch), -1)
+
+
+def _one_hot(values: Array, count: int) -> Array:
+    # RLlib uses each value as an index, so a negative one counts from the end.
+    return np.asarray(np.where(values < 0, values + count, values)[:, None] == np.arange(count))
 
 
 def _join(parts: Iterable[Array]) -> Array:
@@ -162,11 +169,11 @@ def first_action(space: Space | None) -> int:
 
 def with_dtypes(space: Space, batch: Any) -> Any:
     """Cast each part of a batch to its space's dtype, as gymnasium's vector envs do."""
-    return map_leaves(lambda leaf, values: np.asarray(values, leaf.dtype), space, batch)
-
-
-# The old API stack adds its Atari wrappers to any env whose observations have this shape.
-ATARI_SCREEN = (210, 160, 3)
+    return map_leaves(
+        lambda leaf, values: np.asarray(values, leaf.dtype if leaf.shape is not None else object),
+        space,
+        batch,
+    )
 
 
 def check_fit(
@@ -183,7 +190,7 @@ def check_fit(
         )
         raise UserError(
             f"The env's {what} space for agent {agent!r} is {given}, but policy {policy!r} was "
-            f"trained on {trained}. {atari_refusal() if given.shape == ATARI_SCREEN else advice}"
+            f"trained on {trained}. {advice}"
         )
 
 
@@ -203,11 +210,3 @@ def _bounds_differ(given: Space, trained: Space) -> bool:
         for space in (given, trained)
     )
     return ours.shape != theirs.shape or not np.allclose(ours, theirs, rtol=1e-4)
-
-
-def atari_refusal() -> str:
-    """Return the message for an env that needs RLlib's Atari wrappers."""
-    return (
-        f"RLlib's built-in Atari wrappers are not supported. Pass {Flag('env')} with a factory "
-        "that wraps the env as training did."
-    )

@@ -24,6 +24,11 @@ def build_space(
             return spaces.MultiDiscrete(fields["nvec"], start=fields.get("start"))
         case "MultiBinary":
             return spaces.MultiBinary(fields["n"])
+        case "Repeated":
+            from ray.rllib.utils.spaces.repeated import Repeated  # slow to import
+
+            child = convert(fields["child_space"])
+            return None if child is None else Repeated(child, int(fields["max_len"]))
         case "Tuple":
             parts = [convert(part) for part in fields["spaces"]]
             return None if None in parts else spaces.Tuple(parts)

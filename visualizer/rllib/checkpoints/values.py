@@ -14,6 +14,8 @@ from visualizer.errors import Flag, UserError
 from visualizer.rllib.checkpoints.unpickle import Pickled
 from visualizer.spaces.foreign import build_space
 
+_SPACE_HOMES = ("gym", "ray.rllib.utils.spaces.repeated")
+
 
 def read_storage(content: bytes) -> Any:
     """Read a pickled torch storage onto the CPU, whichever device it was saved from."""
@@ -58,11 +60,11 @@ def read_arrays(stored: Mapping[Any, Any], place: str) -> dict[str, Array]:
 def read_space(value: Any) -> Space | None:
     """Read a space that was pickled, or written as a dict. Anything else gives None."""
     if isinstance(value, Pickled):
-        is_from_gym = isinstance(value.maker, Pickled) and value.maker.name.startswith("gym")
+        is_space = isinstance(value.maker, Pickled) and value.maker.name.startswith(_SPACE_HOMES)
         original = read_space(value.fields.get("original_space"))
         if original is not None:
             return original
-        return build_space(value.kind, value.fields, read_space) if is_from_gym else None
+        return build_space(value.kind, value.fields, read_space) if is_space else None
     if not isinstance(value, dict):
         return None
     if not isinstance(kind := value.get("space"), str):

@@ -32,6 +32,7 @@ from visualizer.rllib.new_stack.inputs import Inputs
 from visualizer.rllib.new_stack.model import RLModuleModel, acts_by_q_values
 from visualizer.rllib.new_stack.modules import ModuleLoader
 from visualizer.rllib.new_stack.pipelines import Pipelines, build_pipelines
+from visualizer.rllib.new_stack.unusual_modules import has_random_initial_state, has_unusual_outputs
 from visualizer.rllib.policy_set import PolicySet
 
 
@@ -54,6 +55,11 @@ class NewStackPolicies(PolicySet):
         self._to_module, self._to_env = (
             Connectors(checkpoint.root, self.config, direction, modules, self.mapping)
             for direction in ("env_to_module", "module_to_env")
+        )
+        modules_of_run = list(self._multi_module.values())
+        self._has_random_state = any(map(has_random_initial_state, modules_of_run))
+        self._needs_connectors = self._has_random_state or any(
+            map(has_unusual_outputs, modules_of_run)
         )
         self._sampled_steps = sampled_steps(checkpoint)
         self._built: list[tuple[Any, Pipelines]] = []  # for each env that was played
@@ -117,7 +123,8 @@ class NewStackPolicies(PolicySet):
     @override
     def probe(self, env: BatchEnv) -> None:
         if isinstance(policy := self.policy(env, PlayOptions()), ConnectorPolicy):
-            self.allows_batches = not remembers_steps(policy, env)
+            self.allows_batches = not (self._has_random_state or remembers_steps(policy, env))
+        super().probe(env)
 
     @override
     def moved(self, rules: Mapping[str, str]) -> Self:
@@ -145,7 +152,8 @@ class NewStackPolicies(PolicySet):
         return not env.is_single_agent and any(own)
 
     def _can_be_batched(self, pipelines: Pipelines) -> bool:
-        return type(self._multi_module) is MultiRLModule and pipelines.can_be_batched
+        is_plain = type(self._multi_module) is MultiRLModule and not self._needs_connectors
+        return is_plain and pipelines.can_be_batched
 
     def _pipelines(self, env: EnvSpec) -> Pipelines:
         """Return the pipelines for an env's agents and spaces. They are built once for each env."""

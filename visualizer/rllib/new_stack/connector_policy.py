@@ -4,12 +4,13 @@ import pickle
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
 from ray import cloudpickle
+from ray.rllib.connectors.module_to_env import GetActions
 from ray.rllib.core.columns import Columns
 
 from visualizer.core import (
@@ -43,10 +44,16 @@ class _State:
     streams: RandomStreams
     env_to_module: list[Any]
     module_to_env: list[Any]
+    episodes: list[EpisodeMapping]  # by lane
     lanes: dict[int, LaneEpisode]  # the episodes that have not ended
     shared_data: dict[Any, Any] = field(default_factory=dict)  # lasts from step to step
     time: int = 0
     decisions: Decisions = field(default_factory=dict)
+
+    @cached_property
+    def has_own_connectors(self) -> bool:
+        pieces = (*self.env_to_module, *self.module_to_env)
+        return any(is_users_module(type(each).__module__) for each in pieces)
 
     def lanes_by_id(self) -> dict[str, int]:
         return {each.episode.id_: lane for lane, each in self.lanes.items()}
@@ -65,12 +72,14 @@ class ConnectorPolicy:
 
     def initial_state(self, seeds: Sequence[int], explain: Mask | None = None) -> _State:
         """Return fresh connectors, and an RLlib episode for each seed."""
-        choosers = (partial(self._policy_of, self.mapping.new_episode(seed)) for seed in seeds)
+        episodes = list(map(self.mapping.new_episode, seeds))
+        choosers = (partial(self._policy_of, episode) for episode in episodes)
         return _State(
             explain=np.zeros(len(seeds), bool) if explain is None else explain,
             streams=RandomStreams(seeds, "policy"),
             env_to_module=self.pipelines.env_to_module_pieces(list(self.models)),
             module_to_env=self.pipelines.module_to_env_pieces(),
+            episodes=episodes,
             lanes=dict(enumerate(LaneEpisode(self.pipelines, each) for each in choosers)),
         )
 
@@ -80,6 +89,8 @@ class ConnectorPolicy:
         state.time, state.decisions = step.time, {}
         state.lanes = {lane: each for lane, each in state.lanes.items() if not step.done[lane]}
         for lane, each in state.lanes.items():
+            if step.time and not step.agents.keys() <= state.episodes[lane].episode.policies.keys():
+                state.episodes[lane].episode.at(step, lane)  # for mapping an agent that joins
             each.add(step, lane)
         module = (
             self.multi_module
@@ -95,27 +106,32 @@ class ConnectorPolicy:
         }
         if batch := _run(state.env_to_module, {}, context):
             outputs = next(iter(self.models.values())).call(module, batch, bool(self.greedy))
-            self._sample_all(batch, outputs, context["shared_data"], state)
-            _hand_out(_run(state.module_to_env, outputs, context), state)
+            before, after = _split_at_drawing(state.module_to_env)
+            outputs = _run(before, outputs, context) if after else outputs
+            self._sample_all(batch, outputs, state, draws=bool(after))
+            _hand_out(_run(after[1:] if after else before, outputs, context), state)
         return state.decisions
 
     def _policy_of(self, episode: EpisodeMapping, agent: AgentId) -> str:
         return episode.policy_of(agent, self.env.agents)
 
-    def _sample_all(
-        self, batch: Any, outputs: Any, shared: Mapping[str, Any], state: _State
-    ) -> None:
+    def _sample_all(self, batch: Any, outputs: Any, state: _State, *, draws: bool) -> None:
         if not self.pipelines.is_multi_agent:
             rows: Rows = [(lane, SINGLE_AGENT) for lane in state.lanes]
-            self._sample(next(iter(self.models)), batch, outputs, rows, state)
+            self._sample(next(iter(self.models)), batch, outputs, rows, state, draws)
             return
         lanes = state.lanes_by_id()
-        for name, keys in shared["memorized_map_structure"].items():
+        for name, keys in state.shared_data["memorized_map_structure"].items():
             rows = [(lanes[episode], agent) for episode, agent in keys]
-            self._sample(name, batch[name], outputs[name], rows, state)
+            self._sample(name, batch[name], outputs[name], rows, state, draws)
 
-    def _sample(self, name: str, batch: Any, outputs: Any, rows: Rows, state: _State) -> None:
-        """Choose actions as RLlib's GetActions does, but with each episode's own random numbers."""
+    def _sample(
+        self, name: str, batch: Any, outputs: Any, rows: Rows, state: _State, draws: bool
+    ) -> None:
+        """Choose actions as RLlib's GetActions does, but with each episode's own random numbers.
+
+        Unless it `draws`, one of the user's connectors will choose them.
+        """
         model, explain = self.models[name], state.explain[[lane for lane, _ in rows]]
 
         def uniform(count: int) -> Array:
@@ -124,9 +140,11 @@ class ConnectorPolicy:
 
         model_input = ModelInput(None, (), name in self.greedy, explain.nonzero()[0], uniform)
         output = model.interpret(batch, outputs, model_input)
-        outputs[Columns.ACTIONS] = model.with_time(
-            choose(name, model.distribution, output, model_input)
-        )
+        if draws and Columns.ACTIONS not in outputs:
+            actions = choose(name, model.distribution, output, model_input)
+            outputs[Columns.ACTIONS] = model.with_time(actions)
+            if state.has_own_connectors and Columns.ACTION_LOGP not in outputs:
+                outputs[Columns.ACTION_LOGP] = model.log_probability(outputs, model_input.greedy)
         details = explanation(model.distribution, output, explain) if explain.any() else {}
         for row, (lane, agent) in enumerate(rows):
             if agent not in state.decisions:
@@ -170,11 +188,17 @@ def _snapshot(parts: Sequence[Any]) -> list[bytes]:
     return found
 
 
+def _split_at_drawing(pieces: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any]]:
+    """Return the connectors before RLlib's GetActions, and those from it on, which may be none."""
+    place = next((i for i, each in enumerate(pieces) if type(each) is GetActions), len(pieces))
+    return pieces[:place], pieces[place:]
+
+
 def _run(
     pieces: Sequence[Any], batch: dict[str, Any], context: Mapping[str, Any]
 ) -> dict[str, Any]:
     for piece in pieces:
-        batch = piece(batch=batch, metrics=None, **context)
+        batch = piece(batch=batch, data=batch, metrics=None, **context)
     return batch
 
 

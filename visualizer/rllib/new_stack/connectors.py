@@ -4,13 +4,19 @@ import inspect
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 from ray.rllib.connectors.connector_pipeline_v2 import ConnectorPipelineV2
-from ray.rllib.connectors.env_to_module import EnvToModulePipeline, MeanStdFilter
+from ray.rllib.connectors.env_to_module import (
+    AgentToModuleMapping,
+    EnvToModulePipeline,
+    MeanStdFilter,
+    NumpyToTensor,
+)
 from ray.rllib.connectors.module_to_env import ModuleToEnvPipeline
 from ray.rllib.utils.filter import RunningStat
 
@@ -21,6 +27,7 @@ from visualizer.policies.mapping import PolicyMapping
 from visualizer.rllib.checkpoints.read import CONSTRUCTOR, constructor_of
 from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict, read_pickle
 from visualizer.rllib.filters import Statistics
+from visualizer.rllib.overrides import find_overrides
 from visualizer.rllib.ray_internals import filters_of, freeze_filter
 from visualizer.rllib.rebuild import ForeignBytecode, rebuild
 
@@ -39,11 +46,7 @@ _DEFAULT_PIECES = (
     "NormalizeAndClipActions",
     "ListifyDataForVectorEnv",
 )
-
-
-def has_defaults(config: Mapping[str, Any], direction: str) -> bool:
-    """Tell whether RLlib added its default connectors to this pipeline."""
-    return bool(config.get(f"add_default_connectors_to_{direction}_pipeline", True))
+_LAST_PIECES = ("NormalizeAndClipActions", "ListifyDataForVectorEnv")
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,33 @@ class Connectors:
         """Whether the run added any connectors of its own."""
         return isinstance(self.config.get(f"_{self.direction}_connector"), Pickled)
 
+    @cached_property
+    def is_rearranged(self) -> bool:
+        """Whether the user's code changed the pipeline after RLlib had put it together."""
+        builder = f"build_{self.direction}_connector"
+        if not ((self.folder / CONSTRUCTOR).exists() and self._is_built_with_defaults):
+            return False
+        if find_overrides(self.config.get("class"), [builder], self.modules).methods:
+            return True
+        names = [entry[0].kind for entry in self._listing()]
+        own = [place for place, name in enumerate(names) if name not in _DEFAULT_PIECES]
+        before = names[: max(own, default=0)]
+        if self.direction == "module_to_env":
+            after = names[min(own, default=len(names)) :]
+            misplaced = {*after} - {*_LAST_PIECES} | {*before} & {*_LAST_PIECES}
+        else:
+            misplaced = {*before}
+        return bool(own) and (not self.are_added or not misplaced.isdisjoint(_DEFAULT_PIECES))
+
+    @property
+    def lacks_defaults(self) -> bool:
+        """Whether RLlib's default connectors have to be added to what `build` gives."""
+        return self._is_built_with_defaults and not self.is_rearranged
+
+    @property
+    def _is_built_with_defaults(self) -> bool:
+        return bool(self.config.get(f"add_default_connectors_to_{self.direction}_pipeline", True))
+
     def trained_spaces(self) -> tuple[Space | None, Space | None]:
         """The env's observation and action space, as training saw them."""
         if not (self.folder / CONSTRUCTOR).exists():
@@ -86,6 +116,8 @@ class Connectors:
         return pipeline
 
     def _pieces(self, observations: Space, actions: Space, env: Any) -> list[Any]:
+        if self.is_rearranged:
+            return self._listed_pieces()
         if not self.are_added:
             return []
         try:
@@ -112,13 +144,24 @@ class Connectors:
 
     def _listed_pieces(self) -> list[Any]:
         """Rebuild the connectors from the classes and arguments that the pipeline stores."""
-        listing = constructor_of(self.folder)[2]["connectors"]
-        own = [
-            entry
-            for entry in listing
-            if entry[0].kind not in _DEFAULT_PIECES or not has_defaults(self.config, self.direction)
-        ]
-        return [cls(*args, **kwargs) for cls, args, kwargs in rebuild(own, self.modules)]
+        listing = self._listing()
+        if self.lacks_defaults:
+            listing = [entry for entry in listing if entry[0].kind not in _DEFAULT_PIECES]
+        return [self._listed_piece(*entry) for entry in listing]
+
+    def _listing(self) -> list[Any]:
+        return list(constructor_of(self.folder)[2].get("connectors") or ())
+
+    def _listed_piece(self, stored_class: Pickled, args: Any, kwargs: Any) -> Any:
+        if stored_class.kind == "NumpyToTensor":  # Its arguments may name a GPU.
+            return NumpyToTensor()
+        if stored_class.kind == "AgentToModuleMapping":  # Its mapping may not be the one in use.
+            return AgentToModuleMapping(
+                rl_module_specs=set(self.mapping.policies),
+                agent_to_module_mapping_fn=lambda agent, _: self.mapping.choose(agent, 0, [agent]),
+            )
+        cls, args, kwargs = rebuild((stored_class, args, kwargs), self.modules)
+        return cls(*args, **kwargs)
 
     def _restore(self, pipeline: Any, folder: Path) -> None:
         names = [type(piece).__name__ for piece in pipeline.connectors]
@@ -152,6 +195,7 @@ def _restore_filter(piece: Any, path: Path, mapping: PolicyMapping) -> None:
         leaves = zip(*(state[source]["running_stats"] for source in sources), strict=True)
         parts = [[Statistics.read(each, place) for each in leaf] for leaf in leaves]
         merged = [Statistics.pooled(part) if len(part) > 1 else part[0] for part in parts]
+        merged[0].warn_if_empty(place)
         upgraded[agent] = {**state[sources[0]], "running_stats": list(map(_current, merged))}
     piece.set_state(upgraded)
     if new := [agent for agent in upgraded if agent not in state]:

@@ -41,7 +41,12 @@ _BUILT_IN_DISTRIBUTIONS = (
 
 def to_numpy(batch: Any) -> Any:
     """Convert every tensor in a nested batch."""
-    return tree.map_structure(np.asarray, batch)
+    return tree.map_structure(_to_array, batch)
+
+
+def _to_array(values: Any) -> Array:
+    # A learned initial state is a parameter, which has to be detached.
+    return np.asarray(values.detach() if isinstance(values, torch.Tensor) else values)
 
 
 def acts_by_q_values(module: Any, config: Mapping[str, Any]) -> bool:
@@ -113,6 +118,15 @@ class RLModuleModel:
         if actions is not None:
             return output._replace(actions=self._without_time(actions))
         return output if logits is None else output._replace(logits=self._without_time(logits))
+
+    def log_probability(self, outputs: Mapping[str, Any], greedy: bool) -> Any:
+        """Return what RLlib's GetActions adds to `outputs` as the actions' log probability."""
+        get_class = getattr(
+            self.module, f"get_{'inference' if greedy else 'exploration'}_action_dist_cls"
+        )
+        distribution = get_class().from_logits(outputs[Columns.ACTION_DIST_INPUTS])
+        actions = tree.map_structure(torch.as_tensor, outputs[Columns.ACTIONS])
+        return (distribution.to_deterministic() if greedy else distribution).logp(actions)
 
     def _batch(self, inputs: Any, state: Sequence[Array]) -> dict[str, Any]:
         batch = {Columns.OBS: self.with_time(inputs)}

@@ -121,7 +121,9 @@ def _load_weights(module: Any, state: Mapping[str, Any], path: Path) -> bool:
         module.set_state(rebuild(state))
         return False
     arrays = _arrays(state)
-    check_finite(arrays, str(path))
+    # A buffer is not learned, and may well hold -inf, as an attention mask does.
+    buffers = dict(module.named_buffers(remove_duplicate=False))
+    check_finite({name: each for name, each in arrays.items() if name not in buffers}, str(path))
     if overridden_in(type(module.eval()), ["set_state", "get_state"]):
         module.set_state(rebuild(state))  # Its state may be more than its weights.
         return True

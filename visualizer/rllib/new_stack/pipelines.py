@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gymnasium.spaces import Box, Dict
+from gymnasium.spaces import Dict
 from ray.rllib.connectors import env_to_module, module_to_env
 
 from visualizer.core import SINGLE_AGENT, EnvSpec
 from visualizer.errors import UserError
 from visualizer.policies.mapping import PolicyMapping
 from visualizer.rllib.new_stack.batched_connectors import can_be_batched
-from visualizer.rllib.new_stack.connectors import Connectors, has_defaults
-from visualizer.spaces.batches import check_fit, leaves
+from visualizer.rllib.new_stack.connectors import Connectors
+from visualizer.spaces.batches import check_fit
 
 
 @dataclass(frozen=True)
@@ -24,13 +24,16 @@ class Pipelines:
     module_to_env: Any
     config: Mapping[str, Any]
     is_multi_agent: bool
+    # whether RLlib's default connectors are still to be added to each pipeline
+    input_lacks_defaults: bool
+    output_lacks_defaults: bool
 
     @property
     def can_be_batched(self) -> bool:
         """Whether `BatchedPolicy` has an equivalent of every connector."""
         return (
-            has_defaults(self.config, "env_to_module")
-            and has_defaults(self.config, "module_to_env")
+            self.input_lacks_defaults
+            and self.output_lacks_defaults
             and not self.module_to_env.connectors
             and can_be_batched(self.env_to_module.connectors, multi_agent=self.is_multi_agent)
         )
@@ -38,7 +41,7 @@ class Pipelines:
     def env_to_module_pieces(self, policies: Sequence[str]) -> list[Any]:
         """Return copies of the whole pipeline, so that no chunk sees another chunk's state."""
         pieces: list[Any] = copy.deepcopy(self.env_to_module.connectors)
-        if not has_defaults(self.config, "env_to_module"):
+        if not self.input_lacks_defaults:
             return pieces
         mapper = env_to_module.AgentToModuleMapping(
             rl_module_specs=set(policies), agent_to_module_mapping_fn=None
@@ -54,9 +57,9 @@ class Pipelines:
         ]
 
     def module_to_env_pieces(self) -> list[Any]:
-        """Return copies of the whole pipeline, without the connector that samples actions."""
+        """Return copies of the whole pipeline, with a GetActions where actions are drawn."""
         pieces: list[Any] = copy.deepcopy(self.module_to_env.connectors)
-        if not has_defaults(self.config, "module_to_env"):
+        if not self.output_lacks_defaults:
             return pieces
         finisher = module_to_env.NormalizeAndClipActions(
             normalize_actions=self.config.get("normalize_actions", True),
@@ -65,13 +68,13 @@ class Pipelines:
         space = pieces[-1].action_space if pieces else self.module_to_env.input_action_space
         finisher.recompute_output_action_space(None, space)
         return [
+            module_to_env.GetActions(),
             module_to_env.TensorToNumpy(),
             module_to_env.UnBatchToIndividualItems(),
             *([module_to_env.ModuleToAgentUnmapping()] if self.is_multi_agent else []),
             module_to_env.RemoveSingleTsTimeRankFromBatch(),
             *pieces,
-            # That connector copies every action, but changes only those in a Box.
-            *([finisher] if pieces or any(isinstance(each, Box) for each in leaves(space)) else []),
+            finisher,
         ]
 
 
@@ -95,6 +98,8 @@ def build_pipelines(to_module: Connectors, to_env: Connectors, env: EnvSpec) -> 
         to_env.build(observations, actions, env.example),
         to_module.config,
         not env.is_single_agent,
+        to_module.lacks_defaults,
+        to_env.lacks_defaults,
     )
 
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from types import ModuleType
 
 from typing_extensions import override
@@ -51,6 +52,9 @@ class OldStackPolicies(PolicySet):
             )
             if state.arrays and not state.model.get("custom_model"):
                 self.unknown_keys.add("model", state.model, rllib_only=state.preprocesses)
+        if any(state.connectors for state in self.states.values()):
+            # The sampler that uses connectors counts a step only after it has mapped the agents.
+            self.mapping = replace(self.mapping, length_lag=1)
         self._builders = {name: ModelBuilder(state, modules) for name, state in self.states.items()}
         self._models: dict[str, PolicyModel] = {}
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from types import ModuleType
 
+import numpy as np
+from gymnasium.spaces import Box
 from torch import nn
 
 from visualizer.core import Space
@@ -18,6 +20,7 @@ from visualizer.rllib.old_stack.flat_vector import named_arrays
 from visualizer.rllib.old_stack.models import TorchNetworkModel
 from visualizer.rllib.old_stack.models_2020 import build_model_2020
 from visualizer.rllib.old_stack.policy_state import PolicyState
+from visualizer.rllib.old_stack.preprocessing import rllibs_preprocessor
 from visualizer.rllib.old_stack.qmix import QMixModel
 from visualizer.rllib.old_stack.weights import Weights
 from visualizer.rllib.overrides import find_overrides
@@ -118,6 +121,8 @@ class ModelBuilder:
         if policy.head == "qmix":
             return QMixModel(policy, *spaces)
         inputs = policy.input_space(observation_space)
+        if preprocessor := rllibs_preprocessor(policy, inputs):
+            inputs = Box(-np.inf, np.inf, preprocessor.shape)
         weights = Weights(policy.arrays, policy.name, policy.model, inputs, action_space)
         if uses_modules(policy.config) and not self._builder:
             return TorchNetworkModel(policy, *spaces, build_early_module(weights, policy.config))

@@ -33,7 +33,9 @@ def network_space(policy: PolicyState, space: Space) -> Any:
     """Return the observation space that RLlib hands to a policy and its model."""
     space = policy.input_space(space)
     return (
-        ModelCatalog.get_preprocessor_for_space(space).observation_space
+        ModelCatalog.get_preprocessor_for_space(
+            space, {**MODEL_DEFAULTS, **policy.model}
+        ).observation_space
         if policy.preprocesses
         else space
     )

@@ -184,7 +184,9 @@ def _read_arrays(
     if not (arrays or weights is None or isinstance(weights, dict | list | tuple)):
         raise UserError(f"{place} has weights that cannot be read: {weights!r:.80}.")
     arrays = {name.removeprefix(f"{policy}/"): array for name, array in arrays.items()}
-    check_finite(arrays, place)
+    # The user's model may have an attention mask of -inf, whereas divergence soon gives NaN.
+    has_masks = as_dict(config.get("model")).get("custom_model")
+    check_finite({k: v for k, v in arrays.items() if not has_masks or np.isnan(v).any()}, place)
     return arrays
 
 
@@ -258,6 +260,7 @@ def _read_filter(stored: Any, config: Mapping[str, Any], place: str) -> FrozenFi
     ):
         raise UserError(f"{place} is a custom or nested {kind}, which is not supported.")
     statistics = Statistics.read(as_dict(running), place)
+    statistics.warn_if_empty(place)
     variance = (
         statistics.squares / (statistics.count - 1) if statistics.count > 1 else statistics.mean**2
     )

@@ -11,16 +11,25 @@ from visualizer.core import Array, Space
 from visualizer.errors import Flag, UserError
 from visualizer.rllib.old_stack.policy_state import PolicyState
 from visualizer.spaces.batches import (
-    ATARI_SCREEN,
-    atari_refusal,
     flatten,
     leaves,
     map_leaves,
     to_batch,
 )
 
-# RLlib treats any observation of this shape as an Atari screen, whatever the env is.
-ATARI_RAM = (128,)
+# RLlib treats any observation of these shapes as Atari's, whatever the env is.
+ATARI_RAM, ATARI_SCREEN = (128,), (210, 160, 3)
+
+
+def rllibs_preprocessor(policy: PolicyState, space: Space) -> Any:
+    """Return RLlib's own preprocessor, for the rare spaces that have no batched one here."""
+    is_rare = any(leaf.shape in (ATARI_SCREEN, None) for leaf in leaves(space))
+    if not (policy.preprocesses and is_rare):
+        return None
+    from ray.rllib.models import MODEL_DEFAULTS  # slow to import
+    from ray.rllib.models.preprocessors import get_preprocessor
+
+    return get_preprocessor(space)(space, {**MODEL_DEFAULTS, **policy.model})
 
 
 @dataclass(frozen=True)
@@ -32,22 +41,13 @@ class Preprocessor:
     # whether the network takes observations that are not preprocessed unchanged
     keeps_structure: bool
 
-    def __post_init__(self) -> None:
-        if self.policy.preprocesses and any(
-            leaf.shape == ATARI_SCREEN for leaf in leaves(self.space)
-        ):
-            raise UserError(f"Policy {self.policy.name!r} sees Atari screens. {atari_refusal()}")
-
     def __call__(self, column: Array) -> Any:
         """Preprocess and filter a column of observations."""
         policy, space = self.policy, self.space
-        batch = to_batch(space, column)
-        if self._changes_leaves:
-            batch = _in_order_of(batch, map_leaves(self._change_leaf, space, batch))
-        is_flattened = policy.preprocesses or not self.keeps_structure
-        if is_flattened and not isinstance(space, Box | MultiBinary):
-            # An OrderedDict is joined in its own order, any other dict in sorted order.
-            batch = flatten(space, batch, sort_keys=not policy.preprocesses)
+        if self._rllibs:
+            batch = np.array([self._rllibs.transform(each) for each in column], np.float32)
+        else:
+            batch = self._preprocess(to_batch(space, column))
         if policy.filter is None:
             return batch
         if np.shape(policy.filter.mean) != np.shape(batch)[1:]:
@@ -57,6 +57,20 @@ class Preprocessor:
                 f"{Flag('env')} and {Flag('env_config')}."
             )
         return policy.filter(batch)
+
+    def _preprocess(self, batch: Any) -> Any:
+        policy, space = self.policy, self.space
+        if self._changes_leaves:
+            batch = _in_order_of(batch, map_leaves(self._change_leaf, space, batch))
+        is_flattened = policy.preprocesses or not self.keeps_structure
+        if is_flattened and not isinstance(space, Box | MultiBinary):
+            # An OrderedDict is joined in its own order, any other dict in sorted order.
+            return flatten(space, batch, sort_keys=not policy.preprocesses)
+        return batch
+
+    @cached_property
+    def _rllibs(self) -> Any:
+        return rllibs_preprocessor(self.policy, self.space)
 
     @cached_property
     def _changes_leaves(self) -> bool:

@@ -6,7 +6,6 @@ from typing import Any
 
 from visualizer.core import Array, Space
 from visualizer.errors import Flag, UserError
-from visualizer.spaces.batches import ATARI_SCREEN, atari_refusal
 
 
 class Weights(Mapping[str, Array]):
@@ -59,8 +58,6 @@ class Weights(Mapping[str, Array]):
 
     def shape_error(self, name: str, fault: str) -> UserError:
         """Return the error for a layer that does not fit the env's spaces."""
-        if self.observation_space.shape == ATARI_SCREEN:
-            return UserError(f"Policy {self.policy!r} sees Atari screens. {atari_refusal()}")
         return UserError(
             f"Policy {self.policy!r} does not fit the env's observation space "
             f"{self.observation_space} and action space {self.action_space}: its layer {name!r} "

@@ -10,7 +10,7 @@ import numpy as np
 
 # This tells a message apart from anything that an interpreter prints as it starts.
 MARK = b"\x1evisualize-rllib "
-_SPACE_FIELDS = ("low", "high", "dtype", "n", "start", "nvec", "spaces")
+_SPACE_FIELDS = ("low", "high", "dtype", "n", "start", "nvec", "spaces", "child_space", "max_len")
 
 
 class SpaceData(NamedTuple):
@@ -46,7 +46,8 @@ def _encode(value: Any) -> Any:
     homes = [cls for cls in type(value).__mro__ if cls.__module__.startswith("gym")]
     if homes and ".spaces." in homes[0].__module__:
         fields = {name: vars(value)[name] for name in _SPACE_FIELDS if name in vars(value)}
-        return ["space", homes[0].__name__, _encode(fields)]
+        name = "Repeated" if "child_space" in fields else homes[0].__name__
+        return ["space", name, _encode(fields)]
     if isinstance(value, Mapping):
         return ["dict", *([_encode(key), _encode(part)] for key, part in value.items())]
     for kind in (list, tuple, set):
