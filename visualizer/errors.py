@@ -71,6 +71,10 @@ class NotRegistered(UserError):
         self.kind, self.name = kind, name
 
 
+class DamagedFile(UserError):
+    """A file of the run is missing or cannot be read, so no other Ray would play it either."""
+
+
 class NotSupported(UserError):
     """The run is sound, but uses something that only RLlib's own sampler can play."""
 

@@ -9,7 +9,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from visualizer.errors import UserError
+from visualizer.errors import DamagedFile
 from visualizer.rllib.checkpoints.files import (
     MAX_PARAMS_BYTES,
     read_bytes,
@@ -87,7 +87,7 @@ def read_checkpoint(location: CheckpointPath) -> Checkpoint:
     if path.is_file():
         return _read_single_file(location)
     if next(path.glob("*.msg*"), None):
-        raise UserError(
+        raise DamagedFile(
             f"{path} is a msgpack checkpoint, which is not supported: it holds neither the "
             "config nor the modules' classes. Give the pickle checkpoint that it was made from."
         )
@@ -95,7 +95,9 @@ def read_checkpoint(location: CheckpointPath) -> Checkpoint:
         (p for p in [path, *path.parents[:4]] if (p / "algorithm_state.pkl").exists()), path
     )
     is_new_stack = any((folder / CONSTRUCTOR).exists() for folder in (path, root / MODULES))
-    is_new_stack &= not (root / "policies").is_dir()
+    if is_new_stack and (root / "policies").is_dir():  # An earlier run may have left either.
+        state = root / "algorithm_state.pkl"
+        is_new_stack = state.exists() and "worker" not in _read_dict(state)
     return (_read_new_stack if is_new_stack else _read_policy_folders)(location, root)
 
 
@@ -163,16 +165,26 @@ def _read_new_stack(location: CheckpointPath, root: Path) -> Checkpoint:
     inner = (modules / tail for tail in (MODULES, "learner/rl_module", "rl_module"))
     modules = next((folder for folder in inner if folder.is_dir()), modules)
     if modules == root and config:
-        raise UserError(
+        raise DamagedFile(
             f"{root / MODULES} is missing: it holds the weights. Copy the whole checkpoint."
         )
     folders = sorted(path.parent for path in modules.glob("*/module_state.*"))
     specs = _module_specs(modules)
+    if specs:
+        folders = _without_leftovers(folders, [*specs, *policy_ids(config.get("policies"))])
     acting = [each for each in folders if not specs.get(each.name, {}).get("learner_only")]
     policies = {folder.name: folder for folder in acting or folders or [modules]}
     return Checkpoint(
         location, root, True, config, policies, _ray_version(root), iteration, algorithm
     )
+
+
+def _without_leftovers(folders: list[Path], own: list[str]) -> list[Path]:
+    """Return the folders of the checkpoint's own policies, if it lists them.
+
+    RLlib does not empty the folder that it saves to, so an earlier run's policies may lie there.
+    """
+    return [folder for folder in folders if folder.name in own or not own]
 
 
 def sampled_steps(checkpoint: Checkpoint) -> int:
@@ -197,14 +209,16 @@ def _read_policy_folders(location: CheckpointPath, root: Path) -> Checkpoint:
         state = _read_dict(root / "algorithm_state.pkl")
         if _is_evolved(state):
             return _read_evolved(location, root / "algorithm_state.pkl", state)
-        policies = {folder.name: folder for folder in sorted(root.glob("policies/*/"))}
+        own = policy_ids(as_dict(state.get("worker")).get("policy_ids"))
+        folders = _without_leftovers(sorted(root.glob("policies/*/")), own)
+        policies = {folder.name: folder for folder in folders}
     if not policies and (root / "learner/module_state").is_dir():
-        raise UserError(
+        raise DamagedFile(
             f"{path} holds RLModules as the env runners of Ray 2.10 to 2.33 saved them, in "
             "learner/module_state/, which is not supported."
         )
     if not policies:
-        raise UserError(
+        raise DamagedFile(
             f"{path} holds no policy weights in policies/ or in {MODULES}/. Copy the whole "
             "checkpoint."
         )
@@ -233,7 +247,7 @@ def _read_single_file(location: CheckpointPath) -> Checkpoint:
     nested = outer.get("worker", outer.get("evaluator"))
     worker = as_dict(read_pickle(path, nested) if isinstance(nested, bytes) else nested)
     if not isinstance(worker.get("state"), dict):
-        raise UserError(
+        raise DamagedFile(
             f"{path} holds no policy weights. Give a checkpoint folder, or its file checkpoint-N."
         )
     metadata = tune_metadata(path)
@@ -277,7 +291,7 @@ def _read_dict(path: Path, *required: str) -> dict[str, Any]:
 
 def _checked_dict(path: Path, value: Any, *required: str) -> dict[str, Any]:
     if not isinstance(value, dict) or not all(key in value for key in required):
-        raise UserError(
+        raise DamagedFile(
             f"{path} is not the file that RLlib writes there. Copy the checkpoint again."
         )
     return value
@@ -295,7 +309,7 @@ def tune_metadata(path: Path) -> dict[str, Any]:
         metadata = _read_dict(file)
         for key, kind in {"iteration": Integral, "ray_version": str}.items():
             if not isinstance(metadata.get(key), kind | None):
-                raise UserError(
+                raise DamagedFile(
                     f"{file} has {metadata[key]!r:.60} as its {key}, which Tune never writes. "
                     "Copy the file again, or remove it."
                 )

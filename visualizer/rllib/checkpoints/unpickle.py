@@ -15,7 +15,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy._core import multiarray, numeric
 
-from visualizer.errors import Flag, UserError
+from visualizer.errors import DamagedFile, Flag, UserError
 from visualizer.rllib.checkpoints.bytecode import is_native, python_of
 from visualizer.rllib.checkpoints.files import read_bytes
 
@@ -99,7 +99,7 @@ def read_pickle(path: Path, content: bytes | None = None) -> Any:
     except UserError:
         raise
     except Exception as error:
-        raise UserError(
+        raise DamagedFile(
             f"{path} is cut short or damaged ({type(error).__name__}: {error}). Copy it again, or "
             f"choose another checkpoint with {Flag('checkpoint')}."
         ) from error
