@@ -54,7 +54,7 @@ def test_env_model_and_mapping_are_reported_together(command):
     Path("models.py").write_text("ModelCatalog.register_custom_model('eye', Eye)")
     Path("idle.py").write_text("")
     printed = command(copy, "--import", "idle.py", "--run", "PPO", status=2)
-    for words in ("env 'hunt'", "model 'eye'", "mapping function", "idle registered nothing"):
+    for words in ("env 'hunt'", "model 'eye'", "mapping function", "idle.py registered nothing"):
         assert words in printed
     assert suggested(printed)[5:] == [
         *("--policy-map", "predator*=predator_policy", "--policy-map", "prey*=prey_policy"),
@@ -87,6 +87,8 @@ def test_the_search_covers_the_folders_around_the_run(monkeypatch):
     [
         ("Pendulum-v0", "Pendulum-v1"),
         ("simple_spread_v2", "mpe2.simple_spread_v4:parallel_env"),
+        ("mpe2.simple_tag_v3", "mpe2.simple_tag_v4:parallel_env"),
+        ("pettingzoo.mpe.simple_tag_v3:env", "mpe2.simple_tag_v4:env"),
         ("rps", "pettingzoo.classic.rps_v2:env"),
     ],
 )

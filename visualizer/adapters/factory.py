@@ -3,13 +3,14 @@
 import copy
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, Protocol, Self
 
 from visualizer.adapters.env_apis import MultiAgentAdapter, adapt
 from visualizer.adapters.members import MembersAdapter, groups_of
-from visualizer.adapters.vector_env import AgentOrder, VectorEnv
+from visualizer.adapters.vector_env import AgentOrder, Surroundings, VectorEnv
 from visualizer.core import BatchEnv, Groups
+from visualizer.system.advice import advising
 from visualizer.system.randomness import IsolatedRandomState
 
 # It is called with each new env and its config. It returns the env, or another in its place.
@@ -81,6 +82,7 @@ class UserEnvFactory:
         is_multi_agent: bool = False,
         ends_with_last_agent: bool = True,
         hooks: Sequence[EnvHook] = (),
+        surroundings: Surroundings = nullcontext,
         shows_members: bool = False,
     ) -> None:
         """Make the env, to learn what it declares and whether its copies are separate.
@@ -93,20 +95,24 @@ class UserEnvFactory:
                 inherits from none of the known classes.
             ends_with_last_agent: Whether an episode is over when all its agents have left.
             hooks: What is applied to each new copy.
+            surroundings: Gives the context in which the env's code must run.
             shows_members: Whether the agents of a grouped env are its groups' members.
         """
-        self.shows_members = shows_members
+        self.shows_members, self.surroundings = shows_members, surroundings
         self.name, self.creator, self.config, self._hooks = name, creator, config, hooks
         self._is_multi_agent, self._ends_with_last_agent = is_multi_agent, ends_with_last_agent
-        with IsolatedRandomState(0):
+        with IsolatedRandomState(0), advising():
             self._example = self._make()
             self.allows_batches = self.makes_copies = not self._is_one_object()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Many envs cannot be pickled, so the other process makes its own example.
-        traits = self._is_multi_agent, self._ends_with_last_agent, self._hooks
-        arguments = self.name, self.creator, self.config, *traits, self.shows_members
+        arguments = self._arguments(shows_members=self.shows_members)
         return type(self), arguments, {"action_order": self.action_order}
+
+    def _arguments(self, *, shows_members: bool) -> tuple[Any, ...]:
+        traits = self._is_multi_agent, self._ends_with_last_agent, self._hooks
+        return self.name, self.creator, self.config, *traits, self.surroundings, shows_members
 
     @property
     def groups(self) -> Groups:
@@ -116,8 +122,7 @@ class UserEnvFactory:
 
     def with_members(self) -> Self:
         """Return the same env, with its groups' members as the agents."""
-        traits = self._is_multi_agent, self._ends_with_last_agent, self._hooks
-        return type(self)(self.name, self.creator, self.config, *traits, shows_members=True)
+        return type(self)(*self._arguments(shows_members=True))
 
     def ordered_by(self, action_order: Callable[[int], AgentOrder]) -> Self:
         """Return the same env, with its action dicts in the order given for each seed."""
@@ -134,6 +139,7 @@ class UserEnvFactory:
             closes=self.makes_copies,
             keeps_copies=keeps_copies,
             action_order=self.action_order,
+            surroundings=self.surroundings,
         )
 
     def data(self) -> None:
@@ -160,9 +166,10 @@ class UserEnvFactory:
         from ray.rllib.env.env_context import EnvContext  # slow to import
 
         context = EnvContext(copy.deepcopy(dict(self.config)), worker_index=0, num_workers=0)
-        env = call_creator(self.creator, context)
-        for hook in self._hooks:
-            env = hook(env, context)
+        with self.surroundings():
+            env = call_creator(self.creator, context)
+            for hook in self._hooks:
+                env = hook(env, context)
         if self.shows_members:
             return MembersAdapter(env)
         return adapt(env, multi_agent=self._is_multi_agent)

@@ -3,7 +3,7 @@
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property
 from numbers import Real
 from typing import Any, TypeVar
@@ -17,6 +17,7 @@ from visualizer.adapters.renderers import find_renderer
 from visualizer.adapters.scenery import Scenery
 from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Extent, Step
 from visualizer.errors import EnvError, Flag, UserError
+from visualizer.system.advice import advising
 from visualizer.system.interrupts import is_from_signal_handler
 from visualizer.system.randomness import IsolatedRandomState, restoring_random_state
 
@@ -28,6 +29,7 @@ _DICTS = (dict, Mapping)
 Result = TypeVar("Result")
 # It takes the acting agents in the env's order, and gives the order of the action dict.
 AgentOrder = Callable[[tuple[AgentId, ...]], Sequence[AgentId]]
+Surroundings = Callable[[], AbstractContextManager[object]]
 
 
 class TooManyAgents(UserError):
@@ -68,7 +70,8 @@ class _SubEnv:
         except (Exception, SystemExit) as error:
             if is_from_signal_handler(error):
                 raise
-            raise EnvError(self.seed, time) from error
+            with advising():
+                raise EnvError(self.seed, time) from error
 
     @cached_property
     def _drawing(self) -> IsolatedRandomState:
@@ -111,6 +114,7 @@ class VectorEnv:
         closes: bool = True,
         keeps_copies: bool = False,
         action_order: Callable[[int], AgentOrder] | None = None,
+        surroundings: Surroundings = nullcontext,
     ) -> None:
         """Prepare a batch. Copies are made on `reset`.
 
@@ -123,8 +127,9 @@ class VectorEnv:
             keeps_copies: Whether a further `reset` resets the same copies, and makes no new ones.
             action_order: Gives the order of the action dicts for a seed. By default the env's
                 own order is kept.
+            surroundings: Gives the context in which the env's code must run.
         """
-        self._closes, self._keeps_copies = closes, keeps_copies
+        self._closes, self._keeps_copies, self._surroundings = closes, keeps_copies, surroundings
         self._action_order = action_order or (lambda _: list)
         self._make, self._example, self._ends_with_last_agent = make, example, ends_with_last_agent
         self._agents: dict[AgentId, AgentSpec | None] = {}
@@ -167,17 +172,19 @@ class VectorEnv:
                 f"each other's env. Pass {Flag('batch_size', 1)}, or make a new env on each call."
             )
         pairs = zip(self._lanes, seeds, strict=True)
-        env_steps = [lane.begin(seed, self._action_order(seed)) for lane, seed in pairs]
+        with self._surroundings():
+            env_steps = [lane.begin(seed, self._action_order(seed)) for lane, seed in pairs]
         return self._gather(dict(enumerate(env_steps)))
 
     @restoring_random_state()
     def step(self, actions: Mapping[AgentId, Array]) -> Step:
         """Step each copy whose episode goes on."""
         env_steps = {}
-        for index in np.flatnonzero(~self._done).tolist():
-            lane = self._lanes[index]
-            chosen = {agent: _copied(actions[agent][index]) for agent in lane.waiting}
-            env_steps[index] = lane.call(self._time, lane.env.step, chosen)
+        with self._surroundings():
+            for index in np.flatnonzero(~self._done).tolist():
+                lane = self._lanes[index]
+                chosen = {agent: _copied(actions[agent][index]) for agent in lane.waiting}
+                env_steps[index] = lane.call(self._time, lane.env.step, chosen)
         self._time += 1
         return self._gather(env_steps)
 
@@ -189,7 +196,9 @@ class VectorEnv:
     def frame(self, lane: int) -> Array | None:
         """Return a copy's picture, or None if it has none."""
         own, last_step = self._lanes[lane], self._time - 1 if self._time else None
-        if (picture := own.call(last_step, own.picture, not self._time)) is None:
+        with self._surroundings():
+            picture = own.call(last_step, own.picture, not self._time)
+        if picture is None:
             return None
         frame = own.pictures.as_rgb(picture)
         own.picture_shape = frame.shape

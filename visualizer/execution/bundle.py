@@ -24,9 +24,10 @@ from visualizer.rllib.checkpoints.locate import find_result
 from visualizer.rllib.checkpoints.read import read_checkpoint
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.rllib.restore import load_policies
-from visualizer.user_code.imports import UserCode
+from visualizer.user_code.imports import UserCode, module_name
 from visualizer.user_code.model_registry import BUILDERS
 from visualizer.user_code.registrations import add_registrations, local_registrations
+from visualizer.user_code.training_script.source import is_file_name
 
 MAX_DATA_FILE, MAX_CODE = 16 * 2**20, 256 * 2**20
 _OUR_PACKAGES = ("visualizer", "dilemmas", "__main__", "__mp_main__")
@@ -156,13 +157,13 @@ def _load(pickled: bytes, restore: Callable[[Any], Any]) -> Any:
 
 
 def _module_names(imports: Sequence[str]) -> list[str]:
-    return [Path(name).stem if name.endswith(".py") else name for name in imports]
+    return list(map(module_name, imports))
 
 
 def _check_names_differ(imports: Sequence[str], others: Sequence[str]) -> None:
     """Refuse two files with the same name, since a worker finds a module by its name alone."""
-    files = {Path(name).resolve() for name in [*imports, *others] if name.endswith(".py")}
-    if len({file.stem for file in files}) < len(files):
+    files = {Path(name).resolve() for name in [*imports, *others] if is_file_name(name)}
+    if len({module_name(str(file)) for file in files}) < len(files):
         raise UserError(
             f"The runs import different files of one name, among {listed(sorted(files))}, which "
             "workers cannot tell apart. Rename one of the files."
@@ -218,6 +219,6 @@ def _user_roots() -> set[Path]:
             continue
         depth = name.count(".") + (path.stem == "__init__")
         root = path.parents[depth - 1] if 0 < depth < len(path.parents) else path
-        if root.name.partition(".")[0] == top:
+        if root.name.partition(".")[0] == top or root.suffix == ".ipynb":
             roots.add(root)
     return roots

@@ -6,12 +6,13 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
+from types import ModuleType
 from typing import TypeVar
 
 import gymnasium
 
 from visualizer.core import AgentId
-from visualizer.errors import Flag, LoadError, NotRegistered, UserError, listed
+from visualizer.errors import DamagedFile, Flag, LoadError, NotRegistered, UserError, listed
 from visualizer.loading.suggestions import (
     ENV_REGISTRARS,
     MODEL_REGISTRARS,
@@ -27,8 +28,11 @@ from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.checkpoints.run_config import env_name
 from visualizer.rllib.checkpoints.unpickle import Pickled
 from visualizer.rllib.envs.games import GAME_NAMES
+from visualizer.user_code.imports import registrations_of
 from visualizer.user_code.model_registry import BUILDERS, needs_registration
 from visualizer.user_code.registrations import registered
+from visualizer.user_code.script_env import file_name
+from visualizer.user_code.training_script.source import reads_arguments
 
 Value = TypeVar("Value")
 
@@ -75,28 +79,28 @@ class Diagnosis:
             likely = policy_rules(agents or (), mapping.policies).items()
             self._flags += [("--policy-map", f"{glob}={policy}") for glob, policy in likely]
 
-    def conclude(self, without_registrations: Sequence[str]) -> None:
-        """Raise one error for all faults, if there are any.
+    @property
+    def missing(self) -> list[NotRegistered]:
+        """The faults that a registration would mend."""
+        return [fault for fault in self.faults if isinstance(fault, NotRegistered)]
 
-        Args:
-            without_registrations: The imported modules that registered nothing.
-        """
+    def conclude(self, modules: Sequence[ModuleType]) -> None:
+        """Raise one error for all faults, if there are any. `modules` are the user's imports."""
         if not self.faults:
             return
-        reported = {fault.name for fault in self.faults if isinstance(fault, NotRegistered)}
+        reported = {fault.name for fault in self.missing}
         for name in _unregistered_models(self._checkpoint) if self._checkpoint else ():
             if name not in reported:
                 message = f"The custom model {name!r} is not registered."
                 self.faults.append(NotRegistered(message, "model", name))
 
-        missing = [fault for fault in self.faults if isinstance(fault, NotRegistered)]
-        for fault in missing:
+        if self.missing:
+            self._notes += map(_what_it_registered, modules)
+        for fault in self.missing:
             self._suggest(fault.kind, fault.name)
-        if missing and without_registrations:
-            self._notes.append(
-                f"{Flag('imports')} {listed(without_registrations)} registered nothing."
-            )
-        if self._checkpoint and len(missing) < len(self.faults) and _is_foreign(self._checkpoint):
+        is_ours = any(not isinstance(each, NotRegistered | DamagedFile) for each in self.faults)
+        is_advised = any(str(Flag("python")) in str(each) for each in self.faults)
+        if self._checkpoint and is_ours and not is_advised and _is_foreign(self._checkpoint):
             self._notes.append(advise_python())
         if len(self.faults) == 1 and not (self._notes or self._flags):
             raise self.faults[0]
@@ -108,24 +112,38 @@ class Diagnosis:
         run = self._checkpoint.root if self._checkpoint else Path.cwd()
         imported = {Path(each).resolve() for each in self._options.imports}
         registrars = ENV_REGISTRARS if kind == "env" else MODEL_REGISTRARS
-        found = files_that_register(name, registrars, run)
+        found = files_that_register(name, registrars, run) if name else []
         files = [_shortest(file) for file in found if file.resolve() not in imported]
         if files:
             others = f" So may: {listed(files[1:], 5)}." if files[1:] else ""
             self._notes.append(f"{files[0]} seems to register {name!r}.{others}")
             self._flags.append(("--import", files[0]))
         elif found:
-            self._notes.append(
-                f"{_shortest(found[0])} did not come to register {name!r}, perhaps because it "
-                "needs arguments. Pass the arguments that it was trained with in "
-                f"{Flag('import_args')}."
-            )
+            fix = "Mend what stopped it, or move the registration before the start of training."
+            if reads_arguments(found[0]):
+                fix = f"Pass the arguments that it was trained with in {Flag('import_args')}."
+            self._notes.append(f"{_shortest(found[0])} did not come to register {name!r}. {fix}")
         elif kind == "env" and (public := public_env(name)):
             self._notes.append(
                 f"{public} may be the env. It would lack any wrappers that training added, and "
                 "its rules may have changed since then."
             )
             self._flags.append(("--env", public))
+        else:
+            ways = [f"{Flag('imports')} with the script that registers it"] * (not imported)
+            ways += [f"{Flag('env', 'NAME')}", f"{Flag('env', 'module:factory')}"] * (kind == "env")
+            self._notes.append(
+                f"Pass {' or '.join(ways)}."
+                if ways
+                else f"Import the file that registers {name!r} too."
+            )
+
+
+def _what_it_registered(module: ModuleType) -> str:
+    kinds = {"env_creator": "env", "gymnasium": "env", "rllib_model": "model"}
+    made = [each for each in registrations_of(module) if each.kind in kinds]
+    names = list(dict.fromkeys(f"the {kinds[each.kind]} {each.name!r}" for each in made))
+    return f"{file_name(module)} registered {listed(names, 10) or 'nothing'}."
 
 
 def _is_foreign(checkpoint: Checkpoint) -> bool:

@@ -87,7 +87,8 @@ def load_checkpoint(
     """
     warn_of_unused_overrides(options)
     config = config_for_play(checkpoint.config if checkpoint else {}, options)
-    if not (checkpoint or options.env or (config.get("env") and options.env is not False)):
+    may_be_named = options.env is not False and (config.get("env") or options.imports)
+    if not (checkpoint or options.env or may_be_named):
         raise UserError(
             f"With no checkpoint to name one, play needs an env. Pass {Flag('env')}, as in "
             f"{Flag('env', 'cleanup')}."
@@ -141,6 +142,8 @@ def _env_and_policies(
         env = diagnosis.attempt(lambda: find_env(config, options, code.modules, checkpoint))
     if checkpoint:
         policies = diagnosis.attempt(lambda: load_policies(checkpoint, options, code.modules))
+    if diagnosis.missing and code.register_again():
+        return _env_and_policies(config, options, checkpoint, code, plays_alone)
     found = diagnosis.attempt(lambda: with_members(env, policies, options)) if env else None
     shown, groups = found or (env, {})
     spec = shown and (as_grouped(shown.open(), groups) if groups else shown.open())
@@ -148,7 +151,7 @@ def _env_and_policies(
         diagnosis.check_mapping(policies.mapping, spec.agents if spec else None)
     if env and spec and policies and plays_alone and not diagnosis.faults:
         diagnosis.attempt(lambda: _check_fit(env, spec, policies))
-    diagnosis.conclude(code.without_registrations())
+    diagnosis.conclude(code.modules)
     if policies and isinstance(shown, UserEnvFactory):
         shown = shown.ordered_by(ActionOrder.of(policies, groups))
     return shown, policies, groups

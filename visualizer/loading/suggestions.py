@@ -7,18 +7,18 @@ import tempfile
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 
 import gymnasium
 
 from visualizer.core import AgentId
+from visualizer.system.advice import installed_game
 from visualizer.user_code.training_script.source import calls, parse
 
 ENV_REGISTRARS = ("register_env", "register")
 MODEL_REGISTRARS = ("register_custom_model", "register_model")
-_LEVELS_UP, _LEVELS_DOWN, _MAX_FOLDERS, _MAX_FILE_BYTES = 4, 4, 3000, 2**20
+_LEVELS_UP, _LEVELS_DOWN, _MAX_FOLDERS, _MAX_FILE_BYTES = 4, 4, 3000, 2**23
 _NOT_SOURCE = re.compile(r"\..*|__pycache__|node_modules|(site|dist)-packages|checkpoint_\d+")
 
 
@@ -36,7 +36,7 @@ def files_that_register(name: str, registrars: Sequence[str], run: Path) -> list
 
 def _python_files(top: Path) -> Iterator[Path]:
     for folder in islice(_folders(top), _MAX_FOLDERS):
-        yield from sorted(folder.glob("*.py"))
+        yield from sorted(folder.glob("*.py")) + sorted(folder.glob("*.ipynb"))
 
 
 def _folders(top: Path) -> Iterator[Path]:
@@ -73,18 +73,21 @@ def _certainty(file: Path, name: str, registrars: Sequence[str]) -> int:
 
 def public_env(name: str) -> str | None:
     """Return a gymnasium id in its current version, or the PettingZoo game of that name."""
-    stem = re.sub(r"([_-]v\d+|[_-]env)+$", "", name)
+    stem = _without_version(name)
     versions = [spec for spec in gymnasium.registry.values() if spec.id.rpartition("-v")[0] == stem]
     if versions:
         return max(versions, key=lambda spec: spec.version or 0).id
-    for package in ("mpe2", "pettingzoo"):
-        spec = find_spec(package)
-        for folder in map(Path, (spec and spec.submodule_search_locations) or ()):
-            for file in sorted([*folder.glob("*_v*.py"), *folder.glob("*/*_v*.py")], reverse=True):
-                if file.stem.rpartition("_v")[0] == stem.lower().replace("-", "_"):
-                    module = ".".join(file.relative_to(folder.parent).with_suffix("").parts)
-                    return f"{module}:{'env' if '.classic.' in module else 'parallel_env'}"
-    return None
+    # The name may be a module's, with or without its function, as in mpe2.simple_tag_v3:env.
+    module, _, function = name.partition(":")
+    last = next((part for part in module.split(".") if re.search(r"_v\d+$", part)), module)
+    game = installed_game(_without_version(last).lower().replace("-", "_"))
+    if game is None:
+        return None
+    return f"{game}:{function or ('env' if '.classic.' in game else 'parallel_env')}"
+
+
+def _without_version(name: str) -> str:
+    return re.sub(r"([_-]v\d+|[_-]env)+$", "", name)
 
 
 def policy_rules(agents: Sequence[AgentId], policies: Sequence[str]) -> dict[str, str]:

@@ -25,7 +25,7 @@ from visualizer.spaces.batches import as_member, blank_column
 from visualizer.system.interrupts import is_from_signal_handler
 from visualizer.system.randomness import IsolatedRandomState, restoring_random_state, stable_hash
 from visualizer.user_code.digest import digest_of
-from visualizer.user_code.imports import import_module, import_path, imported_file
+from visualizer.user_code.imports import import_module, import_path, imported_file, module_name
 
 # What a function may ask for by the name of a parameter, besides the observation.
 EXTRAS = ("agent", "reward", "info", "action_space", "rng", "env")
@@ -85,7 +85,8 @@ class UserFunction(ScriptedSource):
     def __reduce__(self) -> tuple[Any, ...]:
         if not self.file_hash:
             return UserFunction, (self.label, self.function)
-        return _load_on_worker, (self.label, self.reference, self.file_hash)
+        home = self.reference.rpartition(":")[0]
+        return _load_on_worker, (self.label, self.reference, module_name(home), self.file_hash)
 
     @override
     def policy(self, env: EnvSpec, options: PlayOptions) -> "FunctionPolicy":
@@ -132,10 +133,10 @@ def _find_callable(module: ModuleType, name: str, text: str) -> Callable[..., An
     return cast(Callable[..., Any], found)
 
 
-def _load_on_worker(label: str, reference: str, file_hash: str) -> UserFunction:
+def _load_on_worker(label: str, reference: str, module: str, file_hash: str) -> UserFunction:
     home, _, name = reference.rpartition(":")
     if home.endswith(".py") and not Path(home).exists():  # Another machine was sent the module.
-        reference = f"{Path(home).stem}:{name}"
+        reference = f"{module}:{name}"
     source = UserFunction.from_reference(reference)
     if source.file_hash != file_hash:
         raise UserError(

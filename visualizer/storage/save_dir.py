@@ -21,6 +21,7 @@ from visualizer.storage.run_file import (
     run_in,
     write_run_file,
 )
+from visualizer.system.advice import advice_for
 from visualizer.system.files import make_writable, remove_partial_files
 
 UNFINISHED = ".unfinished"  # holds what --resume needs, and is removed when the run completes
@@ -140,7 +141,8 @@ def _note_stop(save_dir: SaveDir, folder: Path, claim: Claim, error: BaseExcepti
         return
     with suppress(OSError):  # run.json already says that the run is incomplete.
         _write_with_files(save_dir, claim, stopped_by=type(error).__name__)
-    if claim.is_resumable:
+    # If the cause is known, the error has advice of its own, and resuming would fail again.
+    if claim.is_resumable and not advice_for(error.__cause__):
         error.add_note(
             f"The run in {folder} is incomplete. Add {Flag('resume', True)} to complete it."
         )

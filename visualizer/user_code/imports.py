@@ -8,7 +8,7 @@ before its code is used.
 import importlib
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator, MutableMapping, Sequence
+from collections.abc import Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from operator import setitem
@@ -21,13 +21,17 @@ import gymnasium
 
 from visualizer.adapters.renderers import silence_pygame
 from visualizer.errors import Flag, UserError
+from visualizer.system.advice import advice_for, newer_game
 from visualizer.system.patching import is_installed
 from visualizer.user_code.model_registry import BUILDERS
-from visualizer.user_code.registrations import recording_registrations
-from visualizer.user_code.training_script.run import import_file
+from visualizer.user_code.registrations import Registration, recording_registrations
+from visualizer.user_code.training_script.run import RUNS, import_file
+from visualizer.user_code.training_script.source import (
+    as_module,
+    files_that_may_register,
+    is_file_name,
+)
 from visualizer.user_code.training_script.stops import TrainingBegins, is_script_running
-
-Registration = Callable[[], object]  # makes one registration again
 
 # Modules that made way for another project's modules of the same name, by their folder.
 _set_aside: dict[Path, dict[str, ModuleType]] = defaultdict(dict)
@@ -56,16 +60,31 @@ class UserCode:
         places = [_locate(name) for name in imports]
         self._folders = list(dict.fromkeys([*(folder for folder, _ in places), Path.cwd()]))
         self._named = {name.partition(".")[0] for _, name in places}
+        self._imports = [
+            (*each, (arguments or "") if each is places[-1] else "") for each in places
+        ]
         self.modules: list[ModuleType] = []
         self.activate()
-        for place in places:
-            given = arguments if place is places[-1] else None
-            self.modules.append(_import_and_record(*place, given or ""))
+        for each in self._imports:
+            self.modules.append(_import_and_record(*each))
         self.activate()
 
-    def without_registrations(self) -> list[str]:
-        """Return the names of the imported modules that registered nothing."""
-        return [each.__name__ for each in self.modules if _registrations.get(each) == []]
+    def register_again(self) -> bool:
+        """Run those modules again that the user imported themselves. Tell whether there are any.
+
+        Ray loses all registrations when it shuts down, and an import does not run a main guard.
+        """
+        pairs = zip(self.modules, self._imports, strict=True)
+        unseen = [(module, each) for module, each in pairs if module not in _registrations]
+        for module, each in unseen:
+            _registrations[module] = []
+            if (file := getattr(module, "__file__", None)) and not is_installed(Path(file)):
+                with _importing_anew([Path(file), *files_that_may_register(Path(file))]):
+                    again = _import_and_record(*each)
+                _registrations[module] = _registrations[again]
+                if again in RUNS:
+                    RUNS[module] = RUNS[again]
+        return bool(unseen)
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -85,20 +104,46 @@ class UserCode:
         own = [each for each in list(_registrations) if _folder_of(each) in self._folders]
         for module in [*own, *self.modules]:
             if sys.modules.get(module.__name__) is module or module in self.modules:
-                for register in _registrations.get(module, ()):
-                    register()
+                for registration in registrations_of(module):
+                    registration.repeat()
+
+
+def registrations_of(module: ModuleType) -> list[Registration]:
+    """Return what was registered while a module of the user's was imported."""
+    return _registrations.get(module, [])
+
+
+@contextmanager
+def _importing_anew(files: Sequence[Path]) -> Iterator[None]:
+    """Let the block run these files again. The modules that the user holds stay as they are."""
+    held = {
+        name: module
+        for name, module in list(sys.modules.items())
+        if Path(getattr(module, "__dict__", {}).get("__file__") or "") in files
+    }
+    for name in held:
+        del sys.modules[name]
+    try:
+        yield
+    finally:
+        for name, module in held.items():
+            # A class that only the main guard defines must be found under the module's name.
+            vars(module).update(vars(sys.modules.get(name, module)) | vars(module))
+        sys.modules.update(held)
+
+
+def module_name(name: str) -> str:
+    """Return the name of the module that one of the user's imports stands for."""
+    return as_module(Path(name).expanduser().resolve())[1] if is_file_name(name) else name
 
 
 def _locate(name: str) -> tuple[Path, str]:
     """Return the folder to import from, and the module's name."""
-    if not name.endswith(".py"):
-        return Path.cwd(), name
-    file = imported_file(name)
-    return file.parent, file.stem
+    return as_module(imported_file(name)) if is_file_name(name) else (Path.cwd(), name)
 
 
 def imported_file(name: str, wanted_by: str = "") -> Path:
-    """Return the full path of a .py file that the user named, or refuse one that is missing."""
+    """Return the full path of a file that the user named, or refuse one that is missing."""
     file = Path(name).expanduser().resolve()
     if not file.is_file():
         raise UserError(
@@ -109,14 +154,15 @@ def imported_file(name: str, wanted_by: str = "") -> Path:
 
 def import_path(file: Path, wanted_by: str) -> ModuleType:
     """Import a .py file from any folder. If it was edited since the last call, import it anew."""
-    _bring_forward(file.parent, {file.stem})
-    content, known = file.read_bytes(), sys.modules.get(file.stem)
+    folder, name = as_module(file)
+    _bring_forward(folder, {name.partition(".")[0]})
+    content, known = file.read_bytes(), sys.modules.get(name)
     if known and _contents.get(known, content) != content:
-        del sys.modules[file.stem]
-    module = import_module(file.stem, wanted_by)
+        del sys.modules[name]
+    module = import_module(name, wanted_by)
     if Path(getattr(module, "__file__", None) or "").resolve() != file:
         raise UserError(
-            f"{wanted_by} needs {file}, but the name {file.stem!r} belongs to another module that "
+            f"{wanted_by} needs {file}, but the name {name!r} belongs to another module that "
             "is imported already. Rename the file."
         )
     _contents[module] = content
@@ -144,10 +190,15 @@ def _bring_forward(folder: Path, named: set[str]) -> None:
 def _imported_names_in(folder: Path) -> set[str]:
     """Return the names of the modules and packages in `folder` that are already imported."""
     try:
-        taken = [entry for entry in folder.iterdir() if entry.stem in sys.modules]
+        return {
+            name
+            for entry in folder.iterdir()
+            if (name := module_name(str(entry)) if entry.suffix == ".ipynb" else entry.stem)
+            in sys.modules
+            and (is_file_name(entry.name) or any(entry.glob("*.py")))
+        }
     except OSError:  # The folder was removed, but its modules are still imported.
         return {name.partition(".")[0] for name in _set_aside[folder]}
-    return {entry.stem for entry in taken if entry.suffix == ".py" or any(entry.glob("*.py"))}
 
 
 def _folder_of(module: ModuleType) -> Path | None:
@@ -167,8 +218,8 @@ def _import_and_record(folder: Path, name: str, arguments: str) -> ModuleType:
     before = dict(sys.modules)
     with (
         recording_registrations() as made,
-        _recording(BUILDERS, made),
-        _recording(gymnasium.registry, made),
+        _recording(BUILDERS, "rllib_model", made),
+        _recording(gymnasium.registry, "gymnasium", made),
     ):
         module = import_module(name, f"{Flag('imports')}", arguments, made)
     for new in [key for key, each in list(sys.modules.items()) if before.get(key) is not each]:
@@ -178,11 +229,13 @@ def _import_and_record(folder: Path, name: str, arguments: str) -> ModuleType:
 
 
 @contextmanager
-def _recording(registry: MutableMapping[str, Any], made: list[Registration]) -> Iterator[None]:
+def _recording(
+    registry: MutableMapping[str, Any], kind: str, made: list[Registration]
+) -> Iterator[None]:
     before = dict(registry)
     yield
     changed = (item for item in registry.items() if before.get(item[0]) is not item[1])
-    made += [partial(setitem, registry, *item) for item in changed]
+    made += [Registration(kind, item[0], partial(setitem, registry, *item)) for item in changed]
 
 
 def import_module(
@@ -195,11 +248,12 @@ def import_module(
     try:
         return import_file(name, arguments, lambda: bool(made))
     except ModuleNotFoundError as error:
+        if newer_game(str(error.name)):
+            raise UserError(f"{wanted_by} needs {error.name}. {advice_for(error)}") from error
         if not f"{name}.".startswith(f"{error.name}."):
             raise UserError(
                 f"{wanted_by} needs module {name!r}, which imports {error.name!r}, which was not "
-                f"found. Install it, or pass {Flag('imports')} with a module that does not need "
-                "it."
+                f"found. Install it, or pass {Flag('python')} with an interpreter that has it."
             ) from error
         raise UserError(
             f"{wanted_by} needs module {name!r}, which was not found. Run from your project "

@@ -4,7 +4,15 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
+
+
+class Registration(NamedTuple):
+    """A name that was registered, and a function that registers it again."""
+
+    kind: str  # "env_creator" or "rllib_model" as in Tune's registry, or "gymnasium"
+    name: str
+    repeat: Callable[[], object]
 
 
 def registered(category: str, name: str) -> Any:
@@ -17,16 +25,16 @@ def registered(category: str, name: str) -> Any:
 
 
 @contextmanager
-def recording_registrations() -> Iterator[list[Callable[[], object]]]:
-    """Give a list that gets, for each registration with Tune, a function that repeats it."""
+def recording_registrations() -> Iterator[list[Registration]]:
+    """Give a list that gets each registration that is made with Tune."""
     from ray.tune.registry import _global_registry as registry
 
-    made: list[Callable[[], object]] = []
+    made: list[Registration] = []
     register = registry.register
 
-    def record(*args: Any, **kwargs: Any) -> None:
-        register(*args, **kwargs)
-        made.append(partial(register, *args, **kwargs))
+    def record(category: str, key: str, value: Any) -> None:
+        register(category, key, value)
+        made.append(Registration(category, key, partial(register, category, key, value)))
 
     registry.register = record
     try:

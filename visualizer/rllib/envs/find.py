@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -19,10 +20,13 @@ from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict
 from visualizer.rllib.envs.edition_2020 import is_2020_run
 from visualizer.rllib.envs.games import GAME_NAMES, game_config, game_config_of, game_factory
 from visualizer.rllib.envs.hooks import env_hooks
+from visualizer.rllib.merging import merged
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.rllib.rebuild import ForeignBytecode, rebuild
+from visualizer.system.advice import newer_game
 from visualizer.user_code.imports import import_module, import_name
 from visualizer.user_code.registrations import registered
+from visualizer.user_code.script_env import Surroundings, env_of
 
 
 def find_env(
@@ -31,7 +35,33 @@ def find_env(
     modules: Sequence[ModuleType],
     checkpoint: Checkpoint | None,
 ) -> EnvFactory:
-    """Return the env that the user names, or else the one that the run's `config` does."""
+    """Return the env that the user names, or else the run's `config`, or else their script."""
+    try:
+        return _named_env(config, options, modules, checkpoint)
+    except NotRegistered as error:
+        own = None if options.env or error.kind != "env" else env_of(modules)
+        if own is None or own.env == error.name:
+            raise
+        named = error.name
+    name = getattr(own.env, "__name__", own.env)
+    if named != name:
+        fault = f"The run's env, {named!r}, is not registered" if named else "No env is named"
+        warnings.warn(
+            f"{fault}, so {name!r} plays, which {own.origin}. To play in another env, pass "
+            f"{Flag('env')}.",
+            stacklevel=2,
+        )
+    if not (checkpoint and "env_config" in checkpoint.config):
+        config = {**config, "env_config": merged(own.config, as_dict(config.get("env_config")))}
+    return _named_env(config, replace(options, env=own.env), modules, checkpoint)
+
+
+def _named_env(
+    config: Mapping[str, Any],
+    options: LoadOptions,
+    modules: Sequence[ModuleType],
+    checkpoint: Checkpoint | None,
+) -> EnvFactory:
     stored_config = as_dict(config.get("env_config"))
     policies = list(checkpoint.policies) if checkpoint else []
     wanted = options.env or config.get("env") or stored_config.get("env_name")
@@ -43,15 +73,22 @@ def find_env(
         return game_factory(game_config(name, config, options, policies), options)
     env_config = rebuild({k: v for k, v in stored_config.items() if k != "func_create"}, modules)
     trained = list(as_dict(config.get("policies")) or policies)
-    factory = UserEnvFactory(
+    make_factory = partial(
+        UserEnvFactory,
         name,
-        creator or _creator(wanted, name, modules),
+        creator or _creator(wanted, name, modules, checkpoint is not None),
         env_config,
         is_multi_agent=bool(checkpoint and checkpoint.config) and trained != ["default_policy"],
         # The old API stack plays on after the last agent has left, until the env says "__all__".
         ends_with_last_agent=checkpoint is None or checkpoint.is_new_stack,
         hooks=env_hooks(config, checkpoint, modules) if checkpoint else (),
     )
+    try:
+        factory = make_factory(surroundings=Surroundings.of(modules))
+    except FileNotFoundError as error:
+        if Surroundings.of(modules, error) == Surroundings.of(modules):
+            raise
+        factory = make_factory(surroundings=Surroundings.of(modules, error))
     if settings := game_config_of(factory.open().example):
         return game_factory(settings, options)
     if options.agents_fov:
@@ -104,23 +141,22 @@ def _stored_creator(env_config: Mapping[str, Any], name: str, modules: Sequence[
                 stacklevel=2,
             )
             return None
-        message = f"The env {name!r} is not registered, and {error} {_how_to_register()}"
+        message = f"The env {name!r} is not registered, and {error}"
         raise NotRegistered(message, "env", name) from error
 
 
-def _creator(wanted: Any, name: str, modules: Sequence[ModuleType]) -> Any:
+def _creator(wanted: Any, name: str, modules: Sequence[ModuleType], has_run: bool) -> Any:
     if not name:
-        raise UserError(
-            "The checkpoint comes with no params file that names its env. Pass "
-            f"{Flag('env', 'NAME')} or {Flag('env', 'module:factory')}, with {Flag('imports')} if "
-            "your module registers it."
-        )
+        reason = "The checkpoint comes with no params file" if has_run else "There is no checkpoint"
+        raise NotRegistered(f"{reason} that names the env.", "env")
     if not isinstance(wanted, str):
         try:
             return rebuild(wanted, modules)
         except ForeignBytecode as error:
             raise UserError(f"{error} Or pass {Flag('env', 'module:factory')}.") from error
     module, _, attribute = name.rpartition(":")
+    if (newer := newer_game(name)) and name.startswith(("mpe2.", "pettingzoo.")):
+        raise NotRegistered(f"The env {name!r} is not installed, but {newer} is.", "env", name)
     if module:
         import_module(module, f"The env {name!r}")
     try:
@@ -130,9 +166,7 @@ def _creator(wanted: Any, name: str, modules: Sequence[ModuleType]) -> Any:
             return import_name(name, f"The env {name!r}")
         if re.fullmatch(r"(\w+\.)+\w+", name):  # RLlib's "module.Class"
             return import_name(":".join(name.rsplit(".", 1)), f"The env {name!r}")
-        raise NotRegistered(
-            f"The env {name!r} is not registered. {_how_to_register()}", "env", name
-        ) from error
+        raise NotRegistered(f"The env {name!r} is not registered.", "env", name) from error
     return partial(_make_gymnasium, attribute)
 
 
@@ -141,10 +175,3 @@ def _make_gymnasium(name: str, config: Mapping[str, Any]) -> Any:
         return gymnasium.make(name, **config)
     except gymnasium.error.DependencyNotInstalled as error:
         raise UserError(f"The env {name!r} cannot be made: {error}") from error
-
-
-def _how_to_register() -> str:
-    return (
-        f"Pass {Flag('imports')} with the script that registers it, or "
-        f"{Flag('env', 'module:factory')}."
-    )

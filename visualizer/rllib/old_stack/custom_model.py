@@ -58,8 +58,7 @@ def model_config(policy: PolicyState, modules: Sequence[ModuleType]) -> dict[str
     check_bases(model_class)
     if name and not model_class:
         raise NotRegistered(
-            f"Policy {policy.name!r} uses the custom model {name!r}, which is not registered. "
-            f"Pass {Flag('imports')} with the script that registers it.",
+            f"Policy {policy.name!r} uses the custom model {name!r}, which is not registered.",
             "model",
             name,
         )

@@ -120,10 +120,10 @@ class OldImports:
         fromlist: "Sequence[str] | None" = (),
         level: int = 0,
     ) -> Any:
-        importer = sys._getframe(1)  # noqa: SLF001
-        if level or globals is None or not is_users(importer, self._file):
+        importer, top = sys._getframe(1), name.partition(".")[0]  # noqa: SLF001
+        is_served = not level and (self._is_script or top in ("gym", "ray"))
+        if not is_served or globals is None or not is_users(importer, self._file):
             return self._real(name, globals, locals, fromlist, level)
-        top = name.partition(".")[0]
         bound, names = name if fromlist else top, set(fromlist or ()) - {"*"}
         if self._is_script and any(is_within(f"{name}.{n}", *TRACKERS) for n in names or [""]):
             return ModuleView(bound) if find_spec(top) and top not in TRACKERS else _none(bound)

@@ -6,6 +6,7 @@ from itertools import count
 from typing import Any, NoReturn
 
 from ...errors import UserError
+from ...system.advice import advice_for, newer_game
 from .stops import TrainingBegins, is_script_running
 
 # These experiment trackers are never started, even if they are installed.
@@ -54,14 +55,14 @@ class Placeholder:
         self._check_use()
         trains = self._is_rays() and self._name.endswith(("Trainer", "Agent", ".train", ".fit"))
         if is_script_running() and (trains or next(self._calls) > _ENDLESS):
-            raise TrainingBegins
+            raise TrainingBegins(*args, **kwargs)
         if len(args) == 1 and not kwargs and inspect.isfunction(args[0]):
             return args[0]
         return Placeholder(f"{self._name}()", self._missing)
 
     def __mro_entries__(self, _: Any) -> "tuple[type]":
-        def initialize(*_: Any, **__: Any) -> None:
-            self()
+        def initialize(_: Any, *args: Any, **kwargs: Any) -> None:
+            self(*args, **kwargs)
 
         return (type(self._name.rpartition(".")[2], (), {"__init__": initialize}),)
 
@@ -71,6 +72,8 @@ class Placeholder:
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self._check_use()
+        if key in ("env", "env_config"):  # This may stand for an old DEFAULT_CONFIG.
+            vars(self)[key] = value
 
     def __enter__(self) -> Any:
         return self()
@@ -97,6 +100,8 @@ class Placeholder:
         elif self._is_rays():
             cause, fix = "the installed Ray does not have", "Use what has replaced it"
         home = "" if self._name == self._missing else f", from {self._missing}"
+        if newer_game(self._name):
+            raise UserError(f"Your code needs {self._name}. {advice_for(ImportError(self._name))}")
         raise UserError(f"Your code needs {self._name}{home}, which {cause}. {fix}.")
 
     __bool__ = __len__ = __index__ = __float__ = __eq__ = __lt__ = __gt__ = _refuse

@@ -4,31 +4,39 @@ import __future__
 
 import ast
 import importlib
+import os
 import shlex
 import sys
-import traceback
 import warnings
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from types import ModuleType
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from ...errors import Flag, UserError, listed
 from ...system.patching import is_installed, replaced
+from . import notebooks
+from .failures import describe, expected_folder
 from .old_imports import OldImports
+from .placeholders import Placeholder
 from .side_effects import SideEffectGuard
-from .source import (
-    is_main_guard,
-    is_main_test,
-    is_training_script,
-    module_of,
-)
+from .source import code_of, files_of, is_main_guard, is_main_test, is_training_script, module_of
 from .stops import TrainingBegins, stopping_at_training
 
-# The arguments that each script was run with, or None if its main guard was not entered.
-_arguments: "WeakKeyDictionary[ModuleType, str | None]" = WeakKeyDictionary()
+
+class ScriptRun(NamedTuple):
+    """What running a script has shown."""
+
+    arguments: "str | None"  # None if its main guard was not entered
+    folder: "Path | None"  # the folder that it must run in, if the working directory will not do
+    env: Any  # the name or the class that it handed to training, or None
+    env_config: "dict[str, Any]"
+
+
+RUNS: "WeakKeyDictionary[ModuleType, ScriptRun]" = WeakKeyDictionary()
 
 
 def import_file(
@@ -45,48 +53,91 @@ def import_file(
     """
     known = sys.modules.get(name)
     if known is not None:
-        if arguments is None or _arguments.get(known, arguments) == arguments:
+        if arguments is None or known not in RUNS or RUNS[known].arguments == arguments:
             return known
         del sys.modules[name]
     with replaced(sys, dont_write_bytecode=True):
-        spec = find_spec(name)
-        if spec is None or not str(spec.origin).endswith(".py"):
+        files = files_of(name)
+        if not files or (arguments is None and is_installed(files[-1])):
             return importlib.import_module(name)
-        file = Path(str(spec.origin))
-        if arguments is None and is_installed(file):
-            return importlib.import_module(name)
-        if arguments or is_training_script(file):
-            return _Script(spec, arguments, has_registered).run()
-        with OldImports(file, is_script=False).active():
-            return importlib.import_module(name)
+        own = [each for each in files[:-1] if not is_installed(each)]
+        if not (arguments or any(map(is_training_script, [files[-1], *own]))):
+            with OldImports(files[-1], is_script=False).active():
+                return importlib.import_module(name)
+        parts = name.split(".")
+        for package in (".".join(parts[:length]) for length in range(1, len(parts))):
+            if package not in sys.modules:
+                _run(package, None, has_registered)
+        return _run(name, arguments, has_registered)
+
+
+def _run(name: str, arguments: "str | None", has_registered: "Callable[[], bool]") -> ModuleType:
+    """Run a script under guard. If it misses a file that lies near it, run it again from there."""
+    spec = notebooks.find_notebook(name) or find_spec(name)
+    if spec is None or not str(spec.origin).endswith((".py", notebooks.SUFFIX)):
+        return importlib.import_module(name)
+    file, imported = Path(str(spec.origin)), set(sys.modules)
+    if arguments is None and is_installed(file):
+        return importlib.import_module(name)
+    script = _Script(spec, arguments, has_registered)
+    folder = next(filter(None, (expected_folder(each, file) for each in script.errors)), None)
+    if folder:
+        # Its own modules may have worked out paths from the wrong folder.
+        for new in set(sys.modules) - imported:
+            if not is_installed(Path(vars(sys.modules[new]).get("__file__") or "<none>")):
+                del sys.modules[new]
+        again = _Script(spec, arguments, has_registered, folder)
+        script = script if again.is_fatal and not script.is_fatal else again
+    return script.conclude()
 
 
 class _Script:
-    def __init__(
-        self, spec: ModuleSpec, arguments: "str | None", has_registered: "Callable[[], bool]"
-    ) -> None:
-        self._has_registered = has_registered
-        self._file, self._arguments = Path(str(spec.origin)), arguments
-        self._module = module_from_spec(spec)
-        self._failures: list[str] = []
+    """One attempt to run a script.
 
-    def run(self) -> ModuleType:
-        guard, imports = SideEffectGuard(self._file), OldImports(self._file, is_script=True)
-        name, argv = self._module.__name__, [str(self._file), *self._words()]
-        sys.modules[name] = self._module
+    Attributes:
+        errors: What its statements raised.
+        is_fatal: Whether the last of them came too early for the script to be of any use.
+    """
+
+    def __init__(
+        self,
+        spec: ModuleSpec,
+        arguments: "str | None",
+        has_registered: "Callable[[], bool]",
+        folder: "Path | None" = None,
+    ) -> None:
+        self._has_registered, self._folder = has_registered, folder
+        self._file, self._arguments = Path(str(spec.origin)), arguments
+        self._module, self._training = module_from_spec(spec), TrainingBegins()
+        self._guard = SideEffectGuard(self._file)
+        self._imports = OldImports(self._file, is_script=True)
+        self.errors: list[BaseException] = []
+        self.is_fatal = False
+        argv, code = [str(self._file), *self._words()], code_of(self._file)
+        if isinstance(code, str):
+            self._guard.skipped += notebooks.held_back(code)
+            vars(self._module).update(display=print, get_ipython=Placeholder("IPython"))
+        sys.modules[spec.name] = self._module
         try:
-            with stopping_at_training(), guard.active(argv), imports.active():
-                self._run_statements()
-        except BaseException:
-            sys.modules.pop(name, None)
-            raise
-        _arguments[self._module] = self._arguments
-        package, _, last_part = name.rpartition(".")
+            with stopping_at_training(), self._guard.active(argv), self._imports.active():
+                os.chdir(str(folder or "."))
+                self._run_statements(code)
+        finally:
+            sys.modules.pop(spec.name, None)
+
+    def conclude(self) -> ModuleType:
+        """Return the script's module and warn of what it could not do, or raise its error."""
+        if self.is_fatal:
+            raise UserError(describe(self.errors[-1], self._file)) from self.errors[-1]
+        module, training = self._module, self._training
+        sys.modules[module.__name__] = module
+        RUNS[module] = ScriptRun(self._arguments, self._folder, training.env, training.env_config)
+        package, _, last_part = module.__name__.rpartition(".")
         if package:
-            setattr(sys.modules[package], last_part, self._module)
-        for note in self._notes(guard.skipped, imports.missing):
+            setattr(sys.modules[package], last_part, module)
+        for note in self._notes(self._guard.skipped, self._imports.missing):
             warnings.warn(note, stacklevel=2)
-        return self._module
+        return module
 
     def _words(self) -> "list[str]":
         try:
@@ -97,13 +148,17 @@ class _Script:
                 "Quote them as in a shell."
             ) from error
 
-    def _run_statements(self) -> None:
+    def _run_statements(self, code: "bytes | str") -> None:
         """Run the top-level statements one by one.
 
         This way, an exit inside a main guard ends only that statement.
         """
-        tree = ast.parse(self._file.read_bytes(), str(self._file))
-        whole = compile(tree, self._file, "exec", dont_inherit=True)
+        try:
+            tree = ast.parse(code, str(self._file))
+            whole = compile(tree, self._file, "exec", dont_inherit=True)
+        except SyntaxError as error:
+            self.errors, self.is_fatal = [error], True
+            return
         annotations = getattr(__future__, "annotations", None)
         flags = whole.co_flags & (annotations.compiler_flag if annotations else 0)
         for statement in tree.body:
@@ -112,37 +167,18 @@ class _Script:
             try:
                 exec(compile(part, str(self._file), "exec", flags, True), vars(self._module))
                 continue
-            except TrainingBegins:
-                pass
+            except TrainingBegins as training:
+                self._training = training.with_traceback(None)
             except (Exception, SystemExit) as error:
-                failure = self._describe(error)
-                if failure and not (is_main or self._has_registered()):
-                    raise UserError(failure) from error
-                self._failures += [failure] if failure else []
+                if not isinstance(error, SystemExit) or error.code:
+                    self.errors.append(error)
+                    self.is_fatal = not (is_main or self._has_registered())
             if not is_main:
                 return
 
-    def _describe(self, error: BaseException) -> "str | None":
-        """Return where and why the script ended early, or None if it ended normally."""
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [f for f in frames if Path(f.filename) == self._file or not _is_installed(f)]
-        place = f"line {own[-1].lineno}" if own else "its start"
-        if own and Path(own[-1].filename) != self._file:
-            place += f" of {Path(own[-1].filename).name}"
-        cause = f"{type(error).__name__}: {error}"
-        if isinstance(error, UserError):
-            cause = str(error)
-        elif isinstance(error, SystemExit):
-            if not error.code:
-                return None
-            cause = f"it exited with {error.code!r}"
-        return (
-            f"{self._file.name} stopped at {place}: {cause.rstrip('.')}. If it takes arguments, "
-            f"pass those that it was trained with, as in {Flag('import_args', '--agents 3')}."
-        )
-
     def _notes(self, skipped: "list[str]", missing: "list[str]") -> "list[str]":
-        notes = [f"{each} Only what it had registered by then is used." for each in self._failures]
+        failures = (describe(each, self._file) for each in self.errors)
+        notes = [f"{each} Only what it had registered by then is used." for each in failures]
         if skipped:
             what = listed(list(dict.fromkeys(skipped)))
             notes.append(f"{self._file.name} was kept from changing or running: {what}.")
@@ -152,10 +188,6 @@ class _Script:
                 f"{self._file.name} ran without these packages, which are not installed: {what}."
             )
         return notes
-
-
-def _is_installed(frame: traceback.FrameSummary) -> bool:
-    return is_installed(Path(frame.filename))
 
 
 class _Rewriter(ast.NodeTransformer):

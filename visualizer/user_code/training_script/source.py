@@ -3,7 +3,11 @@
 import ast
 from collections.abc import Iterator
 from functools import lru_cache
+from importlib.util import find_spec
 from pathlib import Path
+
+from ...errors import UserError
+from . import notebooks
 
 # Calls that only a program makes, as opposed to a module that is there to be imported.
 _PROGRAM_CALLS = {
@@ -26,16 +30,61 @@ def module_of(statements: "list[ast.stmt]") -> ast.Module:
     return tree
 
 
+def is_file_name(name: str) -> bool:
+    """Tell whether an import is given as a file, and not by the name of a module."""
+    return name.endswith((".py", notebooks.SUFFIX))
+
+
+def as_module(file: Path) -> "tuple[Path, str]":
+    """Return the folder that a file is imported from, and its name as a module.
+
+    A file with relative imports is a part of its package, as it is for `python -m`.
+    """
+    if file.suffix == notebooks.SUFFIX:
+        return file.parent, notebooks.module_name(file)
+    depth = min(max(_levels(parse(file)), default=0), len(file.parents) - 1)
+    while depth and (file.parents[depth] / "__init__.py").is_file():
+        depth += 1
+    return file.parents[depth], ".".join([*file.parts[-1 - depth : -1], file.stem])
+
+
+def _levels(tree: ast.AST) -> "set[int]":
+    """Return the numbers of dots that the relative imports begin with."""
+    return {each.level for each in ast.walk(tree) if isinstance(each, ast.ImportFrom)} - {0}
+
+
+def files_of(name: str) -> "list[Path]":
+    """Return the files of a module's packages and then its own, without running any of them."""
+    top, *rest = name.split(".")
+    spec = notebooks.find_notebook(top) or find_spec(top)
+    if spec is None:
+        return []
+    files = [Path(str(spec.origin))] if is_file_name(str(spec.origin)) else []
+    for folder in spec.submodule_search_locations or ():
+        files += _files_along(Path(folder), rest)
+    return files
+
+
+def _files_along(folder: Path, parts: "list[str]") -> "Iterator[Path]":
+    for place in (folder.joinpath(*parts[: n + 1]) for n in range(len(parts))):
+        yield from filter(Path.is_file, (Path(f"{place}.py"), place / "__init__.py"))
+
+
+def code_of(file: Path) -> "bytes | str":
+    """Return the Python code of a file or a notebook."""
+    return notebooks.as_script(file) if file.suffix == notebooks.SUFFIX else file.read_bytes()
+
+
 def parse(file: Path) -> ast.Module:
     """Return a file's syntax tree, which is empty if the file cannot be read or parsed."""
     try:
-        return _parse(file.read_bytes())
-    except (OSError, SyntaxError, ValueError, RecursionError):
+        return _parse(code_of(file))
+    except (OSError, SyntaxError, ValueError, RecursionError, UserError):
         return module_of([])
 
 
 @lru_cache(maxsize=_MAX_FILES)
-def _parse(text: bytes) -> ast.Module:
+def _parse(text: "bytes | str") -> ast.Module:
     return ast.parse(text)
 
 
@@ -76,38 +125,48 @@ def _imports(tree: ast.AST) -> "Iterator[tuple[str, str]]":
 
 def is_training_script(file: Path) -> bool:
     """Tell whether a file, or a file of its project that it imports, is written to be run."""
+    return file.suffix == notebooks.SUFFIX or any(_is_program(t) for _, t in _project_of(file))
+
+
+def files_that_may_register(file: Path) -> "list[Path]":
+    """Return those of a file and the project's files that it imports which make a registration."""
+    return [each for each, tree in _project_of(file) if _registers(tree)]
+
+
+def _project_of(file: Path) -> "Iterator[tuple[Path, ast.Module]]":
+    """Yield a file and each file of its project that it imports, with the code that would run."""
     files = [file]
     for each in files:
         tree = parse(each)
         if each != file:  # The main guard of an imported file never runs.
             tree = module_of([node for node in tree.body if not is_main_guard(node)])
-        if _is_program(tree):
-            return True
+        yield each, tree
         new = {path for path in _imported_files(tree, each, file) if path not in files}
         files += sorted(new)[: _MAX_FILES - len(files)]
-    return False
+
+
+def _registers(tree: ast.Module) -> bool:
+    return any(name.rpartition(".")[2].startswith("register") for name, _ in calls(tree))
 
 
 def _is_program(tree: ast.Module) -> bool:
     names = {name for name, _ in calls(tree)}
     last_parts = {name.rpartition(".")[2] for name in names}
     imported = {".".join(name.split(".")[:3]) for _, name in _imports(tree)}
-    registers = any(part.startswith("register") for part in last_parts)
     return bool(
         names & _PROGRAM_NAMES
         or last_parts & _PROGRAM_CALLS
         or "ray.rllib.agents" in imported
         or ("ray.rllib.algorithms" in imported and last_parts & {"train", "build"})
-        or (registers and any(map(is_main_guard, tree.body)))
+        or (_registers(tree) and any(map(is_main_guard, tree.body)))
     )
 
 
 def _imported_files(tree: ast.AST, importer: Path, script: Path) -> "Iterator[Path]":
+    packages = {importer.parents[n - 1] for n in _levels(tree) if n <= len(importer.parents)}
     for _, name in _imports(tree):
-        parts = name.split(".")
-        for folder in {importer.parent, script.parent, Path.cwd()}:
-            for place in (folder.joinpath(*parts[: n + 1]) for n in range(len(parts))):
-                yield from filter(Path.is_file, (Path(f"{place}.py"), place / "__init__.py"))
+        for folder in {importer.parent, script.parent, Path.cwd(), *packages}:
+            yield from _files_along(folder, name.split("."))
 
 
 def expects_failure(file: Path, line: int) -> bool:
@@ -120,4 +179,12 @@ def expects_failure(file: Path, line: int) -> bool:
             for each in node.body
         )
         for node in ast.walk(parse(file))
+    )
+
+
+def reads_arguments(file: Path) -> bool:
+    """Tell whether a script looks at its command line."""
+    names = {getattr(node, "attr", getattr(node, "id", "")) for node in ast.walk(parse(file))}
+    return not names.isdisjoint(
+        {"argv", "parse_args", "parse_known_args", "click", "typer", "Fire"}
     )

@@ -18,7 +18,24 @@ _running: "list[object]" = []
 
 
 class TrainingBegins(BaseException):
-    """Ends a script that has reached training. The script's `except Exception` cannot catch it."""
+    """Ends a script that has reached training. The script's `except Exception` cannot catch it.
+
+    Attributes:
+        env: The env that the script handed to training, as a name or a class, or None.
+        env_config: The config that came with it.
+    """
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        """Take the arguments of the call that would have begun training."""
+        super().__init__()
+        given = [kwargs, *args, *kwargs.values()]
+        settings = [
+            each if isinstance(each, dict) else getattr(each, "__dict__", {}) for each in given
+        ]
+        envs = (each.get("env") for each in settings)
+        self.env = next((each for each in envs if isinstance(each, (str, type))), None)
+        configs = (each.get("env_config") for each in settings)
+        self.env_config = next((each for each in configs if isinstance(each, dict)), {})
 
 
 def is_script_running() -> bool:
@@ -63,8 +80,8 @@ def _skip(*_: Any, **__: Any) -> None:
     pass
 
 
-def _stop(*_: Any, **__: Any) -> NoReturn:
-    raise TrainingBegins
+def _stop(*args: Any, **kwargs: Any) -> NoReturn:
+    raise TrainingBegins(*args, **kwargs)
 
 
 def _same_trainable(trainable: Any, *_: Any, **__: Any) -> Any:
@@ -104,11 +121,10 @@ def _run(run_or_experiment: Any, *_: Any, config: Any = None, **__: Any) -> NoRe
         trainable(_one_variant(config))
     elif Trainable in ancestors and _algorithm_class() not in ancestors:
         trainable.__new__(trainable).setup(_one_variant(config))
-    raise TrainingBegins
+    raise TrainingBegins(config)
 
 
 def _one_variant(config: Any) -> Any:
-
     if not isinstance(config, Mapping):
         return {} if config is None else config
     homes = (f"ray.tune.{name}.variant_generator" for name in ("search", "suggest"))
