@@ -103,11 +103,13 @@ class BatchedPolicy:
             state.slots[agent], state.mapped[agent] = {}, np.zeros(lanes, bool)
             state.policies[agent] = np.empty(lanes, object)
         slots = state.slots[agent]
-        for lane in (agent_step.acts > state.mapped[agent]).nonzero()[0].tolist():
-            state.mapped[agent][lane] = True
+        is_due = agent_step.present if self.mapping.maps_when_paid else agent_step.acts
+        for lane in (is_due > state.mapped[agent]).nonzero()[0].tolist():
+            state.mapped[agent][lane] = agent_step.acts[lane]
             if step.time:  # The mapping function may read how far the episode has come.
                 state.episodes[lane].episode.at(step, lane)
-            if agent_step.replaced is not None and agent_step.replaced[lane]:
+            is_replaced = agent_step.replaced is not None and agent_step.replaced[lane]
+            if is_replaced or not agent_step.acts[lane]:
                 state.episodes[lane].note_absent(agent, self.env.agents)
                 continue
             policy = state.episodes[lane].policy_of(agent, self.env.agents)

@@ -36,6 +36,8 @@ class PolicyMapping:
     as_trained: "PolicyMapping | None" = None
     # by how many steps the episode's length lags behind when the function is called
     length_lag: int = 0
+    # whether an agent that is paid before its first turn is mapped then, and not on that turn
+    maps_when_paid: bool = False
     # policies that are settled beforehand for some agents, by the episode's seed
     by_seed: Mapping[int, Mapping[AgentId, str]] = field(default_factory=dict)
 

@@ -43,6 +43,7 @@ class NewStackPolicies(PolicySet):
         self, checkpoint: Checkpoint, options: LoadOptions, modules: Sequence[ModuleType]
     ) -> None:
         super().__init__(checkpoint, options, modules)
+        self.mapping = replace(self.mapping, maps_when_paid=True)
         if not checkpoint.config:
             warnings.warn(
                 f"{checkpoint.root} holds modules without their connectors, so observations reach "
