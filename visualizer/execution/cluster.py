@@ -14,10 +14,11 @@ import ray
 from visualizer.errors import Flag, UserError
 from visualizer.execution.bundle import Bundle, dump_chunk, load_chunk
 from visualizer.execution.chunks import Chunk
-from visualizer.execution.executor import Job, as_completed, one_torch_thread
+from visualizer.execution.executor import Job, as_completed
 from visualizer.execution.play import FinishedEpisode, play_chunk
 from visualizer.rllib.local_ray import environment_variables, loopback_only, start_local_ray
 from visualizer.rllib.ray_internals import running_cluster_address
+from visualizer.system.threads import one_torch_thread
 from visualizer.user_code.registrations import keeping_registrations
 
 RETRIES = 5

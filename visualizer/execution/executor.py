@@ -1,9 +1,7 @@
 """What every way of playing chunks has in common."""
 
-import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -39,20 +37,6 @@ class Executor(Protocol):
 
     def close(self) -> None:
         """Stop all work. No more files are written after this."""
-
-
-@contextmanager
-def one_torch_thread() -> Iterator[None]:
-    """Keep torch to one thread, because the rounding of a sum depends on how threads split it."""
-    torch = sys.modules.get("torch")
-    before = torch.get_num_threads() if torch else 1
-    try:
-        if torch:
-            torch.set_num_threads(1)
-        yield
-    finally:
-        if torch:
-            torch.set_num_threads(before)
 
 
 def as_completed(

@@ -8,11 +8,12 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from visualizer.execution.chunks import Chunk
-from visualizer.execution.executor import Job, as_completed, one_torch_thread
+from visualizer.execution.executor import Job, as_completed
 from visualizer.execution.in_thread import ProgressReporter, in_this_thread
 from visualizer.execution.play import FinishedEpisode, play_chunk
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import WorkerOptions
+from visualizer.system.threads import one_torch_thread
 
 if TYPE_CHECKING:
     from visualizer.execution.processes import WorkerPool

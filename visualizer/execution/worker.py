@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from visualizer.core import Transition
+from visualizer.episodes.checksum import checksum, step_checksum
 from visualizer.execution.bundle import load_chunk
-from visualizer.execution.checksum import checksum, step_checksum
-from visualizer.execution.executor import one_torch_thread
 from visualizer.execution.play import FinishedEpisode, play_chunk
 from visualizer.system.garbage import collect_less_often
+from visualizer.system.threads import one_torch_thread
 
 
 class Fingerprint:
