@@ -73,10 +73,59 @@ def test_seeds_stand_ins_and_shapley(play):
     assert run.rollout(horizon=3).metrics["steps"].tolist() == [3]
     values = run.shapley(episodes=1, seed=5, sample=True).values
     assert values["value"].tolist() == pytest.approx(first[:2])  # Each agent's pay is its own.
-    with pytest.raises(visualizer.UserError, match="one episode at a time"):
-        run.rollout(workers=1)
-    with pytest.raises(visualizer.UserError, match="without python="):
-        run.actor("left")
+
+
+BOT = """
+import ray
+
+class Counter:
+    def __init__(self, env):
+        self.first = int(ray.__version__.split(".")[1]) - 9
+
+    def __call__(self, observation, env):
+        return (self.first + env.time) % 4
+"""
+
+
+def table_of(result, agent):
+    table = result.episodes[0].table
+    return table[table["agent"] == agent].dropna(subset="action")
+
+
+@pytest.mark.slow
+def test_probabilities_actors_opponents_and_functions(play):
+    run = visualizer.load("result", imports="train.py", python=OLDER)
+    own = table_of(run.rollout(record=True), "left")
+    assert (
+        own.filter(regex=r"^probability_\d").to_numpy().argmax(axis=1).tolist()
+        == own["action"].tolist()
+    )
+
+    actor, luck, action = run.actor("left"), np.random.RandomState(0), 0
+    for row in own.itertuples():
+        decision = actor.act(np.float32([*luck.uniform(-9, 9, 4)[:2], action]), action)
+        action = decision.action
+        assert action == row.action
+        assert (decision.value, decision.probabilities[0]) == pytest.approx(
+            (row.value, row.probability_0), 1e-4
+        )
+
+    Path("bot.py").write_text(BOT)
+    seats = {"left": "result_with_evaluation::l", "right": "bot.py:Counter"}
+    shutil.copytree("result", "result_with_evaluation", dirs_exist_ok=True)
+    mixed = visualizer.load("result", imports="train.py", python=OLDER, policy_map=seats)
+    result = mixed.rollout(record=True)
+    np.testing.assert_allclose(table_of(result, "left")["value"], own["value"], rtol=1e-5)
+    assert table_of(result, "right")["action"].tolist() == [1, 2, 3, 0] * 3
+    assert result.info["references"][seats["left"]]["played_by"] == "RLlib 2.10.0"
+    assert len(visualizer.crossplay([run, "random", lambda _: 3], episodes=1).ratings) == 3
+
+
+@pytest.mark.slow
+def test_workers_have_hosts_of_their_own(play):
+    run = visualizer.load("result", imports="train.py", python=OLDER, env_config={"lucky": True})
+    alone = run.rollout(3, sample=True, cores=1).returns
+    assert run.rollout(3, sample=True, workers=1).returns.equals(alone)
 
 
 @pytest.mark.slow
@@ -95,7 +144,9 @@ def test_the_user_gets_the_programs_error(play, command, config, saying):
 @pytest.mark.slow
 def test_verify_compares_our_loader_with_that_ray(older, command, monkeypatch):
     arguments = ["verify", FIXTURES / "runs/ray_2.10.0_torch_nested", *MIXER, "--python", older]
-    assert "actions agree with RLlib 2.10.0" in command(*arguments, "--episodes", 1)
+    printed = command(*arguments, "--episodes", 1)
+    assert "actions agree with RLlib 2.10.0" in printed
+    assert "The envs agree" in printed
     encode = "visualizer.rllib.old_stack.preprocessing.Preprocessor.__call__"
     real = visualizer.rllib.old_stack.preprocessing.Preprocessor.__call__
     monkeypatch.setattr(encode, lambda self, column: -real(self, column))
@@ -107,6 +158,31 @@ def test_the_current_api_stack(shared, command):
     command(*case_arguments("ppo_dict_obs_filter"), "--python", sys.executable, *GREEDY)
     case = json.loads((shared / "checkpoints/ppo_dict_obs_filter/expected.json").read_text())
     assert_same_actions("out", [[s["step"], s["agent"], s["action"]] for s in case["steps"]])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["ppo_lstm_shared", "dqn_single_agent", "old_stack_lstm_prev"])
+def test_recordings_say_what_ours_do(shared, command, name):
+    run = case_arguments(name)
+    found = []
+    for path in ([], ["--python", sys.executable]):
+        command(
+            *run, *path, "--deterministic", "--record", "--horizon", 8, "--save-dir", len(found)
+        )
+        table = visualizer.open(str(len(found))).episodes[0].table
+        found.append(table.filter(regex=r"^(action|value|probability_\d)$").astype(float))
+    assert found[0]["value"].nunique() > 2
+    np.testing.assert_allclose(*found, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_an_env_that_keeps_state_is_kept(shared):
+    case = shared / "customised/constructor_seed"
+    run = visualizer.load(case / "result", imports=case / "case_env.py", python=sys.executable)
+    with pytest.warns(UserWarning, match="keeps state"):
+        returns = run.rollout(8, deterministic=True).returns.groupby("episode")["return"].sum()
+    expected = json.loads((case / "expected.json").read_text())
+    assert returns.tolist() == expected["rllib_episode_returns"]
 
 
 def policies_played(command, *arguments):
@@ -160,7 +236,7 @@ def test_values_cross_the_pipe_unchanged():
 
 def test_the_program_keeps_to_the_syntax_and_imports_of_python_3_6():
     package = Path(visualizer.__file__).parent
-    files = [Path(wire.__file__).with_name(name) for name in ("start.py", "host.py")]
+    files = [Path(wire.__file__).with_name(name) for name in ("start.py", "serve.py")]
     for file in files:
         tree = ast.parse(file.read_text(), feature_version=(3, 6))
         imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]

@@ -171,7 +171,7 @@ class UserEnvFactory:
             for hook in self._hooks:
                 env = hook(env, context)
         if self.shows_members:
-            return MembersAdapter(env)
+            return MembersAdapter(env, env.env, groups_of(env))
         return adapt(env, multi_agent=self._is_multi_agent)
 
 

@@ -24,9 +24,9 @@ class MembersAdapter(MultiAgentAdapter):
         groups: The wrapper's groups.
     """
 
-    def __init__(self, wrapper: Any) -> None:
-        super().__init__(wrapper.env)
-        self._grouped, self.groups = MultiAgentAdapter(wrapper), groups_of(wrapper)
+    def __init__(self, wrapper: Any, inner: Any, groups: Groups) -> None:
+        super().__init__(inner)
+        self._grouped, self.groups = MultiAgentAdapter(wrapper), groups
 
     @override
     def step(self, actions: ByAgent) -> EnvStep:

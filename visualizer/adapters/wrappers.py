@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gymnasium.vector import VectorEnv
+from gymnasium.vector import AutoresetMode, VectorEnv
 
 from visualizer.adapters.env_layers import declared, layers
 from visualizer.core import AgentId
@@ -13,6 +13,7 @@ class OneEnvAsVector(VectorEnv[Any, Any, Any]):
     """Makes one env look like a vector env, for the user's code that RLlib would give one to."""
 
     num_envs = 1
+    metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
 
     def __init__(self, env: Any, observation_space: Any = None, action_space: Any = None) -> None:
         self.envs = [env]

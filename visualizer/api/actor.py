@@ -20,12 +20,13 @@ from visualizer.core import (
     Step,
 )
 from visualizer.errors import UserError, listed
-from visualizer.execution.executor import one_torch_thread
 from visualizer.loading.run import LoadedRun
 from visualizer.options.playing import PlayOptions
+from visualizer.rllib.sampler.hosted.policies import HostedPolicies
 from visualizer.spaces.batches import objects
 from visualizer.spaces.foreign import as_gymnasium
 from visualizer.system.randomness import IsolatedRandomState, stable_hash
+from visualizer.system.threads import one_torch_thread
 
 
 @dataclass(frozen=True)
@@ -67,12 +68,12 @@ class Actor:
         self.agent = _find_agent(agent, env)
         env = _with_agent(env, self.agent, observation_space, action_space)
 
-        if run.options.python:
-            raise UserError("An actor runs in this process. Load the run without python=.")
         # Every actor maps the whole team, so that actors with the same seed agree on a random
         # mapping.
         policies = run.policies and run.policies.with_mapping(first_agents=env.agents)
-        if policies:
+        if isinstance(policies, HostedPolicies):
+            policies = policies.as_guest()
+        elif policies:
             policies.check_agent(
                 env, self.agent, policies.mapping.choose(self.agent, options.seed, env.agents)
             )

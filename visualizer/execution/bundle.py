@@ -24,6 +24,7 @@ from visualizer.rllib.checkpoints.locate import find_result
 from visualizer.rllib.checkpoints.read import read_checkpoint
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.rllib.restore import load_policies
+from visualizer.rllib.sampler.hosted.policies import HostedPolicies
 from visualizer.user_code.imports import UserCode, module_name
 from visualizer.user_code.model_registry import BUILDERS
 from visualizer.user_code.registrations import add_registrations, local_registrations
@@ -75,7 +76,7 @@ class Bundle:
         names = _module_names(imports)
 
         def as_files(value: Any) -> _PackedPolicies | None:
-            if not isinstance(value, PolicySet):
+            if not isinstance(value, PolicySet) or isinstance(value, HostedPolicies):
                 return None
             _check_names_differ(value.options.imports, imports)
             place = places.setdefault(id(value.checkpoint), f"checkpoint_files/{len(places)}")

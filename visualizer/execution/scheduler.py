@@ -3,13 +3,12 @@
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, islice, takewhile
 from pathlib import Path
 from typing import Any
 
 from visualizer.episodes.data import EpisodeData
-from visualizer.errors import Flag, UserError
 from visualizer.execution.chunks import CaptureFor, Chunk, Lane, chunk_size, lanes_of, split
 from visualizer.execution.conditions import Evaluation
 from visualizer.execution.executor import Executor, Job
@@ -27,11 +26,8 @@ Batches = Generator[list[FinishedEpisode], None, None]
 @contextmanager
 def open_executor(options: WorkerOptions, loading: LoadOptions) -> Iterator[Executor]:
     """Give the executor that the options ask for. `loading` names the user's modules."""
-    if loading.python and (options.workers or options.ray_address or (options.batch_size or 1) > 1):
-        raise UserError(
-            f"{Flag('python')} plays one episode at a time, on this machine. Drop "
-            f"{Flag('workers')}, {Flag('ray_address')} and {Flag('batch_size')}."
-        )
+    if loading.python:  # The user's modules are imported by that interpreter, and not by workers.
+        loading = replace(loading, imports=(), import_args=None)
     if not (options.workers or options.ray_address):
         yield LocalExecutor(options, loading)
         return

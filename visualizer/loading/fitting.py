@@ -12,6 +12,7 @@ from visualizer.policies.named import NamedSource
 from visualizer.policies.source import EnvView
 from visualizer.rllib.envs.find import team_of
 from visualizer.rllib.policy_set import PolicySet
+from visualizer.rllib.sampler.hosted.env import HostedEnvFactory
 
 
 def fit_to_seats(
@@ -67,7 +68,7 @@ def _in_whole_env(policies: PolicySet, env: EnvFactory, groups: Groups, prefix: 
 
 def _groups(policies: PolicySet, env: EnvFactory) -> Groups:
     """Return the groups that the policies decide for, if the env's agents are members of groups."""
-    if not isinstance(env, UserEnvFactory):
+    if not isinstance(env, UserEnvFactory | HostedEnvFactory):
         return team_of(env) if policies.is_for_members else {}
     if env.shows_members:
         with suppress(UserError):

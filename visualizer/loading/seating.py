@@ -15,7 +15,8 @@ from visualizer.loading.run import LoadedRun
 from visualizer.policies.globs import check_patterns, first_match
 from visualizer.policies.lineup import Seat
 from visualizer.policies.source import ScriptedSource
-from visualizer.policies.stand_ins import BEHAVIOURS, StandIn
+from visualizer.policies.stand_ins import BEHAVIOURS
+from visualizer.rllib.sampler.hosted.policies import HostedPolicies
 
 
 def as_reference(given: object, finder: EntrantFinder) -> str:
@@ -32,11 +33,13 @@ def _name_run(run: LoadedRun, finder: EntrantFinder) -> str:
     origin, policies = run.origin, run.policies
     if isinstance(source := run.own_source, ScriptedSource):
         return finder.name(run, [source.label], lambda label: replace(source, label=label))
-    if origin is None or policies is None or run.options.python:
+    if origin is None or policies is None:
         raise UserError(
-            f"The run '{run.label}' has no trained policies in this process, so it cannot take a "
-            'seat. For random play give "random", and load a trained run without python=.'
+            f"The run '{run.label}' has no trained policies, so it cannot take a seat. For random "
+            'play give "random".'
         )
+    if isinstance(policies, HostedPolicies):
+        policies = policies.as_guest()
     labels = origin.prefix.removesuffix("::"), origin.checkpoint.location.address
     return finder.name(
         run, labels, lambda label: TrainedEntrant(label, f"{label}::", policies, run.code)
@@ -53,14 +56,13 @@ def with_seats(run: LoadedRun, *, plays: bool) -> LoadedRun:
         return run
     origin, entrants = run.origin, dict[str, Entrant]()
     for text in foreign.values():
-        _check_not_hosted(text, run)
         (entrants[text],) = run.finder.find(text, origin, run.options, run.code, is_rule=True)
     if run.env_if_loaded is None:
         return run
     everyone = run.env.open().agents
     check_patterns("policy_map", rules, everyone)
     glob_of = {agent: first_match(agent, zip(rules, rules, strict=True)) for agent in everyone}
-    if plays and run.policies and not run.options.python:
+    if plays and run.policies and not isinstance(run.policies, HostedPolicies):
         left = [agent for agent in everyone if glob_of[agent] not in foreign]
         run = replace(run, own_source=fit_to_seats(run.policies, run.env, left))
     seats = []
@@ -81,17 +83,8 @@ def find_stand_in(reference: object, run: LoadedRun) -> ScriptedSource:
             f"{Flag('missing_agents_behaviour').name} is {reference!r}. "
             f"Choose from: {', '.join(BEHAVIOURS)}; or name a function, as in bot.py:act."
         )
-    _check_not_hosted(reference, run)
     source = scripted_source(reference, run.code)
     namesakes = (each for each in run.entrants.values() if each.label == source.label)
     if any(each.description() != source.description() for each in namesakes):
         return replace(source, label=f"{source.label} (stand-in)")
     return source
-
-
-def _check_not_hosted(reference: object, run: LoadedRun) -> None:
-    if run.options.python and not StandIn.is_named_by(reference):
-        raise UserError(
-            f"{Flag('python')} plays the policies of one checkpoint, so it cannot seat "
-            f"{reference}. Play without {Flag('python')}, or seat `random` or `idle`."
-        )

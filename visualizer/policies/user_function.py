@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-import inspect
 import os
 import re
 import reprlib
@@ -20,6 +19,7 @@ from typing_extensions import override
 from visualizer.core import AgentDecision, AgentId, Array, Decisions, EnvSpec, Mask, Step
 from visualizer.errors import PolicyError, UserError, listed
 from visualizer.options.playing import PlayOptions
+from visualizer.policies.calling import Caller, CannotCall, asks_for_env
 from visualizer.policies.source import ScriptedSource
 from visualizer.spaces.batches import as_member, blank_column
 from visualizer.system.interrupts import is_from_signal_handler
@@ -27,8 +27,6 @@ from visualizer.system.randomness import IsolatedRandomState, restoring_random_s
 from visualizer.user_code.digest import digest_of
 from visualizer.user_code.imports import import_module, import_path, imported_file, module_name
 
-# What a function may ask for by the name of a parameter, besides the observation.
-EXTRAS = ("agent", "reward", "info", "action_space", "rng", "env")
 _REFERENCE = re.compile(r"(?:.+\.py|[\w.]+):[^\W\d][\w.]*|.+\.py:?")
 
 
@@ -61,13 +59,12 @@ class UserFunction(ScriptedSource):
         source = (
             cls(_label_of(reference), reference) if callable(reference) else cls._load(reference)
         )
-        _Call(source.function, source.label)  # This refuses parameters that cannot be filled.
+        Caller(source.function, source.label)  # This refuses parameters that cannot be filled.
         return source
 
     @classmethod
     def _load(cls, text: str) -> Self:
         home, _, name = (f"{text}:" if text.endswith(".py") else text).rpartition(":")
-        label = f"{Path(home).name}:{name}" if Path(home).is_absolute() else text
         if home.endswith(".py"):
             file = imported_file(home, text)
             module, home = import_path(file, text), str(file)
@@ -80,7 +77,9 @@ class UserFunction(ScriptedSource):
             )
         path = getattr(module, "__file__", None)
         file_hash = hashlib.sha256(Path(path).read_bytes()).hexdigest() if path else ""
-        return cls(label, _find_callable(module, name, text), f"{home}:{name}", file_hash)
+        return cls(
+            label_of_text(text), _find_callable(module, name, text), f"{home}:{name}", file_hash
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         if not self.file_hash:
@@ -92,6 +91,16 @@ class UserFunction(ScriptedSource):
     def policy(self, env: EnvSpec, options: PlayOptions) -> "FunctionPolicy":
         return FunctionPolicy(self, env)
 
+    def caller(
+        self, agent: AgentId, seed: int, env: EnvSpec
+    ) -> Callable[[Callable[[str], Any]], Any]:
+        """Return what calls the function for one agent in one episode."""
+        # An env in another program cannot come to the function, so the function goes there.
+        move = getattr(type(env.example), "beside_env", None)
+        if move and asks_for_env(self.function) and (moved := move(env.example, self)) is not self:
+            return cast(UserFunction, moved).caller(agent, seed, env)
+        return Caller(self.function, self.label)
+
     @override
     def description(self) -> dict[str, Any]:
         return {"function": self.label, "sha256": self.file_hash or digest_of(self.function)}
@@ -99,6 +108,12 @@ class UserFunction(ScriptedSource):
     @override
     def mode(self, options: PlayOptions) -> str:
         return "scripted"
+
+
+def label_of_text(reference: str) -> str:
+    """Return what tables call a function that is named by text. It has no absolute path."""
+    home, _, name = reference.rpartition(":")
+    return f"{Path(home).name}:{name}" if Path(home).is_absolute() else reference
 
 
 def _label_of(function: Any) -> str:
@@ -146,67 +161,11 @@ def _load_on_worker(label: str, reference: str, module: str, file_hash: str) -> 
     return replace(source, label=label)
 
 
-class _CannotCall(UserError):
-    """The function asks for something that it cannot be given."""
-
-
-class _Call:
-    """Calls a function or a class with the values that its parameters ask for.
-
-    Attributes:
-        makes_instance: Whether it is a class, which is given no observation.
-        wanted: The value that each parameter gets, by the parameter's name.
-    """
-
-    def __init__(self, function: Callable[..., Any], label: str) -> None:
-        inner, given = (
-            (function.func, function.keywords) if isinstance(function, partial) else (function, {})
-        )
-        self.makes_instance = inspect.isclass(inner)
-        if self.makes_instance and "__call__" not in dir(inner):
-            raise _CannotCall(
-                f"{label} is a class whose instances cannot be called. Give it a method "
-                "__call__(self, observation) that returns the action."
-            )
-        try:
-            self._signature = inspect.signature(function)
-        except ValueError:  # Some compiled functions do not say what they take.
-            self._signature = inspect.signature(lambda *observation: None)
-        self.wanted: dict[str, str] = {}
-        parameters = [
-            each for each in self._signature.parameters.values() if each.name not in given
-        ]
-        for place, each in enumerate(parameters):
-            is_required = each.default is each.empty and each.kind not in (
-                each.VAR_POSITIONAL,
-                each.VAR_KEYWORD,
-            )
-            may_observe = not (self.makes_instance or "observation" in self.wanted.values())
-            if each.name in EXTRAS:
-                self.wanted[each.name] = each.name
-            elif may_observe and (is_required or place == 0) and each.kind != each.VAR_KEYWORD:
-                self.wanted[each.name] = "observation"
-            elif is_required:
-                raise _CannotCall(
-                    f"{label} needs an argument {each.name!r}, which a replay cannot supply. Give "
-                    f"that parameter a default. Besides the observation, these names get a value: "
-                    f"{listed(EXTRAS)}."
-                )
-
-    def __call__(self, function: Callable[..., Any], value_of: Callable[[str], Any]) -> Any:
-        bound = self._signature.bind_partial()
-        for name, what in self.wanted.items():
-            is_starred = self._signature.parameters[name].kind == inspect.Parameter.VAR_POSITIONAL
-            bound.arguments[name] = (value_of(what),) if is_starred else value_of(what)
-        return function(*bound.args, **bound.kwargs)
-
-
 @dataclass
 class _Player:
     """One agent in one episode."""
 
-    function: Callable[..., Any]  # the user's function, or this player's instance of their class
-    call: _Call
+    call: Callable[[Callable[[str], Any]], Any]
     random_state: IsolatedRandomState
     lasting: dict[str, Any]  # the extras that stay the same for the whole episode
 
@@ -222,8 +181,7 @@ class FunctionPolicy:
     """Calls the user's function once for each agent and lane that it plays."""
 
     def __init__(self, source: UserFunction, env: EnvSpec) -> None:
-        self._function, self._label, self._env = source.function, source.label, env
-        self._call = _Call(source.function, source.label)
+        self._source, self._label, self._env = source, source.label, env
 
     def initial_state(self, seeds: Sequence[int], explain: Mask | None = None) -> _State:
         """Return the state of new episodes. Each player is made when its agent first acts."""
@@ -252,7 +210,9 @@ class FunctionPolicy:
         seed, agent_step = state.seeds[lane], step.agents[agent]
         if (agent, lane) not in state.players:
             random_state = IsolatedRandomState(stable_hash("function", seed, agent))
-            state.players[agent, lane] = _Player(self._function, self._call, random_state, {})
+            state.players[agent, lane] = _Player(
+                self._source.caller(agent, seed, self._env), random_state, {}
+            )
         player = state.players[agent, lane]
 
         def value_of(what: str) -> Any:
@@ -266,9 +226,9 @@ class FunctionPolicy:
             return player.lasting[what]
 
         try:
-            action = player.random_state.call(self._ask, player, value_of)
+            action = player.random_state.call(player.call, value_of)
         except (Exception, SystemExit) as error:
-            if isinstance(error, _CannotCall) or is_from_signal_handler(error):
+            if isinstance(error, CannotCall) or is_from_signal_handler(error):
                 raise
             raise PolicyError(seed, step.time, policy=self._label, agent=agent) from error
         space = self._env.agent_spec(agent).action_space
@@ -281,12 +241,6 @@ class FunctionPolicy:
                 "value of that space's shape, within its bounds."
             ) from None
 
-    def _ask(self, player: _Player, value_of: Callable[[str], Any]) -> Any:
-        if player.call.makes_instance:
-            player.function = player.call(player.function, value_of)
-            player.call = _Call(player.function, self._label)
-        return player.call(player.function, value_of)
-
     def _lasting(self, what: str, agent: AgentId, lane: int, seed: int) -> Any:
         if what == "agent":
             return agent
@@ -298,9 +252,10 @@ class FunctionPolicy:
                 space.seed(stable_hash("function space", seed, agent) % 2**31)
             return space
         if (env := self._env.copy_in(lane)) is None:
-            raise _CannotCall(
+            raise CannotCall(
                 f"{self._label} asks for `env`, but this episode has no env object of its own: the "
-                "built-in games play all episodes as one set of arrays, and an actor sees only "
-                "observations. Drop that parameter."
+                "built-in games play all episodes as one set of arrays, an actor sees only "
+                "observations, and with python= only a function that is named as FILE.py:NAME runs "
+                "beside the env. Drop that parameter."
             )
         return env

@@ -10,4 +10,5 @@ def collect_less_often() -> None:
     With the default, collecting is a quarter of torch's import.
     """
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)  # This skips the final collection at exit.
+    if hasattr(gc, "freeze"):  # Python 3.6, which --python may bring, lacks it.
+        atexit.register(gc.freeze)  # This skips the final collection at exit.

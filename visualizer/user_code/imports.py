@@ -57,7 +57,7 @@ class UserCode:
         if is_script_running():
             raise TrainingBegins
         silence_pygame()
-        places = [_locate(name) for name in imports]
+        places = [locate(name) for name in imports]
         self._folders = list(dict.fromkeys([*(folder for folder, _ in places), Path.cwd()]))
         self._named = {name.partition(".")[0] for _, name in places}
         self._imports = [
@@ -137,7 +137,7 @@ def module_name(name: str) -> str:
     return as_module(Path(name).expanduser().resolve())[1] if is_file_name(name) else name
 
 
-def _locate(name: str) -> tuple[Path, str]:
+def locate(name: str) -> tuple[Path, str]:
     """Return the folder to import from, and the module's name."""
     return as_module(imported_file(name)) if is_file_name(name) else (Path.cwd(), name)
 

@@ -44,6 +44,13 @@ def python_version(checkpoint: Checkpoint) -> str | None:
     return min(filter(None, versions), key=len, default=None)
 
 
+def named_modules(checkpoint: Checkpoint) -> list[str]:
+    """Return the modules outside Ray from which the run's config takes a class or a function."""
+    stored = [*_pickled(checkpoint.config), checkpoint.algorithm_class, *custom_models(checkpoint)]
+    names = {each.name.partition(":")[0] for each in stored if isinstance(each, Pickled)}
+    return sorted(name for name in names - {"", "__main__"} if not name.startswith("ray."))
+
+
 def _pickled(config: Mapping[str, Any]) -> Iterator[Pickled]:
     for value in config.values():
         if isinstance(value, Pickled):

@@ -170,6 +170,11 @@ def _read_new_stack(location: CheckpointPath, root: Path) -> Checkpoint:
         )
     folders = sorted(path.parent for path in modules.glob("*/module_state.*"))
     specs = _module_specs(modules)
+    if specs and not folders:
+        raise DamagedFile(
+            f"{modules} has no file module_state.pkl, which holds a module's weights. Copy the "
+            "whole checkpoint."
+        )
     if specs:
         folders = _without_leftovers(folders, [*specs, *policy_ids(config.get("policies"))])
     acting = [each for each in folders if not specs.get(each.name, {}).get("learner_only")]

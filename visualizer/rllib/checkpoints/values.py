@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from visualizer.core import Array, Space
-from visualizer.errors import Flag, UserError
+from visualizer.errors import DamagedFile, Flag, UserError
 from visualizer.rllib.checkpoints.unpickle import Pickled
 from visualizer.spaces.foreign import build_space
 
@@ -77,7 +77,7 @@ def check_finite(arrays: Mapping[str, Array], place: str) -> None:
     """Refuse weights or statistics that hold NaN or infinity. `place` starts the message."""
     for name, values in arrays.items():
         if values.dtype.kind == "f" and not np.isfinite(values).all():
-            raise UserError(
+            raise DamagedFile(
                 f"{place} has non-finite values (NaN or infinity) in {name}: training had "
                 f"diverged. Choose an earlier checkpoint with {Flag('checkpoint')}."
             )

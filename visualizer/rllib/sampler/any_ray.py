@@ -3,14 +3,19 @@
 import importlib
 import inspect
 import sys
-from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
 from ...errors import Flag, UserError
-from ...system.patching import find
-from .driver import RuledMapping, Sampler, has_infos_on_reset, is_before, restore_connectors
+from ...system.patching import find, replaced
+from ...user_code.training_script.run import RUNS
+from .driver import Sampler, close_quietly
+from .env_runner import EnvRunnerSampler, restore_connectors
+from .rollout_worker import EvolvedSampler, RolloutWorkerSampler, noting_sampler_arguments
+from .ruled_mapping import RuledMapping
 from .stored_config import (
     FOR_PLAY,
     change_settings,
@@ -19,6 +24,8 @@ from .stored_config import (
     settings_of,
     stored_class_and_config,
 )
+from .tf_draws import stateless_graphs
+from .versions import is_before
 
 # ES and ARS train with these, which need a Ray instance.
 _NEED_AN_INSTANCE = (
@@ -27,14 +34,12 @@ _NEED_AN_INSTANCE = (
 )
 
 
-def run_without_instance() -> None:
-    """Patch Ray so that an Algorithm without workers starts no process and contacts no host."""
+def without_instance() -> ExitStack:
+    """Patch Ray, until the result is closed, so that an Algorithm starts and contacts nothing."""
     import ray
 
     def refuse(*_: Any, **__: Any) -> NoReturn:
-        raise UserError(
-            f"The run's code needs a Ray instance, which {Flag('python')} does not start."
-        )
+        raise UserError("The run's code needs a Ray instance, which is not started for play.")
 
     def same(value: Any, *_: Any, **__: Any) -> Any:
         return value
@@ -42,22 +47,34 @@ def run_without_instance() -> None:
     def wait(waiting: Any, *_: Any, **__: Any) -> Any:
         return waiting, []
 
-    vars(ray).update(init=refuse, put=same, get=same, wait=wait, get_gpu_ids=list)
-    for home in filter(None, map(find, ("ray.services", "ray._private.services", "ray.util"))):
+    stack = ExitStack()
+
+    def patch(owner: Any, **values: Any) -> None:
+        if owner:
+            stack.enter_context(replaced(owner, **values))
+
+    patch(ray, init=refuse, put=same, get=same, wait=wait, get_gpu_ids=list)
+    for home in ("ray.services", "ray._private.services", "ray.util"):
         # The real function asks a DNS server.
-        vars(home)["get_node_ip_address"] = lambda *_, **__: "127.0.0.1"
+        patch(find(home), get_node_ip_address=lambda *_, **__: "127.0.0.1")
     for name in ("ray.rllib", "ray.tune"):
         importlib.import_module(name)
     env_class = find("ray.rllib.env:MultiAgentEnv")
     if is_before(2, 0) and not hasattr(env_class, "seed"):
-        # These versions accept a seed only if the env has a seed() method.
-        env_class.seed = lambda *_: None
-    config_class = find("ray.rllib.algorithms.algorithm_config:AlgorithmConfig")
+        patch(env_class, seed=lambda *_: None)  # These versions take a seed only with this method.
     # Batch sizes that suited the run's workers may be refused when there are no workers.
-    if config_class:
-        config_class.validate_train_batch_size_vs_rollout_fragment_length = same
-    # This keeps filters from updating their statistics.
-    find("ray.rllib.utils.filter:RunningStat").push = same
+    config_class = find("ray.rllib.algorithms.algorithm_config:AlgorithmConfig")
+    patch(config_class, validate_train_batch_size_vs_rollout_fragment_length=same)
+    patch(find("ray.rllib.utils.filter:RunningStat"), push=same)  # This freezes the filters.
+    recurrent = find("torch.nn:RNNBase") if "torch" in sys.modules else None
+    start = getattr(recurrent, "__init__", None)
+
+    def with_plain_size(layer: Any, mode: str, size: Any, *args: Any, **kwargs: Any) -> None:
+        start(layer, mode, int(size), *args, **kwargs)  # type: ignore[misc]
+
+    if not is_before(2, 3):  # Today's torch refuses the NumPy integers of gymnasium's spaces.
+        patch(recurrent, __init__=with_plain_size)
+    return stack
 
 
 class Restored:
@@ -75,8 +92,11 @@ class Restored:
         changes = changes_for_play(config, run)
         changed_mapping = changes.pop("policy_mapping_fn", None)
         workers = {"num_workers": 1, "num_rollout_workers": 1} if is_evolved else {}
-        settings = {**FOR_PLAY, **workers, **changes, **episode, "evaluation_interval": None}
+        settings = {**FOR_PLAY, **workers, **changes, "evaluation_interval": None, **episode}
         change_settings(config, settings, algorithm_class)
+        buffer = settings_of(config).get("replay_buffer_config") or {}
+        if "R2D2" in algorithm_class.__name__ and "replay_sequence_length" in buffer:
+            buffer["replay_sequence_length"] = -1  # R2D2 refuses the value that it has stored.
         section = config.get("multiagent", {}) if isinstance(config, dict) else vars(config)
         function = changed_mapping or section.get("policy_mapping_fn")
         self.mapping = RuledMapping(function, run["policy_map"])
@@ -86,13 +106,22 @@ class Restored:
         if is_evolved:  # ES and ARS insist on workers, which play does not need.
             home = vars(sys.modules[algorithm_class.__module__])
             home.update(dict.fromkeys(_NEED_AN_INSTANCE, _Absent()))
-        self._algorithm = _build(algorithm_class, config, folder)
+        with noting_sampler_arguments(), stateless_graphs():
+            self._algorithm = _build(algorithm_class, config, folder)
+            if not is_evolved:
+                runner = self._restore_runner(path, keeps_mapping=bool(changed_mapping))
         if is_evolved:
             self._algorithm.__setstate__(load_pickle(path))
-            self.sampler: Sampler = _EvolvedSampler(self._algorithm)
+            self.sampler: Sampler = EvolvedSampler(self._algorithm)
+        elif hasattr(runner, "policy_map"):
+            self.sampler = RolloutWorkerSampler(runner)
         else:
-            runner = self._restore_runner(path, keeps_mapping=bool(changed_mapping))
-            self.sampler = Sampler(runner, learns_q_values="DQN" in algorithm_class.__name__)
+            learner = getattr(getattr(self._algorithm, "learner_group", None), "_learner", None)
+            self.sampler = EnvRunnerSampler(
+                runner,
+                getattr(learner, "module", None),
+                learns_q_values=any("DQN" in each.__name__ for each in algorithm_class.__mro__),
+            )
 
     def _restore_runner(self, path: Path, *, keeps_mapping: bool) -> Any:
         # Tune's restore() would need its own metadata too.
@@ -112,6 +141,8 @@ class Restored:
 
     def close(self) -> None:
         """End the Algorithm's threads and sessions."""
+        self.sampler.end()
+        close_quietly(self.sampler.env)
         with suppress(Exception):
             self._algorithm.stop()
 
@@ -126,38 +157,14 @@ class _Absent:
         return self
 
 
-class _EvolvedSampler(Sampler):
-    """Steps the env of ES or ARS, which have no sampler of their own."""
-
-    def __init__(self, algorithm: Any) -> None:
-        context = find("ray.rllib.env.env_context:EnvContext")
-        self._policy, self.action_spaces = algorithm.policy, {}
-        self.env = algorithm.env_creator(context(algorithm.config["env_config"], 0))
-        # Their distribution has no spread over a Box, and is always sampled over anything else.
-        self.can_sample = {"default_policy": not hasattr(self.env.action_space, "low")}
-
-    def sample_forever(self, greedy: "Collection[str]") -> None:
-        if greedy and self.can_sample["default_policy"]:
-            raise UserError(
-                f"ES and ARS always sample discrete actions. Drop {Flag('deterministic', True)}."
-            )
-        act = self._policy.compute_actions
-        observation = self.env.reset()
-        observation = observation[0] if has_infos_on_reset() else observation
-        while True:
-            if is_before(1, 0):
-                action = act(observation, update=False)[0]
-            else:
-                action = act([observation], update=False)[0][0]
-            observation = self.env.step(action)[0]
-
-
 def _register_env(config: Any, wanted: "str | None") -> None:
     from ray.tune import registry
 
     settings = settings_of(config)
     env_config = settings.get("env_config") or {}
-    name = settings["env"] = wanted or settings.get("env") or env_config.get("env_name")
+    name = wanted or settings.get("env") or env_config.get("env_name")
+    is_known = wanted or "func_create" in env_config or _exists(name)
+    name = settings["env"] = name if is_known else _env_of_script(name)
     if not name:
         raise UserError(
             f"The run does not name its env. Pass {Flag('env', 'NAME')} or "
@@ -169,6 +176,30 @@ def _register_env(config: Any, wanted: "str | None") -> None:
     creator = creator or (None if wanted else env_config.get("func_create"))
     if creator:
         registry.register_env(name, lambda config: creator(config))
+
+
+def _exists(name: Any) -> bool:
+    from ray.tune import registry
+
+    if not isinstance(name, str) or registry._global_registry.contains("env_creator", name):
+        return bool(name)
+    with suppress(Exception):
+        return "." in name or bool(find("gymnasium", "gym").spec(name))
+    return False
+
+
+def _env_of_script(name: Any) -> Any:
+    """Return the env that a script hands to training, or else the only one that is registered."""
+    from ray.tune import registry
+
+    registered = [key for kind, key in registry._global_registry._to_flush if kind == "env_creator"]
+    handed = [each.env for each in RUNS.values() if each.env]
+    own = (handed or (registered if len(registered) == 1 else [name]))[-1]
+    if name != getattr(own, "__name__", own):
+        warnings.warn(
+            f"The run's env, {name!r}, is not registered, so {own!r} plays.", stacklevel=1
+        )
+    return own
 
 
 def _build(algorithm_class: Any, config: Any, folder: str) -> Any:

@@ -6,17 +6,18 @@ from typing import Any
 
 import ray
 
-from visualizer.adapters.factory import EnvFactory, call_creator
+from visualizer.adapters.factory import EnvFactory, UserEnvFactory, call_creator
 from visualizer.errors import Flag, UserError
 from visualizer.rllib.checkpoints.read import Checkpoint, policy_state
 from visualizer.rllib.checkpoints.unpickle import Pickled
 from visualizer.rllib.local_ray import start_local_ray
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.rllib.rebuild import rebuild
-from visualizer.rllib.sampler.driver import restore_connectors
+from visualizer.rllib.restore import may_restore
+from visualizer.rllib.sampler.env_runner import restore_connectors
+from visualizer.rllib.sampler.hosted.policies import ENV_NAME
 from visualizer.rllib.sampler.stored_config import ON_THIS_CPU, change_settings
 
-ENV_NAME = "visualize-rllib"
 # For these keys, the installed version's defaults serve better than what an older version stored.
 _NOT_RESTORED = (
     "class",
@@ -38,8 +39,7 @@ def restorable(policies: PolicySet | None) -> PolicySet:
             "as RESULT."
         )
     checkpoint = policies.checkpoint
-    is_whole = checkpoint.config and checkpoint.algorithm_class and checkpoint.root.is_dir()
-    if not is_whole or checkpoint.is_before(2, 40):
+    if not may_restore(checkpoint):
         version = checkpoint.ray_version
         raise UserError(
             f"Ray {ray.__version__} cannot restore {checkpoint.root}. It restores only whole "
@@ -51,11 +51,11 @@ def restorable(policies: PolicySet | None) -> PolicySet:
     return policies
 
 
-def cannot_restore(checkpoint: Checkpoint, error: Exception) -> UserError:
-    """Return the error for a run on which the installed RLlib raised `error`."""
+def cannot_restore(checkpoint: Checkpoint, error: str) -> UserError:
+    """Return the error for a run on which the installed RLlib failed with `error`."""
     return UserError(
         f"Ray {ray.__version__} cannot restore {checkpoint.root}, from Ray "
-        f"{checkpoint.ray_version}: {error!r}. A replay does not need that. To verify against the "
+        f"{checkpoint.ray_version}: {error}. A replay does not need that. To verify against the "
         f"run's own Ray, pass {Flag('python')}."
     )
 
@@ -72,7 +72,7 @@ def build_algorithm(policies: PolicySet | None, env: EnvFactory) -> Any:
             algorithm, checkpoint
         )
     except Exception as error:
-        raise cannot_restore(checkpoint, error) from error
+        raise cannot_restore(checkpoint, repr(error)) from error
     return algorithm
 
 
@@ -93,6 +93,17 @@ def algorithm_config(policies: PolicySet, env: EnvFactory) -> Any:
     change_settings(config, ON_THIS_CPU)
     register_env(ENV_NAME, partial(_rllib_env, env.creator))
     return config.environment(ENV_NAME, env_config=dict(env.config))
+
+
+def creator_for_rllib(env: EnvFactory) -> Callable[..., Any]:
+    """Return the function with which RLlib makes the env, before its own wrappers and callbacks."""
+    if isinstance(env, UserEnvFactory):
+        return partial(_rllib_env, env.creator)
+    return partial(_with_config, env.creator, dict(env.config))
+
+
+def _with_config(creator: Callable[..., Any], config: dict[str, Any], _: Any) -> Any:
+    return call_creator(creator, config)
 
 
 def _rllib_env(creator: Callable[..., Any], context: Any) -> Any:

@@ -1,180 +1,109 @@
-"""Answer visualize-rllib's requests, with the user's env and their own Ray's policies.
+"""The host answers visualize-rllib's requests, with the user's env and their own Ray's policies."""
 
-Before each step it reports what RLlib chose and waits to be told what to play, so that stand-ins
-can take an agent's place.
-"""
-
-import inspect
+import hashlib
+import importlib
 import os
-import random
+import pickle
 import sys
-import tempfile
-import traceback
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-import numpy as np
-
-from ...adapters.env_layers import declared, layers
-from ...adapters.renderers import find_renderer, set_rgb_render_mode, silence_pygame
-from ...errors import Flag, UserError
-from ...user_code.training_script.run import import_file
-from . import wire
-from .any_ray import Restored, run_without_instance
-from .driver import has_infos_on_reset, seed_everything
-
-_OWN_ATTRIBUTES = (
-    *("possible_agents", "_agent_ids", "observation_space", "action_space"),
-    *("observation_spaces", "action_spaces"),
-)
-_DECLARED = ("idle_action", "noop_action", "harmless_actions", "action_names", "agent_colors")
-
-
-class _NextRequest(BaseException):
-    """Leaves RLlib's sampler with a request to answer, when the episode is over or is given up."""
+from ...errors import UserError
+from ...user_code.training_script.failures import expected_folder
+from ...user_code.training_script.run import RUNS, import_file
+from ...user_code.training_script.side_effects import CallbackGuard
+from .served_function import ServedFunction
+from .served_run import ServedRun
 
 
 class Host:
-    """Serves one run, one episode at a time."""
+    """Holds runs and functions, each under the key that it was loaded with."""
 
-    def __init__(self, requests: IO[bytes], answers: IO[bytes], folder: str) -> None:
-        self._requests, self._answers, self._folder = requests, answers, folder
-        self._run: Mapping[str, Any] = {}
+    def __init__(self, folder: str) -> None:
+        """`folder` takes whatever an Algorithm writes."""
+        self._folder, self._served = folder, {}  # type: ignore[var-annotated]
+        self._guard, self._has_callbacks = CallbackGuard(Path()), False
+        self._scripts: list[Any] = []
+        self._workplace: Path | None = None  # the folder that the user's code expects to run in
+        self._playing: Any = None  # the run whose env was reset last
 
-    def serve(self) -> None:
-        """Answer requests until the other side closes the pipe."""
-        request = self.receive()
-        while True:
-            kind, values = request
-            try:
-                (self._load if kind == "load" else self._play)(**values)
-            except _NextRequest as following:
-                request = following.args[0]
-                continue
-            except Exception as error:
-                text = str(error) if isinstance(error, UserError) else traceback.format_exc()
-                self.send("error", text=text)
-            request = self.receive()
+    def answer(
+        self, kind: str, key: Any = None, dropped: "Sequence[Any]" = (), **values: Any
+    ) -> Any:
+        """Carry out a request, after letting go of what was `dropped`."""
+        os.chdir(str(self._workplace or "."))
+        if not self._has_callbacks and not values.get("has_callbacks"):
+            return self._answer(kind, key, dropped, values)
+        self._has_callbacks, known = True, len(self._guard.skipped)
+        with self._guard.active(sys.argv):
+            found = self._answer(kind, key, dropped, values)
+        for each in set(self._guard.skipped[known:]) - set(self._guard.skipped[:known]):
+            message = f"The run's callbacks were kept from changing or running {each}."
+            warnings.warn(message, stacklevel=1)
+        return found
 
-    def receive(self) -> "tuple[str, dict[str, Any]]":
-        """Wait for a request."""
-        line = self._requests.readline()
-        if not line:
-            raise SystemExit
-        return wire.read(line)
+    def _answer(self, kind: str, key: Any, dropped: "Sequence[Any]", values: Any) -> Any:
+        for each in dropped:
+            getattr(self._served.pop(each, None), "close", list)()
+        if kind == "import":
+            return self._import(**values)
+        if kind in ("run", "function", "callable"):
+            self._served[key], found = getattr(self, f"_load_{kind}")(**values)
+            return found
+        served = self._served[key]
+        if kind == "call":
+            return {"action": served.call(run=self._playing, **values)}
+        if kind == "reset":
+            self._playing = served
+        return getattr(served, kind)(**values)
 
-    def send(self, kind: str, **values: Any) -> None:
-        """Answer a request."""
-        wire.send(self._answers, kind, **values)
+    def _import(self, imports: "list[list[str]]", path: "list[str]") -> "dict[str, Any]":
+        """Import modules, each given as its folder, its name and its arguments."""
+        sys.path += [each for each in path if each not in sys.path]
+        for folder, name, arguments in imports:
+            sys.path.insert(0, folder)
+            self._scripts.append(import_file(name, arguments, lambda: True))
+        for script in (each for each in self._scripts if each in RUNS):
+            self._workplace = RUNS[script].folder or self._workplace
+        return {"ray": importlib.import_module("ray").__version__}
 
-    def _load(self, **run: Any) -> None:
+    def _load_run(self, **run: Any) -> "tuple[ServedRun, dict[str, Any]]":
         import ray
+        from ray.tune.registry import _global_registry
 
-        self._run, Flag.for_command_line = run, run["for_command_line"]
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
-            for index, name in enumerate(run["imports"], 1):
-                if name.endswith(".py"):
-                    sys.path.insert(0, str(Path(name).parent))
-                arguments = run["import_args"] if index == len(run["imports"]) else ""
-                import_file(Path(name).stem if name.endswith(".py") else name, arguments, _always)
-        notes = [str(each.message) for each in caught if "training_script" in each.filename]
-        print("\n".join(notes), file=sys.stderr)  # They may explain an error that follows.
-        run_without_instance()
-        restored = self._restore(0, None)
-        self.send("loaded", ray=ray.__version__, notes=notes, **_describe(restored))
-        with suppress(Exception):
-            restored.sampler.env.close()
-        restored.close()
-
-    def _restore(self, seed: int, horizon: "int | None") -> Restored:
-        seed_everything(seed)
-        changes = {"seed": seed % 2**31, **({"horizon": horizon} if horizon else {})}
-        return Restored(self._run, changes, self._folder)
-
-    def _play(self, seed: int, horizon: "int | None", greedy: "list[str]") -> None:
-        """Play one episode.
-
-        Each gets a new Algorithm, so that no state is left from the episode before.
-        """
-        restored = self._restore(seed, horizon)
+        if not Path(run["path"]).exists():
+            raise UserError(f"RLlib's own sampler needs {run['path']} on each machine that plays.")
+        for name in run["modules"]:  # Unpickling would import them without the guard.
+            with suppress(ImportError):
+                import_file(name, None, lambda: True)
+        for category, name, pickled in run["registered"]:
+            _global_registry.register(category, name, pickle.loads(pickled.tobytes()))
         try:
-            restored.sampler.play_episode(seed, greedy, _Episode(self, restored).report)
-        finally:
-            restored.close()
+            served = ServedRun(run, self._folder)
+        except FileNotFoundError as error:
+            files = [Path(each.__file__) for each in self._scripts if vars(each).get("__file__")]
+            folders = list(filter(None, [expected_folder(error, file) for file in files]))
+            if not folders:
+                raise
+            self._workplace = folders[0]
+            os.chdir(str(self._workplace))
+            served = ServedRun(run, self._folder)
+        return served, {"ray": ray.__version__, **served.describe()}
 
+    def _load_function(
+        self, folder: str, module: str, name: str, label: str
+    ) -> "tuple[ServedFunction, Mapping[str, Any]]":
+        sys.path.insert(0, folder)
+        home = import_file(module, None, lambda: True)
+        file = Path(str(home.__file__))
+        found = {"file": str(file), "sha256": hashlib.sha256(file.read_bytes()).hexdigest()}
+        return ServedFunction(attrgetter(name)(home), label), found
 
-class _Episode:
-    """Lets the other side see each step, and choose the actions that are played."""
-
-    def __init__(self, host: Host, restored: Restored) -> None:
-        self._host, self._mapping = host, restored.mapping
-        self._stack, self._steps = layers(restored.sampler.env), 0
-        self._renderer: Any = None
-        set_rgb_render_mode(self._stack)
-
-    def report(self, result: Any, proposed: Any) -> Any:
-        """Send the env's last result and RLlib's actions on it. Return the actions to play."""
-        self._host.send("stepped", result=result, actions=proposed, policies=self._mapping.chosen)
-        while True:
-            kind, values = request = self._host.receive()
-            if kind == "step":
-                self._steps += 1
-                return values["actions"]
-            if kind != "picture":
-                raise _NextRequest(request)
-            self._host.send("picture", picture=self._picture())
-
-    def _picture(self) -> Any:
-        states = random.getstate(), np.random.get_state()  # Drawing must not use up random numbers.
-        try:
-            if self._renderer:
-                return np.asarray(self._renderer())
-            self._renderer, picture = find_renderer(self._stack, warns=bool(self._steps))
-            return None if picture is None else np.asarray(picture)
-        finally:
-            random.setstate(states[0])
-            np.random.set_state(states[1])
-
-
-def _always() -> bool:
-    return True
-
-
-def _describe(restored: Restored) -> "dict[str, Any]":
-    stack = layers(restored.sampler.env)
-    multi = [each for each in stack if "MultiAgentEnv" in (c.__name__ for c in type(each).__mro__)]
-    is_multi_agent, owner = bool(multi), multi[0] if multi else restored.sampler.env
-    attributes = {name: declared([owner], name) for name in _OWN_ATTRIBUTES}
-    attributes.update({name: declared(stack, name) for name in _DECLARED})
-    agents = list(attributes["possible_agents"] or attributes["_agent_ids"] or ())
-    if is_multi_agent and not agents:  # The envs of early Ray versions do not declare their agents.
-        first = restored.sampler.env.reset()
-        agents = attributes["possible_agents"] = list(first[0] if has_infos_on_reset() else first)
-    return {
-        "is_multi_agent": is_multi_agent,
-        "attributes": {name: value for name, value in attributes.items() if _is_data(value)},
-        "mapping": {agent: restored.mapping.outside_episodes(agent) for agent in agents},
-        "can_sample": restored.sampler.can_sample,
-        "action_spaces": restored.sampler.action_spaces,
-    }
-
-
-def _is_data(value: Any) -> bool:
-    return value is not None and not inspect.isroutine(value)
-
-
-def main() -> None:
-    """Serve on standard input and output, and keep the user's code from reading or writing them."""
-    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    silence_pygame()
-    with tempfile.TemporaryDirectory() as folder, suppress(SystemExit):
-        os.environ["TUNE_RESULT_DIR"] = os.environ["RAY_AIR_LOCAL_CACHE_DIR"] = folder
-        Host(requests, answers, folder).serve()
-    sys.stdout.flush()
-    os._exit(0)  # An Algorithm's threads would keep the process alive.
+    def _load_callable(
+        self, function: Any, label: str
+    ) -> "tuple[ServedFunction, Mapping[str, Any]]":
+        return ServedFunction(pickle.loads(function.tobytes()), label), {}

@@ -14,4 +14,4 @@ if __name__ == "__main__":
     sys.path[0] = str(Path.cwd())
     package = sys.modules["_visualize_rllib"] = ModuleType("_visualize_rllib")
     package.__path__ = [str(Path(__file__).parents[2])]
-    importlib.import_module("_visualize_rllib.rllib.sampler.host").main()
+    importlib.import_module("_visualize_rllib.rllib.sampler.serve").main()

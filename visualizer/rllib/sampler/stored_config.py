@@ -30,6 +30,8 @@ FOR_PLAY = {
     **dict.fromkeys(("evaluation_interval", "output"), None),
     "disable_env_checking": True,
     "render_env": False,
+    "restart_failed_sub_environments": False,
+    "seed": None,  # With a seed, RLlib would reset each new env once more.
 }
 # These algorithms differ from the simpler ones only in how they spread training over workers, for
 # which they need a Ray instance.
@@ -56,7 +58,7 @@ def _pickle() -> Any:
 def stored_class_and_config(run: "Mapping[str, Any]", path: Path) -> "tuple[Any, Any]":
     """Return the algorithm's class and its config, as an AlgorithmConfig if this Ray has those."""
     algorithm_class, config = None, None
-    if (path / "class_and_ctor_args.pkl").is_file() and not (path / "policies").is_dir():
+    if run["is_new_stack"]:
         stored = load_pickle(path / "class_and_ctor_args.pkl")
         args, kwargs = stored["ctor_args_and_kwargs"]
         algorithm_class, config = stored["class"], args[0] if args else kwargs["config"]

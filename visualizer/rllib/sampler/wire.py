@@ -32,6 +32,11 @@ def read(line: bytes) -> "tuple[str, dict[str, Any]]":
     return kind, _decode(values)
 
 
+def carried(value: Any) -> Any:
+    """Return a copy of `value` as it would arrive in a message."""
+    return _decode(_encode(value))
+
+
 def _encode(value: Any) -> Any:
     if isinstance(value, (np.ndarray, np.generic)):
         if value.dtype.hasobject:
@@ -39,6 +44,8 @@ def _encode(value: Any) -> Any:
         content = base64.b64encode(value.tobytes()).decode()
         tag = "array" if isinstance(value, np.ndarray) else "scalar"
         return [tag, value.dtype.str, value.shape, content]
+    if hasattr(value, "numpy") and hasattr(value, "shape"):  # a tensor of torch or TensorFlow
+        return _encode(np.asarray(value))
     if isinstance(value, enum.Enum):
         return _encode(value.value)
     if value is None or isinstance(value, (str, int, float)):

@@ -104,11 +104,11 @@ class OldImports:
         """
         self.missing: list[str] = []
         self._file, self._is_script = file, is_script
-        self._real = builtins.__import__
 
     @contextmanager
     def active(self) -> "Iterator[None]":
         """Provide substitutes for the imports in the block."""
+        self._real = builtins.__import__
         with replaced(builtins, __import__=self._import):
             yield
 

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache, wraps
 from pathlib import Path
-from types import SimpleNamespace
+from types import FrameType, SimpleNamespace
 from typing import Any
 
 from ...system.patching import callers, is_users, replaced
@@ -169,3 +169,18 @@ class SideEffectGuard:
             return handler if is_skipped else real(handler, *args, **kwargs)
 
         return register
+
+
+class CallbackGuard(SideEffectGuard):
+    """Guards a run's callbacks alone, which may have kept the logs of training."""
+
+    def _applies(self, *, only_direct_calls: bool = False) -> bool:
+        is_guarded = super()._applies(only_direct_calls=only_direct_calls)
+        return is_guarded and any(
+            _is_callback(each) for each in callers() if is_users(each, Path())
+        )
+
+
+def _is_callback(frame: FrameType) -> bool:
+    classes = type(frame.f_locals.get("self")).__mro__
+    return frame.f_code.co_name.startswith("on_") or any("Callback" in c.__name__ for c in classes)

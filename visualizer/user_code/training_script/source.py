@@ -133,6 +133,11 @@ def files_that_may_register(file: Path) -> "list[Path]":
     return [each for each, tree in _project_of(file) if _registers(tree)]
 
 
+def project_files(file: Path) -> "list[Path]":
+    """Return a file, and the files of its project that it imports."""
+    return [each for each, _ in _project_of(file)]
+
+
 def _project_of(file: Path) -> "Iterator[tuple[Path, ast.Module]]":
     """Yield a file and each file of its project that it imports, with the code that would run."""
     files = [file]

@@ -1,1 +1,1 @@
-"""With `--python`, the env and the policies live in a host program under the user's interpreter."""
+"""Our side of a host: the env, the policies and the functions that RLlib's own sampler plays."""

@@ -1,86 +1,134 @@
-"""A checkpoint's policies, as the Ray that trained them plays them."""
+"""A checkpoint's policies, as RLlib's own sampler plays them."""
 
-import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 from typing_extensions import override
 
-from visualizer.core import AgentDecision, AgentId, Decisions, EnvSpec, Mask, Policy, Space, Step
-from visualizer.errors import Flag, UserError
+from visualizer.core import AgentId, EnvSpec, Policy, Space
+from visualizer.errors import UserError
 from visualizer.options.declaration import as_json
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import PlayOptions
+from visualizer.policies.globs import first_match
 from visualizer.policies.mapping import PolicyMapping
 from visualizer.rllib.algorithms import stored_algorithm_name
+from visualizer.rllib.checkpoints.facts import custom_models, named_modules
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.checkpoints.run_config import env_name
 from visualizer.rllib.checkpoints.unpickle import as_dict
 from visualizer.rllib.config.for_play import config_for_play
 from visualizer.rllib.config.keys import UnknownKeys
+from visualizer.rllib.customised import has_own_callbacks
 from visualizer.rllib.policy_set import PolicySet
-from visualizer.rllib.sampler.hosted.env import HostedEnv, HostedEnvFactory, with_spaces
-from visualizer.rllib.sampler.hosted.process import HostProcess
-from visualizer.spaces.batches import objects
-from visualizer.user_code.imports import imported_file
+from visualizer.rllib.restore import with_own_rules
+from visualizer.rllib.sampler.hosted.connection import Connection, Served, pickled
+from visualizer.rllib.sampler.hosted.env import HostedEnvFactory, with_spaces
+from visualizer.rllib.sampler.hosted.proposals import InOtherEnv, InOwnEnv
+from visualizer.user_code.model_registry import needs_registration
+from visualizer.user_code.registrations import registered
+
+ENV_NAME = "visualize-rllib"
 
 
 class HostedPolicies(PolicySet):
-    """Starts the host.
+    """Has a host restore the checkpoint.
 
-    Nothing is rebuilt or refused here, since the run's own Ray does the playing.
+    Nothing is rebuilt or refused here, since RLlib does the playing.
 
     Attributes:
-        env: The hosted env, which also brings the policies' actions.
+        served: The run in the host.
         ray_version: The Ray of the host.
     """
 
-    def __init__(self, checkpoint: Checkpoint, options: LoadOptions) -> None:
-        self.checkpoint, self.options, self.modules = checkpoint, options, ()
-        self.config, self.allows_batches = config_for_play(checkpoint.config, options), False
-        self.algorithm = options.run or stored_algorithm_name(checkpoint)
-        self.mapping = PolicyMapping(list(checkpoint.policies), options.policy_map or {})
-        self.unknown_keys = UnknownKeys(checkpoint)
-        host = HostProcess(str(options.python))
-        self._described = host.ask("load", **self._run())
-        for note in self._described["notes"]:
-            warnings.warn(note, stacklevel=2)
-        self.env, self.ray_version = HostedEnv(host, self._described), self._described["ray"]
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        options: LoadOptions,
+        host: Connection,
+        creator: Callable[..., Any] | None = None,
+    ) -> None:
+        """Load the run.
 
-    def _run(self) -> dict[str, Any]:
+        A host that has our own interpreter is given the env's `creator`, and with it the models
+        that are registered here.
+        """
+        self.checkpoint, self.options = checkpoint, with_own_rules(options, checkpoint)
+        self.config, self.allows_batches = config_for_play(checkpoint.config, options), False
+        self.algorithm, self.modules = options.run or stored_algorithm_name(checkpoint), ()
+        self.mapping = PolicyMapping(list(checkpoint.policies), self.options.policy_map or {})
+        self.unknown_keys = UnknownKeys(checkpoint)
+        self.served = Served(host, "run", self._run(creator))
+        self._described, self._idle = self.served.description, [self.served]
+        self.ray_version: str = self._described["ray"]
+        self._own_env: HostedEnvFactory | None = None
+
+    def _run(self, creator: Callable[..., Any] | None) -> dict[str, Any]:
         options, trial = self.options, self.checkpoint.location.trial
-        if not isinstance(options.env, str | None):
+        if not (creator or isinstance(options.env, str | bool | None)):
             raise UserError(
                 "With python=, env must be a name or 'module:factory', since a class cannot be "
                 "sent to the other interpreter."
             )
-        params = trial / "params.pkl" if trial else None
+        params = trial.absolute() / "params.pkl" if trial else None
         return {
-            "path": str(self.checkpoint.root),
+            "path": str(self.checkpoint.root.absolute()),
+            "is_new_stack": self.checkpoint.is_new_stack,
             "params": str(params) if params and params.is_file() else None,
             "config": _as_rllib_takes_it(self.checkpoint.config),
             "algorithm": self.algorithm,
             "changes": options.config,
             "env_config": options.env_config,
-            "env": options.env,
-            "policy_map": dict(options.policy_map or {}),
-            "imports": [str(imported_file(n)) if n.endswith(".py") else n for n in options.imports],
-            "import_args": options.import_args or "",
-            "for_command_line": Flag.for_command_line,
+            "env": ENV_NAME if creator else options.env or None,
+            "policy_map": dict(self.mapping.rules),
+            "has_callbacks": has_own_callbacks(self.checkpoint.config),
+            "modules": named_modules(self.checkpoint),
+            "registered": _registrations(self.checkpoint, creator) if creator else [],
         }
 
-    def env_factory(self) -> HostedEnvFactory:
-        """Return the factory of the hosted env."""
-        name = env_name(self.options.env or self.config.get("env"))
-        config = as_json(as_dict(self.config.get("env_config")))
-        return HostedEnvFactory(name, config, self.env, self.checkpoint.is_new_stack)
+    def env_factory(self, name: str = "", *, members: bool = False) -> HostedEnvFactory:
+        """Return the run's own env, in which RLlib's callbacks and horizon apply."""
+        if self._own_env is None:
+            name = name or env_name(self.options.env or self.config.get("env"))
+            config = as_json(as_dict(self.config.get("env_config")))
+            is_new_stack = self.checkpoint.is_new_stack
+            self._own_env = HostedEnvFactory(name, config, self.served, is_new_stack, members)
+            self._idle.clear()  # The first sampler belongs to this env from now on.
+            if self._own_env.env.play:
+                self._own_env.env.play = self._play(PlayOptions())
+        return self._own_env
+
+    def as_guest(self) -> Self:
+        """Return the same policies, which play apart from the sampler of the run's own env."""
+        guest = copy.copy(self)
+        guest._own_env = None  # noqa: SLF001
+        return guest
+
+    def as_judge(self) -> Self:
+        """Return the same policies in an env that shows its groups, as RLlib sees it."""
+        if not (self._own_env and self._own_env.shows_members):
+            return self
+        judge = self.as_guest()
+        judge.served, judge._idle = self.served.another(), []  # noqa: SLF001
+        return judge
+
+    @property
+    def horizon(self) -> int | None:
+        """The number of steps after which the run's RLlib ends an episode, or None."""
+        horizon = self._described["horizon"]
+        return int(horizon) if horizon and np.isfinite(horizon) else None
 
     @property
     @override
     def is_thread_safe(self) -> bool:
         return False
+
+    @property
+    @override
+    def played_by(self) -> str:
+        return f"RLlib {self.ray_version}"
 
     @override
     def trained_env(self) -> EnvSpec:
@@ -88,9 +136,21 @@ class HostedPolicies(PolicySet):
 
     @override
     def policy(self, env: EnvSpec, options: PlayOptions) -> Policy:
+        play, first = self._play(options), self.mapping.policies[0]
+        if self._own_env and env.example is self._own_env.env and not self._own_env.shows_members:
+            self._own_env.env.play = play
+            return InOwnEnv(self._own_env.env, env, first)
+        # A guest must not end its episode before the env does.
+        return InOtherEnv(self.served, self._idle, play | {"horizon": 2**31}, env, first)
+
+    def _play(self, options: PlayOptions) -> dict[str, Any]:
         greedy = sorted(self.greedy_policies(options))
-        self.env.episode = {"horizon": options.horizon, "greedy": greedy}
-        return _Proposals(self.env, self.mapping.policies[0])
+        return {"greedy": greedy, "rules": dict(self.mapping.rules)}
+
+    @override
+    def check_env(self, env: EnvSpec) -> None:
+        """Have the host load the run now, if this is a worker that has not done so."""
+        _ = self.served.description
 
     @override
     def check_agent(self, env: EnvSpec, agent: AgentId, name: str) -> None:
@@ -109,12 +169,23 @@ class HostedPolicies(PolicySet):
     def policy_names(self, agents: Sequence[AgentId], seed: int) -> list[str]:
         if len(self.mapping.policies) == 1:
             return list(self.mapping.policies) * len(agents)
-        known = {**self._described["mapping"], **self.env.policies}
-        return [known.get(agent, "unknown") for agent in agents]
+        latest = self._own_env.env.answer["policies"] if self._own_env else {}
+        known, rules = self._described["mapping"] | latest, self.mapping.rules.items()
+        return [first_match(agent, rules) or known.get(agent, "unknown") for agent in agents]
 
     @override
     def action_space(self, agent: AgentId, agents: Sequence[AgentId]) -> Space | None:
         return self.trained_action_space(self.policy_names([agent], 0)[0])
+
+
+def _registrations(checkpoint: Checkpoint, creator: Callable[..., Any]) -> list[Any]:
+    names = filter(needs_registration, custom_models(checkpoint))
+    entries = [("rllib_model", name, registered("rllib_model", name)) for name in names]
+    return [
+        (category, name, pickled(value))
+        for category, name, value in [*entries, ("env_creator", ENV_NAME, creator)]
+        if value
+    ]
 
 
 def _as_rllib_takes_it(config: Mapping[str, Any]) -> Any:
@@ -123,26 +194,3 @@ def _as_rllib_takes_it(config: Mapping[str, Any]) -> Any:
     It leaves out the objects that JSON cannot hold.
     """
     return as_json({k: v for k, v in config.items() if not k.startswith(("polic", "callbacks"))})
-
-
-@dataclass(frozen=True)
-class _Proposals:
-    """The `Policy` that takes what the host's RLlib chose."""
-
-    env: HostedEnv
-    only_policy: str
-
-    def initial_state(self, seeds: Sequence[int], explain: Mask | None = None) -> None:
-        pass
-
-    def act(self, step: Step, state: None) -> Decisions:
-        proposed, decisions = self.env.proposed_by_agent(), {}
-        for agent in (agent for agent, each in step.agents.items() if each.acts.any()):
-            if agent not in proposed:
-                raise UserError(f"The run's own RLlib gave agent {agent!r} no action.")
-            name = self.env.policies.get(agent, self.only_policy)
-            action = proposed[agent]
-            is_plain = isinstance(action, np.ndarray | np.generic | int | float)
-            column = np.asarray(action)[None] if is_plain else objects([action])
-            decisions[agent] = AgentDecision(column, objects([name]))
-        return decisions

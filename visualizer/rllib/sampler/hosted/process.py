@@ -4,15 +4,22 @@ import os
 import queue
 import shutil
 import subprocess
+import sys
 import tempfile
 import threading
+import warnings
 import weakref
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+from typing_extensions import override
+
 from visualizer.errors import Flag, UserError
 from visualizer.rllib.sampler import wire
+from visualizer.rllib.sampler.hosted.connection import Connection
+from visualizer.user_code.imports import locate
 
 _PROGRAM = Path(wire.__file__).with_name("start.py")
 _ENVIRONMENT = {
@@ -27,36 +34,63 @@ _ENVIRONMENT = {
 _LAST_LINES = 15
 
 
-class HostProcess:
-    """Sends requests and waits for the answers. The program ends when this object does."""
+class HostProcess(Connection):
+    """A host in a program of its own. It starts on first use, and ends with this object."""
 
-    def __init__(self, python: str) -> None:
-        """Start the program.
+    def __init__(self, python: str | None, imports: Sequence[str], arguments: str | None) -> None:
+        """Find the interpreter and the user's modules.
 
-        `python` is an interpreter, or the folder of an environment that has one.
+        Args:
+            python: An interpreter, the folder of an environment that has one, or None for our own.
+            imports: The modules that the program imports first.
+            arguments: The command line of the last of them.
         """
-        self._name, path = f"{Flag('python', python)}", Path(python).expanduser()
+        super().__init__()
+        self.has_our_interpreter = not python
+        self._name = f"{Flag('python', python)}" if python else "RLlib's own sampler"
+        path = Path(python or sys.executable).expanduser()
         program = shutil.which(path / "bin/python" if path.is_dir() else path)
         if program is None:
             raise UserError(
                 f"{self._name} is no program. Give the path of the Python that trained the run, "
                 "such as .venv/bin/python."
             )
+        self._program, self._folder = Path(program).absolute(), Path.cwd()
+        places = [(str(folder), name, "") for folder, name in map(locate, imports)]
+        places[-1:] = [(folder, name, arguments or "") for folder, name, _ in places[-1:]]
+        self._setup = {"imports": places, "path": [] if python else list(sys.path)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        kept = ("_name", "_program", "_folder", "_setup", "has_our_interpreter")
+        return {name: vars(self)[name] for name in kept} | {"dropped": []}
+
+    def _start(self) -> None:
         self._printed = tempfile.TemporaryFile("a+b")  # noqa: SIM115
         self._process = subprocess.Popen(
-            [program, _PROGRAM],
+            [self._program, _PROGRAM, *["--for-command-line"] * Flag.for_command_line],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._printed,
+            cwd=self._folder,
             env=os.environ | _ENVIRONMENT,
         )
         self._lines: queue.Queue[bytes] = queue.Queue()
         arguments = self._process.stdout, self._lines
         threading.Thread(target=_forward, args=arguments, daemon=True).start()
         weakref.finalize(self, _end, self._process, self._printed)
+        self._ray_version: str = self._exchange("import", self._setup)["ray"]
 
-    def ask(self, kind: str, **values: Any) -> dict[str, Any]:
-        """Send a request and return the answer. If the program fails or dies, raise `UserError`."""
+    @property
+    def ray_version(self) -> str:
+        """The Ray that the program has."""
+        if not hasattr(self, "_process"):
+            self._start()
+        return self._ray_version
+
+    @override
+    def _exchange(self, kind: str, values: dict[str, Any]) -> dict[str, Any]:
+        if not hasattr(self, "_process"):
+            self._start()
         assert self._process.stdin
         with suppress(BrokenPipeError):
             wire.send(self._process.stdin, kind, **values)
@@ -72,6 +106,8 @@ class HostProcess:
                 # Otherwise its late answer would be taken for the answer to the next request.
                 self._process.kill()
                 raise
+            for note in answer.pop("notes"):
+                warnings.warn(note, stacklevel=2)
             if kind == "error":
                 raise self._error(f"failed:\n{answer['text'].strip()}")
             return answer
