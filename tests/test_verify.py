@@ -1,10 +1,14 @@
 """`verify` passes what is right, and fails when a fault is planted."""
 
+from pathlib import Path
+
+import mixer_env  # noqa: F401
 import numpy as np
 import pytest
 from support import FIXTURES, MIXER, case_arguments
 
 import visualizer
+from visualizer.policies import groups
 from visualizer.policies.history import AgentHistory
 from visualizer.policies.mapping import PolicyMapping
 from visualizer.rllib.filters import FrozenFilter
@@ -16,7 +20,9 @@ SHORT = ["--episodes", 2, "--horizon", 20]
 def test_the_demo_passes_and_starts_no_ray(command):
     import ray
 
-    assert "200 of 200 actions agree with RLlib" in command("verify", "demo", *SHORT)
+    printed = command("verify", "demo", *SHORT)
+    assert "200 of 200 actions agree with RLlib" in printed
+    assert "The envs agree" in printed
     assert not ray.is_initialized()
 
 
@@ -34,7 +40,7 @@ def test_the_demo_passes_and_starts_no_ray(command):
     ],
 )
 def test_reference_runs_pass(shared, command, name):
-    assert "actions agree" in command("verify", *case_arguments(name), "--episodes", 1)
+    assert "The envs agree" in command("verify", *case_arguments(name), "--episodes", 2)
 
 
 def test_a_lost_filter_fails_at_the_first_step(command, monkeypatch):
@@ -76,3 +82,39 @@ def test_a_wrong_mapping_fails_on_the_old_stack(shared, command, monkeypatch):
 )
 def test_a_run_that_rllib_cannot_restore_never_passes(command, name):
     command.refuses("verify", FIXTURES / "runs" / name, *MIXER, saying="cannot restore")
+
+
+FAULTS = {
+    "action_dict_order": ("rllib.envs.action_order.by_policy", lambda agents, *_, **__: agents),
+    "batch_is_team": ("rllib.policy_set.mixes_episodes", lambda *_: False),
+    "config_builds_connector": ("rllib.new_stack.connectors.Connectors.is_rearranged", False),
+    "constructor_seed": ("rllib.comparison.whole_path.keeps_state", lambda *_: False),
+    "mapping_reads_time": ("policies.episode_view.EpisodeView.env_t", 0),
+    "reset_needs_options": ("adapters.env_apis.reset_keywords", lambda _, seed: {"seed": seed}),
+    "stale_horizon": ("loading.fast_path.has_horizons", lambda _: True),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_customised_run_passes_until_its_fault_is_put_back(shared, command, monkeypatch, name):
+    case = shared / "customised" / name
+    arguments = ["verify", case / "result", "--import", case / "case_env.py"]
+    assert "The envs agree" in command(*arguments)
+    monkeypatch.setattr(f"visualizer.{FAULTS[name][0]}", FAULTS[name][1])
+    command(*arguments, status=1)
+
+
+def test_the_members_of_a_group_are_compared(ray_instance, command, monkeypatch):
+    from ray.rllib.algorithms.ppo import PPOConfig
+
+    agents = [[agent, "vector", "discrete"] for agent in "ab"]
+    config = PPOConfig().environment("grouped", env_config={"agents": agents}).debugging(seed=0)
+    config.environment(disable_env_checking=True)
+    config.api_stack(enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False)
+    algorithm = config.env_runners(num_env_runners=0).build_algo()
+    algorithm.save(str(Path("run").absolute()))
+    algorithm.stop()
+    assert "The envs agree" in command("verify", "run", "--members")
+    part = groups._part
+    monkeypatch.setattr(groups, "_part", lambda joint, index, *rest: part(joint, 1 - index, *rest))
+    assert "agent a" in command("verify", "run", "--members", status=1)

@@ -264,7 +264,8 @@ def compare(place, expected):
     """Replay two episodes in one batch. Raise AssertionError where either differs from RLlib's."""
     from support import assert_same_actions
 
-    folder = visualizer.load(place).rollout(2, log_actions=True, save_dir=place / "out").folder
+    run = visualizer.load(place, self_check=False)
+    folder = run.rollout(2, log_actions=True, save_dir=place / "out").folder
     for episode in (0, 1):
         assert_same_actions(folder, expected[episode], episode)
 
@@ -287,7 +288,9 @@ def main(first, count, verifies):
             case, place, expected = write_run(seed, folder, draw_kinds(seed))
             try:
                 compare(place, expected)
-                assert not verifies or (found := visualizer.load(place).verify()).passed, found
+                if verifies:
+                    found = visualizer.load(place, self_check=False).verify()
+                    assert found.passed and not found.env_left_out, found
                 outcomes["matched"] += 1
             except Exception as error:
                 kinds = {AssertionError: "wrong", visualizer.UserError: "refused"}

@@ -41,12 +41,17 @@ def test_reference_run(shared, command, name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("kind", "is_new"), CASES)
-def test_each_kind_plays_as_in_rllib(ray_instance, kind, is_new):
+def test_each_kind_plays_as_in_rllib(ray_instance, monkeypatch, kind, is_new):
     # With two policies for three agents, RLlib's order differs from the env's.
     wanted = {"is_new": is_new, "kinds": [kind], "mapping": "two", "agent_count": 3}
     turns = {"turns": kind == "late", "algorithm": "PPO"}
     _, place, expected = differential.write_run(0, ".", [kind], **wanted, **turns)
     differential.compare(place, expected)
+    found = visualizer.load(place).verify(episodes=2)
+    assert (found.passed, found.env_left_out) == (True, ""), found
+    if kind == "wraps":
+        monkeypatch.setattr("visualizer.rllib.envs.find.env_hooks", lambda *_: ())
+        assert visualizer.load(place).verify(episodes=1).env_difference
 
 
 def test_episodes_follow_each_other_as_in_rllib(shared):

@@ -68,13 +68,13 @@ def analysis_command(command: Command) -> Callable[..., int | None]:
 
 @with_flags(VerifyOptions, LoadOptions)
 def verify(result: str, number: Hidden = None, /, **given: Any) -> int:
-    """Compare our actions with those of the installed RLlib.
+    """Compare our env and our policies with those of the installed RLlib.
 
     The exit status is 1 if they differ.
     """
     keywords = VerifyOptions.among(given)
     VerifyOptions(**keywords)
-    verification = _load(result, number, False, given).verify(**keywords)
+    verification = _load(result, number, False, given | {"self_check": False}).verify(**keywords)
     show(verification.summaries())
     return 0 if verification.passed else 1
 

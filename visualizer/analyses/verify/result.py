@@ -1,56 +1,35 @@
-"""The outcome of comparing our actions with RLlib's."""
+"""The outcome of comparing our play with RLlib's."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from visualizer.errors import listed
 from visualizer.render.summary import Summary
+from visualizer.rllib.comparison.findings import Findings
+
+_COLUMNS = ("", "ours", "RLlib's")
 
 
-class Choice(NamedTuple):
-    """What one side did with an observation."""
-
-    policy: str | None
-    action: str | None  # as JSON; None if it did not act
-    probabilities: list[float] | None = None
-
-
-class Disagreement(NamedTuple):
-    """A step on which the two sides differ."""
-
-    episode: int
-    step: int
-    agent: str
-    ours: Choice
-    rllibs: Choice
-
-
-@dataclass
-class Verification:
-    """How many of our actions are those of RLlib's own sampler, on the same observations.
+@dataclass(repr=False)
+class Verification(Findings):
+    """How our env and our policies compare with RLlib's own sampler.
 
     Attributes:
-        ray_version: The installed Ray, which restored the run.
-        actions: How many actions were compared.
+        ray_version: The Ray that restored the run.
+        actions: How many actions were compared, on RLlib's observations.
         agreeing: How many of them agree, in policy, action and action probabilities.
         first_disagreement: The episode, step, agent and both outputs; None if all agree.
         random_policies: The policies that are left out, since they act at random even with
             exploration off.
+        env_difference: The episode, the step, what differs and both values, where our env first
+            differs from RLlib's; None if it never does.
+        env_left_out: Why the envs could not be compared. It is empty if they were.
     """
 
-    ray_version: str
-    actions: int = 0
-    agreeing: int = 0
-    first_disagreement: Disagreement | None = None
-    random_policies: list[str] = field(default_factory=list)
-
-    @property
-    def passed(self) -> bool:
-        """Whether actions were compared, and all agree."""
-        return self.agreeing == self.actions > 0
-
     def summaries(self) -> list[Summary]:
-        """Return the short table that the command prints."""
+        """Return the short tables that the command prints."""
+        return [self._of_actions(), self._of_envs()]
+
+    def _of_actions(self) -> Summary:
         title = f"{self.agreeing:,} of {self.actions:,} actions agree with RLlib {self.ray_version}"
         note = ""
         if self.random_policies:
@@ -59,7 +38,7 @@ class Verification:
                 f"{listed(self.random_policies)}."
             )
         if not (first := self.first_disagreement):
-            return [Summary(title, (), [], note=note)]
+            return Summary(title, (), [], note=note)
         sides = (first.ours, first.rllibs)
         rows = [
             ["policy", *(side.policy or "-" for side in sides)],
@@ -71,7 +50,21 @@ class Verification:
         ]
         place = f"episode {first.episode}, step {first.step}, agent {first.agent}"
         title += f". The first that does not: {place}"
-        return [Summary(title, ("", "ours", "RLlib's"), rows, text_columns=3, note=note)]
+        return Summary(title, _COLUMNS, rows, text_columns=3, note=note)
+
+    def _of_envs(self) -> Summary:
+        if first := self.env_difference:
+            title = f"Our env differs from RLlib's in episode {first.episode}, step {first.step}"
+            return Summary(
+                title, _COLUMNS, [[first.what, first.ours, first.rllibs]], text_columns=3
+            )
+        if self.env_left_out:
+            title = f"The env was not compared, since {self.env_left_out}"
+            return Summary(title, (), [], note="Our policies were shown RLlib's observations.")
+        title = (
+            "The envs agree in observations, rewards, the order of actions and each episode's end"
+        )
+        return Summary(title, (), [])
 
     def __repr__(self) -> str:
-        return self.summaries()[0].text()
+        return "\n".join(each.text() for each in self.summaries())

@@ -1,0 +1,1 @@
+"""Compare our env and our policies with RLlib's own sampler, for `verify` and the self-check."""
