@@ -2,11 +2,14 @@ import inspect
 import os
 import sys
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 import pytest
 from support import SHARED
 
 from visualizer import cli
+from visualizer.loading import self_check, verdicts
 from visualizer.rllib.local_ray import start_local_ray
 from visualizer.system.garbage import collect_less_often
 
@@ -61,6 +64,15 @@ def own_folder(tmp_path, monkeypatch):
         file = str(getattr(module, "__dict__", {}).get("__file__"))
         if file.startswith((str(tmp_path), str(SHARED))):
             del sys.modules[name]
+
+
+@pytest.fixture(autouse=True)
+def own_loader_only(request, monkeypatch, tmp_path_factory):
+    """The self-check would hide the faults of our own loader, so a test has to ask for it."""
+    if request.node.get_closest_marker("self_check"):
+        monkeypatch.setattr(verdicts, "folder", partial(Path, tmp_path_factory.mktemp("verdicts")))
+    else:
+        monkeypatch.setattr(self_check, "is_customised", lambda *_: False)
 
 
 @pytest.fixture(scope="session")

@@ -72,7 +72,7 @@ class NotRegistered(UserError):
 
 
 class DamagedFile(UserError):
-    """A file of the run is missing or cannot be read, so no other Ray would play it either."""
+    """A file of the run is missing, or is not what its code needs. No Ray would play it rightly."""
 
 
 class NotSupported(UserError):
@@ -88,6 +88,7 @@ class LoadError(UserError):
 
     Attributes:
         findings: A sentence or two for each fault.
+        faults: The error of each fault.
         arguments: The command line that failed, to which the suggested flags are added. None if the
             run was loaded from Python.
     """
@@ -95,6 +96,7 @@ class LoadError(UserError):
     def __init__(self, findings: "list[str]", flags: "list[tuple[str, str]]") -> None:
         super().__init__(findings, flags)
         self.findings, self._flags = findings, flags
+        self.faults: Sequence[UserError] = ()
         self.arguments: Sequence[str] | None = None
 
     def __str__(self) -> str:

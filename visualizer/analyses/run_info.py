@@ -31,6 +31,7 @@ def run_info(
     references = {text: found for text, each in named.items() if (found := each.description())}
     hashes = {text: each["sha256"] for text, each in references.items()}
     checkpoint = run.policies.description if run.policies else None
+    is_diverted = run.policies and run.policies.self_check in ("differed", "refused")
     env, data = run.env.open(), run.env.data()
     colors = {str(agent): appearance_of(env.agent_spec(agent)).color for agent in env.agents}
     shared = {
@@ -47,6 +48,8 @@ def run_info(
         "stand_in": stand_in.label,
         "horizon": options.horizon or run.horizon,
         **({"reference_hashes": hashes} if hashes else {}),
+        # RLlib draws other random numbers, so a run must not be resumed on the other path.
+        **({"played_by": "RLlib"} if is_diverted else {}),
         **resolved,
     }
     names = [] if lineups else run.lineup.policy_names(env.agents, options.seed)
@@ -54,6 +57,8 @@ def run_info(
         "command": command,
         "checkpoint": checkpoint,
         **shared,
+        "played_by": run.policies and run.policies.played_by,
+        "self_check": run.policies and run.policies.self_check,
         "env_variant": run.env.variant,
         "mapping": dict(zip(colors, names, strict=False)),
         "references": references,

@@ -11,6 +11,7 @@ from visualizer.options.loading import LoadOptions
 _FIXED = (
     *("checkpoint", "trial", "python", "metric", "pick", "render", "save_video", "video_every"),
     *("save_dir", "overwrite", "resume", "workers", "cores", "ray_address", "progress", "steps"),
+    "self_check",
 )
 
 
@@ -30,7 +31,8 @@ def callback(
     from visualizer.api.training import TrainingCallback  # imports RLlib
 
     check_at_least("every", every or 0, 1)
-    given = {**keywords, "episodes": episodes}
+    # The self-check patches Ray, which must not happen beside training.
+    given = {**keywords, "episodes": episodes, "self_check": False}
     # Bad options are refused now, since a failure during training is only logged.
     for group in (LoadOptions, RolloutOptions):
         group(**group.among(given))

@@ -29,6 +29,7 @@ class LoadKeywords(TypedDict, total=False):
     policy_map: Mapping[str, Any] | None
     python: str | Path | None
     run: str | None
+    self_check: bool
     trial: str | None
 
 
@@ -76,14 +77,9 @@ class SchellingKeywords(TypedDict, total=False):
     run: str | None
     sample: bool
     save_dir: str | Path | None
+    self_check: bool
     trial: str | None
     workers: int | None
-
-
-class CrossplayKeywords(SchellingKeywords, total=False):
-    budget: int | None
-    focal: Sequence[str]
-    metric: str | Callable[[EpisodeTotals], float | None] | None
 
 
 class SweepKeywords(ShapleyKeywords, total=False):
@@ -96,6 +92,12 @@ class SweepKeywords(ShapleyKeywords, total=False):
     style: Literal["pretty", "fast"]
     video_format: Literal["mp4", "gif"]
     video_length: int | None
+
+
+class CrossplayKeywords(SchellingKeywords, total=False):
+    budget: int | None
+    focal: Sequence[str]
+    metric: str | Callable[[EpisodeTotals], float | None] | None
 
 
 class CallbackKeywords(TypedDict, total=False):

@@ -28,7 +28,7 @@ from visualizer.api.keywords import takes
 from visualizer.core import AgentId, Space
 from visualizer.errors import UserError
 from visualizer.loading.entrants import EntrantFinder
-from visualizer.loading.load import load_run, plays_by_itself
+from visualizer.loading.load import load_run, plays_by_itself, without_self_check
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.seating import as_reference
 from visualizer.loading.trials import trial_of
@@ -212,14 +212,14 @@ class Run:
 
     @takes(VerifyOptions)
     def verify(self, **keywords: "Unpack[types.VerifyKeywords]") -> Verification:
-        """Compare our actions with those of the installed RLlib, on the same observations.
+        """Compare our env and our policies with those of the installed RLlib, step by step.
 
         If that RLlib cannot restore the run, this raises `UserError`.
         """
         from visualizer.analyses.verify.analysis import verify  # imports RLlib
 
         with playing(self) as loaded:
-            loaded.require_own_policies("verify")
+            loaded.require_own_policies("verify", takes_members=True)
             return verify(loaded, VerifyOptions(**keywords))
 
     @public
@@ -229,7 +229,8 @@ class Run:
 
         with playing(self) as loaded:
             loaded.require_own_policies("algorithm()")
-            return build_algorithm(loaded.policies, loaded.env)
+            own = without_self_check(loaded)
+            return build_algorithm(own.policies, own.env)
 
     def __repr__(self) -> str:
         return f"<Run {self._loaded.label}>"

@@ -106,7 +106,9 @@ class Diagnosis:
             raise self.faults[0]
         flags = list(dict.fromkeys(self._flags))
         report = [*map(str, self.faults), *self._notes]
-        raise LoadError(report, flags) from self.faults[0]
+        error = LoadError(report, flags)
+        error.faults = self.faults
+        raise error from self.faults[0]
 
     def _suggest(self, kind: str, name: str) -> None:
         run = self._checkpoint.root if self._checkpoint else Path.cwd()

@@ -12,6 +12,8 @@ from visualizer.core import AgentId
 from visualizer.errors import Flag, UserError, listed
 from visualizer.loading.checkpoints import FoundCheckpoint, find_checkpoints
 from visualizer.loading.fitting import fit_to_seats
+from visualizer.loading.hosting import foreign_function
+from visualizer.loading.self_check import load_guest
 from visualizer.options.loading import LoadOptions
 from visualizer.options.references import Reference
 from visualizer.policies.source import PolicySource, ScriptedSource
@@ -19,7 +21,7 @@ from visualizer.policies.stand_ins import StandIn
 from visualizer.policies.user_function import UserFunction
 from visualizer.rllib.checkpoints.locate import CheckpointPath
 from visualizer.rllib.policy_set import PolicySet
-from visualizer.rllib.restore import load_policies, with_own_rules
+from visualizer.rllib.restore import with_own_rules
 from visualizer.user_code.imports import UserCode
 
 # The kinds of reference that name no checkpoint. A new kind of policy is one more entry here.
@@ -91,6 +93,8 @@ def is_scripted(reference: object) -> bool:
 
 def scripted_source(reference: object, code: UserCode | None) -> ScriptedSource:
     """Return what a reference of one of `SCRIPTED_KINDS` stands for, beside the run of `code`."""
+    if hosted := foreign_function(reference, code):
+        return hosted
     kind = next(kind for kind in SCRIPTED_KINDS if kind.is_named_by(reference))
     with code.active() if code else nullcontext():
         return kind.from_reference(reference)
@@ -165,7 +169,7 @@ class EntrantFinder:
         if (policies := self._policies.get(key)) is None:
             code.activate()
             try:
-                policies = load_policies(found.checkpoint, options, code.modules)
+                policies = load_guest(found.checkpoint, options, code)
             except UserError as error:
                 raise UserError(f"{reference} cannot be loaded. {error}") from error
             self._policies[key] = policies

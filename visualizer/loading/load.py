@@ -1,38 +1,28 @@
 """Load what the user asked for: a checkpoint's policies, and the env to play them in."""
 
-import warnings
 from collections.abc import Mapping
-from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from visualizer.adapters.factory import EnvFactory, UserEnvFactory
-from visualizer.core import EnvSpec, Groups
 from visualizer.errors import Flag, UserError
-from visualizer.loading.diagnosis import Diagnosis, advise_python
 from visualizer.loading.entrants import EntrantFinder, is_scripted
+from visualizer.loading.fast_path import check_algorithm
+from visualizer.loading.hosting import load_hosted
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.seating import as_reference, with_seats
+from visualizer.loading.self_check import load_checked
 from visualizer.options.loading import LoadOptions
-from visualizer.policies.globs import check_patterns
-from visualizer.policies.groups import GroupedSource, as_grouped
+from visualizer.policies.groups import GroupedSource
 from visualizer.policies.stand_ins import StandIn
-from visualizer.rllib.algorithms import resolve_algorithm
 from visualizer.rllib.checkpoints.locate import CheckpointPath, ResultDir, find_trials
 from visualizer.rllib.checkpoints.read import Checkpoint, read_checkpoint
 from visualizer.rllib.checkpoints.select import select
 from visualizer.rllib.config.for_play import (
     config_for_play,
-    horizon_of,
-    soft_horizon_of,
     warn_of_unused_overrides,
 )
-from visualizer.rllib.envs.action_order import ActionOrder
-from visualizer.rllib.envs.find import find_env, with_members
-from visualizer.rllib.envs.hooks import has_horizons, time_limit
 from visualizer.rllib.merging import merged
-from visualizer.rllib.policy_set import PolicySet
-from visualizer.rllib.restore import load_policies, with_own_rules
+from visualizer.rllib.restore import may_restore
 from visualizer.rllib.sampler.hosted.policies import HostedPolicies
 from visualizer.user_code.imports import UserCode
 
@@ -99,20 +89,17 @@ def load_checkpoint(
                 f"{Flag('python')} plays a run's own policies. Give a RESULT, or drop "
                 f"{Flag('python')}."
             )
-        hosted = HostedPolicies(checkpoint, with_own_rules(options, checkpoint))
-        # The run's own RLlib applies the horizon.
-        run = LoadedRun(trial, options, hosted, hosted.env_factory())
-        check_patterns("policy_map", options.policy_map or (), run.env.open().agents)
+        code = code or UserCode()  # The user's modules may need their own Python.
+        env, policies, groups, horizon = load_hosted(checkpoint, options, code)
     else:
-        if checkpoint:
-            _check_algorithm(checkpoint, options)
+        if checkpoint and not (options.self_check and may_restore(checkpoint)):
+            check_algorithm(checkpoint, options)
         code = code or UserCode(options.imports, options.import_args)
         own = checkpoint.policies if checkpoint else ()
         alone = plays and all(text in own for text in (options.policy_map or {}).values())
-        env, policies, groups = _env_and_policies(config, options, checkpoint, code, alone)
-        members = GroupedSource(policies, groups) if policies and groups else None
-        horizon = _horizon(config, options, checkpoint, env)
-        run = LoadedRun(trial, options, policies, env, horizon, code, members)
+        env, policies, groups, horizon = load_checked(checkpoint, options, code, plays_alone=alone)
+    members = GroupedSource(policies, groups) if policies and groups else None
+    run = LoadedRun(trial, options, policies, env, horizon, code, members)
     return with_seats(replace(run, finder=finder), plays=plays)
 
 
@@ -129,66 +116,9 @@ def load_again(
     return load_checkpoint(trial, read_checkpoint(location), options, run.finder, run.code)
 
 
-def _env_and_policies(
-    config: Mapping[str, Any],
-    options: LoadOptions,
-    checkpoint: Checkpoint | None,
-    code: UserCode,
-    plays_alone: bool,
-) -> tuple[EnvFactory | None, PolicySet | None, Groups]:
-    """Load the env and the policies. Go on after each fault, so that one error reports them all."""
-    diagnosis, env, policies = Diagnosis(checkpoint, options), None, None
-    if options.env is not False:
-        env = diagnosis.attempt(lambda: find_env(config, options, code.modules, checkpoint))
-    if checkpoint:
-        policies = diagnosis.attempt(lambda: load_policies(checkpoint, options, code.modules))
-    if diagnosis.missing and code.register_again():
-        return _env_and_policies(config, options, checkpoint, code, plays_alone)
-    found = diagnosis.attempt(lambda: with_members(env, policies, options)) if env else None
-    shown, groups = found or (env, {})
-    spec = shown and (as_grouped(shown.open(), groups) if groups else shown.open())
-    if policies and plays_alone and options.env is not False:
-        diagnosis.check_mapping(policies.mapping, spec.agents if spec else None)
-    if env and spec and policies and plays_alone and not diagnosis.faults:
-        diagnosis.attempt(lambda: _check_fit(env, spec, policies))
-    diagnosis.conclude(code.modules)
-    if policies and isinstance(shown, UserEnvFactory):
-        shown = shown.ordered_by(ActionOrder.of(policies, groups))
-    return shown, policies, groups
-
-
-def _check_fit(env: EnvFactory, spec: EnvSpec, policies: PolicySet) -> None:
-    policies.check_env(spec)
-    with closing(env.open()) as batch:
-        policies.probe(batch)
-
-
-def _horizon(
-    config: Mapping[str, Any],
-    options: LoadOptions,
-    checkpoint: Checkpoint | None,
-    env: EnvFactory | None,
-) -> int | None:
-    # From Ray 2.3 on, RLlib ignores a horizon that is left in the config.
-    is_ignored = checkpoint and not has_horizons(checkpoint)
-    horizon = horizon_of(config_for_play({}, options) if is_ignored else config)
-    if not (checkpoint and env):
-        return horizon
-    if env.episode_length and "horizon" in (options.env_config or ()):
-        return None  # The user has set the built-in game's own length.
-    if has_horizons(checkpoint) and soft_horizon_of(config):
-        warnings.warn(
-            f"With soft_horizon, training began a new episode every {horizon} steps without "
-            "resetting the env. Each episode here is the first of those stretches. Pass a longer "
-            f"{Flag('horizon')} to play on through the later ones.",
-            stacklevel=2,
-        )
-    return horizon or (time_limit(env.open().example) if has_horizons(checkpoint) else None)
-
-
-def _check_algorithm(checkpoint: Checkpoint, options: LoadOptions) -> None:
-    """Refuse an unsupported algorithm now, before the slow imports."""
-    try:
-        resolve_algorithm(checkpoint, options.run)
-    except UserError as error:
-        raise UserError(f"{error} {advise_python()}") from error
+def without_self_check(run: LoadedRun) -> LoadedRun:
+    """Return the run as our own loader gives it, if the self-check has handed it to RLlib."""
+    if run.options.python or not isinstance(run.policies, HostedPolicies):
+        return run
+    options = replace(run.options, self_check=False)
+    return load_checkpoint(run.trial, run.policies.checkpoint, options, run.finder, run.code)

@@ -90,14 +90,14 @@ class LoadedRun:
         seated = (f"{glob}={text.rpartition('/')[2]}" for glob, text in self.foreign_rules.items())
         return " · ".join(filter(None, [*parts, *seated]))
 
-    def require_own_policies(self, what: str) -> None:
+    def require_own_policies(self, what: str, *, takes_members: bool = False) -> None:
         """Refuse `what`, which works on the checkpoint's policies as RLlib has them."""
         if self.foreign_rules:
             raise UserError(
                 f"{what} works on one checkpoint's own policies, and {Flag('policy_map')} seats "
                 f"{', '.join(self.foreign_rules.values())}. Load each run by itself."
             )
-        if isinstance(self.own_source, GroupedSource):
+        if isinstance(self.own_source, GroupedSource) and not takes_members:
             raise UserError(
                 f"{what} does not work on the members of a group. Drop {Flag('members', True)}. A "
                 "QMIX run always shows members, so load it with env=False to get the group's "

@@ -82,6 +82,12 @@ class LoadOptions(MetricOptions, group="Loading"):
     allow_unknown_settings: bool = option(
         False, "Play although the run uses RLlib settings that this release does not know."
     )
+    self_check: bool = option(
+        True,
+        "Compare a run that has code of its own with RLlib's sampler, and let that play if they "
+        "differ.",
+        setting=None,
+    )
     members: bool = option(
         False, "Show the members of the env's agent groups as agents, as is usual for QMIX."
     )
@@ -101,11 +107,10 @@ class LoadOptions(MetricOptions, group="Loading"):
             )
         if self.python is not None:
             object.__setattr__(self, "python", str(self.python))  # It may be a Path.
-            if self.env is False or self.agents_fov or self.members:
+            if self.agents_fov:
                 raise UserError(
-                    f"{Flag('python')} plays the run in its own env, so it cannot be combined "
-                    f"with env=False, {Flag('agents_fov')} or {Flag('members', True)}. Drop one "
-                    "of them."
+                    f"{Flag('python')} plays the run in its own env, and {Flag('agents_fov')} "
+                    "works in the built-in games only. Drop one of them."
                 )
         if self.import_args and not (self.imports and isinstance(self.import_args, str)):
             raise UserError(

@@ -1,5 +1,7 @@
 """Find out which of RLlib's methods a user's class overrides."""
 
+import re
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -8,6 +10,8 @@ from visualizer.rllib.checkpoints.unpickle import Pickled
 from visualizer.rllib.rebuild import rebuild
 
 _LIBRARIES = ("ray", "torch", "builtins", "abc", "typing", "tensorflow", "keras")
+# Their classes are parts of stored values, and take no part in choosing actions.
+_PLAIN_DATA = {*sys.stdlib_module_names, "gym", "gymnasium", "numpy", "cloudpickle", "visualizer"}
 
 
 class Overrides(NamedTuple):
@@ -48,6 +52,26 @@ def find_overrides(
         except Exception as error:  # The user's module may fail in any way.
             unknown = f"{reference.name} cannot be imported ({error.__cause__ or error!r})"
     return Overrides(frozenset(found), unknown)
+
+
+def has_users_code(stored: Any, *, only_classes: bool = False) -> bool:
+    """Tell whether a stored value has a class or a function of the user's anywhere inside it."""
+    return any(
+        isinstance(part, Pickled)
+        and not (
+            only_classes and not part.is_class and not part.name.rpartition(":")[2][:1].isupper()
+        )
+        and re.split("[.:]", part.name)[0] not in _PLAIN_DATA
+        and (_is_users_class(part) if part.is_class else _is_users_function(part))
+        for part in _parts(stored)
+    )
+
+
+def _is_users_class(stored: Pickled) -> bool:
+    """Tell whether a class that is stored whole is the user's. RLlib builds some classes itself."""
+    homes = (each.get("__module__") for each in stored.args if isinstance(each, dict))
+    home = str(next(filter(None, homes), "__main__"))
+    return is_users_module(home) and home.partition(".")[0] not in _PLAIN_DATA
 
 
 def texts_in(stored: Any) -> set[str]:

@@ -38,9 +38,11 @@ class PolicySet(ABC):
         unknown_keys: The settings in use that config/keys.toml lacks.
         allows_batches: False if the user's connectors or models were found to mix episodes up.
         moved_by: The rules that `moved` was given, if this object came from it.
+        self_check: The outcome of the comparison with RLlib's own sampler, or why there was none.
     """
 
     moved_by: Mapping[str, str] = {}
+    self_check = "not needed"
 
     def __init__(
         self, checkpoint: Checkpoint, options: LoadOptions, modules: Sequence[ModuleType]
@@ -95,7 +97,14 @@ class PolicySet(ABC):
             "sha256": checkpoint.digest,
             "ray_version": checkpoint.ray_version,
             "algorithm": self.algorithm,
+            "played_by": self.played_by,
+            "self_check": self.self_check,
         }
+
+    @property
+    def played_by(self) -> str:
+        """Whose code turns observations into actions."""
+        return "visualize-rllib"
 
     def explores(self, name: str) -> bool:
         """Tell whether the config has the policy called `name` sample its actions."""
@@ -188,7 +197,7 @@ class PolicySet(ABC):
             if found.methods or found.unknown:
                 warnings.warn(
                     f"The run has its own {key}, {self.config[key].kind}, which a replay does not "
-                    "run. If that changes how agents act, play differs from training. Run "
-                    "`visualize-rllib verify` to find out.",
+                    "run. If that changes how agents act, play differs from training. The "
+                    "self-check and `visualize-rllib verify` look for that.",
                     stacklevel=2,
                 )

@@ -31,3 +31,9 @@ def with_own_rules(options: LoadOptions, checkpoint: Checkpoint) -> LoadOptions:
     rules = (options.policy_map or {}).items()
     own = {glob: name for glob, name in rules if name in checkpoint.policies}
     return replace(options, policy_map=own)
+
+
+def may_restore(checkpoint: Checkpoint) -> bool:
+    """Tell whether the installed RLlib is worth trying on a checkpoint."""
+    is_whole = checkpoint.config and checkpoint.algorithm_class and checkpoint.root.is_dir()
+    return bool(is_whole) and not checkpoint.is_before(2, 40)

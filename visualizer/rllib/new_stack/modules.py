@@ -14,7 +14,7 @@ from ray.rllib.core.rl_module.apis import InferenceOnlyAPI, TargetNetworkAPI
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
 from visualizer.core import Array
-from visualizer.errors import Flag, UserError, listed
+from visualizer.errors import DamagedFile, Flag, UserError, listed
 from visualizer.rllib.checkpoints.read import CONSTRUCTOR, constructor_of
 from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict, read_pickle
 from visualizer.rllib.checkpoints.values import check_finite, read_array
@@ -142,7 +142,7 @@ def _load_weights(module: Any, state: Mapping[str, Any], path: Path) -> bool:
         elif name not in wanted and not (name.startswith(spare) or _is_target(module, name)):
             faults.append(f"{name} has no place in it")
     if faults:
-        raise UserError(
+        raise DamagedFile(
             f"The weights in {path} do not fit {type(module).__name__}: {'; '.join(faults[:4])}. "
             "Use the module's code as it was in training."
         )

@@ -1,0 +1,153 @@
+"""A customised run is compared with RLlib's own sampler, which plays it if ours would be wrong."""
+
+import importlib
+import shutil
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import ROOT, modules_imported_by, rows, run_file
+
+import visualizer
+from visualizer.loading import self_check
+from visualizer.rllib.checkpoints.locate import find_result
+from visualizer.rllib.checkpoints.read import read_checkpoint
+from visualizer.rllib.customised import is_customised
+from visualizer.user_code.imports import UserCode
+
+pytestmark = pytest.mark.self_check
+SHOP = ["--import", "shop.py", "--save-dir", "out", "--overwrite"]
+
+
+@pytest.fixture(scope="module")
+def trained(ray_instance, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shop")
+    shutil.copy(ROOT / "tests/reference/train_shop.py", folder / "shop.py")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(folder)
+        shop = importlib.import_module("shop")
+        for callbacks in (shop.RLlibCallback, shop.Logs, shop.SetsPrice, shop.WrapsVector):
+            shop.save(folder / callbacks.__name__, callbacks)
+    del sys.modules["shop"]
+    return folder
+
+
+@pytest.fixture
+def shop(trained):
+    shutil.copytree(trained, ".", dirs_exist_ok=True)
+
+
+@pytest.fixture
+def checks(monkeypatch):
+    made, compare = [], self_check._compare
+    monkeypatch.setattr(self_check, "_compare", lambda parts: made.append(1) or compare(parts))
+    return made
+
+
+def path_of(folder):
+    return run_file(folder)["played_by"].split()[0], run_file(folder)["self_check"]
+
+
+def test_a_run_that_agrees_is_checked_once_for_each_version_of_its_code(shop, command, checks):
+    Path("episodes.log").write_text("from training")
+    for _ in range(2):
+        assert "Warning" not in command("Logs", *SHOP)
+    assert (path_of("out"), len(checks)) == (("visualize-rllib", "agreed"), 1)
+    assert Path("episodes.log").read_text() == "from training"
+    Path("shop.py").write_text(Path("shop.py").read_text() + "# edited")
+    command("Logs", *SHOP)
+    command("Logs", *SHOP, "--env-config", '{"unseeded": true}')
+    assert (path_of("out"), len(checks)) == (("visualize-rllib", "agreed"), 3)
+
+
+@pytest.mark.slow
+def test_a_run_that_differs_plays_through_rllib(shop, command):
+    printed = command("SetsPrice", *SHOP)
+    assert printed.count("Warning") == 1
+    assert "differs from it in the reward of agent-0. --no-self-check" in " ".join(printed.split())
+    assert (path_of("out"), rows("out/returns.csv")[0]["return"]) == (("RLlib", "differed"), "30.0")
+    command("SetsPrice", *SHOP, "--no-self-check")
+    assert (path_of("out"), rows("out/returns.csv")[0]["return"]) == (
+        ("visualize-rllib", "off"),
+        "6.0",
+    )
+    assert "the reward of agent-0" in command("verify", "SetsPrice", *SHOP[:2], status=1)
+
+
+@pytest.mark.slow
+def test_such_a_run_offers_all_that_others_do(shop):
+    with pytest.warns(UserWarning, match="RLlib's own sampler plays this run"):
+        run = visualizer.load("SetsPrice", imports="shop.py")
+    stock = visualizer.load("RLlibCallback", imports="shop.py")  # It has the same weights.
+    theirs, ours = (
+        each.rollout(deterministic=True, record=True).episodes[0].table for each in (run, stock)
+    )
+    columns = ["action", "value", "probability_0", "probability_2"]
+    np.testing.assert_allclose(
+        theirs[columns].astype(float), ours[columns].astype(float), atol=1e-5
+    )
+    observation = np.float32([3, -4])
+    decisions = [each.actor(deterministic=True).act(observation) for each in (run, stock)]
+    assert decisions[0].value == pytest.approx(decisions[1].value, abs=1e-5)
+    assert not run.verify().passed
+    peeking = run.rollout(
+        without="*", missing_agents_behaviour=lambda _, env: env.unwrapped.day % 3, record=True
+    )
+    assert peeking.episodes[0].table["action"].tolist()[:6] == [0, 1, 2, 0, 1, 2]
+
+
+@pytest.mark.slow
+def test_a_run_that_we_refuse_plays_through_rllib(shop, command):
+    command.refuses("WrapsVector", *SHOP, "--no-self-check", saying="on_environment_created")
+    assert "since our own loader cannot play it" in command("WrapsVector", *SHOP)
+    assert path_of("out") == ("RLlib", "refused")
+
+
+def test_damage_is_refused_although_rllib_would_pass_over_it(shop, command):
+    (state,) = Path("Logs").glob("learner_group/**/default_policy/module_state.pkl")
+    state.unlink()
+    command.refuses("Logs", *SHOP, saying="module_state")
+
+
+def test_verify_says_when_the_env_does_not_repeat_itself(shop, command):
+    printed = command("verify", "RLlibCallback", *SHOP[:2], "--env-config", '{"unseeded": true}')
+    assert "18 of 18 actions agree" in printed
+    assert "does not repeat itself for a seed" in printed
+
+
+def test_an_opponent_is_checked_too(shop):
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        run = visualizer.load("RLlibCallback", imports="shop.py", policy_map={"*": "Logs"})
+    info = run.rollout().info
+    assert (info["self_check"], info["references"]["Logs"]["self_check"]) == (
+        "not needed",
+        "agreed",
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("checkpoints/dqn_single_agent", False),
+        ("checkpoints/old_stack_lstm_prev", False),
+        ("checkpoints/ppo_cnn_frame_stack", False),
+        ("checkpoints/ppo_dict_obs_filter", False),
+        ("checkpoints/ppo_turn_based", False),
+        ("customised/mapping_reads_time", True),
+        ("checkpoints/ppo_custom_module_mask", True),
+        ("customised/batch_is_team", True),
+        ("customised/config_builds_connector", True),
+    ],
+)
+def test_which_runs_count_as_customised(shared, name, expected):
+    checkpoint = read_checkpoint(find_result(shared / name / "result").checkpoints[-1])
+    code = UserCode([str(shared / name / "case_env.py")] * (shared / name / "case_env.py").exists())
+    assert is_customised(checkpoint, code.modules) == expected
+
+
+@pytest.mark.slow
+def test_a_stock_run_imports_nothing_of_the_check():
+    imported = modules_imported_by("demo", "--horizon", 1)
+    assert not {"visualizer.rllib.sampler.host", "visualizer.rllib.comparison.envs"} & imported

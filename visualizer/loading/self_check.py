@@ -1,0 +1,161 @@
+"""Compare a customised run with RLlib's own sampler, and let that play if ours would be wrong."""
+
+import warnings
+from contextlib import closing, suppress
+
+from visualizer.adapters.factory import EnvFactory
+from visualizer.errors import DamagedFile, Flag, LoadError, NotRegistered, NotSupported, UserError
+from visualizer.loading import verdicts
+from visualizer.loading.fast_path import Parts, check_algorithm, load_fast
+from visualizer.loading.hosting import load_foreign_guest, load_hosted
+from visualizer.loading.verdicts import Verdict
+from visualizer.options.loading import LoadOptions
+from visualizer.options.playing import PlayOptions
+from visualizer.rllib.checkpoints.read import Checkpoint
+from visualizer.rllib.config.for_play import config_for_play
+from visualizer.rllib.customised import is_customised
+from visualizer.rllib.envs.find import find_env
+from visualizer.rllib.policy_set import PolicySet
+from visualizer.rllib.restore import load_policies, may_restore, with_own_rules
+from visualizer.rllib.sampler.hosted.policies import HostedPolicies
+from visualizer.rollout import run_episodes
+from visualizer.user_code.imports import UserCode
+
+SEEDS, STEPS = range(3), 50
+
+
+def load_checked(
+    checkpoint: Checkpoint | None, options: LoadOptions, code: UserCode, *, plays_alone: bool
+) -> Parts:
+    """Load a run with our own loader, unless RLlib's sampler has to play it."""
+    if checkpoint is None:
+        return load_fast(None, options, code, plays_alone=plays_alone)
+    why_not = _why_not_checked(checkpoint, options, code)
+    try:
+        check_algorithm(checkpoint, options)
+        parts = load_fast(checkpoint, options, code, plays_alone=plays_alone)
+    except Exception as error:
+        if why_not or not _may_be_our_fault(error, checkpoint, options):
+            raise
+        with suppress(Exception):  # If RLlib fails too, our own error is the more helpful one.
+            return _through_rllib(checkpoint, options, code, None, Verdict("refused", _gist(error)))
+        raise
+    assert parts.policies
+    verdict = Verdict(why_not) if why_not else _verdict(parts)
+    if verdict.outcome == "differed":
+        return _through_rllib(checkpoint, options, code, parts.env, verdict)
+    if verdict.reason:
+        warnings.warn(f"This run has code of its own, and {verdict.reason}", stacklevel=2)
+    parts.policies.self_check = verdict.outcome
+    return parts
+
+
+def load_guest(checkpoint: Checkpoint, options: LoadOptions, code: UserCode) -> PolicySet:
+    """Load the policies of a run that takes seats in the env of another. They are checked too."""
+    if options.python:
+        return load_foreign_guest(checkpoint, options, code)
+    options, why_not = (
+        with_own_rules(options, checkpoint),
+        _why_not_checked(checkpoint, options, code),
+    )
+    if not why_not:
+        with suppress(UserError):  # Its own env may not be at hand.
+            policies = load_checked(checkpoint, options, code, plays_alone=False).policies
+            assert policies
+            return policies.as_guest() if isinstance(policies, HostedPolicies) else policies
+    policies = load_policies(checkpoint, options, code.modules)
+    policies.self_check = why_not or "not possible"
+    return policies
+
+
+def _why_not_checked(checkpoint: Checkpoint, options: LoadOptions, code: UserCode) -> str:
+    try:
+        if not is_customised(checkpoint, code.modules):
+            return "not needed"
+    except UserError:  # Loading will report the damaged file.
+        return "not possible"
+    if not options.self_check:
+        return "off"
+    return "" if may_restore(checkpoint) and options.env is not False else "not possible"
+
+
+def _may_be_our_fault(error: Exception, checkpoint: Checkpoint, options: LoadOptions) -> bool:
+    """Tell whether RLlib may play rightly what we refuse. It passes over some faults in silence."""
+    faults = error.faults if isinstance(error, LoadError) else [error]
+    if any(isinstance(each, DamagedFile | NotRegistered) for each in faults):
+        return False
+    is_changed = options.env or options.env_config or options.config or options.policy_map
+    is_ours = all(isinstance(each, NotSupported) for each in faults)
+    return (is_ours or not is_changed) and not checkpoint.missing_policies()
+
+
+def _gist(error: Exception) -> str:
+    fault = error.faults[0] if isinstance(error, LoadError) else error
+    text = str(fault) if isinstance(fault, UserError) else repr(fault)
+    return (
+        f"our own loader cannot play it ({' '.join(text.split()).partition('. ')[0].rstrip('.')})"
+    )
+
+
+def _verdict(parts: Parts) -> Verdict:
+    assert parts.env and parts.policies
+    key = verdicts.key_of(parts.policies, parts.env)
+    if (verdict := verdicts.recall(key)) is None:
+        with warnings.catch_warnings(action="ignore"):  # Play will give the same warnings.
+            verdict = _compare(parts)
+        verdicts.remember(key, verdict)
+    return verdict
+
+
+def _compare(parts: Parts) -> Verdict:
+    # These import all of RLlib.
+    from visualizer.rllib.comparison.whole_path import OurSide, compare, installed_judge
+    from visualizer.rllib.sampler.hosted.in_process import RLlibFailed
+
+    env, policies, groups, horizon = parts
+    assert env and policies
+    try:
+        with installed_judge(policies, env) as judge:
+            found = compare(OurSide(policies, env, groups, horizon), judge, SEEDS, STEPS)
+    except RLlibFailed as error:
+        reason = f"it could not be checked against RLlib's own sampler, which raised {error}."
+        return Verdict("not possible", reason)
+    except Exception as error:
+        return Verdict("differed", _gist(error))
+    if first := found.env_difference:
+        return Verdict("differed", f"our own loop differs from it in {first.what}")
+    if other := found.first_disagreement:
+        return Verdict("differed", f"our own loop differs from it in the action of {other.agent}")
+    return Verdict("agreed")
+
+
+def _through_rllib(
+    checkpoint: Checkpoint,
+    options: LoadOptions,
+    code: UserCode,
+    env: EnvFactory | None,
+    verdict: Verdict,
+) -> Parts:
+    from visualizer.rllib.sampler.full_algorithm import creator_for_rllib  # imports Ray
+
+    with warnings.catch_warnings(action="ignore"):  # The user's scripts have warned once already.
+        config = config_for_play(checkpoint.config, options)
+        # RLlib sets the env up itself, so the checkpoint's own steps for that are left out.
+        found = env or find_env(config, options, code.modules, None)
+        parts = load_hosted(checkpoint, options, code, creator_for_rllib(found), found.name)
+        assert parts.env and parts.policies
+        if verdict.outcome == "refused":
+            _try_out(parts.env, parts.policies)
+    parts.policies.self_check = verdict.outcome
+    warnings.warn(
+        f"RLlib's own sampler plays this run, which is slower, since {verdict.reason}. "
+        f"{Flag('self_check', False)} turns this off.",
+        stacklevel=2,
+    )
+    return parts
+
+
+def _try_out(env: EnvFactory, policies: PolicySet) -> None:
+    with closing(env.open()) as batch:
+        for _ in run_episodes(batch, policies.policy(batch, PlayOptions()), [0], 2):
+            pass
