@@ -22,6 +22,7 @@ import torch
 import visualizer
 from visualizer.rllib.checkpoints.locate import DEMO, find_result
 from visualizer.rllib.checkpoints.read import CONSTRUCTOR
+from visualizer.rllib.local_ray import environment_variables
 from visualizer.rllib.ray_internals import runner_pipeline
 from visualizer.system.files import TemporaryFolder
 from visualizer.user_code.registrations import registered
@@ -215,6 +216,26 @@ def process(command: list[str]) -> tuple[float, float]:
     return float(took), int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
 
 
+def own_sampler() -> Iterator[Row]:
+    """Measure what further episodes cost with --python, and what the self-check costs."""
+    hosted = [*COMMAND, *CASE_ARGUMENTS, "--python", sys.executable, "--horizon", "5", "--episodes"]
+    one, many = (process([*hosted, count])[0] for count in ("1", "101"))
+    work = "101 episodes of 5 steps with `--python`"
+    yield work, f"{many:.1f} s", f"one episode: {one:.1f} s", f"{many / one:.1f}"
+    case = SHARED / "checkpoints/ppo_custom_module_mask"
+    custom = [*COMMAND, str(case / "result"), "--import", str(case / "case_env.py")]
+    with tempfile.TemporaryDirectory() as cache, environment_variables(XDG_CACHE_HOME=cache):
+        unchecked = min(process([*custom, "--no-self-check"])[0] for _ in range(2))
+        for when in ("first", "second"):
+            took, baseline = process(custom)[0], f"`--no-self-check`: {unchecked:.1f} s"
+            yield (
+                f"A customised run, the {when} time",
+                f"{took:.1f} s",
+                baseline,
+                f"{took / unchecked:.1f}",
+            )
+
+
 def scale() -> Iterator[Row]:
     """Measure time and memory at ten times the work."""
     everything = ["--save-video", "--social-metrics", "--log-actions", "--record", "--horizon"]
@@ -249,7 +270,7 @@ def benchmark(*names: str) -> None:
     logging.disable(logging.WARNING)
     warnings.filterwarnings("ignore", module="gymnasium")
     sys.dont_write_bytecode = True
-    functions = (paper, crossplay, python_envs, against_rllib, video, start_up, scale)
+    functions = (paper, crossplay, python_envs, against_rllib, video, start_up, own_sampler, scale)
     groups = {group.__name__: group for group in functions}
     print("| work | ours | baseline | ratio |\n| --- | --- | --- | --- |")
     for name in names or groups:
