@@ -243,7 +243,7 @@ def test_the_program_keeps_to_the_syntax_and_imports_of_python_3_6():
         assert not {"visualizer", "dataclasses"} & {str(n.module).split(".")[0] for n in imports}
         found = {each / "__init__.py" for each in file.parents if package in each.parents}
         for node in (node for node in imports if node.level):
-            name = (node.module or node.names[0].name).replace(".", "/")
-            found.add(file.parents[node.level - 1] / f"{name}.py")
+            for name in [node.module] if node.module else [each.name for each in node.names]:
+                found.add(file.parents[node.level - 1] / f"{name.replace('.', '/')}.py")
         files += sorted(found - set(files))
-    assert package / "user_code/training_script/side_effects.py" in files
+    assert package / "user_code/guard/audit.py" in files

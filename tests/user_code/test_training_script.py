@@ -201,7 +201,7 @@ def test_files_and_the_process_stay_as_they_are():
         os.system("rm b")
         subprocess.run(["rm", "b"], check=True)
         Path("c").rename("d")
-        Path("c").unlink()
+        Path("d").unlink()
         numpy.save("results/new/array", [1])
         logging.FileHandler("log", "w").close()
         with open("b", "a") as file:
@@ -215,7 +215,7 @@ def test_files_and_the_process_stay_as_they_are():
     """)
     before, process = contents("."), (Path.cwd(), sys.stdout, open)
     with pytest.warns(
-        UserWarning, match="kept from changing or running: results, `rm b`, c,"
+        UserWarning, match="kept from changing or running: results, `rm b`, d, c, log, b\\."
     ) as seen:
         assert pay_of(file) == 12
     assert not [each for each in seen if "stopped" in str(each.message)]

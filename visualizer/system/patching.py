@@ -5,13 +5,17 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
 _STANDARD_LIBRARY = Path(os.__file__).parent
 _OUR_PACKAGE = Path(__file__).parents[1]
-_GUARD_FOLDERS = (Path(__file__).parent, _OUR_PACKAGE / "user_code/training_script")
+_GUARD_FOLDERS = (
+    Path(__file__).parent,
+    *(_OUR_PACKAGE / "user_code" / name for name in ("guard", "training_script")),
+)
 _ABSENT = object()
 
 
@@ -41,12 +45,14 @@ def find(*names: str) -> Any:
     return None
 
 
+@lru_cache(maxsize=4096)
 def is_installed(path: Path) -> bool:
     """Tell whether a file or folder belongs to Python, to a library or to this package."""
     is_library = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
     return is_library or _is_standard(path) or _OUR_PACKAGE in path.parents
 
 
+@lru_cache(maxsize=4096)
 def _is_standard(path: Path) -> bool:
     is_frozen = str(path).startswith("<")
     return is_frozen or (
@@ -67,7 +73,11 @@ def callers() -> "Iterator[FrameType]":
     """
     frame: FrameType | None = sys._getframe()  # noqa: SLF001
     while frame:
-        file = Path(frame.f_code.co_filename)
-        if not (_is_standard(file) or file.parent in _GUARD_FOLDERS):
+        if not _is_plumbing(frame.f_code.co_filename):
             yield frame
         frame = frame.f_back
+
+
+@lru_cache(maxsize=4096)
+def _is_plumbing(file: str) -> bool:
+    return _is_standard(Path(file)) or Path(file).parent in _GUARD_FOLDERS

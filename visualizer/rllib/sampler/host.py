@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import UserError
+from ...user_code.guard.guards import Guard
+from ...user_code.guard.scope import CallbackScope
 from ...user_code.training_script.failures import expected_folder
 from ...user_code.training_script.run import RUNS, import_file
-from ...user_code.training_script.side_effects import CallbackGuard
 from .served_function import ServedFunction
 from .served_run import ServedRun
 
@@ -26,7 +27,7 @@ class Host:
     def __init__(self, folder: str) -> None:
         """`folder` takes whatever an Algorithm writes."""
         self._folder, self._served = folder, {}  # type: ignore[var-annotated]
-        self._guard, self._has_callbacks = CallbackGuard(Path()), False
+        self._guard, self._has_callbacks = Guard(CallbackScope(Path())), False
         self._scripts: list[Any] = []
         self._workplace: Path | None = None  # the folder that the user's code expects to run in
         self._playing: Any = None  # the run whose env was reset last
@@ -38,10 +39,10 @@ class Host:
         os.chdir(str(self._workplace or "."))
         if not self._has_callbacks and not values.get("has_callbacks"):
             return self._answer(kind, key, dropped, values)
-        self._has_callbacks, known = True, len(self._guard.skipped)
-        with self._guard.active(sys.argv):
+        self._has_callbacks, known = True, len(self._guard.scope.held_back)
+        with self._guard.active():
             found = self._answer(kind, key, dropped, values)
-        for each in set(self._guard.skipped[known:]) - set(self._guard.skipped[:known]):
+        for each in self._guard.scope.held_back[known:]:
             message = f"The run's callbacks were kept from changing or running {each}."
             warnings.warn(message, stacklevel=1)
         return found

@@ -10,7 +10,7 @@ import traceback
 import warnings
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from ...adapters.renderers import silence_pygame
 from ...errors import Flag, UserError
@@ -34,7 +34,8 @@ def main() -> None:
     folder = tempfile.mkdtemp()
     os.environ["TUNE_RESULT_DIR"] = os.environ["RAY_AIR_LOCAL_CACHE_DIR"] = folder
     threading.Thread(target=_end_with, args=[os.getppid(), folder], daemon=True).start()
-    host, notes = Host(folder), _collect_our_warnings()
+    host = Host(folder)
+    _send_our_warnings(answers)
     with ExitStack() as patches:
         for line in requests:
             kind, values = wire.read(line)
@@ -43,26 +44,23 @@ def main() -> None:
                 if kind == "import":
                     patches.enter_context(without_instance())
                     patches.enter_context(OldImports(Path(), is_script=False).active())
-                wire.send(answers, "answer", notes=notes, **found)
+                wire.send(answers, "answer", **found)
             except Exception as error:
                 text = str(error) if isinstance(error, UserError) else traceback.format_exc()
-                wire.send(answers, "error", notes=notes, text=text)
-            del notes[:]
+                wire.send(answers, "error", text=text)
         _end(folder)
 
 
-def _collect_our_warnings() -> "list[str]":
-    notes: list[str] = []
+def _send_our_warnings(answers: IO[bytes]) -> None:
     show = warnings.showwarning
 
-    def collect(message: Any, category: Any, filename: str, *rest: Any) -> None:
+    def send(message: Any, category: Any, filename: str, *rest: Any) -> None:
         if filename.startswith(_OUR_PACKAGE) and category is UserWarning:
-            notes.append(str(message))
+            wire.send(answers, "warning", text=str(message))
         else:
             show(message, category, filename, *rest)
 
-    warnings.showwarning = collect  # type: ignore[assignment]
-    return notes
+    warnings.showwarning = send  # type: ignore[assignment]
 
 
 def _end_with(parent: int, folder: str) -> None:

@@ -23,16 +23,17 @@ def describe(error: BaseException, file: Path) -> str:
         cause = f"it exited with {error.code!r}"
     frames = traceback.extract_tb(error.__traceback__)
     own = [f for f in frames if Path(f.filename) == file or not is_installed(Path(f.filename))]
-    place = _place(Path(own[-1].filename), own[-1].lineno or 1, file) if own else "its start"
+    place = place_in(Path(own[-1].filename), own[-1].lineno or 1, file) if own else "its start"
     if isinstance(error, SyntaxError) and not own:
-        place, cause = _place(file, error.lineno or 1, file), f"SyntaxError: {error.msg}"
+        place, cause = place_in(file, error.lineno or 1, file), f"SyntaxError: {error.msg}"
     advice = advice_for(error)
     if not advice and _is_about_arguments(frames, own):
         advice = f"Pass the arguments that it was trained with in {Flag('import_args')}."
     return f"{file.name} stopped at {place}: {cause.rstrip('.')}. {advice}".strip()
 
 
-def _place(file: Path, line: int, script: Path) -> str:
+def place_in(file: Path, line: int, script: Path) -> str:
+    """Return the words for a line of `script`, or of a file that it has imported."""
     if file.suffix == notebooks.SUFFIX:
         return notebooks.place_of(notebooks.as_script(file), line)
     return f"line {line}" if file == script else f"line {line} of {file.name}"

@@ -12,7 +12,7 @@ from .stops import TrainingBegins, is_script_running
 # These experiment trackers are never started, even if they are installed.
 TRACKERS = (
     *("aim", "clearml", "codecarbon", "comet_ml", "mlflow", "neptune", "tensorboardX"),
-    *("torch.utils.tensorboard", "wandb", "ray.air.integrations", "ray.tune.integration"),
+    *("torch.utils.tensorboard", "wandb", "ray.air.integrations", "ray.tune.integration", "git"),
 )
 _ENDLESS = 10_000  # Only a training loop calls one placeholder this often.
 

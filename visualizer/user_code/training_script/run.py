@@ -18,11 +18,12 @@ from weakref import WeakKeyDictionary
 
 from ...errors import Flag, UserError, listed
 from ...system.patching import is_installed, replaced
+from ..guard.guards import Guard
+from ..guard.scope import Scope
 from . import notebooks
 from .failures import describe, expected_folder
 from .old_imports import OldImports
 from .placeholders import Placeholder
-from .side_effects import SideEffectGuard
 from .source import code_of, files_of, is_main_guard, is_main_test, is_training_script, module_of
 from .stops import TrainingBegins, stopping_at_training
 
@@ -109,17 +110,17 @@ class _Script:
         self._has_registered, self._folder = has_registered, folder
         self._file, self._arguments = Path(str(spec.origin)), arguments
         self._module, self._training = module_from_spec(spec), TrainingBegins()
-        self._guard = SideEffectGuard(self._file)
+        self._guard = Guard(Scope(self._file))
         self._imports = OldImports(self._file, is_script=True)
         self.errors: list[BaseException] = []
         self.is_fatal = False
         argv, code = [str(self._file), *self._words()], code_of(self._file)
         if isinstance(code, str):
-            self._guard.skipped += notebooks.held_back(code)
+            self._guard.scope.held_back += notebooks.held_back(code)
             vars(self._module).update(display=print, get_ipython=Placeholder("IPython"))
         sys.modules[spec.name] = self._module
         try:
-            with stopping_at_training(), self._guard.active(argv), self._imports.active():
+            with stopping_at_training(), self._guard.around_script(argv), self._imports.active():
                 os.chdir(str(folder or "."))
                 self._run_statements(code)
         finally:
@@ -135,7 +136,7 @@ class _Script:
         package, _, last_part = module.__name__.rpartition(".")
         if package:
             setattr(sys.modules[package], last_part, module)
-        for note in self._notes(self._guard.skipped, self._imports.missing):
+        for note in self._notes(self._guard.scope.held_back, self._imports.missing):
             warnings.warn(note, stacklevel=2)
         return module
 

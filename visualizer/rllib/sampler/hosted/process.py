@@ -106,8 +106,9 @@ class HostProcess(Connection):
                 # Otherwise its late answer would be taken for the answer to the next request.
                 self._process.kill()
                 raise
-            for note in answer.pop("notes"):
-                warnings.warn(note, stacklevel=2)
+            if kind == "warning":
+                warnings.warn(answer["text"], stacklevel=2)
+                continue
             if kind == "error":
                 raise self._error(f"failed:\n{answer['text'].strip()}")
             return answer

@@ -1,0 +1,125 @@
+"""The guard around a training script, and the lighter one around a run's callbacks."""
+
+import os
+import pathlib
+import sys
+import tempfile
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ...system.patching import is_users, replaced
+from ..training_script.failures import place_in
+from . import audit, leftovers
+from .files import FileSubstitutes
+from .overlay import Overlay, scratch
+from .programs import ProgramSubstitutes
+from .scope import Scope
+
+SLOW_SECONDS = 10.0
+# Python's own import machinery calls these, and must see the real files.
+_UNTOUCHED = (
+    "posix",
+    "nt",
+    "_io",
+    "_sqlite3",
+    "importlib._bootstrap_external",
+    "_frozen_importlib_external",
+)
+
+
+class Guard:
+    """Redirects the writes and skips the programs of a scope."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope, self._overlay = scope, Overlay()
+        self._programs = ProgramSubstitutes(scope)
+        self._places: list[tuple[dict[Any, Any], Any, Any]] | None = None
+
+    @contextmanager
+    def active(self) -> "Iterator[None]":
+        """Guard the code in the block."""
+        if self._places is None:
+            patches = [
+                *FileSubstitutes(self.scope, self._overlay).patches(),
+                *self._programs.patches(),
+            ]
+            self._places = list(_references_to(patches))
+        for namespace, name, patch in self._places:
+            namespace[name] = patch
+        try:
+            with self._programs.for_popen(), replaced(self.scope, is_open=True):
+                audit.watch(self.scope)
+                yield
+        finally:
+            for namespace, name, patch in self._places:
+                namespace[name] = patch.__wrapped__
+
+    @contextmanager
+    def around_script(self, argv: "list[str]") -> "Iterator[None]":
+        """Guard a script, which sees `argv`, and all that it leaves behind."""
+        scope = self.scope
+        contexts = (
+            _naming_if_slow(scope.script),
+            leftovers.own_streams(argv),
+            leftovers.no_lasting_processes(scope),
+            leftovers.no_lasting_threads(scope),
+            leftovers.no_exit_handlers(scope),
+            leftovers.no_lasting_logs(scope, self._overlay),
+            replaced(tempfile, tempdir=str(scratch())),
+            self.active(),
+        )
+        with ExitStack() as stack:
+            stack.callback(os.chdir, Path.cwd())
+            for context in contexts:
+                stack.enter_context(context)
+            yield
+
+
+def _references_to(patches: "list[Any]") -> "Iterator[tuple[dict[Any, Any], Any, Any]]":
+    """Yield each place that holds one of the real functions, since many modules keep their own."""
+    by_id = {id(each.__wrapped__): each for each in patches}
+    modules = (each for name, each in list(sys.modules.items()) if name not in _UNTOUCHED)
+    namespaces = [vars(each) for each in modules if type(each) is ModuleType]
+    openers = getattr(sys.modules.get("numpy.lib._datasource"), "_file_openers", None)
+    namespaces.append(getattr(openers, "_file_openers", {}))
+    accessor = getattr(pathlib, "_normal_accessor", None)  # up to Python 3.10
+    if accessor:
+        vars(accessor).update(
+            {name: getattr(accessor, name) for name in dir(accessor) if name[0] != "_"}
+        )
+        namespaces.append(vars(accessor))
+    for namespace in namespaces:
+        for name, value in list(namespace.items()):
+            if id(value) in by_id:
+                yield namespace, name, by_id[id(value)]
+
+
+@contextmanager
+def _naming_if_slow(script: Path) -> "Iterator[None]":
+    thread = threading.get_ident()
+
+    def name_it() -> None:
+        frame: Any = sys._current_frames().get(thread)  # noqa: SLF001
+        while frame and not is_users(frame, script):
+            frame = frame.f_back
+        if frame:
+            place = place_in(Path(frame.f_code.co_filename), frame.f_lineno, script)
+            warnings.warn(
+                f"{script.name} is still running after {SLOW_SECONDS:g} seconds, at {place}. It "
+                "runs until it would begin to train. If it never gets there, press Ctrl-C, and "
+                "import a module that only registers your env.",
+                stacklevel=1,
+            )
+
+    timer = threading.Timer(SLOW_SECONDS, name_it)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
