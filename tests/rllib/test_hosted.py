@@ -4,14 +4,26 @@ import ast
 import io
 import json
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from gymnasium import spaces
-from support import FIXTURES, GREEDY, MIXER, assert_same_actions, case_arguments, decode, rows
+from support import (
+    FIXTURES,
+    GREEDY,
+    MIXER,
+    assert_same_actions,
+    case_arguments,
+    decode,
+    rows,
+    start,
+    wait_until,
+)
 
 import visualizer
 from visualizer.rllib.local_ray import private_environment
@@ -183,6 +195,19 @@ def test_an_env_that_keeps_state_is_kept(shared):
         returns = run.rollout(8, deterministic=True).returns.groupby("episode")["return"].sum()
     expected = json.loads((case / "expected.json").read_text())
     assert returns.tolist() == expected["rllib_episode_returns"]
+
+
+@pytest.mark.slow
+def test_the_program_does_not_outlive_a_kill(play):
+    script = Path("train.py").read_text()
+    stuck = 'Path("stuck").write_text(f"{os.getpid()} "); __import__("time").sleep(999)'
+    Path("train.py").write_text(script.replace('print("The env is talkative.")', stuck))
+    process = start(*play)
+    wait_until(lambda: Path("stuck").exists() and Path("stuck").read_text(), process)
+    host = psutil.Process(int(Path("stuck").read_text()))
+    process.send_signal(signal.SIGKILL)
+    process.communicate(timeout=60)
+    wait_until(lambda: not host.is_running() or host.status() == psutil.STATUS_ZOMBIE, patience=60)
 
 
 def policies_played(command, *arguments):

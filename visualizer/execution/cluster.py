@@ -1,7 +1,9 @@
 """Play chunks as Ray tasks."""
 
+import signal
 import socket
 import tempfile
+import threading
 import warnings
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -37,13 +39,25 @@ def connect(workers: int | None, address: str | None) -> Iterator[int]:
         return
     with keeping_registrations():
         try:
-            if address:
-                _join(address)
-            else:
-                start_local_ray(num_cpus=workers, log_to_driver=False)
+            with _keeping_sigterm():
+                if address:
+                    _join(address)
+                else:
+                    start_local_ray(num_cpus=workers, log_to_driver=False)
             yield workers or _cluster_cores()
         finally:
             ray.shutdown()
+
+
+@contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """Put back the handler of SIGTERM, which Ray replaces by one that calls `sys.exit`."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
 
 
 def _cluster_cores() -> int:
