@@ -55,6 +55,8 @@ class EpisodeTotals:
     steps: int
     agents: Sequence[AgentTotals]
     spans: RewardSpans | None = field(default=None, compare=False, repr=False)  # not recorded
+    # the same for episodes that repeat one another. It is not recorded either.
+    fingerprint: int | None = field(default=None, compare=False, repr=False)
 
     @property
     def returns(self) -> dict[str, float]:

@@ -1,12 +1,13 @@
 """Conditions and evaluations describe what an analysis wants to have played."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from visualizer.adapters.factory import EnvFactory
 from visualizer.episodes.data import EpisodeTotals
+from visualizer.episodes.repeats import Fingerprints, count_distinct
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.lineup import Lineup
 from visualizer.policies.source import PolicySource
@@ -26,6 +27,30 @@ class Condition:
     def check(self, options: PlayOptions) -> None:
         """Refuse a lineup that cannot be played, before any episode starts."""
         self.lineup.check(self.env.open(), options)
+
+
+class Measured(list[list[Any]]):
+    """What was measured, as one list for each condition, with one value for each episode.
+
+    Attributes:
+        fingerprints: The episodes' fingerprints, in the same lists.
+    """
+
+    def __init__(
+        self, values: Iterable[list[Any]], fingerprints: Sequence[Fingerprints] = ()
+    ) -> None:
+        super().__init__(values)
+        self.fingerprints = fingerprints
+
+    @property
+    def distinct(self) -> int:
+        """How many seeds differ from one another, if all conditions play the same seeds."""
+        return count_distinct(*self.fingerprints)
+
+    @property
+    def repeats(self) -> int:
+        """The number of episodes that repeat an earlier one of their condition."""
+        return sum(len(each) - count_distinct(each) for each in self.fingerprints)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from visualizer.episodes.data import EpisodeTotals
+
 ROLLOUT = "episodes"  # the name of a rollout's one evaluation
 
 
@@ -14,13 +16,14 @@ class Journal:
     """A file with one line of JSON for each stretch of consecutive episodes that has finished.
 
     A line holds the evaluation's `name`, the position of the `first` episode, the measured
-    `values`, and the total number of `steps`.
+    `values`, the total number of `steps`, and the episodes' `fingerprints`.
     """
 
     def __init__(self, path: Path) -> None:
         """Read what an earlier run left in `path`, if anything."""
         self._path = path
         self._values: dict[str, dict[int, Any]] = defaultdict(dict)
+        self._fingerprints: dict[str, dict[int, int | None]] = defaultdict(dict)
         self._steps = Counter[str]()
         self._by_chunk: dict[str, dict[int, list[Any]]] = defaultdict(dict)
         with suppress(FileNotFoundError), path.open("rb") as file:
@@ -43,9 +46,22 @@ class Journal:
         """Return the total number of steps in an evaluation's finished episodes."""
         return self._steps[name]
 
-    def add(self, name: str, first: int, values: Sequence[Any], steps: int) -> None:
+    def fingerprints(self, name: str) -> Mapping[int, int | None]:
+        """Return the fingerprints of an evaluation's episodes, by position. Some may be missing."""
+        return self._fingerprints[name]
+
+    def count(self) -> int:
+        """Return the number of finished episodes in all evaluations."""
+        chunks = (values for each in self._by_chunk.values() for values in each.values())
+        return sum(map(len, [*self._values.values(), *chunks]))
+
+    def add(
+        self, name: str, first: int, values: Sequence[Any], totals: Sequence[EpisodeTotals]
+    ) -> None:
         """Record consecutive episodes as finished."""
-        entry = {"name": name, "first": first, "values": values, "steps": steps}
+        entry = {"name": name, "first": first, "values": values}
+        entry["steps"] = sum(each.steps for each in totals)
+        entry["fingerprints"] = [each.fingerprint for each in totals]
         with self._path.open("a", encoding="utf-8") as file:
             # Each entry starts a new line, in case the one before it was cut short.
             file.write("\n" + json.dumps(entry))
@@ -54,11 +70,13 @@ class Journal:
     def clear(self) -> None:
         """Forget all episodes."""
         self._path.unlink(missing_ok=True)
-        for record in (self._values, self._steps, self._by_chunk):
+        for record in (self._values, self._steps, self._fingerprints, self._by_chunk):
             record.clear()
 
     def _enter(self, entry: Mapping[str, Any]) -> None:
         self._values[entry["name"]].update(enumerate(entry["values"], entry["first"]))
+        fingerprints = entry.get("fingerprints", ())
+        self._fingerprints[entry["name"]].update(enumerate(fingerprints, entry["first"]))
         self._steps[entry["name"]] += entry["steps"]
 
     def _enter_version_1(self, entry: Mapping[str, Any]) -> None:

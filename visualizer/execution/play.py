@@ -15,6 +15,7 @@ from visualizer.adapters.vector_env import TooManyAgents
 from visualizer.core import AgentId, AgentSpec, BatchEnv, Transition
 from visualizer.episodes.data import Appearance, EpisodeData, EpisodeTotals
 from visualizer.episodes.observations import observation_names
+from visualizer.episodes.repeats import FingerprintObserver
 from visualizer.episodes.spool import Capture, SpoolWriter, read_spool
 from visualizer.episodes.statistics import TotalsObserver
 from visualizer.errors import EpisodeError
@@ -104,6 +105,7 @@ class _Observers:
     def __init__(self, chunk: Chunk, env: BatchEnv, scratch: Path) -> None:
         self._lanes, self._seeds, self._env = chunk.lanes, chunk.seeds, env
         self._totals = TotalsObserver(len(chunk.lanes))
+        self._fingerprints = FingerprintObserver(len(chunk.lanes))
         self._appearance: dict[AgentId, Appearance] = {}
         self._spools: dict[int, Path] = {}
         groups: dict[Capture, dict[int, Path]] = defaultdict(dict)
@@ -120,6 +122,7 @@ class _Observers:
     def add(self, transition: Transition) -> None:
         for writer in self._writers:
             writer.add(transition)
+        self._fingerprints.add(transition)
         self._totals.add(transition)  # This comes last, because it marks a lane as finished.
 
     def episode(self, index: int) -> FinishedEpisode:
@@ -127,8 +130,8 @@ class _Observers:
         steps, by_agent = int(self._totals.steps[index]), self._totals.totals(index, agents)
         names = {each.agent for each in by_agent}
         appearance = {str(a): self._appearance_in(index, a) for a in agents if str(a) in names}
-        spans = self._totals.spans(index)
-        totals = EpisodeTotals(lane.episode, self._seeds[index], steps, by_agent, spans)
+        unrecorded = self._totals.spans(index), int(self._fingerprints.values[index])
+        totals = EpisodeTotals(lane.episode, self._seeds[index], steps, by_agent, *unrecorded)
         return FinishedEpisode(
             lane.position, lane.label, totals, appearance, self._spools.get(index)
         )

@@ -10,7 +10,7 @@ from typing import Any
 
 from visualizer.episodes.data import EpisodeData
 from visualizer.execution.chunks import CaptureFor, Chunk, Lane, chunk_size, lanes_of, split
-from visualizer.execution.conditions import Evaluation
+from visualizer.execution.conditions import Evaluation, Measured
 from visualizer.execution.executor import Executor, Job
 from visualizer.execution.journal import Journal
 from visualizer.execution.local import LocalExecutor
@@ -50,10 +50,10 @@ class Scheduler:
     on_episodes: Callable[[Sequence[EpisodeData]], None]
     on_step: StepCallback | None = None
 
-    def evaluate(self, evaluation: Evaluation) -> list[list[Any]]:
-        """Return the measured values as one list per condition, with one value per episode."""
+    def evaluate(self, evaluation: Evaluation) -> Measured:
+        """Play what is missing, and return what was measured of all episodes."""
         if evaluation.only is not None:
-            return [self._show_again(evaluation)]
+            return Measured([self._show_again(evaluation)])
         values = self.journal.values(evaluation.name, chunk_size(evaluation, self.options))
         play = self._play_within_steps if evaluation.step_limit else self._play_all
         try:
@@ -66,8 +66,12 @@ class Scheduler:
             end_series(evaluation.conditions[0].env)
             for spool in self.scratch.rglob("*.spool"):
                 spool.unlink()
-        in_order = (values[position] for position in range(len(values)))
-        return [list(islice(in_order, len(each.episodes))) for each in evaluation.conditions]
+        positions, known = iter(range(len(values))), self.journal.fingerprints(evaluation.name)
+        own = [list(islice(positions, len(each.episodes))) for each in evaluation.conditions]
+        return Measured(
+            ([values[k] for k in each] for each in own),
+            [list(map(known.get, each)) for each in own],
+        )
 
     def _show_again(self, evaluation: Evaluation) -> list[Any]:
         measured = []
@@ -91,8 +95,7 @@ class Scheduler:
             if evaluation.in_order and first != len(self.journal.values(evaluation.name)):
                 return  # A rollout resumes from its first missing episode.
             values = [measured[each.position] for each in stretch]
-            steps = sum(each.totals.steps for each in stretch)
-            self.journal.add(evaluation.name, first, values, steps)
+            self.journal.add(evaluation.name, first, values, [each.totals for each in stretch])
 
     def _play_all(self, evaluation: Evaluation) -> Batches:
         """Play all unfinished chunks.

@@ -1,0 +1,59 @@
+"""Tell which episodes repeat one another in every observation, action and reward."""
+
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from visualizer.core import Array, Mask, Transition
+from visualizer.episodes.checksum import checksum
+
+# A built-in game's pictures are large, and a difference between two of its episodes lasts.
+_ARRAYS_EVERY = 16
+Fingerprints = Sequence[int | None]  # by episode; None where an earlier release played it
+
+
+class FingerprintObserver:
+    """Keeps a hash of each lane's episode, which the other lanes of its batch do not affect.
+
+    Attributes:
+        values: The hash of each lane.
+    """
+
+    def __init__(self, lanes: int) -> None:
+        self.values = np.zeros(lanes, np.int64)
+
+    def add(self, transition: Transition) -> None:
+        """Take one transition."""
+        time = transition.after.time
+        for agent, decision in transition.decisions.items():
+            self._add(decision.action, transition.before.agents[agent].acts, agent, time, 0)
+        for agent, each in transition.after.agents.items():
+            self._add(each.reward, each.present, agent, time, 1)
+            if each.observation.dtype == object or time % _ARRAYS_EVERY == 0:
+                self._add(each.observation, each.observed, agent, time, 2)
+
+    def _add(self, column: Array, lanes: Mask, agent: object, time: int, kind: int) -> None:
+        # A batch may hold the same number in columns of different types.
+        if column.ndim == 1 and column.dtype.kind in "biuf":
+            bits = column.astype(float).view(np.int64)
+        else:
+            pairs = zip(column, lanes.tolist(), strict=True)
+            bits = np.array([_bits(value) if counts else 0 for value, counts in pairs], np.int64)
+        factor = hash((zlib.crc32(str(agent).encode()), time, kind)) | 1
+        self.values += ((bits ^ (bits >> 32)) + 1) * lanes * factor
+
+
+def _bits(value: Any) -> int:
+    if isinstance(value, np.ndarray) and value.ndim and not value.dtype.hasobject:
+        return zlib.crc32(value.tobytes())
+    if isinstance(value, int | float | np.number | np.bool_):
+        return int(np.float64(value).view(np.int64))
+    return checksum(value)
+
+
+def count_distinct(*conditions: Fingerprints) -> int:
+    """Return how many seeds differ from one another, in their episode of some condition."""
+    seeds = enumerate(zip(*conditions, strict=True))
+    return len({number if None in each else each for number, each in seeds})
