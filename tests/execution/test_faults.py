@@ -1,6 +1,7 @@
 import json
 import resource
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -173,3 +174,38 @@ def test_resuming_after_only_a_middle_lane_had_finished(analysis):
     analysis(Uneven, save_dir="out", resume=True)
     analysis(Uneven, save_dir="whole")
     assert tables("out") == tables("whole")
+
+
+def test_resuming_after_an_edit_names_the_file_and_the_episodes(command):
+    Path("rules.py").write_text("def pay(seed):\n    return 1 / (seed - 2)")
+    Path("game.py").write_text(
+        "import rules, toy_envs\nclass Game(toy_envs.Counter):\n"
+        "    def reset(self, *, seed=None, options=None):\n"
+        "        rules.pay(seed)\n        return super().reset(seed=seed)"
+    )
+    play = [
+        "--random",
+        "--env",
+        "game:Game",
+        "--episodes",
+        4,
+        "--batch-size",
+        1,
+        "--save-dir",
+        "out",
+    ]
+    assert "--resume" in command(*play, status=1)
+    Path("rules.py").write_text("def pay(seed):\n    return 1")
+    del sys.modules["game"], sys.modules["rules"]
+    printed = " ".join(command(*play, "--resume").split())
+    assert (
+        "rules.py changed since the run stopped, and the old code played episodes 0 to 1" in printed
+    )
+    assert run_file("out")["source_changes"] == [{"files": ["rules.py"], "after_episodes": 2}]
+    assert list(run_file("out")["sources"]) == ["game.py", "rules.py"]
+
+
+@pytest.mark.slow
+def test_sigterm_stops_a_run_on_ray_workers_as_it_does_any_other():
+    status, printed = interrupt([*gated(), "--workers", 1, "--save-dir", "out"], signal.SIGTERM)
+    assert (status, "--resume" in printed, "sys.exit" in printed) == (143, True, False)

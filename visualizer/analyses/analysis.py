@@ -7,15 +7,14 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.errors import UserError
-from visualizer.execution.conditions import Condition, Evaluation
+from visualizer.execution.conditions import Condition, Evaluation, Measured
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.seating import find_stand_in
 from visualizer.options.playing import AnalysisOptions
 from visualizer.storage.output import Report
 
 Options = TypeVar("Options", bound=AnalysisOptions)
-# It takes the measured values by condition and episode.
-Reduction = Callable[[list[list[Any]]], Report]
+Reduction = Callable[[Measured], Report]
 
 
 class Analysis(ABC, Generic[Options]):

@@ -7,6 +7,7 @@ from typing import Any
 from visualizer.execution.play import appearance_of
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.seating import find_stand_in
+from visualizer.loading.sources import sources_of
 from visualizer.options.declaration import as_json
 from visualizer.options.playing import AnalysisOptions
 from visualizer.policies.lineup import Lineup
@@ -62,6 +63,7 @@ def run_info(
         "env_variant": run.env.variant,
         "mapping": dict(zip(colors, names, strict=False)),
         "references": references,
+        "sources": sources_of(run.env, run.policies, run.options, named.values()),
         "colors": {agent: color for agent, color in colors.items() if color},
         **_logged(run.policies),
         "unknown_settings": run.policies.unknown_keys.names if run.policies else [],

@@ -12,7 +12,7 @@ from visualizer.adapters.scenery import frame_rate
 from visualizer.analyses.analysis import Analysis
 from visualizer.analyses.registry import ANALYSES, command_named
 from visualizer.core import Transition
-from visualizer.errors import UserError, listed
+from visualizer.errors import Flag, UserError, listed
 from visualizer.execution.executor import Executor
 from visualizer.execution.journal import ROLLOUT, Journal
 from visualizer.execution.play import FinishedEpisode
@@ -24,7 +24,7 @@ from visualizer.options.playing import AnalysisOptions
 from visualizer.options.video import VideoOptions
 from visualizer.storage.manifest import Writes
 from visualizer.storage.output import Output, OutputSet
-from visualizer.storage.run_file import RunInfo
+from visualizer.storage.run_file import RunInfo, write_run_file
 from visualizer.storage.save_dir import JOURNAL, Claim, SaveDir, open_save_dir
 from visualizer.system.files import TemporaryFolder
 
@@ -93,7 +93,8 @@ def files_implied_by(folder: Path, run: RunInfo) -> Writes:
 def _evaluate(
     analysis: Analysis[Any], executor: Executor, outputs: OutputSet, save_dir: SaveDir
 ) -> None:
-    journal = _journal(save_dir, outputs)
+    journal, repeats = _journal(save_dir, outputs), 0
+    _note_changed_sources(save_dir, journal)
     with (
         outputs.writing(save_dir, len(journal.values(ROLLOUT))),
         closing(executor),
@@ -111,8 +112,9 @@ def _evaluate(
                 takers.add_episodes,
                 _step_callback(takers),
             )
-            report = reduce(scheduler.evaluate(evaluation))
-            save_dir.info |= report.info
+            report = reduce(measured := scheduler.evaluate(evaluation))
+            repeats += measured.repeats
+            save_dir.info |= {"repeated_episodes": repeats, **report.info}
             outputs.add_report(report)
 
 
@@ -128,6 +130,24 @@ def _journal(save_dir: SaveDir, outputs: OutputSet) -> Journal:
         )
         journal.clear()
     return journal
+
+
+def _note_changed_sources(save_dir: SaveDir, journal: Journal) -> None:
+    """Warn if the episodes of a resumed run were played by other code, and note it in run.json."""
+    if not (save_dir.changed_sources and (count := journal.count())):
+        return
+    played = f"{count} of its episodes"
+    if count == len(journal.values(ROLLOUT)):
+        played = f"episodes 0 to {count - 1}" if count > 1 else "episode 0"
+    warnings.warn(
+        f"{listed(save_dir.changed_sources)} changed since the run stopped, and the old code "
+        f"played {played}. If the change affects play, the results mix two versions. To play all "
+        f"with the new code, pass {Flag('overwrite', True)} instead of {Flag('resume', True)}.",
+        stacklevel=2,
+    )
+    change = {"files": save_dir.changed_sources, "after_episodes": count}
+    save_dir.info["source_changes"] = [*save_dir.info.get("source_changes", ()), change]
+    write_run_file(save_dir.path, save_dir.info)
 
 
 def _step_callback(outputs: OutputSet) -> Callable[..., None] | None:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import sys
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
@@ -13,12 +12,11 @@ import platformdirs
 
 from visualizer.adapters.env_layers import layers
 from visualizer.adapters.factory import EnvFactory
+from visualizer.loading.sources import sources_of
 from visualizer.options.declaration import as_json
-from visualizer.rllib.checkpoints.facts import named_modules
 from visualizer.rllib.policy_set import PolicySet
-from visualizer.system.patching import is_installed
 from visualizer.user_code.digest import digest_of
-from visualizer.user_code.training_script.source import project_files
+from visualizer.user_code.sources import hash_of
 
 
 class Verdict(NamedTuple):
@@ -31,14 +29,13 @@ class Verdict(NamedTuple):
 def key_of(policies: PolicySet, env: EnvFactory) -> str:
     """Return a hash of all that the verdict depends on."""
     options, checkpoint = policies.options, policies.checkpoint
-    own = [env.creator, *map(type, layers(env.open().example))]
-    names = [*named_modules(checkpoint), *(getattr(each, "__module__", "") for each in own)]
-    modules = [*policies.modules, *map(sys.modules.get, names)]
-    paths = [Path(file) for each in modules if (file := getattr(each, "__file__", None))]
-    files = {file for path in paths if not is_installed(path) for file in project_files(path)}
+    is_in_notebook = type(layers(env.open().example)[-1]).__module__ == "__main__"
     settings = env.name, env.config, options.config, options.policy_map, options.import_args
-    in_notebook = digest_of(env.creator) if "__main__" in names else ""
-    code = _our_code(), in_notebook, sorted(map(_hash_of, files))
+    code = (
+        _our_code(),
+        sources_of(env, policies, options),
+        is_in_notebook and digest_of(env.creator),
+    )
     parts = [checkpoint.digest, code, as_json(settings), options.members]
     return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()
 
@@ -46,13 +43,7 @@ def key_of(policies: PolicySet, env: EnvFactory) -> str:
 @cache
 def _our_code() -> list[str]:
     files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return [metadata.version("ray"), *map(_hash_of, files)]
-
-
-def _hash_of(file: Path) -> str:
-    with suppress(OSError):
-        return hashlib.sha256(file.read_bytes()).hexdigest()
-    return ""
+    return [metadata.version("ray"), *map(hash_of, files)]
 
 
 def folder() -> Path:

@@ -2,7 +2,7 @@
 
 import itertools
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -51,6 +51,7 @@ class SaveDir:
 
     path: Path
     info: RunInfo
+    changed_sources: Sequence[str] = ()  # the user's files that differ from before the resume
 
     @property
     def scratch(self) -> Path:
@@ -188,7 +189,10 @@ def _resumed(folder: Path, info: RunInfo, claim: Claim) -> SaveDir:
         return SaveDir(path, earlier)
     if isinstance(hashes := earlier["settings"].get("checkpoint_hash"), dict):
         info["settings"]["checkpoint_hash"] |= hashes
-    save_dir = SaveDir(path, info | {"id": earlier.get("id"), "files": earlier.get("files", [])})
+    kept = {key: earlier[key] for key in ("id", "files", "source_changes") if key in earlier}
+    before, now = earlier.get("sources", {}), info.get("sources", {})
+    changed = [name for name in before if now.get(name, before[name]) != before[name]]
+    save_dir = SaveDir(path, info | {"id": None} | kept, changed)
     for place in (path, make_writable(save_dir.scratch)):
         remove_partial_files(place)
     write_run_file(path, save_dir.info)
