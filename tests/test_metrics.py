@@ -85,7 +85,7 @@ def test_totals_give_the_metrics_of_the_whole_table(rewards):
     )
 
 
-def test_the_interval_is_students_and_skips_undefined_values():
-    interval = stats.ttest_1samp([1, 2, 6], 0).confidence_interval()
-    assert mean_interval([1, math.nan, 2, 6]) == pytest.approx((3, *interval))
+def test_the_interval_of_symmetric_values_is_students_and_skips_undefined_values():
+    interval = stats.ttest_1samp([1, 3, 5], 0).confidence_interval()
+    assert mean_interval([1, math.nan, 3, 5]) == pytest.approx((3, *interval))
     assert mean_interval([4]) == pytest.approx((4, math.nan, math.nan), nan_ok=True)

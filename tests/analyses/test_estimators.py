@@ -78,7 +78,15 @@ def test_intervals_cover_95_percent(index, budget):
         luck = members @ generator.normal(size=(8, 10)) + generator.normal(size=(len(members), 10))
         _, low, high = design.estimate(table[design.coalitions, None] + luck)
         covered.append((low <= truth) & (truth <= high))
-    assert 0.93 < np.mean(covered) < 0.98
+    # Sampled intervals allow for gains that no sample has shown, so they cover more often.
+    assert 0.93 < np.mean(covered) <= (1 if budget else 0.98)
+
+
+def test_a_larger_budget_narrows_the_intervals():
+    table = with_synergy(12)
+    designs = [plan(12, budget=each) for each in (100, 1000)]
+    small, large = (each.estimate(np.tile(table[each.coalitions, None], 2)) for each in designs)
+    assert np.mean(large.high - large.low) < np.mean(small.high - small.low) / 3
 
 
 def test_one_seed_gives_no_interval():

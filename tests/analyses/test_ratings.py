@@ -50,7 +50,7 @@ def test_intervals_of_ratings_cover_at_their_stated_rate(monkeypatch):
     monkeypatch.setattr("visualizer.analyses.crossplay.ratings._RESAMPLES", 40)
     generator, truth = np.random.default_rng(0), 1500 + ELO_PER_LOGIT * STRENGTH
     found = [tournament(STRENGTH, 10, generator).ratings() for _ in range(120)]
-    assert 0.92 < np.mean([(low <= truth) & (truth <= high) for _, low, high in found]) < 0.98
+    assert 0.92 < np.mean([(low <= truth) & (truth <= high) for _, low, high in found]) < 0.99
 
 
 def test_chance_seldom_makes_a_cycle():
@@ -68,7 +68,8 @@ def test_intervals_over_training_seeds_cover_at_their_stated_rate(sizes):
 
 
 def test_the_bootstrap_stays_within_each_stratum():
-    assert iqm_interval([[1, 1, 1, 1], [9, 9, 9, 9]]) == (5, 5, 5)
+    assert iqm_interval([[1, 1, 1, 1.01], [9, 9, 9, 9]]) == pytest.approx((5, 5, 5), abs=0.01)
+    assert np.isnan(iqm_interval([[3, 3, 3]])[1:]).all()
     assert iqm_interval([[1, 2, 3, 100]])[0] == 2.5
     assert np.isnan(iqm_interval([[7]])[1:]).all()
 

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,35 @@ from visualizer.analyses.run_info import run_info
 from visualizer.core import Array
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.errors import Flag, UserError, listed
-from visualizer.execution.conditions import Condition, Evaluation
+from visualizer.execution.conditions import Condition, Evaluation, Measured
 from visualizer.loading.field import Field
 from visualizer.options.playing import DEFAULT_EPISODES, MAX_EPISODES
 from visualizer.policies.lineup import Lineup
 from visualizer.storage.output import Report
 
 Seating = tuple[int, ...]  # the entrant that plays each of the open seats
-Played = dict[tuple[Seating, int], dict[str, Any]]  # what was measured, by seating and episode
+
+
+class Played(dict[tuple[Seating, int], dict[str, Any]]):
+    """What was measured, by seating and episode."""
+
+    def __init__(self, keys: Sequence[tuple[Seating, int]], measured: Measured) -> None:
+        super().__init__(zip(keys, chain(*measured), strict=True))
+        self._fingerprints = dict(zip(keys, chain(*measured.fingerprints), strict=True))
+
+    def distinct(self, seatings_by_episode: Sequence[Sequence[Seating]]) -> int:
+        """Return how many seeds differ from one another, in the games of these seatings."""
+        games = [
+            [self._fingerprints[each, k] for each in own]
+            for k, own in enumerate(seatings_by_episode)
+        ]
+        return len({k if None in own else frozenset(own) for k, own in enumerate(games)})
+
+    @property
+    def repeats(self) -> int:
+        """The number of episodes that repeat an earlier one of their seating."""
+        known = [(key[0], each) for key, each in self._fingerprints.items() if each is not None]
+        return len(known) - len(set(known))
 
 
 class MatchAnalysis(Analysis[Options]):
@@ -84,8 +106,9 @@ class MatchAnalysis(Analysis[Options]):
         conditions = [self._condition(lineups[each], episodes) for each, episodes in self._plan]
         keys = [(seating, episode) for seating, episodes in self._plan for episode in episodes]
 
-        def reduce(values: list[list[Any]]) -> Report:
-            return self.reduce(dict(zip(keys, (v for own in values for v in own), strict=True)))
+        def reduce(measured: Measured) -> Report:
+            report = self.reduce(played := Played(keys, measured))
+            return Report(report.rows, {**report.info, "repeated_episodes": played.repeats})
 
         yield Evaluation("matches", conditions, self.measure, self.options.batch_size), reduce
 

@@ -42,7 +42,7 @@ class Result:
     def summaries(self) -> list[summary.Summary]:
         """Return the short tables that the command prints."""
         if self.info["complete"]:
-            return self._summaries()
+            return summary.with_interval_notes(self._summaries(), self.info)
         found = [summary.INCOMPLETE]
         with suppress(UserError):  # An incomplete run may have no tables yet.
             found += self._summaries()

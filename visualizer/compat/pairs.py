@@ -9,7 +9,7 @@ from typing_extensions import override
 
 from visualizer.analyses.shapley.analysis import ShapleyAnalysis
 from visualizer.analyses.shapley.effects import value_of
-from visualizer.analyses.shapley.estimators import Pairs, independent_pairs, jackknife
+from visualizer.analyses.shapley.estimators import Pairs, independent_pairs, over_seeds
 from visualizer.analyses.shapley.options import ShapleyOptions
 from visualizer.execution.conditions import Condition
 from visualizer.storage.output import Output, Report
@@ -41,7 +41,7 @@ class PairsAnalysis(ShapleyAnalysis):
             ]
         )
         gains = (outcomes[..., 0] - outcomes[..., 1]).T
-        report = self.report(values, jackknife(gains[:, None], sampled=False), exact=False)
+        report = self.report(values, over_seeds(gains), exact=False)
         rows = [
             [agent, k + 1, self.stand_in.label, *outcomes[k, i].tolist()]
             for i, agent in enumerate(self.players)

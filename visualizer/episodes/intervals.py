@@ -1,7 +1,9 @@
 """Estimates with 95% intervals. A value that cannot be estimated is NaN."""
 
+import math
 from collections.abc import Sequence
-from math import nan
+from math import inf, nan
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -10,23 +12,104 @@ from numpy.typing import ArrayLike
 from visualizer.core import Array
 
 RESAMPLES = 1000
+Bounds = tuple[float, float]
+UNBOUNDED = (-inf, inf)
+_FEW_OUTCOMES = 3  # a win, a draw and a loss
 
 
-def mean_interval(values: ArrayLike, level: float = 0.95) -> tuple[float, float, float]:
-    """Return the mean of the values that are not NaN, and the ends of its Student's t interval."""
-    sample: Array = np.asarray(values, float)
-    sample = sample[~np.isnan(sample)]
+def mean_interval(
+    values: ArrayLike,
+    level: float = 0.95,
+    *,
+    distinct: int | None = None,
+    outcomes: ArrayLike = (),
+    bounds: Bounds = UNBOUNDED,
+) -> tuple[float, float, float]:
+    """Return the mean of the values that are not NaN, and the ends of its interval.
+
+    The interval is Student's, widened where the values are skewed or lopsided. For wins and losses
+    it is that of Agresti and Coull. Values that all agree, and whose other
+    possible outcomes are unknown, have no interval.
+
+    Args:
+        values: One value for each episode.
+        level: How often the interval should cover the truth.
+        distinct: How many of the episodes differ from one another. By default they all do.
+        outcomes: What single games gave anywhere in the analysis. By default it is `values`.
+        bounds: The lowest and the highest value that the quantity can have.
+    """
+    sample = _defined(values)
     if len(sample) < 2:
         return float(sample[0]) if len(sample) else nan, nan, nan
-    mean = float(sample.mean())
-    reach = t_quantile(len(sample) - 1, level) * float(sample.std(ddof=1)) / len(sample) ** 0.5
-    return mean, mean - reach, mean + reach
+    mean, count = float(sample.mean()), min(distinct or len(sample), len(sample))
+    if not np.isfinite(sample).all():
+        return mean, nan, nan
+    levels = _few_levels(_defined(outcomes) if np.size(outcomes) else sample)
+    has_spread = count > 1 and not do_agree(sample)
+    if not (levels or has_spread):
+        return mean, nan, nan
+    span = (levels[0], levels[-1]) if levels else (sample.min(), sample.max())
+    ends = list(padded_interval(sample, count, span, level))
+    if has_spread and not (len(levels) == 2 and np.size(outcomes)):
+        ends += _student(sample, count, level)
+    low, high = np.clip([min(ends), max(ends)], *(span if levels else UNBOUNDED))
+    return mean, *within(mean, low, high, bounds)
 
 
-def iqm_interval(strata: Sequence[ArrayLike]) -> tuple[float, float, float]:
+def within(value: float, low: float, high: float, bounds: Bounds) -> Bounds:
+    """Return an interval that holds `value`, and passes `bounds` no further than it does."""
+    return float(min(max(low, bounds[0]), value)), float(max(min(high, bounds[1]), value))
+
+
+def do_agree(sample: Array) -> bool:
+    """Tell whether some values are all the same, apart from rounding."""
+    return bool(np.ptp(sample) <= 1e-9 * max(np.abs(sample).max(), 1e-3))
+
+
+def padded_interval(sample: Array, count: float, span: Bounds, level: float = 0.95) -> Bounds:
+    """Return the normal interval of `count` values like `sample`, with a few more at each end.
+
+    For wins and losses this is the interval of Agresti and Coull, which is close to Wilson's.
+    """
+    quantile = NormalDist().inv_cdf((1 + level) / 2)
+    added = quantile**2 / 2
+    total = count + 2 * added
+    centre = (count * sample.mean() + added * sum(span)) / total
+    squares = count * np.mean((sample - centre) ** 2) + added * sum((e - centre) ** 2 for e in span)
+    reach = quantile * squares**0.5 / total
+    return centre - reach, centre + reach
+
+
+def _student(sample: Array, count: int, level: float) -> list[float]:
+    """Return the ends of Student's interval, and one more on the side of the longer tail."""
+    deviations = sample - sample.mean()
+    spread, quantile = float(np.mean(deviations**2)) ** 0.5, t_quantile(count - 1, level)
+    quantiles = np.array([-quantile, quantile])
+    if count > 2:
+        skew = np.mean((deviations / spread) ** 3) * (count * (count - 1)) ** 0.5 / (count - 2)
+        # This is twice the term of Cornish and Fisher, since few values understate their skew.
+        shift = skew * (2 * quantile**2 + 1) / (3 * count**0.5)
+        quantiles = np.append(quantiles, np.sign(shift) * quantile + shift)
+    return list(sample.mean() + quantiles * spread / (count - 1) ** 0.5)
+
+
+def _few_levels(outcomes: Array) -> list[float]:
+    """Return the different outcomes in order, if there are so few that they seem to be all."""
+    levels: list[float] = np.unique(outcomes.round(9)).tolist()
+    return levels if 1 < len(levels) <= min(_FEW_OUTCOMES, len(outcomes) / 3) else []
+
+
+def _defined(values: ArrayLike) -> Array:
+    sample: Array = np.ravel(np.asarray(values, float))
+    return np.asarray(sample[~np.isnan(sample)])
+
+
+def iqm_interval(
+    strata: Sequence[ArrayLike], bounds: Bounds = UNBOUNDED
+) -> tuple[float, float, float]:
     """Return the interquartile mean of all values and its interval.
 
-    The interval comes from resampling each stratum.
+    The interval comes from resampling each stratum. There is none if each stratum's values agree.
     """
     from scipy.stats import trim_mean  # slow to import
 
@@ -37,7 +120,9 @@ def iqm_interval(strata: Sequence[ArrayLike]) -> tuple[float, float, float]:
     count = sum(map(len, samples))
     estimates = trim_mean(np.concatenate(drawn, axis=1), 0.25, axis=1)
     reach = float(bootstrap_reach(estimates, count, len(samples)))
-    return value, value - reach, value + reach
+    if math.isnan(reach) or all(map(do_agree, samples)):
+        return value, nan, nan
+    return value, *within(value, value - reach, value + reach, bounds)
 
 
 def bootstrap_reach(estimates: Array, count: int, strata: int = 1) -> Array:

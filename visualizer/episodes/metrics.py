@@ -1,12 +1,13 @@
 """Social metrics, as pure functions of an episode's totals. Undefined values are NaN."""
 
 from collections.abc import Sequence
-from math import nan
+from math import inf, nan
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from visualizer.episodes.data import AgentTotals, EpisodeTotals
+from visualizer.episodes.intervals import UNBOUNDED, Bounds
 
 METRICS = ("collective_return", "mean_return", "efficiency", "equality", "sustainability", "peace")
 
@@ -23,6 +24,12 @@ def social_metrics(episode: EpisodeTotals) -> dict[str, float]:
         "sustainability": sustainability(agents),
         "peace": peace(agents, steps),
     }
+
+
+def bounds_of(metric: str, agents: int) -> Bounds:
+    """Return the lowest and the highest value that a metric can have, with so many agents."""
+    known = {"equality": (0, 1), "peace": (0, agents), "sustainability": (0, inf)}
+    return known.get(metric, UNBOUNDED)
 
 
 def equality(returns: Sequence[float]) -> float:
@@ -42,6 +49,15 @@ def cancel_out(sums: ArrayLike, sizes: ArrayLike) -> bool:
     """
     is_small = np.abs(sums) <= 1e-6 * np.asarray(sizes)
     return bool(np.any(sizes) and np.all(is_small & np.isfinite(sizes)))
+
+
+def shared_outcomes(returns: Sequence[Sequence[float]]) -> list[float]:
+    """Return all returns of a zero-sum game, in which one agent's shows what another's could be.
+
+    For any other game it is empty. `returns` has those of each episode.
+    """
+    is_zero_sum = cancel_out(list(map(sum, returns)), [sum(map(abs, each)) for each in returns])
+    return [value for each in returns for value in each] if is_zero_sum else []
 
 
 def sustainability(agents: Sequence[AgentTotals]) -> float:

@@ -34,9 +34,9 @@ def measure_name(measure: str) -> str:
     return measure if ":" in measure else measure.replace("_", " ")
 
 
-def plus_or_minus(value: float, high: float) -> str:
-    """Write an estimate as "value ± reach", or as the value alone where it has no interval."""
-    return short(value) + ("" if math.isnan(high) else f" ± {short(float(f'{high - value:.2g}'))}")
+def with_interval(value: float, low: float, high: float) -> str:
+    """Write an estimate as "value (low to high)", or as the value alone if it has no interval."""
+    return short(value) + ("" if math.isnan(low) else f" ({interval(low, high)})")
 
 
 def interval(low: float, high: float) -> str:

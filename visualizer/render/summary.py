@@ -17,6 +17,7 @@ class Summary(NamedTuple):
     text_columns: int = 1  # The remaining columns hold numbers.
     note: str = ""
     most_rows: int = 40
+    lacks_an_interval: bool = False  # for a table whose intervals have no column of their own
 
     @property
     def shown_rows(self) -> list[Sequence[str]]:
@@ -57,6 +58,28 @@ INCOMPLETE = Summary(
     [],
     note="It is still going, or was stopped. What follows covers its finished episodes only.",
 )
+
+
+def with_interval_notes(summaries: list[Summary], info: Mapping[str, Any]) -> list[Summary]:
+    """Add a note on repeated episodes and on empty intervals, if there are any."""
+    notes, seeds = [], len(info.get("seeds", ()))
+    if repeats := info.get("repeated_episodes"):
+        notes.append(
+            f"{count_episodes(repeats)} repeat{'s' * (repeats == 1)} an earlier one in every "
+            "observation, action and reward. Intervals count such episodes as one."
+        )
+    if seeds > 1 and any(map(_lacks_an_interval, summaries)):
+        notes.append(
+            "An interval is left empty where all episodes gave the same value, or where only one "
+            "distinct episode, sample or trial is behind it. Nothing then shows how far off it is."
+        )
+    return summaries + [Summary("About the intervals", (), [], note=" ".join(notes))] * bool(notes)
+
+
+def _lacks_an_interval(summary: Summary) -> bool:
+    places = [place for place, name in enumerate(summary.header) if name == "95% interval"]
+    is_empty = (row[place] == "-" != row[place - 1] for row in summary.rows for place in places)
+    return summary.lacks_an_interval or any(is_empty)
 
 
 def side_by_side(parts: Sequence[str]) -> str:

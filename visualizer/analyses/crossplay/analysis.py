@@ -17,13 +17,15 @@ from visualizer.analyses.matches import MatchAnalysis, Played, Seating, mean_by_
 from visualizer.analyses.metric import Metric
 from visualizer.core import Array
 from visualizer.episodes.data import EpisodeTotals
-from visualizer.episodes.intervals import mean_interval
+from visualizer.episodes.intervals import do_agree, mean_interval
+from visualizer.episodes.metrics import bounds_of
 from visualizer.errors import Flag, UserError, listed
 from visualizer.loading.field import Field
 from visualizer.options.references import without_shared_folder
 from visualizer.storage.output import Report
 
 MAX_PAIRS = 500
+_OPPOSED = -0.5  # The returns of opposed sides have a correlation below this.
 Pair = tuple[int, int]
 
 
@@ -36,6 +38,8 @@ class _Cell(NamedTuple):
     values: Array  # [seeds, seatings]
     outcomes: Array  # [seeds, seatings] 1 for a win, 0 for a draw, -1 for a loss
     episodes: int
+    distinct: int  # how many of its seeds differ from one another
+    returns: Array  # [seeds, seatings, 2] the mean return of the focal agents, and of the others
 
 
 class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
@@ -91,7 +95,8 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
             self._metric.check_defined(list(infos))
         elif self._metric:
             self._metric.check_defined([each["value"] for each in played.values()])
-        tournament = self._tournament(cells)
+        tournament = self._tournament(cells, played)
+        outcomes = np.ravel([each.values for each in cells.values()])
         ratings = [
             (name, *row) for name, row in zip(labels, tournament.ratings().rows(), strict=True)
         ]
@@ -104,10 +109,27 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
                 stacklevel=2,
             )
         rows = {
-            "crossplay": [(labels[i], labels[j], *_row(cell)) for (i, j), cell in cells.items()],
+            "crossplay": [
+                (labels[i], labels[j], *self._row(cell, outcomes)) for (i, j), cell in cells.items()
+            ],
             "ratings": sorted(ratings, key=lambda row: -round(row[1], 3)),
         }
-        return Report(rows, {"pairs": len(self._pairs), "cycle": [labels[i] for i in cycle]})
+        info = {"pairs": len(self._pairs), "cycle": [labels[i] for i in cycle]}
+        return Report(
+            rows, info | {"opposed": are_opposed([each.returns for each in cells.values()])}
+        )
+
+    def _row(self, cell: _Cell, outcomes: Array) -> tuple[Any, ...]:
+        games = cell.outcomes[~np.isnan(cell.outcomes)]
+        rates = [float(np.mean(games == each)) if len(games) else math.nan for each in (1, 0, -1)]
+        bounds = bounds_of(
+            self._metric.name if self._metric else "",
+            len(self.run.env.open().agents) or len(self.agents),
+        )
+        estimate = mean_interval(
+            mean_by_seed(cell.values), distinct=cell.distinct, outcomes=outcomes, bounds=bounds
+        )
+        return (*estimate, cell.episodes, *rates)
 
     @cached_property
     def _cells(self) -> list[Pair]:
@@ -131,12 +153,14 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
                 for k in self.episodes
             ]
         )
-        return _Cell(games[..., 0], games[..., 1], len(set(seatings)) * len(self.episodes))
+        episodes = len(set(seatings)) * len(self.episodes)
+        distinct = played.distinct([seatings] * len(self.episodes))
+        return _Cell(games[..., 0], games[..., 1], episodes, distinct, games[..., 2:])
 
-    def _game(self, measured: dict[str, Any], focal: Sequence[str]) -> tuple[float, float]:
-        """Return the value and the outcome of one game.
+    def _game(self, measured: dict[str, Any], focal: Sequence[str]) -> tuple[float, ...]:
+        """Return the value and the outcome of one game, and the mean return of each side.
 
-        If an info metric is chosen, it replaces the return in both.
+        If an info metric is chosen, it replaces the return in all of them.
         """
         scores = measured["returns"]
         if "infos" in measured:
@@ -144,9 +168,10 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
         ours = mean_over(scores, focal)
         theirs = mean_over(scores, [agent for agent in self.agents if agent not in focal])
         is_draw = math.isclose(ours, theirs, rel_tol=1e-9, abs_tol=1e-9)
-        return measured.get("value", ours), 0.0 if is_draw else float(np.sign(ours - theirs))
+        outcome = 0.0 if is_draw else float(np.sign(ours - theirs))
+        return measured.get("value", ours), outcome, ours, theirs
 
-    def _tournament(self, cells: dict[Pair, _Cell]) -> Tournament:
+    def _tournament(self, cells: dict[Pair, _Cell], played: Played) -> Tournament:
         outcomes = np.array(
             [np.hstack([cells[i, j].outcomes, -cells[j, i].outcomes]) for i, j in self._pairs]
         )
@@ -154,9 +179,10 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
         both = [*self._seatings((0, 1)), *self._seatings((1, 0))]
         weight = len(set(both)) / len(both)
         points, games = np.nansum((outcomes + 1) / 2, axis=2), (~np.isnan(outcomes)).sum(axis=2)
-        return Tournament(
-            len(self.field.labels), np.array(self._pairs), weight * points, weight * games
-        )
+        seatings = ([*self._seatings(pair), *self._seatings(pair[::-1])] for pair in self._pairs)
+        distinct = np.array([played.distinct([each] * len(self.episodes)) for each in seatings])
+        pairs = np.array(self._pairs)
+        return Tournament(len(self.field.labels), pairs, weight * points, weight * games, distinct)
 
 
 def choose_pairs(entrants: int, budget: int | None, seed: int) -> list[Pair]:
@@ -186,7 +212,10 @@ def choose_pairs(entrants: int, budget: int | None, seed: int) -> list[Pair]:
     return sorted(list(pairs)[:budget])
 
 
-def _row(cell: _Cell) -> tuple[Any, ...]:
-    outcomes = cell.outcomes[~np.isnan(cell.outcomes)]
-    rates = [float(np.mean(outcomes == each)) if len(outcomes) else math.nan for each in (1, 0, -1)]
-    return (*mean_interval(mean_by_seed(cell.values)), cell.episodes, *rates)
+def are_opposed(returns: Sequence[Array]) -> bool:
+    """Tell whether one side gains as the other loses, from the `returns` of each cell."""
+    games = np.ma.masked_invalid(np.concatenate(returns))
+    ours, theirs = (games - games.mean(axis=0)).filled(0).reshape(-1, 2).T
+    if do_agree(ours) and do_agree(theirs):
+        return bool(np.ma.any(games[..., 0] * games[..., 1] < 0))
+    return bool(ours @ theirs < _OPPOSED * np.linalg.norm(ours) * np.linalg.norm(theirs))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from visualizer.errors import listed
-from visualizer.render.numbers import interval, measure_name, plus_or_minus
+from visualizer.render.numbers import interval, measure_name, with_interval
 from visualizer.render.summary import Summary, how_played, short_labels
 
 if TYPE_CHECKING:
@@ -44,10 +44,13 @@ def crossplay_summaries(
     note = f"95% intervals over {seeds} seed{'s' * (seeds != 1)}{how_played(info)}. Focal: {focal}."
     matrices = [
         matrix(
-            f"Cross-play: {value_name(info)}", lambda e: plus_or_minus(e.value, e.ci_high), note
+            f"Cross-play: {value_name(info)}",
+            lambda e: with_interval(e.value, e.ci_low, e.ci_high),
+            note,
         ),
         matrix("Won, drawn and lost, in percent", _rates),
     ]
+    matrices[0] = matrices[0]._replace(lacks_an_interval=bool(table["ci_low"].isna().any()))
     return matrices * (len(entrants) <= _MOST_COLUMNS) + [_ratings_summary(table, ratings, info)]
 
 
@@ -79,6 +82,11 @@ def _ratings_summary(
         notes.append("The results have a cycle, so this ranking misleads.")
     if (rates["draw"] == 1).all():
         notes.append("Every game is a draw, as under a shared reward. Read the values instead.")
+    elif info.get("opposed") is False:
+        notes.append(
+            "The agents are not opposed: one side does not gain as the other loses. A rating says "
+            "only who earns more beside whom, which can favour a free rider. Read the values too."
+        )
     for column, verb in (("win", "won"), ("loss", "lost")):
         if names := [labels[name] for name in rates.index[rates[column] == 1]]:
             notes.append(f"{listed(names, 5)} {verb} every game, so the true gap may be wider.")

@@ -56,7 +56,7 @@ class RolloutResult(Result):
     def by_policy(self) -> pd.DataFrame:
         """A row for each policy: the mean return of the agents that it played, and its interval."""
         columns = ["policy", "value", "ci_low", "ci_high", "episodes"]
-        return pd.DataFrame(policy_returns(self.returns), columns=columns)
+        return pd.DataFrame(policy_returns(self.returns, self.info), columns=columns)
 
     @cached_property
     @public

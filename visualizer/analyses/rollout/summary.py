@@ -10,6 +10,7 @@ from visualizer.analyses.rollout.logged_comparison import (
     returns_by_policy,
 )
 from visualizer.episodes.intervals import mean_interval
+from visualizer.episodes.metrics import bounds_of
 from visualizer.episodes.relevance import is_zero_sum, relevant_metrics
 from visualizer.errors import Flag, listed
 from visualizer.render.numbers import interval, measure_name, short
@@ -19,17 +20,27 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def _estimate(values: Any, *, skips_undefined: bool = False) -> list[str]:
+def _interval(
+    values: Any, returns: "pd.DataFrame", info: Mapping[str, Any], metric: str = ""
+) -> tuple[float, float, float]:
+    """Return the mean and the interval of some agents' returns, or else of a `metric`."""
+    distinct = returns["episode"].nunique() - info.get("repeated_episodes", 0)
+    outcomes = returns["return"] if not metric and is_zero_sum(returns) else ()
+    bounds = bounds_of(metric, returns["agent"].nunique())
+    return mean_interval(values, distinct=distinct, outcomes=outcomes, bounds=bounds)
+
+
+def _estimate(values: Any, *context: Any, skips_undefined: bool = False) -> list[str]:
     if not skips_undefined and not all(map(math.isfinite, values)):
         return [str(sum(values)), "-"]
-    mean, low, high = mean_interval(values)
+    mean, low, high = _interval(values, *context)
     return [short(mean), interval(low, high)]
 
 
 def agents_summary(returns: "pd.DataFrame", info: Mapping[str, Any]) -> Summary:
     """Summarise returns.csv: each agent's policy and mean return. `info` is run.json."""
     rows = [
-        [str(agent), ", ".join(each["policy"].unique()), *_estimate(each["return"])]
+        [str(agent), ", ".join(each["policy"].unique()), *_estimate(each["return"], returns, info)]
         for agent, each in returns.groupby("agent", sort=False)
     ]
     title = f"Returns over {count_episodes(returns['episode'].nunique())}{how_played(info)}"
@@ -43,10 +54,14 @@ def agents_summary(returns: "pd.DataFrame", info: Mapping[str, Any]) -> Summary:
     return Summary(title, ("agent", "policy", "mean return", "95% interval"), rows, 2, note)
 
 
-def policy_returns(returns: "pd.DataFrame") -> list[tuple[str, float, float, float, int]]:
+def policy_returns(
+    returns: "pd.DataFrame", info: Mapping[str, Any]
+) -> list[tuple[str, float, float, float, int]]:
     """Return a row for each policy: its mean return per agent, the interval, and its episodes."""
     played = returns_by_policy(returns, per_agent=True)
-    return [(name, *mean_interval(own), len(own)) for name, own in played.items() if name]
+    return [
+        (name, *_interval(own, returns, info), len(own)) for name, own in played.items() if name
+    ]
 
 
 def policies_summary(returns: "pd.DataFrame", info: Mapping[str, Any]) -> Summary | None:
@@ -62,7 +77,7 @@ def policies_summary(returns: "pd.DataFrame", info: Mapping[str, Any]) -> Summar
     is_one_each = pairs["agent"].is_unique and pairs["policy"].is_unique
     if not (played.keys() & logged.keys()) and (len(played) < 2 or is_one_each):
         return None
-    rows = [[name, *_estimate(own), str(len(own))] for name, own in played.items()]
+    rows = [[name, *_estimate(own, returns, info), str(len(own))] for name, own in played.items()]
     header = ["policy", "mean return", "95% interval", "episodes"]
     if logged:
         header.append("logged in training")
@@ -86,7 +101,10 @@ def metrics_summary(
     collective, note = metrics["collective_return"], ""
     is_whole = all(map(math.isfinite, collective))
     rows = [
-        [name.replace("_", " "), *_estimate(metrics[name], skips_undefined=is_whole)]
+        [
+            name.replace("_", " "),
+            *_estimate(metrics[name], returns, info, name, skips_undefined=is_whole),
+        ]
         for name in relevant_metrics(metrics, returns)
     ]
     if is_zero_sum(returns):

@@ -10,7 +10,7 @@ from typing_extensions import override
 from visualizer.analyses.matches import MatchAnalysis, Played, Seating, mean_by_seed, mean_over
 from visualizer.analyses.schelling.options import SchellingOptions
 from visualizer.core import Array
-from visualizer.episodes.intervals import mean_interval
+from visualizer.episodes.intervals import do_agree, mean_interval
 from visualizer.errors import UserError, listed
 from visualizer.loading.field import Field
 from visualizer.storage.output import Report
@@ -44,8 +44,14 @@ class SchellingAnalysis(MatchAnalysis[SchellingOptions]):
         others = range(len(self.agents))
         cooperating = np.array([self._payoffs(played, each + 1, COOPERATOR) for each in others])
         defecting = np.array([self._payoffs(played, each, DEFECTOR) for each in others])
+        outcomes = [value for each in played.values() for value in each["returns"].values()]
+
+        def estimate(payoffs: Array, cooperators: int) -> tuple[float, float, float]:
+            distinct = played.distinct([self._seatings(cooperators, k) for k in self.episodes])
+            return mean_interval(payoffs, distinct=distinct, outcomes=outcomes)
+
         rows = [
-            (count, role, *mean_interval(payoffs[count]))
+            (count, role, *estimate(payoffs[count], count + (role == "cooperator")))
             for count in others
             for role, payoffs in (("cooperator", cooperating), ("defector", defecting))
         ]
@@ -97,5 +103,7 @@ def verdict(cooperating: Array, defecting: Array) -> dict[str, Any]:
 
 
 def _exceeds(first: Array, second: Array) -> bool | None:
-    _, low, high = mean_interval(first - second)
+    mean, low, high = mean_interval(differences := first - second)
+    if len(differences) > 1 and do_agree(differences):  # The game has no noise to speak of.
+        low = high = mean
     return True if low > 1e-9 else False if high <= 1e-9 else None

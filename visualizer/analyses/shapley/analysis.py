@@ -15,13 +15,13 @@ from visualizer.analyses.analysis import Analysis, Reduction, check_finite_retur
 from visualizer.analyses.metric import Metric
 from visualizer.analyses.run_info import run_info
 from visualizer.analyses.shapley.effects import effects_report, measure, value_of
-from visualizer.analyses.shapley.estimators import Design, plan
+from visualizer.analyses.shapley.estimators import MAX_EXACT_PLAYERS, Design, plan
 from visualizer.analyses.shapley.options import ShapleyOptions
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.episodes.intervals import Estimate
 from visualizer.episodes.metrics import cancel_out
 from visualizer.errors import Flag, UserError, listed
-from visualizer.execution.conditions import Condition, Evaluation
+from visualizer.execution.conditions import Condition, Evaluation, Measured
 from visualizer.loading.run import LoadedRun
 from visualizer.options.playing import DEFAULT_EPISODES, MAX_EPISODES
 from visualizer.policies.globs import exact_patterns, matches_any
@@ -93,9 +93,11 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
             json.dumps(present, ensure_ascii=False), episodes, exact_patterns(absent) + self._absent
         )
 
-    def reduce(self, measured: list[list[Any]]) -> Report:
+    def reduce(self, measured: Measured) -> Report:
         """Estimate the contributions, the effects on other agents, and the interactions."""
-        report = self.contributions([list(map(value_of, own)) for own in measured])
+        report = self.contributions(
+            Measured((list(map(value_of, own)) for own in measured), measured.fingerprints)
+        )
         more = effects_report(self._design, self.players, self.options.index, measured)
         if self._metric.name in ("collective_return", "mean_return") and _is_zero_sum(measured):
             warnings.warn(
@@ -105,9 +107,9 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
             )
         return Report({**report.rows, **more.rows}, {**report.info, **more.info})
 
-    def contributions(self, values: list[list[float]]) -> Report:
+    def contributions(self, values: Measured) -> Report:
         """Estimate the contributions alone. An undefined value counts as 0."""
-        estimate = self._design.estimate(np.nan_to_num(values))
+        estimate = self._design.estimate(np.nan_to_num(values), values.distinct)
         return self.report(values, estimate, exact=self._design.is_exact)
 
     def report(
@@ -133,10 +135,13 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
     @cached_property
     def _design(self) -> Design:
         players, options = len(self.players), self.options
-        if min(options.budget or 0, 2**players) * len(self.episodes) > MAX_EPISODES:
+        # Past the limit on players, `plan` has better advice.
+        coalitions = min(options.budget or (players <= MAX_EXACT_PLAYERS) * 2**players, 2**players)
+        if coalitions * len(self.episodes) > MAX_EPISODES:
             raise UserError(
-                f"{Flag('budget').name} times {Flag('episodes').name} is above the limit of "
-                f"{MAX_EPISODES:,} episodes. Lower one of them."
+                f"{coalitions:,} coalitions with {len(self.episodes):,} episodes each are above "
+                f"the limit of {MAX_EPISODES:,} episodes. Lower {Flag('episodes').name} or "
+                f"{Flag('budget').name}."
             )
         return plan(players, options.index, options.budget, options.seed)
 

@@ -12,10 +12,10 @@ from visualizer.analyses.shapley.options import Index
 from visualizer.core import Array
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.episodes.statistics import widened
+from visualizer.execution.conditions import Measured
 from visualizer.storage.output import Report
 
 MAX_AFFECTED = 200
-Measured = Sequence[Sequence[dict[str, Any]]]  # by coalition and seed, as `measure` gave it
 
 
 def measure(totals: EpisodeTotals, value: float) -> dict[str, Any]:
@@ -29,7 +29,7 @@ def value_of(measured: dict[str, Any] | float) -> float:
 
 
 def effects_report(
-    design: Design, players: Sequence[str], index: Index, measured: Sequence[Sequence[Any]]
+    design: Design, players: Sequence[str], index: Index, measured: Measured
 ) -> Report:
     """Return the rows of the three tables, and the reason for each table that is left out."""
     rows: dict[str, list[tuple[Any, ...]]] = {}
@@ -52,7 +52,11 @@ def effects_report(
         )
     elif len(players) > 1:
         values = np.nan_to_num([list(map(value_of, own)) for own in measured])
-        found = zip(combinations(players, 2), interactions(values, index).rows(), strict=True)
+        found = zip(
+            combinations(players, 2),
+            interactions(values, index, measured.distinct).rows(),
+            strict=True,
+        )
         rows["shapley_interactions"] = [(*pair, *row) for pair, row in found]
     return Report(rows, {"left_out": left_out})
 
@@ -63,7 +67,9 @@ def _on_agents(
     returns = [
         [[each["returns"].get(agent, 0.0) for agent in agents] for each in own] for own in measured
     ]
-    return _estimates(design, players, [(agent,) for agent in agents], np.array(returns))
+    return _estimates(
+        design, players, [(agent,) for agent in agents], np.array(returns), measured.distinct
+    )
 
 
 def _by_span(design: Design, players: Sequence[str], measured: Measured) -> list[tuple[Any, ...]]:
@@ -75,14 +81,20 @@ def _by_span(design: Design, players: Sequence[str], measured: Measured) -> list
 
     spans = [(first, min(first + width, steps) - 1) for first in range(0, steps, width)]
     rewards = np.array([[sums(*each["spans"]) for each in own] for own in measured])
-    return _estimates(design, players, spans, rewards[..., : math.ceil(steps / width)])
+    return _estimates(
+        design, players, spans, rewards[..., : math.ceil(steps / width)], measured.distinct
+    )
 
 
 def _estimates(
-    design: Design, players: Sequence[str], parts: Sequence[tuple[Any, ...]], values: Array
+    design: Design,
+    players: Sequence[str],
+    parts: Sequence[tuple[Any, ...]],
+    values: Array,
+    distinct: int,
 ) -> list[tuple[Any, ...]]:
     """Return a row for each player and part, from `values` of shape [coalitions, seeds, parts]."""
-    by_part = [design.estimate(values[..., index]).rows() for index in range(len(parts))]
+    by_part = [design.estimate(values[..., index], distinct).rows() for index in range(len(parts))]
     return [
         (player, *part, *rows[index])
         for index, player in enumerate(players)

@@ -13,7 +13,13 @@ import numpy as np
 
 from visualizer.analyses.shapley.options import Index
 from visualizer.core import Array
-from visualizer.episodes.intervals import Estimate, t_quantile
+from visualizer.episodes.intervals import (
+    Bounds,
+    Estimate,
+    mean_interval,
+    padded_interval,
+    t_quantile,
+)
 from visualizer.errors import Flag, UserError
 
 MAX_EXACT_PLAYERS = 12
@@ -31,13 +37,21 @@ class Design:
     weights: Array  # [terms, players]
     is_exact: bool
 
-    def estimate(self, values: Array) -> Estimate:
-        """Estimate each player's value from `values` [coalitions, seeds], all on the same seeds."""
+    def estimate(self, values: Array, distinct: int | None = None) -> Estimate:
+        """Estimate each player's value from `values` [coalitions, seeds], all on the same seeds.
+
+        `distinct` says how many of the seeds differ from one another.
+        """
         samples = [
             np.einsum("tp,tps->ps", self.weights, values[joined] - values[apart])
             for joined, apart in zip(self.joined, self.apart, strict=True)
         ]
-        return jackknife(np.stack(samples, axis=1), sampled=not self.is_exact)
+        estimates = np.stack(samples, axis=1)
+        if self.is_exact:
+            return over_seeds(estimates[:, 0], distinct)
+        means = values.mean(axis=1)
+        gains = means[self.joined] - means[self.apart]
+        return _over_samples_and_seeds(estimates, (gains.min(), gains.max()), distinct)
 
 
 def plan(
@@ -113,7 +127,7 @@ def _subset_and_complement(players: int, generator: np.random.Generator) -> list
     ]
 
 
-def interactions(values: Array, index: Index) -> Estimate:
+def interactions(values: Array, index: Index, distinct: int | None = None) -> Estimate:
     """Return the interaction index of each pair, in the order of `itertools.combinations`.
 
     The index is what two players add together, beyond what each adds alone. shapiq calls it SII or
@@ -128,7 +142,7 @@ def interactions(values: Array, index: Index) -> Estimate:
         gains = joint - values[rest | first] - values[rest | second]
         weights = np.take(by_size, np.bitwise_count(rest)) if index == "shapley" else None
         found.append(np.average(gains, axis=0, weights=weights))
-    return jackknife(np.array(found)[:, None], sampled=False)
+    return over_seeds(np.array(found), distinct)
 
 
 def independent_pairs(players: int, index: Index, count: int, seed: int) -> Iterator[Pairs]:
@@ -141,28 +155,26 @@ def independent_pairs(players: int, index: Index, count: int, seed: int) -> Iter
     return (draw(players, generator)[0] for _ in range(count))
 
 
-def jackknife(estimates: Array, *, sampled: bool) -> Estimate:
+def over_seeds(estimates: Array, distinct: int | None = None) -> Estimate:
+    """Return the mean of `estimates` [players, seeds], with a 95% interval."""
+    rows = [mean_interval(each, distinct=distinct)[1:] for each in estimates]
+    return Estimate(estimates.mean(axis=1), *np.array(rows).T)
+
+
+def _over_samples_and_seeds(estimates: Array, span: Bounds, distinct: int | None) -> Estimate:
     """Return the mean of `estimates` [players, samples, seeds], with a 95% interval.
 
-    The jackknife leaves out one whole seed, or one whole sample, at a time. For a mean, the
-    resulting variance has a closed form. Noise that belongs to a seed and a sample together shows
-    up in both variances, so it is subtracted once.
+    The errors from the seeds and from the samples add as squares. A few samples may all miss the
+    coalitions in which a player matters. So they are padded with the smallest and the largest
+    gain that any player brought anywhere, which `span` gives.
     """
     _, samples, seeds = estimates.shape
-    mean = estimates.mean(axis=(1, 2))
-    if seeds < 2 or (sampled and samples < 2):
+    mean, by_sample = estimates.mean(axis=(1, 2)), estimates.mean(axis=2)
+    if samples < 2 or seeds < 2:
         return Estimate(mean, mean * np.nan, mean * np.nan)
-    by_seed = estimates.mean(axis=1, keepdims=True)
-    by_sample = estimates.mean(axis=2, keepdims=True)
-    variance = by_seed.var(axis=(1, 2), ddof=1) / seeds
-    freedom = np.full(len(mean), seeds - 1.0)
-    if sampled:
-        other = by_sample.var(axis=(1, 2), ddof=1) / samples
-        shared = (estimates - by_seed - by_sample).var(axis=(1, 2)) / ((samples - 1) * (seeds - 1))
-        spread = variance**2 / (seeds - 1) + other**2 / (samples - 1)
-        variance = np.maximum(variance + other - shared, np.maximum(variance, other))
-        # Satterthwaite's degrees of freedom.
-        np.divide(variance**2, spread, out=freedom, where=spread > 0)
-        freedom = np.maximum(freedom, min(samples, seeds) - 1)
-    reach = np.sqrt(variance) * [t_quantile(each) for each in freedom]
-    return Estimate(mean, mean - reach, mean + reach)
+    by_seeds = np.nan_to_num(np.array(over_seeds(estimates.mean(axis=1), distinct)[1:]) - mean)
+    padded = np.array([padded_interval(each, samples, span) for each in by_sample]).T - mean
+    student = t_quantile(samples - 1) * by_sample.std(axis=1, ddof=1) / samples**0.5
+    below, above = np.hypot(by_seeds, np.maximum(padded * [[-1], [1]], student))
+    has_width = np.where(below + above > 1e-9 * np.maximum(np.abs(mean), 1e-3), 1, np.nan)
+    return Estimate(mean, mean - below * has_width, mean + above * has_width)

@@ -75,5 +75,5 @@ class ShapleyResult(PlottedResult):
     def _summaries(self) -> list[Summary]:
         if not self.info["complete"]:
             return []
-        effects = effects_summary(self.effects) if self._has("shapley_effects") else []
+        effects = effects_summary(self.effects, self.info) if self._has("shapley_effects") else []
         return [shapley_summary(self.values, self.info), *effects]

@@ -32,9 +32,11 @@ def shapley_summary(values: "pd.DataFrame", info: Mapping[str, Any]) -> Summary:
     return Summary(title, ("agent", "value", "95% interval"), rows, note=note)
 
 
-def effects_summary(effects: "pd.DataFrame") -> list[Summary]:
+def effects_summary(effects: "pd.DataFrame", info: Mapping[str, Any]) -> list[Summary]:
     """List the largest effects on other agents, among those whose interval does not include 0."""
     is_clear = (effects["ci_low"] > 1e-9) | (effects["ci_high"] < -1e-9)
+    if len(info["seeds"]) > 1 and info["exact"]:  # An effect has no interval if all seeds agree.
+        is_clear |= effects["ci_low"].isna() & (effects["value"].abs() > 1e-9)
     clear = effects[is_clear & (effects["agent"] != effects["on_agent"])]
     largest = clear.sort_values("value", key=abs, ascending=False, kind="stable")
     rows = [

@@ -17,12 +17,14 @@ from visualizer.analyses.analysis import Analysis, Reduction, check_finite_retur
 from visualizer.analyses.metric import Metric
 from visualizer.analyses.run_info import run_info
 from visualizer.analyses.shapley.analysis import ShapleyAnalysis
+from visualizer.analyses.sweep.grid import idle_keys
 from visualizer.analyses.sweep.options import SweepOptions
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.episodes.intervals import mean_interval
-from visualizer.episodes.metrics import METRICS, social_metrics
+from visualizer.episodes.metrics import METRICS, bounds_of, shared_outcomes, social_metrics
+from visualizer.episodes.repeats import Fingerprints
 from visualizer.errors import Flag, UserError, listed
-from visualizer.execution.conditions import Evaluation
+from visualizer.execution.conditions import Evaluation, Measured
 from visualizer.loading.load import load_again
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.trials import Trial
@@ -66,6 +68,9 @@ class SweepAnalysis(Analysis[SweepOptions]):
         if not self._points:
             raise UserError("None of the checkpoints can be read any more. Load the run again.")
         self._players: list[str] = []
+        self._fingerprints: dict[str, dict[int, Fingerprints]] = defaultdict(
+            dict
+        )  # by point and cell
         self._episodes_of_cells = list(map(self._check_cell, self._cells))
 
     @override
@@ -99,6 +104,12 @@ class SweepAnalysis(Analysis[SweepOptions]):
                     _warn_of_skipping(point)
                     break
                 yield from self._evaluations_of(run, point, index)
+        for key in idle_keys(self._cells, self._fingerprints.values()):
+            warnings.warn(
+                f"The key {key!r} of {Flag('env_grid').name} changed nothing in any episode. Check "
+                "that the env reads a setting of that name.",
+                stacklevel=2,
+            )
 
     def _evaluations_of(
         self, run: LoadedRun, point: _Point, cell: int
@@ -119,7 +130,12 @@ class SweepAnalysis(Analysis[SweepOptions]):
             options.batch_size,
             for_pictures=(point.key, cell) in self._filmed,
         )
-        yield evaluation, lambda values: report(_rows(values[0]))
+
+        def reduce_episodes(measured: Measured) -> Report:
+            self._fingerprints[point.key][cell] = measured.fingerprints[0]
+            return report(_rows(measured[0], measured.distinct))
+
+        yield evaluation, reduce_episodes
         if options.shapley:
             shapley = ShapleyAnalysis(run, options)
             reduce = partial(_contributions, shapley)
@@ -245,7 +261,7 @@ def _as_cell(value: Any) -> Any:
     return value if is_plain else json.dumps(value, ensure_ascii=False)
 
 
-def _rows(episodes: Sequence[dict[str, Any]]) -> list[tuple[Any, ...]]:
+def _rows(episodes: Sequence[dict[str, Any]], distinct: int) -> list[tuple[Any, ...]]:
     """Return rows of measure, agent, mean and interval.
 
     The journals of the first release have no policies, so those may be missing.
@@ -261,7 +277,16 @@ def _rows(episodes: Sequence[dict[str, Any]]) -> list[tuple[Any, ...]]:
         samples |= {(f"policy:{p}", ""): [e.get(p, math.nan) for e in by_policy] for p in policies}
     for name in episodes[0].get("metric", ()):
         samples[name, ""] = [episode["metric"][name] for episode in episodes]
-    return [(*key, *mean_interval(sample)) for key, sample in samples.items()]
+    returns = [list(each["returns"].values()) for each in episodes]
+    outcomes, agents = shared_outcomes(returns), max(map(len, returns))
+
+    def estimate(measure: str, sample: list[float]) -> tuple[float, float, float]:
+        known = outcomes if measure == "return" or measure.startswith("policy:") else []
+        return mean_interval(
+            sample, distinct=distinct, outcomes=known, bounds=bounds_of(measure, agents)
+        )
+
+    return [(*key, *estimate(key[0], sample)) for key, sample in samples.items()]
 
 
 def _returns_by_policy(episode: Mapping[str, Any]) -> dict[str, float]:
@@ -271,5 +296,5 @@ def _returns_by_policy(episode: Mapping[str, Any]) -> dict[str, float]:
     return {policy: fmean(own) for policy, own in returns.items() if policy}
 
 
-def _contributions(shapley: ShapleyAnalysis, values: list[list[float]]) -> list[tuple[Any, ...]]:
+def _contributions(shapley: ShapleyAnalysis, values: Measured) -> list[tuple[Any, ...]]:
     return [(shapley.options.index, *row) for row in shapley.contributions(values).rows["shapley"]]

@@ -8,7 +8,7 @@ from statistics import fmean, median
 from typing import TYPE_CHECKING, Any
 
 from visualizer.episodes.intervals import iqm_interval
-from visualizer.episodes.metrics import METRICS
+from visualizer.episodes.metrics import METRICS, bounds_of
 from visualizer.episodes.relevance import relevant_metrics
 from visualizer.storage.tables import ESTIMATE
 
@@ -54,7 +54,7 @@ def shown_measures(table: "pd.DataFrame", info: Mapping[str, Any]) -> list[tuple
 
 def over_seeds(table: "pd.DataFrame", info: Mapping[str, Any]) -> Iterator[tuple[Any, ...]]:
     """Yield the rows of sweep_seeds.csv: the interquartile mean over each group's trials."""
-    cells = grid_columns(info)
+    cells, agents = grid_columns(info), table.loc[table["measure"] == "return", "agent"].nunique()
     for label, strata in groups(info).items():
         stratum_of = {name: index for index, names in enumerate(strata) for name in names}
         own = table[table["trial"].isin(stratum_of)].dropna(subset="value")
@@ -72,7 +72,8 @@ def over_seeds(table: "pd.DataFrame", info: Mapping[str, Any]) -> Iterator[tuple
         ):
             number = min(checkpoint for _, checkpoint in points[index])
             mean_steps = fmean(steps[each] for each in points[index])
-            estimate, count = iqm_interval(list(values.values())), sum(map(len, values.values()))
+            estimate = iqm_interval(list(values.values()), bounds_of(measure, agents))
+            count = sum(map(len, values.values()))
             rounded = round(mean_steps) if math.isfinite(mean_steps) else math.nan
             yield number, measure, agent, *estimate, label, rounded, count, *cell
 

@@ -10,7 +10,7 @@ from matplotlib.colors import Normalize
 
 from visualizer.core import Array
 from visualizer.render.charts.chart import literal
-from visualizer.render.numbers import plus_or_minus
+from visualizer.render.numbers import with_interval
 
 MOST_WRITTEN, MOST_NAMED = 12, 60  # rows or columns
 _LONGEST_NAME = 44
@@ -27,7 +27,8 @@ def estimate_grid(
     cells = indexed.reindex(pd.MultiIndex.from_product([rows, columns]))
     values = cells[value].to_numpy(float).reshape(len(rows), -1)
     texts = [
-        plus_or_minus(*pair).replace(" ±", "\n±") for pair in cells[["value", "ci_high"]].to_numpy()
+        with_interval(*row).replace(" (", "\n").rstrip(")")
+        for row in cells[["value", "ci_low", "ci_high"]].to_numpy()
     ]
     return values, np.reshape(texts, values.shape).tolist()
 
@@ -35,7 +36,7 @@ def estimate_grid(
 def heat_map_size(rows: Sequence[str], columns: Sequence[str]) -> tuple[float, float]:
     """Return the width and height that a heat map needs, in inches."""
     left, below = (0.075 * min(max(map(len, each)), _LONGEST_NAME) for each in (rows, columns))
-    width, height = min(0.8 * len(columns), 10), min(0.62 * len(rows), 8)
+    width, height = min(1.1 * len(columns), 13), min(0.62 * len(rows), 8)
     return max(width, 2.6) + left + 1.5, max(height, 2) + 0.6 * below + 1.1
 
 
