@@ -73,7 +73,7 @@ def test_intervals_stay_within_a_metrics_bounds():
     assert table.loc["equality", "ci_high"].max() == 1
     assert table.loc["equality", "ci_low"].min() >= 0
     assert not (table.loc["peace", "ci_high"] > 5).any()
-    rows = {row[0]: row[-1] for each in run.rollout(2, horizon=10).summaries() for row in each.rows}
+    rows = {row[0]: row[-1] for each in run.rollout(2, horizon=25).summaries() for row in each.rows}
     assert rows["equality"].endswith(" to 1")
 
 

@@ -70,7 +70,7 @@ def test_a_curriculum_in_a_callback_is_named():
         def on_train_result(self, *, algorithm, **keywords):
             algorithm.env_runner_group.foreach_env(lambda env: env.set_task(3))
 
-    with pytest.warns(UserWarning, match="on_train_result callback uses set_task"):
+    with pytest.warns(UserWarning, match="on_train_result callback, in Harder, uses set_task"):
         visualizer.load(old_run(callbacks=Harder))
 
 

@@ -26,7 +26,7 @@ def _interval(
     """Return the mean and the interval of some agents' returns, or else of a `metric`."""
     distinct = returns["episode"].nunique() - info.get("repeated_episodes", 0)
     outcomes = returns["return"] if not metric and is_zero_sum(returns) else ()
-    bounds = bounds_of(metric, returns["agent"].nunique())
+    bounds = bounds_of(metric, max(returns.groupby("episode").size(), default=0))
     return mean_interval(values, distinct=distinct, outcomes=outcomes, bounds=bounds)
 
 
