@@ -44,7 +44,8 @@ def test_an_option_is_written_as_its_reader_would_type_it(
 
 
 def test_flags_in_the_users_own_text_stay_as_they_are():
-    Path("train.py").write_text("import ray\nray.init()\nraise ValueError('pass --seed 3 first')")
+    line = "assert sys.argv[1:], 'pass --seed 3 first'"
+    Path("train.py").write_text(f"import ray, sys\nray.init()\n{line}")
     with pytest.raises(visualizer.UserError, match=r"pass --seed 3 first\. .* import_args="):
         visualizer.load("demo", imports="train.py")
     with pytest.raises(visualizer.UserError, match=r"^episodes is 0\."):

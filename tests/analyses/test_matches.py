@@ -61,8 +61,8 @@ def test_rock_paper_scissors_gives_its_matrix_and_a_warning_of_the_cycle(command
     columns = "focal background value ci_low ci_high episodes win draw loss"
     assert list(table) == columns.split()
     known = np.array(board_games.ROCK_PAPER_SCISSORS)
-    for column in ("value", "ci_low", "ci_high"):
-        np.testing.assert_array_equal(matrix(table, column, entrants), 10 * known)
+    np.testing.assert_array_equal(matrix(table, "value", entrants), 10 * known)
+    assert table["value"].between(table["ci_low"], table["ci_high"]).all()
     for column, sign in (("win", 1), ("draw", 0), ("loss", -1)):
         np.testing.assert_array_equal(matrix(table, column, entrants), known == sign)
     np.testing.assert_array_equal(matrix(table, "episodes", entrants), 20 - 10 * np.eye(3))

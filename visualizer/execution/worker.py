@@ -63,7 +63,8 @@ def fingerprints(bundle: Path, pickled_chunk: bytes) -> set[int]:
     with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as scratch:
         chunk, found = load_chunk(pickled_chunk, _unpacked(bundle)), [Fingerprint(), Fingerprint()]
         lanes = [lane._replace(capture=None) for lane in chunk.lanes]
-        horizon = min(chunk.horizon or Fingerprint.STEPS, Fingerprint.STEPS)
+        steps = Fingerprint.STEPS + 1  # On an episode's last step, nobody is asked to act.
+        horizon = min(chunk.horizon or steps, steps)
         with one_torch_thread():
             for each in found:
                 play_chunk(replace(chunk, lanes=lanes, horizon=horizon), Path(scratch), [], each)
