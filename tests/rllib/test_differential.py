@@ -16,6 +16,13 @@ def test_a_drawn_config_plays_as_in_rllib(seed):
     differential.compare(place, expected)
 
 
+@pytest.mark.parametrize("seed", [50041, 50066])
+def test_an_env_that_keeps_state_and_has_no_random_action(seed):
+    case, place, expected = differential.write_run(seed, ".", differential.draw_kinds(seed))
+    assert case["kinds"] == ["alternates"]
+    differential.compare(place, expected)
+
+
 def test_rllibs_own_sac_class_gets_the_stored_network(monkeypatch):
     def refuse(*_):
         raise visualizer.UserError("an unusual network")

@@ -8,7 +8,7 @@ from visualizer.core import BatchEnv, Decisions
 from visualizer.episodes.checksum import step_checksum
 from visualizer.errors import EpisodeError, UserError
 from visualizer.options.playing import PlayOptions
-from visualizer.policies.lineup import Lineup
+from visualizer.policies.lineup import Lineup, policy_for
 from visualizer.policies.random_play import RandomPlay
 from visualizer.rollout import run_episodes
 
@@ -24,14 +24,17 @@ def keeps_state(factory: EnvFactory, lineup: Lineup, horizon: int | None) -> boo
     An env whose fresh copies differ among themselves has no fixed order of episodes to keep.
     """
     with warnings.catch_warnings(action="ignore"):
-        try:
-            return _Probe(factory, lineup, horizon).keeps_state()
-        except (EpisodeError, UserError):  # Play will raise the same error, and report it.
-            return False
+        # Random play refuses some spaces, such as a Box with no bounds. The lineup then plays.
+        for each in (lineup.without(["*"], RandomPlay()), lineup):
+            with suppress(
+                EpisodeError, UserError
+            ):  # Play will raise the same error, and report it.
+                return _Probe(factory, each, horizon).keeps_state()
+    return False
 
 
 class _Probe:
-    """Plays random actions once, and then the same actions in other circumstances."""
+    """Plays an episode once, and then the same actions in other circumstances."""
 
     def __init__(self, factory: EnvFactory, lineup: Lineup, horizon: int | None) -> None:
         self._factory, self._lineup = factory, lineup
@@ -52,8 +55,7 @@ class _Probe:
             return self._repeats(fresh, seed if remembers else seed + 1, steps)
 
     def _record(self, env: BatchEnv) -> None:
-        source = RandomPlay()
-        policy = source.policy(self._lineup.env_for(source, env), PlayOptions())
+        policy = policy_for([self._lineup], env, PlayOptions())
         with suppress(EpisodeError):  # An env may refuse a random move. The steps so far will do.
             for transition in run_episodes(env, policy, [_PROBE_SEED], self._steps):
                 self._decisions.append(transition.decisions)
