@@ -1,6 +1,5 @@
 """The user's own torch ModelV2, built and called by the installed RLlib."""
 
-import copy
 import re
 from collections.abc import Sequence
 from types import ModuleType
@@ -20,8 +19,8 @@ from visualizer.policies.distributions import ActionDistribution
 from visualizer.policies.model import ModelInput, ModelOutput
 from visualizer.rllib.old_stack.models import OldStackModel
 from visualizer.rllib.old_stack.policy_state import PolicyState
+from visualizer.rllib.plain_sizes import plain_lstm_sizes
 from visualizer.rllib.rebuild import rebuild
-from visualizer.spaces.batches import leaves
 from visualizer.user_code.model_registry import needs_registration
 from visualizer.user_code.registrations import registered
 from visualizer.user_code.training_script.placeholders import check_bases
@@ -39,15 +38,6 @@ def network_space(policy: PolicyState, space: Space) -> Any:
         if policy.preprocesses
         else space
     )
-
-
-def with_plain_sizes(space: Space) -> Space:
-    """Copy a space with plain int sizes, since torch rejects a NumPy integer as an LSTM's size."""
-    space = copy.deepcopy(space)
-    for leaf in leaves(space):
-        if isinstance(getattr(leaf, "n", None), np.integer):
-            vars(leaf)["n"] = int(vars(leaf)["n"])
-    return space
 
 
 def model_config(policy: PolicyState, modules: Sequence[ModuleType]) -> dict[str, Any]:
@@ -92,6 +82,7 @@ def check_views(policy: PolicyState, model: Any) -> None:
             )
 
 
+@plain_lstm_sizes()
 def build_custom_model(
     policy: PolicyState,
     observation_space: Space,
@@ -119,7 +110,7 @@ def build_custom_model(
         extras = {"model_interface": DQNTorchModel, "q_hiddens": hiddens, "dueling": dueling}
         if hiddens:
             outputs, config["no_final_linear"] = [256, *config["fcnet_hiddens"]][-1], True
-    spaces = network_space(policy, observation_space), with_plain_sizes(action_space)
+    spaces = network_space(policy, observation_space), action_space
     model = ModelCatalog.get_model_v2(*spaces, outputs, config, "torch", **extras)
     load_weights(policy, model)
     return model

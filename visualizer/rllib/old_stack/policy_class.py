@@ -23,11 +23,11 @@ from visualizer.rllib.old_stack.custom_model import (
     load_weights,
     model_config,
     network_space,
-    with_plain_sizes,
 )
 from visualizer.rllib.old_stack.models import OldStackModel
 from visualizer.rllib.old_stack.policy_state import PolicyState
 from visualizer.rllib.overrides import is_users_module, overridden_in
+from visualizer.rllib.plain_sizes import plain_lstm_sizes
 from visualizer.rllib.rebuild import rebuild
 from visualizer.spaces.batches import objects
 
@@ -75,10 +75,11 @@ def policy_builder(
         config["model"] = model_config(policy, modules)
         if exploration := policy.config.get("exploration_config"):
             config["exploration_config"] = rebuild(exploration, modules)
-    spaces = network_space(policy, observation_space), with_plain_sizes(action_space)
+    spaces = network_space(policy, observation_space), action_space
 
     def build() -> Any:
-        built = policy_class(*spaces, dict(config))
+        with plain_lstm_sizes():
+            built = policy_class(*spaces, dict(config))
         if policy.arrays and not overridden_in(policy_class, ["set_weights"]):
             load_weights(policy, built.model)
         elif policy.weights is not None and not (

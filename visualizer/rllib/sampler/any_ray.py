@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 from ...errors import Flag, UserError
 from ...system.patching import find, replaced
 from ...user_code.training_script.run import RUNS
+from ..plain_sizes import plain_lstm_sizes
 from .driver import Sampler, close_quietly
 from .env_runner import EnvRunnerSampler, restore_connectors
 from .rollout_worker import EvolvedSampler, RolloutWorkerSampler, noting_sampler_arguments
@@ -66,14 +67,7 @@ def without_instance() -> ExitStack:
     config_class = find("ray.rllib.algorithms.algorithm_config:AlgorithmConfig")
     patch(config_class, validate_train_batch_size_vs_rollout_fragment_length=same)
     patch(find("ray.rllib.utils.filter:RunningStat"), push=same)  # This freezes the filters.
-    recurrent = find("torch.nn:RNNBase") if "torch" in sys.modules else None
-    start = getattr(recurrent, "__init__", None)
-
-    def with_plain_size(layer: Any, mode: str, size: Any, *args: Any, **kwargs: Any) -> None:
-        start(layer, mode, int(size), *args, **kwargs)  # type: ignore[misc]
-
-    if not is_before(2, 3):  # Today's torch refuses the NumPy integers of gymnasium's spaces.
-        patch(recurrent, __init__=with_plain_size)
+    stack.enter_context(plain_lstm_sizes())
     return stack
 
 

@@ -29,6 +29,7 @@ FOR_PLAY = {
     **dict.fromkeys(("sample_async", "remote_worker_envs", "monitor", "record_env"), False),
     **dict.fromkeys(("evaluation_interval", "output"), None),
     "disable_env_checking": True,
+    "learner_queue_timeout": 10**6,  # IMPALA's idle learner would print a traceback after this.
     "render_env": False,
     "restart_failed_sub_environments": False,
     "seed": None,  # With a seed, RLlib would reset each new env once more.
