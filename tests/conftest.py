@@ -10,6 +10,7 @@ from support import SHARED
 
 from visualizer import cli
 from visualizer.loading import self_check, verdicts
+from visualizer.rllib.checkpoints import unpickle
 from visualizer.rllib.local_ray import start_local_ray
 from visualizer.system.garbage import collect_less_often
 
@@ -73,6 +74,20 @@ def own_loader_only(request, monkeypatch, tmp_path_factory):
         monkeypatch.setattr(verdicts, "folder", partial(Path, tmp_path_factory.mktemp("verdicts")))
     else:
         monkeypatch.setattr(self_check, "is_customised", lambda *_: False)
+
+
+@pytest.fixture(autouse=True)
+def needs_python_3_11(request, monkeypatch):
+    """On a later Python, skip a test when it reads a reference run's functions from 3.11."""
+    python_of = unpickle.python_of
+
+    def skip_for_3_11(arguments):
+        if (version := python_of(arguments)).startswith("3.11"):
+            pytest.skip("the reference run holds functions that Python 3.11 pickled")
+        return version
+
+    if sys.version_info[:2] != (3, 11) and "shared" in request.fixturenames:
+        monkeypatch.setattr(unpickle, "python_of", skip_for_3_11)
 
 
 @pytest.fixture(scope="session")

@@ -16,6 +16,8 @@ import tree
 from warm_process import WarmProcess
 
 from visualizer.execution.journal import Journal
+from visualizer.rllib.checkpoints.locate import find_result
+from visualizer.rllib.checkpoints.read import read_checkpoint
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -78,6 +80,8 @@ def plain_env(run):
 def case_arguments(name, result=None):
     """Arguments that load a run of the reference data, or a copy of it."""
     case = SHARED / "checkpoints" / name
+    if sys.version_info[:2] != (3, 11):  # The command may run in another process.
+        read_checkpoint(find_result(case / "result").checkpoints[-1])
     given = json.loads((case / "expected.json").read_text())["args"]
     return [
         result or case / "result",

@@ -84,6 +84,11 @@ def test_a_run_that_rllib_cannot_restore_never_passes(command, name):
     command.refuses("verify", FIXTURES / "runs" / name, *MIXER, saying="cannot restore")
 
 
+def test_the_bytecode_of_another_python_is_never_given_to_rllib(shared, command, monkeypatch):
+    monkeypatch.setattr("visualizer.rllib.checkpoints.unpickle.is_native", lambda *_: False)
+    command.refuses("verify", *case_arguments("dqn_single_agent"), saying="this version of Python")
+
+
 FAULTS = {
     "action_dict_order": ("rllib.envs.action_order.by_policy", lambda agents, *_, **__: agents),
     "batch_is_team": ("rllib.policy_set.mixes_episodes", lambda *_: False),

@@ -5,6 +5,7 @@ from dataclasses import replace
 from types import ModuleType
 
 from visualizer.options.loading import LoadOptions
+from visualizer.rllib.checkpoints.facts import has_foreign_bytecode
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.policy_set import PolicySet
 
@@ -36,4 +37,5 @@ def with_own_rules(options: LoadOptions, checkpoint: Checkpoint) -> LoadOptions:
 def may_restore(checkpoint: Checkpoint) -> bool:
     """Tell whether the installed RLlib is worth trying on a checkpoint."""
     is_whole = checkpoint.config and checkpoint.algorithm_class and checkpoint.root.is_dir()
-    return bool(is_whole) and not checkpoint.is_before(2, 40)
+    # RLlib would run the bytecode of another Python, and that can crash the interpreter.
+    return bool(is_whole) and not (checkpoint.is_before(2, 40) or has_foreign_bytecode(checkpoint))

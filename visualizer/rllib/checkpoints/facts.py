@@ -44,6 +44,12 @@ def python_version(checkpoint: Checkpoint) -> str | None:
     return min(filter(None, versions), key=len, default=None)
 
 
+def has_foreign_bytecode(checkpoint: Checkpoint) -> bool:
+    """Tell whether the run's config has functions that another version of Python compiled."""
+    stored = [*_pickled(checkpoint.config), checkpoint.algorithm_class]
+    return any(isinstance(each, Pickled) and each.origin.has_foreign_bytecode for each in stored)
+
+
 def named_modules(checkpoint: Checkpoint) -> list[str]:
     """Return the modules outside Ray from which the run's config takes a class or a function."""
     stored = [*_pickled(checkpoint.config), checkpoint.algorithm_class, *custom_models(checkpoint)]

@@ -8,6 +8,7 @@ import ray
 
 from visualizer.adapters.factory import EnvFactory, UserEnvFactory, call_creator
 from visualizer.errors import Flag, UserError
+from visualizer.rllib.checkpoints.facts import python_version
 from visualizer.rllib.checkpoints.read import Checkpoint, policy_state
 from visualizer.rllib.checkpoints.unpickle import Pickled
 from visualizer.rllib.local_ray import start_local_ray
@@ -40,11 +41,12 @@ def restorable(policies: PolicySet | None) -> PolicySet:
         )
     checkpoint = policies.checkpoint
     if not may_restore(checkpoint):
-        version = checkpoint.ray_version
+        version, python = checkpoint.ray_version, python_version(checkpoint)
         raise UserError(
             f"Ray {ray.__version__} cannot restore {checkpoint.root}. It restores only whole "
-            "checkpoints from Ray 2.40 or later"
-            + (f", and this one is from Ray {version}" if version else "")
+            "checkpoints from Ray 2.40 or later, which this version of Python has saved"
+            + (f". This one is from Ray {version}" if version else "")
+            + (f" and Python {python}" if version and python else "")
             + ". A replay does not need that. To verify against the run's own Ray, pass "
             f"{Flag('python')}."
         )

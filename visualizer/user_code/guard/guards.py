@@ -1,5 +1,6 @@
 """The guard around a training script, and the lighter one around a run's callbacks."""
 
+import glob
 import os
 import pathlib
 import sys
@@ -84,19 +85,29 @@ def _references_to(patches: "list[Any]") -> "Iterator[tuple[dict[Any, Any], Any,
     """Yield each place that holds one of the real functions, since many modules keep their own."""
     by_id = {id(each.__wrapped__): each for each in patches}
     modules = (each for name, each in list(sys.modules.items()) if name not in _UNTOUCHED)
-    namespaces = [vars(each) for each in modules if type(each) is ModuleType]
+    namespaces: list[Any] = [vars(each) for each in modules if type(each) is ModuleType]
     openers = getattr(sys.modules.get("numpy.lib._datasource"), "_file_openers", None)
     namespaces.append(getattr(openers, "_file_openers", {}))
-    accessor = getattr(pathlib, "_normal_accessor", None)  # up to Python 3.10
-    if accessor:
-        vars(accessor).update(
-            {name: getattr(accessor, name) for name in dir(accessor) if name[0] != "_"}
-        )
-        namespaces.append(vars(accessor))
+    # Each of these holds the functions in some versions of Python.
+    holders = getattr(pathlib, "_normal_accessor", None), getattr(glob, "_StringGlobber", None)
+    namespaces += [_Attributes(each) for each in holders if each]
     for namespace in namespaces:
         for name, value in list(namespace.items()):
             if id(value) in by_id:
                 yield namespace, name, by_id[id(value)]
+
+
+class _Attributes:
+    """The attributes of a class or an object, as far as a namespace is used here."""
+
+    def __init__(self, owner: Any) -> None:
+        self._owner = owner
+
+    def items(self) -> "list[tuple[str, Any]]":
+        return [(name, getattr(self._owner, name, None)) for name in dir(self._owner)]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        setattr(self._owner, name, value)
 
 
 @contextmanager
