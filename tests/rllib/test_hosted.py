@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from collections import OrderedDict
 from pathlib import Path
 
 import numpy as np
@@ -248,6 +249,7 @@ def test_values_cross_the_pipe_unchanged():
     value = {
         1: (np.float32(0.1), [None, float("inf")]),
         ("a", 2): {"x"},
+        "ordered": OrderedDict(b=1, a=2),
         "é": np.eye(2, dtype=bool),
     }
     wire.send(stream := io.BytesIO(), "kind", value=value, space=space)

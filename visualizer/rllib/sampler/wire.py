@@ -3,6 +3,7 @@
 import base64
 import enum
 import json
+from collections import OrderedDict
 from collections.abc import Mapping
 from typing import IO, Any, NamedTuple
 
@@ -56,7 +57,9 @@ def _encode(value: Any) -> Any:
         name = "Repeated" if "child_space" in fields else homes[0].__name__
         return ["space", name, _encode(fields)]
     if isinstance(value, Mapping):
-        return ["dict", *([_encode(key), _encode(part)] for key, part in value.items())]
+        # RLlib keeps the order of an OrderedDict's keys, and sorts those of any other dict.
+        tag = "ordered" if isinstance(value, OrderedDict) else "dict"
+        return [tag, *([_encode(key), _encode(part)] for key, part in value.items())]
     for kind in (list, tuple, set):
         if isinstance(value, kind):
             return [kind.__name__, *map(_encode, value)]
@@ -72,6 +75,7 @@ def _decode(value: Any) -> Any:
         return array if tag == "array" else array[()]
     if tag == "space":
         return SpaceData(parts[0], _decode(parts[1]))
-    if tag == "dict":
-        return {_decode(key): _decode(part) for key, part in parts}
+    if tag in ("dict", "ordered"):
+        pairs = ((_decode(key), _decode(part)) for key, part in parts)
+        return dict(pairs) if tag == "dict" else OrderedDict(pairs)
     return {"list": list, "tuple": tuple, "set": set}[tag](map(_decode, parts))
