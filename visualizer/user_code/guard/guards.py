@@ -104,7 +104,9 @@ class _Attributes:
         self._owner = owner
 
     def items(self) -> "list[tuple[str, Any]]":
-        return [(name, getattr(self._owner, name, None)) for name in dir(self._owner)]
+        values = ((name, getattr(self._owner, name, None)) for name in dir(self._owner))
+        # Python 3.6 wraps each function, only to turn a Path into text.
+        return [(name, getattr(value, "__wrapped__", value)) for name, value in values]
 
     def __setitem__(self, name: str, value: Any) -> None:
         setattr(self._owner, name, value)

@@ -27,6 +27,7 @@ from visualizer.rllib.restore import with_own_rules
 from visualizer.rllib.sampler.hosted.connection import Connection, Served, pickled
 from visualizer.rllib.sampler.hosted.env import HostedEnvFactory, with_spaces
 from visualizer.rllib.sampler.hosted.proposals import InOtherEnv, InOwnEnv
+from visualizer.rllib.unsaved_changes import warn_of_unsaved_changes
 from visualizer.user_code.model_registry import needs_registration
 from visualizer.user_code.registrations import registered
 
@@ -60,6 +61,8 @@ class HostedPolicies(PolicySet):
         self.algorithm, self.modules = options.run or stored_algorithm_name(checkpoint), ()
         self.mapping = PolicyMapping(list(checkpoint.policies), self.options.policy_map or {})
         self.unknown_keys = UnknownKeys(checkpoint)
+        if not host.has_our_interpreter:  # Otherwise our own loader has warned already.
+            warn_of_unsaved_changes(self.config, None)
         self.served = Served(host, "run", self._run(creator))
         self._described, self._idle = self.served.description, [self.served]
         self.ray_version: str = self._described["ray"]
