@@ -49,6 +49,8 @@ SCRIPTS = {
     "import torch; torch.save([5], 'kept.txt'); assert torch.load('kept.txt') == [5]": "kept.txt",
     "import sqlite3; db = sqlite3.connect('runs.db'); db.execute('delete from runs'); db.commit()\n"
     "assert not sqlite3.connect('runs.db').execute('select * from runs').fetchall()": "runs.db",
+    "open('other', 'w', opener=lambda _, flags: os.open('kept.txt', flags)).close()": "kept.txt",
+    "import tempfile\nwith tempfile.NamedTemporaryFile(dir='.', prefix='x', delete=False) as f: f.write(b'1')": "/x",
     "import shelve\nwith shelve.open('state') as s: s['a'] = 1": "state",
     "import fileinput\nfor line in fileinput.input('kept.txt', inplace=True): pass": "kept.txt",
     "import tempfile\nf, name = tempfile.mkstemp(); os.close(f); os.replace(name, 'kept.txt')": "kept.txt",

@@ -62,6 +62,9 @@ class FileSubstitutes:
             if not is_path(path) or any(v is not None for k, v in kwargs.items() if "dir_fd" in k):
                 return real(path, *rest, **kwargs)  # The audit hook stops this, if it must.
             with trusted():
+                if kwargs.get("opener"):  # It decides which file is opened, so it is what we guard.
+                    kwargs["opener"] = trusted(is_given=False)(kwargs["opener"])
+                    return real(path, *rest, **kwargs)
                 has_target = instead in (self._rename, self._link)
                 paths = [path, *(rest[:1] or [kwargs.get("dst")])] if has_target else [path]
                 if any(map(self._overlay.covers, paths)):

@@ -14,9 +14,9 @@ _trust = threading.local()
 
 
 @contextmanager
-def trusted() -> "Iterator[None]":
+def trusted(is_given: bool = True) -> "Iterator[None]":
     """Let this thread do what the block says, since the guard itself has asked for it."""
-    before, _trust.is_given = getattr(_trust, "is_given", False), True
+    before, _trust.is_given = getattr(_trust, "is_given", False), is_given
     try:
         yield
     finally:
