@@ -129,13 +129,13 @@ def test_a_notebook_runs_without_its_magics(command):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("script", ["proj/train.py", "train.ipynb"])
-def test_workers_find_packages_and_notebooks(script):
+def test_workers_find_packages_and_notebooks():
     body = "\nimport ray.tune\nray.tune.register_env('walk', Walk)\nray.init()"
     write({"proj/__init__.py": "", "proj/walk.py": walk("self.pay = 5")})
     write({"proj/train.py": f"from .walk import Walk{body}"})
     write({"train.ipynb": notebook(walk("self.pay = 5"), body)})
-    finish(start_fresh(*PLAY, script, "--workers", 1, "--save-dir", "out"))
+    scripts = ["proj/train.py", "--import", "train.ipynb"]
+    finish(start_fresh(*PLAY, *scripts, "--workers", 1, "--save-dir", "out"))
     assert [float(row["return"]) for row in rows("out/returns.csv")] == [5]
 
 
