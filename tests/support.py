@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 import av
 import numpy as np
+import pytest
 import tree
 from warm_process import WarmProcess
 
@@ -24,6 +25,9 @@ SHARED = ROOT.parent / "shared"
 FIXTURES = ROOT / "tests/fixtures"
 TOY_ENVS = ROOT / "tests/toy_envs.py"
 COMMAND = [sys.executable, "-m", "visualizer"]
+ONLY_3_11 = pytest.mark.skipif(
+    sys.version_info[:2] != (3, 11), reason="it needs functions that Python 3.11 pickled"
+)
 GREEDY = ["--deterministic", "--log-actions", "--save-dir", "out"]
 MIXER = ["--import", ROOT / "tests/reference/mixer_env.py"]
 

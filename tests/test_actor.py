@@ -10,7 +10,7 @@ import pytest
 import tree
 from gymnasium.spaces import Box
 from scipy.special import softmax
-from support import FIXTURES, SHARED, case_names, plain_env
+from support import FIXTURES, ONLY_3_11, SHARED, case_names, plain_env
 
 import visualizer
 from dilemmas.pettingzoo import DilemmaParallelEnv
@@ -95,6 +95,7 @@ def test_actors_sample_as_a_rollout_does_and_reset_starts_the_next_episode():
 
 
 @pytest.mark.slow
+@ONLY_3_11
 def test_an_actor_needs_neither_the_envs_module_nor_a_ray_instance(shared):
     script = (
         "import sys, numpy, ray, visualizer; run = visualizer.load(sys.argv[1], env=False);"

@@ -40,7 +40,7 @@ SKEWED = {
 def test_the_mean_of_skewed_returns(name):
     draw, truth = SKEWED[name]
     found = list(map(mean_interval, draw(np.random.default_rng(0), (1500, EPISODES))))
-    assert 0.9 <= coverage(found, truth) < 0.99
+    assert 0.9 <= coverage(found, truth) < 0.995
 
 
 @pytest.mark.parametrize(

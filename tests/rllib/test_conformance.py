@@ -13,6 +13,7 @@ from support import (
     FIXTURES,
     GREEDY,
     MIXER,
+    ONLY_3_11,
     assert_same_actions,
     case_arguments,
     case_names,
@@ -72,6 +73,7 @@ def test_run_with_unusual_settings(shared, command, name):
 
 
 @pytest.mark.slow
+@ONLY_3_11
 def test_the_conformance_tool_accepts_the_installed_command(shared):
     cases = [shared / "checkpoints" / name for name in ("ppo_turn_based", "ray087_tf_ppo_lstm")]
     cases += [shared / "misplayed" / name for name in ("policy_subclass", "unsaved_opponent")]

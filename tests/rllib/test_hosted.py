@@ -38,7 +38,7 @@ SCRIPT = Path(__file__).parents[1] / "reference/train_attention.py"
 @pytest.fixture(scope="module")
 def older():
     if not OLDER.is_dir():
-        pytest.skip("there is no older environment: run scripts/setup --older-ray")
+        pytest.skip("there is no older Ray: run scripts/setup --older-ray, with Python 3.11")
     return OLDER / "bin/python"
 
 
