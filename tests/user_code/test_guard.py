@@ -119,7 +119,7 @@ def test_the_env_and_our_outputs_still_write(command):
 
 
 def test_a_slow_script_is_named_with_its_line(monkeypatch):
-    monkeypatch.setattr("visualizer.user_code.guard.guards.SLOW_SECONDS", 0.5)
+    monkeypatch.setattr("visualizer.user_code.training_script.watchdog.SLOW_SECONDS", 0.5)
     write("import warnings\nwhile not toy_envs.seen: time.sleep(0.01)")
     monkeypatch.setattr("toy_envs.seen", seen := [], raising=False)
     with warnings.catch_warnings(action="always"):

@@ -5,23 +5,19 @@ import os
 import pathlib
 import sys
 import tempfile
-import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ...system.patching import is_users, replaced
-from ..training_script.failures import place_in
+from ...system.patching import replaced
 from . import audit, leftovers
 from .files import FileSubstitutes
 from .overlay import Overlay, scratch
 from .programs import ProgramSubstitutes
 from .scope import Scope
 
-SLOW_SECONDS = 10.0
 # Python's own import machinery calls these, and must see the real files.
 _UNTOUCHED = (
     "posix",
@@ -65,7 +61,6 @@ class Guard:
         """Guard a script, which sees `argv`, and all that it leaves behind."""
         scope = self.scope
         contexts = (
-            _naming_if_slow(scope.script),
             leftovers.own_streams(argv),
             leftovers.no_lasting_processes(scope),
             leftovers.no_lasting_threads(scope),
@@ -110,29 +105,3 @@ class _Attributes:
 
     def __setitem__(self, name: str, value: Any) -> None:
         setattr(self._owner, name, value)
-
-
-@contextmanager
-def _naming_if_slow(script: Path) -> "Iterator[None]":
-    thread = threading.get_ident()
-
-    def name_it() -> None:
-        frame: Any = sys._current_frames().get(thread)  # noqa: SLF001
-        while frame and not is_users(frame, script):
-            frame = frame.f_back
-        if frame:
-            place = place_in(Path(frame.f_code.co_filename), frame.f_lineno, script)
-            warnings.warn(
-                f"{script.name} is still running after {SLOW_SECONDS:g} seconds, at {place}. It "
-                "runs until it would begin to train. If it never gets there, press Ctrl-C, and "
-                "import a module that only registers your env.",
-                stacklevel=1,
-            )
-
-    timer = threading.Timer(SLOW_SECONDS, name_it)
-    timer.daemon = True
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()

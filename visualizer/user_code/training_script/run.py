@@ -26,6 +26,7 @@ from .old_imports import OldImports
 from .placeholders import Placeholder
 from .source import code_of, files_of, is_main_guard, is_main_test, is_training_script, module_of
 from .stops import TrainingBegins, stopping_at_training
+from .watchdog import naming_if_slow
 
 
 class ScriptRun(NamedTuple):
@@ -120,7 +121,8 @@ class _Script:
             vars(self._module).update(display=print, get_ipython=Placeholder("IPython"))
         sys.modules[spec.name] = self._module
         try:
-            with stopping_at_training(), self._guard.around_script(argv), self._imports.active():
+            guarded, imports = self._guard.around_script(argv), self._imports.active()
+            with stopping_at_training(), naming_if_slow(self._file), guarded, imports:
                 os.chdir(str(folder or "."))
                 self._run_statements(code)
         finally:
