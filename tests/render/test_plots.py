@@ -14,8 +14,8 @@ from support import FIXTURES, run_file, toy
 
 import visualizer
 from visualizer.analyses.rollout.chart import metrics_chart, return_curves
-from visualizer.render.fonts import font_for
 from visualizer.render.video.lettering import INK, lettering
+from visualizer.system.fonts import font_for
 
 RELEASE = FIXTURES / "release_v1"
 

@@ -7,6 +7,7 @@ from contextlib import nullcontext, suppress
 from typing import Any, Protocol, Self
 
 from visualizer.adapters.env_apis import MultiAgentAdapter, adapt
+from visualizer.adapters.figures import Figures
 from visualizer.adapters.members import MembersAdapter, groups_of
 from visualizer.adapters.vector_env import AgentOrder, Surroundings, VectorEnv
 from visualizer.core import BatchEnv, Groups
@@ -101,7 +102,7 @@ class UserEnvFactory:
         self.shows_members, self.surroundings = shows_members, surroundings
         self.name, self.creator, self.config, self._hooks = name, creator, config, hooks
         self._is_multi_agent, self._ends_with_last_agent = is_multi_agent, ends_with_last_agent
-        with IsolatedRandomState(0), advising():
+        with IsolatedRandomState(0), advising(), Figures().in_use():
             self._example = self._make()
             self.allows_batches = self.makes_copies = not self._is_one_object()
 

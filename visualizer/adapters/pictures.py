@@ -1,13 +1,17 @@
 """Turn an env's pictures and colours into RGB bytes."""
 
 import warnings
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import ImageColor
 
 from visualizer.core import Array
 from visualizer.errors import UserError
+
+if TYPE_CHECKING:
+    from visualizer.adapters.text_picture import TextPainter
 
 # Colours from 0 to 1 can add up to more than 1, and 2 out of 255 would be black anyway.
 _UNIT_LIMIT = 2.0
@@ -33,8 +37,20 @@ class PictureReader:
         self._is_unit: bool | None = None
 
     def as_rgb(self, picture: Any) -> Array:
-        """Return [H, W, 3] uint8 from grey, RGB or RGBA."""
-        pixels = _three_channels(picture)
+        """Return [H, W, 3] uint8 from text, or from grey or RGB pixels with or without alpha."""
+        if isinstance(picture, str):
+            return self._painter.draw(picture)
+        pixels = _channels_last(picture)
+        colors = self._as_bytes(pixels[..., :3] if pixels.shape[2] > 2 else pixels[..., [0, 0, 0]])
+        return colors if pixels.shape[2] % 2 else _on_white(colors, pixels[..., -1:])
+
+    @cached_property
+    def _painter(self) -> "TextPainter":
+        from visualizer.adapters.text_picture import TextPainter  # slow to import
+
+        return TextPainter()
+
+    def _as_bytes(self, pixels: Array) -> Array:
         if pixels.dtype == np.uint8:
             return pixels.copy()
         if pixels.dtype.kind in "fb":
@@ -54,12 +70,22 @@ class PictureReader:
         return 255 if self._is_unit else 1
 
 
-def _three_channels(picture: Any) -> Array:
-    pixels = np.asarray(picture)
-    pixels = pixels[..., None] if pixels.ndim == 2 else pixels
-    if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or not pixels.size:
+def _channels_last(picture: Any) -> Array:
+    given = np.asarray(picture)
+    pixels = given[..., None] if given.ndim == 2 else given
+    if pixels.ndim == 3 and pixels.shape[2] > 4:  # torch puts the channels first.
+        pixels = pixels.transpose(1, 2, 0)
+    if pixels.ndim != 3 or pixels.shape[2] > 4 or not pixels.size:
         raise UserError(
-            f"The env's picture has shape {pixels.shape}. Return [height, width, 3] from "
+            f"The env's picture has shape {given.shape}. Return [height, width, 3] from "
             "map_to_colors() or render()."
         )
-    return pixels[..., :3] if pixels.shape[2] > 1 else pixels.repeat(3, axis=2)
+    return pixels
+
+
+def _on_white(colors: Array, alpha: Array) -> Array:
+    """Lay a picture on white. An alpha that is the same everywhere is only padding."""
+    if alpha.min() == (highest := alpha.max()):
+        return colors
+    opacity = np.clip(alpha / np.float32(1 if highest <= 1 else 255), 0, 1)
+    return np.asarray(np.rint(colors * opacity + 255 * (1 - opacity)), np.uint8)

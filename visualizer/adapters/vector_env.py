@@ -12,8 +12,9 @@ import numpy as np
 
 from visualizer.adapters.env_apis import EnvStep, MultiAgentAdapter, SingleAgentAdapter
 from visualizer.adapters.env_layers import layers
+from visualizer.adapters.figures import Figures
 from visualizer.adapters.pictures import PictureReader
-from visualizer.adapters.renderers import find_renderer
+from visualizer.adapters.renderers import Camera
 from visualizer.adapters.scenery import Scenery
 from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Extent, Step
 from visualizer.errors import EnvError, Flag, UserError
@@ -41,7 +42,9 @@ class _SubEnv:
 
     def __init__(self, make: Callable[[], MultiAgentAdapter], seed: int) -> None:
         self.seed, self.globals = seed, IsolatedRandomState(seed)
-        self.env = self.call(None, make)
+        self._figures = Figures()
+        with self._figures.in_use():
+            self.env = self.call(None, make)
         self._made_with, self._globals_when_made = seed, self.globals
         self.pictures = PictureReader()
         self.picture_shape: tuple[int, ...] | None = None
@@ -56,10 +59,11 @@ class _SubEnv:
         self.seed, self.order = seed, order
         self.waiting: Sequence[AgentId] = ()  # the agents that act next, in the action dict's order
         self.in_play: set[AgentId] = set()
-        self.renderer: Callable[[], Any] | None = None
+        self._camera = Camera(self.env.env, self._figures)
         for name in ("_drawing", "scenery"):
             vars(self).pop(name, None)
-        return self.call(None, self.env.reset, seed)
+        with self._figures.in_use():
+            return self.call(None, self.env.reset, seed)
 
     def call(self, time: int | None, function: Callable[..., Result], *args: Any) -> Result:
         """Call the env's code under its random state. The caller must restore the outer state."""
@@ -88,12 +92,7 @@ class _SubEnv:
 
     def picture(self, is_at_reset: bool) -> Any:
         with self._drawing:
-            if self.renderer:
-                return self.renderer()
-            # Some envs can draw only once they have stepped, so they are asked again.
-            renderer, picture = find_renderer(self.env.stack, warns=not is_at_reset)
-            self.renderer = renderer if renderer or is_at_reset else lambda: None
-            return picture
+            return self._camera.drawing(is_at_reset=is_at_reset)
 
 
 class VectorEnv:

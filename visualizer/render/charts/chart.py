@@ -21,9 +21,9 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from visualizer.core import Array
-from visualizer.render.fonts import font_for
 from visualizer.render.numbers import measure_name, short, shortened
 from visualizer.system.files import atomic_file
+from visualizer.system.fonts import font_for
 
 Colors = Mapping[str, Sequence[int]]
 ACCENT, MOST_LINES = "#3b6fd4", 12

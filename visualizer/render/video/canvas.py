@@ -51,12 +51,7 @@ class Canvas:
             top, left = (len(board) - height) // 2, (board.shape[1] - width) // 2
             board[:] = BACKGROUND
             board = board[top : top + height, left : left + width]
-        # Widening the few rows first and repeating them is several times faster than one resize.
-        wide = cv2.resize(frame, (width, len(frame)), interpolation=cv2.INTER_NEAREST_EXACT)
-        if height % len(frame):
-            board[:] = cv2.resize(wide, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
-        else:
-            board.reshape(len(frame), -1, width, 3)[:] = wide[:, None]
+        _resize_into(board, frame)
         for agent, place in (marks or {}).items() if self._names else ():
             self._write_name(board, shortened(self._names[agent], 16), place)
         if self._panel:
@@ -72,3 +67,18 @@ class Canvas:
             top, left = np.clip(np.rint(middle - size / 2), 0, room - size).astype(int)
             area = board[top : top + size[0], left : left + size[1]]
             area[:] = area * (1 - opacity) + colors * opacity
+
+
+def _resize_into(board: Array, frame: Array) -> None:
+    height, width = board.shape[:2]
+    if board.shape == frame.shape:
+        board[:] = frame
+    elif height < len(frame):
+        board[:] = cv2.resize(frame, (width, height), interpolation=cv2.INTER_AREA)
+    else:
+        # Widening the few rows first and repeating them is several times faster than one resize.
+        wide = cv2.resize(frame, (width, len(frame)), interpolation=cv2.INTER_NEAREST_EXACT)
+        if height % len(frame):
+            board[:] = cv2.resize(wide, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+        else:
+            board.reshape(len(frame), -1, width, 3)[:] = wide[:, None]

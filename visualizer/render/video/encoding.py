@@ -1,6 +1,7 @@
 """Episodes as H.264 video or GIF."""
 
 import io
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from itertools import chain, islice, pairwise
@@ -74,7 +75,7 @@ def _encode(path: Path, pictures: Iterator[Array], style: VideoOptions, *, repla
 
 
 def _film(episode: EpisodeData, style: VideoOptions) -> Iterator[Array]:
-    pictures = islice(_pictures(episode, style), style.video_length and style.video_length + 1)
+    pictures = _pictures(episode, style)
     if (first := next(pictures, None)) is None:
         raise NoPicture
     yield first
@@ -88,10 +89,29 @@ def _of_one_size(pictures: Iterator[Array]) -> Iterator[Array]:
 
 
 def _pictures(episode: EpisodeData, style: VideoOptions) -> Iterator[Array]:
-    canvas = None
-    for moment in moments(episode):
+    canvas, color, is_blank = None, None, True
+    for moment in islice(moments(episode), style.video_length and style.video_length + 1):
         canvas = canvas or Canvas(style, moment.frame, episode.totals, episode.appearance)
+        color = moment.frame[0, 0] if color is None else color
+        is_blank = is_blank and bool((moment.frame == color).all())
         yield canvas.draw(*moment)
+    if is_blank and color is not None:
+        _warn_of_blank_frames(color)
+
+
+def _warn_of_blank_frames(color: Array) -> None:
+    cause = (
+        "The env probably draws somewhere else, such as in a window, and returns an empty array."
+    )
+    if color.max() <= 8:
+        cause = (
+            "An env often gives black when it has no screen to draw on. Unset SDL_VIDEODRIVER if "
+            "it is `dummy`, or run under xvfb-run. If the pixels are small whole numbers, such as "
+            "the codes of cells, scale them to 255."
+        )
+    warnings.warn(
+        f"Every frame of the video is the one colour {tuple(color.tolist())}. {cause}", stacklevel=2
+    )
 
 
 def encode_mp4(path: Path, pictures: Iterable[Array], fps: float) -> None:

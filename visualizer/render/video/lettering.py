@@ -1,6 +1,6 @@
 """Text as pixels, for videos."""
 
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import groupby
 
 import numpy as np
@@ -8,8 +8,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from visualizer.core import Array
 from visualizer.options.references import brief
-from visualizer.render.fonts import font_for, usual_font
 from visualizer.render.numbers import shortened
+from visualizer.system.fonts import face, font_for, usual_font
 
 BACKGROUND, RULE, INK, FAINT = (22, 25, 32), (52, 58, 70), (236, 239, 244), (148, 157, 173)
 
@@ -52,24 +52,19 @@ def outlined(text: str, size: int) -> tuple[Array, Array]:
 
 def text_width(text: str, size: int, *, bold: bool = False) -> float:
     """Return the width of `text` in pixels."""
-    return sum(face.getlength(part) for part, face in _runs(" ".join(text.split()), size, bold))
+    return sum(font.getlength(part) for part, font in _runs(" ".join(text.split()), size, bold))
 
 
 def _draw(
     image: Image.Image, text: str, start: tuple[float, int], size: int, bold: bool, **style: object
 ) -> None:
     (x, baseline), pen = start, ImageDraw.Draw(image)
-    for part, face in _runs(text, size, bold):
-        pen.text((x, baseline), part, font=face, anchor="ls", **style)  # type: ignore[arg-type]
-        x += face.getlength(part)
+    for part, font in _runs(text, size, bold):
+        pen.text((x, baseline), part, font=font, anchor="ls", **style)  # type: ignore[arg-type]
+        x += font.getlength(part)
 
 
 def _runs(text: str, size: int, bold: bool) -> list[tuple[str, ImageFont.FreeTypeFont]]:
     """Split `text` into stretches, each with the font that has its letters."""
     parts = groupby(text, lambda letter: font_for(letter) or usual_font(bold))
-    return [("".join(letters), _face(path, size)) for path, letters in parts]
-
-
-@cache
-def _face(path: str, size: int) -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(path, size, layout_engine=ImageFont.Layout.BASIC)
+    return [("".join(letters), face(path, size)) for path, letters in parts]

@@ -5,10 +5,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
 from ...adapters.env_layers import declared, layers, reset_keywords
-from ...adapters.renderers import find_renderer, set_rgb_render_mode
+from ...adapters.figures import Figures
+from ...adapters.renderers import Camera, set_rgb_render_mode
 from .generators import Generators
 from .versions import has_gymnasium_api
 
@@ -42,7 +41,8 @@ class LiveEnv:
         """
         is_first = seed == self._made_with
         self._generators = self._when_made.copy() if is_first else Generators(seed)
-        self._drawing, self._renderer, self._has_stepped = Generators(seed), None, False
+        self._drawing, self._has_stepped = Generators(seed), False
+        self._camera = Camera(self.env, Figures())
         keywords = reset_keywords(self._stack, seed)
         if "seed" not in keywords:
             with suppress(AttributeError, NotImplementedError):
@@ -58,13 +58,8 @@ class LiveEnv:
         return any(each.get("__all__") if isinstance(each, dict) else each for each in result[2:-1])
 
     def picture(self) -> Any:
-        """Return the env's picture, however it gives that, or None."""
-        if self._renderer:
-            return np.asarray(self._drawing.call(self._renderer))
-        self._renderer, picture = self._drawing.call(
-            find_renderer, self._stack, warns=self._has_stepped
-        )
-        return None if picture is None else np.asarray(picture)
+        """Return the env's pixels or its text, or None if it shows nothing."""
+        return self._drawing.call(self._camera.drawing, is_at_reset=not self._has_stepped)
 
 
 def members_env(env: Any) -> Any:

@@ -5,13 +5,28 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from PIL import ImageFont
+
 
 @cache
-def usual_font(bold: bool = False) -> str:
+def usual_font(bold: bool = False, *, fixed_width: bool = False) -> str:
     """Return the file of matplotlib's own font, without importing matplotlib."""
     spec = importlib.util.find_spec("matplotlib")
     fonts = Path(str(spec and spec.origin)).parent / "mpl-data/fonts/ttf"
-    return str(fonts / ("DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"))
+    return str(fonts / f"DejaVuSans{'Mono' * fixed_width}{'-Bold' * bold}.ttf")
+
+
+@cache
+def fixed_width_font_for(letter: str, bold: bool) -> str:
+    """Return the font for one letter of fixed-width text."""
+    fixed = usual_font(bold, fixed_width=True)
+    return fixed if letter.isascii() or _has(fixed, letter) else font_for(letter) or usual_font()
+
+
+@cache
+def face(path: str, size: int) -> ImageFont.FreeTypeFont:
+    """Return a font at a size in pixels."""
+    return ImageFont.truetype(path, size, layout_engine=ImageFont.Layout.BASIC)
 
 
 @cache
