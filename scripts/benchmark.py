@@ -179,6 +179,14 @@ def video() -> Iterator[Row]:
             seconds(lambda: opencv(paths[1]), 5),
         )
         sizes = [path.stat().st_size / 1e6 for path in paths]
+        blind = visualizer.load(PAPER).rollout(horizon=999, frames=False).episodes[0]
+        dashboard, board = (seconds(partial(each.save, paths[0]), 3) for each in (blind, episode))
+    yield (
+        "A dashboard of 1,000 frames",
+        f"{dashboard:.2f} s",
+        f"the Harvest video with its panel: {board:.2f} s",
+        f"{dashboard / board:.1f}",
+    )
     ours, theirs = (f"{took:.2f} s, {size:.2f} MB" for took, size in zip(times, sizes, strict=True))
     yield (
         "1,000 frames at 760 x 320",

@@ -11,6 +11,7 @@ from support import decode, toy
 import visualizer
 from visualizer.analyses.rollout.files.videos import Videos
 from visualizer.render import player
+from visualizer.render.video.dashboard import dashboard_moments
 from visualizer.system.randomness import RandomStreams
 
 
@@ -45,6 +46,20 @@ def test_the_player_keeps_its_limit(command, monkeypatch, limit, saying):
     page = Path("out/replay.html")
     assert page.stat().st_size <= limit * 3
     assert page.read_text().count('json" data-episode=') == 1
+
+
+def test_the_memory_of_a_dashboard_does_not_grow_with_the_steps():
+    def peak(steps):
+        run = visualizer.load(env=toy_envs.Factory, env_config={"length": steps, "agents": ["a"]})
+        episode = run.rollout().episodes[0]._data
+        tracemalloc.start()
+        count = sum(1 for _ in dashboard_moments(episode))
+        found = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert count == steps + 1
+        return found
+
+    assert peak(3000) < 1.1 * peak(300)
 
 
 def test_wide_actions_are_not_drawn_far_ahead():

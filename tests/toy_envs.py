@@ -378,3 +378,48 @@ class Wide(Gated):
 
     def step(self, actions):
         return super().step({agent: action[0] for agent, action in actions.items()})
+
+
+class Factory(Counter):
+    """Has no picture. Its scenario comes through the reset, and it reports in every way."""
+
+    observation_names = ("clock", "rank")
+
+    def __init__(self, config):
+        super().__init__({"agents": ["a", "b"]} | config)
+
+    def reset(self, *, seed=None, options=None):
+        self.price = (options or {}).get("price", 1.0)
+        return super().reset(seed=seed)
+
+    def step(self, actions):
+        result = super().step(actions)[:4]
+        infos = {
+            agent: {
+                "cost": {"holding": self.price, "backlog": rank * self.time},
+                "lives": 6 - self.time,
+                "event": "=stock-out" if self.time == 2 else "",
+            }
+            for rank, agent in enumerate(self.possible_agents, 1)
+        }
+        return *result, infos | {"__common__": {"demand": 10 * self.time}}
+
+
+class Foragers(gymnasium.Env):
+    """Two agents behind gymnasium's API. Each is paid its action times its number from 1."""
+
+    observation_space = gymnasium.spaces.Tuple([VECTOR, VECTOR])
+    action_space = gymnasium.spaces.Tuple([Discrete(2), Discrete(3)])
+
+    def __init__(self, config):
+        self.pays_each = config.get("pays_each", True)
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return (np.float32([0, 0]), np.float32([0, 1])), {}
+
+    def step(self, actions):
+        self.time += 1
+        rewards = [float(actions[0]), 2.0 * actions[1]]
+        seen = (np.float32([self.time, 0]), np.float32([self.time, 1]))
+        return seen, rewards if self.pays_each else sum(rewards), self.time == 4, False, {"food": 1}

@@ -4,7 +4,7 @@ B episodes run in lockstep, each in its own lane. Every per-agent value is an ar
 lanes, and masks say where it counts.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
@@ -21,6 +21,13 @@ Groups: TypeAlias = Mapping[AgentId, Sequence[AgentId]]  # the members of each, 
 Extent: TypeAlias = tuple[float, float, float, float]  # left, right, bottom, top
 
 SINGLE_AGENT = "agent-0"
+COMMON = "common"  # The keys of the infos that belong to no agent start with this.
+
+
+class InnerKey(str):
+    """The dotted key of a number inside a nested info. Tables list these after the plain keys."""
+
+    __slots__ = ()
 
 
 @dataclass(slots=True)
@@ -39,6 +46,9 @@ class AgentStep:
     raw_info: Array | None = None  # [B] as the env gave it
     # [B] where another source plays the agent, so that this source need not decide
     replaced: Mask | None = None
+    # the infos that are text, by key and then by lane
+    texts: dict[str, dict[int, str]] = field(default_factory=dict)
+    large_infos: frozenset[str] = frozenset()  # the keys of the infos that are too large to keep
 
     @property
     def is_ours(self) -> Mask:
@@ -68,6 +78,7 @@ class Step:
     overridden: Mapping[AgentId, tuple[Mask, Array]] = field(default_factory=dict)
     # The same for the current step. Only a source that copies others is shown these.
     chosen: Mapping[AgentId, tuple[Mask, Array]] = field(default_factory=dict)
+    common: AgentStep | None = None  # holds the infos that belong to no agent, and nothing else
 
 
 @dataclass(slots=True)
@@ -97,11 +108,12 @@ class Transition:
     before: Step
     decisions: Decisions
     after: Step
-    # It gives a lane's picture, and is valid only until the next transition. So are the next two.
+    # It gives a lane's picture, and is valid only until the next transition. So are the others.
     frame: Callable[[int], Array | None]
     # for the given lanes
     positions: Callable[[Sequence[int]], Mapping[AgentId, Array]] = lambda _: {}
     extent: Callable[[int], Extent | None] = lambda _: None
+    roster: Callable[[int], Iterable[AgentId]] = lambda _: ()
 
     @property
     def is_reset(self) -> bool:
@@ -119,6 +131,7 @@ class AgentSpec:
     harmless_actions: Sequence[int] | None = None
     action_names: Sequence[str] | None = None
     color: Sequence[int] | None = None
+    observation_names: Sequence[str] | None = None
 
 
 class EnvSpec(Protocol):
@@ -181,6 +194,9 @@ class BatchEnv(EnvSpec, Protocol):
 
     def extent(self, lane: int) -> Extent | None:
         """Return the positions at the edges of a lane's latest picture, if those are known."""
+
+    def roster(self, lane: int) -> Iterable[AgentId]:
+        """Return the agents that are in a lane's env now, or nothing if the env does not say."""
 
     def color(self, agent: AgentId, lane: int) -> Any:
         """Return the colour in which a lane's picture shows `agent`, or None."""

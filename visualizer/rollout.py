@@ -18,7 +18,7 @@ def run_episodes(
     """Play one episode for each seed. The first transition is the reset, with no decisions."""
     step = env.reset(seeds)
     state = policy.initial_state(seeds, explain)
-    looks = env.frame, env.positions, env.extent
+    looks = env.frame, env.positions, env.extent, env.roster
     yield Transition(step, {}, step, *looks)
     while not step.done.all():
         if horizon is None and step.time == MAX_STEPS:

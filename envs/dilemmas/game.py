@@ -50,6 +50,7 @@ class Game:
             ),
             beam_order=np.tile(np.arange(agents), (lanes, 1)),
             beams=np.zeros((lanes, *board.cells.shape), np.uint8),
+            hits=np.zeros((lanes, agents, agents), np.bool_),
             picture=np.zeros((lanes, height, width, 3), np.uint8),
         )
         rules.reset(self.world, self.state)

@@ -49,6 +49,7 @@ class State(NamedTuple):
     stream: Array  # [B, 1] each episode's random state
     beam_order: Array  # [B, N] the agents, in the order in which they last fired
     beams: Array  # [B, H, W] letters, of the last step
+    hits: Array  # [B, N, N] whether the first agent's beam hit the second, in the last step
     picture: Array  # [B, H + 14, W + 14, 3] as agents see it, with a margin for their views
 
 
@@ -79,7 +80,7 @@ def step(world: World, state: State, actions: Array, live: Array, events: Array)
         _eat(cells, position, outcome)
         if world.edition.shuffles_beams:
             _shuffle(order, stream)
-        _fire(cells, position, facing, chosen, order, occupant, beams, outcome)
+        _fire(cells, position, facing, chosen, order, occupant, beams, state.hits[lane], outcome)
         _grow(world, cells, occupant, stream)
         seen = beams if world.edition.views_show_beams else no_beams
         _paint(world, cells, position, seen, state.picture[lane])
@@ -248,9 +249,11 @@ def _fire(
     order: Array,
     occupant: Array,
     beams: Array,
+    hits: Array,
     outcome: Array,
 ) -> None:
     beams.fill(0)
+    hits.fill(False)
     for agent in order:
         action = actions[agent]
         if action < FIRE:
@@ -269,6 +272,7 @@ def _fire(
             if beam == PENALTY_BEAM and occupant[row, column] != NOBODY:
                 outcome[REWARD, occupant[row, column]] -= HIT_COST
                 outcome[TAGGED, occupant[row, column]] = 1
+                hits[agent, occupant[row, column]] = True
             elif beam == CLEANING_BEAM and cells[row, column] == WASTE:
                 cells[row, column] = RIVER
                 outcome[CLEANED, agent] += 1

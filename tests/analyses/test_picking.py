@@ -52,13 +52,38 @@ def test_a_tie_and_an_env_with_no_picture_are_warnings(command):
     assert "no picture" in printed
 
 
+@pytest.mark.parametrize("picks", [["best"], ["worst", "median"]])
+def test_an_env_that_does_not_repeat_itself_keeps_its_candidates(command, picks):
+    picking = [*toy("Unseeded"), "--episodes", 9, "--batch-size", 4, "--save-dir", "out"]
+    picking += [word for name in picks for word in ("--pick", name)]
+    with interrupted_after(1):
+        command(*picking, status=130)
+    command(*picking, "--resume")
+    result = visualizer.open("out")
+    ranked = result.metrics["collective_return"].sort_values().tolist()
+    for name, episode in result.picked.items():
+        wanted = ranked[{"worst": 0, "median": 4, "best": 8}[name]]
+        assert episode.table["reward"].sum() == pytest.approx(wanted)
+    assert (
+        len(list(Path("out").glob("*.mp4"))) == len(list(Path("out").glob("*.npz"))) == len(picks)
+    )
+
+
+def test_chance_that_the_trial_episode_does_not_show_is_refused():
+    class Seldom(toy_envs.Unseeded):
+        def step(self, actions):
+            kind = toy_envs.Unseeded if self.episode_seed < 100 else toy_envs.Counter
+            return kind.step(self, actions)
+
+    with pytest.raises(visualizer.UserError, match="went another way"):
+        visualizer.load(env=Seldom).rollout(5, pick="best")
+
+
 @pytest.mark.parametrize(
     ("arguments", "saying"),
     [
-        ([*toy("Unseeded"), "--pick", "best"], "went another way"),
         ([*MANY, "--pick", "first"], "best, worst, median"),
         ([*MANY, "--pick", "best", "--steps", 9], "--steps"),
-        ([*MANY, "--metric", "return:a"], "Add --pick"),
     ],
 )
 def test_refusals(command, arguments, saying):

@@ -128,7 +128,7 @@ def test_small_nested_infos_are_kept_and_others_are_named():
     columns = ["step", "agent", "info_body.at.0", "info_body.at.1"]
     assert table[columns].to_numpy().tolist() == [[t - 1, *rest] for t, *rest in PATHS[2:]]
     assert set(table["info_body.awake"]) == {1}
-    with pytest.warns(UserWarning, match="'scan' is not recorded"):
+    with pytest.warns(UserWarning, match="'scan' is left out"):
         visualizer.load(env=toy_envs.Counter, env_config={"info": {"scan": [0] * 99}}).rollout()
 
 

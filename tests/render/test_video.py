@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import toy_envs
 from PIL import Image, ImageSequence
-from support import COMMAND, decode, finish, rows, start_fresh, toy
+from support import COMMAND, decode, finish, start_fresh, toy
 
 import visualizer
 from visualizer.render.charts.film_strip import film_strip
@@ -61,10 +61,17 @@ def test_a_gif_has_every_frame():
         np.testing.assert_allclose(np.array(gif.convert("RGB")), episode.frames[6], atol=2)
 
 
-def test_an_env_with_no_picture_still_gives_tables(command):
-    arguments = [*toy("Counter"), "--episodes", 2, "--save-video", "--save-dir", "out"]
-    command.refuses(*arguments, saying=["has no picture", "map_to_colors"])
-    assert len(rows("out/returns.csv")) == 6
+def test_an_env_with_no_picture_gives_a_dashboard_that_grows(command):
+    arguments = [*toy("Factory", length=300), "--save-video", "--record", "--style", "fast"]
+    assert "the video shows a dashboard" in command(*arguments, "--save-dir", "out")
+    frames = decode("out/episode_000.mp4").astype(int)
+    assert len(frames) == 301
+    # The first plot has the returns, and those of agent b are orange once they are uncovered.
+    orange = (frames[:, 34:138, 62:340, 0] - frames[:, 34:138, 62:340, 2] > 90).any(axis=1)
+    reached = [orange[step].nonzero()[0].max() / 280 for step in (75, 150, 290)]
+    assert reached == pytest.approx([0.25, 0.5, 0.97], abs=0.03)
+    command("replay", "out", "--save-video", "--save-dir", "again")
+    assert (decode("again/episode_000.mp4") == frames).all()
 
 
 def test_too_large_a_frame_is_refused(command):

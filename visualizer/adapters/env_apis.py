@@ -3,14 +3,17 @@
 import re
 import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+import numpy as np
 from gymnasium import Wrapper, spaces
 from typing_extensions import override
 
-from visualizer.adapters.env_layers import declared, layers, reset_keywords, takes_seed
+from visualizer.adapters.env_layers import declared, layers, takes_seed
 from visualizer.adapters.renderers import set_rgb_render_mode
-from visualizer.adapters.scenery import particle_color
+from visualizer.adapters.resetting import reset
+from visualizer.adapters.suites import suite_of
 from visualizer.adapters.wrappers import for_agent
 from visualizer.core import SINGLE_AGENT, AgentId, AgentSpec, Space
 from visualizer.errors import Flag, UserError
@@ -32,6 +35,8 @@ class EnvStep(NamedTuple):
 
 class MultiAgentAdapter:
     """Adapts RLlib's MultiAgentEnv, in its current or older form. Other adapters derive from it."""
+
+    reset_options: Mapping[str, Any] | None = None
 
     def __init__(self, env: Any) -> None:
         self.env = env
@@ -88,12 +93,16 @@ class MultiAgentAdapter:
         """Return what the env, or anything that it wraps, declares about `agent`."""
         meanings = declared(self.stack, "get_action_meanings")
         names = meanings() if meanings else for_agent(declared(self.stack, "action_names"), agent)
-        action_space = self._space("action", agent)
+        action_space, (suite, game) = self._space("action", agent), suite_of(self.stack)
+        # A wrapper may have changed the actions, which the suite's table then says nothing about.
+        is_unchanged = game is not None and _has_same_actions(game, agent, action_space)
+        names = suite.action_names(game) if names is None and is_unchanged else names
         idle = declared(self.stack, "idle_action", "noop_action")
         if not (isinstance(action_space, spaces.Dict) and set(idle or ()) == set(action_space)):
             idle = for_agent(idle, agent)
-        if idle is None and "NOOP" in (names or ()):
-            idle = list(names).index("NOOP") + first_action(action_space)
+        if idle is None and suite.idle_name in (names or ()):
+            idle = list(names or ()).index(suite.idle_name) + first_action(action_space)
+        idle = suite.idle_action(game, agent) if idle is None and is_unchanged else idle
         return AgentSpec(
             observation_space=self._space("observation", agent),
             action_space=action_space,
@@ -101,18 +110,22 @@ class MultiAgentAdapter:
             harmless_actions=for_agent(declared(self.stack, "harmless_actions"), agent),
             action_names=names,
             color=self.color(agent),
+            observation_names=for_agent(declared(self.stack, "observation_names"), agent),
         )
+
+    def roster(self) -> Iterable[AgentId]:
+        """Return the agents that the env lists as present, as RLlib and PettingZoo ask it to."""
+        listed = declared(self._declaring, "agents")
+        return listed if isinstance(listed, list | tuple | set | dict) else ()
 
     def color(self, agent: AgentId) -> Any:
         """Return the colour in which the env draws `agent`, or None."""
         given = for_agent(declared(self.stack, "agent_colors"), agent)
-        return particle_color(self.stack, agent) if given is None else given
+        suite, game = suite_of(self.stack)
+        return suite.color(game, agent) if given is None else given
 
     def _reset(self, seed: int) -> Any:
-        keywords = reset_keywords(self.stack, seed)
-        if "seed" not in keywords and callable(getattr(self.env, "seed", None)):
-            self.env.seed(seed)
-        return self.env.reset(**keywords)
+        return reset(self.stack, seed, self.reset_options)
 
     def _space(self, what: str, agent: AgentId) -> Space | None:
         is_changed = getattr(self.env, "__dict__", {}).get(f"_{what}_space") is not None
@@ -152,6 +165,69 @@ class SingleAgentAdapter(MultiAgentAdapter):
     @override
     def agents(self) -> list[AgentId]:
         return [SINGLE_AGENT]
+
+
+class TupleAdapter(MultiAgentAdapter):
+    """Adapts several agents behind gymnasium's API, with one entry for each in every tuple."""
+
+    @staticmethod
+    def fits(env: Any) -> bool:
+        """Tell whether the env's spaces are tuples of one length, and it pays as many rewards.
+
+        If the spaces fit, this takes one step in the env.
+        """
+        observed, acted = (_each_space(env, what) for what in ("observation", "action"))
+        if not 0 < len(observed) == len(acted):
+            return False
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            reset(layers(env), 0)
+            rewards = env.step(tuple(each.sample() for each in acted))[1]
+            return bool(np.shape(rewards) == (len(acted),))
+        return False
+
+    @override
+    def reset(self, seed: int) -> EnvStep:
+        result = self._reset(seed)
+        has_info = takes_seed(self.stack) and len(result) == 2 and isinstance(result[1], dict)
+        observations, info = result if has_info else (result, {})
+        return EnvStep(self._by_agent(observations), {}, {}, self._infos(info), over=False)
+
+    @override
+    def step(self, actions: ByAgent) -> EnvStep:
+        with warnings.catch_warnings():  # gymnasium's checker expects a single reward.
+            warnings.filterwarnings("ignore", ".*The reward returned by")
+            observations, rewards, *flags, info = self.env.step(
+                tuple(map(actions.get, self.agents()))
+            )
+        # The env expects an action from every agent until the end, so none leaves before that.
+        over = bool(np.logical_or(flags[0], flags[-1]).all())
+        observations, rewards = self._by_agent(observations), self._by_agent(rewards)
+        return EnvStep(observations, rewards, {}, self._infos(info), over)
+
+    @override
+    def agents(self) -> list[AgentId]:
+        return [f"agent-{index}" for index in range(len(_each_space(self.env, "action")))]
+
+    @override
+    def roster(self) -> Iterable[AgentId]:
+        return self.agents()
+
+    def _by_agent(self, values: Any) -> ByAgent:
+        return dict(zip(self.agents(), values, strict=True))
+
+    def _infos(self, info: Any) -> ByAgent:
+        return self._by_agent(info) if isinstance(info, list | tuple) else {"__common__": info}
+
+    @override
+    def _space(self, what: str, agent: AgentId) -> Space | None:
+        return as_gymnasium(self._by_agent(_each_space(self.env, what)).get(agent))
+
+
+def _each_space(env: Any, what: str) -> list[Any]:
+    """Return the parts of an env's Tuple space or list of spaces, and nothing for other spaces."""
+    space = getattr(env, f"{what}_space", None)
+    parts = space if isinstance(space, list) else getattr(space, "spaces", None)
+    return list(parts) if isinstance(parts, list | tuple) else []
 
 
 class ParallelAdapter(MultiAgentAdapter):
@@ -212,6 +288,13 @@ def adapt(env: Any, *, multi_agent: bool = False) -> MultiAgentAdapter:
     wraps_many = any(cls.__name__ == "MultiAgentEnv" for cls in inner)
     has_many = multi_agent or wraps_many or hasattr(env, "possible_agents")
     return MultiAgentAdapter(env) if has_many else SingleAgentAdapter(env)
+
+
+def _has_same_actions(game: Any, agent: AgentId, outer: Space | None) -> bool:
+    """Tell whether an inner env offers the discrete actions that its wrappers offer."""
+    by_agent = getattr(game, "action_spaces", {})  # A wrapper may have renamed the agents.
+    own = _each_space(game, "action") or [by_agent.get(agent) if by_agent else game.action_space]
+    return isinstance(outer, spaces.Discrete) and outer in map(as_gymnasium, own)
 
 
 def _or_empty(infos: Any) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from typing import Any, Protocol, Self
 
-from visualizer.adapters.env_apis import MultiAgentAdapter, adapt
+from visualizer.adapters.env_apis import MultiAgentAdapter, SingleAgentAdapter, TupleAdapter, adapt
 from visualizer.adapters.figures import Figures
 from visualizer.adapters.members import MembersAdapter, groups_of
 from visualizer.adapters.vector_env import AgentOrder, Surroundings, VectorEnv
@@ -57,12 +57,19 @@ class EnvFactory(Protocol):
     def makes_copies(self) -> bool:
         """Whether each episode, and each process, can have a copy of the env to itself."""
 
-    def open(self, horizon: int | None = None, *, keeps_copies: bool = False) -> BatchEnv:
+    def open(
+        self,
+        horizon: int | None = None,
+        *,
+        keeps_copies: bool = False,
+        reset_options: Mapping[str, Any] | None = None,
+    ) -> BatchEnv:
         """Return a new batch.
 
         Args:
             horizon: How long an episode lasts, if the env has no end of its own.
             keeps_copies: Whether a further reset of the batch resets the same env objects.
+            reset_options: What the env's `reset` is given as its options.
         """
 
     def data(self) -> bytes | None:
@@ -74,13 +81,14 @@ class UserEnvFactory:
 
     episode_length, is_thread_safe, max_lanes, variant = None, False, 32, ""
     action_order: Callable[[int], AgentOrder] | None = None
+    _has_tuples = _is_only_copy = False
 
     def __init__(
         self,
         name: str,
         creator: Callable[..., Any],
         config: Mapping[str, Any],
-        is_multi_agent: bool = False,
+        is_multi_agent: bool | None = False,
         ends_with_last_agent: bool = True,
         hooks: Sequence[EnvHook] = (),
         surroundings: Surroundings = nullcontext,
@@ -93,7 +101,8 @@ class UserEnvFactory:
             creator: Makes one copy from the config.
             config: The env config.
             is_multi_agent: Whether the env has several agents. It is used only for an env that
-                inherits from none of the known classes.
+                inherits from none of the known classes. If it is None, a gymnasium env that pays
+                a list of rewards has several agents.
             ends_with_last_agent: Whether an episode is over when all its agents have left.
             hooks: What is applied to each new copy.
             surroundings: Gives the context in which the env's code must run.
@@ -104,6 +113,9 @@ class UserEnvFactory:
         self._is_multi_agent, self._ends_with_last_agent = is_multi_agent, ends_with_last_agent
         with IsolatedRandomState(0), advising(), Figures().in_use():
             self._example = self._make()
+            is_open = is_multi_agent is None and type(self._example) is SingleAgentAdapter
+            if is_open and TupleAdapter.fits(self._example.env):
+                self._has_tuples, self._example = True, TupleAdapter(self._example.env)
             self.allows_batches = self.makes_copies = not self._is_one_object()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -131,7 +143,13 @@ class UserEnvFactory:
         vars(ordered).update(vars(self), action_order=action_order)
         return ordered
 
-    def open(self, horizon: int | None = None, *, keeps_copies: bool = False) -> VectorEnv:
+    def open(
+        self,
+        horizon: int | None = None,
+        *,
+        keeps_copies: bool = False,
+        reset_options: Mapping[str, Any] | None = None,
+    ) -> VectorEnv:
         """Return a new batch, which makes a copy of the env for each lane."""
         return VectorEnv(
             self._make,
@@ -141,6 +159,7 @@ class UserEnvFactory:
             keeps_copies=keeps_copies,
             action_order=self.action_order,
             surroundings=self.surroundings,
+            reset_options=reset_options,
         )
 
     def data(self) -> None:
@@ -157,7 +176,11 @@ class UserEnvFactory:
             return True
         # Some envs allow only one open copy, so the first is closed before the second is made.
         self._example.close()
-        second = self._make()
+        try:
+            second = self._make()
+        except Exception:  # A simulator may start only once in a process.
+            self._is_only_copy = True
+            return True
         if self._example.shares_layer_with(second.stack):
             return True
         second.close()
@@ -166,6 +189,8 @@ class UserEnvFactory:
     def _make(self) -> MultiAgentAdapter:
         from ray.rllib.env.env_context import EnvContext  # slow to import
 
+        if self._is_only_copy:
+            return self._example
         context = EnvContext(copy.deepcopy(dict(self.config)), worker_index=0, num_workers=0)
         with self.surroundings():
             env = call_creator(self.creator, context)
@@ -173,7 +198,9 @@ class UserEnvFactory:
                 env = hook(env, context)
         if self.shows_members:
             return MembersAdapter(env, env.env, groups_of(env))
-        return adapt(env, multi_agent=self._is_multi_agent)
+        if self._has_tuples:
+            return TupleAdapter(env)
+        return adapt(env, multi_agent=bool(self._is_multi_agent))
 
 
 def call_creator(creator: Callable[..., Any], context: dict[str, Any]) -> Any:

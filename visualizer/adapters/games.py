@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from dilemmas import Game, Settings
-from visualizer.adapters.scenery import grid_extent
+from visualizer.adapters.resetting import takes_no_options
+from visualizer.adapters.suites import grid_extent
 from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Extent, Step
 from visualizer.system.files import TemporaryFolder
 
@@ -38,8 +39,16 @@ class GameFactory:
 
         return DilemmaEnv
 
-    def open(self, horizon: int | None = None, *, keeps_copies: bool = False) -> "BatchedGame":
+    def open(
+        self,
+        horizon: int | None = None,
+        *,
+        keeps_copies: bool = False,
+        reset_options: Mapping[str, Any] | None = None,
+    ) -> "BatchedGame":
         """Return a new batch. A game has no end of its own, so `horizon` may make it longer."""
+        if reset_options:
+            raise takes_no_options()
         settings = self._settings
         return BatchedGame(dataclasses.replace(settings, horizon=horizon or settings.horizon))
 
@@ -110,6 +119,10 @@ class BatchedGame:
         """Return the edges of the board."""
         return grid_extent(self.settings.board.cells.shape)
 
+    def roster(self, lane: int) -> Sequence[AgentId]:
+        """Return all agents, since none ever joins or leaves."""
+        return self.agents
+
     def color(self, agent: AgentId, lane: int) -> Any:
         """Return the agent's colour, which is the same in all lanes."""
         return self.agent_spec(agent).color
@@ -132,4 +145,11 @@ class BatchedGame:
             )
             for index, agent in enumerate(self.agents)
         }
+        self._tell_who_tagged_whom(list(agents.values()))
         return Step(self._game.time, agents, done)
+
+    def _tell_who_tagged_whom(self, steps: Sequence[AgentStep]) -> None:
+        for lane, shooter, victim in np.argwhere(self._game.state.hits).tolist():
+            for key, own, other in (("tagged_by", victim, shooter), ("hit", shooter, victim)):
+                texts, name = steps[own].texts.setdefault(key, {}), str(self.agents[other])
+                texts[lane] = f"{texts[lane]}, {name}" if lane in texts else name

@@ -2,10 +2,9 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property
-from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,10 +12,12 @@ import numpy as np
 from visualizer.adapters.env_apis import EnvStep, MultiAgentAdapter, SingleAgentAdapter
 from visualizer.adapters.env_layers import layers
 from visualizer.adapters.figures import Figures
+from visualizer.adapters.infos import NUMBERS, InfoReader
 from visualizer.adapters.pictures import PictureReader
 from visualizer.adapters.renderers import Camera
+from visualizer.adapters.resetting import check_takes_options
 from visualizer.adapters.scenery import Scenery
-from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Extent, Step
+from visualizer.core import COMMON, AgentId, AgentSpec, AgentStep, Array, Extent, Step
 from visualizer.errors import EnvError, Flag, UserError
 from visualizer.system.advice import advising
 from visualizer.system.interrupts import is_from_signal_handler
@@ -25,7 +26,6 @@ from visualizer.system.randomness import IsolatedRandomState, restoring_random_s
 MAX_AGENTS = 10_000
 # These types are checked for every agent and step, so the slow abstract classes come last.
 _SCALARS = (np.generic, int)
-_NUMBERS = (float, int, np.floating, np.integer, np.bool_, Real)
 _DICTS = (dict, Mapping)
 Result = TypeVar("Result")
 # It takes the acting agents in the env's order, and gives the order of the action dict.
@@ -88,7 +88,7 @@ class _SubEnv:
 
         It is read after the reset, because the reset may make a new game.
         """
-        return Scenery(layers(self.env.env))
+        return Scenery(layers(self.env.env), self.env.agents())
 
     def picture(self, is_at_reset: bool) -> Any:
         with self._drawing:
@@ -114,6 +114,7 @@ class VectorEnv:
         keeps_copies: bool = False,
         action_order: Callable[[int], AgentOrder] | None = None,
         surroundings: Surroundings = nullcontext,
+        reset_options: Mapping[str, Any] | None = None,
     ) -> None:
         """Prepare a batch. Copies are made on `reset`.
 
@@ -127,7 +128,10 @@ class VectorEnv:
             action_order: Gives the order of the action dicts for a seed. By default the env's
                 own order is kept.
             surroundings: Gives the context in which the env's code must run.
+            reset_options: What each copy's `reset` is given as its options.
         """
+        check_takes_options(example.stack, reset_options)
+        self._reset_options = reset_options
         self._closes, self._keeps_copies, self._surroundings = closes, keeps_copies, surroundings
         self._action_order = action_order or (lambda _: list)
         self._make, self._example, self._ends_with_last_agent = make, example, ends_with_last_agent
@@ -164,7 +168,9 @@ class VectorEnv:
             for seed in seeds:
                 made_with = seed if self.made_with is None else self.made_with
                 self._lanes.append(_SubEnv(self._make, made_with))
+                self._lanes[-1].env.reset_options = self._reset_options
         self._time, self._done = 0, np.zeros(len(seeds), bool)
+        self._info_readers = [InfoReader(lane) for lane in range(len(seeds))]
         if len({id(lane.env.stack[-1]) for lane in self._lanes}) < len(seeds):
             raise UserError(
                 "The env's creator gave the same object for two episodes, which would then step "
@@ -215,6 +221,10 @@ class VectorEnv:
         """Return the positions at the edges of a copy's picture."""
         return self._lanes[lane].scenery.extent(self._lanes[lane].picture_shape)
 
+    def roster(self, lane: int) -> Iterable[AgentId]:
+        """Return the agents that a copy lists as present."""
+        return self._lanes[lane].env.roster()
+
     def color(self, agent: AgentId, lane: int) -> Any:
         """Return the colour that a copy gives `agent`. It may differ from episode to episode."""
         return self._lanes[lane].env.color(agent)
@@ -237,15 +247,20 @@ class VectorEnv:
 
     def _gather(self, env_steps: Mapping[int, EnvStep]) -> Step:
         agents: dict[AgentId, AgentStep] = {}
-        self._done = self._done.copy()
+        self._done, common = self._done.copy(), None
         for index, env_step in env_steps.items():
-            lane = self._lanes[index]
+            lane, reader = self._lanes[index], self._info_readers[index]
             self._done[index] = over = self._note_progress(lane, env_step)
             for agent in {**env_step.observations, **env_step.rewards, **env_step.left}:
                 if agent not in agents:
-                    agents[agent] = self._blank(agent, lane)
-                _enter(agents[agent], index, agent, env_step, over)
-        return Step(self._time, agents, self._done)
+                    self._note_agent(agent, lane)
+                    agents[agent] = _blank(len(self._lanes))
+                _enter(agents[agent], index, agent, env_step, over, reader)
+            if isinstance(shared := env_step.infos.get("__common__"), _DICTS):
+                common = common or _blank(len(self._lanes))
+                common.present[index] = True
+                reader.enter(common, {f"{COMMON}.{key}": value for key, value in shared.items()})
+        return Step(self._time, agents, self._done, common=common)
 
     def _note_progress(self, lane: _SubEnv, env_step: EnvStep) -> bool:
         """Note which agents act next and which have left. Return whether the episode is over."""
@@ -256,7 +271,7 @@ class VectorEnv:
         lane.in_play.difference_update(leaving)
         return bool(env_step.over or (self._ends_with_last_agent and leaving and not lane.in_play))
 
-    def _blank(self, agent: AgentId, lane: _SubEnv) -> AgentStep:
+    def _note_agent(self, agent: AgentId, lane: _SubEnv) -> None:
         if agent not in self._agents:
             self._add_agent(agent)
         self._last_seen_in[agent] = lane.env
@@ -265,32 +280,34 @@ class VectorEnv:
                 f"An episode has more than {MAX_AGENTS:,} distinct agents, which is the limit. "
                 f"Play shorter episodes with {Flag('horizon')}."
             )
-        lanes = len(self._lanes)
-        observed, acts, present, left = np.zeros((4, lanes), bool)
-        observation, raw_info = np.empty((2, lanes), object)
-        return AgentStep(observation, observed, acts, present, np.zeros(lanes), left, {}, raw_info)
 
 
-def _enter(agent_step: AgentStep, lane: int, agent: AgentId, env_step: EnvStep, over: bool) -> None:
+def _blank(lanes: int) -> AgentStep:
+    observed, acts, present, left = np.zeros((4, lanes), bool)
+    observation, raw_info = np.empty((2, lanes), object)
+    return AgentStep(observation, observed, acts, present, np.zeros(lanes), left, {}, raw_info)
+
+
+def _enter(
+    agent_step: AgentStep,
+    lane: int,
+    agent: AgentId,
+    env_step: EnvStep,
+    over: bool,
+    reader: InfoReader,
+) -> None:
     agent_step.left[lane] = left = over or bool(env_step.left.get(agent))
     if agent in env_step.observations:
         agent_step.observation[lane] = _copied(env_step.observations[agent])
-        agent_step.observed[lane], agent_step.acts[lane], agent_step.present[lane] = (
-            True,
-            not left,
-            True,
-        )
+        agent_step.observed[lane] = agent_step.present[lane] = True
+        agent_step.acts[lane] = not left
     if (reward := env_step.rewards.get(agent)) is not None:
-        agent_step.reward[lane] = reward if isinstance(reward, _NUMBERS) else _number(reward, agent)
+        agent_step.reward[lane] = reward if isinstance(reward, NUMBERS) else _number(reward, agent)
         agent_step.present[lane] = True
     info = env_step.infos.get(agent)
     if info is not None and isinstance(info, _DICTS) and info and agent_step.raw_info is not None:
         agent_step.raw_info[lane] = dict(info)
-        for key, value in info.items():
-            if isinstance(value, _NUMBERS):
-                if str(key) not in agent_step.infos:
-                    agent_step.infos[str(key)] = np.full(len(agent_step.reward), np.nan)
-                agent_step.infos[str(key)][lane] = value
+        reader.enter(agent_step, info)
 
 
 def _number(reward: Any, agent: AgentId) -> Any:

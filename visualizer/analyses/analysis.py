@@ -11,7 +11,7 @@ from visualizer.execution.conditions import Condition, Evaluation, Measured
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.seating import find_stand_in
 from visualizer.options.playing import AnalysisOptions
-from visualizer.storage.output import Report
+from visualizer.storage.output import Output, Report
 
 Options = TypeVar("Options", bound=AnalysisOptions)
 Reduction = Callable[[Measured], Report]
@@ -37,6 +37,10 @@ class Analysis(ABC, Generic[Options]):
     @abstractmethod
     def evaluations(self) -> Iterator[tuple[Evaluation, Reduction]]:
         """Yield what to play, each with the pure function that reduces its values."""
+
+    def outputs(self, usual: Sequence[Output]) -> Sequence[Output]:
+        """Return the outputs to feed, given those that the options ask for."""
+        return usual
 
     def condition(
         self, label: str, episodes: range, absent: Sequence[str] = (), run: LoadedRun | None = None

@@ -7,7 +7,8 @@ from collections.abc import Callable, Collection, Sequence
 from statistics import fmean
 from typing import Any
 
-from visualizer.episodes.data import EpisodeTotals
+from visualizer.core import COMMON
+from visualizer.episodes.data import EpisodeTotals, InfoTotals
 from visualizer.episodes.metrics import METRICS, social_metrics
 from visualizer.errors import Flag, UserError, listed
 from visualizer.loading.run import LoadedRun
@@ -25,7 +26,8 @@ class Metric:
     Attributes:
         name: The metric as the user wrote it, or the name of their function.
         kind: "return", "policy" or "info". It is empty for a social metric or a function.
-        argument: What follows the colon.
+        argument: The glob, the policy or the info's key.
+        reduction: How an info is reduced over steps and agents.
     """
 
     def __init__(self, given: str | Callable[[EpisodeTotals], float | None] | None) -> None:
@@ -33,7 +35,9 @@ class Metric:
         name = getattr(given, "__name__", type(given).__name__) if callable(given) else str(given)
         self.name, self._is_first = name.replace("<lambda>", "metric"), True
         kind, _, argument = ("" if self._function else name).partition(":")
-        self.argument: str = argument
+        key, _, ending = argument.rpartition(":")
+        has_ending = kind == "info" and ending in InfoTotals._fields and key
+        self.argument, self.reduction = (key, ending) if has_ending else (argument, "sum")
         self.kind = kind if kind in _KINDS and self.argument else ""
         if not (self._function or self.kind or name in METRICS):
             raise UserError(
@@ -78,8 +82,8 @@ class Metric:
             own = [a.reward for a in totals.agents if names_policy(self.argument, a.policy)]
             return fmean(own) if own else math.nan
         if self.kind == "info":
-            reported = self.info_by_agent(totals)
-            return float(sum(reported.values())) if reported else math.nan
+            self._warn_if_not_reported(totals)
+            return totals.info(self.argument, self.reduction)
         value = social_metrics(totals)[self.name]
         if self.name == "peace" and math.isnan(value):
             raise UserError(
@@ -88,19 +92,31 @@ class Metric:
             )
         return value
 
+    @property
+    def is_by_agent(self) -> bool:
+        """Whether it is an info that each agent has its own value of."""
+        return self.kind == "info" and not self.argument.startswith(f"{COMMON}.")
+
     def info_by_agent(self, totals: EpisodeTotals) -> dict[str, float]:
-        """Return the sum of the metric's info for each agent that reported it."""
-        key, infos = self.argument, totals.infos
-        reported = {agent: own[key] for agent, own in infos.items() if key in own}
+        """Return the metric's info, reduced over the steps of each agent that reported it."""
+        self._warn_if_not_reported(totals)
+        own = {each.agent: each.info_totals.get(self.argument) for each in totals.agents}
+        return {agent: getattr(each, self.reduction) for agent, each in own.items() if each}
+
+    def missing_from(self, episodes: Sequence[EpisodeTotals]) -> str:
+        """If these episodes lack the metric's info, say so and name the infos that they have."""
+        infos = (own for each in episodes for own in (*each.infos.values(), each.common))
+        keys = list(dict.fromkeys(key for own in infos for key in own))
+        if self.kind != "info" or self.argument in keys:
+            return ""
+        endings = f" The endings are :{', :'.join(InfoTotals._fields)}." * (":" in self.argument)
+        return f"no numeric info {self.argument!r}. It has: {listed(keys) or 'none'}.{endings}"
+
+    def _warn_if_not_reported(self, totals: EpisodeTotals) -> None:
         # The info may tell of a rare event, so this is only a warning.
-        if self._is_first and not reported:
-            keys = list(dict.fromkeys(name for own in infos.values() for name in own))
-            warnings.warn(
-                f"The first episode has no numeric info {key!r}. It has: {listed(keys) or 'none'}.",
-                stacklevel=2,
-            )
+        if self._is_first and (missing := self.missing_from([totals])):
+            warnings.warn(f"The first episode has {missing}", stacklevel=2)
         self._is_first = False
-        return reported
 
     def check_defined(self, values: Collection[float]) -> None:
         """Refuse a metric that no episode gave a value for."""

@@ -51,7 +51,7 @@ def run_analysis(
         options = options.at_frame_rate(_frame_rate(analysis.run))
         info["fps"] = options.fps
     analysis.size()  # Planning the work may refuse it, which must happen before a folder is made.
-    usual = outputs_for(analysis.command, options)
+    usual = analysis.outputs(outputs_for(analysis.command, options))
     kept = [each for each in usual if not any(isinstance(other, type(each)) for other in extra)]
     outputs = OutputSet([*kept, *extra])
     claim = Claim(

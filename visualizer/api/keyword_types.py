@@ -48,6 +48,7 @@ class ShapleyKeywords(TypedDict, total=False):
     plot_format: Literal["png", "pdf", "svg"]
     progress: bool
     ray_address: str | None
+    reset_options: Mapping[str, Any] | None
     resume: bool
     sample: bool
     save_dir: str | Path | None
@@ -73,6 +74,7 @@ class SchellingKeywords(TypedDict, total=False):
     policy_map: Mapping[str, Any] | None
     progress: bool
     ray_address: str | None
+    reset_options: Mapping[str, Any] | None
     resume: bool
     run: str | None
     sample: bool
@@ -124,10 +126,12 @@ class CallbackKeywords(TypedDict, total=False):
     policy_map: Mapping[str, Any] | None
     position: str | None
     record: bool
+    reset_options: Mapping[str, Any] | None
     run: str | None
     sample: bool
     scale: int | None
     seed: int
+    series: bool
     social_metrics: bool
     style: Literal["pretty", "fast"]
     video_format: Literal["mp4", "gif"]
@@ -157,11 +161,13 @@ class RolloutKeywords(TypedDict, total=False):
     ray_address: str | None
     record: bool
     render: bool
+    reset_options: Mapping[str, Any] | None
     resume: bool
     sample: bool
     save_dir: str | Path | None
     save_video: bool
     scale: int | None
+    series: bool
     social_metrics: bool
     steps: int | None
     style: Literal["pretty", "fast"]

@@ -1,20 +1,40 @@
 """An episode as plain columns, the same whether it was just played or read from a recording."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from visualizer.core import Array
+from visualizer.errors import check_choice
 
 # One agent's rows, one for each step in which it acted, was observed or was paid:
 #   step, reward, action (JSON text, empty if it did not act), info_KEY for each numeric info,
-#   and where known: probabilities, value, q_values, view (the image that it acted on),
-#   observation (the other numbers that it acted on), left (whether it is done after the step).
+#   text_KEY for each info that is text, and where known: probabilities, value, q_values, left
+#   (whether it is done after the step), and what it acted on: view (an image), grid_NAME
+#   (channels of cells) and observation (numbers).
 Track = dict[str, Array]
-INFO = "info_"
+INFO, TEXT, GRID = "info_", "text_", "grid_"
+
+
+class InfoTotals(NamedTuple):
+    """A numeric info, reduced in each way over the steps in which the env gave it."""
+
+    sum: float
+    mean: float
+    last: float
+    min: float
+    max: float
+
+
+def over_agents(values: Collection[float], reduction: str) -> float:
+    """Join the agents' values of an info, each already reduced over its steps. None gives NaN."""
+    ways: dict[str, Any] = {"mean": fmean, "min": min, "max": max}
+    return float(ways.get(reduction, sum)(values)) if values else math.nan
 
 
 @dataclass(slots=True)
@@ -29,7 +49,9 @@ class AgentTotals:
     gain_times: int = 0  # the sum of those steps' numbers
     # the number of steps in which it was tagged, or None if the env does not report that
     tagged: int | None = None
-    infos: dict[str, float] = field(default_factory=dict)
+    infos: dict[str, float] = field(default_factory=dict)  # the sum of each
+    # Recordings do not hold these.
+    info_totals: dict[str, InfoTotals] = field(default_factory=dict, compare=False, repr=False)
 
 
 class RewardSpans(NamedTuple):
@@ -57,6 +79,8 @@ class EpisodeTotals:
     spans: RewardSpans | None = field(default=None, compare=False, repr=False)  # not recorded
     # the same for episodes that repeat one another. It is not recorded either.
     fingerprint: int | None = field(default=None, compare=False, repr=False)
+    # of the infos that belong to no agent. They are not recorded either.
+    common_totals: dict[str, InfoTotals] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def returns(self) -> dict[str, float]:
@@ -70,8 +94,27 @@ class EpisodeTotals:
 
     @property
     def infos(self) -> dict[str, dict[str, float]]:
-        """For each agent, the sum of each numeric info."""
+        """For each agent, the sum of each numeric info. Nested infos have dotted keys."""
         return {agent.agent: agent.infos for agent in self.agents}
+
+    @property
+    def common(self) -> dict[str, float]:
+        """The sum of each info under `__common__`, by a key such as "common.demand"."""
+        return {key: each.sum for key, each in self.common_totals.items()}
+
+    def info(self, key: str, reduction: str = "sum") -> float:
+        """Return what the metric `info:KEY:REDUCTION` measures, or NaN if there is no such info.
+
+        Args:
+            key: The info's key, such as "cost.backlog" or "common.demand".
+            reduction: "sum", "mean", "last", "min" or "max", which reduces an agent's steps. Then
+                "sum" and "last" add the agents up, and the others reduce them in the same way.
+        """
+        check_choice("reduction", reduction, InfoTotals._fields)
+        if key in self.common_totals:
+            return float(getattr(self.common_totals[key], reduction))
+        own = [each.info_totals[key] for each in self.agents if key in each.info_totals]
+        return over_agents([getattr(each, reduction) for each in own], reduction)
 
 
 @dataclass
@@ -83,6 +126,11 @@ class Block:
     tracks: dict[str, Track]  # by agent, of the steps that lead to these frames
     positions: dict[str, Array] = field(default_factory=dict)  # by agent: [rows, 3] t, x and y
     extents: Array | None = None  # [rows, 5] t, and the positions at that picture's four edges
+    common: Track | None = None  # the infos that belong to no agent
+    # by agent: the step and the columns of its last observation, on which it did not act
+    finals: dict[str, Track] = field(default_factory=dict)
+    # by agent: the step at which the env first listed it as present
+    joined: dict[str, int] = field(default_factory=dict)
 
     def marks(self) -> dict[str, Array]:
         """Return where each agent is in the picture, as rows of step, across and down.
@@ -110,6 +158,7 @@ class Appearance:
     action_names: Sequence[str] | None = None
     first_action: int = 0  # the action that the first name stands for
     observation_names: Sequence[str] | None = None  # of the columns of a track's `observation`
+    left_out: Sequence[str] = ()  # describes each part of its observation that is not kept
 
 
 @dataclass(frozen=True)

@@ -1,126 +1,181 @@
-"""What a recording keeps of an agent's observations, and of infos that are not plain numbers."""
+"""What is kept of an agent's observations: an image, grids of cells, and named numbers."""
 
 import math
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
-from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import tree
 from gymnasium.spaces import Box, Dict, Tuple
 
-from visualizer.core import AgentStep, Array, Space
-from visualizer.episodes.data import INFO, Track
-from visualizer.spaces.batches import leaves
+from visualizer.core import AgentSpec, Array, Space
+from visualizer.episodes.data import GRID, Track
 
-MAX_VIEW_PIXELS, MAX_OBSERVED_NUMBERS, MAX_INFO_NUMBERS = 128 * 128, 128, 32
+MAX_VIEW_PIXELS, MAX_GRID_NUMBERS, MAX_NUMBERS = 128 * 128, 2**16, 1024
+_SMALLEST_GRID, _SMALLEST_FLOAT_IMAGE = 3, 10  # the length of a side
 
 
-def observation_columns(agent_step: AgentStep, lanes: Array, space: Space | None) -> Track:
-    """Return the first small image as the column `view`, and the first numbers as `observation`."""
-    parts, column = [] if space is None else leaves(space), agent_step.observation[lanes]
-    found, numbers = dict[str, Array](), []
-    for index, part in enumerate(parts):
-        if isinstance(part, Box) and _is_small_image(part) and not found:
-            found["view"] = _as_bytes(_leaf(column, index, parts), part)
-        elif _is_numbers(part):
-            size = math.prod(part.shape or ())
-            numbers.append(np.full((len(lanes), size), np.nan, np.float32))
+class Part(NamedTuple):
+    """A simple space inside an observation space, and the keys that lead to it."""
+
+    keys: tuple[Any, ...]
+    space: Space
+
+    @property
+    def name(self) -> str:
+        """Its keys, joined with dots. It is empty if the part is the whole observation."""
+        return ".".join(map(str, self.keys))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of its values."""
+        return self.space.shape or ()
+
+    @property
+    def size(self) -> int:
+        """How many numbers it has."""
+        return math.prod(self.shape)
+
+    def of(self, observation: Any) -> Any:
+        """Return this part of one observation."""
+        for key in self.keys:
+            observation = observation[key]
+        return observation
+
+    def values(self, column: Array) -> Array:
+        """Return this part of each observation, with zeros where there is no observation."""
+        if column.dtype != object:
+            return np.asarray(self.of(column))
+        blank = np.zeros(self.shape, self.space.dtype)
+        parts = [
+            blank if each is None else np.reshape(self.of(each), self.shape) for each in column
+        ]
+        return np.array(parts)
+
+    def number_names(self) -> Iterator[str]:
+        """Yield a name for each of its numbers."""
+        if not self.shape or (self.size == 1 and self.name):
+            yield self.name or "state"
+        else:
+            yield from (self.name + str(list(index)) for index in np.ndindex(self.shape))
+
+
+def parts_of(space: Space, keys: tuple[Any, ...] = ()) -> list[Part]:
+    """Return the simple spaces inside `space`, in RLlib's order."""
+    if not isinstance(space, Dict | Tuple):
+        return [Part(keys, space)]
+    inner: Any = sorted(space.spaces) if isinstance(space, Dict) else range(len(space))
+    return [part for key in inner for part in parts_of(space[key], (*keys, key))]
+
+
+class ObservationLayout:
+    """Says how each part of an agent's observation is kept.
+
+    Attributes:
+        view: The first small image, or None.
+        grids: The other parts that have rows and columns.
+        numbers: The parts that are kept as numbers. A small grid is among them too.
+        names: The name of each number that is kept.
+        left_out: A description of each part that is not kept.
+    """
+
+    def __init__(self, spec: AgentSpec) -> None:
+        space = spec.observation_space
+        parts = [] if space is None else parts_of(space)
+        self.view = next(filter(_is_image, parts), None)
+        others = [part for part in parts if part is not self.view]
+        self.grids = [part for part in others if _is_grid(part) and part.size <= MAX_GRID_NUMBERS]
+        self.numbers = list(filter(_is_numbers, others))
+        kept = {part.keys for part in (*self.grids, *self.numbers)}
+        self.left_out = [_described(part) for part in others if part.keys not in kept]
+        if space is None:
+            self.left_out.append("all of it, because the env declares no observation space")
+        self.names = list(islice(_names(self.numbers, spec.observation_names), MAX_NUMBERS))
+        if more := sum(part.size for part in self.numbers) - len(self.names):
+            self.left_out.append(f"{more:,} more numbers")
+
+    def number_column(self, column: Array) -> Track:
+        """Return the column `observation` for some observations, if they have numbers."""
+        found = []
+        for part in self.numbers:
+            found.append(np.full((len(column), part.size), np.nan, np.float32))
             # The observation may not have the shape that the env declared.
-            with suppress(TypeError, ValueError, IndexError):
-                numbers[-1][:] = _leaf(column, index, parts).reshape(len(lanes), size)
-    return found | (
-        {"observation": np.hstack(numbers)[:, :MAX_OBSERVED_NUMBERS]} if numbers else {}
-    )
+            with suppress(TypeError, ValueError, LookupError):
+                found[-1][:] = part.values(column).reshape(len(column), -1)
+        return {"observation": np.hstack(found)[:, :MAX_NUMBERS]} if found else {}
+
+    def columns(self, column: Array) -> Track:
+        """Return the columns `observation`, `view` and `grid_NAME` for some observations."""
+        found = self.number_column(column)
+        with suppress(TypeError, ValueError, LookupError):
+            if self.view and isinstance(self.view.space, Box):
+                found["view"] = _as_bytes(self.view.values(column), self.view.space)
+            for part in self.grids:
+                found[GRID + part.name] = _as_channels(part.values(column))
+        return found
 
 
-def observation_names(space: Space | None) -> list[str] | None:
-    """Return the name of each number in `observation`, followed by a count of any left out."""
-
-    def walk(part: Space, path: str) -> Iterator[str]:
-        if isinstance(part, Dict | Tuple):
-            keys = sorted(part.spaces) if isinstance(part, Dict) else range(len(part))
-            for key in keys:
-                yield from walk(part[key], f"{path}.{key}" if path else str(key))  # type: ignore[index]
-        elif _is_numbers(part):
-            indices = np.ndindex(part.shape or ())
-            yield from (path + str(list(each)) if each else path or "state" for each in indices)
-
-    names = [] if space is None else list(walk(space, ""))
-    more = len(names) - MAX_OBSERVED_NUMBERS
-    return names[:MAX_OBSERVED_NUMBERS] + [f"and {more:,} more"] * (more > 0) or None
+def has_channels_first(shape: Sequence[int]) -> bool:
+    """Tell whether a grid with three dimensions has its channels before its rows and columns."""
+    return shape[0] != shape[1] and (shape[1] == shape[2] or shape[0] < shape[2])
 
 
-def nested_infos(agent_step: AgentStep, lanes: Array) -> Track:
-    """Return a column such as info_KEY.0 for each number in a small array or dict."""
-    found: Track = {}
-    for row, info in enumerate(() if agent_step.raw_info is None else agent_step.raw_info[lanes]):
-        for key, value in (info or {}).items():
-            if str(key) in agent_step.infos or value is None:
-                continue
-            numbers = list(islice(_numbers(value, str(key)), MAX_INFO_NUMBERS + 1))
-            if 0 < len(numbers) <= MAX_INFO_NUMBERS:
-                for name, number in numbers:
-                    found.setdefault(INFO + name, np.full(len(lanes), np.nan))[row] = number
-            elif numbers or isinstance(value, str):
-                warnings.warn(
-                    f"The info {key!r} is not recorded, because it is text or has more than "
-                    f"{MAX_INFO_NUMBERS} numbers.",
-                    stacklevel=1,
-                )
-    return found
+def _names(parts: Sequence[Part], given: Sequence[str] | None) -> Iterator[str]:
+    """Yield the names of the numbers. The env may name them all, or those of one part."""
+    sizes = [part.size for part in parts]
+    names = [] if given is None or callable(given) else list(map(str, given))
+    if names and len(names) == sum(sizes):
+        yield from names
+        return
+    if names and sizes.count(len(names)) != 1:
+        warnings.warn(
+            f"The env's observation_names has {len(names)} names for {sum(sizes)} numbers, so it "
+            "is not used. Give one name for each number.",
+            stacklevel=1,
+        )
+        names = []
+    for part in parts:
+        yield from names if part.size == len(names) else part.number_names()
 
 
-def _numbers(value: Any, path: str) -> Iterator[tuple[str, float]]:
-    if isinstance(value, Real | np.bool_):
-        yield path, float(value)
-    elif isinstance(value, np.ndarray) and not value.ndim:
-        yield from _numbers(value.item(), path)
-    elif isinstance(value, Mapping | list | tuple | np.ndarray):
-        for key, part in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from _numbers(part, f"{path}.{key}")
+def _described(part: Part) -> str:
+    name = part.name or "the observation"
+    if part.space.shape is None:
+        return f"{name}, which is a {type(part.space).__name__}"
+    return f"{name}, which has {' x '.join(map(str, part.shape))} numbers"
 
 
-def _leaf(column: Array, index: int, parts: list[Space]) -> Array:
-    """Return one leaf of each observation, with zeros where there is no observation."""
-    if column.dtype.names:
-        return np.asarray(column[sorted(column.dtype.names)[index]])
-    if column.dtype != object:
-        return column
-    blank = np.zeros(parts[index].shape or (), parts[index].dtype)
-    return np.array([blank if each is None else _part(each, index, len(parts)) for each in column])
-
-
-def _part(observation: Any, index: int, count: int) -> Any:
-    is_nested = count > 1 or isinstance(observation, dict | tuple)
-    return tree.flatten(observation)[index] if is_nested else observation
+def _as_channels(grids: Array) -> Array:
+    """Return grids as [rows, channels, height, width]."""
+    grids = grids.astype(np.uint8 if grids.dtype in (np.uint8, bool) else np.float32)
+    if grids.ndim == 3:
+        return grids[:, None]
+    return grids if has_channels_first(grids.shape[1:]) else grids.transpose(0, 3, 1, 2)
 
 
 def _as_bytes(images: Array, space: Box) -> Array:
     if images.dtype != np.uint8 or space.high.max() < 255:
-        low, high = (
-            (float(space.low.min()), float(space.high.max())) if space.is_bounded() else (0, 255)
-        )
+        low, high = float(space.low.min()), float(space.high.max())
         images = np.rint((images - low) * (255 / ((high - low) or 1))).clip(0, 255).astype(np.uint8)
     return images.repeat(3, axis=3) if space.shape[2] == 1 else images
 
 
-def _is_small_image(space: Box) -> bool:
-    height, width, channels = space.shape if len(space.shape) == 3 else (0, 0, 0)
-    return channels in (1, 3) and height * width <= MAX_VIEW_PIXELS
+def _is_image(part: Part) -> bool:
+    """Tell whether a part is a small picture, and not a grid whose channels hold flags or codes."""
+    space = part.space
+    if not (isinstance(space, Box) and len(space.shape) == 3 and space.is_bounded()):
+        return False
+    height, width, channels = space.shape
+    is_large = space.low.dtype.kind == "f" and min(height, width) >= _SMALLEST_FLOAT_IMAGE
+    has_colors = is_large or space.high.max() == 255
+    return channels in (1, 3) and height * width <= MAX_VIEW_PIXELS and has_colors
 
 
-def _is_numbers(space: Space) -> bool:
-    """Tell whether a space is small enough to show as numbers.
+def _is_grid(part: Part) -> bool:
+    return len(part.shape) in (2, 3) and sorted(part.shape)[-2] >= _SMALLEST_GRID
 
-    A larger one is probably a picture.
-    """
-    is_image = isinstance(space, Box) and _is_small_image(space)
-    return (
-        space.shape is not None
-        and not is_image
-        and math.prod(space.shape) <= 8 * MAX_OBSERVED_NUMBERS
-    )
+
+def _is_numbers(part: Part) -> bool:
+    return part.space.shape is not None and (part.size <= MAX_NUMBERS or len(part.shape) == 1)

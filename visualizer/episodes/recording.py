@@ -12,8 +12,20 @@ from typing import Any
 import numpy as np
 
 from visualizer.core import Array
-from visualizer.episodes.data import AgentTotals, Appearance, Block, EpisodeData, EpisodeTotals
-from visualizer.episodes.recording_checks import LATER_APPEARANCE, check_header, checked_block
+from visualizer.episodes.data import (
+    AgentTotals,
+    Appearance,
+    Block,
+    EpisodeData,
+    EpisodeTotals,
+    Track,
+)
+from visualizer.episodes.recording_checks import (
+    LATER_APPEARANCE,
+    LATER_BLOCK,
+    check_header,
+    checked_block,
+)
 from visualizer.errors import Flag, UserError
 from visualizer.system.files import atomic_file, check_version
 
@@ -35,6 +47,7 @@ _APPEARANCE_KEYS = {
     "action_names": "action_names",
     "first_action": "first_action",
     "observation_names": "observation_names",
+    "left_out": "left_out",
 }
 _FAULTS = (
     OSError,
@@ -84,18 +97,17 @@ def _write_block(
     archive: zipfile.ZipFile, index: int, block: Block, numbers: Mapping[str, int]
 ) -> dict[str, Any]:
     """Return the block's entry in the header, which says under what name each array lies."""
-    entry: dict[str, Any] = {"first_frame": block.first_frame, "frames": None, "tracks": {}}
+    entry: dict[str, Any] = {"first_frame": block.first_frame, "frames": None}
     if block.frames is not None:
         entry["frames"] = _write_array(archive, f"block_{index}/frames", block.frames)
-    for agent, track in block.tracks.items():
+    for key, tracks, suffix in (("tracks", block.tracks, ""), ("finals", block.finals, "/final")):
         # Agent ids and info keys may hold any character, so they stay out of the names.
-        entry["tracks"][agent] = {
-            column: _write_array(
-                archive, f"block_{index}/agent_{numbers[agent]}/column_{number}", values
-            )
-            for number, (column, values) in enumerate(track.items())
-            if values.dtype != object
+        entry[key] = {
+            agent: _write_track(archive, f"block_{index}/agent_{numbers[agent]}{suffix}", track)
+            for agent, track in tracks.items()
         }
+    entry["common"] = _write_track(archive, f"block_{index}/common", block.common or {})
+    entry["joined"] = {agent: step for agent, step in block.joined.items() if agent in numbers}
     entry["positions"] = {
         agent: _write_array(archive, f"block_{index}/agent_{numbers[agent]}/positions", rows)
         for agent, rows in block.positions.items()
@@ -104,6 +116,14 @@ def _write_block(
     if block.extents is not None:
         entry["extents"] = _write_array(archive, f"block_{index}/extents", block.extents)
     return entry
+
+
+def _write_track(archive: zipfile.ZipFile, folder: str, track: Track) -> dict[str, str]:
+    return {
+        column: _write_array(archive, f"{folder}/column_{number}", values)
+        for number, (column, values) in enumerate(track.items())
+        if values.dtype != object
+    }
 
 
 def _write_array(archive: zipfile.ZipFile, name: str, values: Array) -> str:
@@ -143,14 +163,23 @@ def _read_blocks(path: Path, entries: list[dict[str, Any]], sums: list[int]) -> 
         if _checksums(archive) != sums:
             raise replaced
         for entry in entries:
-            tracks = {
-                agent: {column: archive[name] for column, name in names.items()}
-                for agent, names in entry["tracks"].items()
-            }
-            frames = archive[entry["frames"]] if entry["frames"] else None
-            positions = {agent: archive[name] for agent, name in entry.get("positions", {}).items()}
-            extents = archive[entry["extents"]] if entry.get("extents") else None
-            yield checked_block(Block(entry["first_frame"], frames, tracks, positions, extents))
+            yield checked_block(_read_block(archive, LATER_BLOCK | entry))
+
+
+def _read_block(archive: Any, entry: Mapping[str, Any]) -> Block:
+    def arrays(names: Mapping[str, str]) -> dict[str, Array]:
+        return {key: archive[name] for key, name in names.items()}
+
+    return Block(
+        entry["first_frame"],
+        archive[entry["frames"]] if entry["frames"] else None,
+        {agent: arrays(names) for agent, names in entry["tracks"].items()},
+        arrays(entry["positions"]),
+        archive[entry["extents"]] if entry.get("extents") else None,
+        arrays(entry["common"]) or None,
+        {agent: arrays(names) for agent, names in entry["finals"].items()},
+        entry["joined"],
+    )
 
 
 @contextmanager

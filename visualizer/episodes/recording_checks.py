@@ -3,19 +3,23 @@
 from collections.abc import Mapping
 from typing import Any
 
-from visualizer.episodes.data import INFO, Block
+from visualizer.episodes.data import GRID, INFO, TEXT, Block, Track
 
 _NUMBER = int | float
 _EPISODE = {"label": str, "episode": int, "seed": int, "steps": int, "agents": list, "looks": dict}
 _AGENT = {"agent": str, "policy": str, "reward": _NUMBER, "tagged": int | None, "infos": dict}
 _AGENT |= dict.fromkeys(("actions", "gains", "gain_times"), int)
 _LOOK: dict[str, Any] = {"color": list | None, "action_names": list | None}
-_LOOK |= {"first_action": int, "observation_names": list | None}
-LATER_APPEARANCE = {"first_action": 0, "observation_names": None}  # Older recordings lack these.
+_LOOK |= {"first_action": int, "observation_names": list | None, "left_out": list}
+# Older recordings lack these keys.
+LATER_APPEARANCE: dict[str, Any] = {"first_action": 0, "observation_names": None, "left_out": []}
+LATER_BLOCK: dict[str, Any] = {"positions": {}, "common": {}, "finals": {}, "joined": {}}
 _BLOCK = {"first_frame": int, "frames": str | None, "tracks": dict}
 # Each column's dimensions, and the kinds of its dtype.
 _COLUMNS = {"step": (1, "iu"), "action": (1, "U"), "probabilities": (2, "f"), "view": (4, "u")}
 _COLUMNS |= {"q_values": (2, "f"), "observation": (2, "f"), "left": (1, "b")}
+_COLUMNS |= {"reward": (1, "fiub"), "value": (1, "fiub")}
+_FAMILIES = {INFO: (1, "fiub"), TEXT: (1, "U"), GRID: (4, "fu")}  # by the start of the name
 
 
 def check_header(header: Mapping[str, Any]) -> None:
@@ -33,7 +37,8 @@ def check_header(header: Mapping[str, Any]) -> None:
         )
     agents = {agent["agent"] for agent in header["agents"]}
     for block in header["blocks"]:
-        _check_types({"positions": {}} | block, _BLOCK | {"positions": dict})
+        _check_types(LATER_BLOCK | block, _BLOCK | dict.fromkeys(LATER_BLOCK, dict))
+        _check_types(joined := block.get("joined", {}), dict.fromkeys(joined, int))
         for name, columns in block["tracks"].items():
             _require(name in agents, f"{name!r} has a track, but is not among the agents")
             _check_types(columns, dict.fromkeys(("step", "reward", "action"), str))
@@ -44,18 +49,22 @@ def checked_block(block: Block) -> Block:
     if (frames := block.frames) is not None:
         is_rgb = frames.shape[3:] == (3,) and frames.dtype == "u1" and frames.size
         _require(is_rgb, f"frames are {frames.dtype} of shape {frames.shape}")
-    for agent, track in block.tracks.items():
-        for name, values in track.items():
-            dimensions, kinds = _COLUMNS.get(name, (1, "fiub"))
-            is_known = name in (*_COLUMNS, "reward", "value") or name.startswith(INFO)
-            fits = values.ndim == dimensions and values.dtype.kind in kinds
-            is_whole = values.shape[:1] == track["step"].shape
-            _require(is_whole and (fits or not is_known), f"{name} of {agent!r} does not fit")
-        _require((track["step"] + 1 >= block.first_frame).all(), "a step lies before its block")
+    for agent, track in [*block.tracks.items(), *block.finals.items(), ("common", block.common)]:
+        if track:
+            _check_track(agent, track)
+            _require((track["step"] + 1 >= block.first_frame).all(), "a step lies before its block")
     for rows, width in [*((each, 3) for each in block.positions.values()), (block.extents, 5)]:
         fits = rows is None or (rows.shape[1:] == (width,) and rows.dtype.kind == "f")
         _require(fits, "positions or extents do not fit")
     return block
+
+
+def _check_track(agent: str, track: Track) -> None:
+    for name, values in track.items():
+        form = _COLUMNS.get(name) or _FAMILIES.get(name.partition("_")[0] + "_")
+        fits = form is None or (values.ndim == form[0] and values.dtype.kind in form[1])
+        is_whole = values.shape[:1] == track["step"].shape
+        _require(is_whole and fits, f"{name} of {agent!r} does not fit")
 
 
 def _check_types(entry: Mapping[str, Any], types: Mapping[str, Any]) -> None:

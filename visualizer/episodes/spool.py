@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import zstandard
 
-from visualizer.core import EXPLANATIONS, AgentId, AgentSpec, AgentStep, Array, Mask, Transition
-from visualizer.episodes.data import INFO, Block, Track, action_text, join_tracks
-from visualizer.episodes.observations import nested_infos, observation_columns
-from visualizer.spaces.batches import as_position, objects
+from visualizer.core import AgentId, AgentSpec, Array, Transition
+from visualizer.episodes.data import Block
+from visualizer.episodes.tracks import Rows, TrackWriter
+from visualizer.spaces.batches import as_position
 
 if TYPE_CHECKING:
     from visualizer.episodes.frame_codec import FrameEncoder
@@ -39,6 +39,8 @@ class Capture:
     raw: bool = False  # observations, actions and infos as Python objects
     # is called with the first frame, and may refuse it
     check_frame: Callable[[Array], object] | None = None
+    # the numbers that agents observe. They are also kept in place of frames that the env lacks.
+    series: bool = False
 
     def __or__(self, other: "Capture") -> "Capture":
         return Capture(
@@ -49,6 +51,7 @@ class Capture:
             self.position_key or other.position_key,
             self.raw or other.raw,
             self.check_frame or other.check_frame,
+            self.series or other.series,
         )
 
 
@@ -89,13 +92,14 @@ class SpoolWriter:
         agent_spec: Callable[[AgentId], AgentSpec],
     ) -> None:
         """`paths` says which lanes to spool, and where."""
-        self._capture, self._paths, self._agent_spec = capture, paths, agent_spec
+        self._capture, self._paths = capture, paths
         self._lanes = np.isin(np.arange(lanes), list(paths))
         self._frames: dict[int, list[Any]] = defaultdict(list)  # arrays, or packets
         self._encoders: dict[int, FrameEncoder] = {}
         self._compressor = zstandard.ZstdCompressor(level=1)
-        self._rows: dict[AgentId, list[Track]] = defaultdict(list)
-        self._positions: dict[str, list[Track]] = defaultdict(list)
+        self._tracks = TrackWriter(agent_spec, details=capture.details, raw=capture.raw)
+        self._positions = Rows()
+        self._joined: dict[int, dict[str, int]] = defaultdict(dict)
         self._extents: dict[int, list[tuple[float, ...]]] = defaultdict(list)
         self._last_frame: dict[int, Array] = {}
         self._live: set[int] = set()
@@ -115,33 +119,35 @@ class SpoolWriter:
             self._bytes += frame.nbytes
         if self._capture.positions and lanes:
             self._add_positions(transition, lanes, frames)
+        for lane in lanes if self._capture.details else ():
+            for agent in transition.roster(lane):
+                self._joined[lane].setdefault(str(agent), time)
         if not transition.is_reset:
-            for agent in {**transition.before.agents, **transition.after.agents}:
-                self._add_rows(agent, transition, live)
+            lacks_frames = bool(self._capture.frames and not self._last_frame)
+            self._tracks.has_series = self._capture.series or lacks_frames
+            self._tracks.add(transition, live)
         self._live.update(lanes)
         self._next = time + 1
-        if self._bytes > _FLUSH_BYTES or self._next - self._first >= _FLUSH_STEPS:
+        size = self._bytes + self._tracks.steps.size + self._positions.size
+        if size > _FLUSH_BYTES or self._next - self._first >= _FLUSH_STEPS:
             self.flush()
 
     def flush(self) -> None:
         """Write what is buffered as one block for each lane."""
-        tracks: dict[int, dict[str, Track]] = defaultdict(dict)
-        for agent, parts in self._rows.items():
-            for lane, track in _by_lane(join_tracks(parts)):
-                tracks[lane][str(agent)] = track
-        positions: dict[int, dict[str, Array]] = defaultdict(dict)
-        for name, parts in self._positions.items():
-            for lane, track in _by_lane(join_tracks(parts)):
-                positions[lane][name] = track["place"]
+        tracks, finals = self._tracks.steps.take(), self._tracks.finals.take()
+        common, positions = self._tracks.common.take(), self._positions.take()
         for lane in self._live:
             frames: Any = self._frames[lane] or None
             frames = np.stack(frames) if frames and isinstance(frames[0], np.ndarray) else frames
             extents = np.array(self._extents[lane]) if self._extents[lane] else None
-            fields = self._first, frames, tracks[lane], positions[lane], extents
-            entry = self._compressor.compress(pickle.dumps(fields, 5))
+            places = {agent: track["place"] for agent, track in positions[lane].items()}
+            joined = {a: time for a, time in self._joined[lane].items() if time >= self._first}
+            fields = self._first, frames, tracks[lane], places, extents
+            rest = common[lane].get(""), finals[lane], joined
+            entry = self._compressor.compress(pickle.dumps((*fields, *rest), 5))
             with self._paths[lane].open("ab") as file:
                 file.write(len(entry).to_bytes(8) + entry)
-        for buffer in (self._frames, self._rows, self._positions, self._extents, self._live):
+        for buffer in (self._frames, self._extents, self._live):
             buffer.clear()
         self._first, self._bytes = self._next, 0
 
@@ -184,48 +190,10 @@ class SpoolWriter:
         for agent, places in found.items():
             if (known := ~np.isnan(places[:, 0])).any():
                 rows = np.c_[np.full(known.sum(), step.time), places[known]]
-                self._positions[str(agent)].append({"lane": np.array(lanes)[known], "place": rows})
-                self._bytes += rows.nbytes
+                self._positions.add(agent, np.array(lanes)[known], {"place": rows})
         for lane in drawn if found else ():
             if extent := transition.extent(lane):
                 self._extents[lane].append((step.time, *extent))
-
-    def _add_rows(self, agent: AgentId, transition: Transition, live: Mask) -> None:
-        before, after = transition.before.agents.get(agent), transition.after.agents.get(agent)
-        decision, nowhere = transition.decisions.get(agent), np.zeros_like(live)
-        acted = before.acts if before and decision else nowhere
-        observed = before.observed if before and self._capture.raw else nowhere
-        lanes = (live & (acted | observed | (after.present if after else nowhere))).nonzero()[0]
-        if not len(lanes):
-            return
-        rows = {"lane": lanes, "step": np.full(len(lanes), transition.before.time)}
-        rows["reward"] = after.reward[lanes] if after else np.zeros(len(lanes))
-        for key, values in after.infos.items() if after else ():
-            rows[INFO + key] = values[lanes]
-        rows["action"] = np.where(
-            acted[lanes], action_text(decision.action[lanes]) if decision else "", ""
-        )
-        if self._capture.details and before and decision:
-            details = {name: getattr(decision, name) for name in EXPLANATIONS}
-            rows |= {name: values[lanes] for name, values in details.items() if values is not None}
-            rows |= observation_columns(before, lanes, self._agent_spec(agent).observation_space)
-        if self._capture.details and after:
-            rows |= nested_infos(after, lanes)
-            rows["left"] = after.left[lanes]
-        if self._capture.raw:
-            actions = decision.action if decision else nowhere
-            rows["raw"] = objects(
-                [_raw(agent, before, actions[lane], after, lane) for lane in lanes.tolist()]
-            )
-        self._rows[agent].append(rows)
-        self._bytes += sum(values.nbytes for values in rows.values())
-
-
-def _by_lane(rows: Track) -> Iterator[tuple[int, Track]]:
-    lanes = rows.pop("lane")
-    order = np.argsort(lanes, kind="stable")
-    for part in np.split(order, np.flatnonzero(np.diff(lanes[order])) + 1):
-        yield int(lanes[part[0]]), {name: values[part] for name, values in rows.items()}
 
 
 def _lookup(info: Any, key: str) -> Any:
@@ -234,18 +202,3 @@ def _lookup(info: Any, key: str) -> Any:
         return None
     outer, dot, inner = key.partition(".")
     return _lookup(info.get(outer), inner) if dot and key not in info else info.get(key)
-
-
-def _raw(
-    agent: AgentId, before: AgentStep | None, action: Any, after: AgentStep | None, lane: int
-) -> dict[str, Any]:
-    raw: dict[str, Any] = {"agent": agent}
-    if before and before.observed[lane]:
-        raw["observation"] = before.observation_in(lane)
-    if before and before.acts[lane]:
-        raw["action"] = action
-    if after and after.observed[lane]:
-        raw["next_observation"] = after.observation_in(lane)
-    if after and after.present[lane]:
-        raw |= {"reward": float(after.reward[lane]), "info": after.info(lane)}
-    return raw

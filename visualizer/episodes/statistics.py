@@ -5,10 +5,44 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from visualizer.core import AgentId, AgentStep, Array, Mask, Transition
-from visualizer.episodes.data import AgentTotals, RewardSpans
+from visualizer.core import AgentId, AgentStep, Array, Transition
+from visualizer.episodes.data import AgentTotals, InfoTotals, RewardSpans
 
 MAX_SPANS = 20
+_STEPS_AT_ONCE = 64  # Reducing many steps in one call is far quicker than reducing each.
+
+
+class _RunningInfo:
+    """The totals of one info in all lanes."""
+
+    def __init__(self, lanes: int) -> None:
+        self._sum, self._count = np.zeros((2, lanes))
+        self._last, self._min, self._max = np.full((3, lanes), np.nan)
+        self._pending: list[Array] = []
+
+    def add(self, values: Array) -> None:
+        self._pending.append(values)
+        if len(self._pending) == _STEPS_AT_ONCE:
+            self._reduce()
+
+    def totals(self, lane: int) -> InfoTotals | None:
+        if self._pending:
+            self._reduce()
+        if not (count := self._count.item(lane)):
+            return None
+        total, *rest = (each.item(lane) for each in (self._sum, self._last, self._min, self._max))
+        return InfoTotals(total, total / count, *rest)
+
+    def _reduce(self) -> None:
+        values, self._pending = np.array(self._pending, float), []
+        given = ~np.isnan(values)
+        # A running sum adds in the order of the steps, whatever the number of lanes.
+        self._sum = np.vstack([self._sum, np.where(given, values, 0)]).cumsum(axis=0)[-1]
+        self._count = self._count + given.sum(axis=0)
+        self._min = np.fmin(self._min, np.fmin.reduce(values))
+        self._max = np.fmax(self._max, np.fmax.reduce(values))
+        latest = values[-1 - given[::-1].argmax(axis=0), np.arange(values.shape[1])]
+        self._last = np.where(given.any(axis=0), latest, self._last)
 
 
 class _RunningTotals:
@@ -17,8 +51,7 @@ class _RunningTotals:
         self.policy = np.full(lanes, "", object)
         self.reward = np.zeros(lanes)
         self.actions, self.gains, self.gain_times, self.tagged = np.zeros((4, lanes), int)
-        self.infos: dict[str, Array] = defaultdict(lambda: np.zeros(lanes))
-        self.reported: dict[str, Mask] = defaultdict(lambda: np.zeros(lanes, bool))
+        self.infos: dict[str, _RunningInfo] = defaultdict(lambda: _RunningInfo(lanes))
 
     def add_reward(self, agent_step: AgentStep, step: int) -> None:
         self.reward += agent_step.reward
@@ -26,18 +59,19 @@ class _RunningTotals:
         self.gains += gained
         self.gain_times += gained * step
         for key, values in agent_step.infos.items():
-            given = values == values  # not NaN
-            np.add(self.infos[key], values, out=self.infos[key], where=given)
-            self.reported[key] |= given
+            self.infos[key].add(values)
         if "tagged" in agent_step.infos:
             self.tagged += agent_step.infos["tagged"] > 0
 
+    def info_totals(self, lane: int) -> dict[str, InfoTotals]:
+        return {key: found for key, each in self.infos.items() if (found := each.totals(lane))}
+
     def totals(self, agent: AgentId, lane: int) -> AgentTotals:
-        infos = {
-            key: float(sums[lane]) for key, sums in self.infos.items() if self.reported[key][lane]
-        }
+        reduced = self.info_totals(lane)
+        infos = {key: each.sum for key, each in reduced.items()}
         counts = (int(each[lane]) for each in (self.actions, self.gains, self.gain_times))
         totals = AgentTotals(str(agent), self.policy[lane], float(self.reward[lane]), infos=infos)
+        totals.info_totals = reduced
         totals.actions, totals.gains, totals.gain_times = counts
         totals.tagged = int(self.tagged[lane]) if "tagged" in infos else None
         return totals
@@ -69,7 +103,7 @@ class TotalsObserver:
     def __init__(self, lanes: int) -> None:
         self.steps, self.done = np.zeros(lanes, int), np.zeros(lanes, bool)
         self._running: dict[AgentId, _RunningTotals] = defaultdict(lambda: _RunningTotals(lanes))
-        self._spans = _RunningSpans(lanes)
+        self._spans, self._common = _RunningSpans(lanes), _RunningTotals(lanes)
 
     def add(self, transition: Transition) -> None:
         """Take one transition."""
@@ -86,7 +120,13 @@ class TotalsObserver:
                 self._spans.add(agent_step.reward, before.time)
         if not transition.is_reset:
             self.steps += ~before.done
+            if after.common:
+                self._common.add_reward(after.common, before.time)
         self.done = after.done
+
+    def common(self, lane: int) -> dict[str, InfoTotals]:
+        """Return the totals of the infos in `lane` that belong to no agent."""
+        return self._common.info_totals(lane)
 
     def spans(self, lane: int) -> RewardSpans:
         """Return the collective reward in `lane` by span of steps."""

@@ -1,10 +1,12 @@
 """A chunk of episodes that are played in lockstep, and how work is split into chunks."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, islice
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from visualizer.adapters.factory import EnvFactory
 from visualizer.episodes.spool import Capture
@@ -13,9 +15,12 @@ from visualizer.execution.series import Series, series_of
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.lineup import Lineup
 from visualizer.policies.source import PolicySource
+from visualizer.rllib.envs.probes import needs_to_be_alone
 
 # It takes an episode's number, and returns None if only the totals are needed.
 CaptureFor = Callable[[int], Capture | None]
+# For each env that was tried, whether it allows only one copy of itself at a time.
+SOLITARY: WeakKeyDictionary[EnvFactory, bool] = WeakKeyDictionary()
 
 
 class Lane(NamedTuple):
@@ -63,10 +68,23 @@ def chunk_size(evaluation: Evaluation, options: PlayOptions) -> int:
         return 1
     if evaluation.batch_size:
         return evaluation.batch_size
+    if episodes > 1 and not env.is_thread_safe and _is_solitary(evaluation.conditions[0], options):
+        return 1
     chunks = math.ceil(episodes / env.max_lanes)
     if env.is_thread_safe and episodes >= 32:
         chunks += chunks % 2  # An even number of chunks keeps a second core busy.
     return math.ceil(episodes / chunks)
+
+
+def _is_solitary(condition: Condition, options: PlayOptions) -> bool:
+    if condition.env not in SOLITARY:
+        SOLITARY[condition.env] = needs_to_be_alone(condition.env, condition.lineup, options)
+        if SOLITARY[condition.env]:
+            warnings.warn(
+                "Two copies of the env cannot run at once, so episodes are played one at a time.",
+                stacklevel=2,
+            )
+    return SOLITARY[condition.env]
 
 
 def lanes_of(conditions: Sequence[Condition], capture: CaptureFor) -> Iterator[Lane]:

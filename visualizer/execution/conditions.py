@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from visualizer.adapters.factory import EnvFactory
-from visualizer.episodes.data import EpisodeTotals
+from visualizer.episodes.data import EpisodeData, EpisodeTotals
 from visualizer.episodes.repeats import Fingerprints, count_distinct
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.lineup import Lineup
@@ -26,7 +26,7 @@ class Condition:
 
     def check(self, options: PlayOptions) -> None:
         """Refuse a lineup that cannot be played, before any episode starts."""
-        self.lineup.check(self.env.open(), options)
+        self.lineup.check(self.env.open(reset_options=options.reset_options), options)
 
 
 class Measured(list[list[Any]]):
@@ -68,6 +68,8 @@ class Evaluation:
     for_pictures: bool = False  # whether they go to the outputs that film or record
     cut_at: int | None = None  # if set, episodes are ended after so many steps
     only: Collection[int] | None = None  # if set, only these episodes are played, for a second time
+    # If set, it gives each episode of `only` as it was first played, and nothing is played again.
+    kept: Callable[[int], EpisodeData] | None = None
 
     @cached_property
     def sources(self) -> list[PolicySource]:

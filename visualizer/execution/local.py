@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from visualizer.execution.chunks import Chunk
+from visualizer.execution.chunks import SOLITARY, Chunk
 from visualizer.execution.executor import Job, as_completed
 from visualizer.execution.in_thread import ProgressReporter, in_this_thread
 from visualizer.execution.play import FinishedEpisode, play_chunk
@@ -61,7 +61,8 @@ class LocalExecutor:
 
         A batch size of 1 means that only one copy may exist, and a series needs one copy.
         """
-        is_single = self._options.batch_size == 1 and not self._options.cores
+        is_single = self._options.batch_size == 1 or SOLITARY.get(chunk.env, False)
+        is_single = is_single and not self._options.cores
         return chunk.env.makes_copies and not (is_single or chunk.series)
 
     def _with_processes(

@@ -14,7 +14,7 @@ from visualizer.adapters.pictures import color_as_rgb
 from visualizer.adapters.vector_env import TooManyAgents
 from visualizer.core import AgentId, AgentSpec, BatchEnv, Transition
 from visualizer.episodes.data import Appearance, EpisodeData, EpisodeTotals
-from visualizer.episodes.observations import observation_names
+from visualizer.episodes.observations import ObservationLayout
 from visualizer.episodes.repeats import FingerprintObserver
 from visualizer.episodes.spool import Capture, SpoolWriter, read_spool
 from visualizer.episodes.statistics import TotalsObserver
@@ -96,7 +96,7 @@ def _play_together(
 
 def _open_env(chunk: Chunk) -> AbstractContextManager[BatchEnv]:
     if chunk.series is None:
-        return closing(chunk.env.open(chunk.horizon))
+        return closing(chunk.env.open(chunk.horizon, reset_options=chunk.options.reset_options))
     (lane,), (seed,) = chunk.lanes, chunk.seeds
     return env_in_series(chunk.env, chunk.series, seed, lane.lineup, chunk.options)
 
@@ -130,7 +130,8 @@ class _Observers:
         steps, by_agent = int(self._totals.steps[index]), self._totals.totals(index, agents)
         names = {each.agent for each in by_agent}
         appearance = {str(a): self._appearance_in(index, a) for a in agents if str(a) in names}
-        unrecorded = self._totals.spans(index), int(self._fingerprints.values[index])
+        fingerprint = int(self._fingerprints.values[index])
+        unrecorded = self._totals.spans(index), fingerprint, self._totals.common(index)
         totals = EpisodeTotals(lane.episode, self._seeds[index], steps, by_agent, *unrecorded)
         return FinishedEpisode(
             lane.position, lane.label, totals, appearance, self._spools.get(index)
@@ -153,5 +154,5 @@ class _Observers:
 def appearance_of(spec: AgentSpec) -> Appearance:
     """Return an agent's colour, and the names of its actions and observations, as plain data."""
     names = None if spec.action_names is None else [str(name) for name in spec.action_names]
-    observed = observation_names(spec.observation_space)
-    return Appearance(color_as_rgb(spec.color), names, first_action(spec.action_space), observed)
+    layout, first = ObservationLayout(spec), first_action(spec.action_space)
+    return Appearance(color_as_rgb(spec.color), names, first, layout.names or None, layout.left_out)

@@ -52,6 +52,9 @@ class Scheduler:
 
     def evaluate(self, evaluation: Evaluation) -> Measured:
         """Play what is missing, and return what was measured of all episodes."""
+        if evaluation.kept:
+            self.on_episodes(list(map(evaluation.kept, sorted(evaluation.only or ()))))
+            return Measured([])
         if evaluation.only is not None:
             return Measured([self._show_again(evaluation)])
         values = self.journal.values(evaluation.name, chunk_size(evaluation, self.options))

@@ -16,14 +16,14 @@ from visualizer.core import BatchEnv
 from visualizer.execution.conditions import Evaluation
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.lineup import Lineup, policy_for
-from visualizer.rllib.envs.carried_state import keeps_state
+from visualizer.rllib.envs.probes import keeps_state
 from visualizer.rollout import run_episodes
 from visualizer.system.randomness import IsolatedRandomState, stable_hash
 
 # A series begins at a multiple of this, so that a large seed does not wait for all before it.
 SERIES_STARTS_EVERY = 100
 
-_verdicts: WeakKeyDictionary[EnvFactory, dict[int | None, bool]] = WeakKeyDictionary()
+_verdicts: WeakKeyDictionary[EnvFactory, dict[object, bool]] = WeakKeyDictionary()
 
 
 class Series(NamedTuple):
@@ -42,17 +42,15 @@ def series_of(evaluation: Evaluation, options: PlayOptions) -> Series | None:
     if last_seed == first_seed or condition.env.is_thread_safe or not condition.env.makes_copies:
         return None
     verdicts = _verdicts.setdefault(condition.env, {})
-    if condition.horizon not in verdicts:
-        verdicts[condition.horizon] = keeps_state(
-            condition.env, condition.lineup, condition.horizon
-        )
-        if verdicts[condition.horizon]:
+    if (key := (condition.horizon, repr(options.reset_options))) not in verdicts:
+        verdicts[key] = keeps_state(condition.env, condition.lineup, condition.horizon, options)
+        if verdicts[key]:
             warnings.warn(
                 "The env keeps state from one episode to the next, so its episodes are played one "
                 "after another in a single copy, as RLlib plays them.",
                 stacklevel=2,
             )
-    return Series(first_seed, condition.horizon) if verdicts[condition.horizon] else None
+    return Series(first_seed, condition.horizon) if verdicts[key] else None
 
 
 @dataclass
@@ -73,10 +71,11 @@ def env_in_series(
 
     The env is kept for the next episode, until `end_series` is called.
     """
-    history, used = (series, lineup, options.deterministic, options.sample), _used.get(factory)
+    history = series, lineup, options.deterministic, options.sample, options.reset_options
+    used = _used.get(factory)
     if used is None or used.history != history or used.next_seed > seed:
         end_series(factory)
-        env = factory.open(series.horizon, keeps_copies=True)
+        env = factory.open(series.horizon, keeps_copies=True, reset_options=options.reset_options)
         used = _used[factory] = _UsedEnv(env, history, series.first_seed)
     try:
         for earlier in range(used.next_seed, seed):

@@ -17,9 +17,10 @@ class MetricOptions(Options, group="Metric"):
     metric: str | Callable[["EpisodeTotals"], float | None] | None = option(
         None,
         "What is measured of an episode: a social metric, return:GLOB for the summed return of "
-        "those agents, policy:NAME for the mean return of a policy's agents, or info:KEY. In "
-        "Python it may also be a function of the episode's totals. The `best` checkpoint or trial "
-        "goes by the logged value of collective_return or policy:NAME.",
+        "those agents, policy:NAME for the mean return of a policy's agents, or info:KEY, which "
+        "may end in :sum, :mean, :last, :min or :max. In Python it may also be a function of the "
+        "episode's totals. The `best` checkpoint or trial goes by the logged value of "
+        "collective_return or policy:NAME.",
         text=as_text(str),
         setting=None,
     )

@@ -1,12 +1,13 @@
 """The options that every command that plays episodes shares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from visualizer.errors import Flag, UserError
 from visualizer.options.declaration import (
+    JSON_OBJECT,
     JSON_VALUE,
     Options,
     as_text,
@@ -44,6 +45,9 @@ class PlayOptions(Options, group="Play"):
         least=1,
         most=2**31,
     )
+    reset_options: Mapping[str, Any] | None = option(
+        None, "The options for the env's `reset`, such as a scenario.", text=JSON_OBJECT
+    )
     deterministic: bool = option(
         False, "Take the best action instead of sampling.", setting=None
     )  # Resuming compares the resulting mode instead, since the run's config can set that too.
@@ -76,7 +80,7 @@ class WorkerOptions(Options, group="Workers"):
 
     batch_size: int | None = option(
         None,
-        "How many episodes to play at once. Use 1 for an env that allows only one copy of itself.",
+        "How many episodes to play at once. With 1, only one copy of the env exists at a time.",
         least=1,
         most=MAX_BATCH,
     )

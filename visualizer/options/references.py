@@ -12,6 +12,7 @@ REFERENCE_HELP = (
     "`random` or `idle`."
 )
 _PARTS = re.compile(r"(.*?)(?:@(\d+|last|best|all))?(?:::(.+))?", re.DOTALL)
+_FOLDERS = re.compile(r"""(?<![^\s='"(\[,])(?:/|[A-Z]:\\)(?:[^/\\'"·]*[^/\\'"·\s][/\\])+""")
 _TUNE_TRIAL = re.compile(
     r"[^/\s]*_[0-9a-f]{5}_\d{5}_(\d+)_?([^/\s]*?)_\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d"
 )
@@ -71,10 +72,30 @@ def without_shared_folder(labels: list[str]) -> list[str]:
     folders = zip(*(label.split("/")[:-1] for label in labels if "/" in label), strict=False)
     shared = "".join(f"{names[0]}/" for names in takewhile(lambda n: len(set(n)) == 1, folders))
     short = [label.removeprefix(shared) for label in labels]
-    choices = (list(map(brief, short)), short)
-    return next(
-        (each for each in choices if all(each) and len(set(each)) == len(set(labels))), labels
+    # An absolute path keeps only as many of its folders as tell it from the others.
+    depths = range(1, max((label.count("/") for label in labels), default=0) + 2)
+    ends = (
+        [
+            _last_parts(end, depth) if label.startswith("/") else end
+            for label, end in zip(labels, short, strict=True)
+        ]
+        for depth in depths
     )
+    choices = (choice for each in ends for choice in (list(map(brief, each)), each))
+    count = len(set(labels))
+    given = list(map(bool, labels))
+    return next(
+        (c for c in choices if list(map(bool, c)) == given and len(set(c)) == count), labels
+    )
+
+
+def _last_parts(path: str, count: int) -> str:
+    return "/".join(path.lstrip("/").split("/")[-count:])
+
+
+def without_folders(text: str) -> str:
+    """Cut each absolute path in `text` down to its last part, for a file that may be shared."""
+    return _FOLDERS.sub("", text)
 
 
 def brief(text: str) -> str:

@@ -78,5 +78,6 @@ def parse_table(
         converters=dict.fromkeys(TEXT_COLUMNS, from_text),
         keep_default_na=False,
         na_values=dict.fromkeys(set(header) - set(TEXT_COLUMNS), ("",)),
+        low_memory=False,  # A column may hold both numbers and text.
         float_precision="round_trip",
     )

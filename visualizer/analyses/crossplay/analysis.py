@@ -82,7 +82,7 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
     @override
     def measure(self, totals: EpisodeTotals) -> dict[str, Any]:
         measured = super().measure(totals)
-        if self._metric and self._metric.kind == "info":
+        if self._metric and self._metric.is_by_agent:
             return measured | {"infos": self._metric.info_by_agent(totals)}
         return measured | ({"value": self._metric(totals)} if self._metric else {})
 
@@ -90,7 +90,7 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
     def reduce(self, played: Played) -> Report:
         labels = self.field.labels
         cells = {pair: self._cell(pair, played) for pair in self._cells}
-        if self._metric and self._metric.kind == "info":
+        if self._metric and self._metric.is_by_agent:
             infos = (value for each in played.values() for value in each["infos"].values())
             self._metric.check_defined(list(infos))
         elif self._metric:
@@ -164,7 +164,9 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
         """
         scores = measured["returns"]
         if "infos" in measured:
-            scores = {agent: measured["infos"].get(agent, 0.0) for agent in scores}
+            # An info that was never reported sums to 0, but has no mean, last or extreme value.
+            is_summed = self._metric and self._metric.reduction == "sum"
+            scores = dict.fromkeys(scores if is_summed else (), 0.0) | measured["infos"]
         ours = mean_over(scores, focal)
         theirs = mean_over(scores, [agent for agent in self.agents if agent not in focal])
         is_draw = math.isclose(ours, theirs, rel_tol=1e-9, abs_tol=1e-9)

@@ -1,6 +1,6 @@
 """A rollout plays one condition, and hands each episode to the outputs as it ends."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ from visualizer.analyses.analysis import Analysis, Reduction
 from visualizer.analyses.metric import Metric
 from visualizer.analyses.rollout.files.recordings import recording_capture
 from visualizer.analyses.rollout.options import RolloutOptions
-from visualizer.analyses.rollout.picking import Picker
+from visualizer.analyses.rollout.picking import Candidates, Picker
 from visualizer.analyses.run_info import run_info
 from visualizer.episodes.data import EpisodeData
 from visualizer.execution.chunks import chunk_size
@@ -23,13 +23,15 @@ from visualizer.execution.local import LocalExecutor
 from visualizer.execution.scheduler import play_again
 from visualizer.rllib.checkpoints.run_config import differences
 from visualizer.rllib.checkpoints.unpickle import as_dict
-from visualizer.storage.output import Report
+from visualizer.rllib.envs.probes import plays_differently_each_time
+from visualizer.storage.output import Output, OutputSet, Report
 
 
 class RolloutAnalysis(Analysis[RolloutOptions]):
     """Plays the run's lineup, with stand-ins for any absent agents."""
 
     command = "rollout"
+    _candidates: Candidates | None = None
 
     @override
     def info(self) -> dict[str, Any]:
@@ -41,9 +43,10 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
             "a step limit": options.horizon or options.steps,
             "greedy play": options.deterministic,
             "a changed env": loading.env_config or loading.agents_fov,
+            "options for the reset": options.reset_options,
             "the env config of its evaluation": self._has_evaluation_env(),
         }
-        resolved |= self._metric.settings() if options.pick else {"metric": None}
+        resolved |= self._metric.settings() if options.pick or options.metric else {"metric": None}
         return run_info(self.command, self.run, options, resolved) | {
             "differs_from_training": [what for what, given in changes.items() if given],
             "seeds": [],
@@ -63,7 +66,19 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
         picker = Picker(self.options.pick, self._metric)
         yield replace(self._evaluation, measure=picker.measure, for_pictures=False), picker.choose
         again = replace(self._evaluation, measure=picker.check, for_tables=False)
-        yield replace(again, only=picker.episodes), lambda _: Report()
+        kept = self._candidates.episode if self._candidates else None
+        yield replace(again, only=picker.episodes, kept=kept), lambda _: Report()
+
+    @override
+    def outputs(self, usual: Sequence[Output]) -> Sequence[Output]:
+        options, (condition,) = self.options, self._evaluation.conditions
+        if options.pick and not condition.env.is_thread_safe:
+            playing = condition.env, condition.lineup, condition.horizon, options
+            if plays_differently_each_time(*playing):
+                pictures = OutputSet(usual).among(tables=False, pictures=True)
+                self._candidates = Candidates(options, self._metric, pictures.capture)
+                return [*usual, self._candidates]
+        return usual
 
     @cached_property
     def _metric(self) -> Metric:

@@ -11,8 +11,17 @@ import numpy as np
 import pandas as pd
 
 from visualizer.core import Array
-from visualizer.episodes.data import INFO, EpisodeData, Track, join_tracks
+from visualizer.episodes.data import (
+    INFO,
+    TEXT,
+    AgentTotals,
+    Appearance,
+    EpisodeData,
+    Track,
+    join_tracks,
+)
 from visualizer.episodes.metrics import social_metrics
+from visualizer.episodes.series import observed_names
 from visualizer.options.video import Style, VideoOptions
 from visualizer.render.player import inline_frame, save_page
 from visualizer.render.video.encoding import NoPicture, save_video
@@ -66,18 +75,26 @@ class Episode:
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row for each agent and step: action, reward, infos, and what explains the action."""
+        """A row for each agent and step: action, reward, infos, observation and probabilities."""
         parts: dict[str, list[Track]] = defaultdict(list)
+        common: list[Track] = []
         for block in self._data.blocks():
+            common += [block.common] if block.common else []
             for agent, track in block.tracks.items():
-                track.pop("view", None)
-                parts[agent].append(track)
+                # Images and grids would take far more memory than all other columns.
+                parts[agent].append({name: each for name, each in track.items() if each.ndim < 3})
+        looks = self._data.appearance
         tables = [
-            _table(a.agent, a.policy, join_tracks(parts[a.agent]))
-            for a in self._data.totals.agents
-            if parts[a.agent]
+            _table(each, looks.get(each.agent, Appearance()), join_tracks(parts[each.agent]))
+            for each in self._data.totals.agents
+            if parts[each.agent]
         ]
-        return pd.concat(tables).sort_values("step", kind="stable", ignore_index=True)
+        table = pd.concat(tables).sort_values("step", kind="stable", ignore_index=True)
+        if not common:
+            return table
+        shared = join_tracks(common)
+        columns = {"step": shared["step"], **_infos(shared), **_texts(shared)}
+        return table.merge(pd.DataFrame(columns), how="left", on="step")
 
     @property
     def positions(self) -> pd.DataFrame:
@@ -157,12 +174,12 @@ def writable(given: str | Path) -> Path:
     return path
 
 
-def _table(agent: str, policy: str, track: Track) -> pd.DataFrame:
+def _table(agent: AgentTotals, appearance: Appearance, track: Track) -> pd.DataFrame:
     actions = [json.loads(text) if text else None for text in track["action"]]
     columns = {
         "step": track["step"],
-        "agent": agent,
-        "policy": policy,
+        "agent": agent.agent,
+        "policy": agent.policy,
         "action": pd.Series(actions, dtype=object).infer_objects(),
         "reward": track["reward"],
     }
@@ -170,4 +187,17 @@ def _table(agent: str, policy: str, track: Track) -> pd.DataFrame:
     for name, stored in (("probability", "probabilities"), ("q", "q_values")):
         for action, values in enumerate(np.transpose(track.get(stored, ()))):
             columns[f"{name}_{action}"] = values
-    return pd.DataFrame(columns)
+    for index, name in enumerate(observed_names(appearance, track)):
+        values = track["observation"][:, index]
+        columns[f"observation_{name}"] = np.where(track["action"] == "", np.nan, values)
+    return pd.DataFrame(columns | _texts(track))
+
+
+def _infos(track: Track) -> Track:
+    return {name: values for name, values in track.items() if name.startswith(INFO)}
+
+
+def _texts(track: Track) -> Track:
+    """Return the infos that are text, as info_KEY, or as text_KEY if KEY also holds numbers."""
+    names = {name: INFO + name.removeprefix(TEXT) for name in track if name.startswith(TEXT)}
+    return {old if new in track else new: track[old] for old, new in names.items()}

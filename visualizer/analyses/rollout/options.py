@@ -33,6 +33,12 @@ class RolloutOptions(MetricOptions, VideoOptions, AnalysisOptions, group="Files"
     render: bool = option(False, "Show play in a window.", group="Video", setting=None)
     social_metrics: bool = option(False, "Write rewards.csv and plots.", setting="outputs.rewards")
     log_actions: bool = option(False, "Write actions.csv.", setting="outputs.actions")
+    series: bool = option(
+        False,
+        "Write series.csv, with the observations, actions, rewards and infos of every step, and "
+        "plot those of the first episode.",
+        setting="outputs.series",
+    )
     record: bool = option(
         False, "Write a recording of each episode, for `replay`.", setting="outputs.record"
     )
@@ -65,12 +71,6 @@ class RolloutOptions(MetricOptions, VideoOptions, AnalysisOptions, group="Files"
                 f"{Flag('pick')} chooses among whole episodes after all have ended, so it cannot "
                 f"be combined with {Flag('steps')}, {Flag('render', True)} or "
                 f"{Flag('video_every')}. Drop one of them."
-            )
-        if self.metric is not None and not self.pick:
-            raise UserError(
-                f"{Flag('metric')} has no effect on a plain rollout. It says what {Flag('pick')} "
-                f"ranks episodes by, or which checkpoint is the best. Add {Flag('pick', 'best')} "
-                f"or {Flag('checkpoint', 'best')}, or drop {Flag('metric')}."
             )
         if self.pick and self.episodes is None:
             object.__setattr__(self, "episodes", EPISODES_TO_PICK_FROM)

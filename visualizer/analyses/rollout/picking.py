@@ -3,16 +3,23 @@
 import math
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+from typing_extensions import override
+
 from visualizer.analyses.metric import Metric
-from visualizer.episodes.data import EpisodeTotals
+from visualizer.analyses.rollout.options import RolloutOptions
+from visualizer.episodes.data import EpisodeData, EpisodeTotals
+from visualizer.episodes.recording import read_recording, write_recording
+from visualizer.episodes.spool import Capture
 from visualizer.errors import Flag, UserError
-from visualizer.storage.output import Report
+from visualizer.execution.chunks import CaptureFor
+from visualizer.storage.output import Output, Report
 
 
 class Picker:
-    """Ranks episodes by a metric. The picked episodes are then played again, to be filmed.
+    """Ranks episodes by a metric.
 
     Attributes:
         episodes: What was measured of each picked episode, by its number.
@@ -56,3 +63,38 @@ class Picker:
                 "played again. The env has randomness that its seed does not set. Drop "
                 f"{Flag('pick')}, and keep all episodes with {Flag('record', True)}."
             )
+
+
+class Candidates(Output):
+    """Records, in scratch space, each episode that may be picked and could not be played again."""
+
+    def __init__(self, options: RolloutOptions, metric: Metric, capture: CaptureFor) -> None:
+        """`capture` says what the videos and recordings need."""
+        super().__init__(options)
+        self._metric, self._capture = metric, capture
+        self._lowest, self._highest = math.inf, -math.inf
+
+    @override
+    def capture(self, episode: int) -> Capture | None:
+        return self._capture(episode)
+
+    @override
+    def add_episode(self, episode: EpisodeData) -> None:
+        value = self._metric(episode.totals)
+        # Any episode may turn out to be the median.
+        may_be = {"best": value >= self._highest, "worst": value <= self._lowest, "median": True}
+        if any(may_be[name] for name in self.options.pick):
+            write_recording(self._path(episode.totals.episode), episode)
+        self._lowest, self._highest = min(self._lowest, value), max(self._highest, value)
+
+    def episode(self, number: int) -> EpisodeData:
+        """Return a picked episode."""
+        if not self._path(number).exists():
+            raise UserError(
+                f"Episode {number} was picked, but the interrupted run did not keep it, and the "
+                f"env does not repeat itself. Start again with {Flag('overwrite', True)}."
+            )
+        return read_recording(self._path(number))
+
+    def _path(self, number: int) -> Path:
+        return self.folder.scratch / f"candidate_{number}.npz"

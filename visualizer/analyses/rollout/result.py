@@ -14,6 +14,7 @@ from visualizer.analyses.rollout.episode import Episode, data_of
 from visualizer.analyses.rollout.summary import (
     agents_summary,
     metrics_summary,
+    own_metric_summary,
     picked_summary,
     policies_summary,
     policy_returns,
@@ -23,6 +24,7 @@ from visualizer.errors import Flag, UserError
 from visualizer.render import summary
 from visualizer.render.player import inline_frame
 from visualizer.storage.run_file import RunInfo, run_in, runs_by_command
+from visualizer.storage.tables import from_text
 from visualizer.system.files import TemporaryFolder
 from visualizer.system.interrupts import public
 
@@ -78,6 +80,14 @@ class RolloutResult(Result):
         """The table in positions.csv, which `maps=True` writes: each agent's x and y by step."""
         return self._table("positions.csv")
 
+    @cached_property
+    def series(self) -> pd.DataFrame:
+        """The table in series.csv, which `series=True` writes. Text has the column `text` here."""
+        table = self._table("series.csv")
+        numbers = pd.to_numeric(table["value"], errors="coerce")
+        texts = table["value"].where(numbers.isna()).map(from_text, na_action="ignore")
+        return table.assign(value=numbers, text=texts.fillna(""))
+
     @property
     @public
     def picked(self) -> dict[str, Episode]:
@@ -109,6 +119,7 @@ class RolloutResult(Result):
             agents_summary(self.returns, self.info),
             policies_summary(self.returns, self.info),
             metrics_summary(self.metrics, self.returns, self.info),
+            own_metric_summary(self.metrics, self.returns, self.info),
             picked_summary(self.info),
         )
         return [each for each in tables if each]

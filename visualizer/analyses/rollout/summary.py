@@ -9,8 +9,9 @@ from visualizer.analyses.rollout.logged_comparison import (
     logged_spread,
     returns_by_policy,
 )
+from visualizer.episodes.data import INFO
 from visualizer.episodes.intervals import mean_interval
-from visualizer.episodes.metrics import bounds_of
+from visualizer.episodes.metrics import METRICS, bounds_of
 from visualizer.episodes.relevance import is_zero_sum, relevant_metrics
 from visualizer.errors import Flag, listed
 from visualizer.render.numbers import interval, measure_name, short
@@ -119,6 +120,25 @@ def metrics_summary(
         ):
             note = f"The collective return is well below what training logged. {_advice()}"
     return Summary("Social metrics", ("metric", "mean", "95% interval"), rows, note=note)
+
+
+def own_metric_summary(
+    metrics: "pd.DataFrame", returns: "pd.DataFrame", info: Mapping[str, Any]
+) -> Summary | None:
+    """Summarise the metric that the user asked for, or else say which infos could be measured."""
+    name = info.get("settings", {}).get("metric")
+    if name in metrics and name not in METRICS:
+        row = [name, *_estimate(metrics[name], returns, info, name, skips_undefined=True)]
+        return Summary("Your metric", ("metric", "mean", "95% interval"), [row])
+    keys = [each.removeprefix(INFO) for each in returns.columns if each.startswith(INFO)]
+    if name or not keys or "tagged" in keys:  # The social metrics cover the built-in games.
+        return None
+    note = (
+        f"returns.csv has the sums of {listed(keys, 8)}. To measure one of them, pass "
+        f"{Flag('metric', f'info:{keys[0]}:mean')}. To see them over time, pass "
+        f"{Flag('series', True)}."
+    )
+    return Summary("The env's infos", (), [], note=note)
 
 
 def picked_summary(info: Mapping[str, Any]) -> Summary | None:

@@ -114,12 +114,9 @@ class SweepVideo(Output):
 
     @override
     def finish(self) -> None:
-        from visualizer.render.video.encoding import NoPicture, save_tiled_video
+        from visualizer.render.video.encoding import save_tiled_video
 
         scene = list(map(read_recording, self._tiles.values()))
         path = self.folder.path / f"sweep.{self.options.video_format}"
-        try:
-            if scene:
-                save_tiled_video(path, [scene], self.options)
-        except NoPicture as error:
-            self.failure = str(error)
+        if scene:
+            save_tiled_video(path, [scene], self.options)

@@ -1,5 +1,6 @@
 """Episodes as H.264 video or GIF."""
 
+import dataclasses
 import io
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,10 +13,13 @@ import cv2
 from PIL import Image
 
 from visualizer.core import Array
-from visualizer.episodes.data import EpisodeData
+from visualizer.episodes.data import Appearance, EpisodeData
 from visualizer.errors import Flag, UserError
 from visualizer.options.video import VideoOptions
+from visualizer.render.palette import line_colors
+from visualizer.render.sharing import for_sharing
 from visualizer.render.video.canvas import Canvas
+from visualizer.render.video.dashboard import dashboard_moments
 from visualizer.render.video.moments import moments
 from visualizer.render.video.tiles import fitted, tiled
 from visualizer.system.files import atomic_file
@@ -27,12 +31,12 @@ _SHORT_GIF, _HOLD = 5000, 2000  # in milliseconds
 
 
 class NoPicture(UserError):
-    """The user asked for a video of an env that cannot be drawn."""
+    """The user asked for the pictures of an env that cannot be drawn."""
 
     def __init__(self) -> None:
         super().__init__(
-            "The env has no picture, so there can be no video. Give it a map_to_colors() method, "
-            "or a render() that returns an RGB array. A recording has no pictures if it was made "
+            "The env has no picture. Give it a map_to_colors() or a render(), or see its series in "
+            f"a video with {Flag('save_video', True)}. A recording has no pictures if it was made "
             f"with {Flag('frames', False)}."
         )
 
@@ -41,7 +45,7 @@ def save_video(
     path: Path, episode: EpisodeData, style: VideoOptions, *, replace: bool = True
 ) -> None:
     """Write an episode as .mp4 or .gif, by the ending of `path`."""
-    _encode(path, _film(episode, style), style, replace=replace)
+    _encode(path, _film(for_sharing(episode), style), style, replace=replace)
 
 
 def save_tiled_video(
@@ -57,7 +61,7 @@ def save_tiled_video(
     """
     films = (
         tiled([_film(each, style) for each in scene], [each.label for each in scene])
-        for scene in scenes
+        for scene in (list(map(for_sharing, scene)) for scene in scenes)
     )
     _encode(path, _of_one_size(chain.from_iterable(films)), style, replace=replace)
 
@@ -77,9 +81,24 @@ def _encode(path: Path, pictures: Iterator[Array], style: VideoOptions, *, repla
 def _film(episode: EpisodeData, style: VideoOptions) -> Iterator[Array]:
     pictures = _pictures(episode, style)
     if (first := next(pictures, None)) is None:
-        raise NoPicture
-    yield first
-    yield from pictures
+        yield from _dashboard_pictures(episode, style)
+    else:
+        yield first
+        yield from pictures
+
+
+def _dashboard_pictures(episode: EpisodeData, style: VideoOptions) -> Iterator[Array]:
+    warnings.warn(
+        "There is no picture of the env, so the video shows a dashboard: the returns, infos, "
+        "observations and actions over time.",
+        stacklevel=2,
+    )
+    # The panel's swatches serve as the legend.
+    legend = {agent: Appearance(color) for agent, color in line_colors(episode).items()}
+    canvas, unscaled = None, dataclasses.replace(style, scale=1)
+    for moment in islice(dashboard_moments(episode), style.video_length and style.video_length + 1):
+        canvas = canvas or Canvas(unscaled, moment.frame, episode.totals, legend)
+        yield canvas.draw(*moment)
 
 
 def _of_one_size(pictures: Iterator[Array]) -> Iterator[Array]:

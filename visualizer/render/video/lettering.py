@@ -1,5 +1,6 @@
 """Text as pixels, for videos."""
 
+import math
 from functools import lru_cache
 from itertools import groupby
 
@@ -33,6 +34,18 @@ def lettering(
     left = (shape[1] - text_width(text, size, bold=bold)) * is_number
     _draw(image, text, (left, round(0.95 * size)), size, bold, fill=color)
     return np.asarray(image)
+
+
+def write_number(area: Array, text: str, size: int, color: tuple[int, int, int]) -> None:
+    """Write `text` at the right end of `area`, from letters that are drawn only once."""
+    strip = np.hstack([_letter(each, len(area), size, color) for each in text])
+    area[:] = BACKGROUND
+    area[:, -strip.shape[1] :] = strip[:, : area.shape[1]]
+
+
+@lru_cache(1024)
+def _letter(letter: str, height: int, size: int, color: tuple[int, int, int]) -> Array:
+    return lettering(letter, (height, math.ceil(text_width(letter, size))), size, color)
 
 
 @lru_cache(256)

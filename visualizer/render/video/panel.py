@@ -1,5 +1,6 @@
 """The panel beside a video's board: the step, and each agent's colour, policy and return."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -87,7 +88,8 @@ class Panel:
 
     def _write_number(self, value: float, y: float, *, bold: bool = False) -> None:
         left = self._right - self._number - GAP
-        self._write(short(value), left, y, self._right, 13, bold=bold, is_number=True)
+        text = "NaN" if math.isnan(value) else short(value)
+        self._write(text, left, y, self._right, 13, bold=bold, is_number=True)
 
     def _area(self, left: float, y: float, right: float, height: float) -> Array:
         start, top, end, down = (round(each * self._unit) for each in (left, y, right, height))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from visualizer.adapters.factory import EnvFactory, UserEnvFactory
 from visualizer.core import Groups
+from visualizer.options.playing import PlayOptions
 from visualizer.policies.groups import GroupedSource
 from visualizer.policies.lineup import Lineup
 from visualizer.policies.source import PolicySource
@@ -15,7 +16,7 @@ from visualizer.rllib.comparison.policies import PolicyComparison, seated_as
 from visualizer.rllib.comparison.reference import Reference, play_references
 from visualizer.rllib.config.for_play import soft_horizon_of
 from visualizer.rllib.envs.action_order import ActionOrder
-from visualizer.rllib.envs.carried_state import keeps_state
+from visualizer.rllib.envs.probes import keeps_state
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.rllib.sampler.full_algorithm import creator_for_rllib
 from visualizer.rllib.sampler.hosted.in_process import in_process_host
@@ -65,7 +66,7 @@ def compare(ours: OurSide, judge: HostedPolicies, seeds: Sequence[int], steps: i
         return findings
     # RLlib does not reset the env at a soft horizon, so we play on there too.
     horizon = None if soft_horizon_of(policies.config) else ours.horizon
-    is_series = not env.is_thread_safe and keeps_state(env, Lineup(source), horizon)
+    is_series = not env.is_thread_safe and keeps_state(env, Lineup(source), horizon, PlayOptions())
     if isinstance(env, UserEnvFactory) and isinstance(order := env.action_order, ActionOrder):
         env = env.ordered_by(replace(order, mapping=policies.mapping))
     is_batched = env.allows_batches and source.allows_batches

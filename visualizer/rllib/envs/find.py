@@ -73,12 +73,13 @@ def _named_env(
         return game_factory(game_config(name, config, options, policies), options)
     env_config = rebuild({k: v for k, v in stored_config.items() if k != "func_create"}, modules)
     trained = list(as_dict(config.get("policies")) or policies)
+    has_several = bool(checkpoint and checkpoint.config) and trained != ["default_policy"]
     make_factory = partial(
         UserEnvFactory,
         name,
         creator or _creator(wanted, name, modules, checkpoint is not None),
         env_config,
-        is_multi_agent=bool(checkpoint and checkpoint.config) and trained != ["default_policy"],
+        is_multi_agent=has_several if checkpoint else None,
         # The old API stack plays on after the last agent has left, until the env says "__all__".
         ends_with_last_agent=checkpoint is None or checkpoint.is_new_stack,
         hooks=env_hooks(config, checkpoint, modules) if checkpoint else (),

@@ -2,12 +2,12 @@
 
 import inspect
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
-from ...adapters.env_layers import declared, layers, reset_keywords
+from ...adapters.env_layers import declared, layers
 from ...adapters.figures import Figures
 from ...adapters.renderers import Camera, set_rgb_render_mode
+from ...adapters.resetting import reset
 from .generators import Generators
 from .versions import has_gymnasium_api
 
@@ -15,7 +15,10 @@ _OWN_ATTRIBUTES = (
     *("possible_agents", "_agent_ids", "observation_space", "action_space"),
     *("observation_spaces", "action_spaces"),
 )
-_DECLARED = ("idle_action", "noop_action", "harmless_actions", "action_names", "agent_colors")
+_DECLARED = (
+    *("idle_action", "noop_action", "harmless_actions"),
+    *("action_names", "observation_names", "agent_colors"),
+)
 
 
 class LiveEnv:
@@ -34,7 +37,7 @@ class LiveEnv:
         self._stack = layers(self.env)
         set_rgb_render_mode(self._stack)
 
-    def reset(self, seed: int) -> Any:
+    def reset(self, seed: int, options: Any = None) -> Any:
         """Reset the env, and return what it gave.
 
         With the seed that the env was made with, the generators go on from its constructor's draws.
@@ -43,11 +46,7 @@ class LiveEnv:
         self._generators = self._when_made.copy() if is_first else Generators(seed)
         self._drawing, self._has_stepped = Generators(seed), False
         self._camera = Camera(self.env, Figures())
-        keywords = reset_keywords(self._stack, seed)
-        if "seed" not in keywords:
-            with suppress(AttributeError, NotImplementedError):
-                self._generators.call(self.env.seed, seed % 2**32)
-        given = self._generators.call(self.env.reset, **keywords)
+        given = self._generators.call(reset, self._stack, seed, options)
         self.result = given if has_gymnasium_api() else (given, {})
         return given
 
@@ -75,7 +74,7 @@ def describe(env: Any) -> "dict[str, Any]":
     attributes.update({name: declared(stack, name) for name in _DECLARED})
     # The envs of early Ray versions do not declare their agents.
     if multi and not (attributes["possible_agents"] or attributes["_agent_ids"]):
-        first = env.reset(**reset_keywords(stack, 0))
+        first = reset(stack, 0)
         attributes["possible_agents"] = list(first[0] if has_gymnasium_api() else first)
     inner = members_env(env)
     return {

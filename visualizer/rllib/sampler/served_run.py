@@ -40,7 +40,12 @@ class ServedRun:
         }
 
     def reset(
-        self, seed: int, is_new: bool, keeps_env: bool, play: "Mapping[str, Any] | None"
+        self,
+        seed: int,
+        is_new: bool,
+        keeps_env: bool,
+        play: "Mapping[str, Any] | None",
+        options: Any = None,
     ) -> "dict[str, Any]":
         """Begin an episode in the run's own env.
 
@@ -50,6 +55,7 @@ class ServedRun:
             keeps_env: Whether the env will play further episodes.
             play: How the policies play. If it is None they do not, and the env shows the members of
                 its groups.
+            options: What the env's `reset` is given as its options.
         """
         self._keeps_env, self._is_sampling = keeps_env, play is not None
         if play is not None:
@@ -58,12 +64,13 @@ class ServedRun:
         if is_new:
             make = sampler.make_env if play else lambda: members_env(sampler.make_env())
             self.live = LiveEnv(make, seed)
+        reset = partial(self.live.reset, seed, options)
         if play is None:
-            self.live.reset(seed)
+            reset()
             return self._answer({})
         if sampler.env is not self.live.env:  # The Algorithm may be newer than the env.
             sampler.env.__dict__ = self.live.env.__dict__
-        return self._answer(sampler.begin(seed, play["greedy"], partial(self.live.reset, seed)))
+        return self._answer(sampler.begin(seed, play["greedy"], reset))
 
     def step(self, actions: Any) -> "dict[str, Any]":
         """Play `actions`, whether or not RLlib chose them."""

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from typing_extensions import override
 
+from visualizer.analyses.metric import Metric
 from visualizer.analyses.rollout.options import RolloutOptions
+from visualizer.core import InnerKey
 from visualizer.episodes.data import INFO, AgentTotals, Block, EpisodeData, EpisodeTotals
 from visualizer.episodes.metrics import METRICS, social_metrics
 from visualizer.episodes.relevance import relevant_metrics
@@ -35,7 +37,8 @@ def _returns_row(totals: EpisodeTotals, agent: AgentTotals, columns: dict[str, i
     """Return an agent's row of returns.csv. It ends at the last info that the agent reported."""
     row = cells([totals.episode, totals.seed, agent.agent, agent.policy, agent.reward])
     row.append(agent.actions)
-    for key, value in zip(agent.infos, cells(agent.infos.values()), strict=True):
+    infos = agent.infos | totals.common
+    for key, value in zip(infos, cells(infos.values()), strict=True):
         row += [""] * (columns[INFO + key] + 1 - len(row))
         row[columns[INFO + key]] = value
     return row
@@ -74,6 +77,7 @@ class EpisodeTables(Output):
         super().__init__(options)
         per_step = ["rewards"] * options.social_metrics + ["actions"] * options.log_actions
         self._names, self._has_steps = ["returns", "social_metrics", *per_step], bool(per_step)
+        self._metric = Metric(options.metric) if options.metric and not options.pick else None
 
     @override
     def writes(self, name: str) -> bool:
@@ -105,9 +109,15 @@ class EpisodeTables(Output):
     @override
     def add_episode(self, episode: EpisodeData) -> None:
         totals, returns = episode.totals, self._tables["returns"]
-        returns.widen(INFO + key for agent in totals.agents for key in agent.infos)
+        keys = [key for agent in totals.agents for key in agent.infos]
+        keys.sort(key=lambda key: isinstance(key, InnerKey))
+        returns.widen(INFO + key for key in [*keys, *totals.common])
         returns.add(_returns_row(totals, agent, returns.columns) for agent in totals.agents)
-        self._tables["social_metrics"].add([cells(metrics_row(totals))])
+        metrics, row = self._tables["social_metrics"], metrics_row(totals)
+        if self._metric and self._metric.name not in METRICS_HEADER:
+            metrics.widen([self._metric.name])
+            row.append(self._metric(totals))
+        metrics.add([cells(row)])
         for block in episode.blocks() if self._has_steps else ():
             self._add_steps(totals, block)
         for table in self._tables.values():

@@ -53,11 +53,12 @@ class HostedEnv:
         self.keeps_copy, self.is_new = False, True
         self._functions: dict[UserFunction, HostedFunction] = {}
 
-    def reset(self, *, seed: int) -> Any:
+    def reset(self, *, seed: int, options: Mapping[str, Any] | None = None) -> Any:
         """Begin an episode."""
         self.answer = self.served.ask(
             "reset",
             seed=seed,
+            options=options and dict(options),
             is_new=self.is_new,
             keeps_env=self.keeps_copy,
             play=self.play and self.play | {"horizon": self.horizon},
@@ -140,7 +141,13 @@ class HostedEnvFactory:
             "without python=, and with self_check=False."
         )
 
-    def open(self, horizon: int | None = None, *, keeps_copies: bool = False) -> BatchEnv:
+    def open(
+        self,
+        horizon: int | None = None,
+        *,
+        keeps_copies: bool = False,
+        reset_options: Mapping[str, Any] | None = None,
+    ) -> BatchEnv:
         """Return a batch of one lane."""
 
         def make() -> MultiAgentAdapter:
@@ -153,6 +160,7 @@ class HostedEnvFactory:
             ends_with_last_agent=self._is_new_stack,
             closes=False,
             keeps_copies=keeps_copies,
+            reset_options=reset_options,
         )
 
     def data(self) -> None:
