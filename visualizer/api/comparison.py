@@ -12,16 +12,18 @@ from visualizer.analyses.rollout.result import SHOWN_EPISODES, RolloutResult
 from visualizer.api.opening import episodes_by_seed
 from visualizer.episodes.data import EpisodeData
 from visualizer.errors import UserError, listed
-from visualizer.options.references import without_shared_folder
+from visualizer.options.references import without_folders, without_shared_folder
 from visualizer.options.video import Style
+from visualizer.render.numbers import shortened
 from visualizer.render.player import inline_frame, save_page
 from visualizer.render.summary import hint
 from visualizer.render.video.encoding import save_tiled_video
 from visualizer.system.interrupts import public
 
-Side = Episode | RolloutResult | str | Path
+Side = Episode | Sequence[Episode] | RolloutResult | str | Path
 Fetch = Callable[[], Episode]
-_TELLING_SETTINGS = ("horizon", "stand_in", "idle_action", "config", "policy_map")
+_MOST_FACTS, _LONGEST_FACT = 2, 40
+_TELLING_SETTINGS = ("horizon", "stand_in", "idle_action", "config", "policy_map", "reset_options")
 
 
 class Comparison:
@@ -75,7 +77,8 @@ def compare(a: Side, b: Side, *, labels: Sequence[str] | None = None) -> Compari
     """Put two episodes on one timeline. Results and folders are paired by seed, or else in order.
 
     Args:
-        a: An episode, a rollout's result, or the path of either.
+        a: An episode, a list of episodes, a rollout's result, or the path of a result or a
+            recording.
         b: The episode or episodes to show beside it.
         labels: What to call the two sides. By default each is named by how it differs from the
             other.
@@ -101,7 +104,10 @@ def scenes_of(comparison: Comparison) -> Iterator[list[EpisodeData]]:
         sides = list(map(_facts, pair, _run_names(pair)))
         own = [[text for text in side if text not in sides[1 - i]] for i, side in enumerate(sides)]
         usual = ["as usual"] * 2 if any(own) else ["first", "second"]
-        labels = comparison._labels or [" · ".join(own[i]) or usual[i] for i in (0, 1)]  # noqa: SLF001
+        labels = [_label(own[i]) or usual[i] for i in (0, 1)]
+        if given := comparison._labels:  # noqa: SLF001
+            differ = pair[0].seed != pair[1].seed
+            labels = [f"{given[i]}{f' · seed {pair[i].seed}' * differ}" for i in (0, 1)]
         shared = [text for text in _label_parts(pair[0]) if text in sides[1]]
         yield [
             replace(data_of(episode), label=str(label), shared_label=" · ".join(shared))
@@ -116,6 +122,16 @@ def first_of(comparison: Comparison) -> Episode:
 
 def _fetched(pair: Sequence[Episode | Fetch]) -> list[Episode]:
     return [each if isinstance(each, Episode) else each() for each in pair]
+
+
+def _label(facts: Sequence[str]) -> str:
+    """Name a side by its first few differences. A seed that differs is always among them."""
+    seeds = [each for each in facts if each.startswith("seed ")]
+    others = [
+        shortened(without_folders(each), _LONGEST_FACT) for each in facts if each not in seeds
+    ]
+    more = [f"{len(others) - _MOST_FACTS} more differences"] * (len(others) > _MOST_FACTS + 1)
+    return " · ".join([*(others[:_MOST_FACTS] if more else others), *seeds, *more])
 
 
 def _label_parts(episode: Episode) -> list[str]:

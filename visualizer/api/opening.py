@@ -41,7 +41,7 @@ def open(path: str | Path) -> Opened:
 
 
 def episodes_by_seed(
-    source: Episode | RolloutResult | str | Path,
+    source: Episode | Sequence[Episode] | RolloutResult | str | Path,
 ) -> dict[int, Callable[[], Episode]]:
     """Return a function for each episode of `source` that fetches it, by the episode's seed."""
     episodes = episodes_of(source)
@@ -51,11 +51,18 @@ def episodes_by_seed(
     return {seed: partial(episodes.__getitem__, index) for index, seed in enumerate(seeds)}
 
 
-def episodes_of(source: Episode | RolloutResult | str | Path) -> Sequence[Episode]:
+def episodes_of(
+    source: Episode | Sequence[Episode] | RolloutResult | str | Path,
+) -> Sequence[Episode]:
     """Return the episodes of a result or a path. A single episode gives a list of one."""
     opened = open(source) if isinstance(source, str | Path) else source
     if isinstance(opened, Episode):
         return [opened]
+    if isinstance(opened, Sequence):
+        are_episodes = isinstance(opened, Episodes) or all(isinstance(e, Episode) for e in opened)
+        if are_episodes and len(opened):
+            return opened
+        raise UserError(f"{source!r:.80} is not a list of one episode or more. Give such a list.")
     if not isinstance(opened, RolloutResult):
         raise UserError(
             f"{source} holds no episodes. Give the folder of a rollout that was run with "

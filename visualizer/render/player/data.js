@@ -6,8 +6,8 @@ async function unpack(text, Type) {
   return new Type(await new Response(stream).arrayBuffer());
 }
 
-// A sequence of images. Only the segments near the cursor are kept unpacked.
-class ImageSequence {
+// A sequence of arrays, such as images. Only the segments near the cursor are kept unpacked.
+class ArraySequence {
   static KEPT_SEGMENTS = 12;
 
   constructor(segments) {
@@ -15,18 +15,25 @@ class ImageSequence {
     this.unpacked = new Map();
   }
 
-  async image(index) {
+  // Gives the shape and the values of one array, or null if there is none at this index.
+  async at(index) {
     const segment = this.segments.find(({ first, count }) => first <= index && index < first + count);
     if (!segment) return null;
-    const pending = this.unpacked.get(segment) ?? unpack(segment.data, Uint8Array);
+    const pending = this.unpacked.get(segment) ?? unpack(segment.data, segment.isFloat ? Float32Array : Uint8Array);
     this.unpacked.delete(segment);
     this.unpacked.set(segment, pending);
-    if (this.unpacked.size > ImageSequence.KEPT_SEGMENTS) this.unpacked.delete(this.unpacked.keys().next().value);
-    const rgb = await pending;
-    const image = new ImageData(segment.width, segment.height);
-    const rgba = image.data.fill(255);
-    let source = (index - segment.first) * segment.width * segment.height * 3;
-    for (let target = 0; target < rgba.length; target += 4) {
+    if (this.unpacked.size > ArraySequence.KEPT_SEGMENTS) this.unpacked.delete(this.unpacked.keys().next().value);
+    const size = segment.shape.reduce((product, side) => product * side);
+    const start = (index - segment.first) * size;
+    return { shape: segment.shape, values: (await pending).subarray(start, start + size) };
+  }
+
+  async image(index) {
+    const found = await this.at(index);
+    if (!found) return null;
+    const image = new ImageData(found.shape[1], found.shape[0]);
+    const [rgba, rgb] = [image.data.fill(255), found.values];
+    for (let target = 0, source = 0; target < rgba.length; target += 4) {
       rgba[target] = rgb[source++];
       rgba[target + 1] = rgb[source++];
       rgba[target + 2] = rgb[source++];
@@ -36,7 +43,6 @@ class ImageSequence {
 }
 
 const COLUMNS = {
-  step: Int32Array,
   reward: Float64Array,
   action: Int32Array,
   left: Uint8Array,
@@ -47,20 +53,32 @@ const COLUMNS = {
   marks: Float32Array,
 };
 
-async function loadAgent(stored, steps) {
-  const unpacked = (entries) => Promise.all(entries.map(async ([key, text, Type]) => [key, await unpack(text, Type)]));
-  const columns = Object.fromEntries(await unpacked(Object.entries(COLUMNS).map(([key, Type]) => [key, stored[key], Type])));
-  const infos = new Map(await unpacked(stored.infos.map(([key, text]) => [key, text, Float64Array])));
-  const { step, reward, marks } = columns;
+// The rows of an agent, or of the infos that belong to no agent.
+async function loadRows(stored, steps) {
+  const step = await unpack(stored.step, Int32Array);
   const rowAt = new Int32Array(steps + 1).fill(-1);
   step.forEach((time, row) => (rowAt[time] = row));
+  const [infos, texts] = [new Map(), new Map()];
+  for (const [key, values] of stored.infos) infos.set(key, await unpack(values, Float64Array));
+  for (const [key, picks, distinct] of stored.texts) {
+    texts.set(key, Array.from(await unpack(picks, Int32Array), (pick) => distinct[pick]));
+  }
+  return { ...stored, step, rowAt, infos, texts };
+}
+
+async function loadAgent(stored, steps) {
+  const agent = await loadRows(stored, steps);
+  await Promise.all(Object.entries(COLUMNS).map(async ([key, Type]) => (agent[key] = await unpack(stored[key], Type))));
+  const { rowAt, reward, marks } = agent;
   const returns = new Float64Array(steps + 1);
   for (let time = 0; time < steps; time++) {
     returns[time + 1] = returns[time] + (rowAt[time] < 0 ? 0 : reward[rowAt[time]]);
   }
   const places = new Map(); // by step: how far across and down the picture it is
   for (let at = 0; at < marks.length; at += 3) places.set(marks[at], [marks[at + 1], marks[at + 2]]);
-  return { ...stored, ...columns, infos, rowAt, returns, places, views: new ImageSequence(stored.views) };
+  const turns = agent.step.filter((time) => actionAt(agent, time));
+  const grids = stored.grids.map((grid) => ({ ...grid, arrays: new ArraySequence(grid.segments) }));
+  return { ...agent, returns, places, turns, grids, views: new ArraySequence(stored.views) };
 }
 
 // The action that an agent takes at a step, as JSON text. It is empty if there is none.
@@ -69,34 +87,25 @@ function actionAt(agent, time) {
   return row < 0 ? "" : agent.actions[agent.action[row]];
 }
 
+// The row of what an agent observes at a step, or -1. Its last observation follows all other rows.
+function observedRow(agent, time) {
+  if (actionAt(agent, time)) return agent.rowAt[time];
+  return time === agent.finalStep ? agent.step.length : -1;
+}
+
 // Why an agent takes no action at a step.
-function absence(agent, time) {
-  const { step, left } = agent;
-  const last = step.findLastIndex((each) => each < time);
-  if (last < 0) return time === 0 && step[0] === 0 ? "waiting" : "not yet joined";
-  if (left[last]) return "gone";
-  return last === step.length - 1 ? "no more turns" : "waiting";
+function absence(agent, time, episode) {
+  const { step, left, turns, joined } = agent;
+  if (left[step.findLastIndex((each) => each < time)]) return "gone";
+  if (turns[0] < time) return turns.at(-1) < time ? "no more turns" : "waiting";
+  if (!episode.listsAgents) return "no turn yet";
+  return joined !== null && joined <= time ? "waiting" : "not yet joined";
 }
 
 async function loadEpisode(stored) {
   const agents = await Promise.all(stored.agents.map((agent) => loadAgent(agent, stored.steps)));
-  return { ...stored, agents, frames: new ImageSequence(stored.frames), events: findEvents(agents) };
-}
-
-// An info counts as an event if it is mostly zero, as `tagged` is.
-// Its mark stands at the step that follows the action.
-function findEvents(agents) {
-  const found = new Map();
-  for (const agent of agents) {
-    for (const [key, values] of agent.infos) {
-      if (!found.has(key)) found.set(key, { key, rows: 0, marks: [] });
-      const event = found.get(key);
-      event.rows += values.length;
-      values.forEach((value, row) => value && event.marks.push({ agent, time: agent.step[row] + 1 }));
-    }
-  }
-  const isRare = ({ key, rows, marks }) => key === "tagged" || marks.length <= Math.min(rows / 4, 3000);
-  const events = [...found.values()].filter((each) => each.marks.length && isRare(each) && !/\.\d+$/.test(each.key));
-  for (const { marks } of events) marks.sort((first, second) => first.time - second.time);
-  return events.slice(0, 6);
+  const common = await loadRows(stored.common, stored.steps);
+  const listsAgents = agents.some(({ joined }) => joined !== null);
+  assignLines([...agents, common]);
+  return { ...stored, agents, common, listsAgents, frames: new ArraySequence(stored.frames) };
 }

@@ -1,15 +1,16 @@
 // Small helpers. All text goes in through textContent, so that it stays text.
 
-// The colours of the chart's lines, for an env that gives its agents no colours.
-const LINE_COLORS = [
-  [59, 111, 212], [230, 126, 34], [39, 160, 110], [214, 69, 80], [142, 92, 204],
-  [160, 112, 80], [218, 98, 170], [120, 130, 145], [170, 165, 40], [30, 170, 190],
-];
-
 function element(tag, className = "", ...children) {
   const made = document.createElement(tag);
   if (className) made.className = className;
   made.append(...children);
+  return made;
+}
+
+function button(className, text, label, onClick) {
+  const made = element("button", className, text);
+  made.title = made.ariaLabel = label;
+  made.addEventListener("click", onClick);
   return made;
 }
 
@@ -28,8 +29,8 @@ function swatch(agent) {
 // Lines of one colour differ in their dashes.
 function assignLines(agents) {
   const seen = new Map();
-  agents.forEach((agent, index) => {
-    const color = agent.color ?? LINE_COLORS[index % LINE_COLORS.length];
+  agents.forEach((agent) => {
+    const color = agent.color ?? agent.lineColor;
     const earlier = seen.get(String(color)) ?? 0;
     seen.set(String(color), earlier + 1);
     agent.line = { color, dashes: [[], [7, 4], [2, 3], [9, 3, 2, 3]][earlier % 4] };
@@ -37,7 +38,8 @@ function assignLines(agents) {
 }
 
 function formatNumber(value) {
-  if (value === null || value === undefined || Number.isNaN(value)) return "–";
+  if (value === null || value === undefined) return "–";
+  if (!Number.isFinite(value)) return String(value);
   const size = Math.abs(value);
   if (size >= 1e7 || (size > 1e-9 && size < 1e-3)) return value.toExponential(2);
   return String(Number(value.toFixed(size < 1 ? 3 : size < 100 ? 2 : 1)));

@@ -18,49 +18,61 @@ class Inspector {
     const policy = element("small", "policy", agent.policy && `policy ${agent.policy}`);
     this.part("h3").replaceChildren(swatch(agent), element("span", "name", agent.name), policy);
     this.part(".view").hidden = !agent.views.segments.length;
-    this.part(".observed").hidden = !agent.observed;
-    this.part("summary").textContent = `It observes ${agent.observed} number${agent.observed > 1 ? "s" : ""}`;
+    const count = agent.observationNames.length;
+    this.part(".observed").hidden = !count;
+    this.part(".observed summary").textContent = `It observes ${count} number${count > 1 ? "s" : ""}`;
+    const pairs = agent.observationNames.map((name) => element("div", "", ...factCells([[name, ""]])));
+    this.part(".observation").replaceChildren(...pairs);
+    this.part(".left-out").textContent = agent.leftOut.length ? `Not recorded: ${agent.leftOut.join("; ")}.` : "";
+    this.grids = new Grids(this.part(".grids"), agent);
   }
 
   async show(time) {
     const { agent } = this;
     if (!agent) return;
-    const row = actionAt(agent, time) ? agent.rowAt[time] : -1;
-    const view = row >= 0 && (await agent.views.image(row));
+    const [row, seen] = [actionAt(agent, time) ? agent.rowAt[time] : -1, observedRow(agent, time)];
+    const [view] = await Promise.all([agent.views.image(seen), this.grids.show(seen)]);
     if (agent !== this.agent) return;
     paint(this.part(".view"), view || new ImageData(1, 1));
     this.showLast(time);
     const next = [["action", this.describeAction(time), "action"]];
-    if (agent.value.length) next.push(["value", formatNumber(agent.value[row]), "value"]);
+    if (agent.value.length) next.push(["value", formatNumber(Number.isNaN(agent.value[row]) ? null : agent.value[row]), "value"]);
     this.part(".next .facts").replaceChildren(...factCells(next));
     this.showProbabilities(row);
-    this.showObservation(row);
+    this.showObservation(seen);
   }
 
   showLast(time) {
     const { agent } = this;
-    const row = agent.rowAt[time - 1];
+    const reward = agent.reward[agent.rowAt[time - 1]];
     const facts = [
       ["action", time ? this.describeAction(time - 1) : "–", "last-action"],
-      ["reward", formatNumber(agent.reward[row]), "reward"],
-      ...Array.from(agent.infos, ([key, values]) => [key, formatNumber(values[row]), "info"]),
+      ["reward", formatNumber(reward), "reward"],
+      ...[agent, this.episode.common].flatMap((owner) => Inspector.infoFacts(owner, time - 1)),
     ];
     this.part(".last .facts").replaceChildren(...factCells(facts));
+    const turn = agent.turns.findLast((each) => each < time);
+    const since = turn === undefined ? "before its first turn" : `while it waited, after its turn at step ${turn}`;
+    this.part(".late-reward").textContent = reward && turn !== time - 1 ? `This reward arrived ${since}.` : "";
+  }
+
+  // In a column of numbers, NaN means that the env did not give the info at that step.
+  static infoFacts({ infos, texts, rowAt }, time) {
+    return Array.from(new Set([...infos.keys(), ...texts.keys()]), (key) => {
+      const [number, text] = [infos, texts].map((columns) => columns.get(key)?.[rowAt[time]]);
+      return [key, text || formatNumber(Number.isNaN(number) ? null : number), "info"];
+    });
   }
 
   showObservation(row) {
-    const { observed, observations, observationNames } = this.agent;
-    const pairs = observationNames.map((name, index) => {
-      const value = index < observed ? formatNumber(row < 0 ? NaN : observations[row * observed + index]) : "";
-      return element("div", "", ...factCells([[name, value]]));
-    });
-    this.part(".observation").replaceChildren(...pairs);
+    const cells = this.root.querySelectorAll(".observation dd");
+    cells.forEach((cell, index) => (cell.textContent = formatNumber(this.agent.observations[row * cells.length + index])));
   }
 
   describeAction(time) {
     if (time === this.episode.steps) return "episode over";
     const rounded = actionAt(this.agent, time).replace(/-?\d+\.\d+(e[+-]?\d+)?/g, (number) => formatNumber(Number(number)));
-    return this.actionName(rounded) || absence(this.agent, time);
+    return this.actionName(rounded) || absence(this.agent, time, this.episode);
   }
 
   actionName(text) {

@@ -4,16 +4,17 @@ class Pane {
   static TALLEST_BOARD = 460;
   static MARGIN = 6;
 
-  constructor(episode, range, handlers) {
+  constructor(episode, scene, handlers) {
     const { agents, frames, label } = episode;
     this.episode = episode;
     this.root = document.getElementById("pane").content.firstElementChild.cloneNode(true);
-    assignLines(agents);
-    this.chart = new Chart(this.part(".history"), episode, range, handlers);
+    this.chart = new Chart(this.part(".chart"), linesOf(episode, "return"), Chart.rangeOf(scene, "return"), handlers.onSeek);
+    this.events = new EventRows(this.part(".events"), episode, rareInfos(scene), handlers);
+    this.series = new SeriesPlots(this.part(".series"), episode, scene, handlers);
     this.inspector = new Inspector(this.part(".inspector"), episode);
     this.part(".label span").textContent = label;
     for (const card of this.root.querySelectorAll(".card")) card.dataset.label = label;
-    this.part(".picture").hidden = !frames.segments.length;
+    this.part(".stage").hidden = !frames.segments.length;
     this.part(".no-picture").hidden = frames.segments.length > 0;
     this.part(".own-colors").hidden = !frames.segments.length || agents.every(({ color }) => color);
     this.part(".team").hidden = agents.length < 2;
@@ -51,6 +52,11 @@ class Pane {
     this.countHidden();
   }
 
+  plot(names) {
+    this.part(".series").hidden = !names;
+    this.series.pick(names ?? []);
+  }
+
   countHidden() {
     const { scrollTop, clientHeight } = this.part(".agents");
     const middles = this.rows.map((row) => row.offsetTop + row.offsetHeight / 2 - scrollTop);
@@ -63,14 +69,18 @@ class Pane {
   layOut() {
     const { segments } = this.episode.frames;
     if (segments.length) {
-      const [width, height] = ["width", "height"].map((side) => segments.reduce((most, each) => Math.max(most, each[side]), 0));
-      const room = Math.min((this.part(".stage").clientWidth - 2 * Pane.MARGIN) / width, Pane.TALLEST_BOARD / height);
+      const [width, height] = [1, 0].map((side) => segments.reduce((most, { shape }) => Math.max(most, shape[side]), 0));
+      // The marks below the board should be in view too. A notebook's frame grows with the page.
+      const tallest = notebookFrame ? Pane.TALLEST_BOARD : Math.min(Math.max(innerHeight - 380, 260), Pane.TALLEST_BOARD);
+      const room = Math.min((this.part(".stage").clientWidth - 2 * Pane.MARGIN) / width, tallest / height);
       this.scale = room < 2 ? room : Math.floor(room * devicePixelRatio) / devicePixelRatio;
       this.part(".board").classList.toggle("smooth", room < 2);
       this.part(".stage").style.minHeight = `${height * this.scale + 26}px`;
       this.sizeBoard();
     }
     this.chart.draw(this.agent);
+    this.events.draw(this.agent, this.chart);
+    this.series.draw(this.agent);
     this.countHidden();
   }
 
@@ -89,6 +99,7 @@ class Pane {
     }
     this.showRing(this.agent?.places.get(time));
     this.chart.moveCursor(cursor);
+    this.series.show(cursor);
     const returns = episode.agents.map((agent) => agent.returns[time]);
     returns.forEach((value, index) => (this.rows[index].lastChild.textContent = formatNumber(value)));
     this.part(".team b").textContent = formatNumber(returns.reduce((sum, value) => sum + value, 0));

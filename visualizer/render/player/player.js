@@ -2,7 +2,7 @@
 
 const SPEEDS = [0.25, 0.5, 1, 2, 4, 8, 16];
 const STEPS_PER_SECOND = 10;
-const OWN_KEYS = { BUTTON: /^ $/, SUMMARY: /^ $/, SELECT: /^( |Arrow.*|Home|End)$/, INPUT: /^(Arrow.*|Home|End)$/ };
+const OWN_KEYS = { BUTTON: /^ $/, SUMMARY: /^ $/, SELECT: /^Arrow(Up|Down)$/, INPUT: /^(Arrow.*|Home|End)$/ };
 const byId = (id) => document.getElementById(id);
 
 class Player {
@@ -11,6 +11,7 @@ class Player {
     this.scenes = [...document.querySelectorAll("script[data-episode]")];
     byId("episode").append(...this.scenes.map((scene, index) => new Option(`Episode ${scene.dataset.episode}`, index)));
     byId("speed").append(...SPEEDS.map((speed) => new Option(`${speed}×`, speed, false, speed === 1)));
+    this.root.classList.toggle("in-notebook", Boolean(notebookFrame));
     this.listen();
     this.followAddress();
   }
@@ -29,10 +30,13 @@ class Player {
     byId("scrubber").addEventListener("input", (event) => this.seek(Number(event.target.value)));
     byId("episode").addEventListener("change", (event) => this.open(Number(event.target.value)));
     byId("theme").addEventListener("click", () => this.setTheme(!isDark()));
+    byId("plots").addEventListener("click", () => this.plot(this.picked, !this.wantsPlots));
     document.addEventListener("keydown", (event) => this.onKey(event));
     addEventListener("hashchange", () => this.followAddress());
     // A control that was clicked loses the focus, so that the player's keys keep working.
     this.root.addEventListener("click", (event) => event.detail && event.target.closest("button, input, summary")?.blur());
+    this.root.addEventListener("pointerdown", (event) => (this.clickedMenu = event.target.closest("select")));
+    this.root.addEventListener("focusout", (event) => event.target === this.clickedMenu && (this.clickedMenu = null));
     addEventListener("resize", () => this.layOut());
     const preference = matchMedia("(prefers-color-scheme: dark)");
     preference.addEventListener("change", () => this.setTheme(preference.matches));
@@ -51,6 +55,8 @@ class Player {
       End: () => this.stepBy(this.steps),
       ArrowUp: () => this.chooseNext(-1),
       ArrowDown: () => this.chooseNext(1),
+      n: () => this.goToEvent(1),
+      p: () => this.goToEvent(-1),
       "[": () => this.nudge("episode", -1),
       "]": () => this.nudge("episode", 1),
       "-": () => this.nudge("speed", -1),
@@ -59,7 +65,10 @@ class Player {
     }[event.key];
     // AltGr, which some keyboards need for brackets, counts as Ctrl and Alt together.
     if (!command || event.metaKey || event.ctrlKey !== event.altKey) return passToNotebook(event);
-    if (!event.shiftKey && OWN_KEYS[event.target.tagName]?.test(event.key)) return;
+    const { target } = event;
+    if (!event.shiftKey && target !== this.clickedMenu && OWN_KEYS[target.tagName]?.test(event.key)) return;
+    // Firefox would change a menu's choice although the key is taken.
+    if (target.tagName === "SELECT") target.blur();
     event.preventDefault();
     command();
   }
@@ -75,10 +84,10 @@ class Player {
     byId("episode").value = this.wanted = index;
     const episodes = await Promise.all(JSON.parse(this.scenes[index].textContent).map(loadEpisode));
     if (this.wanted !== index) return;
-    const range = Chart.rangeOf(episodes);
     const handlers = { onSeek: (time) => this.seek(time), onChoose: (name) => this.choose(name) };
+    handlers.onPick = (names) => this.plot(names, true);
     for (const pane of this.panes) pane.root.remove();
-    this.panes = episodes.map((episode) => new Pane(episode, range, handlers));
+    this.panes = episodes.map((episode) => new Pane(episode, episodes, handlers));
     byId("transport").after(...this.panes.map((pane) => pane.root));
     this.root.classList.toggle("compare", episodes.length > 1);
     const [{ label, sharedLabel, seed }] = episodes;
@@ -87,7 +96,25 @@ class Player {
     this.steps = Math.max(...episodes.map(({ steps }) => steps));
     byId("scrubber").max = byId("steps").textContent = this.steps;
     this.scene = index;
+    this.root.classList.toggle("no-board", episodes.every(({ frames }) => !frames.segments.length));
+    this.plot(this.picked, this.wantsPlots);
+  }
+
+  // The plots show on request, and always in place of a picture that is missing.
+  plot(picked, wantsPlots) {
+    Object.assign(this, { picked, wantsPlots });
+    const episodes = this.panes.map(({ episode }) => episode);
+    const lacksPicture = episodes.some(({ frames }) => !frames.segments.length);
+    byId("plots").hidden = lacksPicture;
+    byId("plots").setAttribute("aria-pressed", Boolean(wantsPlots));
+    for (const pane of this.panes) pane.plot(wantsPlots || lacksPicture ? (picked ?? episodes[0].suggested) : null);
     this.choose(this.chosen);
+  }
+
+  goToEvent(direction) {
+    const marks = this.panes.flatMap(({ events }) => events.own).sort((first, second) => first.time - second.time);
+    this.setPlaying(false);
+    this.panes[0].events.goTo(marks.map(({ time }) => ({ time })), direction);
   }
 
   choose(name) {
@@ -110,6 +137,7 @@ class Player {
   async seek(time) {
     byId("scrubber").value = this.time = Math.min(Math.max(time, 0), this.steps);
     this.isStale = true;
+    for (const { events } of this.panes) events.time = this.time;
     if (!this.panes.length || this.wanted !== this.scene) return;
     const agent = this.chosen ?? this.panes[0].agent?.name ?? "";
     address.write({ episode: this.scenes[this.scene].dataset.episode, step: this.time, agent });
