@@ -14,6 +14,7 @@ from visualizer.render.charts.heat_map import MOST_NAMED, estimate_grid, heat_ma
 from visualizer.render.summary import short_labels
 
 _LONGEST_HEADING = 16  # Longer names stand beside the rows only, and the columns get numbers.
+_MOST_SIDE_BY_SIDE = 4  # Larger matrices stand one above the other, so that a page can show them.
 
 
 def crossplay_chart(table: pd.DataFrame, ratings: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
@@ -25,8 +26,14 @@ def crossplay_chart(table: pd.DataFrame, ratings: pd.DataFrame, info: Mapping[st
         names = [f"{name}  {place}" for name, place in zip(names, columns, strict=True)]
     width, height = heat_map_size(names, columns)
     bare = heat_map_size(["" for _ in names], ["" for _ in names])[0]
-    chart = Chart((width + bare + 2.6, height), layout="constrained")
-    left, middle, right = chart.subplots(1, 3, width_ratios=[bare - 1.5, bare - 1.5, 2])
+    is_stacked = len(names) > _MOST_SIDE_BY_SIDE
+    if is_stacked:
+        chart = Chart((width + 2.2, 2 * height), layout="constrained")
+        (left, right), (middle, unused) = chart.subplots(2, 2, width_ratios=[bare - 1.5, 2])
+        unused.remove()
+    else:
+        chart = Chart((width + bare + 2.6, height), layout="constrained")
+        left, middle, right = chart.subplots(1, 3, width_ratios=[bare - 1.5, bare - 1.5, 2])
     values, texts = estimate_grid(table, entrants, entrants)
     has_signs = np.nanmin(values) < 0 < np.nanmax(values)
     heat_map(
@@ -37,7 +44,8 @@ def crossplay_chart(table: pd.DataFrame, ratings: pd.DataFrame, info: Mapping[st
     wins, losses = (estimate_grid(table, entrants, entrants, each)[0] for each in ("win", "loss"))
     rates = [list(map(_rates, *row)) for row in zip(wins, losses, strict=True)]
     heat_map(styled(middle, "wins less losses"), wins - losses, rates, names, columns, limit=1)
-    middle.set(yticks=[], xlabel="background")
+    middle.set(xlabel="background", ylabel="focal" if is_stacked else "")
+    middle.tick_params(left=False, labelleft=is_stacked)
     _draw_ratings(styled(right, "rating", grid="x"), ratings, is_cyclic=bool(info["cycle"]))
     return chart
 
