@@ -102,6 +102,6 @@ def test_a_suites_idle_action_and_positions_come_from_the_table():
     from mpe2 import simple_spread_v4
 
     run = visualizer.load(env=simple_spread_v4.parallel_env)
-    episode = run.rollout(horizon=3, without="agent_1", frames=False).episodes[0]
+    episode = run.rollout(horizon=10, without="agent_1", frames=False).episodes[0]
     moved = episode.positions.groupby("agent")["x"].nunique() > 1
     assert moved.to_dict() == {"agent_0": True, "agent_1": False, "agent_2": True}
