@@ -135,3 +135,20 @@ def test_every_checkpoint_meets_the_same_opponent(command):
         for policy in ("shared", "demo@0::shared"):
             assert table[number, f"policy:{policy}"].item() == pytest.approx(own[policy])
     assert run_file("out")["references"]["@0"]["number"] == 0
+
+
+def test_checkpoints_by_name_several_metrics_and_absent_agents(command):
+    short = ["--episodes", 2, "--horizon", 5, "--without", "agent-0", "--save-dir"]
+    metrics = ["--metric", "return:agent-0", "--metric", "info:fired:max"]
+    printed = command("sweep", "demo@2", "demo@last", *metrics, *short, "out")
+    table = pd.read_csv("out/sweep.csv")
+    assert table["checkpoint"].unique().tolist() == [2, 14]
+    assert table.query("measure == 'return:agent-0'")["value"].tolist() == [0, 0]
+    assert "info:fired:max" in printed
+    command("sweep", "demo", "--checkpoints", "0,last", *short, "named")
+    assert pd.read_csv("named/sweep.csv")["checkpoint"].unique().tolist() == [0, 14]
+    best = visualizer.load("demo", "best").checkpoint
+    assert set(visualizer.sweep("demo", 1, checkpoints="best", horizon=2).table["checkpoint"]) == {
+        best
+    }
+    command.refuses("sweep", "demo@3", saying="14")

@@ -18,7 +18,7 @@ from visualizer.errors import Flag, UserError, listed
 from visualizer.execution.conditions import Condition, Evaluation, Measured
 from visualizer.loading.field import Field
 from visualizer.options.playing import DEFAULT_EPISODES, MAX_EPISODES
-from visualizer.policies.lineup import Lineup
+from visualizer.policies.lineup import Lineup, Seat
 from visualizer.storage.output import Report
 
 Seating = tuple[int, ...]  # the entrant that plays each of the open seats
@@ -57,6 +57,7 @@ class MatchAnalysis(Analysis[Options]):
     def __init__(self, field: Field, options: Options) -> None:
         super().__init__(field.host, options)
         self.field, self.episodes = field, range(options.episodes or DEFAULT_EPISODES)
+        self.check_from_step(False)
         lineup = self.run.lineup
         self._alone = [field.lineup({}, entrant) for entrant in range(len(field.labels))]
         alone = [self._condition(each, self.episodes) for each in self._alone]
@@ -66,8 +67,8 @@ class MatchAnalysis(Analysis[Options]):
         if len(self.agents) < 2:
             raise UserError(
                 f"{self.command} needs two agents or more for the entrants to play, but the env "
-                f"leaves them only {listed(self.agents) or 'none'}. To compare runs that play "
-                "alone, use `sweep`."
+                f"leaves them only {listed(self.agents) or 'none'}. To compare entrants that "
+                "play alone, use `evaluate`."
             )
 
     @abstractmethod
@@ -134,9 +135,11 @@ class MatchAnalysis(Analysis[Options]):
         return self.field.lineup(dict(zip(self.agents, seating, strict=True)), _majority(seating))
 
     def _condition(self, lineup: Lineup, episodes: range) -> Condition:
-        return Condition(
-            "", self.run.env, lineup, self.options.horizon or self.run.horizon, episodes
-        )
+        if self.options.from_step:
+            theirs, own = set(self.run.lineup.seats), self.own_source(self.run)
+            seats = (Seat(each.pattern, own) if each in theirs else each for each in lineup.seats)
+            lineup = lineup.after(Lineup(lineup.default, tuple(seats)), self.options.from_step)
+        return self.condition_of(lineup, "", episodes, self.run)
 
 
 def _majority(seating: Seating) -> int:

@@ -138,3 +138,19 @@ class Metric:
             raise UserError(
                 f"The function {self.name} gave {value!r:.80}. Have it return one number."
             ) from error
+
+
+def several_metrics(given: Sequence[Any], default: str = METRICS[0]) -> list[Metric]:
+    """Return the metrics that the user gave, each once, and with names that differ."""
+    metrics = list(map(Metric, dict.fromkeys(given) or [default]))
+    names = [each.name for each in metrics]
+    for place, each in enumerate(metrics):
+        if earlier := names[:place].count(each.name):  # Two functions may have the same name.
+            each.name += f" ({earlier + 1})"
+    return metrics
+
+
+def settings_of(metrics: Sequence[Metric]) -> dict[str, Any]:
+    """Return what `--resume` compares of several metrics."""
+    more = [each.settings() for each in metrics[1:]]
+    return metrics[0].settings() | ({"more_metrics": more} if more else {})

@@ -28,7 +28,8 @@ def run_command(command: Command, operands: Sequence[Any], keywords: Mapping[str
     """
     options = command.options(**command.options.among(keywords))
     loading = LoadOptions.among(keywords)
-    if not can_rank_checkpoints(loading.get("metric")):
+    loading["metric"] = next(iter(getattr(options, "metrics", ())), None)
+    if not can_rank_checkpoints(loading["metric"]):
         del loading["metric"]
     given = [each if is_scripted(each) else _as_run_or_path(each) for each in operands]
     with chdir(Path.cwd()):  # The user's code may change the directory as it is loaded.

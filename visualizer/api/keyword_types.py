@@ -38,11 +38,13 @@ class ShapleyKeywords(TypedDict, total=False):
     budget: int | None
     cores: int | None
     deterministic: bool
+    from_step: int | None
     horizon: int | None
     idle_action: Any
     index: Literal["shapley", "banzhaf"]
     metric: str | Callable[[EpisodeTotals], float | None] | None
     missing_agents_behaviour: str | Callable[..., Any]
+    observation_noise: float | Sequence[float]
     overwrite: bool
     players: Sequence[str]
     plot_format: Literal["png", "pdf", "svg"]
@@ -64,11 +66,13 @@ class SchellingKeywords(TypedDict, total=False):
     deterministic: bool
     env: str | Callable[..., Any] | Literal[False] | None
     env_config: Mapping[str, Any] | None
+    from_step: int | None
     horizon: int | None
     idle_action: Any
     import_args: str | None
     imports: Path | Sequence[str | Path]
     members: bool
+    observation_noise: float | Sequence[float]
     overwrite: bool
     plot_format: Literal["png", "pdf", "svg"]
     policy_map: Mapping[str, Any] | None
@@ -84,22 +88,44 @@ class SchellingKeywords(TypedDict, total=False):
     workers: int | None
 
 
-class SweepKeywords(ShapleyKeywords, total=False):
-    checkpoints: int | Sequence[int]
+class CrossplayKeywords(SchellingKeywords, total=False):
+    budget: int | None
+    focal: Sequence[str]
+    metric: str | Callable[[EpisodeTotals], float | None] | None
+
+
+class SweepKeywords(TypedDict, total=False):
+    batch_size: int | None
+    budget: int | None
+    checkpoints: int | str | Sequence[int | str]
+    cores: int | None
+    deterministic: bool
     env_grid: Mapping[str, Any] | None
     fps: float
+    from_step: int | None
+    horizon: int | None
+    idle_action: Any
+    index: Literal["shapley", "banzhaf"]
+    metric: str | Callable[[EpisodeTotals], float | None] | Sequence[Any] | None
+    missing_agents_behaviour: str | Callable[..., Any]
+    observation_noise: float | Sequence[float]
+    overwrite: bool
+    players: Sequence[str]
+    plot_format: Literal["png", "pdf", "svg"]
+    progress: bool
+    ray_address: str | None
+    reset_options: Mapping[str, Any] | None
+    resume: bool
+    sample: bool
+    save_dir: str | Path | None
     save_video: bool
     scale: int | None
     shapley: bool
     style: Literal["pretty", "fast"]
     video_format: Literal["mp4", "gif"]
     video_length: int | None
-
-
-class CrossplayKeywords(SchellingKeywords, total=False):
-    budget: int | None
-    focal: Sequence[str]
-    metric: str | Callable[[EpisodeTotals], float | None] | None
+    without: Sequence[str]
+    workers: int | None
 
 
 class CallbackKeywords(TypedDict, total=False):
@@ -113,6 +139,7 @@ class CallbackKeywords(TypedDict, total=False):
     env_config: Mapping[str, Any] | None
     fps: float
     frames: bool
+    from_step: int | None
     horizon: int | None
     html: bool
     idle_action: Any
@@ -122,6 +149,7 @@ class CallbackKeywords(TypedDict, total=False):
     maps: bool
     members: bool
     missing_agents_behaviour: str | Callable[..., Any]
+    observation_noise: float | Sequence[float]
     plot_format: Literal["png", "pdf", "svg"]
     policy_map: Mapping[str, Any] | None
     position: str | None
@@ -146,6 +174,7 @@ class RolloutKeywords(TypedDict, total=False):
     deterministic: bool
     fps: float
     frames: bool
+    from_step: int | None
     horizon: int | None
     html: bool
     idle_action: Any
@@ -153,6 +182,7 @@ class RolloutKeywords(TypedDict, total=False):
     maps: bool
     metric: str | Callable[[EpisodeTotals], float | None] | None
     missing_agents_behaviour: str | Callable[..., Any]
+    observation_noise: float | Sequence[float]
     overwrite: bool
     pick: Sequence[str]
     plot_format: Literal["png", "pdf", "svg"]
@@ -178,5 +208,5 @@ class RolloutKeywords(TypedDict, total=False):
     workers: int | None
 
 
-class TrialSweepKeywords(LoadKeywords, SchellingKeywords, SweepKeywords, total=False):
-    pass
+class TrialSweepKeywords(SchellingKeywords, SweepKeywords, total=False):
+    python: str | Path | None

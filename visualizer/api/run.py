@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack
 
 import numpy as np
 
@@ -38,6 +38,8 @@ from visualizer.options.references import BUNDLED_RUNS
 from visualizer.rllib.checkpoints.remote import is_uri
 from visualizer.system.files import TemporaryFolder
 from visualizer.system.interrupts import public
+
+Given = TypeVar("Given", bound=PlayOptions)
 
 
 @takes(LoadOptions)
@@ -154,7 +156,7 @@ class Run:
         **keywords: "Unpack[types.RolloutKeywords]",
     ) -> RolloutResult:
         """Play one episode, or as many as `episodes` or `steps` asks for."""
-        options = RolloutOptions(episodes=episodes, seed=seed, **keywords)
+        options = _options(RolloutOptions, episodes, seed, keywords)
         with playing(self) as loaded:
             analysis = RolloutAnalysis(loaded, options)
             folder, temporary = run_analysis(analysis)
@@ -169,7 +171,7 @@ class Run:
         **keywords: "Unpack[types.ShapleyKeywords]",
     ) -> ShapleyResult:
         """Estimate each agent's contribution, from the same episodes under each coalition."""
-        options = ShapleyOptions(episodes=episodes, seed=seed, **keywords)
+        options = _options(ShapleyOptions, episodes, seed, keywords)
         with playing(self) as loaded:
             return ShapleyResult(*run_analysis(ShapleyAnalysis(loaded, options)))
 
@@ -178,9 +180,7 @@ class Run:
         self, episodes: int | None = None, seed: int = 0, **keywords: "Unpack[types.SweepKeywords]"
     ) -> SweepResult:
         """Measure returns and social metrics at each checkpoint of the run, on the same seeds."""
-        options = SweepOptions(
-            **SweepOptions.among({"episodes": episodes, "seed": seed, **keywords})
-        )
+        options = _options(SweepOptions, episodes, seed, keywords)
         with playing(self) as loaded:
             return SweepResult(*run_analysis(SweepAnalysis([trial_of(loaded)], options)))
 
@@ -234,6 +234,12 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<Run {self._loaded.label}>"
+
+
+def _options(
+    kind: type[Given], episodes: int | None, seed: int, keywords: Mapping[str, Any]
+) -> Given:
+    return kind(**kind.among({"episodes": episodes, "seed": seed, **keywords}))
 
 
 @contextmanager

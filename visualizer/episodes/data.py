@@ -50,8 +50,21 @@ class AgentTotals:
     # the number of steps in which it was tagged, or None if the env does not report that
     tagged: int | None = None
     infos: dict[str, float] = field(default_factory=dict)  # the sum of each
-    # Recordings do not hold these.
+    # Recordings hold only the sums.
     info_totals: dict[str, InfoTotals] = field(default_factory=dict, compare=False, repr=False)
+    earlier_policy: str = ""  # the policy that played it before `from_step`, if another took over
+    from_step: int = 0
+
+    def policy_at(self, steps: Array) -> Array:
+        """Return the name of the policy that played the agent at each of these steps."""
+        return np.array([self.policy, self.earlier_policy], object).take(steps < self.from_step)
+
+    @property
+    def played_by(self) -> str:
+        """Its policy, for a caption. If that took over in mid-episode, both are named."""
+        if not self.from_step:
+            return self.policy
+        return f"{self.earlier_policy}, from step {self.from_step} {self.policy}"
 
 
 class RewardSpans(NamedTuple):

@@ -21,6 +21,7 @@ from visualizer.episodes.data import (
     Track,
 )
 from visualizer.episodes.recording_checks import (
+    LATER_AGENT,
     LATER_APPEARANCE,
     LATER_BLOCK,
     check_header,
@@ -41,6 +42,8 @@ _AGENT_KEYS = {
     "gain_times": "gain_times",
     "tagged": "tagged",
     "infos": "infos",
+    "earlier_policy": "earlier_policy",
+    "from_step": "from_step",
 }
 _APPEARANCE_KEYS = {
     "color": "color",
@@ -138,7 +141,9 @@ def read_recording(path: Path) -> EpisodeData:
         header = json.loads(archive["header"].tobytes())
         check_version(path, header["format_version"], FORMAT_VERSION)
         check_header(header)
-        agents = [AgentTotals(**_attributes(each, _AGENT_KEYS)) for each in header["agents"]]
+        agents = [
+            AgentTotals(**_attributes(LATER_AGENT | each, _AGENT_KEYS)) for each in header["agents"]
+        ]
         totals = EpisodeTotals(**_attributes(header, _EPISODE_KEYS), agents=agents)
         appearance = {
             agent: Appearance(**_attributes(LATER_APPEARANCE | each, _APPEARANCE_KEYS))

@@ -8,11 +8,13 @@ from visualizer.episodes.data import GRID, INFO, TEXT, Block, Track
 _NUMBER = int | float
 _EPISODE = {"label": str, "episode": int, "seed": int, "steps": int, "agents": list, "looks": dict}
 _AGENT = {"agent": str, "policy": str, "reward": _NUMBER, "tagged": int | None, "infos": dict}
-_AGENT |= dict.fromkeys(("actions", "gains", "gain_times"), int)
+_AGENT |= dict.fromkeys(("actions", "gains", "gain_times", "from_step"), int)
+_AGENT |= {"earlier_policy": str}
 _LOOK: dict[str, Any] = {"color": list | None, "action_names": list | None}
 _LOOK |= {"first_action": int, "observation_names": list | None, "left_out": list}
 # Older recordings lack these keys.
 LATER_APPEARANCE: dict[str, Any] = {"first_action": 0, "observation_names": None, "left_out": []}
+LATER_AGENT: dict[str, Any] = {"earlier_policy": "", "from_step": 0}
 LATER_BLOCK: dict[str, Any] = {"positions": {}, "common": {}, "finals": {}, "joined": {}}
 _BLOCK = {"first_frame": int, "frames": str | None, "tracks": dict}
 # Each column's dimensions, and the kinds of its dtype.
@@ -27,7 +29,7 @@ def check_header(header: Mapping[str, Any]) -> None:
     _check_types(header, _EPISODE)
     _require(header["steps"] >= 0, "steps is negative")
     for agent in header["agents"]:
-        _check_types(agent, _AGENT)
+        _check_types(LATER_AGENT | agent, _AGENT)
     for look in header["looks"].values():
         _check_types(LATER_APPEARANCE | look, _LOOK)
         color = look["color"] or [0] * 3

@@ -48,7 +48,8 @@ class _RunningInfo:
 class _RunningTotals:
     def __init__(self, lanes: int) -> None:
         self.seen = np.zeros(lanes, bool)
-        self.policy = np.full(lanes, "", object)
+        self.policy, self.earlier_policy = np.full((2, lanes), "", object)
+        self.is_named = np.zeros(lanes, bool)
         self.reward = np.zeros(lanes)
         self.actions, self.gains, self.gain_times, self.tagged = np.zeros((4, lanes), int)
         self.infos: dict[str, _RunningInfo] = defaultdict(lambda: _RunningInfo(lanes))
@@ -66,12 +67,14 @@ class _RunningTotals:
     def info_totals(self, lane: int) -> dict[str, InfoTotals]:
         return {key: found for key, each in self.infos.items() if (found := each.totals(lane))}
 
-    def totals(self, agent: AgentId, lane: int) -> AgentTotals:
+    def totals(self, agent: AgentId, lane: int, from_step: int | None) -> AgentTotals:
         reduced = self.info_totals(lane)
         infos = {key: each.sum for key, each in reduced.items()}
         counts = (int(each[lane]) for each in (self.actions, self.gains, self.gain_times))
         totals = AgentTotals(str(agent), self.policy[lane], float(self.reward[lane]), infos=infos)
         totals.info_totals = reduced
+        if from_step and self.earlier_policy[lane] not in ("", totals.policy):
+            totals.earlier_policy, totals.from_step = self.earlier_policy[lane], from_step
         totals.actions, totals.gains, totals.gain_times = counts
         totals.tagged = int(self.tagged[lane]) if "tagged" in infos else None
         return totals
@@ -100,7 +103,9 @@ def widened(sums: Array, factor: int) -> Array:
 class TotalsObserver:
     """Sums rewards, actions and infos by agent and lane, and counts each lane's steps."""
 
-    def __init__(self, lanes: int) -> None:
+    def __init__(self, lanes: int, from_step: int | None = None) -> None:
+        """`from_step` is the step at which other policies may take agents over."""
+        self._from_step = from_step
         self.steps, self.done = np.zeros(lanes, int), np.zeros(lanes, bool)
         self._running: dict[AgentId, _RunningTotals] = defaultdict(lambda: _RunningTotals(lanes))
         self._spans, self._common = _RunningSpans(lanes), _RunningTotals(lanes)
@@ -108,10 +113,13 @@ class TotalsObserver:
     def add(self, transition: Transition) -> None:
         """Take one transition."""
         before, after = transition.before, transition.after
+        for running in self._running.values() if before.time == self._from_step else ():
+            running.earlier_policy[:], running.is_named[:] = running.policy, False
         for agent, decision in transition.decisions.items():
             running, acts = self._running[agent], before.agents[agent].acts
-            if not running.actions.all():
+            if not running.is_named.all():
                 np.copyto(running.policy, decision.policy, where=acts)
+                running.is_named |= acts
             running.actions += acts
         for agent, agent_step in after.agents.items():
             self._running[agent].seen |= agent_step.present
@@ -136,7 +144,7 @@ class TotalsObserver:
         """Return the totals of the agents that took part in `lane`, in this order."""
         running_totals = ((agent, self._running.get(agent)) for agent in order)
         return [
-            running.totals(agent, lane)
+            running.totals(agent, lane, self._from_step)
             for agent, running in running_totals
             if running and running.seen[lane]
         ]

@@ -31,6 +31,7 @@ class Lane(NamedTuple):
     lineup: Lineup
     label: str = ""
     capture: Capture | None = None
+    noise: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,9 +93,8 @@ def lanes_of(conditions: Sequence[Condition], capture: CaptureFor) -> Iterator[L
     positions = count()
     for condition in conditions:
         for episode in condition.episodes:
-            yield Lane(
-                next(positions), episode, condition.lineup, condition.label, capture(episode)
-            )
+            lineup, label, noise = condition.lineup, condition.label, condition.noise
+            yield Lane(next(positions), episode, lineup, label, capture(episode), noise)
 
 
 def split(evaluation: Evaluation, capture: CaptureFor, options: PlayOptions) -> Iterator[Chunk]:

@@ -6,8 +6,10 @@ from functools import cached_property
 from typing import Any
 
 from visualizer.adapters.factory import EnvFactory
+from visualizer.adapters.noise import check_takes_noise
 from visualizer.episodes.data import EpisodeData, EpisodeTotals
 from visualizer.episodes.repeats import Fingerprints, count_distinct
+from visualizer.errors import Flag, UserError
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.lineup import Lineup
 from visualizer.policies.source import PolicySource
@@ -23,10 +25,20 @@ class Condition:
     lineup: Lineup
     horizon: int | None
     episodes: range
+    noise: float = 0.0  # the standard deviation of the noise on its observations
 
     def check(self, options: PlayOptions) -> None:
         """Refuse a lineup that cannot be played, before any episode starts."""
-        self.lineup.check(self.env.open(reset_options=options.reset_options), options)
+        env = self.env.open(reset_options=options.reset_options)
+        self.lineup.check(env, options)
+        if self.noise:
+            check_takes_noise(env)
+        length = self.horizon or self.env.episode_length
+        if length and self.lineup.from_step >= length:
+            raise UserError(
+                f"{Flag('from_step', self.lineup.from_step)} would never come, since an episode "
+                f"has at most {length} steps. Give an earlier step, or a longer {Flag('horizon')}."
+            )
 
 
 class Measured(list[list[Any]]):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from visualizer.adapters.noise import with_noise
 from visualizer.adapters.pictures import color_as_rgb
 from visualizer.adapters.vector_env import TooManyAgents
 from visualizer.core import AgentId, AgentSpec, BatchEnv, Transition
@@ -96,15 +97,16 @@ def _play_together(
 
 def _open_env(chunk: Chunk) -> AbstractContextManager[BatchEnv]:
     if chunk.series is None:
-        return closing(chunk.env.open(chunk.horizon, reset_options=chunk.options.reset_options))
+        env = chunk.env.open(chunk.horizon, reset_options=chunk.options.reset_options)
+        return closing(with_noise(env, [lane.noise for lane in chunk.lanes]))
     (lane,), (seed,) = chunk.lanes, chunk.seeds
-    return env_in_series(chunk.env, chunk.series, seed, lane.lineup, chunk.options)
+    return env_in_series(chunk.env, chunk.series, seed, lane.lineup, lane.noise, chunk.options)
 
 
 class _Observers:
     def __init__(self, chunk: Chunk, env: BatchEnv, scratch: Path) -> None:
         self._lanes, self._seeds, self._env = chunk.lanes, chunk.seeds, env
-        self._totals = TotalsObserver(len(chunk.lanes))
+        self._totals = TotalsObserver(len(chunk.lanes), chunk.options.from_step)
         self._fingerprints = FingerprintObserver(len(chunk.lanes))
         self._appearance: dict[AgentId, Appearance] = {}
         self._spools: dict[int, Path] = {}

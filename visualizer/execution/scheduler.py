@@ -1,6 +1,7 @@
 """The scheduler plays those episodes of an evaluation that the journal does not have yet."""
 
 import math
+import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from visualizer.episodes.data import EpisodeData
+from visualizer.errors import Flag
 from visualizer.execution.chunks import CaptureFor, Chunk, Lane, chunk_size, lanes_of, split
 from visualizer.execution.conditions import Evaluation, Measured
 from visualizer.execution.executor import Executor, Job
@@ -88,6 +90,12 @@ class Scheduler:
     def _handle(self, evaluation: Evaluation, batch: Sequence[FinishedEpisode]) -> None:
         """Hand new episodes to the outputs, and then note them in the journal."""
         measured = {each.position: evaluation.measure(each.totals) for each in batch}
+        if any(each.totals.steps <= (self.options.from_step or -1) for each in batch):
+            warnings.warn(
+                f"Some episodes end before {Flag('from_step', self.options.from_step)}, so nothing "
+                "takes over in them.",
+                stacklevel=2,
+            )
         self.on_episodes([each.data() for each in batch])
         for each in batch:
             if each.spool:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from visualizer.adapters.factory import EnvFactory
+from visualizer.adapters.noise import with_noise
 from visualizer.core import BatchEnv
 from visualizer.execution.conditions import Evaluation
 from visualizer.options.playing import PlayOptions
@@ -65,18 +66,23 @@ _used: WeakKeyDictionary[EnvFactory, _UsedEnv] = WeakKeyDictionary()
 
 @contextmanager
 def env_in_series(
-    factory: EnvFactory, series: Series, seed: int, lineup: Lineup, options: PlayOptions
+    factory: EnvFactory,
+    series: Series,
+    seed: int,
+    lineup: Lineup,
+    noise: float,
+    options: PlayOptions,
 ) -> Iterator[BatchEnv]:
     """Give an env in which `lineup` has played the series up to `seed`.
 
     The env is kept for the next episode, until `end_series` is called.
     """
-    history = series, lineup, options.deterministic, options.sample, options.reset_options
+    history = series, lineup, noise, options.deterministic, options.sample, options.reset_options
     used = _used.get(factory)
     if used is None or used.history != history or used.next_seed > seed:
         end_series(factory)
         env = factory.open(series.horizon, keeps_copies=True, reset_options=options.reset_options)
-        used = _used[factory] = _UsedEnv(env, history, series.first_seed)
+        used = _used[factory] = _UsedEnv(with_noise(env, [noise]), history, series.first_seed)
     try:
         for earlier in range(used.next_seed, seed):
             with IsolatedRandomState(stable_hash("chunk", earlier)):

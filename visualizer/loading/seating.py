@@ -1,5 +1,6 @@
 """Give seats to what the user names: in --policy-map, as an entrant, or as the stand-in."""
 
+import warnings
 from dataclasses import replace
 
 from visualizer.errors import Flag, UserError
@@ -12,10 +13,12 @@ from visualizer.loading.entrants import (
 )
 from visualizer.loading.fitting import fit_to_seats
 from visualizer.loading.run import LoadedRun
+from visualizer.loading.self_check import load_guest
 from visualizer.policies.globs import check_patterns, first_match
 from visualizer.policies.lineup import Seat
-from visualizer.policies.source import ScriptedSource
+from visualizer.policies.source import PolicySource, ScriptedSource
 from visualizer.policies.stand_ins import BEHAVIOURS
+from visualizer.rllib.checkpoints.read import read_checkpoint
 from visualizer.rllib.sampler.hosted.policies import HostedPolicies
 
 
@@ -74,6 +77,24 @@ def with_seats(run: LoadedRun, *, plays: bool) -> LoadedRun:
         )
     run.code.activate()
     return replace(run, seats=tuple(seats), entrants={**run.entrants, **entrants})
+
+
+def own_source(run: LoadedRun) -> PolicySource:
+    """Return what plays all agents of `run` where --policy-map does not apply."""
+    rules, policies, agents = run.options.policy_map or {}, run.policies, run.env.open().agents
+    if policies and len(rules) > len(run.foreign_rules):
+        # The rules that name its own policies are a part of the mapping that it was loaded with.
+        checkpoint = read_checkpoint(policies.checkpoint.location)
+        try:
+            plain = load_guest(checkpoint, replace(run.options, policy_map=None), run.code)
+            return fit_to_seats(plain, run.env, agents)
+        except UserError:
+            warnings.warn(
+                f"The run cannot be played without the rules of {Flag('policy_map').name} that "
+                "name its own policies, so those apply from the start.",
+                stacklevel=2,
+            )
+    return run.source
 
 
 def find_stand_in(reference: object, run: LoadedRun) -> ScriptedSource:

@@ -5,7 +5,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import Field, dataclass, field, fields, replace
 from pathlib import Path
 from types import EllipsisType
 from typing import Any, Literal, NamedTuple, Self, get_args, get_origin
@@ -48,7 +48,8 @@ class Option:
         """Return `value` in its usual form, or refuse it."""
         kind, label = get_origin(self.type), Flag(self.name).name
         if kind is Sequence:
-            values = [value] if isinstance(value, str | int | float | Path) else value or ()
+            is_one = isinstance(value, str | int | float | Path) or callable(value)
+            values = [value] if is_one else () if value is None else value
             values = tuple(map(str, values) if get_args(self.type) == (str,) else values)
             for each in values if get_args(self.type) == (int,) else ():
                 check_whole(label, each)
@@ -118,6 +119,8 @@ class Options:
             cls.__annotations__[name] = inherited.type
             setattr(cls, name, _as_field(replace(inherited, default=default)))
         for name, hint in cls.__annotations__.items():
+            if not isinstance(vars(cls)[name], Field):  # It is a class variable.
+                continue
             given = vars(cls)[name].metadata["option"]
             complete = replace(
                 given,
@@ -187,7 +190,7 @@ def as_json(value: Any) -> Any:
     return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
 
 
-def as_text(kind: type) -> TextForm:
+def as_text(kind: Any) -> TextForm:
     """Return the form of a value that the command line takes as a plain `kind`."""
     return TextForm(kind, lambda _, value: value)
 
@@ -218,12 +221,21 @@ def _parse_policy_rules(flag: str, texts: Sequence[str]) -> dict[str, str]:
     return rules
 
 
-def _parse_numbers(flag: str, text: str) -> list[int]:
+def _parse_checkpoints(flag: str, text: str) -> list[int | str]:
+    parts = text.replace(",", " ").split()
+    if not all(part.isdecimal() or part in ("last", "best") for part in parts):
+        raise UserError(
+            f"{flag} {text} is not a list of numbers, `last` and `best`. Write it as in 1000,last."
+        )
+    return [int(part) if part.isdecimal() else part for part in parts]
+
+
+def _parse_decimals(flag: str, text: str) -> list[float]:
     try:
-        return [int(part) for part in text.replace(",", " ").split()]
+        return [float(part) for part in text.replace(",", " ").split()]
     except ValueError as error:
         raise UserError(
-            f"{flag} {text} is not a list of numbers. Write it as in 1000,4000."
+            f"{flag} {text} is not a number or a list of numbers. Write it as in 0.1 or 0,0.1,0.3."
         ) from error
 
 
@@ -231,4 +243,5 @@ ARGUMENTS = as_text(str)  # the arguments of another program, which may start wi
 JSON_VALUE = TextForm(str, _parse_json, "As JSON.")
 JSON_OBJECT = TextForm(str, _parse_json_object, "As JSON.")
 POLICY_RULES = TextForm(list[str], _parse_policy_rules, "As GLOB=REFERENCE.")
-NUMBERS = TextForm(str, _parse_numbers, "As in 1000,4000.")
+CHECKPOINTS = TextForm(str, _parse_checkpoints, "As in 1000,4000,last.")
+DECIMALS = TextForm(str, _parse_decimals)

@@ -1,12 +1,16 @@
 """The options that every command that plays episodes shares."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
+from numbers import Real
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from visualizer.errors import Flag, UserError
 from visualizer.options.declaration import (
+    DECIMALS,
     JSON_OBJECT,
     JSON_VALUE,
     Options,
@@ -32,8 +36,8 @@ class PlayOptions(Options, group="Play"):
 
     episodes: int | None = option(
         None,
-        "How many episodes to play. The default is 1 for a rollout, 100 when picking, and 10 for "
-        "each coalition, checkpoint or seating.",
+        "How many episodes to play. The default is 1 for a rollout, 100 when picking, 30 for each "
+        "entrant that is evaluated, and 10 for each coalition, checkpoint or seating.",
         alias="--num-rollouts",
         least=1,
         most=MAX_EPISODES,
@@ -64,14 +68,78 @@ class PlayOptions(Options, group="Play"):
     idle_action: Any = option(
         None, "The action that does nothing, if the env declares none.", text=JSON_VALUE
     )
+    from_step: int | None = option(
+        None,
+        "Let the run's own policies play until this step. Stand-ins and the policy map apply from "
+        "then on.",
+        least=0,
+    )
+    observation_noise: Sequence[float] = option(
+        (),
+        "The standard deviation of Gaussian noise on float observations. `evaluate` takes a list, "
+        "such as 0,0.1,0.3.",
+        text=DECIMALS,
+        accepts=float | Sequence[float],
+    )
+
+    compares_noise: ClassVar[bool] = False  # whether it takes several levels of noise
+
+    @property
+    def noise(self) -> float:
+        """The one level of observation noise."""
+        return self.observation_noise[0] if self.observation_noise else 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        levels, name = list(self.observation_noise), Flag("observation_noise").name
+        are_sizes = all(isinstance(each, Real) and 0 <= float(each) < math.inf for each in levels)
+        if not are_sizes or len(set(levels)) < len(levels):
+            raise UserError(f"{name} is {levels}. Give different numbers, each at least 0.")
+        if len(levels) > 1 and not self.compares_noise:
+            raise UserError(
+                f"{name} has several levels, which only `evaluate` compares. Give one, with a "
+                "point for its decimals, as in 0.1."
+            )
+        object.__setattr__(self, "observation_noise", tuple(map(float, levels)))
         if self.deterministic and self.sample:
             raise UserError(
                 f"{Flag('deterministic', True)} and {Flag('sample', True)} contradict each other. "
                 "Pass one of them."
             )
+
+
+@dataclass(frozen=True, kw_only=True)
+class AbsenceOptions(Options, group="Play"):
+    """Which agents are absent. Resuming compares the agents that this resolves to."""
+
+    without: Sequence[str] = option(
+        (), "Replace the agents that match this glob by stand-ins.", setting=None
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class GridOptions(Options, group="Loading"):
+    """The envs in which a comparison is played."""
+
+    env_grid: Mapping[str, Any] | None = option(
+        None, 'Play every combination of these env settings: {"key": [values]}.', text=JSON_OBJECT
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for key, values in (self.env_grid or {}).items():
+            is_list = isinstance(values, Collection) and not isinstance(values, str | Mapping)
+            if not (is_list and 0 < len(values) == len(set(map(repr, values)))):
+                raise UserError(
+                    f"{Flag('env_grid')} has {values!r} for {key}. Give a list of different "
+                    'values, as in {"num_agents": [3, 5]}.'
+                )
+
+    @property
+    def cells(self) -> list[dict[str, Any]]:
+        """The settings of each env. With no grid, there is one env with no settings."""
+        grid = self.env_grid or {}
+        return [dict(zip(grid, each, strict=True)) for each in product(*grid.values())]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,6 +19,7 @@ from visualizer.core import (
     Mask,
     Step,
 )
+from visualizer.policies.distributions import squash
 from visualizer.policies.history import AgentHistory
 from visualizer.policies.mapping import EpisodeMapping, PolicyMapping
 from visualizer.policies.model import (
@@ -31,7 +32,7 @@ from visualizer.policies.model import (
     fill,
     join_rows,
 )
-from visualizer.spaces.batches import blank_column, map_leaves, to_column
+from visualizer.spaces.batches import blank_column, map_leaves, to_batch, to_column
 from visualizer.system.randomness import RandomStreams
 
 
@@ -82,6 +83,9 @@ class BatchedPolicy:
 
     def act(self, step: Step, state: _State) -> Decisions:
         """Run each policy once, on all the agents and lanes that it plays in `step`."""
+        for agent, (lanes, taken) in step.overridden.items():
+            for slot in state.slots.get(agent, {}).values():
+                _override(slot, lanes & slot.lanes, taken)
         if self.soft_horizon and step.time and step.time % self.soft_horizon.steps == 0:
             for slots in state.slots.values():
                 for slot in slots.values():
@@ -154,6 +158,16 @@ class BatchedPolicy:
                 blank = blank_column(distribution.space, len(state.episodes))
                 decisions[slot.agent] = AgentDecision(blank, state.policies[slot.agent])
             fill(decisions[slot.agent], slot.history.rows, {k: v[part] for k, v in columns.items()})
+
+
+def _override(slot: _AgentSlot, lanes: Mask, taken: Array) -> None:
+    """Tell an agent's history of the actions that another source took in place of its own."""
+    if lanes.any():
+        space = slot.model.distribution.space
+        actions = to_batch(space, taken[lanes])
+        slot.history.override(
+            lanes, map_leaves(squash, space, actions) if slot.model.unsquashes else actions
+        )
 
 
 def _rows(slots: Sequence[_AgentSlot], step: Step, state: _State) -> list[Row]:

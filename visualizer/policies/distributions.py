@@ -114,6 +114,16 @@ def unsquash(leaf: Space, action: Array) -> Array:
     return clip(leaf, leaf.low + (action + 1.0) * (leaf.high - leaf.low) / 2.0)
 
 
+def squash(leaf: Space, action: Array) -> Array:
+    """Undo `unsquash`."""
+    if not (isinstance(leaf, Box) and leaf.is_bounded()):
+        return action
+    if leaf.low.dtype.kind != "f":
+        return np.asarray(action - leaf.low)
+    span = np.where(leaf.high > leaf.low, leaf.high - leaf.low, 1)
+    return np.asarray((action - leaf.low) * 2.0 / span - 1.0)
+
+
 def clip(leaf: Space, action: Array) -> Array:
     """Keep a Box action within its bounds, as RLlib's `clip_actions` does."""
     return action.clip(leaf.low, leaf.high) if isinstance(leaf, Box) else action

@@ -75,6 +75,14 @@ class AgentHistory:
         self._windows[key][self.rows] = window
         return window
 
+    def override(self, lanes: Mask, actions: Any) -> None:
+        """Store `actions`, a batch for these lanes, as what the agent really did last."""
+
+        def store(_: object, kept: Array, taken: Array) -> None:
+            kept[lanes] = taken
+
+        map_leaves(store, self._action_space, self._action, actions)
+
     def remember(self, actions: Any, state: Sequence[Array], part: slice) -> None:
         """Store this agent's `part` of a forward pass."""
 

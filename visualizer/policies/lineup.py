@@ -17,6 +17,7 @@ from visualizer.core import (
     Policy,
     Step,
 )
+from visualizer.errors import Flag, UserError, listed
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.globs import first_match
 from visualizer.policies.source import EnvView, PolicySource, ScriptedSource
@@ -32,21 +33,37 @@ class Seat(NamedTuple):
 
 @dataclass(frozen=True)
 class Lineup:
-    """An agent is played from the first seat that matches it, or else by the default source."""
+    """An agent is played from the first seat that matches it, or else by the default source.
+
+    Attributes:
+        earlier: The lineup that plays before step `from_step`, if this one takes over only then.
+    """
 
     default: PolicySource
     seats: tuple[Seat, ...] = ()
+    earlier: "Lineup | None" = None
+    from_step: int = 0
 
     @property
     def sources(self) -> list[PolicySource]:
-        """The default source, and then those of the seats."""
-        return [self.default, *(seat.source for seat in self.seats)]
+        """The default source, then those of the seats, and then those of the earlier lineup."""
+        earlier = self.earlier.sources if self.earlier else []
+        return [self.default, *(seat.source for seat in self.seats), *earlier]
 
     @property
     def playing(self) -> list[PolicySource]:
         """The sources that may act. The default source cannot if a seat matches every agent."""
         is_full = any(seat.pattern == "*" for seat in self.seats)
-        return list(dict.fromkeys(self.sources[is_full:]))
+        own = [self.default, *(seat.source for seat in self.seats)][is_full:]
+        return list(dict.fromkeys([*own, *(self.earlier.playing if self.earlier else ())]))
+
+    def after(self, earlier: "Lineup", step: int | None) -> Self:
+        """Return the lineup that takes over from `earlier` at this step."""
+        return replace(self, earlier=earlier, from_step=step) if step else self
+
+    def at(self, time: int) -> "Lineup":
+        """Return the lineup that plays at this step."""
+        return self.earlier if self.earlier and time < self.from_step else self
 
     def source_for(self, agent: AgentId) -> PolicySource:
         """Return what plays `agent`."""
@@ -75,12 +92,25 @@ class Lineup:
         for agent in env.agents:
             if isinstance(source := self.source_for(agent), ScriptedSource):
                 source.check_agent(self.env_for(source, env), agent, options)
+        if self.earlier:
+            self.earlier.check(env, options)
+            names = zip(
+                env.agents, self.earlier.policy_names(env.agents, options.seed), strict=True
+            )
+            if unplayed := [agent for agent, name in names if not name]:
+                raise UserError(
+                    f"{Flag('from_step')} needs the run's own policies to play until step "
+                    f"{self.from_step}, and none of them fits {listed(unplayed)}. Drop it."
+                )
 
 
 def policy_for(lineups: Sequence[Lineup], env: EnvSpec, options: PlayOptions) -> Policy:
     """Return the policy that plays one lineup in each lane."""
     if all(each == Lineup(lineups[0].default) for each in lineups):
         return lineups[0].default.policy(env, options)
+    only, *others = {source for lineup in set(lineups) for source in lineup.playing}
+    if not (others or isinstance(only, ScriptedSource)):
+        return only.policy(env, options)
     return LineupPolicy(lineups, env, options)
 
 
@@ -88,14 +118,17 @@ def policy_for(lineups: Sequence[Lineup], env: EnvSpec, options: PlayOptions) ->
 class _State:
     inner: dict[PolicySource, Any]
     lanes: dict[AgentId, dict[PolicySource, Mask]] = field(default_factory=dict)
-    last: Decisions = field(default_factory=dict)
+    # the same, with the lanes in which the source follows the agent in order to take it over
+    followed: dict[AgentId, dict[PolicySource, Mask]] = field(default_factory=dict)
+    # for each source, the actions of the last step that others chose
+    overridden: dict[PolicySource, dict[AgentId, tuple[Mask, Array]]] = field(default_factory=dict)
 
 
 class LineupPolicy:
     """Asks each source for the agents and lanes that are its own, and joins the answers."""
 
     def __init__(self, lineups: Sequence[Lineup], env: EnvSpec, options: PlayOptions) -> None:
-        self._lineups = lineups
+        self._lineups, self._takeovers = lineups, {each.from_step for each in lineups}
         sources = dict.fromkeys(source for lineup in lineups for source in lineup.playing)
         self._policies = {
             source: source.policy(lineups[0].env_for(source, env), options)
@@ -108,12 +141,10 @@ class LineupPolicy:
 
     def act(self, step: Step, state: _State) -> Decisions:
         """Let each source decide in turn. Those that may copy the others come last."""
+        if step.time in self._takeovers:
+            state.lanes.clear()
         for agent in step.agents.keys() - state.lanes.keys():
-            sources = [lineup.source_for(agent) for lineup in self._lineups]
-            state.lanes[agent] = {
-                source: np.array([each == source for each in sources])
-                for source in dict.fromkeys(sources)
-            }
+            self._assign(agent, step.time, state)
         decisions: Decisions = {}
         chosen: dict[AgentId, tuple[Mask, Array]] = {}
         for source, policy in self._policies.items():
@@ -126,8 +157,30 @@ class LineupPolicy:
                 if not _copies_others(source):
                     lanes = lanes | chosen[agent][0] if agent in chosen else lanes
                     chosen[agent] = lanes, decisions[agent].action
-        state.last = decisions
+        nowhere = np.zeros_like(step.done)
+        for source in self._policies:
+            state.overridden[source] = {
+                agent: (
+                    step.agents[agent].acts & ~state.lanes[agent].get(source, nowhere),
+                    each.action,
+                )
+                for agent, each in decisions.items()
+            }
         return decisions
+
+    def _assign(self, agent: AgentId, time: int, state: _State) -> None:
+        now = [lineup.at(time).source_for(agent) for lineup in self._lineups]
+        state.lanes[agent] = state.followed[agent] = _lanes_by_source(now)
+        if time < max(self._takeovers):
+            followed = state.followed[agent] = dict(state.lanes[agent])
+            later = _lanes_by_source([lineup.source_for(agent) for lineup in self._lineups])
+            for source, lanes in later.items():
+                if not isinstance(source, ScriptedSource) or source.has_memory:
+                    followed[source] = lanes | followed.get(source, False)
+
+
+def _lanes_by_source(sources: Sequence[PolicySource]) -> dict[PolicySource, Mask]:
+    return {one: np.array([each == one for each in sources]) for one in dict.fromkeys(sources)}
 
 
 def _copies_others(source: PolicySource) -> bool:
@@ -138,14 +191,10 @@ def _view(step: Step, source: PolicySource, state: _State) -> Step:
     """Return the step as `source` sees it, with the agents and actions of other sources marked."""
     nowhere = np.zeros_like(step.done)
     agents = {
-        agent: replace(agent_step, replaced=~state.lanes[agent].get(source, nowhere))
+        agent: replace(agent_step, replaced=~state.followed[agent].get(source, nowhere))
         for agent, agent_step in step.agents.items()
     }
-    overridden = {
-        agent: (~state.lanes[agent].get(source, nowhere), decision.action)
-        for agent, decision in state.last.items()
-    }
-    return Step(step.time, agents, step.done, overridden)
+    return Step(step.time, agents, step.done, state.overridden.get(source, {}))
 
 
 def _overlay(below: AgentDecision | None, above: AgentDecision, lanes: Mask) -> AgentDecision:

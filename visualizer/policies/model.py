@@ -55,6 +55,10 @@ class PolicyModel(Protocol):
     def distribution(self) -> ActionDistribution:
         """What turns this model's logits into actions."""
 
+    @property
+    def unsquashes(self) -> bool:
+        """Whether `for_env` maps actions from [-1, 1] to their bounds."""
+
     def encoder(self, agent: AgentId, agent_spec: AgentSpec) -> Encoder:
         """Return the function that encodes this agent's observations, or refuse an unfit agent."""
 

@@ -55,6 +55,8 @@ class ScriptedSource(ABC):
     label: str
     is_thread_safe = allows_batches = True
     copies_others: ClassVar[bool] = False  # If so, it decides last and sees `Step.chosen`.
+    # If so, it is asked at every step before it takes an agent over, and its answers are dropped.
+    has_memory: ClassVar[bool] = False
 
     @classmethod
     def is_named_by(cls, reference: object) -> bool:

@@ -43,7 +43,7 @@ class UserFunction(ScriptedSource):
     function: Callable[..., Any]
     reference: str = ""
     file_hash: str = ""
-    is_thread_safe = False
+    is_thread_safe, has_memory = False, True
     __eq__, __hash__ = object.__eq__, object.__hash__  # Two functions may have the same label.
 
     @classmethod

@@ -8,9 +8,17 @@ from visualizer.options.references import without_folders, without_shared_folder
 
 def for_sharing(episode: EpisodeData) -> EpisodeData:
     """Return the episode with no absolute path in its labels and in the names of its policies."""
-    policies = [each for each in episode.totals.policies.values() if each.startswith("/")]
-    short = dict(zip(policies, without_shared_folder(policies), strict=True))
-    agents = [replace(a, policy=short.get(a.policy, a.policy)) for a in episode.totals.agents]
+    names = (name for each in episode.totals.agents for name in (each.policy, each.earlier_policy))
+    paths = [name for name in names if name.startswith("/")]
+    short = dict(zip(paths, without_shared_folder(paths), strict=True))
+    agents = [
+        replace(
+            each,
+            policy=short.get(each.policy, each.policy),
+            earlier_policy=short.get(each.earlier_policy, each.earlier_policy),
+        )
+        for each in episode.totals.agents
+    ]
     return replace(
         episode,
         totals=replace(episode.totals, agents=agents),

@@ -18,6 +18,7 @@ class Summary(NamedTuple):
     note: str = ""
     most_rows: int = 40
     lacks_an_interval: bool = False  # for a table whose intervals have no column of their own
+    is_advice: bool = False  # whether it speaks to the user, and is left out of a report
 
     @property
     def shown_rows(self) -> list[Sequence[str]]:
@@ -103,7 +104,18 @@ def how_played(info: Mapping[str, Any]) -> str:
     """Return the end of a title: how actions were chosen, and any variant of the env."""
     words = {"mixed": "partly sampled"}
     mode = f", {words.get(info['mode'], info['mode'])} actions" if "mode" in info else ""
-    return mode + (f", {info['env_variant']}" if info.get("env_variant") else "")
+    variant = [info["env_variant"]] if info.get("env_variant") else []
+    return ", ".join([mode, *variant, *interventions(info.get("settings", {}))])
+
+
+def interventions(settings: Mapping[str, Any]) -> list[str]:
+    """Say in a few words each how play was changed. `settings` are those of run.json."""
+    absent, step = settings.get("absent"), settings.get("from_step")
+    noise = settings.get("observation_noise") or ()
+    change = f"without {', '.join(absent)}" if absent else "other policies" * bool(step)
+    words = [change + f" from step {step}" * bool(step)]
+    words += [f"noise {level:g}" for level in noise if len(noise) == 1]
+    return list(filter(None, words))
 
 
 def count_episodes(count: int) -> str:

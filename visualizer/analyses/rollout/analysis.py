@@ -21,6 +21,7 @@ from visualizer.execution.conditions import Evaluation
 from visualizer.execution.journal import ROLLOUT
 from visualizer.execution.local import LocalExecutor
 from visualizer.execution.scheduler import play_again
+from visualizer.render.summary import interventions
 from visualizer.rllib.checkpoints.run_config import differences
 from visualizer.rllib.checkpoints.unpickle import as_dict
 from visualizer.rllib.envs.probes import plays_differently_each_time
@@ -43,6 +44,7 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
             "a step limit": options.horizon or options.steps,
             "greedy play": options.deterministic,
             "a changed env": loading.env_config or loading.agents_fov,
+            "noise on the observations": options.noise,
             "options for the reset": options.reset_options,
             "the env config of its evaluation": self._has_evaluation_env(),
         }
@@ -107,7 +109,10 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
     @cached_property
     def _evaluation(self) -> Evaluation:
         options, absent = self.options, self.absent
-        label = self.run.label + (f" · without {', '.join(absent)}" if absent else "")
+        self.check_from_step(absent)
+        label = " · ".join(
+            [self.run.label, *interventions(options.settings() | {"absent": absent})]
+        )
         condition = self.condition(label, range(options.episodes or options.steps or 1), absent)
         condition.check(options)
         if options.maps:

@@ -179,7 +179,7 @@ def _table(agent: AgentTotals, appearance: Appearance, track: Track) -> pd.DataF
     columns = {
         "step": track["step"],
         "agent": agent.agent,
-        "policy": agent.policy,
+        "policy": agent.policy_at(track["step"]),
         "action": pd.Series(actions, dtype=object).infer_objects(),
         "reward": track["reward"],
     }

@@ -8,7 +8,7 @@ from visualizer.options.declaration import (
     option,
 )
 from visualizer.options.metric import MetricOptions
-from visualizer.options.playing import AnalysisOptions, SaveOptions
+from visualizer.options.playing import AbsenceOptions, AnalysisOptions, SaveOptions
 from visualizer.options.video import VideoOptions
 
 EPISODES_TO_PICK_FROM = 100
@@ -16,14 +16,10 @@ PICKS = ("best", "worst", "median")
 
 
 @dataclass(frozen=True, kw_only=True)
-class RolloutOptions(MetricOptions, VideoOptions, AnalysisOptions, group="Files"):
+class RolloutOptions(AbsenceOptions, MetricOptions, VideoOptions, AnalysisOptions, group="Files"):
     """The options of a rollout."""
 
     steps: int | None = option(None, "Stop after this many steps in all.", group="Play", least=1)
-    # Resuming compares the absent agents that these two resolve to, and not their text.
-    without: Sequence[str] = option(
-        (), "Replace the agents that match this glob by stand-ins.", group="Play", setting=None
-    )
     agents_active: int | None = option(
         None,
         "Keep only this many agents, and replace the later ones by stand-ins.",

@@ -138,7 +138,7 @@ def own_metric_summary(
         f"{Flag('metric', f'info:{keys[0]}:mean')}. To see them over time, pass "
         f"{Flag('series', True)}."
     )
-    return Summary("The env's infos", (), [], note=note)
+    return Summary("The env's infos", (), [], note=note, is_advice=True)
 
 
 def picked_summary(info: Mapping[str, Any]) -> Summary | None:

@@ -12,7 +12,7 @@ from typing_extensions import override
 
 from visualizer.analyses.agents import find_agents, select_agents
 from visualizer.analyses.analysis import Analysis, Reduction, check_finite_returns
-from visualizer.analyses.metric import Metric
+from visualizer.analyses.metric import several_metrics
 from visualizer.analyses.run_info import run_info
 from visualizer.analyses.shapley.effects import effects_report, measure, value_of
 from visualizer.analyses.shapley.estimators import MAX_EXACT_PLAYERS, Design, plan
@@ -36,7 +36,7 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
     def __init__(self, run: LoadedRun, options: ShapleyOptions, absent: Sequence[str] = ()) -> None:
         """The agents that match `absent` are in no coalition."""
         super().__init__(run, options)
-        self._metric = Metric(options.metric)
+        self._metric = several_metrics(options.metrics)[0]
         self.episodes = range(options.episodes or DEFAULT_EPISODES)
         self._absent, self._patterns = tuple(absent), options.players or ["*"]
         agents = find_agents(self.condition("", self.episodes, absent), options)

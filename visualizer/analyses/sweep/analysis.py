@@ -1,6 +1,5 @@
 """A sweep measures each checkpoint of some trials, in each env of a grid."""
 
-import json
 import math
 import warnings
 from collections import defaultdict
@@ -13,12 +12,14 @@ from typing import Any
 
 from typing_extensions import override
 
+from visualizer.analyses.agents import absent_patterns
 from visualizer.analyses.analysis import Analysis, Reduction, check_finite_returns
-from visualizer.analyses.metric import Metric
+from visualizer.analyses.grid import as_cell, cell_words, naming_cell, warn_of_idle_keys
+from visualizer.analyses.metric import settings_of, several_metrics
 from visualizer.analyses.run_info import run_info
 from visualizer.analyses.shapley.analysis import ShapleyAnalysis
-from visualizer.analyses.sweep.grid import idle_keys
 from visualizer.analyses.sweep.options import SweepOptions
+from visualizer.analyses.tiled_video import MAX_TILES
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.episodes.intervals import mean_interval
 from visualizer.episodes.metrics import METRICS, bounds_of, shared_outcomes, social_metrics
@@ -28,15 +29,12 @@ from visualizer.execution.conditions import Evaluation, Measured
 from visualizer.loading.load import load_again
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.trials import Trial
-from visualizer.options.declaration import as_json
 from visualizer.options.playing import DEFAULT_EPISODES
 from visualizer.rllib.checkpoints.env_steps import env_steps
 from visualizer.rllib.checkpoints.locate import CheckpointPath, ResultDir
 from visualizer.rllib.checkpoints.read import iteration_of, read_checkpoint
 from visualizer.rllib.checkpoints.trials import seed_groups
 from visualizer.storage.output import Report
-
-MAX_TILES = 12
 
 
 @dataclass(frozen=True)
@@ -58,8 +56,10 @@ class SweepAnalysis(Analysis[SweepOptions]):
     def __init__(self, trials: Sequence[Trial], options: SweepOptions) -> None:
         super().__init__(trials[0].like, options)
         self._trials, self._episodes = trials, range(options.episodes or DEFAULT_EPISODES)
-        self._metric, grid = Metric(options.metric), options.env_grid or {}
-        self._cells = [dict(zip(grid, each, strict=True)) for each in product(*grid.values())]
+        self._metrics, self._cells = several_metrics(options.metrics), options.cells
+        self.check_from_step(options.without or options.shapley)
+        everyone = self.condition("", self._episodes)
+        self._absent = absent_patterns(everyone, options, options.without, None)
         points = list(_points(trials, options))
         self._points = [each for each in points if each.digest]
         for point in points:
@@ -68,9 +68,8 @@ class SweepAnalysis(Analysis[SweepOptions]):
         if not self._points:
             raise UserError("None of the checkpoints can be read any more. Load the run again.")
         self._players: list[str] = []
-        self._fingerprints: dict[str, dict[int, Fingerprints]] = defaultdict(
-            dict
-        )  # by point and cell
+        # by point and cell
+        self._fingerprints: dict[str, dict[int, Fingerprints]] = defaultdict(dict)
         self._episodes_of_cells = list(map(self._check_cell, self._cells))
 
     @override
@@ -79,7 +78,8 @@ class SweepAnalysis(Analysis[SweepOptions]):
             "checkpoint_hash": {each.key: each.digest for each in self._points},
             "episodes": len(self._episodes),
             "players": self._players,
-            **self._metric.settings(),
+            **settings_of(self._metrics),
+            **({"absent": self._absent} if self._absent else {}),
             **({"trials": [each.name for each in self._trials]} if len(self._trials) > 1 else {}),
         }
         names = [each.name for each in self._trials]
@@ -104,25 +104,20 @@ class SweepAnalysis(Analysis[SweepOptions]):
                     _warn_of_skipping(point)
                     break
                 yield from self._evaluations_of(run, point, index)
-        for key in idle_keys(self._cells, self._fingerprints.values()):
-            warnings.warn(
-                f"The key {key!r} of {Flag('env_grid').name} changed nothing in any episode. Check "
-                "that the env reads a setting of that name.",
-                stacklevel=2,
-            )
+        warn_of_idle_keys(self._cells, self._fingerprints.values())
 
     def _evaluations_of(
         self, run: LoadedRun, point: _Point, cell: int
     ) -> Iterator[tuple[Evaluation, Reduction]]:
         options, name = self.options, f"{point.key}/{cell}" if self.options.env_grid else point.key
         steps = env_steps(run.policies.checkpoint) if run.policies else None
-        settings = map(_as_cell, self._cells[cell].values())
+        settings = map(as_cell, self._cells[cell].values())
         place = (point.trial.name, "" if steps is None else steps, *settings)
 
         def report(rows: Sequence[Sequence[Any]]) -> Report:
             return Report({"sweep": [(point.number, *row, *place) for row in rows]}, part=cell)
 
-        conditions = [self.condition(self._label(point, cell), self._episodes, run=run)]
+        conditions = [self.condition(self._label(point, cell), self._episodes, self._absent, run)]
         evaluation = Evaluation(
             f"{name}/episodes",
             conditions,
@@ -137,7 +132,7 @@ class SweepAnalysis(Analysis[SweepOptions]):
 
         yield evaluation, reduce_episodes
         if options.shapley:
-            shapley = ShapleyAnalysis(run, options)
+            shapley = ShapleyAnalysis(run, options, self._absent)
             reduce = partial(_contributions, shapley)
             yield (
                 shapley.evaluation(f"{name}/coalitions", shapley.value),
@@ -159,27 +154,22 @@ class SweepAnalysis(Analysis[SweepOptions]):
 
     def _label(self, point: _Point, cell: int) -> str:
         parts = [point.trial.name] * (len(self._trials) > 1) + [f"checkpoint {point.number}"]
-        return " · ".join([*parts, *(f"{k}={_as_cell(v)}" for k, v in self._cells[cell].items())])
+        return " · ".join([*parts, *cell_words(self._cells[cell])])
 
     def _check_cell(self, cell: Mapping[str, Any]) -> int:
         """Check one env of the grid before any is played.
 
         Return the number of episodes that each checkpoint will play in it.
         """
-        first = self._points[0]
-        try:
-            run = (
-                load_again(self.run, first.trial.result, first.location, cell) if cell else self.run
-            )
-        except UserError as error:
-            raise UserError(
-                f"With {json.dumps(as_json(cell))} of {Flag('env_grid')}: {error}"
-            ) from error
-        self._metric.check(run)
-        self.condition("", self._episodes, run=run).check(self.options)
+        first, run = self._points[0], self.run
+        with naming_cell(cell):
+            run = load_again(run, first.trial.result, first.location, cell) if cell else run
+        for metric in self._metrics:
+            metric.check(run)
+        self.condition("", self._episodes, self._absent, run).check(self.options)
         if not self.options.shapley:
             return len(self._episodes)
-        shapley = ShapleyAnalysis(run, self.options)
+        shapley = ShapleyAnalysis(run, self.options, self._absent)
         shapley.warn_of_opponents()
         self._players += [each for each in shapley.players if each not in self._players]
         return len(self._episodes) + shapley.size()[0]
@@ -206,21 +196,21 @@ class SweepAnalysis(Analysis[SweepOptions]):
             "returns": totals.returns,
             "policies": totals.policies,
         }
-        if self._metric.name not in METRICS:
-            measured["metric"] = {self._metric.name: self._metric(totals)}
+        if own := [each for each in self._metrics if each.name not in METRICS]:
+            measured["metric"] = {each.name: each(totals) for each in own}
         return measured
 
 
 def _points(trials: Sequence[Trial], options: SweepOptions) -> Iterator[_Point]:
-    wanted, is_alone = sorted(set(options.checkpoints)), len(trials) == 1
+    is_alone = len(trials) == 1
     found = [
         _numbered(each.result, may_be_one=not is_alone or bool(options.env_grid)) for each in trials
     ]
-    for number in wanted:
-        if not any(number in each for each in found):
-            # This raises the error that lists the trial's checkpoints.
-            trials[0].result.numbered(number)
-    for trial, numbered in zip(trials, found, strict=True):
+    chosen = [each.numbers(options.checkpoints) for each in trials]
+    for trial, numbered, wanted in zip(trials, found, chosen, strict=True):
+        for number in wanted:
+            if not any(number in each for each in ([numbered] if trial.chosen else found)):
+                trial.result.numbered(number)  # This raises the error that lists its checkpoints.
         if missing := [number for number in wanted if number not in numbered]:
             warnings.warn(f"{trial.name} has no checkpoint {listed(missing)}.", stacklevel=2)
         for number, location in numbered.items():
@@ -254,11 +244,6 @@ def _warn_of_skipping(point: _Point) -> None:
         "sweep goes on without it.",
         stacklevel=2,
     )
-
-
-def _as_cell(value: Any) -> Any:
-    is_plain = isinstance(value := as_json(value), str | int | float)
-    return value if is_plain else json.dumps(value, ensure_ascii=False)
 
 
 def _rows(episodes: Sequence[dict[str, Any]], distinct: int) -> list[tuple[Any, ...]]:

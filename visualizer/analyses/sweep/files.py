@@ -8,11 +8,7 @@ from typing import Any
 from typing_extensions import override
 
 from visualizer.analyses.sweep.table import HEADER, SEEDS_HEADER, grid_columns, over_seeds
-from visualizer.episodes.data import EpisodeData
-from visualizer.episodes.recording import read_recording, write_recording
-from visualizer.episodes.spool import Capture
-from visualizer.options.video import VideoOptions
-from visualizer.render.video.size import for_video
+from visualizer.analyses.tiled_video import TiledVideo
 from visualizer.storage.output import Folder, Output, Report
 from visualizer.storage.tables import cells, read_table, write_table
 from visualizer.system.files import atomic_file
@@ -81,42 +77,7 @@ class SweepFiles(Output):
         write_table(self._table, self._header, filled)
 
 
-class SweepVideo(Output):
-    """Writes sweep.mp4, from a recording in scratch space of each condition's first episode."""
+class SweepVideo(TiledVideo):
+    """Writes sweep.mp4."""
 
-    is_slow = shows_episodes = True
-
-    @classmethod
-    @override
-    def is_wanted(cls, options: VideoOptions) -> bool:
-        return options.save_video
-
-    @override
-    def writes(self, name: str) -> bool:
-        return name == f"sweep.{self.options.video_format}"
-
-    @override
-    def open(self, folder: Folder, finished: int) -> None:
-        super().open(folder, finished)
-        self._tiles = {
-            read_recording(each).label: each for each in sorted(folder.scratch.glob("*.npz"))
-        }
-
-    @override
-    def capture(self, episode: int) -> Capture | None:
-        return None if episode else for_video(self.options)
-
-    @override
-    def add_episode(self, episode: EpisodeData) -> None:
-        if episode.totals.episode == 0:
-            path = self.folder.scratch / f"{len(self._tiles):06}.npz"
-            write_recording(self._tiles.setdefault(episode.label, path), episode)
-
-    @override
-    def finish(self) -> None:
-        from visualizer.render.video.encoding import save_tiled_video
-
-        scene = list(map(read_recording, self._tiles.values()))
-        path = self.folder.path / f"sweep.{self.options.video_format}"
-        if scene:
-            save_tiled_video(path, [scene], self.options)
+    stem = "sweep"

@@ -41,9 +41,10 @@ def seeds_summary(seeds: "pd.DataFrame", table: "pd.DataFrame", info: Mapping[st
 
 def _measures(table: "pd.DataFrame", info: Mapping[str, Any]) -> list[tuple[str, str]]:
     shown = shown_measures(table, info) if len(table) else []
-    wanted = info["settings"].get("metric")
-    kept = [(m, a) for m, a in shown if m in ("return", wanted) or not (a or m == "efficiency")]
-    return kept[:_MOST_MEASURES]
+    settings = info["settings"]
+    wanted = [each.get("metric") for each in (settings, *settings.get("more_metrics", ()))]
+    kept = [(m, a) for m, a in shown if m in ("return", *wanted) or not (a or m == "efficiency")]
+    return kept[: max(_MOST_MEASURES, len(wanted))]
 
 
 def _by_point(

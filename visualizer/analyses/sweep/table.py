@@ -36,7 +36,14 @@ def team_measures(table: "pd.DataFrame", info: Mapping[str, Any]) -> list[str]:
     relevant = [name for name in relevant_metrics(metrics, returns) if name != "mean_return"]
     chosen = info["settings"].get("metric", METRICS[0])
     own = table.loc[(table["agent"] == "") & ~table["measure"].isin(METRICS), "measure"].unique()
-    names = [*[chosen] * (chosen != METRICS[0]), *relevant[:1], *own, *relevant[1:]]
+    more = [each["metric"] for each in info["settings"].get("more_metrics", ())]
+    names = [
+        *[chosen] * (chosen != METRICS[0] or bool(more)),
+        *more,
+        *relevant[:1],
+        *own,
+        *relevant[1:],
+    ]
     return list(dict.fromkeys(names))
 
 

@@ -97,7 +97,7 @@ class _Agent:
         names, given = observed_names(appearance, seen), appearance.observation_names or ()
         return {
             "name": self._totals.agent,
-            "policy": self._totals.policy,
+            "policy": self._totals.played_by,
             "color": appearance.color,
             "actionNames": appearance.action_names,
             "firstAction": appearance.first_action,

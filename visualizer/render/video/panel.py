@@ -27,11 +27,11 @@ class Panel:
     ) -> None:
         self._unit = min(max(board_height / 480, 1), 4)
         self._shown: dict[tuple[float, float], str] = {}
-        agents, policies = totals.agents, set(totals.policies.values()) - {""}
+        agents, policies = totals.agents, {each.played_by for each in totals.agents} - {""}
         captions = [f"episode {totals.episode}", f"seed {totals.seed}"]
         captions = [" · ".join(captions), *(f"policy {p}" for p in policies if len(policies) == 1)]
         # A policy gets a line of its own only where it says more than the agent's id.
-        named = len(policies) > 1 and any(each.policy != each.agent for each in agents)
+        named = len(policies) > 1 and any(each.played_by != each.agent for each in agents)
         self._row, self._top = LINE + named * SMALL_LINE, 42 + SMALL_LINE * len(captions)
         fitting = int((max(board_height / self._unit, TALLEST) - self._top - 44) // self._row)
         self._listed = len(agents) if len(agents) <= fitting else fitting - 1
@@ -56,7 +56,7 @@ class Panel:
         for index, caption in enumerate(captions):
             self._write(caption, MARGIN, 33 + index * SMALL_LINE, self._right, 11, FAINT)
         for index, (agent, color) in enumerate(zip(agents[: self._listed], colors, strict=False)):
-            self._name(agent.agent, agent.policy * named, color, self._top + index * self._row)
+            self._name(agent.agent, agent.played_by * named, color, self._top + index * self._row)
         self._draw_fixed_parts(len(agents) - self._listed)
 
     def update(self, step: int, returns: Sequence[float]) -> Array:

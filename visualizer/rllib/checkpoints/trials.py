@@ -37,10 +37,17 @@ def differing_settings(trials: Sequence[ResultDir]) -> dict[str, list[str]]:
     return {key: texts for key, texts in columns.items() if len({texts[i] for i in readable}) > 1}
 
 
-def seed_groups(trials: Sequence[ResultDir], names: Sequence[str]) -> list[Group]:
-    """Return the group of each trial. Trials that differ only in their seed share a group."""
+def seed_groups(
+    trials: Sequence[ResultDir], names: Sequence[str], *, brief: bool = False
+) -> list[Group]:
+    """Return the group of each trial. Trials that differ only in their seed share a group.
+
+    A group with too many settings to list is named after its first trial. If `brief` is set, only
+    as many settings are listed as tell the groups apart.
+    """
     differing = differing_settings(trials) if len(trials) > 1 else {}
     settings = {key: texts for key, texts in differing.items() if not _INCIDENTAL.search(key)}
+    settings = {key: settings[key] for key in _telling_keys(settings)} if brief else settings
     of_env = {key for key in settings if key.partition(".")[0] in ("env", "env_config")}
 
     def labels(keys: Sequence[str]) -> list[str]:
@@ -50,6 +57,19 @@ def seed_groups(trials: Sequence[ResultDir], names: Sequence[str]) -> list[Group
 
     parts = ([key for key in settings if (key in of_env) == is_env] for is_env in (False, True))
     return list(map(Group, *map(labels, parts)))
+
+
+def _telling_keys(settings: Mapping[str, Sequence[str]]) -> list[str]:
+    """Return a few short settings that tell the trials apart as well as all of them do."""
+
+    def kinds(keys: Sequence[str]) -> int:
+        return len(set(zip(*(settings[key] for key in keys), strict=True)))
+
+    chosen: list[str] = []
+    for key in sorted(settings, key=lambda key: len(key) + max(map(len, settings[key]))):
+        if kinds([*chosen, key]) > max(kinds(chosen), 1):
+            chosen.append(key)
+    return chosen
 
 
 def _config_of(trial: ResultDir) -> Mapping[str, Any]:

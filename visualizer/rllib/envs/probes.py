@@ -60,7 +60,7 @@ def _ask(
 ) -> bool:
     with warnings.catch_warnings(action="ignore"):
         # Random play refuses some spaces, such as a Box with no bounds. The lineup then plays.
-        for each in (lineup.without(["*"], RandomPlay()), lineup):
+        for each in (Lineup(lineup.default).without(["*"], RandomPlay()), lineup):
             with suppress(EpisodeError, UserError):  # Play will raise the same error and report it.
                 return question(_Probe(factory, each, steps, options))
     return False

@@ -88,13 +88,18 @@ class RLModuleModel:
         """Whether the module is recurrent."""
         return bool(self.module.is_stateful())
 
+    @property
+    def unsquashes(self) -> bool:
+        """Whether actions are mapped from [-1, 1] to their bounds."""
+        return bool(self.config.get("normalize_actions", True))
+
     def initial_state(self) -> Sequence[Array]:
         """Return the module's initial state, as a flat list."""
         return list(tree.flatten(self._initial_state))
 
     def for_env(self, leaf: Space, action: Array) -> Array:
         """Unsquash or clip one part of the actions, as the config says."""
-        if self.config.get("normalize_actions", True):
+        if self.unsquashes:
             return unsquash(leaf, action)
         return clip(leaf, action) if self.config.get("clip_actions") else action
 

@@ -33,6 +33,7 @@ class OldStackModel(ABC):
     def __init__(self, policy: PolicyState, observation_space: Space, action_space: Space) -> None:
         self.policy, self.observation_space = policy, observation_space
         self.input_space = policy.input_space(observation_space)
+        self.unsquashes = policy.normalizes
         is_squashed = policy.head == "sac" and policy.normalizes
         self.distribution = ActionDistribution(action_space, "always" if is_squashed else "never")
 

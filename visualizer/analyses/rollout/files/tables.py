@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import cache
 from itertools import repeat
 from typing import Any
 
@@ -156,6 +157,7 @@ class EpisodeTables(Output):
         if "rewards" in self._tables:
             self._tables["rewards"].add(zip(*lead, cells(column("reward")), strict=False))
         if "actions" in self._tables:
-            policies = labels(agent.policy for agent in agents)
+            names = (a.policy_at(t["step"]) for a, t in zip(agents, tracks, strict=True))
+            policies = map(cache(as_text), np.concatenate(list(names))[order])
             rows = zip(*lead, policies, column("action"), strict=False)
             self._tables["actions"].add(row for row in rows if row[-1])

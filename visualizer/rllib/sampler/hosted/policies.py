@@ -140,9 +140,12 @@ class HostedPolicies(PolicySet):
     @override
     def policy(self, env: EnvSpec, options: PlayOptions) -> Policy:
         play, first = self._play(options), self.mapping.policies[0]
-        if self._own_env and env.example is self._own_env.env and not self._own_env.shows_members:
-            self._own_env.env.play = play
-            return InOwnEnv(self._own_env.env, env, first)
+        own = self._own_env
+        # The sampler of the run's own env sees that env's observations, and never our noise.
+        is_plain = own and not own.shows_members and not any(options.observation_noise)
+        if own and is_plain and env.example is own.env:
+            own.env.play = play
+            return InOwnEnv(own.env, env, first)
         # A guest must not end its episode before the env does.
         return InOtherEnv(self.served, self._idle, play | {"horizon": 2**31}, env, first)
 
