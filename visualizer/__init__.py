@@ -7,6 +7,7 @@ from visualizer.system.interrupts import finishing_imports
 
 if TYPE_CHECKING:
     from visualizer.analyses.crossplay.result import CrossplayResult
+    from visualizer.analyses.evaluate.result import EvaluateResult
     from visualizer.analyses.rollout.episode import Episode
     from visualizer.analyses.rollout.result import RolloutResult
     from visualizer.analyses.schelling.result import SchellingResult
@@ -17,8 +18,9 @@ if TYPE_CHECKING:
     from visualizer.api.callback import callback
     from visualizer.api.comparison import Comparison, compare
     from visualizer.api.opening import open
+    from visualizer.api.reporting import report
     from visualizer.api.run import Run, load
-    from visualizer.api.several_runs import crossplay, schelling, sweep
+    from visualizer.api.several_runs import crossplay, evaluate, schelling, sweep
     from visualizer.episodes.data import EpisodeTotals
     from visualizer.errors import EnvError, PolicyError, UserError
     from visualizer.user_code.model_registry import register_model
@@ -31,6 +33,7 @@ __all__ = [
     "EnvError",
     "Episode",
     "EpisodeTotals",
+    "EvaluateResult",
     "PolicyError",
     "RolloutResult",
     "Run",
@@ -42,9 +45,11 @@ __all__ = [
     "callback",
     "compare",
     "crossplay",
+    "evaluate",
     "load",
     "open",
     "register_model",
+    "report",
     "schelling",
     "sweep",
 ]
@@ -52,6 +57,7 @@ __all__ = [
 # Each name is imported from its module on first use, so that the command line starts quickly.
 _HOMES = {
     "analyses.crossplay.result": ["CrossplayResult"],
+    "analyses.evaluate.result": ["EvaluateResult"],
     "analyses.rollout.episode": ["Episode"],
     "analyses.rollout.result": ["RolloutResult"],
     "analyses.schelling.result": ["SchellingResult"],
@@ -62,8 +68,9 @@ _HOMES = {
     "api.callback": ["callback"],
     "api.comparison": ["Comparison", "compare"],
     "api.opening": ["open"],
+    "api.reporting": ["report"],
     "api.run": ["Run", "load"],
-    "api.several_runs": ["crossplay", "schelling", "sweep"],
+    "api.several_runs": ["crossplay", "evaluate", "schelling", "sweep"],
     "episodes.data": ["EpisodeTotals"],
     "errors": ["EnvError", "PolicyError", "UserError"],
     "user_code.model_registry": ["register_model"],

@@ -28,12 +28,13 @@ class Metric:
         kind: "return", "policy" or "info". It is empty for a social metric or a function.
         argument: The glob, the policy or the info's key.
         reduction: How an info is reduced over steps and agents.
+        warns: Whether a warning is still due if the next episode lacks the info.
     """
 
     def __init__(self, given: str | Callable[[EpisodeTotals], float | None] | None) -> None:
         self._function = given if callable(given) else None
         name = getattr(given, "__name__", type(given).__name__) if callable(given) else str(given)
-        self.name, self._is_first = name.replace("<lambda>", "metric"), True
+        self.name, self.warns = name.replace("<lambda>", "metric"), True
         kind, _, argument = ("" if self._function else name).partition(":")
         key, _, ending = argument.rpartition(":")
         has_ending = kind == "info" and ending in InfoTotals._fields and key
@@ -114,9 +115,9 @@ class Metric:
 
     def _warn_if_not_reported(self, totals: EpisodeTotals) -> None:
         # The info may tell of a rare event, so this is only a warning.
-        if self._is_first and (missing := self.missing_from([totals])):
+        if self.warns and (missing := self.missing_from([totals])):
             warnings.warn(f"The first episode has {missing}", stacklevel=2)
-        self._is_first = False
+        self.warns = False
 
     def check_defined(self, values: Collection[float]) -> None:
         """Refuse a metric that no episode gave a value for."""

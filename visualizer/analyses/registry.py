@@ -6,6 +6,7 @@ from visualizer.analyses.command import Command
 
 ANALYSES = [
     "rollout",
+    "evaluate",
     "shapley",
     "sweep",
     "crossplay",

@@ -2,16 +2,19 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import pandas as pd
+from typing_extensions import override
 
 from visualizer.analyses.estimate_files import EstimateFiles
-from visualizer.analyses.registry import command_named
+from visualizer.analyses.registry import ANALYSES, command_named
+from visualizer.episodes.data import EpisodeData
 from visualizer.errors import UserError
 from visualizer.execution.journal import ROLLOUT, Journal
 from visualizer.render import summary
-from visualizer.render.summary import image, side_by_side
+from visualizer.render.display import Display
+from visualizer.render.summary import Summary
 from visualizer.storage.growing_table import read_unpublished
 from visualizer.storage.run_file import RunInfo, read_run_file, run_in, runs_by_command
 from visualizer.storage.save_dir import JOURNAL, UNFINISHED
@@ -29,6 +32,8 @@ class Result:
         folder: Where its files are.
     """
 
+    prints_findings: ClassVar[bool] = False  # whether the terminal shows its sentences too
+
     def __init__(self, folder: Path, temporary: TemporaryFolder | None = None) -> None:
         self.folder = folder
         self._temporary = temporary  # The temporary folder is deleted when this handle is dropped.
@@ -39,8 +44,13 @@ class Result:
         """The content of run.json."""
         return self._run or read_run_file(self.folder)
 
-    def summaries(self) -> list[summary.Summary]:
+    def summaries(self) -> list[Summary]:
         """Return the short tables that the command prints."""
+        if not (self.prints_findings and self.info["complete"]):
+            return self._tables()
+        return [*self._tables(), Summary("The answer", (), [], note="\n".join(self._findings()))]
+
+    def _tables(self) -> list[Summary]:
         if self.info["complete"]:
             return summary.with_interval_notes(self._summaries(), self.info)
         found = [summary.INCOMPLETE]
@@ -48,8 +58,23 @@ class Result:
             found += self._summaries()
         return found
 
-    def _summaries(self) -> list[summary.Summary]:
+    def _summaries(self) -> list[Summary]:
         raise NotImplementedError
+
+    def _findings(self) -> list[str]:
+        """Say in a sentence or a few what a complete run found."""
+        return []
+
+    def _figures(self) -> list[bytes]:
+        """Return the charts of a complete run, as PNG or SVG."""
+        return []
+
+    def _scenes(self) -> list[list[EpisodeData]]:
+        """Return the episodes that a display of this result plays."""
+        return []
+
+    def _repr_html_(self) -> str:
+        return display_of(self).html()
 
     def _check_not_replaced(self) -> None:
         if self._run is None:
@@ -87,10 +112,26 @@ class PlottedResult(Result):
     def _draw(self, files: type[EstimateFiles], name: str) -> "Chart":
         return files.draw(name, lambda table: self._table(f"{table}.csv"), self.info)
 
-    def _repr_html_(self) -> str:
-        charts = self._charts() if self.info["complete"] else []
-        tables = [each.html() for each in self.summaries()]
-        return side_by_side([*tables, *(image(each.png(), "Chart") for each in charts)])
+    @override
+    def _figures(self) -> list[bytes]:
+        return [each.png() for each in self._charts()]
+
+
+def display_of(result: Result) -> Display:
+    """Return what a notebook and a report show of a result."""
+    is_complete = result.info["complete"]
+    findings, figures = (result._findings(), result._figures()) if is_complete else ([], [])
+    return Display(findings, result._tables(), figures, result._scenes())
+
+
+def results_in(folder: Path) -> list[Result]:
+    """Return the result of each analysis that wrote to a folder, the earliest first."""
+    found = []
+    for command, info in runs_by_command(run_in(folder)).items():
+        if command in ANALYSES:
+            found.append(result_class(command)(folder))
+            found[-1]._run = info
+    return found
 
 
 def result_class(command: str) -> type[Result]:

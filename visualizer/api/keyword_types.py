@@ -10,6 +10,12 @@ from typing import Any, Literal, TypedDict
 from visualizer.episodes.data import EpisodeTotals
 
 
+class ReportKeywords(TypedDict, total=False):
+    overwrite: bool
+    save_dir: str | Path | None
+    title: str
+
+
 class VerifyKeywords(TypedDict, total=False):
     episodes: int
     horizon: int
@@ -206,6 +212,20 @@ class RolloutKeywords(TypedDict, total=False):
     video_length: int | None
     without: Sequence[str]
     workers: int | None
+
+
+class EvaluateKeywords(SchellingKeywords, total=False):
+    env_grid: Mapping[str, Any] | None
+    focal: Sequence[str]
+    fps: float
+    metric: str | Callable[[EpisodeTotals], float | None] | Sequence[Any] | None
+    missing_agents_behaviour: str | Callable[..., Any]
+    save_video: bool
+    scale: int | None
+    style: Literal["pretty", "fast"]
+    video_format: Literal["mp4", "gif"]
+    video_length: int | None
+    without: Sequence[str]
 
 
 class TrialSweepKeywords(SchellingKeywords, SweepKeywords, total=False):

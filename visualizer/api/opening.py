@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import cast
 
 from visualizer.analyses.crossplay.result import CrossplayResult
+from visualizer.analyses.evaluate.result import EvaluateResult
 from visualizer.analyses.registry import ANALYSES
 from visualizer.analyses.result import result_class
 from visualizer.analyses.rollout.episode import Episode
@@ -18,7 +19,15 @@ from visualizer.errors import Flag, UserError
 from visualizer.storage.run_file import run_in
 from visualizer.system.interrupts import public
 
-Opened = Episode | RolloutResult | ShapleyResult | SweepResult | CrossplayResult | SchellingResult
+Opened = (
+    Episode
+    | RolloutResult
+    | ShapleyResult
+    | SweepResult
+    | EvaluateResult
+    | CrossplayResult
+    | SchellingResult
+)
 
 
 @public

@@ -5,6 +5,8 @@ from typing import Any, Unpack, cast
 
 from visualizer.analyses.crossplay import COMMAND as CROSSPLAY
 from visualizer.analyses.crossplay.result import CrossplayResult
+from visualizer.analyses.evaluate import COMMAND as EVALUATE
+from visualizer.analyses.evaluate.result import EvaluateResult
 from visualizer.analyses.schelling import COMMAND as SCHELLING
 from visualizer.analyses.schelling.result import SchellingResult
 from visualizer.analyses.sweep import COMMAND as SWEEP
@@ -13,6 +15,24 @@ from visualizer.api import keyword_types as types
 from visualizer.api.commands import run_command
 from visualizer.api.keywords import takes
 from visualizer.options.loading import LoadOptions
+
+
+@takes(LoadOptions, EVALUATE.options, without=EVALUATE.without)
+def evaluate(
+    entrants: Any,
+    episodes: int | None = None,
+    seed: int = 0,
+    **keywords: "Unpack[types.EvaluateKeywords]",
+) -> EvaluateResult:
+    """Play each entrant on the same seeds, and test the differences between their scores.
+
+    Args:
+        entrants: A list, in which each is a `Run`, a function or class, an experiment, or a
+            reference such as "bot.py:act", "result_dir@120" or "random". Trials that differ only
+            in their seed are one entrant. They play in the first run's env.
+    """
+    given = {"episodes": episodes, "seed": seed, **keywords}
+    return cast(EvaluateResult, run_command(EVALUATE, _as_list(entrants), given))
 
 
 @takes(LoadOptions, CROSSPLAY.options, without=CROSSPLAY.without)

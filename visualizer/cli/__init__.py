@@ -28,7 +28,13 @@ app = cyclopts.App(
     suppress_keyboard_interrupt=False,
 )
 app.default(commands.rollout)
-for _command in (commands.inspect, commands.verify, commands.replay, commands.metrics):
+for _command in (
+    commands.inspect,
+    commands.verify,
+    commands.replay,
+    commands.report,
+    commands.metrics,
+):
     app.command(_command)
 for _name in ANALYSES:
     if _name != "rollout":  # A rollout is the command with no name.

@@ -15,7 +15,7 @@ from visualizer.cli.terminal import show
 from visualizer.compat.options import OlderOptions, without_zero_limits
 from visualizer.errors import UserError
 from visualizer.options.loading import LoadOptions, can_rank_checkpoints
-from visualizer.options.playing import AnalysisOptions, NewFolderIn, SaveOptions
+from visualizer.options.playing import AnalysisOptions, NewFolderIn, ReportOptions, SaveOptions
 from visualizer.system.interrupts import finishing_imports
 
 if TYPE_CHECKING:
@@ -101,6 +101,18 @@ def replay(path: Path, other: Path | None = None, /, **given: Any) -> None:
     from visualizer.api import from_files
 
     show([], from_files.replay(path, other, **given))
+
+
+@with_flags(ReportOptions)
+def report(folder: Path, /, *more: Path, **given: Any) -> None:
+    """Turn stored results into one offline page, and their tables into LaTeX.
+
+    Args:
+        folder: The folder that a command wrote. If it is the only one, the report goes there.
+        *more: More such folders.
+        **given: The flags.
+    """
+    show([], visualizer.report(folder, *more, **given))
 
 
 @with_flags(SaveOptions)

@@ -19,7 +19,7 @@ from visualizer.options.references import Reference
 from visualizer.policies.source import PolicySource, ScriptedSource
 from visualizer.policies.stand_ins import StandIn
 from visualizer.policies.user_function import UserFunction
-from visualizer.rllib.checkpoints.locate import CheckpointPath
+from visualizer.rllib.checkpoints.locate import CheckpointPath, ResultDir
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.rllib.restore import with_own_rules
 from visualizer.user_code.imports import UserCode
@@ -56,6 +56,7 @@ class TrainedEntrant:
         policies: The policies of the checkpoint.
         code: The user's modules that they were loaded with.
         policy: The one policy that plays all its agents. If empty, the run's mapping chooses.
+        trial: The trial that the checkpoint belongs to.
     """
 
     label: str
@@ -63,6 +64,7 @@ class TrainedEntrant:
     policies: PolicySet
     code: UserCode
     policy: str = ""
+    trial: ResultDir | None = None
 
     @property
     def policy_ids(self) -> list[str]:
@@ -173,7 +175,9 @@ class EntrantFinder:
             except UserError as error:
                 raise UserError(f"{reference} cannot be loaded. {error}") from error
             self._policies[key] = policies
-        return TrainedEntrant(str(reference), found.prefix, policies, code, reference.policy)
+        return TrainedEntrant(
+            str(reference), found.prefix, policies, code, reference.policy, found.trial
+        )
 
 
 def _scope(text: str, run: FoundCheckpoint | None) -> object:

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
+from visualizer.core import AgentId
 from visualizer.errors import UserError, listed
 from visualizer.loading.checkpoints import FoundCheckpoint, find_checkpoints, in_its_trial
-from visualizer.loading.entrants import EntrantFinder, is_scripted
+from visualizer.loading.entrants import Entrant, EntrantFinder, is_scripted
 from visualizer.loading.load import load_checkpoint
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.seating import as_reference
@@ -15,6 +17,7 @@ from visualizer.options.references import Reference
 from visualizer.policies.globs import exact_patterns
 from visualizer.policies.lineup import Lineup, Seat
 from visualizer.policies.source import PolicySource
+from visualizer.rllib.merging import merged
 
 
 @dataclass(frozen=True)
@@ -23,13 +26,49 @@ class Field:
 
     Attributes:
         host: The first run. It gives the env, and the seats that --policy-map fills throughout.
-        labels: The reference of each entrant.
-        sources: What each entrant plays with. Each source fits every seat that is open.
+        entrants: The entrants. An experiment gives one for each trial.
+        given_as: For each entrant, the reference that the user gave for it.
     """
 
     host: LoadedRun
-    labels: Sequence[str]
-    sources: Sequence[PolicySource]
+    entrants: Sequence[Entrant]
+    given_as: Sequence[str]
+
+    @property
+    def labels(self) -> list[str]:
+        """The full reference of each entrant."""
+        return [each.label for each in self.entrants]
+
+    @property
+    def open_seats(self) -> list[AgentId]:
+        """The declared agents that --policy-map does not give to a reference."""
+        return list(filter(self.host.lineup.is_default, self.host.env.open().agents))
+
+    @cached_property
+    def sources(self) -> list[PolicySource]:
+        """What each entrant plays with. An entrant that does not fit the open seats is refused."""
+        return self.sources_for(self.entrants, self.open_seats)
+
+    def sources_for(
+        self, entrants: Sequence[Entrant], agents: Sequence[AgentId]
+    ) -> list[PolicySource]:
+        """Fit some entrants to these agents, or refuse them."""
+        sources = [each.source_for(self.host.env, "*", agents) for each in entrants]
+        self.host.code.activate()
+        return sources
+
+    def in_env(self, env_config: Mapping[str, Any]) -> Self:
+        """Return the same entrants in an env with more changes to its config."""
+        if not env_config:
+            return self
+        host = self.host
+        changed = merged(host.options.env_config or {}, env_config)
+        checkpoint = host.policies.checkpoint if host.policies else None
+        options = replace(host.options, env_config=changed)
+        other = load_checkpoint(
+            host.trial, checkpoint, options, host.finder, host.code, plays=False
+        )
+        return replace(self, host=replace(other, entrants=host.entrants))
 
     def lineup(self, chosen: Mapping[str, int], rest: int) -> Lineup:
         """Return the lineup in which entrants, given by their index, take the open seats.
@@ -46,7 +85,7 @@ class Field:
 
 
 def load_field(given: Sequence[Any], options: LoadOptions, finder: EntrantFinder) -> Field:
-    """Load every entrant that `given` stands for, and refuse any that does not fit the env.
+    """Load every entrant that `given` stands for, and the env.
 
     Each of `given` is a reference as text, a `LoadedRun`, or an object that can play.
     """
@@ -57,15 +96,16 @@ def load_field(given: Sequence[Any], options: LoadOptions, finder: EntrantFinder
     host = _host(runs, origin, options, finder)
     loading = replace(host.options, trial=options.trial, metric=options.metric)
     texts = [as_reference(each, finder) for each in given]
-    entrants = [each for text in texts for each in finder.find(text, origin, loading, host.code)]
+    found = [
+        (text, each) for text in texts for each in finder.find(text, origin, loading, host.code)
+    ]
+    entrants = [each for _, each in found]
     labels = [each.label for each in entrants]
     if twice := [label for label in dict.fromkeys(labels) if labels.count(label) > 1]:
         raise UserError(f"{listed(twice)} is among the entrants twice. Give each entrant once.")
-    open_seats = list(filter(host.lineup.is_default, host.env.open().agents))
-    sources = [each.source_for(host.env, "*", open_seats) for each in entrants]
     host.code.activate()
     everyone = {**host.entrants, **dict(zip(labels, entrants, strict=True))}
-    return Field(replace(host, entrants=everyone), labels, sources)
+    return Field(replace(host, entrants=everyone), entrants, [text for text, _ in found])
 
 
 def _has_checkpoint(given: object) -> bool:

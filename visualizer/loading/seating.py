@@ -45,7 +45,9 @@ def _name_run(run: LoadedRun, finder: EntrantFinder) -> str:
         policies = policies.as_guest()
     labels = origin.prefix.removesuffix("::"), origin.checkpoint.location.address
     return finder.name(
-        run, labels, lambda label: TrainedEntrant(label, f"{label}::", policies, run.code)
+        run,
+        labels,
+        lambda label: TrainedEntrant(label, f"{label}::", policies, run.code, "", origin.trial),
     )
 
 

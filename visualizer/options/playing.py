@@ -181,6 +181,13 @@ class SaveOptions(Options, group="Files"):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ReportOptions(SaveOptions, group="Files"):
+    """The options of `report`."""
+
+    title: str = option("Results", "The heading of the page.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class PlotOptions(Options, group="Files"):
     """How charts are written."""
 

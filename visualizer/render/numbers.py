@@ -16,6 +16,15 @@ def short(value: float) -> str:
     return "0" if text == "-0" else text
 
 
+def rounded_alike(value: float, low: float, high: float) -> list[str]:
+    """Write a value and its interval's ends to the same place: the second digit of its width."""
+    width = high - low
+    if not 1e-5 < width < 1e7:
+        return [short(each) for each in (value, low, high)]
+    places = max(1 - math.floor(math.log10(width / 2)), 0)
+    return [f"{each:z.{places}f}" for each in (value, low, high)]
+
+
 def shortened(name: str, most: int) -> str:
     """Shorten a name to `most` characters.
 
@@ -37,6 +46,12 @@ def measure_name(measure: str) -> str:
 def with_interval(value: float, low: float, high: float) -> str:
     """Write an estimate as "value (low to high)", or as the value alone if it has no interval."""
     return short(value) + ("" if math.isnan(low) else f" ({interval(low, high)})")
+
+
+def estimate_text(value: float, low: float, high: float) -> str:
+    """Write an estimate for a sentence, as in "12.3 (95%: 8.1 to 16.5)"."""
+    text, *ends = rounded_alike(value, low, high)
+    return text if not low < high else f"{text} (95%: {ends[0]} to {ends[1]})"
 
 
 def interval(low: float, high: float) -> str:

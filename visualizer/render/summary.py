@@ -38,17 +38,17 @@ class Summary(NamedTuple):
 
         def line(tag: str, row: Sequence[str]) -> str:
             sides = ["left"] * self.text_columns + ["right"] * len(row)
-            # Jupyter would typeset what stands between two dollar signs in one element.
-            texts = (html.escape(text).replace("$", "<span>$</span>") for text in row)
+            texts = map(as_html, row)
             pairs = zip(sides, texts, strict=False)
             cells = (f'<{tag} style="text-align:{side}">{text}</{tag}>' for side, text in pairs)
             return f"<tr>{''.join(cells)}</tr>"
 
         body = "".join(line("td", row) for row in self.shown_rows)
         return (
-            f'<div><p style="margin:0 0 4px"><b>{html.escape(self.title)}</b></p>'
-            '<table style="margin:0">'
-            f"<thead>{line('th', self.header)}</thead><tbody>{body}</tbody></table>"
+            '<div style="min-width:0">'
+            f'<p style="margin:0 0 4px"><b>{html.escape(self.title)}</b></p>'
+            '<div style="overflow-x:auto"><table style="margin:0">'
+            f"<thead>{line('th', self.header)}</thead><tbody>{body}</tbody></table></div>"
             f'<p style="max-width:36em;margin:4px 0;opacity:.75">{html.escape(self.note)}</p></div>'
         )
 
@@ -83,15 +83,21 @@ def _lacks_an_interval(summary: Summary) -> bool:
     return summary.lacks_an_interval or any(is_empty)
 
 
+def as_html(text: str) -> str:
+    """Escape text. Jupyter would typeset what stands between two dollar signs in one element."""
+    return html.escape(text).replace("$", "<span>$</span>")
+
+
 def side_by_side(parts: Sequence[str]) -> str:
     """Put pieces of HTML in a row that wraps."""
     style = "display:flex;flex-wrap:wrap;gap:12px 40px;align-items:flex-start"
     return f'<div style="{style}">{"".join(parts)}</div>'
 
 
-def image(png: bytes, description: str) -> str:
-    """Return a picture as HTML."""
-    source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
+def image(content: bytes, description: str) -> str:
+    """Return a picture in PNG or SVG as HTML."""
+    kind = "png" if content.startswith(b"\x89PNG") else "svg+xml"
+    source = f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
     return f'<img alt="{description}" style="max-width:100%" src="{source}">'
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 TEXT_COLUMNS = (
     *("agent", "on_agent", "other", "policy", "action", "coalition", "measure"),
     *("trial", "group", "focal", "background", "entrant", "role"),
+    *("condition", "metric", "feature"),
 )
 ESTIMATE = ("value", "ci_low", "ci_high")
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")

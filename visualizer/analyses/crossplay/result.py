@@ -9,7 +9,8 @@ from typing_extensions import override
 from visualizer.analyses.crossplay.files import CrossplayFiles
 from visualizer.analyses.crossplay.summary import crossplay_summaries
 from visualizer.analyses.result import PlottedResult
-from visualizer.render.summary import Summary
+from visualizer.render.numbers import estimate_text
+from visualizer.render.summary import Summary, short_labels
 
 if TYPE_CHECKING:
     from visualizer.render.charts.chart import Chart
@@ -36,3 +37,14 @@ class CrossplayResult(PlottedResult):
     def _summaries(self) -> list[Summary]:
         is_complete = self.info["complete"]
         return crossplay_summaries(self.table, self.ratings, self.info) if is_complete else []
+
+    @override
+    def _findings(self) -> list[str]:
+        labels = short_labels(self.info)
+        first, second = (
+            f"{labels[row[0]]}, {estimate_text(*row[1:])}" for row in self.ratings.to_numpy()[:2]
+        )
+        warning = " The results have a cycle, so this ranking misleads." * bool(self.info["cycle"])
+        return [
+            f"The highest Elo rating is that of {first}. The next is that of {second}.{warning}"
+        ]

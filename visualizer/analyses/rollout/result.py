@@ -18,11 +18,12 @@ from visualizer.analyses.rollout.summary import (
     picked_summary,
     policies_summary,
     policy_returns,
+    rollout_finding,
 )
+from visualizer.episodes.data import EpisodeData
 from visualizer.episodes.recording import read_recording
 from visualizer.errors import Flag, UserError
 from visualizer.render import summary
-from visualizer.render.player import inline_frame
 from visualizer.storage.run_file import RunInfo, run_in, runs_by_command
 from visualizer.storage.tables import from_text
 from visualizer.system.files import TemporaryFolder
@@ -124,17 +125,27 @@ class RolloutResult(Result):
         )
         return [each for each in tables if each]
 
+    @override
+    def _findings(self) -> list[str]:
+        return [rollout_finding(self.metrics, self.returns, self.info)]
+
+    @override
+    def _figures(self) -> list[bytes]:
+        names = [name for name in self.info.get("files", ()) if name.endswith((".png", ".svg"))]
+        return [
+            path.read_bytes() for name in names if (path := self.folder / Path(name).name).exists()
+        ]
+
+    @override
+    def _scenes(self) -> list[list[EpisodeData]]:
+        return [[data_of(self._episode(k))] for k in sorted(self._recordings)[:SHOWN_EPISODES]]
+
+    @override
     def _repr_html_(self) -> str:
-        tables = summary.side_by_side([each.html() for each in self.summaries()])
-        numbers = sorted(self._recordings)[:SHOWN_EPISODES]
-        scenes = [[data_of(self._episode(number))] for number in numbers]
-        maps = self.folder / "maps.png"
-        if maps.name in self.info.get("files", ()) and maps.exists():
-            tables += summary.image(maps.read_bytes(), "Maps")
         none = "No episode was recorded. For the player, pass record=True, or show episodes[0]."
         if not self._replay:
             none = "No episode was recorded. For the player, run again with record=True."
-        return tables + (inline_frame(scenes) if scenes else summary.hint(none))
+        return super()._repr_html_() + ("" if self._recordings else summary.hint(none))
 
 
 class Episodes(Sequence[Episode]):

@@ -14,7 +14,7 @@ from visualizer.episodes.intervals import mean_interval
 from visualizer.episodes.metrics import METRICS, bounds_of
 from visualizer.episodes.relevance import is_zero_sum, relevant_metrics
 from visualizer.errors import Flag, listed
-from visualizer.render.numbers import interval, measure_name, short
+from visualizer.render.numbers import estimate_text, interval, measure_name, short
 from visualizer.render.summary import Summary, count_episodes, how_played
 
 if TYPE_CHECKING:
@@ -36,6 +36,20 @@ def _estimate(values: Any, *context: Any, skips_undefined: bool = False) -> list
         return [str(sum(values)), "-"]
     mean, low, high = _interval(values, *context)
     return [short(mean), interval(low, high)]
+
+
+def rollout_finding(
+    metrics: "pd.DataFrame", returns: "pd.DataFrame", info: Mapping[str, Any]
+) -> str:
+    """Say what the agents earn together, or in a zero-sum game which of them earns most."""
+    who, values = "The agents together earn", metrics["collective_return"]
+    if is_zero_sum(returns) or returns["agent"].nunique() == 1:
+        agent = returns.groupby("agent")["return"].mean().fillna(-math.inf).idxmax()
+        who, values = f"{agent} earns", returns.loc[returns["agent"] == agent, "return"]
+    if not all(map(math.isfinite, values)):
+        return "The env gave a reward that is NaN or infinite, so the mean return is undefined."
+    earned = estimate_text(*_interval(values, returns, info))
+    return f"{who} {earned} in an episode, over {count_episodes(len(metrics))}."
 
 
 def agents_summary(returns: "pd.DataFrame", info: Mapping[str, Any]) -> Summary:
@@ -70,6 +84,8 @@ def policies_summary(returns: "pd.DataFrame", info: Mapping[str, Any]) -> Summar
 
     Return None if this would only repeat the table of agents.
     """
+    if info.get("settings", {}).get("from_step"):  # An agent's return is then that of two policies.
+        return None
     details = info.get("logged") or {}
     logged = details["by_policy"] if len(details.get("by_policy", {})) > 1 else {}
     per_agent = details["per_agent"] if logged else True

@@ -8,7 +8,7 @@ from typing_extensions import override
 
 from visualizer.analyses.result import PlottedResult
 from visualizer.analyses.schelling.files import SchellingFiles
-from visualizer.analyses.schelling.summary import schelling_summaries
+from visualizer.analyses.schelling.summary import schelling_summaries, verdict_text
 from visualizer.render.summary import Summary
 
 if TYPE_CHECKING:
@@ -41,3 +41,7 @@ class SchellingResult(PlottedResult):
     @override
     def _summaries(self) -> list[Summary]:
         return schelling_summaries(self.table, self.info) if self.info["complete"] else []
+
+    @override
+    def _findings(self) -> list[str]:
+        return [f"{verdict_text(self.verdict)}."]

@@ -10,6 +10,7 @@ from visualizer.analyses.result import PlottedResult
 from visualizer.analyses.shapley.files import ShapleyFiles
 from visualizer.analyses.shapley.summary import effects_summary, shapley_summary
 from visualizer.errors import UserError, check_choice
+from visualizer.render.numbers import estimate_text, measure_name
 from visualizer.render.summary import Summary
 
 if TYPE_CHECKING:
@@ -77,3 +78,11 @@ class ShapleyResult(PlottedResult):
             return []
         effects = effects_summary(self.effects, self.info) if self._has("shapley_effects") else []
         return [shapley_summary(self.values, self.info), *effects]
+
+    @override
+    def _findings(self) -> list[str]:
+        ranked = self.values.sort_values("value", ascending=False, kind="stable").to_numpy()
+        most, least = (f"{row[0]}, with {estimate_text(*row[1:])}" for row in ranked[[0, -1]])
+        metric = measure_name(self.info["settings"]["metric"])
+        ending = f" The smallest is that of {least}." * (len(ranked) > 1)
+        return [f"The largest estimated contribution to {metric} is that of {most}.{ending}"]

@@ -7,7 +7,7 @@ import pandas as pd
 from typing_extensions import override
 
 from visualizer.analyses.result import PlottedResult
-from visualizer.analyses.sweep.summary import seeds_summary, sweep_summary
+from visualizer.analyses.sweep.summary import seeds_summary, sweep_findings, sweep_summary
 from visualizer.errors import UserError
 from visualizer.render.summary import Summary
 
@@ -48,3 +48,9 @@ class SweepResult(PlottedResult):
         if self._has_trials:
             return [seeds_summary(self.over_seeds, self.table, self.info)]
         return [sweep_summary(self.table, self.info)]
+
+    @override
+    def _findings(self) -> list[str]:
+        return sweep_findings(
+            self.over_seeds if self._has_trials else self.table, self.table, self.info
+        )

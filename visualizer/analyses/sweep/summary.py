@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import pandas as pd
 
 from visualizer.analyses.sweep.table import grid_columns, series_labels, shown_measures
-from visualizer.render.numbers import interval, measure_name, short
+from visualizer.render.numbers import estimate_text, interval, measure_name, short
 from visualizer.render.summary import Summary, how_played
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _MOST_MEASURES = 4
 
@@ -37,6 +36,25 @@ def seeds_summary(seeds: "pd.DataFrame", table: "pd.DataFrame", info: Mapping[st
     if (last["trials"] < 2).any():
         note += " A group of one trial has no interval."
     return Summary(f"Over training seeds{how_played(info)}", header, rows, note=note)
+
+
+def sweep_findings(
+    rows: "pd.DataFrame", table: "pd.DataFrame", info: Mapping[str, Any]
+) -> list[str]:
+    """Say how the main measure changes over training, in the rows of each group and env."""
+    found = []
+    for measure, agent in _measures(table, info)[:1]:
+        own = rows[(rows["measure"] == measure) & (rows["agent"] == agent)]
+        keys = [*["group"] * ("group" in rows), *grid_columns(info)]
+        for label, line in own.groupby(pd.Series(series_labels(own, keys), own.index), sort=False):
+            ends = line.sort_values("checkpoint").iloc[[0, -1]].drop_duplicates("checkpoint")
+            points = ends[["value", "ci_low", "ci_high", "checkpoint"]].to_numpy()
+            course = ", and ".join(
+                f"{estimate_text(*e[:3])} at checkpoint {e[3]:.0f}" for e in points
+            )
+            name = measure_name(measure) + f" of {agent}" * bool(agent)
+            found.append(f"{f'With {label}, the' if label else 'The'} {name} is {course}.")
+    return found[:_MOST_MEASURES]
 
 
 def _measures(table: "pd.DataFrame", info: Mapping[str, Any]) -> list[tuple[str, str]]:

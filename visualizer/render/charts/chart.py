@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -21,6 +22,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from visualizer.core import Array
+from visualizer.options.references import without_folders
 from visualizer.render.numbers import measure_name, short, shortened
 from visualizer.system.files import atomic_file
 from visualizer.system.fonts import font_for
@@ -190,4 +192,6 @@ def agent_color(colors: Colors, agent: str) -> str | None:
 
 def literal(text: str, most: int = 80) -> str:
     """Shorten the user's text, and keep matplotlib from reading mathematics in it."""
-    return shortened(text, most).replace("$", r"\$")
+    # An agent's id may look like a path too, so only the paths of this machine are cut.
+    is_local = any(Path(each).is_dir() for each in re.findall(r"(?<![\w.])/\w{1,99}/", text))
+    return shortened(without_folders(text) if is_local else text, most).replace("$", r"\$")

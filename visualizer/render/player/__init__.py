@@ -41,12 +41,14 @@ def save_page(path: Path, scenes: Iterable[Sequence[EpisodeData]], *, replace: b
         file.writelines(_page(scenes))
 
 
-def inline_frame(scenes: Iterable[Sequence[EpisodeData]]) -> str:
-    """Return the player for a notebook, in an iframe that isolates its styles, ids and keys."""
+def inline_frame(scenes: Iterable[Sequence[EpisodeData]], *, in_notebook: bool = True) -> str:
+    """Return the player for another page, in an iframe that isolates its styles, ids and keys."""
     scenes = list(scenes)
     page = html.escape("".join(_page(scenes)))
     style = "width:100%;height:720px;border:0;display:block"
     frame = f'<iframe title="Episode player" srcdoc="{page}" style="{style}"></iframe>'
+    if not in_notebook:
+        return f'<div class="player">{frame}</div>'
     # An untrusted notebook drops the iframe and shows the still picture. Otherwise the player
     # removes the still picture.
     return f'<div><div class="player-still">{_still(scenes[0])}</div>{frame}</div>'

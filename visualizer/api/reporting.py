@@ -1,0 +1,94 @@
+"""Turn stored results into one page. This needs no Ray, torch or env."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Unpack
+
+from visualizer.analyses.result import Result, display_of, results_in
+from visualizer.analyses.rollout.episode import data_of
+from visualizer.analyses.rollout.result import SHOWN_EPISODES
+from visualizer.analyses.rollout.summary import episodes_summary
+from visualizer.analyses.running import files_implied_by
+from visualizer.api import keyword_types as types
+from visualizer.api.keywords import takes
+from visualizer.api.opening import episodes_of
+from visualizer.errors import UserError
+from visualizer.options.playing import NewFolderIn, ReportOptions
+from visualizer.render.display import Display
+from visualizer.render.report import Section, report_page
+from visualizer.render.report.facts import facts_of, title_of
+from visualizer.storage.manifest import add_files
+from visualizer.storage.run_file import run_in, runs_by_command
+from visualizer.storage.save_dir import locked, make_folder
+from visualizer.storage.tables import read_table
+from visualizer.system.files import atomic_file, exists_error
+
+Source = Result | str | Path
+
+
+@takes(ReportOptions)
+def report(*results: Source | Sequence[Source], **keywords: "Unpack[types.ReportKeywords]") -> Path:
+    """Write report.html, one offline page, and tables.tex. Return the path of the page.
+
+    Args:
+        *results: Results, or the save directories of any commands and releases, or a list of those.
+        save_dir: The folder to write to. By default that is the one save directory that was given,
+            or else a new folder under rollouts/.
+    """
+    from visualizer.render.report.latex import latex_tables  # slow to import
+
+    options = ReportOptions(**keywords)
+    given = [
+        one for each in results for one in (each if isinstance(each, list | tuple) else [each])
+    ]
+    if not given:
+        raise UserError("A report needs at least one result. Give its save directory.")
+    sections = [each.for_sharing() for source in given for each in _sections(source)]
+    own = (
+        Path(given[0]).expanduser()
+        if len(given) == 1 and isinstance(given[0], str | Path)
+        else None
+    )
+    folder = make_folder(options.save_dir or (own if own and own.is_dir() else NewFolderIn()))
+    texts = {
+        "report.html": report_page(options.title, sections),
+        "tables.tex": latex_tables(sections),
+    }
+    contents = {folder / name: text.encode(errors="replace") for name, text in texts.items()}
+    for path, content in contents.items():
+        if path.exists() and not options.overwrite and path.read_bytes() != content:
+            raise exists_error(path)
+    for path, content in contents.items():
+        with atomic_file(path) as partial:
+            partial.write_bytes(content)
+    if own and folder.samefile(own):
+        # The folder may have no run.json, or a run may still be writing to it.
+        with suppress(UserError), locked(folder):
+            add_files(folder, texts, files_implied_by)
+    return folder / "report.html"
+
+
+def _sections(source: object) -> Iterator[Section]:
+    if isinstance(source, Result):
+        yield Section(title_of(source.info), "", facts_of(source.info), display_of(source))
+        return
+    if not isinstance(source, str | Path):
+        raise UserError(f"A report cannot show {source!r:.80}. Give a result or its folder.")
+    path = Path(source).expanduser().absolute()
+    if not path.exists():
+        raise UserError(f"{path} does not exist. Give a save directory, or a recording (.npz).")
+    runs = runs_by_command(run_in(path)) if path.is_dir() else {}
+    results = results_in(path) if runs else []
+    for each in results:
+        yield Section(title_of(each.info), path.name, facts_of(each.info), display_of(each))
+    if "metrics" in runs and not results:
+        table = episodes_summary(read_table(path / "social_metrics.csv"))
+        yield Section("Social metrics", path.name, [], Display([], [table], [], []))
+    elif not results:
+        if path.is_dir() and not any(path.glob("episode_*.npz")):
+            inner = sorted(each.parent.name for each in path.glob("*/run.json"))
+            fix = f"such as {path / inner[0]}" if inner else "which has a run.json"
+            raise UserError(f"{path} holds no result. Give a folder that a command wrote, {fix}.")
+        scenes = [[data_of(each)] for each in episodes_of(path)[:SHOWN_EPISODES]]
+        yield Section("Recorded episodes", path.name, [], Display([], [], [], scenes))
