@@ -131,6 +131,31 @@ def crossplay() -> Iterator[Row]:
     yield work, f"{rate:,.0f} steps/s", f"{plain:,.0f} steps/s", f"{rate / plain:.0%}"
 
 
+def evaluation() -> Iterator[Row]:
+    """Time `evaluate` against a plain rollout of as many episodes."""
+    case = SHARED / "projects/supply_chain"
+    for work, runs, episodes in (
+        ("two published checkpoints", [visualizer.load(PAPER, k) for k in (1000, 8000)], 256),
+        (
+            "six trials of a supply chain",
+            [
+                visualizer.load(each, imports=case / "train.py")
+                for each in sorted(case.glob("exp/*"))
+            ],
+            200,
+        ),
+    ):
+        plain = our_rate(runs[-1], episodes * len(runs), 2)
+        steps = episodes * len(runs) * runs[-1].rollout(frames=False).episodes[0].steps
+        rate = steps / seconds(partial(visualizer.evaluate, runs, episodes), 2)
+        yield (
+            f"evaluate of {work}",
+            f"{rate:,.0f} steps/s",
+            f"{plain:,.0f} steps/s",
+            f"{rate / plain:.0%}",
+        )
+
+
 def python_envs() -> Iterator[Row]:
     """Time rollouts in Python envs against those envs stepped bare on every core."""
     cores = loky.cpu_count()
@@ -278,7 +303,17 @@ def benchmark(*names: str) -> None:
     logging.disable(logging.WARNING)
     warnings.filterwarnings("ignore", module="gymnasium")
     sys.dont_write_bytecode = True
-    functions = (paper, crossplay, python_envs, against_rllib, video, start_up, own_sampler, scale)
+    functions = (
+        paper,
+        crossplay,
+        evaluation,
+        python_envs,
+        against_rllib,
+        video,
+        start_up,
+        own_sampler,
+        scale,
+    )
     groups = {group.__name__: group for group in functions}
     print("| work | ours | baseline | ratio |\n| --- | --- | --- | --- |")
     for name in names or groups:

@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 from support import FIXTURES, MIXER, ROOT, assert_same_actions
 
+import visualizer
 from visualizer.user_code.model_registry import BUILDERS
 
+WORKED_EXAMPLE = ROOT / "docs/evaluating.md"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -20,7 +22,8 @@ def blocks(page, language):
 
 
 def pages_with(language):
-    return [pytest.param(page, id=page.name) for page in PAGES if blocks(page, language)]
+    pages = [page for page in PAGES if blocks(page, language) and page != WORKED_EXAMPLE]
+    return [pytest.param(page, id=page.name) for page in pages]
 
 
 @pytest.fixture(autouse=True)
@@ -41,6 +44,14 @@ def test_commands(page, command):
 def test_programs(page, capsys):
     exec("".join(blocks(page, "python")), {})
     assert capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_from_training_seeds_to_the_report(command, ray_instance):
+    exec("".join(blocks(WORKED_EXAMPLE, "python")), {})
+    test_commands(WORKED_EXAMPLE, command)
+    assert visualizer.open("scores").scores["trials"].tolist() == [2, 2, 1]
+    assert "lr=0.0001" in Path("to_send/report.html").read_text()
 
 
 def test_the_registered_model_takes_rllibs_actions(command):

@@ -1,0 +1,90 @@
+"""The statistics of `evaluate`, against SciPy, known values and simulation."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from visualizer.analyses.evaluate.statistics import difference, holm, improvement, score
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def test_single_runs_get_the_paired_t_test(rng):
+    first = rng.normal(size=(1, 25))
+    second = first + rng.normal(0.2, 0.5, (1, 25))
+    ours, theirs = difference(first, second, 25), stats.ttest_rel(first[0], second[0])
+    assert (ours.p_value, ours.low, ours.high) == pytest.approx(
+        (theirs.pvalue, *theirs.confidence_interval())
+    )
+
+
+def test_groups_whose_episodes_agree_get_welchs_test(rng):
+    first, second = rng.normal(size=(4, 1)).repeat(9, 1), rng.normal(1, 3, (4, 1)).repeat(9, 1)
+    theirs = stats.ttest_ind(first[:, 0], second[:, 0], equal_var=False)
+    ours = difference(first, second, 9)
+    assert (ours.p_value, ours.low, ours.high) == pytest.approx(
+        (theirs.pvalue, *theirs.confidence_interval())
+    )
+
+
+def test_improvement_is_the_share_of_pairs_won_as_in_rliable(rng):
+    first, second = rng.integers(5, size=(1, 20)), rng.integers(4, size=(1, 20))
+    assert improvement(first, second) == pytest.approx(
+        stats.mannwhitneyu(first[0], second[0]).statistic / 400
+    )
+    assert improvement(np.array([[0, 2], [2, 4], [5, 5]]), np.array([[3, 3]])) == pytest.approx(0.5)
+
+
+def test_holm():
+    assert holm([0.01, 0.04, np.nan, 0.03, 0.6]) == pytest.approx(
+        [0.04, 0.09, np.nan, 0.09, 0.6], nan_ok=True
+    )
+
+
+def draw(rng, trials, episodes, shared, training):
+    return shared + rng.normal(0, training, (trials, 1)) + rng.normal(size=(trials, episodes))
+
+
+@pytest.mark.parametrize(
+    ("trials", "training"), [((1, 1), 0), ((3, 3), 1), ((3, 3), 0), ((3, 1), 0.4), ((2, 6), 1)]
+)
+def test_equal_entrants_are_seldom_called_different(rng, trials, training):
+    def is_called_different():
+        luck = rng.exponential(3, 12)
+        sides = [draw(rng, n, 12, luck + rng.normal(size=12), training * (n > 1)) for n in trials]
+        return difference(*sides, 12).p_value <= 0.05
+
+    # A test whose true rate is 5% stays below 6.5% in 99 of 100 such simulations.
+    assert np.mean([is_called_different() for _ in range(1200)]) < 0.065
+
+
+@pytest.mark.parametrize("episodes", [3, 5, 10, 20])
+def test_equal_players_are_seldom_called_different_by_wins_and_losses(rng, episodes):
+    games = rng.choice([-1.0, 1.0], (1000, 2, 1, episodes))
+    assert np.mean([difference(*each, episodes).p_value <= 0.05 for each in games]) <= 0.05
+
+
+@pytest.mark.parametrize(("training", "luck"), [(2, 0.1), (0.1, 3), (0.5, 1)])
+def test_a_score_covers_training_seeds_and_episodes(rng, training, luck):
+    found = np.array(
+        [score(draw(rng, 3, 15, rng.normal(0, luck, 15), training), 15) for _ in range(600)]
+    )
+    assert np.mean((found[:, 1] <= 0) & (found[:, 2] >= 0)) >= 0.93
+
+
+def test_the_episodes_that_are_said_to_be_needed_show_the_difference(rng):
+    noise = rng.normal(size=(1, 20))
+    pilot = (noise - noise.mean()) / noise.std(ddof=1) + 0.25
+    needed = difference(pilot, np.zeros((1, 20)), 20).episodes_needed
+    power = np.mean(stats.ttest_1samp(rng.normal(0.25, 1, (2000, needed)), 0, axis=1).pvalue < 0.05)
+    assert 0.77 < power < 0.88
+
+
+def test_repeated_and_undefined_episodes_give_no_false_certainty():
+    assert np.isnan(difference(np.full((1, 30), 3.0), np.zeros((1, 30)), 1).p_value)
+    assert difference(np.full((1, 3), 3.0), np.zeros((1, 3)), 3).p_value == 0.25
+    assert difference(np.array([[1, np.nan, 5]]), np.array([[0, 9, 2.0]]), 3).value == 2
+    assert np.isnan(difference(np.array([[1, np.nan]]), np.array([[np.nan, 2]]), 2).value)
