@@ -8,6 +8,7 @@ from visualizer.system.interrupts import finishing_imports
 if TYPE_CHECKING:
     from visualizer.analyses.crossplay.result import CrossplayResult
     from visualizer.analyses.evaluate.result import EvaluateResult
+    from visualizer.analyses.explain.result import ExplainResult
     from visualizer.analyses.rollout.episode import Episode
     from visualizer.analyses.rollout.result import RolloutResult
     from visualizer.analyses.schelling.result import SchellingResult
@@ -34,6 +35,7 @@ __all__ = [
     "Episode",
     "EpisodeTotals",
     "EvaluateResult",
+    "ExplainResult",
     "PolicyError",
     "RolloutResult",
     "Run",
@@ -58,6 +60,7 @@ __all__ = [
 _HOMES = {
     "analyses.crossplay.result": ["CrossplayResult"],
     "analyses.evaluate.result": ["EvaluateResult"],
+    "analyses.explain.result": ["ExplainResult"],
     "analyses.rollout.episode": ["Episode"],
     "analyses.rollout.result": ["RolloutResult"],
     "analyses.schelling.result": ["SchellingResult"],

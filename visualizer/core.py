@@ -66,6 +66,18 @@ class AgentStep:
             return dict(self.raw_info[lane] or {})
         return {key: values[lane].item() for key, values in self.infos.items()}
 
+    def in_lanes(self, lanes: Array) -> "AgentStep":
+        """Return what a policy reads of some lanes. A lane may be taken several times."""
+        columns = self.observation, self.observed, self.acts, self.present, self.reward, self.left
+        raw_info, replaced = (
+            None if e is None else e[lanes] for e in (self.raw_info, self.replaced)
+        )
+        observation, observed, acts, present, reward, left = (each[lanes] for each in columns)
+        infos = {key: values[lanes] for key, values in self.infos.items()}
+        return AgentStep(
+            observation, observed, acts, present, reward, left, infos, raw_info, replaced
+        )
+
 
 @dataclass(slots=True)
 class Step:
@@ -79,6 +91,14 @@ class Step:
     # The same for the current step. Only a source that copies others is shown these.
     chosen: Mapping[AgentId, tuple[Mask, Array]] = field(default_factory=dict)
     common: AgentStep | None = None  # holds the infos that belong to no agent, and nothing else
+
+    def in_lanes(self, lanes: Array) -> "Step":
+        """Return what a policy reads of some lanes. A lane may be taken several times."""
+        agents = {agent: each.in_lanes(lanes) for agent, each in self.agents.items()}
+        overridden = {
+            a: (mask[lanes], taken[lanes]) for a, (mask, taken) in self.overridden.items()
+        }
+        return Step(self.time, agents, self.done[lanes], overridden)
 
 
 @dataclass(slots=True)
@@ -216,3 +236,12 @@ class Policy(Protocol):
 
     def act(self, step: Step, state: Any) -> Decisions:
         """Decide for every agent that acts in `step`, and update `state` in place."""
+
+
+def branch_of(policy: Policy, state: Any, lanes: int) -> Any:
+    """Return a separate state with so many copies of the only lane of `state`.
+
+    A policy that can do this has a method `branch`. For any other the result is None.
+    """
+    branch = getattr(policy, "branch", None)
+    return branch(state, lanes) if branch else None

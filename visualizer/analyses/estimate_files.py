@@ -27,6 +27,7 @@ class EstimateFiles(Output):
 
     headers: ClassVar[Mapping[str, Sequence[str]]] = {}
     charts: ClassVar[Sequence[str]] = ()
+    _written: Sequence[str] = ()
 
     @staticmethod
     def draw(name: str, table: TableReader, info: RunInfo) -> "Chart":
@@ -40,8 +41,8 @@ class EstimateFiles(Output):
 
     @override
     def add_report(self, report: Report) -> None:
-        self._written = [name for name in self.headers if name in report.rows]
-        for name in self._written:
+        for name in filter(report.rows.__contains__, self.headers):
+            self._written = [*self._written, name]
             write_table(self.folder.path / f"{name}.csv", self.headers[name], report.rows[name])
 
     @override

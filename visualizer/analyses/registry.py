@@ -7,6 +7,7 @@ from visualizer.analyses.command import Command
 ANALYSES = [
     "rollout",
     "evaluate",
+    "explain",
     "shapley",
     "sweep",
     "crossplay",

@@ -67,7 +67,13 @@ class Result:
 
     def _figures(self) -> list[bytes]:
         """Return the charts of a complete run, as PNG or SVG."""
-        return []
+        return self._stored_figures()
+
+    def _stored_figures(self) -> list[bytes]:
+        paths = (self.folder / Path(name).name for name in self.info.get("files", ()))
+        return [
+            each.read_bytes() for each in paths if each.suffix in (".png", ".svg") and each.exists()
+        ]
 
     def _scenes(self) -> list[list[EpisodeData]]:
         """Return the episodes that a display of this result plays."""

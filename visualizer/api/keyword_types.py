@@ -63,6 +63,33 @@ class ShapleyKeywords(TypedDict, total=False):
     workers: int | None
 
 
+class ExplainKeywords(TypedDict, total=False):
+    agent: str | int | None
+    batch_size: int | None
+    cores: int | None
+    deterministic: bool
+    fps: float
+    horizon: int | None
+    html: bool
+    idle_action: Any
+    metric: str | Callable[[EpisodeTotals], float | None] | None
+    observation_noise: float | Sequence[float]
+    overwrite: bool
+    plot_format: Literal["png", "pdf", "svg"]
+    progress: bool
+    ray_address: str | None
+    reset_options: Mapping[str, Any] | None
+    sample: bool
+    save_dir: str | Path | None
+    save_video: bool
+    scale: int | None
+    step: int | None
+    style: Literal["pretty", "fast"]
+    video_format: Literal["mp4", "gif"]
+    video_length: int | None
+    workers: int | None
+
+
 class SchellingKeywords(TypedDict, total=False):
     agents_fov: int | Sequence[int]
     allow_unknown_settings: bool

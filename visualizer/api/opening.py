@@ -7,6 +7,7 @@ from typing import cast
 
 from visualizer.analyses.crossplay.result import CrossplayResult
 from visualizer.analyses.evaluate.result import EvaluateResult
+from visualizer.analyses.explain.result import ExplainResult
 from visualizer.analyses.registry import ANALYSES
 from visualizer.analyses.result import result_class
 from visualizer.analyses.rollout.episode import Episode
@@ -25,6 +26,7 @@ Opened = (
     | ShapleyResult
     | SweepResult
     | EvaluateResult
+    | ExplainResult
     | CrossplayResult
     | SchellingResult
 )

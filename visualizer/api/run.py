@@ -9,6 +9,10 @@ from typing import Any, TypeVar, Unpack
 
 import numpy as np
 
+from visualizer.analyses.explain import COMMAND as EXPLAIN
+from visualizer.analyses.explain.analysis import ExplainAnalysis
+from visualizer.analyses.explain.options import ExplainOptions
+from visualizer.analyses.explain.result import ExplainResult
 from visualizer.analyses.rollout.analysis import RolloutAnalysis
 from visualizer.analyses.rollout.episode import Episode
 from visualizer.analyses.rollout.options import RolloutOptions
@@ -174,6 +178,18 @@ class Run:
         options = _options(ShapleyOptions, episodes, seed, keywords)
         with playing(self) as loaded:
             return ShapleyResult(*run_analysis(ShapleyAnalysis(loaded, options)))
+
+    @takes(EXPLAIN.options, without=EXPLAIN.without)
+    def explain(
+        self,
+        episodes: int | None = None,
+        seed: int = 0,
+        **keywords: "Unpack[types.ExplainKeywords]",
+    ) -> ExplainResult:
+        """Measure what the policies attend to. With `step`, try each action at that step."""
+        options = _options(ExplainOptions, episodes, seed, keywords)
+        with playing(self) as loaded:
+            return ExplainResult(*run_analysis(ExplainAnalysis(loaded, options)))
 
     @takes(SweepOptions, unlisted=["video_every"])
     def sweep(

@@ -17,6 +17,7 @@ _SECTIONS = (
     "Metric",
     "Files",
     "Video",
+    "Explanation",
     "Attribution",
     "Comparison",
     "Workers",

@@ -24,3 +24,12 @@ def step_checksum(step: Step, start: int = 0) -> int:
         seen = each.observation[[0, -1]].tolist()
         start = checksum([str(agent), seen, each.reward, each.acts], start)
     return start
+
+
+def lane_checksum(step: Step, lane: int) -> int:
+    """Return a checksum of who acts in one lane, and of what they see and earn."""
+    agents = sorted(step.agents.items(), key=lambda pair: str(pair[0]))
+    present = ((agent, each) for agent, each in agents if each.present[lane])
+    return checksum(
+        [[str(a), e.observation[lane], e.reward[lane], e.acts[lane]] for a, e in present]
+    )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from visualizer.core import Array
+from visualizer.core import AgentId, Array, Step
 from visualizer.errors import check_choice
 
 # One agent's rows, one for each step in which it acted, was observed or was paid:
@@ -144,6 +144,8 @@ class Block:
     finals: dict[str, Track] = field(default_factory=dict)
     # by agent: the step at which the env first listed it as present
     joined: dict[str, int] = field(default_factory=dict)
+    # Each step as policies saw it, with the actions taken. These are never recorded.
+    steps: list[tuple[Step, dict[AgentId, Array]]] = field(default_factory=list)
 
     def marks(self) -> dict[str, Array]:
         """Return where each agent is in the picture, as rows of step, across and down.

@@ -96,6 +96,19 @@ class ObservationLayout:
         if more := sum(part.size for part in self.numbers) - len(self.names):
             self.left_out.append(f"{more:,} more numbers")
 
+    def places_of(self, part: Part) -> range:
+        """Return where the numbers of a part are in the column `observation`, if they are kept."""
+        start = 0
+        for each in self.numbers:
+            if each.keys == part.keys:
+                return range(len(self.names))[start : start + each.size]
+            start += each.size
+        return range(0)
+
+    def names_of(self, part: Part) -> list[str]:
+        """Return the names of those numbers of a part that are kept."""
+        return [self.names[place] for place in self.places_of(part)]
+
     def number_column(self, column: Array) -> Track:
         """Return the column `observation` for some observations, if they have numbers."""
         found = []

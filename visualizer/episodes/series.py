@@ -63,10 +63,14 @@ def observed_names(appearance: Appearance, track: Track) -> list[str]:
     """Return a name without brackets, such as "prices.2", for each number of `observation`."""
     count = track["observation"].shape[1] if "observation" in track else 0
     given: Sequence[str] = (appearance.observation_names or ())[:count]
-    names = [_INDEX.sub(lambda match: "." + match[1].replace(", ", "."), each) for each in given]
-    names = [name.removeprefix(".") for name in names] + list(map(str, range(len(names), count)))
+    names = [*map(dotted, given), *map(str, range(len(given), count))]
     uses = Counter(names)
     return [name if uses[name] == 1 else f"{name}.{index}" for index, name in enumerate(names)]
+
+
+def dotted(name: str) -> str:
+    """Write the index at the end of a name with dots, so that "prices[2]" becomes "prices.2"."""
+    return _INDEX.sub(lambda match: "." + match[1].replace(", ", "."), name).removeprefix(".")
 
 
 def _observations(episode: EpisodeData, agent: str, track: Track, rows: Array) -> Iterator[Stretch]:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import tree
 import zstandard
 
 from visualizer.core import AgentId, AgentSpec, Array, Transition
@@ -41,6 +42,7 @@ class Capture:
     check_frame: Callable[[Array], object] | None = None
     # the numbers that agents observe. They are also kept in place of frames that the env lacks.
     series: bool = False
+    steps: bool = False  # all that policies were shown, so that they can be asked again
 
     def __or__(self, other: "Capture") -> "Capture":
         return Capture(
@@ -52,6 +54,7 @@ class Capture:
             self.raw or other.raw,
             self.check_frame or other.check_frame,
             self.series or other.series,
+            self.steps or other.steps,
         )
 
 
@@ -75,6 +78,17 @@ def read_spool(path: Path) -> Iterator[Block]:
         yield Block(first, frames, *rest)
 
 
+def append_block(path: Path, block: Block) -> None:
+    """Add a block to a spool file."""
+    _append(path, tuple(vars(block).values()))
+
+
+def _append(path: Path, fields: tuple[Any, ...]) -> None:
+    entry = zstandard.compress(pickle.dumps(fields, 5), 1)
+    with path.open("ab") as file:
+        file.write(len(entry).to_bytes(8) + entry)
+
+
 def _entries(path: Path) -> Iterator[tuple[Any, ...]]:
     with path.open("rb") as file:
         while size := int.from_bytes(file.read(8)):
@@ -96,9 +110,9 @@ class SpoolWriter:
         self._lanes = np.isin(np.arange(lanes), list(paths))
         self._frames: dict[int, list[Any]] = defaultdict(list)  # arrays, or packets
         self._encoders: dict[int, FrameEncoder] = {}
-        self._compressor = zstandard.ZstdCompressor(level=1)
         self._tracks = TrackWriter(agent_spec, details=capture.details, raw=capture.raw)
         self._positions = Rows()
+        self._steps: dict[int, list[Any]] = defaultdict(list)
         self._joined: dict[int, dict[str, int]] = defaultdict(dict)
         self._extents: dict[int, list[tuple[float, ...]]] = defaultdict(list)
         self._last_frame: dict[int, Array] = {}
@@ -126,6 +140,8 @@ class SpoolWriter:
             lacks_frames = bool(self._capture.frames and not self._last_frame)
             self._tracks.has_series = self._capture.series or lacks_frames
             self._tracks.add(transition, live)
+            for lane in lanes if self._capture.steps else ():
+                self._add_step(transition, lane)
         self._live.update(lanes)
         self._next = time + 1
         size = self._bytes + self._tracks.steps.size + self._positions.size
@@ -143,13 +159,23 @@ class SpoolWriter:
             places = {agent: track["place"] for agent, track in positions[lane].items()}
             joined = {a: time for a, time in self._joined[lane].items() if time >= self._first}
             fields = self._first, frames, tracks[lane], places, extents
-            rest = common[lane].get(""), finals[lane], joined
-            entry = self._compressor.compress(pickle.dumps((*fields, *rest), 5))
-            with self._paths[lane].open("ab") as file:
-                file.write(len(entry).to_bytes(8) + entry)
+            rest = common[lane].get(""), finals[lane], joined, self._steps.pop(lane, [])
+            _append(self._paths[lane], (*fields, *rest))
         for buffer in (self._frames, self._extents, self._live):
             buffer.clear()
         self._first, self._bytes = self._next, 0
+
+    def _add_step(self, transition: Transition, lane: int) -> None:
+        step = transition.before.in_lanes(np.array([lane]))
+        step.agents = {
+            agent: each for agent, each in step.agents.items() if each.present[0] or each.left[0]
+        }
+        acting = (agent for agent, each in step.agents.items() if each.acts[0])
+        self._steps[lane].append(
+            (step, {a: transition.decisions[a].action[[lane]] for a in acting})
+        )
+        observations = tree.flatten([each.observation[0] for each in step.agents.values()])
+        self._bytes += sum(getattr(each, "nbytes", 0) for each in observations)
 
     def _stored(self, lane: int, frame: Array) -> Array | _Packet:
         if self._capture.exact_frames or max(frame.shape) <= LARGEST_GRID:

@@ -13,6 +13,7 @@ from visualizer.episodes.spool import Capture
 from visualizer.execution.conditions import Condition, Evaluation
 from visualizer.execution.series import Series, series_of
 from visualizer.options.playing import PlayOptions
+from visualizer.policies.fork import Fork
 from visualizer.policies.lineup import Lineup
 from visualizer.policies.source import PolicySource
 from visualizer.rllib.envs.probes import needs_to_be_alone
@@ -32,6 +33,7 @@ class Lane(NamedTuple):
     label: str = ""
     capture: Capture | None = None
     noise: float = 0.0
+    fork: Fork | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +51,7 @@ class Chunk:
     @property
     def seeds(self) -> list[int]:
         """The seed of each lane."""
-        return [self.options.seed + lane.episode for lane in self.lanes]
+        return [self.options.seed + (0 if lane.fork else lane.episode) for lane in self.lanes]
 
     @property
     def is_thread_safe(self) -> bool:
@@ -93,8 +95,15 @@ def lanes_of(conditions: Sequence[Condition], capture: CaptureFor) -> Iterator[L
     positions = count()
     for condition in conditions:
         for episode in condition.episodes:
-            lineup, label, noise = condition.lineup, condition.label, condition.noise
-            yield Lane(next(positions), episode, lineup, label, capture(episode), noise)
+            changes = condition.noise, condition.fork
+            yield Lane(
+                next(positions),
+                episode,
+                condition.lineup,
+                condition.label,
+                capture(episode),
+                *changes,
+            )
 
 
 def split(evaluation: Evaluation, capture: CaptureFor, options: PlayOptions) -> Iterator[Chunk]:

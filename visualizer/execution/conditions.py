@@ -11,6 +11,7 @@ from visualizer.episodes.data import EpisodeData, EpisodeTotals
 from visualizer.episodes.repeats import Fingerprints, count_distinct
 from visualizer.errors import Flag, UserError
 from visualizer.options.playing import PlayOptions
+from visualizer.policies.fork import Fork
 from visualizer.policies.lineup import Lineup
 from visualizer.policies.source import PolicySource
 from visualizer.policies.stand_ins import StandIn
@@ -26,6 +27,7 @@ class Condition:
     horizon: int | None
     episodes: range
     noise: float = 0.0  # the standard deviation of the noise on its observations
+    fork: Fork | None = None  # If set, its episodes are continuations of the first seed's episode.
 
     def check(self, options: PlayOptions) -> None:
         """Refuse a lineup that cannot be played, before any episode starts."""

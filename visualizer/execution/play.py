@@ -22,6 +22,7 @@ from visualizer.episodes.statistics import TotalsObserver
 from visualizer.errors import EpisodeError
 from visualizer.execution.chunks import Chunk
 from visualizer.execution.series import env_in_series
+from visualizer.policies.fork import ForkedPolicy
 from visualizer.policies.lineup import policy_for
 from visualizer.rollout import run_episodes
 from visualizer.spaces.batches import first_action
@@ -79,8 +80,10 @@ def _play_together(
         if chunk.is_thread_safe
         else IsolatedRandomState(stable_hash("chunk", seeds[0]))
     )
-    with isolation, _open_env(chunk) as env:
+    with isolation, open_env(chunk) as env:
         policy = policy_for([lane.lineup for lane in chunk.lanes], env, chunk.options)
+        if forks := [lane.fork for lane in chunk.lanes if lane.fork]:
+            policy = ForkedPolicy(policy, forks, [lane.episode for lane in chunk.lanes])
         explain = np.array([bool(lane.capture and lane.capture.details) for lane in chunk.lanes])
         observers = _Observers(chunk, env, scratch)
         try:
@@ -95,7 +98,8 @@ def _play_together(
             finished += observers.finished()
 
 
-def _open_env(chunk: Chunk) -> AbstractContextManager[BatchEnv]:
+def open_env(chunk: Chunk) -> AbstractContextManager[BatchEnv]:
+    """Give the env in which a chunk is played, for the length of a block."""
     if chunk.series is None:
         env = chunk.env.open(chunk.horizon, reset_options=chunk.options.reset_options)
         return closing(with_noise(env, [lane.noise for lane in chunk.lanes]))

@@ -37,7 +37,7 @@ class PlayOptions(Options, group="Play"):
     episodes: int | None = option(
         None,
         "How many episodes to play. The default is 1 for a rollout, 100 when picking, 30 for each "
-        "entrant that is evaluated, and 10 for each coalition, checkpoint or seating.",
+        "entrant that is evaluated, and 10 for each coalition, checkpoint, seating or action.",
         alias="--num-rollouts",
         least=1,
         most=MAX_EPISODES,

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -79,6 +79,29 @@ class BatchedPolicy:
         explain = np.zeros(len(seeds), bool) if explain is None else explain
         return _State(
             list(map(self.mapping.new_episode, seeds)), explain, RandomStreams(seeds, "policy")
+        )
+
+    def branch(self, state: _State, lanes: int) -> _State:
+        """Return a separate state with so many copies of the only lane of `state`."""
+        (episode,) = state.episodes
+        # A rule-based policy keeps its memory in the episode, which each lane then needs a copy of.
+        copies = lanes if episode.episode.objects else 1
+        slots = {
+            agent: {
+                name: replace(
+                    each, lanes=each.lanes.repeat(lanes), history=each.history.repeated(lanes)
+                )
+                for name, each in own.items()
+            }
+            for agent, own in state.slots.items()
+        }
+        return _State(
+            [episode.copy() for _ in range(copies)] * (lanes // copies),
+            np.ones(lanes, bool),
+            state.streams.repeated(lanes),
+            {agent: names.repeat(lanes) for agent, names in state.policies.items()},
+            {agent: flags.repeat(lanes) for agent, flags in state.mapped.items()},
+            slots,
         )
 
     def act(self, step: Step, state: _State) -> Decisions:

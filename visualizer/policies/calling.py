@@ -59,6 +59,9 @@ class _Call:
                     f"{listed(EXTRAS)}."
                 )
 
+    def __deepcopy__(self, _: Any) -> "_Call":
+        return self  # It never changes, and a signature is slow to copy.
+
     def __call__(self, function: "Callable[..., Any]", value_of: "Callable[[str], Any]") -> Any:
         bound = self._signature.bind_partial()
         for name, what in self.wanted.items():

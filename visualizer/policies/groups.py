@@ -21,6 +21,7 @@ from visualizer.core import (
     Policy,
     Space,
     Step,
+    branch_of,
 )
 from visualizer.errors import UserError, listed
 from visualizer.options.playing import PlayOptions
@@ -109,6 +110,10 @@ class GroupedPolicy:
     def initial_state(self, seeds: Sequence[int], explain: Mask | None = None) -> Any:
         """Return the state of the groups' policies."""
         return self.inner.initial_state(seeds, explain)
+
+    def branch(self, state: Any, lanes: int) -> Any:
+        """Return copies of the only lane of `state`, if the groups' policies can make them."""
+        return branch_of(self.inner, state, lanes)
 
     def act(self, step: Step, state: Any) -> Decisions:
         """Decide for every agent that acts in `step`."""

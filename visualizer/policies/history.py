@@ -1,5 +1,6 @@
 """What one agent remembers of its own episode."""
 
+import copy
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -75,6 +76,14 @@ class AgentHistory:
         self._windows[key][self.rows] = window
         return window
 
+    def repeated(self, lanes: int) -> "AgentHistory":
+        """Return a separate history with so many copies of this one's only lane."""
+        twin = copy.copy(self)
+        for name in ("_state", "_action", "_reward", "_has_acted", "_windows"):
+            setattr(twin, name, _repeated(getattr(self, name), lanes))
+        vars(twin)["_lanes"] = lanes
+        return twin
+
     def override(self, lanes: Mask, actions: Any) -> None:
         """Store `actions`, a batch for these lanes, as what the agent really did last."""
 
@@ -93,3 +102,11 @@ class AgentHistory:
         for kept, new in zip(self._state, state, strict=True):
             kept[self.rows] = new[part]
         self._reward[self.rows], self._has_acted[self.rows] = 0.0, True
+
+
+def _repeated(values: Any, lanes: int) -> Any:
+    if isinstance(values, dict):
+        return {key: _repeated(part, lanes) for key, part in values.items()}
+    if isinstance(values, list | tuple):
+        return type(values)(_repeated(part, lanes) for part in values)
+    return values.repeat(lanes, axis=0)

@@ -194,7 +194,10 @@ def _view(step: Step, source: PolicySource, state: _State) -> Step:
         agent: replace(agent_step, replaced=~state.followed[agent].get(source, nowhere))
         for agent, agent_step in step.agents.items()
     }
-    return Step(step.time, agents, step.done, state.overridden.get(source, {}))
+    overridden = dict(state.overridden.get(source, {}))
+    for agent, (lanes, taken) in step.overridden.items():  # Those were changed after our decision.
+        overridden[agent] = lanes | overridden.get(agent, (nowhere,))[0], taken
+    return Step(step.time, agents, step.done, overridden)
 
 
 def _overlay(below: AgentDecision | None, above: AgentDecision, lanes: Mask) -> AgentDecision:

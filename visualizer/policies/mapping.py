@@ -1,5 +1,6 @@
 """Which policy plays which agent."""
 
+import copy
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
@@ -153,6 +154,12 @@ class EpisodeMapping:
         if agent not in known:
             known[agent] = self._mapping.resolve(agent, agents, self.episode, self._seed)
         return known[agent]
+
+    def copy(self) -> "EpisodeMapping":
+        """Return a separate episode that has come as far as this one."""
+        twin = copy.copy(self)
+        twin.episode = copy.deepcopy(self.episode)
+        return twin
 
     def note_absent(self, agent: AgentId, agents: Sequence[AgentId]) -> None:
         """Map an agent that another source plays, since that may affect how others are mapped."""

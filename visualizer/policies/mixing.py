@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import tree
 
-from visualizer.core import AgentStep, Array, BatchEnv, Decisions, Policy, Step
+from visualizer.core import BatchEnv, Decisions, Policy, Step
 from visualizer.errors import EnvError
 from visualizer.rollout import run_episodes
 from visualizer.system.randomness import IsolatedRandomState
@@ -42,18 +42,9 @@ def _beside_other_lane(step: Step, others: Sequence[Step]) -> Step:
     for agent, own in step.agents.items():
         seen = (each.agents[agent] for each in others if agent in each.agents)
         other = next((each for each in seen if each.observed[0]), own)
-        agents[agent] = _twice(own, np.concatenate([own.observation, other.observation]))
+        agents[agent] = own.in_lanes(np.zeros(2, int))
+        agents[agent].observation = np.concatenate([own.observation, other.observation])
     return replace(step, agents=agents, done=step.done.repeat(2))
-
-
-def _twice(one: AgentStep, observation: Array) -> AgentStep:
-    columns = (each.repeat(2) for each in (one.observed, one.acts, one.present, one.reward))
-    infos = {key: values.repeat(2) for key, values in one.infos.items()}
-    raw_info = None if one.raw_info is None else one.raw_info.repeat(2)
-    observed, acts, present, reward = columns
-    return AgentStep(
-        observation, observed, acts, present, reward, one.left.repeat(2), infos, raw_info
-    )
 
 
 def _outputs(policy: Policy, steps: Sequence[Step], seeds: Sequence[int]) -> list[Any]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from visualizer.core import AgentId, Decisions, EnvSpec, Mask, Policy, Space, Step
+from visualizer.core import AgentId, Decisions, EnvSpec, Mask, Policy, Space, Step, branch_of
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.source import EnvView, PolicySource
 
@@ -60,6 +60,9 @@ class _NamedPolicy:
 
     def initial_state(self, seeds: Sequence[int], explain: Mask | None = None) -> Any:
         return self.inner.initial_state(seeds, explain)
+
+    def branch(self, state: Any, lanes: int) -> Any:
+        return branch_of(self.inner, state, lanes)
 
     def act(self, step: Step, state: Any) -> Decisions:
         if hidden := self.source.hidden:

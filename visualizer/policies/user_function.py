@@ -23,7 +23,12 @@ from visualizer.policies.calling import Caller, CannotCall, asks_for_env
 from visualizer.policies.source import ScriptedSource
 from visualizer.spaces.batches import as_member, blank_column
 from visualizer.system.interrupts import is_from_signal_handler
-from visualizer.system.randomness import IsolatedRandomState, restoring_random_state, stable_hash
+from visualizer.system.randomness import (
+    ForkedSeed,
+    IsolatedRandomState,
+    restoring_random_state,
+    stable_hash,
+)
 from visualizer.user_code.digest import digest_of
 from visualizer.user_code.imports import import_module, import_path, imported_file, module_name
 
@@ -168,6 +173,12 @@ class _Player:
     call: Callable[[Callable[[str], Any]], Any]
     random_state: IsolatedRandomState
     lasting: dict[str, Any]  # the extras that stay the same for the whole episode
+    seed: int  # of its random numbers
+
+    def copy(self) -> "_Player":
+        """Return a separate player with the same memory and the same random numbers."""
+        call, lasting = copy.deepcopy((self.call, self.lasting))
+        return _Player(call, self.random_state.copy(), lasting, self.seed)
 
 
 @dataclass
@@ -186,6 +197,19 @@ class FunctionPolicy:
     def initial_state(self, seeds: Sequence[int], explain: Mask | None = None) -> _State:
         """Return the state of new episodes. Each player is made when its agent first acts."""
         return _State(seeds)
+
+    def branch(self, state: _State, lanes: int) -> _State | None:
+        """Return a separate state with so many copies of the only lane of `state`, or None."""
+        rewards = {agent: values.repeat(lanes) for agent, values in state.rewards.items()}
+        try:
+            players = {
+                (agent, lane): player.copy()
+                for (agent, _), player in state.players.items()
+                for lane in range(lanes)
+            }
+        except TypeError:  # The user's object holds something that cannot be copied.
+            return None
+        return _State([*state.seeds] * lanes, players, rewards)
 
     @restoring_random_state()
     def act(self, step: Step, state: _State) -> Decisions:
@@ -211,9 +235,11 @@ class FunctionPolicy:
         if (agent, lane) not in state.players:
             random_state = IsolatedRandomState(stable_hash("function", seed, agent))
             state.players[agent, lane] = _Player(
-                self._source.caller(agent, seed, self._env), random_state, {}
+                self._source.caller(agent, seed, self._env), random_state, {}, seed
             )
         player = state.players[agent, lane]
+        if isinstance(seed, ForkedSeed) and step.time > seed.step and player.seed == seed:
+            self._reseed(player, agent, lane, seed.later)
 
         def value_of(what: str) -> Any:
             if what == "reward":
@@ -222,7 +248,7 @@ class FunctionPolicy:
                 read = agent_step.info if what == "info" else agent_step.observation_in
                 return copy.deepcopy(read(lane))
             if what not in player.lasting:
-                player.lasting[what] = self._lasting(what, agent, lane, seed)
+                player.lasting[what] = self._lasting(what, agent, lane, player.seed)
             return player.lasting[what]
 
         try:
@@ -240,6 +266,17 @@ class FunctionPolicy:
                 f"step {step.time}. That is not in the agent's action space, {space}. Return a "
                 "value of that space's shape, within its bounds."
             ) from None
+
+    def _reseed(self, player: _Player, agent: AgentId, lane: int, seed: int) -> None:
+        """Give a player other random numbers, also in the objects that it may have kept."""
+        player.seed, player.random_state = (
+            seed,
+            IsolatedRandomState(stable_hash("function", seed, agent)),
+        )
+        if rng := player.lasting.get("rng"):
+            rng.bit_generator.state = self._lasting("rng", agent, lane, seed).bit_generator.state
+        if (space := player.lasting.get("action_space")) is not None:
+            space.seed(stable_hash("function space", seed, agent) % 2**31)
 
     def _lasting(self, what: str, agent: AgentId, lane: int, seed: int) -> Any:
         if what == "agent":

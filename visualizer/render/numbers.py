@@ -1,7 +1,9 @@
 """Format numbers and names for people to read."""
 
 import math
+import re
 
+from visualizer.episodes.data import Appearance
 from visualizer.options.references import brief
 
 
@@ -33,6 +35,14 @@ def shortened(name: str, most: int) -> str:
     name = brief(name)
     start = 0 if "/" in name else (most - 1) // 3
     return name if len(name) <= most else f"{name[:start]}…{name[len(name) - most + start + 1 :]}"
+
+
+def action_name(text: str, appearance: Appearance) -> str:
+    """Return the env's name for an action that is given as JSON, or else that JSON, rounded."""
+    names = dict(enumerate(appearance.action_names or (), appearance.first_action))
+    if re.fullmatch(r"-?\d+", text):
+        return names.get(int(text), text)
+    return re.sub(r"-?\d+\.\d+(e[+-]?\d+)?", lambda match: short(float(match[0])), text)
 
 
 def measure_name(measure: str) -> str:

@@ -64,7 +64,7 @@ INCOMPLETE = Summary(
 def with_interval_notes(summaries: list[Summary], info: Mapping[str, Any]) -> list[Summary]:
     """Add a note on repeated episodes and on empty intervals, if there are any."""
     notes, seeds = [], len(info.get("seeds", ()))
-    if repeats := info.get("repeated_episodes"):
+    if seeds != 1 and (repeats := info.get("repeated_episodes")):
         notes.append(
             f"{count_episodes(repeats)} repeat{'s' * (repeats == 1)} an earlier one in every "
             "observation, action and reward. Intervals count such episodes as one."

@@ -33,6 +33,20 @@ def _scramble(bits: Array) -> Array:
     return np.asarray(bits ^ (bits >> np.uint64(31)))
 
 
+class ForkedSeed(int):
+    """A seed whose random streams are its own up to `step`, and those of `later` after that."""
+
+    step: int
+    later: int
+
+    @classmethod
+    def of(cls, seed: int, step: int, continuation: int) -> "ForkedSeed":
+        """Return the seed of one continuation of an episode."""
+        forked = cls(seed)
+        forked.step, forked.later = step, stable_hash("continuation", seed, continuation)
+        return forked
+
+
 class RandomStreams:
     """Random numbers that depend only on the seed, the purpose, the agent and the step.
 
@@ -44,11 +58,18 @@ class RandomStreams:
 
     def __init__(self, seeds: Sequence[int], purpose: str) -> None:
         self._keys = np.array([stable_hash(purpose, seed) for seed in seeds], np.uint64)
+        forked = [seed for seed in seeds if isinstance(seed, ForkedSeed)]
+        self._fork = forked[0].step if forked else None  # All lanes of a batch fork at one step.
+        self._later_keys = np.array(
+            [stable_hash(purpose, each.later) for each in forked], np.uint64
+        )
         self._period = -1
         self._blocks: dict[tuple[object, int], tuple[int, Array]] = {}  # each with its first step
 
     def uniform(self, agent: object, time: int, count: int) -> Array:
         """Return [B, count] numbers that lie strictly between 0 and 1."""
+        if self._fork is not None and time > self._fork:
+            self._keys, self._fork, self._blocks = self._later_keys, None, {}
         # This drops the blocks of agents that have left.
         if time // self.MAX_STEPS != self._period:
             self._period, self._blocks = time // self.MAX_STEPS, {}
@@ -56,6 +77,12 @@ class RandomStreams:
         if not first <= time < first + len(block):
             first, block = self._blocks[agent, count] = time, self._draw_block(agent, time, count)
         return np.asarray(block[time - first])
+
+    def repeated(self, lanes: int) -> "RandomStreams":
+        """Return streams that give each of so many lanes the numbers of this one's only lane."""
+        streams = RandomStreams((), "")
+        streams._keys = self._keys.repeat(lanes)
+        return streams
 
     def _draw_block(self, agent: object, time: int, count: int) -> Array:
         fitting = self.MAX_NUMBERS // max(len(self._keys) * count, 1)

@@ -130,13 +130,6 @@ class RolloutResult(Result):
         return [rollout_finding(self.metrics, self.returns, self.info)]
 
     @override
-    def _figures(self) -> list[bytes]:
-        names = [name for name in self.info.get("files", ()) if name.endswith((".png", ".svg"))]
-        return [
-            path.read_bytes() for name in names if (path := self.folder / Path(name).name).exists()
-        ]
-
-    @override
     def _scenes(self) -> list[list[EpisodeData]]:
         return [[data_of(self._episode(k))] for k in sorted(self._recordings)[:SHOWN_EPISODES]]
 

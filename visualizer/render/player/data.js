@@ -51,6 +51,7 @@ const COLUMNS = {
   qValues: Float32Array,
   observations: Float32Array,
   marks: Float32Array,
+  importance: Float32Array,
 };
 
 // The rows of an agent, or of the infos that belong to no agent.
@@ -78,7 +79,9 @@ async function loadAgent(stored, steps) {
   for (let at = 0; at < marks.length; at += 3) places.set(marks[at], [marks[at + 1], marks[at + 2]]);
   const turns = agent.step.filter((time) => actionAt(agent, time));
   const grids = stored.grids.map((grid) => ({ ...grid, arrays: new ArraySequence(grid.segments) }));
-  return { ...agent, returns, places, turns, grids, views: new ArraySequence(stored.views) };
+  const saliency = stored.saliency && { ...stored.saliency, arrays: new ArraySequence(stored.saliency.segments) };
+  const mostImportance = agent.importance.reduce((most, value) => (value > most ? value : most), 0);
+  return { ...agent, saliency, mostImportance, returns, places, turns, grids, views: new ArraySequence(stored.views) };
 }
 
 // The action that an agent takes at a step, as JSON text. It is empty if there is none.

@@ -2,6 +2,7 @@
 
 class Inspector {
   static MOST_BARS = 12;
+  static SALIENCY_COLORS = [[255, 70, 200], [40, 220, 255]];
 
   constructor(root, episode) {
     Object.assign(this, { root, episode });
@@ -17,10 +18,12 @@ class Inspector {
     if (!agent) return;
     const policy = element("small", "policy", agent.policy && `policy ${agent.policy}`);
     this.part("h3").replaceChildren(swatch(agent), element("span", "name", agent.name), policy);
-    this.part(".view").hidden = !agent.views.segments.length;
+    this.root.classList.toggle("has-saliency", Boolean(agent.saliency));
+    this.part(".seen").hidden = !agent.views.segments.length;
     const count = agent.observationNames.length;
     this.part(".observed").hidden = !count;
     this.part(".observed summary").textContent = `It observes ${count} number${count > 1 ? "s" : ""}`;
+    if (agent.importance.length) this.part(".observed summary").append(". The marked ones move its action.");
     const pairs = agent.observationNames.map((name) => element("div", "", ...factCells([[name, ""]])));
     this.part(".observation").replaceChildren(...pairs);
     this.part(".left-out").textContent = agent.leftOut.length ? `Not recorded: ${agent.leftOut.join("; ")}.` : "";
@@ -31,9 +34,10 @@ class Inspector {
     const { agent } = this;
     if (!agent) return;
     const [row, seen] = [actionAt(agent, time) ? agent.rowAt[time] : -1, observedRow(agent, time)];
-    const [view] = await Promise.all([agent.views.image(seen), this.grids.show(seen)]);
+    const [view, saliency] = await Promise.all([agent.views.image(seen), agent.saliency?.arrays.at(row), this.grids.show(seen)]);
     if (agent !== this.agent) return;
     paint(this.part(".view"), view || new ImageData(1, 1));
+    paint(this.part(".saliency"), saliency ? Inspector.overlay(saliency, agent.saliency.ranges) : new ImageData(1, 1));
     this.showLast(time);
     const next = [["action", this.describeAction(time), "action"]];
     if (agent.value.length) next.push(["value", formatNumber(Number.isNaN(agent.value[row]) ? null : agent.value[row]), "value"]);
@@ -66,7 +70,24 @@ class Inspector {
 
   showObservation(row) {
     const cells = this.root.querySelectorAll(".observation dd");
-    cells.forEach((cell, index) => (cell.textContent = formatNumber(this.agent.observations[row * cells.length + index])));
+    const { observations, importance, mostImportance } = this.agent;
+    cells.forEach((cell, index) => {
+      cell.textContent = formatNumber(observations[row * cells.length + index]);
+      const shift = importance[row * cells.length + index];
+      cell.parentNode.style.background = shift ? `rgb(${Inspector.SALIENCY_COLORS[0]}, ${(0.7 * shift) / mostImportance})` : "";
+      cell.parentNode.title = shift ? `Swapping it moves the action by ${formatNumber(shift)}` : "";
+    });
+  }
+
+  // The square root shows small values too. The scale is that of the whole episode.
+  static overlay({ shape: [, height, width], values }, ranges) {
+    const image = new ImageData(width, height);
+    for (let cell = 0; cell < width * height; cell++) {
+      const shares = ranges.map(([, high], which) => Math.sqrt(values[which * width * height + cell] / (high || 1)));
+      const [action, value] = Inspector.SALIENCY_COLORS;
+      image.data.set([...action.map((part, index) => part * shares[0] + value[index] * shares[1]), 255], 4 * cell);
+    }
+    return image;
   }
 
   describeAction(time) {

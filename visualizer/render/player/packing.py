@@ -76,6 +76,7 @@ class _Agent:
         self._marks = [np.zeros((0, 3))]
         self._views: list[Data] = []
         self._grids: dict[str, _Grid] = defaultdict(_Grid)
+        self._saliency: _Grid | None = None
         self._final: Track = {}
         self._joined: int | None = None
         self._rows = 0
@@ -115,6 +116,8 @@ class _Agent:
             "reward": _packed(track.get("reward", ()), "<f8"),
             "views": self._views,
             "grids": [each.packed(name) for name, each in self._grids.items()],
+            "saliency": self._saliency.packed("") if self._saliency else None,
+            "importance": _packed(track.get("importance", ()), "<f4"),
             "marks": _packed(np.vstack(self._marks), "<f4"),
             **_decisions(track),
             **_infos(track),
@@ -123,11 +126,17 @@ class _Agent:
     def _add_pictures(self, track: Track) -> None:
         grids = {name.removeprefix(GRID): track[name] for name in track if name.startswith(GRID)}
         if (views := track.get("view")) is not None:
-            if "view" in self._grids or (not self._views and 0 < views.max() <= _DARKEST_VIEW):
+            is_dark = not (self._views or "saliency" in track) and 0 < views.max() <= _DARKEST_VIEW
+            if "view" in self._grids or is_dark:
                 grids["view"] = views.transpose(0, 3, 1, 2)
             else:
                 self._views += (added := _segments(_shrunk(views, self._shrink), self._rows))
                 self.size += _size(added)
+        if "saliency" in track:
+            self._saliency = self._saliency or _Grid()
+            # The last digits are noise, and would not compress.
+            rounded = track["saliency"].astype(np.float16).astype(np.float32)
+            self.size += self._saliency.add(rounded, self._rows)
         for name, values in grids.items():
             thinned = values[..., :: self._shrink, :: self._shrink]
             self.size += self._grids[name].add(thinned, self._rows)

@@ -3,13 +3,14 @@
 import dataclasses
 import io
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from itertools import chain, islice, pairwise
 from pathlib import Path
 
 import av
 import cv2
+import numpy as np
 from PIL import Image
 
 from visualizer.core import Array
@@ -42,10 +43,22 @@ class NoPicture(UserError):
 
 
 def save_video(
-    path: Path, episode: EpisodeData, style: VideoOptions, *, replace: bool = True
+    path: Path,
+    episode: EpisodeData,
+    style: VideoOptions,
+    *,
+    replace: bool = True,
+    beside: Callable[[int], Iterator[Array]] | None = None,
 ) -> None:
-    """Write an episode as .mp4 or .gif, by the ending of `path`."""
-    _encode(path, _film(for_sharing(episode), style), style, replace=replace)
+    """Write an episode as .mp4 or .gif, by the ending of `path`.
+
+    `beside` takes a height, and gives a picture to put to the right of each frame.
+    """
+    pictures = _film(for_sharing(episode), style)
+    if beside:
+        first = next(pictures)
+        pictures = map(np.hstack, zip(chain([first], pictures), beside(len(first)), strict=False))
+    _encode(path, pictures, style, replace=replace)
 
 
 def save_tiled_video(

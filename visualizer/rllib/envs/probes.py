@@ -9,8 +9,8 @@ from itertools import islice
 import numpy as np
 
 from visualizer.adapters.factory import EnvFactory
-from visualizer.core import BatchEnv, Decisions, Step
-from visualizer.episodes.checksum import checksum
+from visualizer.core import BatchEnv, Decisions
+from visualizer.episodes.checksum import lane_checksum
 from visualizer.errors import EpisodeError, UserError
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.lineup import Lineup, policy_for
@@ -115,7 +115,7 @@ class _Probe:
         with suppress(EpisodeError):  # An env may refuse a random move. The steps so far will do.
             for transition in run_episodes(env, policy, [_PROBE_SEED], self._steps):
                 self._decisions.append(transition.decisions)
-                self._checksums.append(_lane_checksum(transition.after, 0))
+                self._checksums.append(lane_checksum(transition.after, 0))
 
     def _repeats(self, env: BatchEnv, seeds: Sequence[int], steps: int) -> bool:
         """Tell whether the recorded actions give the recorded results for so many steps."""
@@ -130,11 +130,4 @@ class _Probe:
         ):
             actions = {a: np.repeat(each.action, len(seeds), 0) for a, each in decisions.items()}
             step = env.step(actions) if time else env.reset(seeds)
-            yield all(_lane_checksum(step, lane) == recorded for lane in range(len(seeds)))
-
-
-def _lane_checksum(step: Step, lane: int) -> int:
-    agents = sorted(step.agents.items(), key=lambda pair: str(pair[0]))
-    return checksum(
-        [[str(a), each.observation[lane], each.reward[lane], each.acts[lane]] for a, each in agents]
-    )
+            yield all(lane_checksum(step, lane) == recorded for lane in range(len(seeds)))

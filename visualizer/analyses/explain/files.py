@@ -1,0 +1,192 @@
+"""The files of an explanation."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from typing_extensions import override
+
+from visualizer.analyses.estimate_files import EstimateFiles, TableReader
+from visualizer.analyses.explain.falls import largest_falls
+from visualizer.analyses.explain.options import ExplainOptions
+from visualizer.episodes.data import EpisodeData
+from visualizer.episodes.intervals import mean_interval
+from visualizer.episodes.recording import read_recording, write_recording
+from visualizer.episodes.spool import Capture, append_block, read_spool
+from visualizer.execution.progress import progress_bar
+from visualizer.render.player import save_page
+from visualizer.storage.output import Folder, Output, episode_file
+from visualizer.storage.run_file import RunInfo
+from visualizer.storage.tables import ESTIMATE, read_table, write_table
+from visualizer.system.threads import one_torch_thread
+
+if TYPE_CHECKING:
+    from visualizer.analyses.explain.attention import Attention
+    from visualizer.render.charts.chart import Chart
+
+_SHOWN = Capture(math.inf, details=True, positions=True)
+
+
+class AttentionFiles(Output):
+    """Keeps the episodes in scratch space, questions their policies, and writes what it finds."""
+
+    is_resumable = False
+    attention: "Attention"
+
+    @classmethod
+    @override
+    def is_wanted(cls, options: ExplainOptions) -> bool:
+        return options.step is None
+
+    @override
+    def writes(self, name: str) -> bool:
+        shown = ["replay.html"] * self.options.html + [self._video] * self.options.save_video
+        return name in (
+            "importance.csv",
+            *map(self.chart_file, ("importance", "responses")),
+            *shown,
+        )
+
+    @property
+    def _video(self) -> str:
+        return episode_file(0, f".{self.options.video_format}")
+
+    @override
+    def open(self, folder: Folder, finished: int) -> None:
+        super().open(folder, finished)
+        self._episodes: list[EpisodeData] = []
+
+    @override
+    def capture(self, episode: int) -> Capture:
+        first = _SHOWN if self.options.shows_episode else Capture(details=True)
+        return Capture(steps=True) | (Capture() if episode else first)
+
+    @override
+    def add_episode(self, episode: EpisodeData) -> None:
+        path = self.folder.scratch / f"{episode.totals.episode}.steps"
+        for block in episode.blocks():
+            self.attention.sample(episode, block)
+            append_block(path, block)
+        self._episodes.append(replace(episode, blocks=partial(read_spool, path)))
+        if episode.totals.episode == 0:
+            self.folder.info["falls"] = largest_falls(episode, self.attention.explains)
+
+    @override
+    def finish(self) -> None:
+        from visualizer.analyses.explain.charts import importance_chart, responses_chart
+
+        path, recording = self.folder.path, self.folder.scratch / "shown.npz"
+        steps = sum(each.totals.steps for each in self._episodes)
+        with (
+            one_torch_thread(),
+            progress_bar(steps, "steps explained", shown=self.options.progress) as advance,
+        ):
+            for episode in self._episodes:
+                shows = self.options.shows_episode and episode.totals.episode == 0
+                blocks = partial(self.attention.question, episode, advance, shows=shows)
+                if shows:
+                    write_recording(recording, replace(episode, blocks=blocks))
+                else:
+                    deque(blocks(), 0)
+        write_table(path / "importance.csv", ("policy", "feature", *ESTIMATE), self._rows())
+        findings = [each for each in self.attention.findings.values() if each.shifts]
+        importance_chart(read_table(path / "importance.csv"), findings).write(
+            path / self.chart_file("importance")
+        )
+        if chart := responses_chart(findings):
+            chart.write(path / self.chart_file("responses"))
+        if self.options.shows_episode:
+            self._show(read_recording(recording))
+
+    def _rows(self) -> Iterator[tuple[Any, ...]]:
+        distinct = len({each.totals.fingerprint for each in self._episodes})
+        for each in self.attention.findings.values():
+            by_episode = np.array([np.mean(own, axis=0) for own in each.shifts.values()])
+            for feature, values in zip(each.features, by_episode.T, strict=False):
+                # A shift has no few outcomes, even where few episodes happen to give few values.
+                estimate = mean_interval(
+                    values, distinct=distinct, outcomes=range(9), bounds=(0, math.inf)
+                )
+                yield each.policy, feature.name, *estimate
+
+    def _show(self, episode: EpisodeData) -> None:
+        from visualizer.render.video.attention import attention_strips
+        from visualizer.render.video.encoding import save_video
+
+        if self.options.html:
+            save_page(self.folder.path / "replay.html", [[episode]])
+        if self.options.save_video:
+            agent = next(filter(self.attention.explains, episode.totals.returns), "")
+            beside = partial(attention_strips, episode, agent)
+            save_video(self.folder.path / self._video, episode, self.options, beside=beside)
+
+
+class WhatIfFiles(EstimateFiles):
+    """Writes what_if.csv and its chart."""
+
+    headers = {"what_if": ("agent", "action", *ESTIMATE, "taken")}  # noqa: RUF012
+    charts = ("what_if",)
+    is_resumable = False
+
+    @classmethod
+    @override
+    def is_wanted(cls, options: ExplainOptions) -> bool:
+        return options.step is not None
+
+    @staticmethod
+    @override
+    def draw(name: str, table: TableReader, info: RunInfo) -> "Chart":
+        from visualizer.analyses.explain.charts import what_if_chart
+
+        return what_if_chart(table(name), info)
+
+
+class WhatIfPictures(Output):
+    """Shows the episode beside its best alternative, in replay.html and comparison.mp4."""
+
+    is_slow = shows_episodes = True
+
+    @classmethod
+    @override
+    def is_wanted(cls, options: ExplainOptions) -> bool:
+        return options.step is not None and options.shows_episode
+
+    @override
+    def writes(self, name: str) -> bool:
+        return name in ["replay.html"] * self.options.html + [self._video] * self.options.save_video
+
+    @property
+    def _video(self) -> str:
+        return f"comparison.{self.options.video_format}"
+
+    @override
+    def open(self, folder: Folder, finished: int) -> None:
+        super().open(folder, finished)
+        self._sides: list[Path] = []
+
+    @override
+    def capture(self, episode: int) -> Capture:
+        return _SHOWN
+
+    @override
+    def add_episode(self, episode: EpisodeData) -> None:
+        self._sides.append(self.folder.scratch / f"side_{len(self._sides)}.npz")
+        write_recording(
+            self._sides[-1], replace(episode, totals=replace(episode.totals, episode=0))
+        )
+
+    @override
+    def finish(self) -> None:
+        from visualizer.render.video.encoding import save_tiled_video
+
+        title = f"{self.folder.info['env']} · seed {self.options.seed}"
+        scene = [replace(read_recording(each), shared_label=title) for each in self._sides]
+        if self.options.html:
+            save_page(self.folder.path / "replay.html", [scene])
+        if self.options.save_video:
+            save_tiled_video(self.folder.path / self._video, [scene], self.options)

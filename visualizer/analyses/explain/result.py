@@ -1,0 +1,77 @@
+"""The result of an explanation."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import pandas as pd
+from typing_extensions import override
+
+from visualizer.analyses.explain import summary
+from visualizer.analyses.explain.files import WhatIfFiles
+from visualizer.analyses.result import PlottedResult
+from visualizer.errors import Flag, UserError
+from visualizer.render.summary import Summary
+
+if TYPE_CHECKING:
+    from visualizer.render.charts.chart import Chart
+
+
+class ExplainResult(PlottedResult):
+    """What the policies attend to, or what other actions would have earned."""
+
+    prints_findings = True
+
+    @cached_property
+    def importance(self) -> pd.DataFrame:
+        """The table in importance.csv: how far each feature moves each policy's action."""
+        if self._is_what_if:
+            raise UserError(
+                f"This explanation tried other actions. Drop {Flag('step')} for importance."
+            )
+        return self._table("importance.csv")
+
+    @cached_property
+    def what_if(self) -> pd.DataFrame:
+        """The table in what_if.csv: the outcome of each action at one step."""
+        if not self._is_what_if:
+            raise UserError(
+                f"This explanation tried no other actions. Pass {Flag('step')} for that."
+            )
+        return self._table("what_if.csv")
+
+    @property
+    def falls(self) -> pd.DataFrame:
+        """The steps of the first episode after which a value estimate fell most."""
+        return pd.DataFrame(self.info.get("falls", []), columns=["agent", "step", "value", "then"])
+
+    def plot(self) -> "Chart":
+        """Draw the importance of the features, or the outcomes of the actions."""
+        from visualizer.analyses.explain.charts import importance_chart
+
+        return (
+            self._draw(WhatIfFiles, "what_if")
+            if self._is_what_if
+            else importance_chart(self.importance)
+        )
+
+    @property
+    def _is_what_if(self) -> bool:
+        return self.info["settings"]["step"] is not None
+
+    @override
+    def _figures(self) -> list[bytes]:
+        return self._stored_figures() or super()._figures()
+
+    @override
+    def _summaries(self) -> list[Summary]:
+        if not self.info["complete"]:
+            return []
+        if self._is_what_if:
+            return [summary.what_if_summary(self.what_if, self.info)]
+        return summary.importance_summaries(self.importance, self.info)
+
+    @override
+    def _findings(self) -> list[str]:
+        if self._is_what_if:
+            return [summary.what_if_finding(self.what_if, self.info)]
+        return summary.importance_findings(self.importance)

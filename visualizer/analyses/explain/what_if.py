@@ -1,0 +1,192 @@
+"""Play an episode up to one decision, force each action in turn, and play on."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from visualizer.analyses.analysis import Reduction, check_finite_returns
+from visualizer.analyses.explain.alternatives import alternatives
+from visualizer.analyses.explain.options import ExplainOptions
+from visualizer.analyses.metric import Metric
+from visualizer.core import AgentId, Array, Step, Transition
+from visualizer.episodes.checksum import lane_checksum
+from visualizer.episodes.data import EpisodeTotals, action_text
+from visualizer.episodes.intervals import mean_interval
+from visualizer.episodes.repeats import count_distinct
+from visualizer.errors import Flag, UserError, listed
+from visualizer.execution.chunks import split
+from visualizer.execution.conditions import Condition, Evaluation, Measured
+from visualizer.execution.play import appearance_of, play_chunk
+from visualizer.execution.series import end_series
+from visualizer.loading.run import LoadedRun
+from visualizer.policies.fork import Fork, Opening
+from visualizer.policies.source import EnvView
+from visualizer.render.numbers import action_name
+from visualizer.storage.output import Report
+
+_LOOK_AHEAD, _NEAREST = 50, 4  # steps
+
+
+class _Trace(NamedTuple):
+    """The start of an episode."""
+
+    actions: list[dict[AgentId, Array]]  # by step
+    checksums: list[int]  # by step
+    asked: list[Step]  # the step that was asked for, if the episode reached it
+
+
+class WhatIf:
+    """Tries each action at one step, with the same continuations for all of them.
+
+    Attributes:
+        size: The number of episodes that it plays.
+    """
+
+    def __init__(self, played: Condition, run: LoadedRun, options: ExplainOptions) -> None:
+        self._played, self._options, self._step = played, options, options.step or 0
+        trace, again = self._trace(), self._trace()
+        agent = self._agent = self._acting_agent(trace)
+        self._check_repeats(trace, again)
+        opening = Opening(agent, trace.actions[: self._step + 1], trace.checksums[self._step])
+        spec, taken = played.env.open().agent_spec(agent), opening.actions[-1][agent]
+        space = EnvView(played.env.open(), trained=run.source).agent_spec(agent).action_space
+        actions = alternatives(agent, trace.asked[0].agents[agent], space, taken)
+        self._forks = [Fork(opening, each) for each in actions]
+        self._texts = [str(action_text(each)[0]) for each in actions]
+        self._names = [action_name(text, appearance_of(spec)) for text in self._texts]
+        self._taken = self._texts.index(action_text(taken)[0])
+        self._metric = None if options.metric is None else Metric(options.metric)
+        if self._metric:
+            self._metric.check(run)
+        self.size = len(actions) * len(played.episodes) + 2 * options.shows_episode
+
+    def settings(self) -> dict[str, Any]:
+        """Return what run.json says of the question."""
+        return {
+            "agent": str(self._agent),
+            **(self._metric.settings() if self._metric else {"metric": None}),
+        }
+
+    def evaluations(self) -> Iterator[tuple[Evaluation, Reduction]]:
+        """Yield the continuations of all actions, and then the two episodes to show."""
+        conditions = [replace(self._played, label="", fork=fork) for fork in self._forks]
+        yield (
+            Evaluation("actions", conditions, self._measure, self._options.batch_size),
+            self._reduce,
+        )
+        if self._options.shows_episode:
+            place, continuation = self._best_other
+            when = f"{self._agent} at step {self._step}"
+            shown = [
+                replace(
+                    self._played,
+                    label=f"as played: {self._names[self._taken]} by {when}",
+                    episodes=range(1),
+                ),
+                replace(
+                    conditions[place],
+                    label=f"what if: {self._names[place]} by {when}",
+                    episodes=range(continuation, continuation + 1),
+                ),
+            ]
+            for each in shown:
+                yield (
+                    Evaluation(each.label, [each], self._measure, for_pictures=True),
+                    lambda _: Report(),
+                )
+
+    def _trace(self) -> _Trace:
+        trace = _Trace([], [], [])
+
+        def note(transition: Transition, _: object) -> None:
+            before, decisions = transition.before, transition.decisions.items()
+            if not transition.is_reset:
+                trace.actions.append(
+                    {a: each.action for a, each in decisions if before.agents[a].acts[0]}
+                )
+                trace.checksums.append(lane_checksum(before, 0))
+                trace.asked.extend([before] * (before.time == self._step))
+
+        first = replace(self._played, episodes=range(1))
+        length = first.horizon or first.env.episode_length or np.inf
+        evaluation = Evaluation(
+            "opening", [first], id, cut_at=int(min(self._step + _LOOK_AHEAD, length))
+        )
+        try:
+            play_chunk(next(split(evaluation, lambda _: None, self._options)), Path(), [], note)
+        finally:
+            end_series(first.env)
+        return trace
+
+    def _acting_agent(self, trace: _Trace) -> AgentId:
+        wanted, step = self._options.agent, self._step
+        turns = defaultdict(list)
+        for time, actions in enumerate(trace.actions):
+            for agent in (each for each in actions if wanted in (None, str(each))):
+                turns[time].append(agent)
+        if len(turns.get(step, ())) > 1:
+            raise UserError(
+                f"Several agents act at step {step}: {listed(turns[step])}. Choose one with "
+                f"{Flag('agent')}."
+            )
+        if step in turns:
+            return turns[step][0]
+        reason = f"{wanted} does not act at step {step}"
+        if step >= len(trace.actions):
+            reason = f"The episode has only steps 0 to {len(trace.actions) - 1}"
+        nearest = sorted(sorted(turns, key=lambda time: abs(time - step))[:_NEAREST])
+        fix = (
+            f"The nearest steps that would work are {listed(nearest)}."
+            if nearest
+            else f"Try another {Flag('seed')}."
+        )
+        raise UserError(f"{reason} with seed {self._options.seed}. {fix}")
+
+    def _check_repeats(self, trace: _Trace, again: _Trace) -> None:
+        pairs = zip(trace.checksums[: self._step + 1], [*again.checksums, None], strict=False)
+        differing = next((time for time, (a, b) in enumerate(pairs) if a != b), None)
+        if differing is not None:
+            usable = [time for time in range(differing) if self._agent in trace.actions[time]]
+            fix = f"The nearest steps that would work are {listed(usable[-_NEAREST:])}."
+            raise UserError(
+                f"The episode does not repeat itself: played twice with seed {self._options.seed}, "
+                f"it differs from step {differing} on. The env or a function has randomness that "
+                f"the seed does not set. {fix if usable else 'No step would work.'}"
+            )
+
+    def _measure(self, totals: EpisodeTotals) -> float:
+        check_finite_returns(totals)
+        return self._metric(totals) if self._metric else totals.returns[str(self._agent)]
+
+    def _reduce(self, measured: Measured) -> Report:
+        values = np.array(measured, float)  # [actions, continuations]
+        if self._metric:
+            self._metric.check_defined(values.ravel().tolist())
+        estimates = [
+            mean_interval(own, distinct=count_distinct(prints), outcomes=values)
+            for own, prints in zip(values, measured.fingerprints, strict=True)
+        ]
+        means = np.nan_to_num([each[0] for each in estimates], nan=-np.inf)
+        others: Sequence[int] = [k for k in range(len(means)) if k != self._taken] or [self._taken]
+        best = max(others, key=means.__getitem__)
+        # The continuation that is shown is the most typical one, and not the luckiest.
+        self._best_other = (
+            best,
+            int(np.nan_to_num(np.abs(values[best] - means[best]), nan=np.inf).argmin()),
+        )
+        prints = measured.fingerprints[best], measured.fingerprints[self._taken]
+        gain = mean_interval(values[best] - values[self._taken], distinct=count_distinct(*prints))
+        rows = [
+            (str(self._agent), text, *estimate, place == self._taken)
+            for place, (text, estimate) in enumerate(zip(self._texts, estimates, strict=True))
+        ]
+        info = {
+            "action_names": self._names,
+            "best_other": best,
+            "gain": [None if np.isnan(e) else e for e in gain],
+        }
+        return Report({"what_if": rows}, info)
