@@ -2,6 +2,7 @@
 
 import logging
 import pickle
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,7 @@ import loky
 import numpy as np
 import pandas as pd
 import torch
+from playwright.sync_api import sync_playwright
 
 import visualizer
 from visualizer.rllib.checkpoints.locate import DEMO, find_result
@@ -28,6 +30,13 @@ from visualizer.system.files import TemporaryFolder
 from visualizer.user_code.registrations import registered
 
 Row = tuple[str, str, str, str]  # work, ours, baseline, ratio
+KEY_TO_FRAME = """() => new Promise((done) => {
+  const start = performance.now();
+  const shown = () => requestAnimationFrame(() => done(performance.now() - start));
+  new MutationObserver((_, self) => self.disconnect() || shown())
+    .observe(player, { attributes: true });
+  document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "ArrowUp", bubbles: true }));
+})"""
 FLOPS_PER_STEP = 1.636e6
 COMMAND = [sys.executable, "-m", "visualizer"]
 SHARED = Path(__file__).parents[2] / "shared"
@@ -221,6 +230,35 @@ def video() -> Iterator[Row]:
     )
 
 
+def explaining() -> Iterator[Row]:
+    """Time the saliency of one agent against a video, and a key of a `human` against its frame."""
+    run = visualizer.load("demo")
+    run.explain(1, horizon=2, save_video=True)
+    filmed = seconds(lambda: run.rollout(save_video=True))
+    explained = seconds(lambda: run.explain(1, agent="agent-0", save_video=True))
+    baseline = f"that episode with its video: {filmed:.1f} s"
+    yield (
+        "saliency of one agent, 1,000 steps",
+        f"{explained:.1f} s",
+        baseline,
+        f"{explained / filmed:.1f}",
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        command = [*COMMAND, "demo", "--policy-map", "agent-0=human", "--save-dir", folder]
+        with (
+            subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as game,
+            sync_playwright() as tools,
+        ):
+            assert game.stdout
+            page = tools.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+            page.goto(game.stdout.readline().split()[-1])
+            page.wait_for_selector("[data-phase=turn]")
+            delays = sorted(page.evaluate(KEY_TO_FRAME) for _ in range(200))
+            page.click("#finish")
+            game.communicate()
+    yield "a key of a human to its frame", f"{delays[100]:.0f} ms, at most {delays[-1]:.0f}", "", ""
+
+
 def start_up() -> Iterator[Row]:
     """Time the quick commands, and one episode with its video, against `import torch`."""
     torch_alone = min(process([sys.executable, "-c", "import torch"])[0] for _ in range(3))
@@ -310,6 +348,7 @@ def benchmark(*names: str) -> None:
         python_envs,
         against_rllib,
         video,
+        explaining,
         start_up,
         own_sampler,
         scale,

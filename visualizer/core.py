@@ -245,3 +245,11 @@ def branch_of(policy: Policy, state: Any, lanes: int) -> Any:
     """
     branch = getattr(policy, "branch", None)
     return branch(state, lanes) if branch else None
+
+
+class PlayAgain(Exception):
+    """A policy or an observer raises this to have the episode begin again from its reset."""
+
+
+class EndEpisode(Exception):
+    """A policy raises this to end the episode as it stands. What was played is kept."""

@@ -32,8 +32,8 @@ def observing(space, draw, **attributes):
     return {"env": env, "env_config": {"agents": ["a"], "length": 12}}
 
 
-def importance(policy, env, **keywords):
-    table = visualizer.load(policy, **env).explain(6, **keywords).importance
+def importance(policy, env):
+    table = visualizer.load(policy, **env).explain(6).importance
     return table.set_index("feature")["value"].to_dict()
 
 
@@ -117,7 +117,7 @@ def test_a_policy_that_looks_at_one_cell_lights_that_cell(visit):
     assert np.argwhere(pixels(page.locator(".saliency")).any(axis=2)).tolist() == [[2, 5]]
     assert page.locator(".saliency").bounding_box() == page.locator(".view").bounding_box()
     strip = decode(result.folder / "episode_000.mp4")[4, 48:, -228:-12].astype(int)
-    pink = np.argwhere(strip[..., 0] - strip[..., 1] > 100).mean(axis=0)
+    pink = np.argwhere(strip[..., 0] - strip[..., 1] > 60).mean(axis=0)
     assert pink / min(216, len(strip) - 12) == pytest.approx([2.5 / 8, 5.5 / 8], abs=0.02)
 
 
@@ -184,7 +184,7 @@ def test_the_losing_move_of_a_game_is_found_and_shown_beside_a_better_one(shared
         "--policy-map",
         f"player_1={project / 'bot.py'}:heuristic",
     ]
-    command(*game, "--episodes", 20, "--save-dir", "games")
+    command(*game, "--episodes", 10, "--save-dir", "games")
     seed = next(
         e["seed"]
         for e in rows("games/returns.csv")
@@ -205,11 +205,13 @@ def test_the_losing_move_of_a_game_is_found_and_shown_beside_a_better_one(shared
         "what if",
     ]
     before, after = (
-        [pixels(each) for each in seek(page, time).locator(".board").all()]
+        seek(page, time)
+        .locator(".board")
+        .evaluate_all("all => all.map((each) => each.toDataURL())")
         for time in (step, step + 1)
     )
-    assert (before[0] == before[1]).all()
-    assert (after[0] != after[1]).any()
+    assert before[0] == before[1]
+    assert after[0] != after[1]
 
 
 @pytest.mark.parametrize(

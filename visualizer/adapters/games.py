@@ -127,6 +127,11 @@ class BatchedGame:
         """Return the agent's colour, which is the same in all lanes."""
         return self.agent_spec(agent).color
 
+    def moves_on_board(self, agent: AgentId, lane: int) -> list[int]:
+        """Return the actions that now move an agent up, right, down and left on the board."""
+        facing = self._game.state.facing[lane, self.agents.index(agent)]
+        return [self.settings.rules.step_bearing.index((way - facing) % 4) for way in range(4)]
+
     def close(self) -> None:
         """Do nothing: a game holds only arrays."""
 

@@ -11,6 +11,7 @@ from visualizer.execution.conditions import Condition, Evaluation, Measured
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.seating import find_stand_in, own_source
 from visualizer.options.playing import AnalysisOptions
+from visualizer.policies.human import Human
 from visualizer.policies.lineup import Lineup
 from visualizer.policies.source import PolicySource
 from visualizer.storage.output import Output, Report
@@ -23,11 +24,19 @@ class Analysis(ABC, Generic[Options]):
     """Says what to play, and how the measured values become rows of tables."""
 
     command: ClassVar[str]
+    seats_humans: ClassVar[bool] = False
     _own_source: tuple[LoadedRun, PolicySource] | None = None
 
     def __init__(self, run: LoadedRun, options: Options) -> None:
         self.run, self.options = run, options
         self.stand_in = find_stand_in(options.missing_agents_behaviour, run)
+        seated = () if self.seats_humans else run.entrants.values()
+        if any(isinstance(each, Human) for each in (*seated, self.stand_in)):
+            raise UserError(
+                f"`human` cannot play here, because {self.command} "
+                f"{'uses stand-ins' if self.seats_humans else 'plays'} in bulk. Take "
+                f"a seat in a plain rollout, with {Flag('policy_map', {'AGENT': 'human'})}."
+            )
 
     @abstractmethod
     def info(self) -> dict[str, Any]:

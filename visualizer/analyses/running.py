@@ -152,7 +152,7 @@ def _note_changed_sources(save_dir: SaveDir, journal: Journal) -> None:
 
 def _step_callback(outputs: OutputSet) -> Callable[..., None] | None:
     def show(transition: Transition, episode: Callable[[int], FinishedEpisode]) -> None:
-        outputs.show_step(transition.frame(0), episode(0).data())
+        outputs.show_step(transition, episode(0).data())
 
     return show if outputs.is_live else None
 

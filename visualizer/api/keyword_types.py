@@ -185,6 +185,7 @@ class CallbackKeywords(TypedDict, total=False):
     observation_noise: float | Sequence[float]
     plot_format: Literal["png", "pdf", "svg"]
     policy_map: Mapping[str, Any] | None
+    port: int
     position: str | None
     record: bool
     reset_options: Mapping[str, Any] | None
@@ -194,6 +195,20 @@ class CallbackKeywords(TypedDict, total=False):
     seed: int
     series: bool
     social_metrics: bool
+    style: Literal["pretty", "fast"]
+    video_format: Literal["mp4", "gif"]
+    video_length: int | None
+    without: Sequence[str]
+
+
+class EvaluateKeywords(SchellingKeywords, total=False):
+    env_grid: Mapping[str, Any] | None
+    focal: Sequence[str]
+    fps: float
+    metric: str | Callable[[EpisodeTotals], float | None] | Sequence[Any] | None
+    missing_agents_behaviour: str | Callable[..., Any]
+    save_video: bool
+    scale: int | None
     style: Literal["pretty", "fast"]
     video_format: Literal["mp4", "gif"]
     video_length: int | None
@@ -219,6 +234,7 @@ class RolloutKeywords(TypedDict, total=False):
     overwrite: bool
     pick: Sequence[str]
     plot_format: Literal["png", "pdf", "svg"]
+    port: int
     position: str | None
     progress: bool
     ray_address: str | None
@@ -239,20 +255,6 @@ class RolloutKeywords(TypedDict, total=False):
     video_length: int | None
     without: Sequence[str]
     workers: int | None
-
-
-class EvaluateKeywords(SchellingKeywords, total=False):
-    env_grid: Mapping[str, Any] | None
-    focal: Sequence[str]
-    fps: float
-    metric: str | Callable[[EpisodeTotals], float | None] | Sequence[Any] | None
-    missing_agents_behaviour: str | Callable[..., Any]
-    save_video: bool
-    scale: int | None
-    style: Literal["pretty", "fast"]
-    video_format: Literal["mp4", "gif"]
-    video_length: int | None
-    without: Sequence[str]
 
 
 class TrialSweepKeywords(SchellingKeywords, SweepKeywords, total=False):

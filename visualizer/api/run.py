@@ -14,6 +14,7 @@ from visualizer.analyses.explain.analysis import ExplainAnalysis
 from visualizer.analyses.explain.options import ExplainOptions
 from visualizer.analyses.explain.result import ExplainResult
 from visualizer.analyses.rollout.analysis import RolloutAnalysis
+from visualizer.analyses.rollout.by_hand.analysis import rollout_analysis
 from visualizer.analyses.rollout.episode import Episode
 from visualizer.analyses.rollout.options import RolloutOptions
 from visualizer.analyses.rollout.result import RolloutResult
@@ -162,7 +163,7 @@ class Run:
         """Play one episode, or as many as `episodes` or `steps` asks for."""
         options = _options(RolloutOptions, episodes, seed, keywords)
         with playing(self) as loaded:
-            analysis = RolloutAnalysis(loaded, options)
+            analysis = rollout_analysis(loaded, options)
             folder, temporary = run_analysis(analysis)
         again = partial(_play_again, self, analysis, RolloutResult(folder))
         return RolloutResult(folder, temporary, again)

@@ -110,6 +110,6 @@ def _parameter(option: Option) -> inspect.Parameter:
     return inspect.Parameter(
         option.name,
         inspect.Parameter.KEYWORD_ONLY,
-        default=None if option.default == () else option.default,
+        default=None if option.default == () or get_origin(kind) is list else option.default,
         annotation=Annotated[kind | None, flag],
     )

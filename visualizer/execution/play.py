@@ -13,7 +13,7 @@ import numpy as np
 from visualizer.adapters.noise import with_noise
 from visualizer.adapters.pictures import color_as_rgb
 from visualizer.adapters.vector_env import TooManyAgents
-from visualizer.core import AgentId, AgentSpec, BatchEnv, Transition
+from visualizer.core import AgentId, AgentSpec, BatchEnv, EndEpisode, PlayAgain, Transition
 from visualizer.episodes.data import Appearance, EpisodeData, EpisodeTotals
 from visualizer.episodes.observations import ObservationLayout
 from visualizer.episodes.repeats import FingerprintObserver
@@ -60,7 +60,8 @@ def play_chunk(
     """Play `chunk`, and add each episode that ends to `finished`, even if another one fails."""
     count = len(finished)
     try:
-        _play_together(chunk, scratch, finished, on_step)
+        while not _play_together(chunk, scratch, finished, on_step):
+            del finished[count:]
     except TooManyAgents:
         if len(chunk.lanes) == 1:
             raise
@@ -72,7 +73,8 @@ def play_chunk(
 
 def _play_together(
     chunk: Chunk, scratch: Path, finished: list[FinishedEpisode], on_step: StepCallback | None
-) -> None:
+) -> bool:
+    """Play a chunk, and return False if it must be played again."""
     seeds = chunk.seeds
     # The user's modules and connectors may draw from the global generators.
     isolation = (
@@ -91,11 +93,16 @@ def _play_together(
                 observers.add(transition)
                 if on_step:
                     on_step(transition, observers.episode)
+        except PlayAgain:
+            return False
+        except EndEpisode:
+            observers.end()
         except EpisodeError as error:
             error.episode = chunk.lanes[seeds.index(error.seed)].episode
             raise
         finally:
             finished += observers.finished()
+    return True
 
 
 def open_env(chunk: Chunk) -> AbstractContextManager[BatchEnv]:
@@ -130,6 +137,10 @@ class _Observers:
             writer.add(transition)
         self._fingerprints.add(transition)
         self._totals.add(transition)  # This comes last, because it marks a lane as finished.
+
+    def end(self) -> None:
+        """Count each episode that has had a step as finished."""
+        self._totals.done = self._totals.steps > 0
 
     def episode(self, index: int) -> FinishedEpisode:
         lane, agents = self._lanes[index], self._env.agents

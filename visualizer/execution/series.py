@@ -89,11 +89,11 @@ def env_in_series(
                 policy = policy_for([lineup], used.env, options)
                 for _ in run_episodes(used.env, policy, [earlier], series.horizon):
                     pass
+        used.next_seed = seed + 1
         yield used.env
     except BaseException:
         end_series(factory)
         raise
-    used.next_seed = seed + 1
 
 
 def end_series(factory: EnvFactory) -> None:

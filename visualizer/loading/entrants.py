@@ -16,6 +16,7 @@ from visualizer.loading.hosting import foreign_function
 from visualizer.loading.self_check import load_guest
 from visualizer.options.loading import LoadOptions
 from visualizer.options.references import Reference
+from visualizer.policies.human import Human
 from visualizer.policies.source import PolicySource, ScriptedSource
 from visualizer.policies.stand_ins import StandIn
 from visualizer.policies.user_function import UserFunction
@@ -25,7 +26,7 @@ from visualizer.rllib.restore import with_own_rules
 from visualizer.user_code.imports import UserCode
 
 # The kinds of reference that name no checkpoint. A new kind of policy is one more entry here.
-SCRIPTED_KINDS: tuple[type[ScriptedSource], ...] = (StandIn, UserFunction)
+SCRIPTED_KINDS: tuple[type[ScriptedSource], ...] = (StandIn, UserFunction, Human)
 
 
 class Entrant(Protocol):

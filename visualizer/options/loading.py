@@ -73,7 +73,7 @@ class LoadOptions(MetricOptions, group="Loading"):
         None,
         "What plays the agents that match a glob: a policy of this checkpoint, "
         "RESULT[@CHECKPOINT][::POLICY] of any run, a function of yours as MODULE:NAME or "
-        "FILE.py:NAME, `random` or `idle`.",
+        "FILE.py:NAME, `random`, `idle`, or `human` to play it yourself in a browser.",
         text=POLICY_RULES,
     )
     run: str | None = option(

@@ -40,7 +40,7 @@ class SeveralMetricsOptions(MetricOptions, group="Metric"):
         "collective_return",
         "What is measured of an episode: a social metric, return:GLOB, policy:NAME or info:KEY, "
         "which may end in :sum, :mean, :last, :min or :max. In Python it may also be a function of "
-        "the episode's totals, or a list of metrics.",
+        "the episode's totals, or a list of metrics. The default is collective_return.",
         text=as_text(list[str]),
         accepts=str | Callable[["EpisodeTotals"], float | None] | Sequence[Any] | None,
         setting=None,

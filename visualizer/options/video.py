@@ -59,7 +59,12 @@ class VideoOptions(Options, group="Video"):
                 f"{Flag('fps').name} is {self.fps:g}. Give a number from 0.01 to {MAX_FPS}."
             )
 
+    @property
+    def has_own_fps(self) -> bool:
+        """Whether the user set the frame rate."""
+        return not isinstance(self.fps, _UnlessTheEnvSays)
+
     def at_frame_rate(self, fps: float | None) -> Self:
         """Return the options with the env's frame rate, unless the user set a rate."""
-        is_open = isinstance(self.fps, _UnlessTheEnvSays)
-        return replace(self, fps=fps) if is_open and fps and 0.01 <= fps <= MAX_FPS else self
+        is_usable = fps and 0.01 <= fps <= MAX_FPS and not self.has_own_fps
+        return replace(self, fps=fps) if fps and is_usable else self

@@ -12,7 +12,7 @@ from operator import or_
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
-from visualizer.core import Array
+from visualizer.core import Transition
 from visualizer.episodes.data import EpisodeData
 from visualizer.episodes.spool import Capture
 from visualizer.errors import UserError
@@ -84,8 +84,8 @@ class Output:
         """Return what must be kept of an episode's steps, or None if its totals are enough."""
         return None
 
-    def show_step(self, frame: Array | None, so_far: EpisodeData) -> None:
-        """Take a step as it is played."""
+    def show_step(self, transition: Transition, so_far: EpisodeData) -> None:
+        """Take a step as it is played, in a batch of one episode."""
 
     def add_episode(self, episode: EpisodeData) -> None:
         """Take a finished episode."""
@@ -167,10 +167,10 @@ class OutputSet:
         captures = [each for output in self._outputs if (each := output.capture(episode))]
         return reduce(or_, captures) if captures else None
 
-    def show_step(self, frame: Array | None, so_far: EpisodeData) -> None:
+    def show_step(self, transition: Transition, so_far: EpisodeData) -> None:
         """Pass a step to each output."""
         for output in self._outputs:
-            output.show_step(frame, so_far)
+            output.show_step(transition, so_far)
 
     def add_episodes(self, episodes: Sequence[EpisodeData]) -> None:
         """Pass the episodes to the quick outputs, and then one by one to the slow ones."""

@@ -53,6 +53,15 @@ class RolloutOptions(AbsenceOptions, MetricOptions, VideoOptions, AnalysisOption
         (), "Film and record only the `best`, `worst` or `median` episode.", group="Video"
     )
 
+    port: int = option(
+        0,
+        "The port of the page on which a `human` plays. By default a free one is taken.",
+        group="Play",
+        least=0,
+        most=65535,
+        setting=None,
+    )
+
     def shows(self, output: str) -> bool:
         """Tell whether this output is asked for. `pick` alone asks for a video and a recording."""
         is_bare = self.pick and not (self.save_video or self.record or self.html)

@@ -41,6 +41,16 @@ def save_page(path: Path, scenes: Iterable[Sequence[EpisodeData]], *, replace: b
         file.writelines(_page(scenes))
 
 
+def hand_play_page() -> str:
+    """Return the page on which a person plays a seat. It has the player's looks."""
+    assets = files(__name__)
+    page, style, *scripts = (
+        assets.joinpath(name).read_text("utf-8")
+        for name in ("by_hand.html", "player.css", "data.js", "dom.js", "grids.js", "by_hand.js")
+    )
+    return page.replace("/* style */", style).replace("/* script */", "\n".join(scripts))
+
+
 def inline_frame(scenes: Iterable[Sequence[EpisodeData]], *, in_notebook: bool = True) -> str:
     """Return the player for another page, in an iframe that isolates its styles, ids and keys."""
     scenes = list(scenes)

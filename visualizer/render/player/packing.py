@@ -161,6 +161,13 @@ class _Grid:
         return {"name": name, "ranges": ranges.tolist(), "segments": self._segments}
 
 
+def packed_grid(name: str, values: Array) -> Data:
+    """Return the data of some grids, which are given as [rows, channels, height, width]."""
+    grid = _Grid()
+    grid.add(values, 0)
+    return grid.packed(name)
+
+
 def _decisions(track: Track) -> Data:
     actions, picks = np.unique(track.get("action", np.zeros(0, str)), return_inverse=True)
     probabilities, q_values = track.get("probabilities"), track.get("q_values")

@@ -3,7 +3,7 @@
 from typing_extensions import override
 
 from visualizer.analyses.rollout.options import RolloutOptions
-from visualizer.core import Array
+from visualizer.core import Transition
 from visualizer.episodes.data import EpisodeData
 from visualizer.storage.output import Folder, Output
 
@@ -31,8 +31,8 @@ class LiveWindow(Output):
         self._window = Window(self.options)
 
     @override
-    def show_step(self, frame: Array | None, so_far: EpisodeData) -> None:
-        self._window.show(frame, so_far.totals, so_far.appearance)
+    def show_step(self, transition: Transition, so_far: EpisodeData) -> None:
+        self._window.show(transition.frame(0), so_far.totals, so_far.appearance)
 
     @override
     def close(self) -> None:

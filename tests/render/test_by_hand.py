@@ -1,0 +1,149 @@
+"""A person plays a seat, in a real browser."""
+
+import http.client
+import re
+import signal
+import subprocess
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect
+from support import COMMAND, rows, run_file, toy
+
+import visualizer
+
+pytestmark = pytest.mark.slow
+
+
+@contextmanager
+def serving(*arguments):
+    """Give the address and the process, which must have ended well when the block has."""
+    command = [*COMMAND, *map(str, arguments), "--save-dir", "out"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            lines = (re.search(r"http://\S+", line) for line in process.stdout)
+            yield next(filter(None, lines))[0], process
+            process.communicate(timeout=60)
+        finally:
+            process.kill()
+    assert process.returncode == 0
+    assert run_file("out")["complete"]
+
+
+@pytest.fixture
+def page(browser):
+    page, faults = browser.new_page(), []
+    page.on("pageerror", lambda error: faults.append(error.message))
+    yield page
+    page.close()
+    assert not faults
+
+
+def at(page, **state):
+    for name, value in state.items():
+        expect(page.locator("#player")).to_have_attribute(
+            f"data-{name}", str(value), timeout=30_000
+        )
+
+
+def status_of(address, path=None, **headers):
+    parts = urlsplit(address)
+    connection = http.client.HTTPConnection(parts.hostname, parts.port, timeout=30)
+    connection.request("POST", path or parts.path, "{}", headers)
+    return connection.getresponse().status
+
+
+def test_a_lost_game_is_played_on_by_hand_from_the_middle(shared, page):
+    project = shared / "projects/tic_tac_toe"
+    seats = ["--policy-map", "player_2=human", "--from-step", 3]
+    with serving(project / "run", "--import", project / "train.py", *seats, "--save-video") as (
+        address,
+        _,
+    ):
+        page.goto(address)
+        at(page, phase="turn", step=3)
+        expect(page.locator(".choices button")).to_have_count(6)
+        page.keyboard.press("h")
+        expect(page.locator("#advice")).to_contain_text("The trained policy would play")
+        advised = page.get_attribute(".advised", "title")
+        page.locator(".choices button:not(.advised)").first.click()
+        at(page, step=5)
+        page.reload()
+        at(page, step=5)
+        page.keyboard.press("u")
+        at(page, step=3)
+        page.keyboard.press(advised)
+        at(page, step=5)
+        while page.get_attribute("#player", "data-phase") == "turn":
+            step = page.get_attribute("#player", "data-step")
+            page.locator(".choices button").first.click()
+            expect(page.locator("#player")).not_to_have_attribute("data-step", step)
+        page.keyboard.press("n")
+        at(page, episode=1, step=3)
+        page.click("#finish")
+        at(page, phase="finished")
+    first, second = visualizer.open("out").episodes
+    plain = visualizer.load(project / "run", imports=project / "train.py").rollout().episodes[0]
+    moves = [each.table.dropna(subset="action")[:4] for each in (first, plain)]
+    assert moves[0]["action"].tolist() == moves[1]["action"].tolist()
+    assert moves[0]["policy"].tolist() == ["main", "main", "main", "human"]
+    assert second.steps == 3
+    assert {"episode_000.mp4", "episode_001.mp4"} < set(run_file("out")["files"])
+
+
+def test_arrows_move_on_the_board_the_game_can_run_and_ctrl_c_keeps_it(page):
+    with serving(
+        "--random",
+        "--env",
+        "harvest",
+        "--env-config",
+        '{"num_agents": 1}',
+        "--policy-map",
+        "*=human",
+    ) as (address, process):
+        page.goto(address)
+        for step, key in enumerate(["ArrowDown", "e", "ArrowUp", "ArrowLeft", "ArrowRight"]):
+            at(page, step=step)
+            page.keyboard.press(key)
+        at(page, step=5)
+        page.check("#runs")
+        page.wait_for_function("() => player.dataset.step > 8")
+        page.close()
+        assert status_of(address, Host="localhost:9000", Origin="http://localhost:9000") == 200
+        assert status_of(address, "/") == status_of(address, "/guessed/") == 403
+        assert status_of(address, Host="example.org") == 403
+        assert status_of(address, Origin="http://example.org") == 403
+        process.send_signal(signal.SIGINT)
+    moves = visualizer.open("out").episodes[0].positions[["x", "y"]].diff().to_numpy().tolist()
+    assert moves[1:9] == [[0, 1], [0, 0], [0, -1], [-1, 0], [1, 0], *[[0, 0]] * 3]
+
+
+def test_continuous_actions_get_sliders(page):
+    with serving("human", *toy("Solo")[1:], "--episodes", 1, "--log-actions") as (address, _):
+        page.goto(address)
+        for step in range(3):
+            at(page, step=step)
+            page.locator("[type=range]").first.fill("0.5")
+            page.keyboard.press("Enter")
+        at(page, phase="over")
+        expect(page.locator(".return")).to_have_text("1.5")
+        expect(page.locator("#next")).to_be_hidden()
+        page.click("#finish")
+    assert [row["action"] for row in rows("out/actions.csv")] == ["[0.5, 0.0]"] * 3
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["shapley", "demo", "--policy-map", "agent-0=human"],
+        ["sweep", "demo", "--policy-map", "agent-0=human"],
+        ["explain", "demo", "--policy-map", "agent-0=human"],
+        ["evaluate", "demo", "human"],
+        ["crossplay", "demo", "human"],
+        ["demo", "--policy-map", "agent-0=human", "--pick", "best"],
+        ["demo", "--without", "agent-0", "--missing-agents-behaviour", "human"],
+    ],
+)
+def test_play_in_bulk_refuses_a_person(command, arguments):
+    command.refuses(*arguments, saying="`human`")

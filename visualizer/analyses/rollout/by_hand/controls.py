@@ -1,0 +1,136 @@
+"""The buttons, keys and sliders of an agent's actions, and the way back from them to an action."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import tree
+from gymnasium.spaces import Box, Discrete
+
+from visualizer.core import Array, Space
+from visualizer.episodes.observations import Part, parts_of
+from visualizer.errors import UserError
+from visualizer.options.playing import PlayOptions
+from visualizer.policies.action_masks import legal_actions
+from visualizer.policies.human import Turn
+from visualizer.render.numbers import short
+from visualizer.spaces.batches import as_column, as_member, choices, map_leaves
+
+MAX_SLIDERS = 64
+_ARROWS = ("ArrowUp", "ArrowRight", "ArrowDown", "ArrowLeft")
+_ARROW_NAMES = (
+    ("up", "north", "forward"),
+    ("right", "east"),
+    ("down", "south", "back"),
+    ("left", "west"),
+)
+_KEYS_BY_NAME = {
+    name: key for key, names in zip(_ARROWS, _ARROW_NAMES, strict=True) for name in names
+}
+_KEYS_BY_NAME |= {"turn left": "q", "turn right": "e", "fire": "f", "clean": "c"}
+_SPARE_KEYS = "0123456789abdgijklmoprstvwxyz"  # The page keeps h, n and u for itself.
+
+
+def controls_of(turn: Turn, idle: Array | None) -> dict[str, Any]:
+    """Return the buttons or the sliders, and the numbers of the action that is advised."""
+    space, advice = _space(turn), turn.advice
+    advised = None if advice is None else _numbers(advice.action[0])
+    value = None if advice is None or advice.value is None else short(advice.value.item(0))
+    hint = advised and {"numbers": advised, "value": value}
+    if isinstance(space, Discrete):
+        return {"buttons": list(_buttons(turn, space, idle)), "sliders": [], "advice": hint}
+    sliders = [each for part in parts_of(space) for each in _sliders(part)]
+    if len(sliders) > MAX_SLIDERS:
+        raise UserError(
+            f"The action of agent {turn.agent!r} has {len(sliders):,} numbers, and `human` can set "
+            f"at most {MAX_SLIDERS}. Seat a function of yours instead."
+        )
+    return {"buttons": [], "sliders": sliders, "advice": hint}
+
+
+def idle_action(turn: Turn, options: PlayOptions) -> Array | None:
+    """Return the action that does nothing as a column of one row, if it is known and legal."""
+    given, declared = options.idle_action, turn.env.agent_spec(turn.agent).idle_action
+    idle = declared if given is None else given
+    return None if idle is None else action_from(turn, _numbers(idle))
+
+
+def action_from(turn: Turn, numbers: Any) -> Array | None:
+    """Return the action with these numbers as a column of one row, or None if it is not legal."""
+    space = _space(turn)
+    with suppress(ValueError, TypeError, OverflowError):
+        sizes = [part.size for part in parts_of(space)]
+        parts = iter(np.split(np.array(numbers, float).reshape(sum(sizes)), np.cumsum(sizes)[:-1]))
+        action = as_member(space, map_leaves(lambda leaf: _within(leaf, next(parts)), space))
+        if (legal := _legal(turn, space)) is not None:
+            starts = np.cumsum([0, *choices(space)[:-1]]) - np.ravel(getattr(space, "start", 0))
+            if not legal[starts + np.ravel(action)].all():
+                return None
+        return as_column(space, [action])
+    return None
+
+
+def _within(leaf: Space, numbers: Array) -> Array:
+    shaped = numbers.reshape(leaf.shape or ())
+    return shaped.clip(leaf.low, leaf.high) if isinstance(leaf, Box) else shaped
+
+
+def _space(turn: Turn) -> Space:
+    if (space := turn.env.agent_spec(turn.agent).action_space) is None:
+        raise UserError(f"The env declares no action space for agent {turn.agent!r}. Give it one.")
+    return space
+
+
+def _legal(turn: Turn, space: Space) -> Array | None:
+    legal = (
+        legal_actions(turn.agent, turn.step.agents[turn.agent], space) if choices(space) else None
+    )
+    return legal[0] if legal is not None and legal.any() else None
+
+
+def _numbers(action: Any) -> list[float]:
+    return [float(number) for part in tree.flatten(action) for number in np.ravel(part)]
+
+
+def _buttons(turn: Turn, space: Any, idle: Array | None) -> Iterator[dict[str, Any]]:
+    """Yield a button for each legal action. An action has the same key at every step."""
+    actions = range(int(space.start), int(space.start + space.n))
+    given = turn.env.agent_spec(turn.agent).action_names
+    names = {each: str(each) for each in actions} | dict(
+        zip(actions, map(str, () if given is None else given), strict=False)
+    )
+    keys, legal = _keys(turn, names, idle), _legal(turn, space)
+    chances = None if turn.advice is None else turn.advice.probabilities
+    for place, action in enumerate(actions):
+        if legal is None or legal[place]:
+            chance = None if chances is None else float(np.nan_to_num(chances[0, place]))
+            yield {
+                "number": action,
+                "name": names[action],
+                "key": keys.get(action),
+                "chance": chance,
+            }
+
+
+def _keys(turn: Turn, names: dict[int, str], idle: Array | None) -> dict[int, str]:
+    known = ((action, _KEYS_BY_NAME.get(name.lower())) for action, name in names.items())
+    keys = {action: key for action, key in known if key}
+    # In the built-in games a move depends on where the agent faces, and an arrow on the board only.
+    if moves := getattr(getattr(turn.env, "env", turn.env), "moves_on_board", None):
+        keys |= dict(zip(moves(turn.agent, 0), _ARROWS, strict=True))
+    keys |= {} if idle is None else {int(idle[0]): " "}
+    return dict(zip(names, _SPARE_KEYS, strict=False)) | keys
+
+
+def _sliders(part: Part) -> Iterator[dict[str, Any]]:
+    leaf: Any = part.space
+    if isinstance(leaf, Box):
+        lows, highs = np.ravel(leaf.low), np.ravel(leaf.high)
+    else:
+        lows = np.broadcast_to(np.ravel(getattr(leaf, "start", 0)), part.size)
+        highs = lows + np.array(choices(leaf) or [2] * part.size) - 1
+    names = (f"action{name}" if name[0] == "[" else name for name in part.number_names())
+    for name, *ends in zip(names, lows.tolist(), highs.tolist(), strict=True):
+        low, high = (each if np.isfinite(each) else None for each in ends)
+        yield {"name": name, "low": low, "high": high, "isWhole": leaf.dtype.kind != "f"}

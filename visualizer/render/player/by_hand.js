@@ -1,0 +1,190 @@
+// The page on which a person plays a seat. The server holds the game, so a reload loses nothing.
+
+const KEY_LABELS = { " ": "Space", ArrowUp: "↑", ArrowRight: "→", ArrowDown: "↓", ArrowLeft: "←" };
+const part = (selector) => document.querySelector(selector);
+
+class HandPlay {
+  constructor() {
+    this.state = { version: 0 };
+    this.sliderValues = new Map(); // They keep their places from one turn to the next.
+    document.documentElement.dataset.theme = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+    for (const command of ["back", "next", "finish"]) part(`#${command}`).addEventListener("click", () => this.send(() => ({ command })));
+    part("#hint").addEventListener("click", () => this.advise());
+    part("#runs").addEventListener("change", () => this.keepPace());
+    document.addEventListener("click", (event) => event.detail && event.target.closest("button, #runs")?.blur());
+    document.addEventListener("keydown", (event) => this.onKey(event));
+    this.send(() => ({}));
+  }
+
+  // A command is made when it is sent, because an arrow's action depends on the latest state.
+  // One that comes while another is under way waits for it.
+  async send(make) {
+    if (this.isBusy) return void (this.waiting = make);
+    const message = make();
+    if (!message) return;
+    clearTimeout(this.timer);
+    this.isBusy = true;
+    this.sentAt = performance.now();
+    const { version } = this.state;
+    try {
+      let state = await this.request({ ...message, version });
+      while (state.version === version) state = await this.request({ version });
+      await this.show(state);
+    } catch {
+      await this.show({ phase: message.command === "finish" ? "finished" : "lost" });
+    }
+    this.isBusy = false;
+    const { waiting } = this;
+    this.waiting = null;
+    this.keepPace();
+    if (waiting) this.send(waiting);
+  }
+
+  async request(message) {
+    const response = await fetch(location.pathname, { method: "POST", body: JSON.stringify(message) });
+    return response.json();
+  }
+
+  keepPace() {
+    clearTimeout(this.timer);
+    if (!(this.state.canRun && part("#runs").checked && this.hasMoved)) return;
+    const due = this.sentAt + 1000 / this.state.fps - performance.now();
+    this.timer = setTimeout(() => this.isBusy || this.send(() => ({ command: "idle" })), due);
+  }
+
+  play(numbersOf) {
+    this.hasMoved = true;
+    this.send(() => {
+      const numbers = this.state.phase === "turn" && numbersOf();
+      return numbers && { command: "play", numbers };
+    });
+  }
+
+  onKey(event) {
+    const key = event.key.length > 1 ? event.key : event.key.toLowerCase();
+    const isPress = event.target.tagName === "BUTTON" && [" ", "Enter"].includes(key);
+    if (event.ctrlKey || event.metaKey || event.altKey || isPress) return;
+    const command = { h: "#hint", u: "#back", n: "#next", Enter: "#submit" }[key];
+    const find = () => this.state.buttons?.find((each) => each.key === key);
+    if (command && part(command) && !part(command).hidden) part(command).click();
+    else if (find()) this.play(() => find() && [find().number]);
+    else return;
+    event.preventDefault();
+  }
+
+  async show(state) {
+    if (state.runs !== undefined && !this.hasPace) [part("#runs").checked, this.hasPace] = [state.runs, true];
+    if (state.phase !== "turn" || state.step < this.state.step) this.hasMoved = false;
+    this.state = state;
+    const isOpen = ["turn", "over"].includes(state.phase);
+    part("#status").textContent = {
+      turn: `Your turn, as ${state.agent}`,
+      over: "The episode is over",
+      finished: "What you played is saved. You can close this tab.",
+      lost: "The command has ended, or cannot be reached. If it still runs, reload this page.",
+    }[state.phase];
+    part(".commands").hidden = !isOpen;
+    part("#notice").textContent = state.notice ?? "";
+    part("#advice").textContent = "";
+    part("#hint").disabled = !state.advice;
+    part("#back").disabled = !state.canTakeBack;
+    part("#next").hidden = state.phase !== "over" || state.isLast;
+    part("#pace").hidden = !state.canRun;
+    part("#pace span").textContent = `Run at ${state.fps} steps a second after a move`;
+    this.showChoices(state);
+    if (isOpen) await Promise.all([this.showBoard(state), this.showSeat(state)]);
+    Object.assign(part("#player").dataset, { phase: state.phase, step: state.step ?? "", episode: state.episode ?? "" });
+  }
+
+  async showBoard({ title, episode, seed, step, frame, agents, agent }) {
+    document.title = part("#title").textContent = title;
+    part("#moment").textContent = `episode ${episode} · seed ${seed} · step ${step}`;
+    assignLines(agents);
+    const rows = agents.map((each) => {
+      const who = element("span", "who", element("span", "name", each.name), " ", element("span", "policy", each.policy));
+      const row = element("div", "agent", swatch(each), who, element("span", "return", each.return));
+      row.ariaPressed = each.name === agent;
+      return row;
+    });
+    part(".agents").replaceChildren(...rows);
+    part(".stage").hidden = !frame;
+    if (!frame) return;
+    const [board, ring] = [part(".board"), part(".ring")];
+    board.src = frame;
+    await board.decode();
+    const scale = Math.min((part(".stage").clientWidth - 24) / board.naturalWidth, Math.max(innerHeight - 300, 240) / board.naturalHeight);
+    board.style.width = `${board.naturalWidth * (scale < 2 ? scale : Math.floor(scale))}px`;
+    board.classList.toggle("smooth", scale < 2);
+    const place = agents.find(({ name }) => name === agent)?.place;
+    const size = `${Math.max(1.9 * scale, 26)}px`;
+    ring.hidden = !place;
+    if (place) Object.assign(ring.style, { left: `${100 * place[0]}%`, top: `${100 * place[1]}%`, width: size, height: size });
+  }
+
+  async showSeat({ agent, view, facts, numbers, grids }) {
+    part(".inspector").hidden = !facts;
+    if (!facts) return;
+    part(".inspector h3").textContent = agent;
+    part(".view").hidden = !view;
+    if (view) part(".view").src = view;
+    part(".facts").replaceChildren(...factCells(facts));
+    part(".observed").hidden = !numbers.length;
+    part(".observation").replaceChildren(...numbers.map((pair) => element("div", "", ...factCells([pair]))));
+    const loaded = grids.map((grid) => ({ ...grid, arrays: new ArraySequence(grid.segments) }));
+    await new Grids(part(".grids"), { grids: loaded }).show(0);
+  }
+
+  showChoices({ buttons = [], sliders = [] }) {
+    // Controls that stay the same are kept, so that a click or a drag is not cut off by a step.
+    const outline = JSON.stringify([buttons.map(({ number, key }) => [number, key]), sliders]);
+    for (const each of document.querySelectorAll(".choices small")) each.textContent = "";
+    part(".advised")?.classList.remove("advised");
+    if (outline === this.outline) return;
+    this.outline = outline;
+    const made = buttons.map(({ number, name, key }) => {
+      const choice = button("", name, name, () => this.play(() => [number]));
+      choice.append(element("small"), key && key !== name ? element("kbd", "", KEY_LABELS[key] ?? key.toUpperCase()) : "");
+      return choice;
+    });
+    if (sliders.length) {
+      const submit = button("", "Play", "Play", () => this.play(() => sliders.map(({ name }) => this.sliderValues.get(name))));
+      Object.assign(submit, { id: "submit" }).append(element("kbd", "", "Enter"));
+      made.push(...sliders.map((each) => this.slider(each)), submit);
+    }
+    part(".choices").replaceChildren(...made);
+  }
+
+  // Where a bound is infinite, the slider reaches 10 further, and the field takes any number.
+  slider({ name, low, high, isWhole }) {
+    const min = low ?? Math.min(high ?? 0, 0) - 10;
+    const max = high ?? Math.max(low ?? 0, 0) + 10;
+    const value = this.sliderValues.get(name) ?? Math.min(Math.max(0, min), max);
+    const range = Object.assign(element("input"), { type: "range", min, max, step: isWhole ? 1 : (max - min) / 200, ariaLabel: name });
+    const field = Object.assign(element("input"), { type: "number", step: isWhole ? 1 : "any", ariaLabel: `${name} as a number` });
+    range.value = field.value = value;
+    this.sliderValues.set(name, value);
+    for (const [changed, other] of [[range, field], [field, range]]) {
+      changed.addEventListener("input", () => this.sliderValues.set(name, Number((other.value = changed.value))));
+    }
+    return element("div", "slider", name, range, field);
+  }
+
+  advise() {
+    const { advice, buttons } = this.state;
+    this.hasMoved = false; // A running game pauses, so that the advice can be read.
+    this.keepPace();
+    buttons.forEach(({ number, chance }, index) => {
+      const choice = part(".choices").children[index];
+      choice.classList.toggle("advised", number === advice.numbers[0]);
+      choice.querySelector("small").textContent = chance === null ? "" : `${Math.round(100 * chance)}%`;
+    });
+    document.querySelectorAll(".slider [type=number]").forEach((field, index) => {
+      field.value = formatNumber(advice.numbers[index]);
+      field.dispatchEvent(new Event("input"));
+    });
+    const chosen = buttons.find(({ number }) => number === advice.numbers[0])?.name ?? advice.numbers.map(formatNumber).join(", ");
+    part("#advice").textContent = `The trained policy would play ${chosen}.${advice.value ? ` Its value estimate is ${advice.value}.` : ""}`;
+  }
+}
+
+new HandPlay();
