@@ -79,6 +79,14 @@ class NotSupported(UserError):
     """The run is sound, but uses something that only RLlib's own sampler can play."""
 
 
+class NotExportable(UserError):
+    """A policy cannot become a graph. The message is a clause that follows "because"."""
+
+
+class ExportMismatch(UserError):
+    """A graph decides otherwise than the policy that it was made from."""
+
+
 class UnknownKeyword(UserError, TypeError):
     """A function of the API was given a keyword that it does not take."""
 

@@ -1,6 +1,5 @@
 """One trained agent, for a loop that the user writes."""
 
-import copy
 import warnings
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -12,18 +11,16 @@ import numpy as np
 from visualizer.core import (
     SINGLE_AGENT,
     AgentId,
-    AgentStep,
     Array,
     DeclaredEnv,
     EnvSpec,
     Space,
-    Step,
 )
 from visualizer.errors import UserError, listed
 from visualizer.loading.run import LoadedRun
 from visualizer.options.playing import PlayOptions
+from visualizer.policies.lone_agent import lone_step
 from visualizer.rllib.sampler.hosted.policies import HostedPolicies
-from visualizer.spaces.batches import objects
 from visualizer.spaces.foreign import as_gymnasium
 from visualizer.system.randomness import IsolatedRandomState, stable_hash
 from visualizer.system.threads import one_torch_thread
@@ -98,17 +95,7 @@ class Actor:
             reward: All that the env has paid this agent since its last action.
             info: What the env gave with the observation, for connectors that read it.
         """
-        yes, no = np.ones(1, bool), np.zeros(1, bool)
-        agent_step = AgentStep(
-            observation=objects([copy.deepcopy(observation)]),
-            observed=yes,
-            acts=yes,
-            present=yes,
-            reward=np.array([reward], float),
-            left=no,
-            raw_info=objects([info]),
-        )
-        step = Step(self._time, {self.agent: agent_step}, done=no)
+        step = lone_step(self._time, self.agent, observation, reward, info)
         with nullcontext() if self._is_plain else self._random_state, one_torch_thread():
             decision = self._policy.act(step, self._state)[self.agent]
         self._time += 1

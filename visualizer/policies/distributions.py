@@ -62,6 +62,17 @@ class ActionDistribution:
         weights = np.exp(logits - logits.max(axis=1, keepdims=True))
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
+    def is_close_call(self, logits: Array) -> bool:
+        """Tell whether rounding could change the best action for one row of logits."""
+        start, scores = 0, np.nan_to_num(logits.astype(float), nan=-np.inf, neginf=-1e300)
+        for leaf in leaves(self.space):
+            for count in _categories(leaf):
+                best = np.sort(scores[start : (start := start + count)])[-2:]
+                if count > 1 and np.isclose(*best, rtol=1e-4, atol=1e-4):
+                    return True
+            start += 0 if _categories(leaf) else _width(leaf)
+        return False
+
     def _gaussian(self, inputs: Array, uniform: Array | None) -> Array:
         action, log_std = np.split(inputs, 2, axis=1)
         squashes = self.tanh == "always" or (self.tanh == "when sampling" and uniform is not None)
@@ -93,16 +104,16 @@ def _width(leaf: Space) -> int:
 
 
 def _categorical(logits: Array, counts: list[int], uniform: Array | None) -> Array:
-    picks, start = np.empty((len(logits), len(counts)), np.int64), 0
+    picks, start = [], 0
     for part, count in enumerate(counts):
         # NumPy reduces far faster down a long axis than along a short one.
         scores = np.ascontiguousarray(logits[:, start : (start := start + count)].T)
         if uniform is None:
-            picks[:, part] = scores.argmax(axis=0)
+            picks.append(scores.argmax(axis=0))
         else:
             cumulative = np.exp(scores - scores.max(axis=0)).cumsum(axis=0)
-            picks[:, part] = (cumulative < uniform[:, part] * cumulative[-1]).sum(axis=0)
-    return picks
+            picks.append((cumulative < uniform[:, part] * cumulative[-1]).sum(axis=0))
+    return picks[0] if len(picks) == 1 else np.stack(picks, axis=1)
 
 
 def unsquash(leaf: Space, action: Array) -> Array:

@@ -10,11 +10,12 @@ from types import ModuleType
 from typing import Any, Self
 
 from visualizer.core import AgentId, BatchEnv, EnvSpec, Policy, Space
-from visualizer.errors import Flag, UserError, listed
+from visualizer.errors import Flag, NotExportable, UserError, listed
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.mapping import PolicyMapping
 from visualizer.policies.mixing import mixes_episodes
+from visualizer.policies.model import PolicyModel
 from visualizer.rllib.algorithms import resolve_algorithm
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.checkpoints.unpickle import Pickled
@@ -80,6 +81,19 @@ class PolicySet(ABC):
     @abstractmethod
     def can_sample(self, name: str) -> bool:
         """Tell whether the policy called `name` has a way to sample. A Q network has none."""
+
+    def trained_observation_space(self, name: str) -> Space | None:
+        """Return the observation space of the policy called `name`, where the files give it."""
+        return None
+
+    def whole_model(self, env: EnvSpec, agent: AgentId, name: str) -> PolicyModel:
+        """Return the model that, with its encoder, does all that a policy does for `agent`.
+
+        If other Python code has a part in its decisions, raise `NotExportable`.
+        """
+        if self.options.python:
+            raise NotExportable(f"another interpreter plays it. Try without {Flag('python')}")
+        raise NotExportable(f"only RLlib's own sampler plays it rightly ({self.self_check})")
 
     @property
     def is_for_members(self) -> bool:
@@ -173,6 +187,13 @@ class PolicySet(ABC):
     def action_space(self, agent: AgentId, agents: Sequence[AgentId]) -> Space | None:
         """Return the action space that the policy of `agent` was trained on."""
         return self.trained_action_space(self.mapping.choose(agent, 0, agents))
+
+    def _refuse_mixing(self) -> None:
+        if not self.allows_batches:
+            raise NotExportable(
+                "the run's own code lets the rows of a batch affect each other, so that it "
+                "cannot decide for one agent alone"
+            )
 
     def _restore_mapping(self) -> PolicyMapping:
         names, missing = list(self.checkpoint.policies), self.checkpoint.missing_policies()

@@ -6,13 +6,19 @@ batch holds the same data as a dict or tuple of arrays.
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 
 from visualizer.core import Array, Mask, Space
 from visualizer.errors import Flag, UserError
+
+
+class Batched(NamedTuple):
+    """Stands in for a column whose values are a batch already."""
+
+    batch: Any
 
 
 def leaves(space: Space) -> list[Space]:
@@ -96,6 +102,8 @@ def as_member(space: Space | None, value: Any) -> Any:
 
 def to_batch(space: Space, column: Sequence[Any] | Array) -> Any:
     """Turn a column into a batch. A value of the wrong size is refused."""
+    if isinstance(column, Batched):
+        return column.batch
     if isinstance(space, Dict) and isinstance(column, np.ndarray) and column.dtype.names:
         return {key: to_batch(space[key], column[key]) for key in sorted(space.spaces)}
     if isinstance(space, Dict):

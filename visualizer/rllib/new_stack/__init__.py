@@ -21,9 +21,11 @@ from visualizer.core import (
     Policy,
     Space,
 )
+from visualizer.errors import NotExportable
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.batched import BatchedPolicy
+from visualizer.policies.model import PolicyModel
 from visualizer.rllib.checkpoints.read import Checkpoint, sampled_steps
 from visualizer.rllib.config.for_play import config_for_play
 from visualizer.rllib.new_stack.connector_policy import ConnectorPolicy, remembers_steps
@@ -33,6 +35,7 @@ from visualizer.rllib.new_stack.model import RLModuleModel, acts_by_q_values
 from visualizer.rllib.new_stack.modules import ModuleLoader
 from visualizer.rllib.new_stack.pipelines import Pipelines, build_pipelines
 from visualizer.rllib.new_stack.unusual_modules import has_random_initial_state, has_unusual_outputs
+from visualizer.rllib.overrides import is_users_module
 from visualizer.rllib.policy_set import PolicySet
 
 
@@ -88,17 +91,7 @@ class NewStackPolicies(PolicySet):
     @override
     def policy(self, env: EnvSpec, options: PlayOptions) -> Policy:
         pipelines, greedy = self._pipelines(env), self.greedy_policies(options)
-        inputs = Inputs(self._multi_module, pipelines)
-        models = {
-            name: RLModuleModel(
-                self._multi_module[name],
-                self.config,
-                partial(inputs.encoder, name),
-                has_critic_weights=name in self._with_critic,
-                sampled_steps=self._sampled_steps,
-            )
-            for name in self.checkpoint.policies
-        }
+        models = {name: self._model(name, pipelines) for name in self.checkpoint.policies}
         if self._can_be_batched(pipelines):
             return BatchedPolicy(lambda name, *_: models[name], self.mapping, env, greedy)
         return ConnectorPolicy(self._multi_module, models, pipelines, self.mapping, env, greedy)
@@ -116,6 +109,27 @@ class NewStackPolicies(PolicySet):
     def trained_action_space(self, name: str) -> Space | None:
         space: Space | None = self._multi_module[name].action_space
         return space
+
+    @override
+    def trained_observation_space(self, name: str) -> Space | None:
+        space: Space | None = self._multi_module[name].observation_space
+        return None if self._to_module.are_added else space
+
+    @override
+    def whole_model(self, env: EnvSpec, agent: AgentId, name: str) -> PolicyModel:
+        pipelines, module = self._pipelines(env), self._multi_module[name]
+        model, kind = self._model(name, pipelines), type(module).__name__
+        if model.is_rule_based:
+            raise NotExportable(f"{kind} is a rule in Python, and has no network")
+        if not pipelines.can_be_batched:
+            raise NotExportable(f"it needs Python for {pipelines.unbatched}")
+        if type(self._multi_module) is not MultiRLModule:
+            raise NotExportable(f"{type(self._multi_module).__name__} runs all modules together")
+        if has_random_initial_state(module) or has_unusual_outputs(module):
+            raise NotExportable(f"{kind} has a random first state, or outputs that need connectors")
+        if is_users_module(type(module).__module__):
+            self._refuse_mixing()
+        return model
 
     @override
     def can_sample(self, name: str) -> bool:
@@ -151,6 +165,15 @@ class NewStackPolicies(PolicySet):
             if not each.__module__.startswith(("ray.rllib.connectors", "ray.rllib.core"))
         )
         return not env.is_single_agent and any(own)
+
+    def _model(self, name: str, pipelines: Pipelines) -> RLModuleModel:
+        return RLModuleModel(
+            self._multi_module[name],
+            self.config,
+            partial(Inputs(self._multi_module, pipelines).encoder, name),
+            has_critic_weights=name in self._with_critic,
+            sampled_steps=self._sampled_steps,
+        )
 
     def _can_be_batched(self, pipelines: Pipelines) -> bool:
         is_plain = type(self._multi_module) is MultiRLModule and not self._needs_connectors

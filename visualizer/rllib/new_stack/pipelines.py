@@ -9,7 +9,7 @@ from gymnasium.spaces import Dict
 from ray.rllib.connectors import env_to_module, module_to_env
 
 from visualizer.core import SINGLE_AGENT, EnvSpec
-from visualizer.errors import UserError
+from visualizer.errors import UserError, listed
 from visualizer.policies.mapping import PolicyMapping
 from visualizer.rllib.new_stack.batched_connectors import can_be_batched
 from visualizer.rllib.new_stack.connectors import Connectors
@@ -37,6 +37,16 @@ class Pipelines:
             and not self.module_to_env.connectors
             and can_be_batched(self.env_to_module.connectors, multi_agent=self.is_multi_agent)
         )
+
+    @property
+    def unbatched(self) -> str:
+        """What keeps the run from being batched, for a message."""
+        pieces = self.env_to_module.connectors
+        if not (self.input_lacks_defaults and self.output_lacks_defaults):
+            return "the connector pipeline that the run builds in the place of RLlib's"
+        own = [p for p in pieces if not can_be_batched([p], multi_agent=self.is_multi_agent)]
+        found = [*own, *self.module_to_env.connectors] or pieces
+        return f"the connector {listed([type(piece).__name__ for piece in found])}"
 
     def env_to_module_pieces(self, policies: Sequence[str]) -> list[Any]:
         """Return copies of the whole pipeline, so that no chunk sees another chunk's state."""

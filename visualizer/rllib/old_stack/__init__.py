@@ -8,7 +8,7 @@ from types import ModuleType
 from typing_extensions import override
 
 from visualizer.core import AgentId, AgentSpec, DeclaredEnv, EnvSpec, Policy, Space
-from visualizer.errors import Flag, UserError
+from visualizer.errors import Flag, NotExportable, UserError
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.batched import BatchedPolicy, SoftHorizon
@@ -17,6 +17,7 @@ from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.config.for_play import soft_horizon_of
 from visualizer.rllib.envs.hooks import has_horizons
 from visualizer.rllib.old_stack.build import ModelBuilder
+from visualizer.rllib.old_stack.models import OldStackModel
 from visualizer.rllib.old_stack.policy_state import read_policy
 from visualizer.rllib.policy_set import PolicySet
 
@@ -74,7 +75,7 @@ class OldStackPolicies(PolicySet):
 
     @override
     def policy(self, env: EnvSpec, options: PlayOptions) -> Policy:
-        steps = soft_horizon_of(self.config) if has_horizons(self.checkpoint) else None
+        steps = self._soft_horizon
         soft = SoftHorizon(steps, self.checkpoint.is_before(1, 1)) if steps else None
         return BatchedPolicy(self._model, self.mapping, env, self.greedy_policies(options), soft)
 
@@ -88,12 +89,31 @@ class OldStackPolicies(PolicySet):
         return self.states[name].action_space
 
     @override
+    def trained_observation_space(self, name: str) -> Space | None:
+        return self.states[name].observation_space
+
+    @override
+    def whole_model(self, env: EnvSpec, agent: AgentId, name: str) -> PolicyModel:
+        model = self._model(name, agent, env.agent_spec(agent))
+        assert isinstance(model, OldStackModel)
+        model.refuse_python_parts()
+        if self._builders[name].runs_user_code:
+            self._refuse_mixing()
+        if self._soft_horizon and model.initial_state():
+            raise NotExportable("its soft_horizon makes it forget in the middle of an episode")
+        return model
+
+    @override
     def can_sample(self, name: str) -> bool:
         return self.states[name].exploration.kind != "greedy"
 
     @override
     def explores(self, name: str) -> bool:
         return self.states[name].config.get("explore") is not False
+
+    @property
+    def _soft_horizon(self) -> int | None:
+        return soft_horizon_of(self.config) if has_horizons(self.checkpoint) else None
 
     def _model(self, name: str, agent: AgentId, spec: AgentSpec) -> PolicyModel:
         # Models are built on first use, since in the oldest runs only the env gives the spaces.

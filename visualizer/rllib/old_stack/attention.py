@@ -116,10 +116,10 @@ class AttentionNetwork(nn.Module):
     ) -> tuple[Tensor, list[Tensor]]:
         """Return the logits and the new state."""
         recent = [
-            _extended(window, newest)[:, 1:]
+            _extended(window, newest)[:, 1:] if window.shape[1] else window
             for window, newest in zip(state[:2], (prev_action, prev_reward), strict=True)
         ]
-        seen = (window[:, : -self._delay or None] for window in recent)
+        seen = (window[:, : -self._delay or None] for window in recent if window.shape[1])
         inputs = [self.trunk(observations), *(window.flatten(1) for window in seen)]
         features, memories = self.embedding(torch.cat(inputs, dim=1)), []
         for unit, memory in zip(self.units, state[2:-1], strict=True):

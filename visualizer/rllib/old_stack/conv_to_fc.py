@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from visualizer.core import Array
 from visualizer.rllib.old_stack.kernels import CHANNELS, FILTERS, convolve, update_cells
-from visualizer.rllib.old_stack.layers import Dense, parameter
+from visualizer.rllib.old_stack.layers import Dense, is_exporting, parameter
 from visualizer.rllib.old_stack.weights import Weights
 from visualizer.spaces.batches import flat_size
 
@@ -30,10 +30,17 @@ class Trunk(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         """Return the features of [rows, height, width, 3] images."""
-        maps = np.empty((len(images), FILTERS, self.places), np.float32)
-        convolve(np.ascontiguousarray(images.numpy()), self.kernel.numpy(), self.bias.numpy(), maps)
-        features = self.first.forward(torch.from_numpy(maps.reshape(len(maps), -1))).relu_()
-        return self.second.forward(features).relu_()
+        return self.second.forward(self.first.forward(self._convolve(images)).relu_()).relu_()
+
+    def _convolve(self, images: Tensor) -> Tensor:
+        if is_exporting():
+            maps = torch.conv2d(images.permute(0, 3, 1, 2), self.kernel, self.bias, padding=1)
+            return nn.functional.pad(maps.relu(), (0, 1)).flatten(1)
+        lines = np.empty((len(images), FILTERS, self.places), np.float32)
+        convolve(
+            np.ascontiguousarray(images.numpy()), self.kernel.numpy(), self.bias.numpy(), lines
+        )
+        return torch.from_numpy(lines.reshape(len(lines), -1))
 
 
 class ConvToFc(nn.Module):
@@ -56,9 +63,14 @@ class ConvToFc(nn.Module):
     def forward(self, observations: Tensor, state: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
         """Return the logits and the new state."""
         inputs = torch.cat([self.trunk.forward(observations), state[0]], dim=1)
-        gates = self.gates.forward(inputs).numpy().reshape(len(inputs), 4, self.cells)
-        hidden, cell = torch.empty_like(state[0]), torch.empty_like(state[1])
-        update_cells(gates, state[1].numpy(), hidden.numpy(), cell.numpy())
+        gates = self.gates.forward(inputs).reshape(-1, 4, self.cells)
+        if is_exporting():
+            entry, candidate, forget, output = gates.unbind(1)
+            cell = (forget + 1).sigmoid() * state[1] + entry.sigmoid() * candidate.tanh()
+            hidden = output.sigmoid() * cell.tanh()
+        else:
+            hidden, cell = torch.empty_like(state[0]), torch.empty_like(state[1])
+            update_cells(gates.numpy(), state[1].numpy(), hidden.numpy(), cell.numpy())
         return self.logits.forward(hidden), [hidden, cell]
 
     def value(self, observations: Tensor, state: list[Tensor]) -> Tensor:

@@ -153,7 +153,8 @@ class ModelV2Model(OldStackModel):
         model = self._model
         batch = convert_to_torch_tensor(input_batch(self.policy, model_input.inputs))
         before = [torch.from_numpy(part) for part in model_input.state]
-        lengths = torch.ones(len(batch["prev_rewards"]), dtype=torch.int32)
+        # Unlike len(), shape leaves the batch size of an exported graph free.
+        lengths = torch.ones(tree.flatten(batch["obs"])[0].shape[0], dtype=torch.int32)
         scores, after = model(SampleBatch(batch), before, lengths)
         value = None
         if self.policy.head == "q_values":

@@ -92,6 +92,11 @@ def parameter(values: Array) -> nn.Parameter:
     )
 
 
+def is_exporting() -> bool:
+    """Tell whether torch is recording a graph, which cannot hold our faster kernels."""
+    return bool(torch.jit.is_tracing())  # type: ignore[attr-defined, no-untyped-call]
+
+
 class Dense(nn.Module):
     """A linear layer."""
 
@@ -103,7 +108,8 @@ class Dense(nn.Module):
         """Apply the layer to [rows, features]."""
         # Torch's default, MKL, runs at half speed on AMD processors. oneDNN does not, but has more
         # overhead per call.
-        if _HAS_ONEDNN and len(inputs) * self.weight.numel() > 10**6:
+        is_large = len(inputs) * self.weight.numel() > 10**6
+        if _HAS_ONEDNN and is_large and not is_exporting():
             fast: torch.Tensor = torch.ops.mkldnn._linear_pointwise(  # noqa: SLF001
                 inputs, self.weight, self.bias, "none", [], ""
             )

@@ -12,14 +12,14 @@ from gymnasium.spaces import Discrete
 from torch import nn
 
 from visualizer.core import AgentId, AgentSpec, Array, Space
-from visualizer.errors import Flag, UserError
+from visualizer.errors import Flag, NotExportable, UserError
 from visualizer.policies.distributions import ActionDistribution, clip, unsquash
 from visualizer.policies.history import AgentHistory
 from visualizer.policies.model import Encoder, ModelInput, ModelOutput
 from visualizer.policies.random_play import draws_for, uniform_actions
 from visualizer.rllib.old_stack.attention import AttentionNetwork
 from visualizer.rllib.old_stack.policy_state import PolicyState
-from visualizer.rllib.old_stack.preprocessing import Preprocessor
+from visualizer.rllib.old_stack.preprocessing import Preprocessor, rllibs_preprocessor
 from visualizer.spaces.batches import check_fit, flatten
 
 
@@ -62,6 +62,11 @@ class OldStackModel(ABC):
         declared = agent_spec.observation_space
         space = self.input_space if declared is None else self.policy.input_space(declared)
         return partial(self._encode, Preprocessor(self.policy, space, self.keeps_structure))
+
+    def refuse_python_parts(self) -> None:
+        """Raise `NotExportable` if a step of this model is Python code that no graph can hold."""
+        if preprocessor := rllibs_preprocessor(self.policy, self.input_space):
+            raise NotExportable(f"RLlib's {type(preprocessor).__name__} prepares its observations")
 
     def for_env(self, leaf: Space, action: Array) -> Array:
         """Unsquash or clip one part of the actions, as this Ray version did."""

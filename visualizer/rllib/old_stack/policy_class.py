@@ -13,7 +13,7 @@ from ray.tune.registry import get_trainable_cls
 from typing_extensions import override
 
 from visualizer.core import Array, Space
-from visualizer.errors import Flag, UserError
+from visualizer.errors import Flag, NotExportable, UserError
 from visualizer.policies.model import ModelInput, ModelOutput, row_by_row
 from visualizer.rllib.checkpoints.unpickle import Pickled
 from visualizer.rllib.merging import merged
@@ -136,6 +136,13 @@ class PolicyObjectModel(OldStackModel):
     @override
     def forward(self, model_input: ModelInput) -> ModelOutput:
         return row_by_row(self._act, model_input, self.distribution.space)
+
+    @override
+    def refuse_python_parts(self) -> None:
+        name = type(self._first).__name__
+        if not self.policy.arrays:
+            raise NotExportable(f"{name} is a rule in Python, and has no network")
+        raise NotExportable(f"the Python code of {name} chooses its actions")
 
     def _act(self, one: ModelInput, seed: int) -> ModelOutput:
         ((agent, episode),) = one.rows()
