@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from visualizer.analyses.crossplay.result import CrossplayResult
     from visualizer.analyses.evaluate.result import EvaluateResult
     from visualizer.analyses.explain.result import ExplainResult
+    from visualizer.analyses.export.result import ExportResult
     from visualizer.analyses.rollout.episode import Episode
     from visualizer.analyses.rollout.result import RolloutResult
     from visualizer.analyses.schelling.result import SchellingResult
@@ -36,6 +37,7 @@ __all__ = [
     "EpisodeTotals",
     "EvaluateResult",
     "ExplainResult",
+    "ExportResult",
     "PolicyError",
     "RolloutResult",
     "Run",
@@ -61,6 +63,7 @@ _HOMES = {
     "analyses.crossplay.result": ["CrossplayResult"],
     "analyses.evaluate.result": ["EvaluateResult"],
     "analyses.explain.result": ["ExplainResult"],
+    "analyses.export.result": ["ExportResult"],
     "analyses.rollout.episode": ["Episode"],
     "analyses.rollout.result": ["RolloutResult"],
     "analyses.schelling.result": ["SchellingResult"],

@@ -22,6 +22,11 @@ class VerifyKeywords(TypedDict, total=False):
     seed: int
 
 
+class ExportKeywords(VerifyKeywords, total=False):
+    overwrite: bool
+    save_dir: str | Path | None
+
+
 class LoadKeywords(TypedDict, total=False):
     agents_fov: int | Sequence[int]
     allow_unknown_settings: bool

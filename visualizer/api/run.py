@@ -13,6 +13,8 @@ from visualizer.analyses.explain import COMMAND as EXPLAIN
 from visualizer.analyses.explain.analysis import ExplainAnalysis
 from visualizer.analyses.explain.options import ExplainOptions
 from visualizer.analyses.explain.result import ExplainResult
+from visualizer.analyses.export.options import ExportOptions, require_onnx
+from visualizer.analyses.export.result import ExportResult
 from visualizer.analyses.rollout.analysis import RolloutAnalysis
 from visualizer.analyses.rollout.by_hand.analysis import rollout_analysis
 from visualizer.analyses.rollout.episode import Episode
@@ -238,6 +240,21 @@ class Run:
         with playing(self) as loaded:
             loaded.require_own_policies("verify", takes_members=True)
             return verify(loaded, VerifyOptions(**keywords))
+
+    @takes(ExportOptions)
+    def export(self, **keywords: "Unpack[types.ExportKeywords]") -> ExportResult:
+        """Write each policy as an ONNX graph, from the env's observation to its action.
+
+        Each graph is first checked against its policy. If one differs, or if no policy can be a
+        graph, this raises `UserError` and writes nothing.
+        """
+        options = ExportOptions(**keywords)
+        require_onnx()
+        from visualizer.analyses.export.analysis import export
+
+        with playing(self) as loaded:
+            loaded.require_own_policies("export", takes_members=True)
+            return export(loaded, options)
 
     @public
     def algorithm(self) -> Any:

@@ -13,7 +13,7 @@ from visualizer.analyses.registry import ANALYSES, command_named
 from visualizer.cli import commands
 from visualizer.cli.process import Terminated, prepare_process
 from visualizer.cli.terminal import complain
-from visualizer.errors import Flag, LoadError, UserError
+from visualizer.errors import ExportMismatch, Flag, LoadError, UserError
 from visualizer.system.patching import replaced
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -31,6 +31,7 @@ app.default(commands.rollout)
 for _command in (
     commands.inspect,
     commands.verify,
+    commands.export,
     commands.replay,
     commands.report,
     commands.metrics,
@@ -82,4 +83,4 @@ def _report(error: BaseException, *, debug: bool) -> int:
         complain("Error", " ".join([f"The disk is full ({error}). Free some space.", *notes]))
     else:
         complain("Error", error)
-    return 2
+    return 1 if isinstance(error, ExportMismatch) else 2

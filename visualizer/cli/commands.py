@@ -8,12 +8,13 @@ from cyclopts import Parameter
 
 import visualizer
 from visualizer.analyses.command import Command
+from visualizer.analyses.export.options import ExportOptions, require_onnx
 from visualizer.analyses.rollout.options import ReplayOptions, RolloutOptions
 from visualizer.analyses.verify.options import VerifyOptions
 from visualizer.cli.flags import GROUPS, operands_signature, with_flags
 from visualizer.cli.terminal import show
 from visualizer.compat.options import OlderOptions, without_zero_limits
-from visualizer.errors import UserError
+from visualizer.errors import LoadError, NotRegistered, UserError
 from visualizer.options.loading import LoadOptions, can_rank_checkpoints
 from visualizer.options.playing import AnalysisOptions, NewFolderIn, ReportOptions, SaveOptions
 from visualizer.system.interrupts import finishing_imports
@@ -77,6 +78,26 @@ def verify(result: str, number: Hidden = None, /, **given: Any) -> int:
     verification = _load(result, number, False, given | {"self_check": False}).verify(**keywords)
     show(verification.summaries())
     return 0 if verification.passed else 1
+
+
+@with_flags(ExportOptions, LoadOptions)
+def export(result: str, number: Hidden = None, /, **given: Any) -> None:
+    """Write each policy as an ONNX file that needs no Ray.
+
+    Each file is checked against its policy. If one differs, the exit status is 1.
+    """
+    keywords = {"save_dir": NewFolderIn(), **ExportOptions.among(given)}
+    ExportOptions(**keywords)
+    require_onnx()
+    try:
+        run = _load(result, number, False, given)
+    except LoadError as error:
+        lacks_env = any(isinstance(f, NotRegistered) and f.kind == "env" for f in error.faults)
+        if given.get("env") or given.get("imports") or not lacks_env:
+            raise
+        run = _load(result, number, False, given | {"env": False})
+    exported = run.export(**keywords)
+    show(exported.summaries(), exported.folder)
 
 
 @with_flags(LoadOptions, only=["checkpoint", "trial", "metric"])

@@ -1,0 +1,127 @@
+"""Build a graph for each policy, check it, and write the files."""
+
+import json
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib import metadata
+from typing import Any
+
+import onnx
+
+from visualizer.adapters.env_layers import layers
+from visualizer.analyses.export.casting import Casting, Role
+from visualizer.analyses.export.check import Agreement, check
+from visualizer.analyses.export.description import describe, file_name
+from visualizer.analyses.export.graph import build_graph
+from visualizer.analyses.export.options import ExportOptions
+from visualizer.analyses.export.result import EXPORT_FILE, ExportResult
+from visualizer.analyses.running import files_implied_by
+from visualizer.core import AgentId
+from visualizer.errors import ExportMismatch, NotExportable, UserError
+from visualizer.loading.run import LoadedRun
+from visualizer.rllib.policy_set import PolicySet
+from visualizer.storage.save_dir import Claim, open_save_dir
+from visualizer.system.files import TemporaryFolder
+from visualizer.system.threads import one_torch_thread
+
+_FORMAT_VERSION = 1
+_WAY_OUT = "Run.actor plays any policy from Python, as docs/python.md shows."
+
+
+@dataclass
+class _Graphs:
+    """The graphs that were built and checked so far, by file name."""
+
+    graphs: dict[str, onnx.ModelProto] = field(default_factory=dict)
+    entries: dict[str, dict[str, Any]] = field(default_factory=dict)
+    files: dict[tuple[AgentId, str], str] = field(default_factory=dict)  # by agent and policy
+
+    def add(self, casting: Casting, policy: str) -> None:
+        """Add all graphs of a policy, or none."""
+        roles = casting.roles(policy)
+        for role, (graph, agreement) in zip(roles, list(map(_checked_graph, roles)), strict=True):
+            label = policy if len(roles) == 1 else f"{policy}-{role.agents[0]}"
+            name = file_name(label, self.graphs)
+            self.graphs[name], self.entries[name] = graph, describe(graph, role, agreement)
+            self.files |= {(agent, policy): name for agent in role.agents}
+
+
+def _checked_graph(role: Role) -> tuple[onnx.ModelProto, Agreement]:
+    graph = build_graph(role.decider)
+    try:
+        return graph, check(graph.SerializeToString(), role.decider, role.tracks)
+    except (NotExportable, ExportMismatch):  # The network may have kept the trace's batch size.
+        graph = build_graph(role.decider, row_by_row=True)
+        return graph, check(graph.SerializeToString(), role.decider, role.tracks)
+
+
+def export(run: LoadedRun, options: ExportOptions) -> ExportResult:
+    """Write each policy that can be a graph. If any graph decides wrongly, write nothing."""
+    if run.policies is None:
+        raise UserError("Only a checkpoint's policies can be exported. Give a run as RESULT.")
+    built, refused = _Graphs(), {}
+    with one_torch_thread():
+        casting = Casting(run, run.policies, options)
+        for policy in run.policies.checkpoint.policies:
+            try:
+                built.add(casting, policy)
+            except NotExportable as error:
+                refused[policy] = f"Policy {policy!r} cannot be exported, because {error}."
+    if not built.graphs:
+        raise UserError(" ".join([*refused.values(), _WAY_OUT]))
+    for reason in refused.values():
+        warnings.warn(f"{reason} {_WAY_OUT}", stacklevel=2)
+    seats = casting.first_policies().items()
+    info = {
+        "format_version": _FORMAT_VERSION,
+        "source": _source(run, run.policies),
+        "agents": {str(seat[0]): built.files[seat] for seat in seats if seat in built.files},
+        "groups": {str(group): list(map(str, each)) for group, each in casting.groups.items()},
+        "files": built.entries,
+        "refused": refused,
+        "notes": _notes(run, casting),
+    }
+    return _write(built.graphs, info, options)
+
+
+def _source(run: LoadedRun, policies: PolicySet) -> dict[str, Any]:
+    """Say where the graphs come from. They are made for sharing, so no path is given."""
+    facts = {k: v for k, v in policies.description.items() if k not in ("path", "self_check")}
+    return {
+        "run": run.trial.path.name if run.trial else None,
+        "checkpoint": facts,
+        "exported_by": f"visualize-rllib {metadata.version('visualize-rllib')}",
+    }
+
+
+def _notes(run: LoadedRun, casting: Casting) -> list[str]:
+    if run.env_if_loaded is None:
+        return [
+            "There was no env, so the graphs were checked on random samples of the observation "
+            "space. Give the env to check them on real episodes."
+        ]
+    kinds = map(type, layers(casting.env.example))
+    if wrappers := [each.__name__ for each in kinds if each.__module__.endswith("atari_wrappers")]:
+        return [
+            f"RLlib wraps this game in {', '.join(wrappers)}. These wrappers are part of the env "
+            "and not of the graph, so wrap your env in the same way."
+        ]
+    return []
+
+
+def _write(
+    graphs: Mapping[str, onnx.ModelProto], info: dict[str, Any], options: ExportOptions
+) -> ExportResult:
+    temporary = None if options.save_dir else TemporaryFolder()
+    place = temporary.path if temporary else options.save_dir
+    assert place
+    writes = {*graphs, EXPORT_FILE}.__contains__
+    claim = Claim({"command": "export"}, writes, files_implied_by, options.overwrite)
+    with open_save_dir(place, claim) as saved:
+        for name, graph in graphs.items():
+            facts = {"source": info["source"], "notes": info["notes"], **info["files"][name]}
+            onnx.helper.set_model_props(graph, {k: json.dumps(v) for k, v in facts.items()})
+            onnx.save(graph, saved.path / name)
+        (saved.path / EXPORT_FILE).write_text(json.dumps(info, indent=2) + "\n")
+    return ExportResult(saved.path, temporary)
