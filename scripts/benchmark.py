@@ -17,6 +17,7 @@ import cv2
 import cyclopts
 import loky
 import numpy as np
+import onnxruntime
 import pandas as pd
 import torch
 from playwright.sync_api import sync_playwright
@@ -27,6 +28,7 @@ from visualizer.rllib.checkpoints.read import CONSTRUCTOR
 from visualizer.rllib.local_ray import environment_variables
 from visualizer.rllib.ray_internals import runner_pipeline
 from visualizer.system.files import TemporaryFolder
+from visualizer.system.patching import replaced
 from visualizer.user_code.registrations import registered
 
 Row = tuple[str, str, str, str]  # work, ours, baseline, ratio
@@ -89,23 +91,29 @@ def trained() -> TemporaryFolder:
     return folder
 
 
-def rllib_rate(result: Path) -> tuple[float, int]:
-    """Env steps a second of RLlib's EnvRunner at its best number of envs, and that number."""
+def env_runner(result: Path, envs: int) -> Any:
+    """Return RLlib's own EnvRunner for a run, with its weights and connectors restored."""
     from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
     from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 
     root = find_result(result).checkpoints[-1].path
     (state, *_), _ = pickle.loads((root / CONSTRUCTOR).read_bytes())["ctor_args_and_kwargs"]
+    config = AlgorithmConfig.from_state(state)
+    runner = MultiAgentEnvRunner(
+        config.env_runners(num_env_runners=0, num_envs_per_env_runner=envs)
+    )
+    runner.module.restore_from_path(root / "learner_group/learner/rl_module")
+    runner_pipeline(runner, "env_to_module").restore_from_path(
+        root / "env_runner/env_to_module_connector"
+    )
+    return runner
+
+
+def rllib_rate(result: Path) -> tuple[float, int]:
+    """Env steps a second of RLlib's EnvRunner at its best number of envs, and that number."""
     rates = []
     for envs in (8, 16, 32, 64, 128):
-        config = AlgorithmConfig.from_state(state).env_runners(
-            num_env_runners=0, num_envs_per_env_runner=envs
-        )
-        runner = MultiAgentEnvRunner(config)
-        runner.module.restore_from_path(root / "learner_group/learner/rl_module")
-        runner_pipeline(runner, "env_to_module").restore_from_path(
-            root / "env_runner/env_to_module_connector"
-        )
+        runner = env_runner(result, envs)
         runner.sample(num_timesteps=envs)
         rates.append((3840 / seconds(partial(runner.sample, num_timesteps=3840)), envs))
     return max(rates)
@@ -259,6 +267,40 @@ def explaining() -> Iterator[Row]:
     yield "a key of a human to its frame", f"{delays[100]:.0f} ms, at most {delays[-1]:.0f}", "", ""
 
 
+def exported() -> Iterator[Row]:
+    """Time one decision of an exported graph against RLlib's connectors and module."""
+    result = visualizer.load(CASE / "result", imports=RUNS_CODE).export()
+    file, options = result.agents["agent-0"], onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    graph, ports = onnxruntime.InferenceSession(file, options), result.info["files"][file.name]
+    inputs = {k: np.ones([1, *v["shape"][1:]], v["dtype"]) for k, v in ports["inputs"].items()}
+    ours = seconds(lambda: [graph.run(None, inputs) for _ in range(1000)], 3) / 1000
+    runner, spent = env_runner(CASE / "result", 1), []
+
+    def timed(function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            start, given = time.perf_counter(), function(*arguments, **keywords)
+            spent.append(time.perf_counter() - start)
+            return given
+
+        return call
+
+    pipeline = type(runner_pipeline(runner, "env_to_module")).__base__  # of both directions
+    with (
+        replaced(pipeline, __call__=timed(pipeline.__call__)),  # type: ignore[union-attr]
+        replaced(runner.module, forward_inference=timed(runner.module.forward_inference)),
+    ):
+        episodes = runner.sample(num_timesteps=1000, explore=False)
+    theirs = sum(spent) / sum(each.agent_steps() for each in episodes)
+    texts = (f"{each * 1e6:,.0f} microseconds" for each in (ours, theirs))
+    yield (
+        "one decision of an exported LSTM policy",
+        next(texts),
+        next(texts),
+        f"{ours / theirs:.2f}",
+    )
+
+
 def start_up() -> Iterator[Row]:
     """Time the quick commands, and one episode with its video, against `import torch`."""
     torch_alone = min(process([sys.executable, "-c", "import torch"])[0] for _ in range(3))
@@ -349,6 +391,7 @@ def benchmark(*names: str) -> None:
         against_rllib,
         video,
         explaining,
+        exported,
         start_up,
         own_sampler,
         scale,
