@@ -11,7 +11,15 @@ from typing import Any
 
 from visualizer.episodes.data import EpisodeData
 from visualizer.errors import Flag
-from visualizer.execution.chunks import CaptureFor, Chunk, Lane, chunk_size, lanes_of, split
+from visualizer.execution.chunks import (
+    CaptureFor,
+    Chunk,
+    Lane,
+    base_chunk_size,
+    chunk_size,
+    lanes_of,
+    split,
+)
 from visualizer.execution.conditions import Evaluation, Measured
 from visualizer.execution.executor import Executor, Job
 from visualizer.execution.journal import Journal
@@ -59,7 +67,7 @@ class Scheduler:
             return Measured([])
         if evaluation.only is not None:
             return Measured([self._show_again(evaluation)])
-        values = self.journal.values(evaluation.name, chunk_size(evaluation, self.options))
+        values = self.journal.values(evaluation.name, base_chunk_size(evaluation, self.options))
         play = self._play_within_steps if evaluation.step_limit else self._play_all
         try:
             with closing(play(evaluation)) as batches:

@@ -86,6 +86,8 @@ def difference(earlier: RunInfo, now: RunInfo, defaults: Mapping[str, Any]) -> s
             return (
                 "its metric was a function with other code, or with other values in its variables"
             )
+        if key == "batch_size" and value == now.get("base_batch_size", new):
+            continue  # Earlier releases gave a light env no wider batches.
         if isinstance(section := defaults.get(key), dict):  # A section may have gained options too.
             value = section | (value or {})
         is_open = key == "checkpoint_hash" and not earlier["complete"]

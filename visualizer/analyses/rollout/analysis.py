@@ -16,7 +16,7 @@ from visualizer.analyses.rollout.options import RolloutOptions
 from visualizer.analyses.rollout.picking import Candidates, Picker
 from visualizer.analyses.run_info import run_info
 from visualizer.episodes.data import EpisodeData
-from visualizer.execution.chunks import chunk_size
+from visualizer.execution.chunks import base_chunk_size, chunk_size
 from visualizer.execution.conditions import Evaluation
 from visualizer.execution.journal import ROLLOUT
 from visualizer.execution.local import LocalExecutor
@@ -51,6 +51,7 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
         resolved |= self._metric.settings() if options.pick or options.metric else {"metric": None}
         return run_info(self.command, self.run, options, resolved) | {
             "differs_from_training": [what for what, given in changes.items() if given],
+            "base_batch_size": base_chunk_size(self._evaluation, options),
             "seeds": [],
         }
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Discrete
-from scipy.special import softmax
 
 from visualizer.core import AgentDecision, AgentId, Decisions, EnvSpec, Mask, Step
 from visualizer.errors import UserError
+from visualizer.policies.distributions import ActionDistribution
 from visualizer.rllib.sampler.hosted.connection import Served
 from visualizer.rllib.sampler.hosted.env import HostedEnv, with_spaces
 from visualizer.spaces.batches import objects
@@ -116,6 +116,6 @@ def _explain(decision: AgentDecision, outputs: Mapping[str, Any], space: Any) ->
     if "q_values" in rows and rows["q_values"].shape[1] == width:
         decision.q_values, decision.value = rows["q_values"], rows["q_values"].max(axis=1)
     elif "logits" in rows and rows["logits"].shape[1] == width:
-        decision.probabilities = softmax(rows["logits"], axis=1)
+        decision.probabilities = ActionDistribution(space).probabilities(rows["logits"])
     if "value" in rows:
         decision.value = rows["value"][:, 0]
