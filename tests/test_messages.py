@@ -156,3 +156,10 @@ def test_sizes_are_repaired_in_config_too(command, old_run, spell):
     command(old_run, *MIXER, *GREEDY, "--config", json.dumps({"model": spelled}))
     assert tables("out") == tables("plain")
     command("demo", "--horizon", spell(2), "--config", json.dumps({"horizon": spell(9)}))
+
+
+def test_help_leads_with_the_ten_most_used_options(command, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    first_panel = command("--help").split("╭")[2]
+    flags = re.findall(r"^│ (--[\w-]+)", first_panel, re.MULTILINE)
+    assert (len(flags), flags[0], flags[-1]) == (10, "--checkpoint", "--save-dir")

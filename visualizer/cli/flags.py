@@ -12,6 +12,7 @@ from visualizer.errors import UserError
 from visualizer.options.declaration import ARGUMENTS, Option, Options, declared_in
 
 _SECTIONS = (
+    "Most used",
     "Play",
     "Loading",
     "Metric",
@@ -24,6 +25,19 @@ _SECTIONS = (
     "For older scripts",
 )
 GROUPS = {name: Group(name, sort_key=index) for index, name in enumerate(_SECTIONS)}
+# --help lists these first, in this order.
+_MOST_USED = (
+    "checkpoint",
+    "imports",
+    "env",
+    "episodes",
+    "horizon",
+    "deterministic",
+    "policy_map",
+    "save_video",
+    "html",
+    "save_dir",
+)
 _WHOLE = (int, int | None, list[int])
 Handler = Callable[..., int | None]  # It may return the exit status.
 
@@ -48,7 +62,8 @@ def with_flags(
 
         own = inspect.signature(command).parameters.values()
         parameters = [each for each in own if each.kind != each.VAR_KEYWORD]
-        parameters += map(_parameter, options.values())
+        names = dict.fromkeys([*filter(options.__contains__, _MOST_USED), *options])
+        parameters += (_parameter(options[name]) for name in names)
         # cyclopts would otherwise read the signature of the wrapped function.
         del parse_and_call.__wrapped__
         vars(parse_and_call)["__signature__"] = inspect.Signature(parameters)
@@ -102,7 +117,9 @@ def _parameter(option: Option) -> inspect.Parameter:
         converter=partial(_whole_numbers, option) if kind in _WHOLE else None,
         alias=option.alias,
         help=" ".join(filter(None, [option.help, *hints])),
-        group=GROUPS.get(str(option.group), option.group),
+        group=GROUPS["Most used"]
+        if option.name in _MOST_USED
+        else GROUPS.get(str(option.group), option.group),
         consume_multiple=takes_several,
         allow_leading_hyphen=option.text is ARGUMENTS,
         show_default=type(option.default) in (int, float, str),
