@@ -143,7 +143,9 @@ class Metric:
 
 def several_metrics(given: Sequence[Any], default: str = METRICS[0]) -> list[Metric]:
     """Return the metrics that the user gave, each once, and with names that differ."""
-    metrics = list(map(Metric, dict.fromkeys(given) or [default]))
+    # A callable object of the user's may not be hashable.
+    distinct = [each for place, each in enumerate(given) if each not in given[:place]]
+    metrics = list(map(Metric, distinct or [default]))
     names = [each.name for each in metrics]
     for place, each in enumerate(metrics):
         if earlier := names[:place].count(each.name):  # Two functions may have the same name.

@@ -116,7 +116,7 @@ def read_unpublished(path: Path, episodes: int) -> "pd.DataFrame":
     text, header = io.StringIO(), _header(path)
     csv.writer(text).writerows(_padded([header, *_rows(path, episodes)], len(header)))
     text.seek(0)
-    return parse_table(text, header)
+    return parse_table(text, path.name, header)
 
 
 def _late_columns_file(work: Path) -> Path:

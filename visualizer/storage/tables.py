@@ -60,7 +60,7 @@ def read_rows(path: Path) -> Iterator[list[str]]:
 def read_table(path: Path, columns: Sequence[str] | None = None) -> "pd.DataFrame":
     """Read one of our CSV files, or some of its columns."""
     try:
-        return parse_table(path, columns or next(read_rows(path), []), columns)
+        return parse_table(path, path.name, columns or next(read_rows(path), []), columns)
     except (OSError, ValueError) as error:
         raise UserError(
             f"{path} cannot be read ({error}). Give a folder that a run wrote."
@@ -68,17 +68,19 @@ def read_table(path: Path, columns: Sequence[str] | None = None) -> "pd.DataFram
 
 
 def parse_table(
-    source: Path | IO[str], header: Sequence[str], columns: Sequence[str] | None = None
+    source: Path | IO[str], name: str, header: Sequence[str], columns: Sequence[str] | None = None
 ) -> "pd.DataFrame":
-    """Parse a table with this header. Ids stay text, and only an empty cell is NaN."""
+    """Parse the table of this name and header. Ids stay text, and only an empty cell is NaN."""
     import pandas as pd  # slow to import
 
+    # This table holds only numbers, and the user's own metric gives one of its columns any name.
+    texts = () if name == "social_metrics.csv" else TEXT_COLUMNS
     return pd.read_csv(
         source,
         usecols=list(columns) if columns else None,
-        converters=dict.fromkeys(TEXT_COLUMNS, from_text),
+        converters=dict.fromkeys(texts, from_text),
         keep_default_na=False,
-        na_values=dict.fromkeys(set(header) - set(TEXT_COLUMNS), ("",)),
+        na_values=dict.fromkeys(set(header) - set(texts), ("",)),
         low_memory=False,  # A column may hold both numbers and text.
         float_precision="round_trip",
     )
