@@ -103,7 +103,7 @@ def public_functions():
 @pytest.mark.parametrize("function", public_functions(), ids=lambda each: each.__qualname__)
 def test_public_functions_describe_each_argument(function):
     for name in inspect.signature(function).parameters.keys() - {"self"}:
-        assert f"    {name}: " in inspect.getdoc(function)
+        assert re.search(rf"    \*?{name}: ", inspect.getdoc(function))
 
 
 def test_an_unknown_keyword_is_refused():

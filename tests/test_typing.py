@@ -24,7 +24,7 @@ if isinstance(opened := visualizer.open("out"), visualizer.RolloutResult):
 run.rollout(horizn=5)  # call-arg
 run.rollout(horizon="5")  # arg-type
 run.rollout(style="quick")  # arg-type
-run.sweep(without=["a"])  # call-arg
+run.sweep(checkpoint=3)  # call-arg
 run.shapley(metric=lambda totals: totals.retruns)  # attr-defined
 visualizer.schelling("a", "b", checkpoint=3)  # call-arg
 visualizer.callback(save_dir="out")  # call-arg
@@ -54,7 +54,10 @@ def test_mypy_accepts_right_calls_and_flags_wrong_ones():
     ("call", "saying"),
     [
         (lambda run: run.rollout(horizn=5), r"^Run.rollout\(\) .* nearest name is 'horizon'"),
-        (lambda run: run.sweep(without="a"), r"^Run.sweep\(\) .* 'without'. The nearest name is"),
+        (
+            lambda run: run.sweep(video_every=2),
+            r"^Run.sweep\(\) .* 'video_every'. The nearest name is",
+        ),
         (lambda run: run.shapley(env_config={}), r"Pass 'env_config' to load\(\)"),
         (lambda run: run.verify(episode=1), "nearest name is 'episodes'"),
         (lambda _: visualizer.load("demo", import_="a.py"), "nearest name is 'imports'"),

@@ -95,7 +95,7 @@ FAULTS = {
     "config_builds_connector": ("rllib.new_stack.connectors.Connectors.is_rearranged", False),
     "constructor_seed": ("rllib.comparison.whole_path.keeps_state", lambda *_: False),
     "mapping_reads_time": ("policies.episode_view.EpisodeView.env_t", 0),
-    "reset_needs_options": ("adapters.env_apis.reset_keywords", lambda _, seed: {"seed": seed}),
+    "reset_needs_options": ("adapters.resetting.reset_keywords", lambda _, seed: {"seed": seed}),
     "stale_horizon": ("loading.fast_path.has_horizons", lambda _: True),
 }
 

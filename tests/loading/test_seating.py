@@ -77,7 +77,9 @@ def test_runs_of_three_rays_share_an_episode_and_say_so(paper, command):
     info = run_file("out")
     assert info["mapping"] == policies
     assert info["references"][f"{paper}@1000"]["sha256"] == run_file("a")["checkpoint"]["sha256"]
-    assert json.dumps(policies["agent-0"]) in Path("out/replay.html").read_text()
+    player = Path("out/replay.html").read_text()
+    assert "result@1000::agent-0" in player
+    assert str(paper) not in player
 
 
 def test_a_run_need_fit_its_own_seats_only(command):

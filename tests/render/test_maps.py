@@ -1,5 +1,6 @@
 """Positions, and the maps that are made from them."""
 
+import base64
 from pathlib import Path
 
 import numpy as np
@@ -75,7 +76,8 @@ def test_the_built_in_games_give_the_cell_that_the_picture_shows():
             [100, 255, 255],
         )
     assert len(result.positions) == 2 * 10 * 5
-    assert 'alt="Maps"' in result._repr_html_()
+    maps = base64.b64encode((result.folder / "maps.png").read_bytes()).decode()
+    assert maps in result._repr_html_()
 
 
 def test_mpe2_gives_its_own_coordinates():
