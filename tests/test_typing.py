@@ -55,8 +55,8 @@ def test_mypy_accepts_right_calls_and_flags_wrong_ones():
     [
         (lambda run: run.rollout(horizn=5), r"^Run.rollout\(\) .* nearest name is 'horizon'"),
         (
-            lambda run: run.sweep(video_every=2),
-            r"^Run.sweep\(\) .* 'video_every'. The nearest name is",
+            lambda run: run.sweep(pick="best"),
+            r"^Run.sweep\(\) .* 'pick'. The nearest name is",
         ),
         (lambda run: run.shapley(env_config={}), r"Pass 'env_config' to load\(\)"),
         (lambda run: run.verify(episode=1), "nearest name is 'episodes'"),
