@@ -71,25 +71,19 @@ def waiting_workers():
     return [int(path.name.split("_")[1]) for path in Path().glob("waiting_*")]
 
 
-def test_a_dead_workers_chunk_is_played_again(address, command):
-    process = start("shapley", *gated(), "--ray-address", address, "--save-dir", "cluster")
-    wait_until(lambda: len(waiting_workers()) == 2, process)
-    os.kill(waiting_workers()[0], signal.SIGKILL)
-    Path("open").touch()
-    finish(process)
-    command("shapley", *gated(), "--save-dir", "alone")
-    assert tables("cluster") == tables("alone")
-
-
-def test_a_killed_driver_resumes(address, command):
+def test_a_killed_driver_resumes_and_a_dead_workers_chunk_is_played_again(address, command):
     arguments = ["shapley", *gated(), "--ray-address", address, "--save-dir", "cluster"]
     process = start(*arguments)
     wait_until(lambda: len(waiting_workers()) == 2, process)
     process.kill()
     finish(process, -signal.SIGKILL)
-    Path("open").touch()
     assert not Path("cluster/shapley.csv").exists()
-    finish(start(*arguments, "--resume"))
+    earlier = set(waiting_workers())
+    process = start(*arguments, "--resume")
+    wait_until(lambda: len(set(waiting_workers()) - earlier) == 2, process)
+    os.kill(min(set(waiting_workers()) - earlier), signal.SIGKILL)
+    Path("open").touch()
+    finish(process)
     command("shapley", *gated(), "--save-dir", "alone")
     assert tables("cluster") == tables("alone")
 

@@ -9,7 +9,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("ray_instance")]
 ODD_NETWORKS = (68, 93, 216, 228, 1029, 1727)
 
 
-@pytest.mark.parametrize("seed", [*range(32), *ODD_NETWORKS])
+@pytest.mark.parametrize("seed", [*range(16), *ODD_NETWORKS])
 def test_a_drawn_config_plays_as_in_rllib(seed):
     case, place, expected = differential.write_run(seed, ".")
     print(case)

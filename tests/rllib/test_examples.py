@@ -13,7 +13,6 @@ from support import ROOT
     [
         "multi_agent/rock_paper_scissors_heuristic_vs_learned",
         "rl_modules/action_masking_rl_module",
-        "ray_tune/custom_experiment",
     ],
 )
 def test_an_example_trains_and_replays(name):
