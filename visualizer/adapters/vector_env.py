@@ -49,13 +49,15 @@ class _SubEnv:
         self.pictures = PictureReader()
         self.picture_shape: tuple[int, ...] | None = None
 
-    def begin(self, seed: int, order: AgentOrder) -> EnvStep:
+    def begin(self, seed: int, order: AgentOrder, *, is_only_episode: bool) -> EnvStep:
         """Reset the env for an episode.
 
         With the seed that the env was made with, the generators go on from its constructor's draws.
         """
-        is_first = seed == self._made_with
-        self.globals = self._globals_when_made.copy() if is_first else IsolatedRandomState(seed)
+        if seed != self._made_with:
+            self.globals = IsolatedRandomState(seed)
+        elif not is_only_episode:
+            self.globals = self._globals_when_made.copy()
         self.seed, self.order = seed, order
         self.waiting: Sequence[AgentId] = ()  # the agents that act next, in the action dict's order
         self.in_play: set[AgentId] = set()
@@ -178,7 +180,10 @@ class VectorEnv:
             )
         pairs = zip(self._lanes, seeds, strict=True)
         with self._surroundings():
-            env_steps = [lane.begin(seed, self._action_order(seed)) for lane, seed in pairs]
+            env_steps = [
+                lane.begin(seed, self._action_order(seed), is_only_episode=not self._keeps_copies)
+                for lane, seed in pairs
+            ]
         return self._gather(dict(enumerate(env_steps)))
 
     @restoring_random_state()

@@ -1,6 +1,7 @@
 """Randomness that belongs to an episode, whichever batch or process plays it."""
 
 import copy
+import ctypes
 import hashlib
 import random
 import sys
@@ -93,10 +94,25 @@ class RandomStreams:
         return ((bits >> np.uint64(12)) + 0.5) / 2.0**52
 
 
+def _twister_of(generator: random.Random) -> memoryview:
+    """Return the memory of a generator's Mersenne Twister, which is valid while `generator` lives.
+
+    Copying it is 50 times as fast as `getstate`, which would cost as much as a small env's step.
+    """
+    start, end = object.__basicsize__, random.Random.__mro__[1].__basicsize__
+    memory = (ctypes.c_char * (end - start)).from_address(id(generator) + start)
+    return memoryview(memory).cast("B")
+
+
+_PYTHON: Any = cast(Any, random.random).__self__  # the generator behind the module's functions
+_TWISTER = _twister_of(_PYTHON)
+
+
 class _Generators(NamedTuple):
     """The state of the global generators."""
 
-    python: tuple[Any, ...]
+    python: bytes
+    spare_normal: float | None  # random.gauss draws two numbers at a time.
     numpy: Any  # a bit generator
     torch: Any  # None if torch is not imported
 
@@ -106,16 +122,18 @@ class _Generators(NamedTuple):
         numpy, torch = np.random.MT19937(cast(Any, _NoSeed())), sys.modules.get("torch")
         np.random.RandomState(numpy).seed(seed % 2**32)
         state = torch and torch.Generator().manual_seed(seed % 2**63).get_state()
-        return cls(random.Random(seed).getstate(), numpy, state)
+        python = random.Random(seed)
+        return cls(_twister_of(python).tobytes(), None, numpy, state)
 
     @classmethod
     def current(cls) -> "_Generators":
         torch = sys.modules.get("torch")
         state = torch and torch.default_generator.get_state()
-        return cls(random.getstate(), np.random.mtrand.get_bit_generator(), state)
+        numpy = np.random.mtrand.get_bit_generator()
+        return cls(_TWISTER.tobytes(), _PYTHON.gauss_next, numpy, state)
 
     def install(self) -> None:
-        random.setstate(self.python)
+        _TWISTER[:], _PYTHON.gauss_next = self.python, self.spare_normal
         np.random.mtrand.set_bit_generator(self.numpy)
         if self.torch is not None:
             sys.modules["torch"].default_generator.set_state(self.torch)
