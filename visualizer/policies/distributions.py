@@ -68,7 +68,7 @@ class ActionDistribution:
         for leaf in leaves(self.space):
             for count in _categories(leaf):
                 best = np.sort(scores[start : (start := start + count)])[-2:]
-                if count > 1 and np.isclose(*best, rtol=1e-4, atol=1e-4):
+                if count > 1 and np.isclose(best[0], best[1], rtol=1e-4, atol=1e-4):
                     return True
             start += 0 if _categories(leaf) else _width(leaf)
         return False

@@ -23,7 +23,7 @@ from visualizer.loading.run import LoadedRun
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.storage.save_dir import Claim, open_save_dir
 from visualizer.system.files import TemporaryFolder
-from visualizer.system.threads import one_torch_thread
+from visualizer.system.threads import one_thread
 
 _FORMAT_VERSION = 1
 _WAY_OUT = "Run.actor plays any policy from Python, as docs/python.md shows."
@@ -61,7 +61,7 @@ def export(run: LoadedRun, options: ExportOptions) -> ExportResult:
     if run.policies is None:
         raise UserError("Only a checkpoint's policies can be exported. Give a run as RESULT.")
     built, refused = _Graphs(), {}
-    with one_torch_thread():
+    with one_thread():
         casting = Casting(run, run.policies, options)
         for policy in run.policies.checkpoint.policies:
             try:

@@ -133,6 +133,11 @@ def _alike(arrays: Sequence[Any], dtype: Any = None) -> list[torch.Tensor]:
     return [_as_tensor(each, dtype) for each in arrays]
 
 
+def _where(flags: Any, *sides: Any) -> TracedArray:
+    chosen, otherwise = _alike(sides)
+    return TracedArray(torch.where(_as_tensor(flags, bool), chosen, otherwise))
+
+
 def _split(array: TracedArray, parts: int, axis: int) -> list[TracedArray]:
     size = array.shape[axis] // parts
     return [TracedArray(array.tensor.narrow(axis, part * size, size)) for part in range(parts)]
@@ -143,9 +148,7 @@ _FUNCTIONS: Mapping[Any, Callable[..., Any]] = {
         torch.cat(_alike(parts, dtype), axis)
     ),
     np.stack: lambda parts, axis=0: TracedArray(torch.stack(_alike(parts), axis)),
-    np.where: lambda flags, *sides: TracedArray(
-        torch.where(_as_tensor(flags, bool), *_alike(sides))
-    ),
+    np.where: _where,
     np.ones_like: lambda array: TracedArray(torch.ones_like(array.tensor)),
     np.isneginf: lambda array: array == -np.inf,
     np.shape: lambda array: array.shape,

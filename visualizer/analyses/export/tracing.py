@@ -19,7 +19,9 @@ from visualizer.system.patching import callers, is_installed, replaced
 
 OPSET = 17
 # A constant from NumPy passes through this operator, for which torch has no translation.
-torch.onnx.register_custom_op_symbolic("aten::lift_fresh", lambda _, value: value, OPSET)
+torch.onnx.register_custom_op_symbolic(  # type: ignore[attr-defined]
+    "aten::lift_fresh", lambda _, value: value, OPSET
+)
 Function = Callable[[Mapping[str, Any]], Mapping[str, Any]]  # from inputs to outputs, by name
 
 # Each of these turns a tensor into a Python value, which the graph would keep as a constant.
