@@ -75,11 +75,12 @@ def test_a_run_of_ray_0_6_gives_the_reference_probabilities_and_values():
     assert len(table) == 25
 
 
-def test_a_large_batch_of_oblong_images_and_the_state_dict():
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_a_large_batch_of_oblong_images_and_the_state_dict(dtype):
     layers, generator = random_weights(7, 12), np.random.default_rng(1)
     space, flat = Box(0, 255, (7, 12, 3)), flat_vector(layers)
     network = build_conv_to_fc(Weights({"flat": flat}, "", MODEL, space, Discrete(8)))
-    images = generator.integers(0, 256, (100, 7, 12, 3)).astype(np.float32)
+    images = generator.integers(0, 256, (100, 7, 12, 3)).astype(dtype)
     state = generator.normal(0, 3, (2, 100, CELLS)).astype(np.float32)
     logits, _ = network(torch.tensor(images), list(torch.tensor(state)))
     expected = [reference(layers, *row)[0] for row in zip(images, *state, strict=True)]

@@ -23,7 +23,7 @@ from visualizer.policies.lone_agent import lone_step
 from visualizer.rllib.sampler.hosted.policies import HostedPolicies
 from visualizer.spaces.foreign import as_gymnasium
 from visualizer.system.randomness import IsolatedRandomState, stable_hash
-from visualizer.system.threads import one_torch_thread
+from visualizer.system.threads import one_thread
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Actor:
             info: What the env gave with the observation, for connectors that read it.
         """
         step = lone_step(self._time, self.agent, observation, reward, info)
-        with nullcontext() if self._is_plain else self._random_state, one_torch_thread():
+        with nullcontext() if self._is_plain else self._random_state, one_thread():
             decision = self._policy.act(step, self._state)[self.agent]
         self._time += 1
         probabilities, value = decision.probabilities, decision.value

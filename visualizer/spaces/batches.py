@@ -4,6 +4,7 @@ A column is an array with one value in each row. For a Dict or Tuple space its d
 batch holds the same data as a dict or tuple of arrays.
 """
 
+import math
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -115,7 +116,7 @@ def to_batch(space: Space, column: Sequence[Any] | Array) -> Any:
         return objects(column)
     is_typed = isinstance(column, np.ndarray) and column.dtype != object
     batch = np.asarray(column if is_typed else list(column))
-    if batch.size != len(batch) * np.prod(space.shape or ()):
+    if batch.size != len(batch) * math.prod(space.shape or ()):
         raise UserError(
             f"The env gave a value of shape {batch.shape[1:]} where the policy expects {space}. "
             f"Check {Flag('env')} and {Flag('env_config')} against the run."

@@ -3,17 +3,27 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
+
+from threadpoolctl import ThreadpoolController
 
 
 @contextmanager
-def one_torch_thread() -> Iterator[None]:
-    """Keep torch to one thread, because the rounding of a sum depends on how threads split it."""
+def one_thread() -> Iterator[None]:
+    """Keep torch and BLAS to one thread, since a sum's rounding depends on how threads split it."""
     torch = sys.modules.get("torch")
     before = torch.get_num_threads() if torch else 1
     try:
         if torch:
             torch.set_num_threads(1)
-        yield
+        with _blas_libraries(len(sys.modules)).limit(limits=1):
+            yield
     finally:
         if torch:
             torch.set_num_threads(before)
+
+
+@lru_cache(1)
+def _blas_libraries(_module_count: int) -> ThreadpoolController:
+    """Find the libraries. That is slow, so it is repeated only after an import."""
+    return ThreadpoolController().select(user_api="blas")

@@ -23,7 +23,7 @@ from visualizer.render.player import save_page
 from visualizer.storage.output import Folder, Output, episode_file
 from visualizer.storage.run_file import RunInfo
 from visualizer.storage.tables import ESTIMATE, read_table, write_table
-from visualizer.system.threads import one_torch_thread
+from visualizer.system.threads import one_thread
 
 if TYPE_CHECKING:
     from visualizer.analyses.explain.attention import Attention
@@ -83,7 +83,7 @@ class AttentionFiles(Output):
         path, recording = self.folder.path, self.folder.scratch / "shown.npz"
         steps = sum(each.totals.steps for each in self._episodes)
         with (
-            one_torch_thread(),
+            one_thread(),
             progress_bar(steps, "steps explained", shown=self.options.progress) as advance,
         ):
             for episode in self._episodes:

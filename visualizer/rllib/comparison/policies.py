@@ -22,7 +22,7 @@ from visualizer.rllib.policy_set import PolicySet
 from visualizer.rollout import run_episodes
 from visualizer.spaces.batches import objects
 from visualizer.system.randomness import IsolatedRandomState
-from visualizer.system.threads import one_torch_thread
+from visualizer.system.threads import one_thread
 
 TOLERANCE = 1e-3
 _MAPPING_DRAWS = 200
@@ -85,7 +85,7 @@ class PolicyComparison:
         self, references: Sequence[Reference], shift: int
     ) -> list[tuple[tuple[int, int, AgentId], Choice]]:
         numbers = list(range(len(references)))
-        with IsolatedRandomState(shift), one_torch_thread():
+        with IsolatedRandomState(shift), one_thread():
             return [
                 ((batch[lane], time, agent), choice)
                 for batch in ([numbers] if self.source.allows_batches else [[k] for k in numbers])

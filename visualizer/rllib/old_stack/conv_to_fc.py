@@ -1,13 +1,14 @@
 """`conv_to_fc_net`, the TensorFlow 1 model of the 2019 Harvest and Cleanup code."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from visualizer.core import Array
-from visualizer.rllib.old_stack.kernels import CHANNELS, FILTERS, convolve, update_cells
+from visualizer.rllib.old_stack.kernels import CHANNELS, FILTERS, Layers, act, features
 from visualizer.rllib.old_stack.layers import Dense, is_exporting, parameter
 from visualizer.rllib.old_stack.weights import Weights
 from visualizer.spaces.batches import flat_size
@@ -21,7 +22,6 @@ class Trunk(nn.Module):
     def __init__(self, arrays: list[Array], height: int, width: int) -> None:
         super().__init__()
         self.kernel, self.bias = parameter(arrays[0].transpose(3, 2, 0, 1)), parameter(arrays[1])
-        self.places = height * (width + 1)
         # The first dense layer takes the feature maps with their padding, and has zero weights for
         # the padding.
         first = arrays[2].reshape(height, width, FILTERS, HIDDEN).transpose(3, 2, 0, 1)
@@ -30,21 +30,22 @@ class Trunk(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         """Return the features of [rows, height, width, 3] images."""
-        return self.second.forward(self.first.forward(self._convolve(images)).relu_()).relu_()
+        if not is_exporting():
+            return torch.from_numpy(features(_as_array(images), self.layers))
+        maps = torch.conv2d(images.float().permute(0, 3, 1, 2), self.kernel, self.bias, padding=1)
+        padded = nn.functional.pad(maps.relu(), (0, 1)).flatten(1)
+        return self.second.forward(self.first.forward(padded).relu()).relu()
 
-    def _convolve(self, images: Tensor) -> Tensor:
-        if is_exporting():
-            maps = torch.conv2d(images.permute(0, 3, 1, 2), self.kernel, self.bias, padding=1)
-            return nn.functional.pad(maps.relu(), (0, 1)).flatten(1)
-        lines = np.empty((len(images), FILTERS, self.places), np.float32)
-        convolve(
-            np.ascontiguousarray(images.numpy()), self.kernel.numpy(), self.bias.numpy(), lines
-        )
-        return torch.from_numpy(lines.reshape(len(lines), -1))
+    @cached_property
+    def layers(self) -> Layers:
+        """The weights, as the compiled code takes them."""
+        return _layers_of(self)
 
 
 class ConvToFc(nn.Module):
     """A trunk and an LSTM for the policy, and a separate trunk for the value."""
+
+    takes_bytes = True
 
     def __init__(self, arrays: list[Array], height: int, width: int) -> None:
         super().__init__()
@@ -62,20 +63,33 @@ class ConvToFc(nn.Module):
 
     def forward(self, observations: Tensor, state: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
         """Return the logits and the new state."""
+        if not is_exporting():
+            images, output, cells = map(_as_array, (observations, *state))
+            results = act(images, output, cells, self.trunk.layers, self._head)
+            logits, *new_state = map(torch.from_numpy, results)
+            return logits, new_state
         inputs = torch.cat([self.trunk.forward(observations), state[0]], dim=1)
         gates = self.gates.forward(inputs).reshape(-1, 4, self.cells)
-        if is_exporting():
-            entry, candidate, forget, output = gates.unbind(1)
-            cell = (forget + 1).sigmoid() * state[1] + entry.sigmoid() * candidate.tanh()
-            hidden = output.sigmoid() * cell.tanh()
-        else:
-            hidden, cell = torch.empty_like(state[0]), torch.empty_like(state[1])
-            update_cells(gates.numpy(), state[1].numpy(), hidden.numpy(), cell.numpy())
+        entry, candidate, forget, emit = gates.unbind(1)
+        cell = (forget + 1).sigmoid() * state[1] + entry.sigmoid() * candidate.tanh()
+        hidden = emit.sigmoid() * cell.tanh()
         return self.logits.forward(hidden), [hidden, cell]
 
     def value(self, observations: Tensor, state: list[Tensor]) -> Tensor:
         """Return the value estimates."""
         return self.critic.forward(self.value_trunk.forward(observations))
+
+    @cached_property
+    def _head(self) -> Layers:
+        return _layers_of(self.gates) + _layers_of(self.logits)
+
+
+def _layers_of(module: nn.Module) -> Layers:
+    return tuple(each.numpy() for each in module.parameters())
+
+
+def _as_array(values: Tensor) -> Array:
+    return np.ascontiguousarray(values.numpy())
 
 
 def build_conv_to_fc(weights: Weights) -> nn.Module:

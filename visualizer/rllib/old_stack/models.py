@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box, Discrete
 from torch import nn
 
 from visualizer.core import AgentId, AgentSpec, Array, Space
@@ -70,6 +70,8 @@ class OldStackModel(ABC):
 
     def for_env(self, leaf: Space, action: Array) -> Array:
         """Unsquash or clip one part of the actions, as this Ray version did."""
+        if not isinstance(leaf, Box):
+            return action
         policy = self.policy
         if policy.clips and policy.is_before(1, 5):
             action = clip(leaf, action)
@@ -138,7 +140,9 @@ class TorchNetworkModel(OldStackModel):
     @torch.inference_mode()
     def forward(self, model_input: ModelInput) -> ModelOutput:
         """Run the network with the inputs that its `forward` names."""
-        observations = torch.from_numpy(model_input.inputs["observations"]).float()
+        observations = torch.from_numpy(model_input.inputs["observations"])
+        if not (observations.dtype == torch.uint8 and hasattr(self._network, "takes_bytes")):
+            observations = observations.float()
         extras: dict[str, Any] = {}
         if "prev_action" in self._wants:
             extras["prev_action"] = torch.from_numpy(
