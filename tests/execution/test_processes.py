@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import loky
@@ -133,15 +134,57 @@ def test_a_script_with_no_main_guard_runs_once_and_its_workers_end_with_it():
     with subprocess.Popen([sys.executable, "script.py"], env=variables) as script:
         try:
             wait_until(lambda: len(list(Path().glob("process_*"))) == 2)
-            children = psutil.Process(script.pid).children()
+            children = [each.pid for each in psutil.Process(script.pid).children()]
         finally:
             script.send_signal(signal.SIGKILL)
     wait_until(lambda: not any(map(is_alive, children)), patience=30)
     assert Path("begun").read_text() == "begun\n"
 
 
-def is_alive(process):
-    return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+COMMAND_SCRIPT = """
+print("begun", file=open("begun", "a"), flush=True)
+from visualizer.cli import main
+main()
+"""
+FORKED_ENV = """
+import multiprocessing, os, time, toy_envs
+
+class Marked(toy_envs.Gambler):
+    def reset(self, *, seed=None, options=None):
+        if multiprocessing.parent_process():
+            with open("worker", "w") as file:
+                print(os.getpid(), os.getppid(), file=file)
+        elif not os.path.exists("worker"):
+            time.sleep(0.03)  # This leaves work for the worker.
+        return super().reset(seed=seed)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has the fork server.")
+def test_a_long_command_forks_its_workers_and_leaves_no_process_behind(command):
+    Path("script.py").write_text(COMMAND_SCRIPT)
+    Path("marked.py").write_text(FORKED_ENV)
+    arguments = ["--random", "--env", "marked:Marked", "--episodes", "256", "--batch-size", "4"]
+    with subprocess.Popen(
+        [sys.executable, "script.py", *arguments, "--save-dir", "shared"],
+        env=os.environ | {"PYTHONPATH": str(Path(toy_envs.__file__).parent)},
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as script:
+        assert "256/256" in (progress := script.stderr.read())
+    assert progress.count("\n") == 1, "Nothing else is printed, such as a warning."
+    worker, server = map(int, Path("worker").read_text().split())
+    assert (script.returncode, Path("begun").read_text()) == (0, "begun\n")
+    assert server != script.pid
+    wait_until(lambda: not any(map(is_alive, (worker, server))), patience=10)
+    command(*arguments, "--cores", 1, "--save-dir", "alone")
+    assert tables("shared") == tables("alone")
+
+
+def is_alive(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def test_cross_play_of_several_checkpoints(shared, command, monkeypatch):

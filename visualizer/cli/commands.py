@@ -22,6 +22,8 @@ from visualizer.system.interrupts import finishing_imports
 if TYPE_CHECKING:
     from visualizer.analyses.result import Result
 
+_MANY_EPISODES = 256
+
 Hidden = Annotated[str | None, Parameter(show=False)]
 Random = Annotated[
     bool, Parameter(group=GROUPS["Play"], help="Play at random in --env, with no RESULT.")
@@ -177,7 +179,19 @@ def _load(
             f"The checkpoint is given twice, as {number} and as --checkpoint "
             f"{keywords['checkpoint']}. Drop one."
         )
+    if _is_likely_to_need_workers(given):
+        from visualizer.system.fork_server import start_fork_server
+
+        start_fork_server()
     return visualizer.load(result, **keywords)
+
+
+def _is_likely_to_need_workers(given: dict[str, Any]) -> bool:
+    """Guess before loading whether many episodes will run the user's code on this machine."""
+    is_elsewhere = any(given.get(name) for name in ("workers", "ray_address", "python"))
+    has_own_code = bool(given.get("imports") or given.get("env"))
+    is_long = (given.get("episodes") or 0) >= _MANY_EPISODES
+    return is_long and has_own_code and given.get("cores") != 1 and not is_elsewhere
 
 
 def _run(command: Command, operands: Sequence[Any], keywords: dict[str, Any]) -> None:

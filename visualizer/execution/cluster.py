@@ -18,9 +18,10 @@ from visualizer.execution.bundle import Bundle, dump_chunk, load_chunk
 from visualizer.execution.chunks import Chunk
 from visualizer.execution.executor import Job, as_completed
 from visualizer.execution.play import FinishedEpisode, play_chunk
-from visualizer.rllib.local_ray import environment_variables, loopback_only, start_local_ray
+from visualizer.rllib.local_ray import loopback_only, start_local_ray
 from visualizer.rllib.ray_internals import running_cluster_address
-from visualizer.system.threads import one_torch_thread
+from visualizer.system.patching import environment_variables
+from visualizer.system.threads import one_thread
 from visualizer.user_code.registrations import keeping_registrations
 
 RETRIES = 5
@@ -140,7 +141,7 @@ def _play_remotely(
         if bundle.name not in _unpacked:
             _unpacked.clear()
             _unpacked[bundle.name] = bundle.unpack()
-        with one_torch_thread():
+        with one_thread():
             play_chunk(load_chunk(chunk, _unpacked[bundle.name]), Path(scratch), finished)
         episodes = [(each, each.spool.read_bytes() if each.spool else None) for each in finished]
     return episodes, {str(each.message) for each in caught}

@@ -1,12 +1,13 @@
 """Worker processes on this machine, for chunks that run the user's code.
 
-loky starts them as fresh interpreters, so a notebook or a script with no main guard is never run a
-second time.
+They come from the command's fork server, or else start as fresh interpreters. Either way, a
+notebook or a script with no main guard is never run a second time.
 """
 
 import os
 import pickle
 import shutil
+import sys
 import tempfile
 import warnings
 from concurrent.futures import Future
@@ -22,12 +23,11 @@ from visualizer.execution.bundle import Bundle, dump_chunk
 from visualizer.execution.chunks import Chunk
 from visualizer.execution.play import FinishedEpisode
 from visualizer.options.loading import LoadOptions
+from visualizer.system.fork_server import WORKER_ENVIRONMENT, fork_context
+from visualizer.system.patching import replaced
 
-START_SECONDS = 5.0  # about how long a worker takes to import torch and RLlib
-_ENVIRONMENT = {
-    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
-    "RAY_ENABLE_AUTO_CONNECT": "0",  # An env that calls Ray must not start an instance here.
-}
+# About how long a worker takes to be ready, as a fresh interpreter and as a fork.
+START_SECONDS, FORK_SECONDS = 5.0, 1.0
 
 
 class WorkerPool:
@@ -55,14 +55,17 @@ class WorkerPool:
         The job has `left` chunks to go, which would take `seconds` in this process alone.
         """
         contents = [first.env, *first.sources]
-        if not self.is_usable or contents == self._contents or seconds < 2 * START_SECONDS:
+        to_start = FORK_SECONDS if fork_context() else START_SECONDS
+        if not self.is_usable or contents == self._contents or seconds < 2 * to_start:
             return
         self._contents, self._expected = contents, fingerprint
         try:
-            self._start(min(self._most, left, int(seconds / START_SECONDS)))
+            self._start(min(self._most, left, int(seconds / to_start)))
             self._bundle = self._write_bundle(scratch)
             task = worker.fingerprints, self._bundle, dump_chunk(first, contents)
-            self._checks = [self._executor.submit(*task) for _ in range(self._size)]
+            # The first task starts the workers, which would run the main module if they knew it.
+            with replaced(sys.modules["__main__"], __spec__=None, __file__=None):
+                self._checks = [self._executor.submit(*task) for _ in range(self._size)]
         except Exception as error:
             self.give_up(f"it cannot be sent to another process ({error!r})")
 
@@ -121,7 +124,11 @@ class WorkerPool:
             fitting = psutil.virtual_memory().available // (2 * psutil.Process().memory_info().rss)
             self._size = max(min(wanted, fitting), 1)
             self._executor = loky.ProcessPoolExecutor(
-                self._size, initializer=worker.start, initargs=[os.getpid()], env=_ENVIRONMENT
+                self._size,
+                context=fork_context(),
+                initializer=worker.start,
+                initargs=[os.getpid(), os.environ | WORKER_ENVIRONMENT],
+                env=WORKER_ENVIRONMENT,
             )
 
     def _write_bundle(self, scratch: Path) -> Path:

@@ -7,18 +7,21 @@ import tempfile
 import threading
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from visualizer.core import Transition
 from visualizer.episodes.checksum import checksum, step_checksum
 from visualizer.execution.bundle import load_chunk
 from visualizer.execution.play import FinishedEpisode, play_chunk
 from visualizer.system.garbage import collect_less_often
-from visualizer.system.threads import one_torch_thread
+from visualizer.system.threads import one_thread
 
 
 class Fingerprint:
@@ -45,14 +48,21 @@ class Fingerprint:
         self.is_complete = step.time == self.STEPS or bool(step.done.all())
 
 
-def start(parent: int) -> None:
-    """Set a worker up to ignore Ctrl-C, and to end when its parent process is killed."""
+def start(parent: int, environment: Mapping[str, str]) -> None:
+    """Set a worker up to ignore Ctrl-C, and to end when the main process, `parent`, is killed.
+
+    `environment` replaces the variables that a forked worker has inherited from its server.
+    """
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
         os._exit(1)
 
+    os.environ.clear()
+    os.environ.update(environment)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     collect_less_often()
     threading.Thread(target=watch, daemon=True).start()
@@ -65,7 +75,7 @@ def fingerprints(bundle: Path, pickled_chunk: bytes) -> set[int]:
         lanes = [lane._replace(capture=None) for lane in chunk.lanes]
         steps = Fingerprint.STEPS + 1  # On an episode's last step, nobody is asked to act.
         horizon = min(chunk.horizon or steps, steps)
-        with one_torch_thread():
+        with one_thread():
             for each in found:
                 play_chunk(replace(chunk, lanes=lanes, horizon=horizon), Path(scratch), [], each)
     return {each.value for each in found}
@@ -77,7 +87,7 @@ def play(bundle: Path, pickled_chunk: bytes) -> tuple[list[FinishedEpisode], set
     with warnings.catch_warnings(action="ignore"):
         chunk = load_chunk(pickled_chunk, _unpacked(bundle))
     finished: list[FinishedEpisode] = []
-    with warnings.catch_warnings(record=True) as caught, one_torch_thread():
+    with warnings.catch_warnings(record=True) as caught, one_thread():
         play_chunk(chunk, bundle.parent, finished)
     return finished, {str(each.message) for each in caught}
 

@@ -1,6 +1,5 @@
 """Start a Ray instance that talks to this machine only."""
 
-import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from site import getuserbase
 from typing import Any
 
 from visualizer.rllib.ray_internals import cluster_mode_off
+from visualizer.system.patching import environment_variables
 
 
 @cache
@@ -18,19 +18,6 @@ def _scratch_home() -> tempfile.TemporaryDirectory[str]:
     home = tempfile.TemporaryDirectory(prefix="ray-home-")
     Path(home.name, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     return home
-
-
-@contextmanager
-def environment_variables(**values: str) -> Iterator[None]:
-    """Set environment variables for the length of a block."""
-    before = {name: os.environ[name] for name in values if name in os.environ}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name in values:
-            os.environ.pop(name, None)
-        os.environ.update(before)
 
 
 @contextmanager

@@ -35,6 +35,19 @@ def replaced(owner: Any, **values: Any) -> "Iterator[None]":
                 setattr(owner, name, value)
 
 
+@contextmanager
+def environment_variables(**values: str) -> "Iterator[None]":
+    """Set environment variables for the length of a block."""
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
 def find(*names: str) -> Any:
     """Return the first of these "module:attribute" names that can be imported, or None."""
     for name in names:
