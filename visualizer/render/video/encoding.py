@@ -3,7 +3,9 @@
 import dataclasses
 import io
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from fractions import Fraction
 from itertools import chain, islice, pairwise
 from pathlib import Path
@@ -28,6 +30,7 @@ from visualizer.system.files import atomic_file
 # OpenCV converts colours with the BT.601 matrix. Unless the file says so, video players assume
 # another matrix for tall videos.
 _X264 = {"preset": "ultrafast", "crf": "20", "colorspace": "smpte170m", "color_range": "tv"}
+_MOST_QUEUED = 4  # pictures that wait for the encoder
 _SHORT_GIF, _HOLD = 5000, 2000  # in milliseconds
 
 
@@ -147,16 +150,27 @@ def _warn_of_blank_frames(color: Array) -> None:
 
 
 def encode_mp4(path: Path, pictures: Iterable[Array], fps: float) -> None:
-    """Encode RGB pictures of one even size as H.264."""
-    with av.open(str(path.absolute()), "w", "mp4", options={"movflags": "faststart"}) as container:
+    """Encode RGB pictures of one even size as H.264, while the next ones are being drawn."""
+    with (
+        av.open(str(path.absolute()), "w", "mp4", options={"movflags": "faststart"}) as container,
+        ThreadPoolExecutor(1) as encoder,
+    ):
         stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1000), _X264)
         assert isinstance(stream, av.VideoStream)
         stream.pix_fmt, stream.thread_type = "yuv420p", "FRAME"
+
+        def encode(planes: Array) -> None:
+            container.mux(stream.encode(av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")))
+
+        queued: deque[Future[None]] = deque()
         for index, picture in enumerate(pictures):
             if index == 0:
                 stream.height, stream.width = picture.shape[:2]
-            planes: Array = cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420)
-            container.mux(stream.encode(av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")))
+            queued.append(encoder.submit(encode, cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420)))
+            if len(queued) > _MOST_QUEUED:
+                queued.popleft().result()
+        for each in queued:
+            each.result()
         container.mux(stream.encode())
 
 
