@@ -5,13 +5,15 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from ray import cloudpickle
 from ray.rllib.connectors.module_to_env import GetActions
 from ray.rllib.core.columns import Columns
+from ray.rllib.utils.numpy import convert_to_numpy
+from ray.rllib.utils.spaces.space_utils import unbatch
 
 from visualizer.core import (
     SINGLE_AGENT,
@@ -31,11 +33,21 @@ from visualizer.rllib.new_stack.episodes import LaneEpisode
 from visualizer.rllib.new_stack.model import RLModuleModel
 from visualizer.rllib.new_stack.pipelines import Pipelines
 from visualizer.rllib.overrides import is_users_module
+from visualizer.spaces.batches import map_leaves
 from visualizer.system.randomness import IsolatedRandomState, RandomStreams
 
 _PROBE_STEPS = 4
 _RLLIB_SHARED_KEYS = {"vector_env_episodes_map", "memorized_map_structure", "_zero_padded_for_mid"}
 Rows = list[tuple[int, AgentId]]  # the lane and agent of each row in a module's batch
+
+
+class _ModuleCall(NamedTuple):
+    """What one module was given, and what it gave."""
+
+    name: str
+    batch: Any
+    outputs: Any
+    rows: Rows
 
 
 @dataclass
@@ -108,35 +120,39 @@ class ConnectorPolicy:
             outputs = next(iter(self.models.values())).call(module, batch, bool(self.greedy))
             before, after = _split_at_drawing(state.module_to_env)
             outputs = _run(before, outputs, context) if after else outputs
-            self._sample_all(batch, outputs, state, draws=bool(after))
-            _hand_out(_run(after[1:] if after else before, outputs, context), state)
+            for call in self._calls(batch, outputs, state):
+                self._sample(call, state, draws=bool(after))
+                if self.pipelines.has_stock_output:
+                    _hand_out_batch(self.models[call.name], call, state)
+            if not self.pipelines.has_stock_output:
+                _hand_out(_run(after[1:] if after else before, outputs, context), state)
         return state.decisions
 
     def _policy_of(self, episode: EpisodeMapping, agent: AgentId) -> str:
         return episode.policy_of(agent, self.env.agents)
 
-    def _sample_all(self, batch: Any, outputs: Any, state: _State, *, draws: bool) -> None:
+    def _calls(self, batch: Any, outputs: Any, state: _State) -> Iterator[_ModuleCall]:
         if not self.pipelines.is_multi_agent:
             rows: Rows = [(lane, SINGLE_AGENT) for lane in state.lanes]
-            self._sample(next(iter(self.models)), batch, outputs, rows, state, draws)
+            yield _ModuleCall(next(iter(self.models)), batch, outputs, rows)
             return
         lanes = state.lanes_by_id()
         for name, keys in state.shared_data["memorized_map_structure"].items():
             rows = [(lanes[episode], agent) for episode, agent in keys]
-            self._sample(name, batch[name], outputs[name], rows, state, draws)
+            yield _ModuleCall(name, batch[name], outputs[name], rows)
 
-    def _sample(
-        self, name: str, batch: Any, outputs: Any, rows: Rows, state: _State, draws: bool
-    ) -> None:
+    def _sample(self, call: _ModuleCall, state: _State, *, draws: bool) -> None:
         """Choose actions as RLlib's GetActions does, but with each episode's own random numbers.
 
         Unless it `draws`, one of the user's connectors will choose them.
         """
+        name, batch, outputs, rows = call
         model, explain = self.models[name], state.explain[[lane for lane, _ in rows]]
 
         def uniform(count: int) -> Array:
-            draw = state.streams.uniform
-            return np.array([draw(agent, state.time, count)[lane] for lane, agent in rows])
+            agents = {agent for _, agent in rows}
+            drawn = {agent: state.streams.uniform(agent, state.time, count) for agent in agents}
+            return np.array([drawn[agent][lane] for lane, agent in rows])
 
         model_input = ModelInput(None, (), name in self.greedy, explain.nonzero()[0], uniform)
         output = model.interpret(batch, outputs, model_input)
@@ -200,6 +216,27 @@ def _run(
     for piece in pieces:
         batch = piece(batch=batch, data=batch, metrics=None, **context)
     return batch
+
+
+def _hand_out_batch(model: RLModuleModel, call: _ModuleCall, state: _State) -> None:
+    """Do to a whole batch what RLlib's default connectors do, far more slowly, to each row."""
+    columns = {
+        column: values if column == Columns.STATE_OUT else model.without_time(values)
+        for column, values in convert_to_numpy(call.outputs).items()
+    }
+    for_env, space = columns.pop(Columns.ACTIONS_FOR_ENV, None), model.distribution.space
+    if for_env is None or model.unsquashes or model.config.get("clip_actions"):
+        for_env = map_leaves(model.for_env, space, columns[Columns.ACTIONS])
+    # The env gets a copy of its action, so the episode's own record of it is safe.
+    for (lane, agent), action in zip(call.rows, _rows_of(for_env), strict=True):
+        state.decisions[agent].action[lane] = action
+    for column, values in columns.items():
+        for (lane, agent), value in zip(call.rows, _rows_of(values), strict=False):
+            state.lanes[lane].outputs.setdefault(column, {})[agent] = value
+
+
+def _rows_of(batch: Any) -> Any:
+    return batch if isinstance(batch, np.ndarray) else unbatch(batch)
 
 
 def _hand_out(columns: Mapping[str, Any], state: _State) -> None:

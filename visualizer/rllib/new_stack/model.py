@@ -121,8 +121,8 @@ class RLModuleModel:
             actions = self._draw_from_custom_distribution(logits, model_input)
         output = ModelOutput(state=state, value=self._value(batch, model_input.explain))
         if actions is not None:
-            return output._replace(actions=self._without_time(actions))
-        return output if logits is None else output._replace(logits=self._without_time(logits))
+            return output._replace(actions=self.without_time(actions))
+        return output if logits is None else output._replace(logits=self.without_time(logits))
 
     def log_probability(self, outputs: Mapping[str, Any], greedy: bool) -> Any:
         """Return what RLlib's GetActions adds to `outputs` as the actions' log probability."""
@@ -191,7 +191,8 @@ class RLModuleModel:
             return batch
         return tree.map_structure(lambda values: values[:, None], batch)
 
-    def _without_time(self, batch: Any) -> Any:
+    def without_time(self, batch: Any) -> Any:
+        """Undo `with_time`, and give arrays."""
         batch = to_numpy(batch)
         return tree.map_structure(lambda values: values[:, 0], batch) if self.is_stateful else batch
 

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any
 
 from gymnasium.spaces import Dict
@@ -31,12 +32,14 @@ class Pipelines:
     @property
     def can_be_batched(self) -> bool:
         """Whether `BatchedPolicy` has an equivalent of every connector."""
-        return (
-            self.input_lacks_defaults
-            and self.output_lacks_defaults
-            and not self.module_to_env.connectors
-            and can_be_batched(self.env_to_module.connectors, multi_agent=self.is_multi_agent)
-        )
+        pieces = self.env_to_module.connectors
+        return self.has_stock_output and can_be_batched(pieces, multi_agent=self.is_multi_agent)
+
+    @property
+    def has_stock_output(self) -> bool:
+        """Whether only RLlib's default connectors lie between the modules and the env."""
+        has_defaults = self.input_lacks_defaults and self.output_lacks_defaults
+        return has_defaults and not self.module_to_env.connectors
 
     @property
     def unbatched(self) -> str:
@@ -53,22 +56,15 @@ class Pipelines:
         pieces: list[Any] = copy.deepcopy(self.env_to_module.connectors)
         if not self.input_lacks_defaults:
             return pieces
-        mapper = env_to_module.AgentToModuleMapping(
-            rl_module_specs=set(policies), agent_to_module_mapping_fn=None
-        )
-        return [
-            *pieces,
-            env_to_module.AddObservationsFromEpisodesToBatch(),
-            env_to_module.AddTimeDimToBatchAndZeroPad(),
-            env_to_module.AddStatesFromEpisodesToBatch(),
-            *([mapper] if self.is_multi_agent else []),
-            env_to_module.BatchIndividualItems(multi_agent=self.is_multi_agent),
-            env_to_module.NumpyToTensor(),
-        ]
+        return pieces + copy.deepcopy(_input_defaults(frozenset(policies), self.is_multi_agent))
 
     def module_to_env_pieces(self) -> list[Any]:
         """Return copies of the whole pipeline, with a GetActions where actions are drawn."""
-        pieces: list[Any] = copy.deepcopy(self.module_to_env.connectors)
+        return copy.deepcopy(self._whole_output)
+
+    @cached_property
+    def _whole_output(self) -> list[Any]:
+        pieces: list[Any] = self.module_to_env.connectors
         if not self.output_lacks_defaults:
             return pieces
         finisher = module_to_env.NormalizeAndClipActions(
@@ -86,6 +82,22 @@ class Pipelines:
             *pieces,
             finisher,
         ]
+
+
+@lru_cache(16)
+def _input_defaults(policies: frozenset[str], is_multi_agent: bool) -> list[Any]:
+    """Make the connectors once, since each one's constructor slowly inspects the call stack."""
+    mapper = env_to_module.AgentToModuleMapping(
+        rl_module_specs=set(policies), agent_to_module_mapping_fn=None
+    )
+    return [
+        env_to_module.AddObservationsFromEpisodesToBatch(),
+        env_to_module.AddTimeDimToBatchAndZeroPad(),
+        env_to_module.AddStatesFromEpisodesToBatch(),
+        *([mapper] if is_multi_agent else []),
+        env_to_module.BatchIndividualItems(multi_agent=is_multi_agent),
+        env_to_module.NumpyToTensor(),
+    ]
 
 
 def build_pipelines(to_module: Connectors, to_env: Connectors, env: EnvSpec) -> Pipelines:
