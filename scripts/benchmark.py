@@ -1,5 +1,6 @@
 """Measure speed and scale, each row beside its baseline. docs/performance.md has the figures."""
 
+import compileall
 import logging
 import pickle
 import shutil
@@ -25,10 +26,10 @@ from playwright.sync_api import sync_playwright
 import visualizer
 from visualizer.rllib.checkpoints.locate import DEMO, find_result
 from visualizer.rllib.checkpoints.read import CONSTRUCTOR
-from visualizer.rllib.local_ray import environment_variables
 from visualizer.rllib.ray_internals import runner_pipeline
 from visualizer.system.files import TemporaryFolder
-from visualizer.system.patching import replaced
+from visualizer.system.patching import environment_variables, replaced
+from visualizer.user_code.imports import UserCode
 from visualizer.user_code.registrations import registered
 
 Row = tuple[str, str, str, str]  # work, ours, baseline, ratio
@@ -66,19 +67,42 @@ def our_rate(run: visualizer.Run, episodes: int, repeats: int = 3) -> float:
         return float(pd.read_csv(Path(folder, "social_metrics.csv"))["steps"].sum() / took)
 
 
-def bare_rate(name: str, config: dict[str, Any]) -> float:
-    """Steps a second of a registered env on one core, with actions that are drawn beforehand."""
+def command_rate(result: Path, code: str, episodes: int) -> float:
+    """Env steps a second of a whole command, from its start to its exit."""
+    with tempfile.TemporaryDirectory() as folder:
+        flags = ["--import", code, "--episodes", str(episodes), "--save-dir", folder, "--overwrite"]
+        took = min(process([*COMMAND, str(result), *flags])[0] for _ in range(3))
+        return float(pd.read_csv(Path(folder, "social_metrics.csv"))["steps"].sum() / took)
+
+
+def bare_rate(code: str, name: str, config: dict[str, Any]) -> float:
+    """Steps a second of the env that `code` registers, over five seconds in this process.
+
+    The actions are drawn beforehand.
+    """
+    UserCode([code], None)
     env = registered("env_creator", name)(config)
     spaces = getattr(env, "action_spaces", None) or env.action_space
-    moves = [{agent: space.sample() for agent, space in spaces.items()} for _ in range(3000)]
-
-    def play() -> None:
-        env.reset()
+    moves = [{agent: space.sample() for agent, space in spaces.items()} for _ in range(500)]
+    env.reset()
+    start, steps = time.perf_counter(), 0
+    while (took := time.perf_counter() - start) < 5:
+        steps += len(moves)
         for actions in moves:
             if any(flags["__all__"] for flags in env.step(actions)[2:4]):
                 env.reset()
+    return steps / took
 
-    return len(moves) / seconds(play, 5)
+
+def bare_rate_on_all_cores(code: str, name: str, config: dict[str, Any]) -> float:
+    """The best of three sums of `bare_rate`, with a process on each core."""
+    cores = loky.cpu_count()
+    with loky.ProcessPoolExecutor(cores) as pool:
+        rounds = (
+            [pool.submit(bare_rate, code, name, config) for _ in range(cores)] for _ in range(4)
+        )
+        _warm_up, *sums = (sum(each.result() for each in tasks) for tasks in rounds)
+    return float(max(sums))
 
 
 @cache
@@ -174,17 +198,15 @@ def evaluation() -> Iterator[Row]:
 
 
 def python_envs() -> Iterator[Row]:
-    """Time rollouts in Python envs against those envs stepped bare on every core."""
-    cores = loky.cpu_count()
-    for work, result in (
-        ("mpe2's simple_tag, MLP policies", trained().path / "tag"),
-        ("a small Python env, LSTM policies", CASE / "result"),
+    """Time commands in Python envs against those envs stepped bare on every core."""
+    for work, result, code in (
+        ("mpe2's simple_tag, MLP policies", trained().path / "tag", RUNS_CODE[1]),
+        ("a small Python env, LSTM policies", CASE / "result", RUNS_CODE[0]),
     ):
-        run = visualizer.load(result, imports=RUNS_CODE)
-        info = run.rollout(horizon=1, frames=False).info
-        bare, ours = bare_rate(info["env"], info["env_config"]), our_rate(run, 4096, 1)
-        baseline, ratio = f"{cores} x {bare:,.0f} steps/s", f"{ours / (cores * bare):.0%}"
-        yield f"4,096 episodes of {work}", f"{ours:,.0f} steps/s", baseline, ratio
+        info = visualizer.load(result, imports=code).rollout(horizon=1, frames=False).info
+        bare = bare_rate_on_all_cores(code, info["env"], info["env_config"])
+        ours, baseline = command_rate(result, code, 4096), f"{bare:,.0f} steps/s"
+        yield f"4,096 episodes of {work}", f"{ours:,.0f} steps/s", baseline, f"{ours / bare:.0%}"
 
 
 def against_rllib() -> Iterator[Row]:
@@ -285,9 +307,9 @@ def exported() -> Iterator[Row]:
 
         return call
 
-    pipeline = type(runner_pipeline(runner, "env_to_module")).__base__  # of both directions
+    pipeline: Any = type(runner_pipeline(runner, "env_to_module")).__base__  # of both directions
     with (
-        replaced(pipeline, __call__=timed(pipeline.__call__)),  # type: ignore[union-attr]
+        replaced(pipeline, __call__=timed(pipeline.__call__)),
         replaced(runner.module, forward_inference=timed(runner.module.forward_inference)),
     ):
         episodes = runner.sample(num_timesteps=1000, explore=False)
@@ -382,6 +404,8 @@ def benchmark(*names: str) -> None:
     """Run the groups of these names, or all."""
     logging.disable(logging.WARNING)
     warnings.filterwarnings("ignore", module="gymnasium")
+    # An installed package has its bytecode, so the commands that are timed must have it too.
+    compileall.compile_dir(Path(visualizer.__file__).parent, quiet=1)
     sys.dont_write_bytecode = True
     functions = (
         paper,
