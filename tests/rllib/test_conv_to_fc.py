@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from gymnasium.spaces import Box, Discrete
 from scipy.signal import correlate
 from scipy.special import expit, softmax
@@ -76,14 +75,12 @@ def test_a_run_of_ray_0_6_gives_the_reference_probabilities_and_values():
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
-def test_a_large_batch_of_oblong_images_and_the_state_dict(dtype):
+def test_a_large_batch_of_oblong_images(dtype):
     layers, generator = random_weights(7, 12), np.random.default_rng(1)
     space, flat = Box(0, 255, (7, 12, 3)), flat_vector(layers)
     network = build_conv_to_fc(Weights({"flat": flat}, "", MODEL, space, Discrete(8)))
     images = generator.integers(0, 256, (100, 7, 12, 3)).astype(dtype)
     state = generator.normal(0, 3, (2, 100, CELLS)).astype(np.float32)
-    logits, _ = network(torch.tensor(images), list(torch.tensor(state)))
+    logits, _ = network.forward(images, state)
     expected = [reference(layers, *row)[0] for row in zip(images, *state, strict=True)]
     np.testing.assert_allclose(logits, expected, atol=1e-4)
-    stored = sum(int(each.count_nonzero()) for each in network.state_dict().values())
-    assert stored == flat.size - 1  # all but the KL coefficient

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 from support import modules_imported_by
 
 import visualizer
@@ -24,14 +23,14 @@ def test_logits_and_values(paper, agent, copies):
     network = build_conv_to_fc(
         Weights(arrays, "", saved.config["model"], game.observation_space(), game.action_space())
     )
-    state = [part.repeat(copies, 1) for part in network.initial_state()]
+    state = [np.tile(part, (copies, 1)) for part in network.initial_state()]
     for view, logits, value in zip(
         *(recorded[name][:, agent] for name in ("view", "logits", "value")), strict=True
     ):
-        seen = torch.tensor(view, dtype=torch.float32).repeat(copies, 1, 1, 1)
-        ours, state = network(seen, state)
+        seen = np.tile(view, (copies, 1, 1, 1))
+        ours, state = network.forward(seen, state)
         np.testing.assert_allclose(ours[-1], logits, atol=1e-4, rtol=0)
-        assert network.value(seen, state)[-1].item() == pytest.approx(value, abs=1e-4)
+        assert network.value(seen)[-1] == pytest.approx(value, abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -65,5 +64,5 @@ def test_cross_play_has_the_authors_returns_on_its_diagonal(paper):
     assert (5 * diagonal["value"]).tolist() == pytest.approx([421.4, 540.7], abs=42)
 
 
-def test_it_plays_without_ray(paper):
-    assert "ray" not in modules_imported_by(paper, "--horizon", 3, "--save-video")
+def test_it_plays_without_ray_or_torch(paper):
+    assert not {"ray", "torch"} & modules_imported_by(paper, "--horizon", 3, "--save-video")

@@ -101,7 +101,7 @@ class OldStackPolicies(PolicySet):
             self._refuse_mixing()
         if self._soft_horizon and model.initial_state():
             raise NotExportable("its soft_horizon makes it forget in the middle of an episode")
-        return model
+        return model.for_export()
 
     @override
     def can_sample(self, name: str) -> bool:

@@ -3,28 +3,17 @@
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib import import_module
 from types import ModuleType
-
-import numpy as np
-from gymnasium.spaces import Box
-from torch import nn
 
 from visualizer.core import Space
 from visualizer.errors import UserError, listed
 from visualizer.policies.model import PolicyModel
 from visualizer.rllib.checkpoints.unpickle import Pickled
 from visualizer.rllib.config.keys import is_in_use
-from visualizer.rllib.old_stack.default_models import MODEL_DEFAULTS, build_default_model
-from visualizer.rllib.old_stack.early_modules import build_early_module, uses_modules
-from visualizer.rllib.old_stack.flat_vector import named_arrays
-from visualizer.rllib.old_stack.models import TorchNetworkModel
-from visualizer.rllib.old_stack.models_2020 import build_model_2020
 from visualizer.rllib.old_stack.policy_state import PolicyState
-from visualizer.rllib.old_stack.preprocessing import rllibs_preprocessor
-from visualizer.rllib.old_stack.qmix import QMixModel
-from visualizer.rllib.old_stack.weights import Weights
 from visualizer.rllib.overrides import find_overrides
-from visualizer.user_code.model_registry import BUILDERS, MODEL_2019, MODELS_2020, Builder
+from visualizer.user_code.model_registry import BUILDERS, MODEL_2019, MODELS_2020
 
 # The methods of a Policy, and the arguments of its `with_updates`, that decide how it acts.
 _ACTING = {
@@ -40,18 +29,6 @@ _ACTING = {
 _BUILDING = {"make_model", "make_model_and_action_dist", "set_weights"}
 
 
-def _conv_to_fc_net(weights: Weights) -> nn.Module:
-    from visualizer.rllib.old_stack.conv_to_fc import build_conv_to_fc  # imports numba
-
-    return build_conv_to_fc(weights)
-
-
-_BUILT_IN_BUILDERS: dict[str, Builder] = {
-    MODEL_2019: _conv_to_fc_net,
-    **dict.fromkeys(MODELS_2020, build_model_2020),
-}
-
-
 class ModelBuilder:
     """Builds one policy's model, once the spaces are known."""
 
@@ -59,12 +36,19 @@ class ModelBuilder:
         self._policy, self._modules = policy, modules
         model = policy.model.get("custom_model")
         self._name = model.kind if isinstance(model, Pickled) else model
-        self._builder = (_BUILT_IN_BUILDERS | BUILDERS).get(str(self._name))
+        self._builder = BUILDERS.get(str(self._name))
+        self._is_built_in = not self._builder and self._name in (MODEL_2019, *MODELS_2020)
+        self._is_known = bool(self._builder or self._is_built_in)
+        self._is_compiled = self._is_built_in and self._name == MODEL_2019
+        if not self._is_compiled:
+            import_module("torch")  # Play sets torch's threads and seeds only if it is imported.
         self._overrides: frozenset[str] = frozenset()
         if policy.arrays:
             found = find_overrides(policy.policy_class, {*_ACTING, *_BUILDING, "__init__"}, modules)
             # A model from register_model replaces the original, however the Policy built that.
-            self._overrides = found.methods - ({*_BUILDING, "__init__"} if self._builder else set())
+            self._overrides = found.methods - (
+                {*_BUILDING, "__init__"} if self._is_known else set()
+            )
             if found.unknown:
                 self._warn(found.unknown)
         # These are the things that only the Policy object itself can do.
@@ -75,7 +59,7 @@ class ModelBuilder:
     @property
     def runs_user_code(self) -> bool:
         """Whether any of the user's code runs in inference."""
-        is_own_model = self._name and self._builder is not _BUILT_IN_BUILDERS.get(self._name, False)
+        is_own_model = self._name and not self._is_built_in
         return bool(not self._policy.arrays or self._needs or self._overrides or is_own_model)
 
     def build(self, observation_space: Space, action_space: Space) -> PolicyModel:
@@ -93,7 +77,7 @@ class ModelBuilder:
         except UserError:
             # An unusual network may still be one of RLlib's own, which RLlib's class can build
             # exactly.
-            if not (self._builder or self._overrides or policy.is_before(2, 1)):
+            if not (self._is_known or self._overrides or policy.is_before(2, 1)):
                 self._needs = ["network"]
                 with suppress(Exception):
                     return self._from_policy_class(*spaces)
@@ -116,38 +100,15 @@ class ModelBuilder:
                 return custom_model.ModelV2Model(policy, spaces[0], spaces[1], built.model)
         return policy_class.PolicyObjectModel(policy, spaces[0], spaces[1], build)
 
-    def _from_weights(self, observation_space: Space, action_space: Space) -> PolicyModel:
-        policy, spaces = self._policy, (observation_space, action_space)
-        if policy.head == "qmix":
-            return QMixModel(policy, *spaces)
-        inputs = policy.input_space(observation_space)
-        if preprocessor := rllibs_preprocessor(policy, inputs):
-            inputs = Box(-np.inf, np.inf, preprocessor.shape)
-        weights = Weights(policy.arrays, policy.name, policy.model, inputs, action_space)
-        if uses_modules(policy.config) and not self._builder:
-            return TorchNetworkModel(policy, *spaces, build_early_module(weights, policy.config))
-        if self._builder:
-            network = self._builder(weights)
-            if not isinstance(network, nn.Module):
-                raise UserError(
-                    f"The builder of model {self._name!r} returned {network!r}. Return a "
-                    "torch.nn.Module."
-                )
-            return TorchNetworkModel(policy, *spaces, network)
-        if self._name:
-            from visualizer.rllib.old_stack.custom_model import ModelV2Model, build_custom_model
+    def _from_weights(self, *spaces: Space) -> PolicyModel:
+        # The first of these imports numba, and the second torch.
+        if self._is_compiled:
+            from visualizer.rllib.old_stack.conv_to_fc import ConvToFcModel
 
-            return ModelV2Model(policy, *spaces, build_custom_model(policy, *spaces, self._modules))
-        if "flat" in policy.arrays:
-            if policy.head != "distribution":
-                raise UserError(
-                    f"Policy {policy.name!r} belongs to {policy.algorithm} and is stored as the "
-                    "one unnamed vector of Ray 0.6 and 0.7, which is not supported."
-                )
-            arrays = named_arrays(weights, {**MODEL_DEFAULTS, **policy.model})
-            weights = Weights(arrays, policy.name, policy.model, inputs, action_space)
-        network = build_default_model(weights, policy.head, policy.config)
-        return TorchNetworkModel(policy, *spaces, network)
+            return ConvToFcModel(self._policy, *spaces)
+        from visualizer.rllib.old_stack.from_weights import model_from_weights
+
+        return model_from_weights(self._policy, self._name, self._builder, self._modules, *spaces)
 
     def _refuse_or_warn(self, error: Exception) -> None:
         """Handle a Policy class that cannot run.

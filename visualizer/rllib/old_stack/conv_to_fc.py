@@ -1,98 +1,83 @@
-"""`conv_to_fc_net`, the TensorFlow 1 model of the 2019 Harvest and Cleanup code."""
+"""`conv_to_fc_net`, the TensorFlow 1 model of the 2019 Harvest and Cleanup code.
+
+It has a trunk and an LSTM for the policy, and a separate trunk for the value. It plays without
+torch, whose import would take longer than an episode.
+"""
 
 import math
-from functools import cached_property
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor, nn
+from typing_extensions import override
 
-from visualizer.core import Array
+from visualizer.core import Array, Space
+from visualizer.policies.model import ModelInput, ModelOutput
 from visualizer.rllib.old_stack.kernels import CHANNELS, FILTERS, Layers, act, features
-from visualizer.rllib.old_stack.layers import Dense, is_exporting, parameter
+from visualizer.rllib.old_stack.models import OldStackModel
+from visualizer.rllib.old_stack.policy_state import PolicyState
 from visualizer.rllib.old_stack.weights import Weights
 from visualizer.spaces.batches import flat_size
 
 HIDDEN = 32
 
 
-class Trunk(nn.Module):
-    """One convolution and two dense layers."""
+class ConvToFc(NamedTuple):
+    """The network. Its weights have torch's layout, with the outputs first."""
 
-    def __init__(self, arrays: list[Array], height: int, width: int) -> None:
-        super().__init__()
-        self.kernel, self.bias = parameter(arrays[0].transpose(3, 2, 0, 1)), parameter(arrays[1])
-        # The first dense layer takes the feature maps with their padding, and has zero weights for
-        # the padding.
-        first = arrays[2].reshape(height, width, FILTERS, HIDDEN).transpose(3, 2, 0, 1)
-        padded = np.pad(first, [(0, 0), (0, 0), (0, 0), (0, 1)]).reshape(HIDDEN, -1)
-        self.first, self.second = Dense(padded, arrays[3]), Dense(arrays[4].T, arrays[5])
+    trunk: Layers  # one convolution and two dense layers
+    head: Layers  # the LSTM's gates, and the logits
+    value_trunk: Layers
+    critic: Layers
 
-    def forward(self, images: Tensor) -> Tensor:
-        """Return the features of [rows, height, width, 3] images."""
-        if not is_exporting():
-            return torch.from_numpy(features(_as_array(images), self.layers))
-        maps = torch.conv2d(images.float().permute(0, 3, 1, 2), self.kernel, self.bias, padding=1)
-        padded = nn.functional.pad(maps.relu(), (0, 1)).flatten(1)
-        return self.second.forward(self.first.forward(padded).relu()).relu()
+    def initial_state(self) -> list[Array]:
+        """Return zeros for the LSTM's output and cells."""
+        return list(np.zeros((2, self.head[2].shape[1]), np.float32))
 
-    @cached_property
-    def layers(self) -> Layers:
-        """The weights, as the compiled code takes them."""
-        return _layers_of(self)
+    def forward(self, images: Array, state: Sequence[Array]) -> tuple[Array, list[Array]]:
+        """Return the logits and the new state, for [rows, height, width, 3] images."""
+        output, cells = map(np.ascontiguousarray, state)
+        logits, *new_state = act(_for_kernels(images), output, cells, self.trunk, self.head)
+        return logits, new_state
 
-
-class ConvToFc(nn.Module):
-    """A trunk and an LSTM for the policy, and a separate trunk for the value."""
-
-    takes_bytes = True
-
-    def __init__(self, arrays: list[Array], height: int, width: int) -> None:
-        super().__init__()
-        self.trunk = Trunk(arrays[:6], height, width)
-        self.value_trunk = Trunk(arrays[-8:-2], height, width)
-        kernel, bias, logits_kernel, logits_bias = arrays[6:10]
-        self.cells = len(logits_kernel)
-        self.gates = Dense(kernel.T, bias)
-        self.logits = Dense(logits_kernel.T, logits_bias)
-        self.critic = Dense(arrays[-2].T, arrays[-1])
-
-    def initial_state(self) -> list[Tensor]:
-        """Return zeros for the LSTM's output and cell."""
-        return [torch.zeros(self.cells), torch.zeros(self.cells)]
-
-    def forward(self, observations: Tensor, state: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
-        """Return the logits and the new state."""
-        if not is_exporting():
-            images, output, cells = map(_as_array, (observations, *state))
-            results = act(images, output, cells, self.trunk.layers, self._head)
-            logits, *new_state = map(torch.from_numpy, results)
-            return logits, new_state
-        inputs = torch.cat([self.trunk.forward(observations), state[0]], dim=1)
-        gates = self.gates.forward(inputs).reshape(-1, 4, self.cells)
-        entry, candidate, forget, emit = gates.unbind(1)
-        cell = (forget + 1).sigmoid() * state[1] + entry.sigmoid() * candidate.tanh()
-        hidden = emit.sigmoid() * cell.tanh()
-        return self.logits.forward(hidden), [hidden, cell]
-
-    def value(self, observations: Tensor, state: list[Tensor]) -> Tensor:
+    def value(self, images: Array) -> Array:
         """Return the value estimates."""
-        return self.critic.forward(self.value_trunk.forward(observations))
-
-    @cached_property
-    def _head(self) -> Layers:
-        return _layers_of(self.gates) + _layers_of(self.logits)
+        (weight,), bias = self.critic
+        return np.asarray(features(_for_kernels(images), self.value_trunk) @ weight + bias)
 
 
-def _layers_of(module: nn.Module) -> Layers:
-    return tuple(each.numpy() for each in module.parameters())
+class ConvToFcModel(OldStackModel):
+    """A policy with this network."""
+
+    uses_previous = keeps_structure = False
+
+    def __init__(self, policy: PolicyState, observation_space: Space, action_space: Space) -> None:
+        super().__init__(policy, observation_space, action_space)
+        self._network = build_conv_to_fc(
+            Weights(policy.arrays, policy.name, policy.model, self.input_space, action_space)
+        )
+
+    @override
+    def initial_state(self) -> Sequence[Array]:
+        return self._network.initial_state()
+
+    @override
+    def forward(self, model_input: ModelInput) -> ModelOutput:
+        images, rows = model_input.inputs["observations"], model_input.explain
+        logits, state = self._network.forward(images, model_input.state)
+        value = self._network.value(images[rows]) if len(rows) else None
+        return self.explore(ModelOutput(logits, None, state, value), model_input)
+
+    @override
+    def for_export(self) -> OldStackModel:
+        from visualizer.rllib.old_stack.conv_to_fc_in_torch import TorchConvToFc
+        from visualizer.rllib.old_stack.torch_model import TorchNetworkModel
+
+        spaces = self.observation_space, self.distribution.space
+        return TorchNetworkModel(self.policy, *spaces, TorchConvToFc(*self._network))
 
 
-def _as_array(values: Tensor) -> Array:
-    return np.ascontiguousarray(values.numpy())
-
-
-def build_conv_to_fc(weights: Weights) -> nn.Module:
+def build_conv_to_fc(weights: Weights) -> ConvToFc:
     """Cut the flat vector of weights into the model's layers."""
     flat, image = weights.need("flat"), weights.observation_space.shape or ()
     if image[2:] != (CHANNELS,):
@@ -109,7 +94,24 @@ def build_conv_to_fc(weights: Weights) -> nn.Module:
         raise weights.shape_error("flat", fault)
     parts = np.split(flat, np.cumsum(sizes)[:-1])
     arrays = [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
-    return ConvToFc(arrays, image[0], image[1])
+    actor_trunk, value_trunk = (_trunk(each, image) for each in (arrays[:6], arrays[-8:-2]))
+    return ConvToFc(actor_trunk, _transposed(arrays[6:10]), value_trunk, _transposed(arrays[-2:]))
+
+
+def _trunk(arrays: list[Array], image: tuple[int, ...]) -> Layers:
+    kernel, bias, first, *rest = arrays
+    # The first dense layer takes the feature maps with their padding, and has zero weights for it.
+    by_filter = first.reshape(*image[:2], FILTERS, HIDDEN).transpose(2, 0, 1, 3)
+    padded = np.pad(by_filter, [(0, 0), (0, 0), (0, 1), (0, 0)]).reshape(-1, HIDDEN)
+    return _transposed([kernel.swapaxes(0, 1), bias, padded, *rest])
+
+
+def _transposed(arrays: list[Array]) -> Layers:
+    return tuple(np.array(each.T, np.float32, order="C") for each in arrays)
+
+
+def _for_kernels(images: Array) -> Array:
+    return np.ascontiguousarray(images, np.uint8 if images.dtype == np.uint8 else np.float32)
 
 
 def _with_biases(kernels: list[tuple[int, ...]]) -> list[tuple[int, ...]]:

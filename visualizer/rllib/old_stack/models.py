@@ -1,15 +1,12 @@
-"""Old-stack policies as models: preprocessor, filter, network and action post-processing."""
+"""What all old-stack models share: preprocessor, filter, exploration and action post-processing."""
 
-import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from gymnasium.spaces import Box, Discrete
-from torch import nn
 
 from visualizer.core import AgentId, AgentSpec, Array, Space
 from visualizer.errors import Flag, NotExportable, UserError
@@ -17,10 +14,9 @@ from visualizer.policies.distributions import ActionDistribution, clip, unsquash
 from visualizer.policies.history import AgentHistory
 from visualizer.policies.model import Encoder, ModelInput, ModelOutput
 from visualizer.policies.random_play import draws_for, uniform_actions
-from visualizer.rllib.old_stack.attention import AttentionNetwork
 from visualizer.rllib.old_stack.policy_state import PolicyState
 from visualizer.rllib.old_stack.preprocessing import Preprocessor, rllibs_preprocessor
-from visualizer.spaces.batches import check_fit, flatten
+from visualizer.spaces.batches import check_fit
 
 
 class OldStackModel(ABC):
@@ -67,6 +63,10 @@ class OldStackModel(ABC):
         """Raise `NotExportable` if a step of this model is Python code that no graph can hold."""
         if preprocessor := rllibs_preprocessor(self.policy, self.input_space):
             raise NotExportable(f"RLlib's {type(preprocessor).__name__} prepares its observations")
+
+    def for_export(self) -> "OldStackModel":
+        """Return the model in a form that torch can trace."""
+        return self
 
     def for_env(self, leaf: Space, action: Array) -> Array:
         """Unsquash or clip one part of the actions, as this Ray version did."""
@@ -115,50 +115,3 @@ class OldStackModel(ABC):
                 reward = np.sign(reward) if limit is True else reward.clip(-limit, limit)
             inputs |= {"prev_action": history.action, "prev_reward": reward.astype(np.float32)}
         return inputs
-
-
-class TorchNetworkModel(OldStackModel):
-    """Runs a torch module that follows the contract of `register_model`."""
-
-    keeps_structure = False
-
-    def __init__(
-        self, policy: PolicyState, observation_space: Space, action_space: Space, network: nn.Module
-    ) -> None:
-        super().__init__(policy, observation_space, action_space)
-        if isinstance(network, AttentionNetwork) and policy.connectors:
-            network.delay_recent_inputs()
-        self._network: Any = network.eval()
-        self._wants = list(inspect.signature(network.forward).parameters)[1:]
-        self.uses_previous = "prev_action" in self._wants or "prev_reward" in self._wants
-
-    def initial_state(self) -> Sequence[Array]:
-        """Return the network's initial state, if it has one."""
-        initial: Callable[[], list[torch.Tensor]] = getattr(self._network, "initial_state", list)
-        return [part.detach().numpy() for part in initial()]
-
-    @torch.inference_mode()
-    def forward(self, model_input: ModelInput) -> ModelOutput:
-        """Run the network with the inputs that its `forward` names."""
-        observations = torch.from_numpy(model_input.inputs["observations"])
-        if not (observations.dtype == torch.uint8 and hasattr(self._network, "takes_bytes")):
-            observations = observations.float()
-        extras: dict[str, Any] = {}
-        if "prev_action" in self._wants:
-            extras["prev_action"] = torch.from_numpy(
-                flatten(self.distribution.space, model_input.inputs["prev_action"])
-            )
-        if "prev_reward" in self._wants:
-            extras["prev_reward"] = torch.from_numpy(model_input.inputs["prev_reward"])
-        if model_input.state:
-            logits, state = self._network(
-                observations, [torch.from_numpy(part) for part in model_input.state], **extras
-            )
-        else:
-            logits, state = self._network(observations, **extras), []
-        value, rows = None, model_input.explain
-        if len(rows) and hasattr(self._network, "value"):
-            value = self._network.value(observations[rows], [part[rows] for part in state])
-        value = None if value is None else value.reshape(-1).numpy()
-        output = ModelOutput(logits.numpy(), None, [part.numpy() for part in state], value)
-        return self.explore(output, model_input)
