@@ -26,6 +26,7 @@ from visualizer.policies.model import (
     row_by_row,
     take_rows,
 )
+from visualizer.rllib.new_stack.idle_critic import with_idle_critic
 from visualizer.rllib.overrides import is_users_module
 from visualizer.rllib.ray_internals import child_distributions
 from visualizer.spaces.batches import leaves
@@ -109,7 +110,7 @@ class RLModuleModel:
         if self.is_rule_based:
             return row_by_row(self._follow_rule, model_input, self.distribution.space)
         batch = self._batch(model_input.inputs, model_input.state)
-        return self.interpret(batch, self.call(self.module, batch, model_input.greedy), model_input)
+        return self.interpret(batch, self.call(self._actor, batch, model_input.greedy), model_input)
 
     def interpret(
         self, batch: Any, outputs: Mapping[str, Any], model_input: ModelInput
@@ -195,6 +196,10 @@ class RLModuleModel:
         """Undo `with_time`, and give arrays."""
         batch = to_numpy(batch)
         return tree.map_structure(lambda values: values[:, 0], batch) if self.is_stateful else batch
+
+    @cached_property
+    def _actor(self) -> Any:
+        return with_idle_critic(self.module)
 
     @cached_property
     def _initial_state(self) -> Any:
