@@ -8,6 +8,7 @@ import pytest
 from support import FIXTURES, GREEDY, MIXER, case_arguments, copy_result, rows
 
 import visualizer
+from visualizer.policies.mapping import PolicyMapping
 from visualizer.rllib.new_stack.pipelines import Pipelines
 
 
@@ -62,3 +63,35 @@ def test_a_missing_module_is_not_replaced_unless_the_user_says(shared, command):
     one = result / "checkpoint_000001/learner_group/learner/rl_module/agent-0"
     command(one, *arguments[1:3], *GREEDY)
     assert {row["policy"] for row in rows("out/returns.csv")} == {"agent-0"}
+
+
+def by_a_global(agent):
+    return random.choice("ab")
+
+
+def by_an_import(agent):
+    import random
+
+    return random.choice("ab")
+
+
+def by_a_default(agent, *, choose=random.choice):
+    return choose("ab")
+
+
+def by_an_inner_function(agent):
+    return (lambda: random.choice("ab"))()
+
+
+def by_a_closure(choose=random.choice):
+    return lambda agent: choose("ab")
+
+
+@pytest.mark.parametrize(
+    "function", [by_a_global, by_an_import, by_a_default, by_an_inner_function, by_a_closure()]
+)
+def test_a_function_that_draws_follows_the_seed_however_it_reaches_the_generator(function):
+    mapping = PolicyMapping(["a", "b"], function=function)
+    first, again = ([mapping.choose("x", seed, ["x"]) for seed in range(40)] for _ in range(2))
+    assert first == again
+    assert set(first) == {"a", "b"}

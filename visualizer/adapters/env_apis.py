@@ -55,9 +55,11 @@ class MultiAgentAdapter:
     def step(self, actions: ByAgent) -> EnvStep:
         """Play the actions of the agents whose turn it is."""
         observations, rewards, *flags, infos = self.env.step(actions)
-        infos = _or_empty(infos)
-        _check_dicts(observations=observations, rewards=rewards, infos=infos)
-        _check_dicts(terminations=flags[0], truncations=flags[-1])
+        if not type(observations) is type(rewards) is type(infos) is dict:
+            _check_dicts(observations=observations, rewards=rewards)
+            _check_dicts(infos=(infos := _or_empty(infos)))
+        if not type(flags[0]) is type(flags[-1]) is dict:
+            _check_dicts(terminations=flags[0], truncations=flags[-1])
         left = {key: True for flag in flags for key, value in flag.items() if value}
         if "__all__" in rewards:
             warnings.warn(

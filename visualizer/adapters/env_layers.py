@@ -1,9 +1,11 @@
 """Look through an env's wrappers."""
 
 import inspect
+from functools import lru_cache
 from typing import Any
 
 _INNER = ("par_env", "aec_env", "env", "_env", "gym_env", "unwrapped")
+_signature = lru_cache(maxsize=256)(inspect.signature)
 
 
 def layers(env: Any) -> "list[Any]":
@@ -37,11 +39,17 @@ def reset_keywords(stack: "list[Any]", seed: int) -> "dict[str, Any]":
     """
     keywords = {"seed": seed, "options": None}
     for layer in stack:
-        parameters = inspect.signature(layer.reset).parameters
+        parameters = _parameters_of(layer.reset)
         is_open = any(each.kind == each.VAR_KEYWORD for each in parameters.values())
         if "seed" in parameters or not is_open:
             return {name: value for name, value in keywords.items() if name in parameters}
     return {"seed": seed}
+
+
+def _parameters_of(function: Any) -> Any:
+    if inspect.ismethod(function):  # All copies of an env share it, and inspecting is slow.
+        return _signature(function.__func__).parameters
+    return inspect.signature(function).parameters
 
 
 def declared(stack: "list[Any]", *names: str) -> Any:

@@ -1,9 +1,10 @@
 """Which policy plays which agent."""
 
 import copy
+import dis
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -105,12 +106,18 @@ class PolicyMapping:
         assert self.function
         return _as_rllib_calls_it(self.function)
 
+    @cached_property
+    def _may_draw(self) -> bool:
+        return not _uses_only_its_arguments(self.function)
+
     def _by_function(
         self, agent: AgentId, episode: EpisodeView, seed: int, agents: Sequence[AgentId]
     ) -> str:
+        # Seeding the generators takes as long as a step of a small env.
+        own_seed = stable_hash("mapping", seed, agent) if self._may_draw else None
         try:
             with (
-                IsolatedRandomState(stable_hash("mapping", seed, agent)),
+                nullcontext() if own_seed is None else IsolatedRandomState(own_seed),
                 replaced(episode, length=episode.length - self.length_lag),
             ):
                 policy = str(self._call_function(agent, episode))
@@ -165,6 +172,16 @@ class EpisodeMapping:
         """Map an agent that another source plays, since that may affect how others are mapped."""
         with suppress(UserError):
             self.policy_of(agent, agents)
+
+
+def _uses_only_its_arguments(function: Any) -> bool:
+    """Tell whether a function has no way to reach a random generator, or anything else outside."""
+    if not inspect.isfunction(function) or function.__closure__:
+        return False
+    defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    operations = {each.opname for each in dis.get_instructions(function)}
+    reaches_out = operations & {"LOAD_GLOBAL", "IMPORT_NAME", "MAKE_FUNCTION"}
+    return not reaches_out and all(each is None for each in defaults)
 
 
 def _as_rllib_calls_it(function: Callable[..., Any]) -> Callable[[AgentId, EpisodeView], Any]:
