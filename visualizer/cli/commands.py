@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from visualizer.analyses.result import Result
 
 _MANY_EPISODES = 256
+_GAMES = ("harvest", "cleanup")  # These play in threads.
 
 Hidden = Annotated[str | None, Parameter(show=False)]
 Random = Annotated[
@@ -189,7 +190,7 @@ def _load(
 def _is_likely_to_need_workers(given: dict[str, Any]) -> bool:
     """Guess before loading whether many episodes will run the user's code on this machine."""
     is_elsewhere = any(given.get(name) for name in ("workers", "ray_address", "python"))
-    has_own_code = bool(given.get("imports") or given.get("env"))
+    has_own_code = bool(given.get("imports")) or given.get("env") not in (None, *_GAMES)
     is_long = (given.get("episodes") or 0) >= _MANY_EPISODES
     return is_long and has_own_code and given.get("cores") != 1 and not is_elsewhere
 

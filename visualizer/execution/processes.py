@@ -41,18 +41,24 @@ class WorkerPool:
         """`most` limits the number of workers, and `loading` names the user's modules."""
         self.is_usable, self._most, self._loading = True, most, loading
         self._executor: Any = None
-        self._size, self._expected = 0, 0
+        self._size, self._expected = 0, worker.Fingerprint()
         self._contents: list[Any] = []
         self._bundle = Path()
-        self._checks: list[Future[set[int]]] = []
+        self._checks: list[Future[int]] = []
         self._warned: set[str] = set()
 
     def offer(
-        self, first: Chunk, fingerprint: int, left: int, seconds: float, scratch: Path
+        self,
+        first: Chunk,
+        fingerprint: worker.Fingerprint,
+        left: int,
+        seconds: float,
+        scratch: Path,
     ) -> None:
         """Start workers for a job if that saves time.
 
-        The job has `left` chunks to go, which would take `seconds` in this process alone.
+        The job has `left` chunks to go, which would take at least `seconds` in this process alone.
+        `fingerprint` is that of its first chunk, and need not be complete yet.
         """
         contents = [first.env, *first.sources]
         to_start = FORK_SECONDS if fork_context() else START_SECONDS
@@ -60,9 +66,9 @@ class WorkerPool:
             return
         self._contents, self._expected = contents, fingerprint
         try:
-            self._start(min(self._most, left, int(seconds / to_start)))
+            self._start(min(self._most, left))
             self._bundle = self._write_bundle(scratch)
-            task = worker.fingerprints, self._bundle, dump_chunk(first, contents)
+            task = worker.fingerprint, self._bundle, dump_chunk(first, contents)
             # The first task starts the workers, which would run the main module if they knew it.
             with replaced(sys.modules["__main__"], __spec__=None, __file__=None):
                 self._checks = [self._executor.submit(*task) for _ in range(self._size)]
@@ -73,11 +79,11 @@ class WorkerPool:
         """Return how many workers can play chunks like this one."""
         if not (self.is_usable and {chunk.env, *chunk.sources} <= set(self._contents)):
             return 0
-        done = [check for check in self._checks if check.done()]
+        done = [check for check in self._checks if check.done() and self._expected.is_complete]
         for check in done:
             if error := check.exception():
                 self.give_up(f"it fails in another process ({error!r})")
-            elif check.result() != {self._expected}:
+            elif check.result() != self._expected.value:
                 self.give_up(
                     "it plays the same seeds differently in another process. It has randomness "
                     "that its seed does not set, or state outside the env object"

@@ -86,10 +86,8 @@ class SharedJob:
         self._fingerprint(transition, episode)
         now = time.monotonic()
         self._seconds, self._clock = self._seconds + now - self._clock, now
-        if self._fingerprint.is_complete:
-            seconds = self._left * self._seconds / self._played
-            value, scratch = self._fingerprint.value, self._job.scratch
-            self._pool.offer(self._first, value, self._left, seconds, scratch)
+        seconds = self._left * self._seconds / self._played
+        self._pool.offer(self._first, self._fingerprint, self._left, seconds, self._job.scratch)
         self._hand_out()
 
     def _hand_out(self) -> None:

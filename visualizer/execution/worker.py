@@ -68,17 +68,20 @@ def start(parent: int, environment: Mapping[str, str]) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def fingerprints(bundle: Path, pickled_chunk: bytes) -> set[int]:
-    """Play the start of a chunk twice. The two differ if state lasts from one chunk to the next."""
+def fingerprint(bundle: Path, pickled_chunk: bytes) -> int:
+    """Play the start of a chunk, and return the value of its `Fingerprint`.
+
+    Two of its lanes are played beforehand, so that state which outlasts a chunk shows too.
+    """
     with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as scratch:
-        chunk, found = load_chunk(pickled_chunk, _unpacked(bundle)), [Fingerprint(), Fingerprint()]
+        chunk, found = load_chunk(pickled_chunk, _unpacked(bundle)), Fingerprint()
         lanes = [lane._replace(capture=None) for lane in chunk.lanes]
         steps = Fingerprint.STEPS + 1  # On an episode's last step, nobody is asked to act.
-        horizon = min(chunk.horizon or steps, steps)
+        start = replace(chunk, lanes=lanes, horizon=min(chunk.horizon or steps, steps))
         with one_thread():
-            for each in found:
-                play_chunk(replace(chunk, lanes=lanes, horizon=horizon), Path(scratch), [], each)
-    return {each.value for each in found}
+            play_chunk(replace(start, lanes=lanes[:2]), Path(scratch), [])
+            play_chunk(start, Path(scratch), [], found)
+    return found.value
 
 
 def play(bundle: Path, pickled_chunk: bytes) -> tuple[list[FinishedEpisode], set[str]]:
