@@ -135,12 +135,14 @@ def env_runner(result: Path, envs: int) -> Any:
 
 def rllib_rate(result: Path) -> tuple[float, int]:
     """Env steps a second of RLlib's EnvRunner at its best number of envs, and that number."""
-    rates = []
+    tried = []
     for envs in (8, 16, 32, 64, 128):
         runner = env_runner(result, envs)
         runner.sample(num_timesteps=envs)
-        rates.append((3840 / seconds(partial(runner.sample, num_timesteps=3840)), envs))
-    return max(rates)
+        tried.append((seconds(partial(runner.sample, num_timesteps=3840)), envs, runner))
+    # The best of several short runs is partly luck, so the winner is timed anew, for longer.
+    _, envs, runner = min(tried)
+    return 15360 / seconds(lambda: [runner.sample(num_timesteps=3840) for _ in range(4)]), envs
 
 
 def paper() -> Iterator[Row]:

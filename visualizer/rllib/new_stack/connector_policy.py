@@ -12,6 +12,7 @@ import torch
 from ray import cloudpickle
 from ray.rllib.connectors.module_to_env import GetActions
 from ray.rllib.core.columns import Columns
+from ray.rllib.core.rl_module.multi_rl_module import MultiRLModule
 from ray.rllib.utils.numpy import convert_to_numpy
 from ray.rllib.utils.spaces.space_utils import unbatch
 
@@ -117,7 +118,7 @@ class ConnectorPolicy:
             "shared_data": state.shared_data,
         }
         if batch := _run(state.env_to_module, {}, context):
-            outputs = next(iter(self.models.values())).call(module, batch, bool(self.greedy))
+            outputs = self._forward(module, batch)
             before, after = _split_at_drawing(state.module_to_env)
             outputs = _run(before, outputs, context) if after else outputs
             for call in self._calls(batch, outputs, state):
@@ -130,6 +131,15 @@ class ConnectorPolicy:
 
     def _policy_of(self, episode: EpisodeMapping, agent: AgentId) -> str:
         return episode.policy_of(agent, self.env.agents)
+
+    def _forward(self, module: Any, batch: dict[str, Any]) -> Any:
+        first, is_greedy = next(iter(self.models.values())), bool(self.greedy)
+        if type(module) is not MultiRLModule:
+            return first.call(module, batch, is_greedy)
+        models = {name: self.models[name] for name in batch if name in self.models}
+        return {
+            name: each.call(each.actor, batch[name], is_greedy) for name, each in models.items()
+        }
 
     def _calls(self, batch: Any, outputs: Any, state: _State) -> Iterator[_ModuleCall]:
         if not self.pipelines.is_multi_agent:

@@ -110,7 +110,7 @@ class RLModuleModel:
         if self.is_rule_based:
             return row_by_row(self._follow_rule, model_input, self.distribution.space)
         batch = self._batch(model_input.inputs, model_input.state)
-        return self.interpret(batch, self.call(self._actor, batch, model_input.greedy), model_input)
+        return self.interpret(batch, self.call(self.actor, batch, model_input.greedy), model_input)
 
     def interpret(
         self, batch: Any, outputs: Mapping[str, Any], model_input: ModelInput
@@ -198,7 +198,8 @@ class RLModuleModel:
         return tree.map_structure(lambda values: values[:, 0], batch) if self.is_stateful else batch
 
     @cached_property
-    def _actor(self) -> Any:
+    def actor(self) -> Any:
+        """The module, without work that acting does not need."""
         return with_idle_critic(self.module)
 
     @cached_property
