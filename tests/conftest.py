@@ -1,4 +1,3 @@
-import inspect
 import os
 import shutil
 import sys
@@ -15,7 +14,7 @@ from visualizer import cli
 from visualizer.loading import self_check, verdicts
 from visualizer.rllib.checkpoints import unpickle
 from visualizer.rllib.local_ray import start_local_ray
-from visualizer.system.garbage import collect_less_often
+from visualizer.system.interpreter import tune_interpreter
 
 # Reference data is read in place, and must stay as it is.
 sys.dont_write_bytecode = True
@@ -23,10 +22,7 @@ sys.dont_write_bytecode = True
 os.environ["OMP_NUM_THREADS"] = "1"
 # A Ray instance would start an idle worker process for each of its CPUs.
 os.environ |= {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
-# Each of RLlib's connectors calls inspect.stack(). For a frame that has no file, as pytest's
-# outermost ones, that would search all imported modules every time.
-inspect.modulesbyfile.update({"<string>": "", "<frozen runpy>": ""})
-collect_less_often()
+tune_interpreter()
 
 # These files take longest, so they start first and the workers finish at about the same time.
 LONGEST = (

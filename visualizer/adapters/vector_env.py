@@ -269,9 +269,9 @@ class VectorEnv:
 
     def _note_progress(self, lane: _SubEnv, env_step: EnvStep) -> bool:
         """Note which agents act next and which have left. Return whether the episode is over."""
-        acting = [agent for agent in env_step.observations if not env_step.left.get(agent)]
+        leaving = {agent for agent, left in env_step.left.items() if left}
+        acting = [agent for agent in env_step.observations if agent not in leaving]
         lane.waiting = lane.order(tuple(acting)) if len(acting) > 1 else acting
-        leaving = [agent for agent, left in env_step.left.items() if left]
         lane.in_play.update(lane.waiting)
         lane.in_play.difference_update(leaving)
         return bool(env_step.over or (self._ends_with_last_agent and leaving and not lane.in_play))
@@ -301,15 +301,17 @@ def _enter(
     over: bool,
     reader: InfoReader,
 ) -> None:
-    agent_step.left[lane] = left = over or bool(env_step.left.get(agent))
-    if agent in env_step.observations:
-        agent_step.observation[lane] = _copied(env_step.observations[agent])
+    observations, rewards, leaving, infos, _ = env_step
+    if left := bool(over or (leaving and leaving.get(agent))):
+        agent_step.left[lane] = True
+    if agent in observations:
+        agent_step.observation[lane] = _copied(observations[agent])
         agent_step.observed[lane] = agent_step.present[lane] = True
         agent_step.acts[lane] = not left
-    if (reward := env_step.rewards.get(agent)) is not None:
+    if (reward := rewards.get(agent)) is not None:
         agent_step.reward[lane] = reward if isinstance(reward, NUMBERS) else _number(reward, agent)
         agent_step.present[lane] = True
-    info = env_step.infos.get(agent)
+    info = infos.get(agent)
     if info is not None and isinstance(info, _DICTS) and info and agent_step.raw_info is not None:
         agent_step.raw_info[lane] = dict(info)
         reader.enter(agent_step, info)

@@ -1,4 +1,4 @@
-"""Set this process up for a command: its signals, standard streams and garbage collector."""
+"""Set this process up for a command: its signals, standard streams and interpreter."""
 
 import errno
 import io
@@ -9,7 +9,7 @@ from functools import partial
 from types import FrameType
 from typing import Any, TextIO
 
-from visualizer.system.garbage import collect_less_often
+from visualizer.system.interpreter import tune_interpreter
 
 _NOBODY_READS = (errno.EPIPE, errno.EIO, errno.EBADF)
 
@@ -23,7 +23,7 @@ def prepare_process() -> None:
     signal.signal(signal.SIGTERM, _terminate)
     if hasattr(os, "register_at_fork"):  # Processes that an env forks must still end on SIGTERM.
         os.register_at_fork(after_in_child=partial(signal.signal, signal.SIGTERM, signal.SIG_DFL))
-    collect_less_often()
+    tune_interpreter()
     sys.stdout, sys.stderr = _reopened(sys.stdout, 1), _reopened(sys.stderr, 2)
 
 

@@ -39,8 +39,8 @@ class FingerprintObserver:
         if column.ndim == 1 and column.dtype.kind in "biuf":
             bits = column.astype(float).view(np.int64)
         else:
-            pairs = zip(column, lanes.tolist(), strict=True)
-            bits = np.array([_bits(value) if counts else 0 for value, counts in pairs], np.int64)
+            bits = np.zeros(len(column), np.int64)
+            bits[lanes] = list(map(_bits, column[lanes]))
         factor = hash((zlib.crc32(str(agent).encode()), time, kind)) | 1
         self.values += ((bits ^ (bits >> 32)) + 1) * lanes * factor
 

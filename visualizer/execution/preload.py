@@ -4,9 +4,9 @@ import gc
 import warnings
 from importlib import import_module
 
-from visualizer.system.garbage import collect_less_often
+from visualizer.system.interpreter import tune_interpreter
 
-collect_less_often()
+tune_interpreter()
 with warnings.catch_warnings(action="ignore"):  # The main process shows the same warnings.
     for name in ("visualizer.execution.worker", "visualizer.rllib.new_stack"):
         import_module(name)

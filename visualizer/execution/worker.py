@@ -20,7 +20,7 @@ from visualizer.core import Transition
 from visualizer.episodes.checksum import checksum, step_checksum
 from visualizer.execution.bundle import load_chunk
 from visualizer.execution.play import FinishedEpisode, play_chunk
-from visualizer.system.garbage import collect_less_often
+from visualizer.system.interpreter import tune_interpreter
 from visualizer.system.threads import one_thread
 
 
@@ -64,7 +64,7 @@ def start(parent: int, environment: Mapping[str, str]) -> None:
     os.environ.clear()
     os.environ.update(environment)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    collect_less_often()
+    tune_interpreter()
     threading.Thread(target=watch, daemon=True).start()
 
 

@@ -19,6 +19,11 @@ CUT_EVERY, LOOKBACK = 1000, 100
 ByAgent = dict[AgentId, Any]
 
 
+class _UncheckedEpisode(MultiAgentEpisode):  # type: ignore[misc]
+    def validate(self) -> None:
+        """Skip RLlib's check of its own bookkeeping, which it would repeat after every step."""
+
+
 class LaneEpisode:
     """One lane as a SingleAgentEpisode or MultiAgentEpisode."""
 
@@ -32,7 +37,7 @@ class LaneEpisode:
             env_to_module.input_action_space,
         )
         if pipelines.is_multi_agent:
-            self.episode = MultiAgentEpisode(
+            self.episode = _UncheckedEpisode(
                 observation_space=dict(observations.spaces),
                 action_space=dict(actions.spaces),
                 agent_to_module_mapping_fn=lambda agent, _: choose_policy(agent),

@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from ...adapters.renderers import silence_pygame
 from ...errors import Flag, UserError
-from ...system.garbage import collect_less_often
+from ...system.interpreter import tune_interpreter
 from ...user_code.training_script.old_imports import OldImports
 from . import wire
 from .any_ray import without_instance
@@ -29,7 +29,7 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     silence_pygame()
-    collect_less_often()
+    tune_interpreter()
     Flag.for_command_line = "--for-command-line" in sys.argv
     folder = tempfile.mkdtemp()
     os.environ["TUNE_RESULT_DIR"] = os.environ["RAY_AIR_LOCAL_CACHE_DIR"] = folder
