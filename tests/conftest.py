@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import sys
 from dataclasses import dataclass
 from functools import partial
@@ -23,6 +24,8 @@ os.environ["OMP_NUM_THREADS"] = "1"
 # A Ray instance would start an idle worker process for each of its CPUs.
 os.environ |= {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
 tune_interpreter()
+# A shell starts a background job with Ctrl-C ignored, which the commands under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # These files take longest, so they start first and the workers finish at about the same time.
 LONGEST = (

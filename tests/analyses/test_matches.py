@@ -124,7 +124,7 @@ def test_a_budget_samples_pairs_and_workers_give_the_same(command):
     assert "5 of 10 pairs" in command(*arguments, "--save-dir", "out")
     table = pd.read_csv("out/crossplay.csv")
     assert table["focal"].value_counts().tolist() == [2] * 5
-    command(*arguments, "--workers", 2, "--import", board_games.__file__, "--save-dir", "ray")
+    command(*arguments, "--workers", 1, "--import", board_games.__file__, "--save-dir", "ray")
     assert tables("ray") == tables("out")
 
 

@@ -28,7 +28,7 @@ def test_rllibs_own_sac_class_gets_the_stored_network(monkeypatch):
     def refuse(*_):
         raise visualizer.UserError("an unusual network")
 
-    monkeypatch.setattr("visualizer.rllib.old_stack.build.build_default_model", refuse)
+    monkeypatch.setattr("visualizer.rllib.old_stack.from_weights.build_default_model", refuse)
     case, place, expected = differential.write_run(1727, ".")
     assert case["algorithm"] == "SAC"
     assert "fcnet_activation" not in case["config"]["policy_model_config"]

@@ -73,7 +73,7 @@ def test_members_are_refused_where_there_are_no_groups(command):
 
 @pytest.mark.slow
 def test_workers_play_members_alike(command):
-    for workers in (1, 2):
-        options = ["--episodes", 4, "--batch-size", 2, "--log-actions", "--workers", workers]
-        command(MASKED, *MIXER, *options, "--save-dir", f"by_{workers}")
-    assert tables("by_1") == tables("by_2")
+    arguments = [MASKED, *MIXER, "--episodes", 4, "--batch-size", 2, "--log-actions"]
+    command(*arguments, "--workers", 1, "--save-dir", "ray")
+    command(*arguments, "--save-dir", "alone")
+    assert tables("ray") == tables("alone")

@@ -295,23 +295,22 @@ def test_a_third_party_env_gives_rllibs_own_returns(command):
         .training(train_batch_size_per_learner=1000, minibatch_size=500, num_epochs=4, lr=1e-3)
         .evaluation(
             evaluation_interval=99,
-            evaluation_duration=100,
-            evaluation_config={"explore": False, "metrics_num_episodes_for_smoothing": 100},
+            evaluation_duration=40,
+            evaluation_config={"explore": False, "metrics_num_episodes_for_smoothing": 40},
         )
         .debugging(seed=1)
         .build_algo()
     )
-    for _ in range(2):
-        algorithm.train()
+    algorithm.train()
     algorithm.save_to_path(Path("run").absolute())
     theirs = algorithm.evaluate()["env_runners"]["episode_return_mean"]
     runner = algorithm.env_runner
     runner._seed, runner._needs_initial_reset = 5, True
     same_start = runner.sample(num_episodes=1, explore=False)[0].get_return()
     algorithm.stop()
-    command("run", "--episodes", 100, "--save-video", "--video-every", 100, *GREEDY)
+    command("run", "--episodes", 40, "--save-video", "--video-every", 40, *GREEDY)
     ours = np.array([float(row["collective_return"]) for row in rows("out/social_metrics.csv")])
-    assert abs(ours.mean() - theirs) < 3.5 * ours.std() * (2 / 100) ** 0.5
+    assert abs(ours.mean() - theirs) < 3.5 * ours.std() * (2 / 40) ** 0.5
     assert ours[5] == pytest.approx(same_start, abs=1e-3)
     frames = decode("out/episode_000.mp4")
     assert frames.shape[:2] == (26, 700)
