@@ -55,6 +55,7 @@ class MultiAgentAdapter:
     def step(self, actions: ByAgent) -> EnvStep:
         """Play the actions of the agents whose turn it is."""
         observations, rewards, *flags, infos = self.env.step(actions)
+        # Plain dicts pass in any case, and calling the check would slow a small env down.
         if not type(observations) is type(rewards) is type(infos) is dict:
             _check_dicts(observations=observations, rewards=rewards)
             _check_dicts(infos=(infos := _or_empty(infos)))

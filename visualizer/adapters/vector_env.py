@@ -53,6 +53,7 @@ class _SubEnv:
         """Reset the env for an episode.
 
         With the seed that the env was made with, the generators go on from its constructor's draws.
+        Their state is copied for later episodes, unless this is the only one.
         """
         if seed != self._made_with:
             self.globals = IsolatedRandomState(seed)

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from visualizer.analyses.result import Result
 
 _MANY_EPISODES = 256
-_GAMES = ("harvest", "cleanup")  # These play in threads.
+# These play in threads. They are named again here, because importing the games is slow.
+_GAMES = ("harvest", "cleanup")
 
 Hidden = Annotated[str | None, Parameter(show=False)]
 Random = Annotated[

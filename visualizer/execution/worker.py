@@ -71,7 +71,8 @@ def start(parent: int, environment: Mapping[str, str]) -> None:
 def fingerprint(bundle: Path, pickled_chunk: bytes) -> int:
     """Play the start of a chunk, and return the value of its `Fingerprint`.
 
-    Two of its lanes are played beforehand, so that state which outlasts a chunk shows too.
+    Two of its lanes are played beforehand. If the env keeps state from one chunk to the next, that
+    changes the value.
     """
     with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as scratch:
         chunk, found = load_chunk(pickled_chunk, _unpacked(bundle)), Fingerprint()

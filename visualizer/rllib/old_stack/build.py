@@ -41,7 +41,8 @@ class ModelBuilder:
         self._is_known = bool(self._builder or self._is_built_in)
         self._is_compiled = self._is_built_in and self._name == MODEL_2019
         if not self._is_compiled:
-            import_module("torch")  # Play sets torch's threads and seeds only if it is imported.
+            # Play limits torch's threads and seeds it only if torch was imported beforehand.
+            import_module("torch")
         self._overrides: frozenset[str] = frozenset()
         if policy.arrays:
             found = find_overrides(policy.policy_class, {*_ACTING, *_BUILDING, "__init__"}, modules)
@@ -101,7 +102,7 @@ class ModelBuilder:
         return policy_class.PolicyObjectModel(policy, spaces[0], spaces[1], build)
 
     def _from_weights(self, *spaces: Space) -> PolicyModel:
-        # The first of these imports numba, and the second torch.
+        # The imports are here so that the compiled network needs no torch, and others no numba.
         if self._is_compiled:
             from visualizer.rllib.old_stack.conv_to_fc import ConvToFcModel
 

@@ -3,10 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from visualizer.core import Array
+from visualizer.rllib.old_stack.kernels import Layers
 from visualizer.rllib.old_stack.layers import Dense, parameter
-
-Layers = tuple[Array, ...]
 
 
 class _Trunk(nn.Module):
