@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dilemmas import rules
-from dilemmas.board import PALETTE
+from dilemmas.painting import Painter
 from dilemmas.rewards import overharvested, paid
 from dilemmas.rules import Array
-from dilemmas.settings import STAY, VIEW_RADIUS, VIEW_SIDE, Settings
+from dilemmas.settings import STAY, VIEW_RADIUS, Settings
 
 
 class Outcome(NamedTuple):
@@ -33,14 +33,10 @@ class Game:
             apple_sites=board.apple_sites,
             river_sites=board.river_sites,
             spawn_points=board.spawn_points,
-            palette=PALETTE,
-            agent_colors=np.array(list(settings.agent_colors.values()), np.uint8),
-            view_radii=np.array(settings.view_radii, np.int64),
             edition=settings.rules,
             is_cleanup=settings.game == "cleanup",
             grows=grows,
         )
-        height, width = np.add(board.cells.shape, 2 * VIEW_RADIUS)
         self.state = rules.State(
             cells=np.tile(board.cells, (lanes, 1, 1)),
             position=np.zeros((lanes, agents, 2), np.int64),
@@ -51,10 +47,9 @@ class Game:
             beam_order=np.tile(np.arange(agents), (lanes, 1)),
             beams=np.zeros((lanes, *board.cells.shape), np.uint8),
             hits=np.zeros((lanes, agents, agents), np.bool_),
-            picture=np.zeros((lanes, height, width, 3), np.uint8),
         )
         rules.reset(self.world, self.state)
-        rules.paint(self.world, self.state, True)
+        self._painter = Painter(settings)
         # For each agent, the indices of the others.
         self._others = np.array([np.delete(np.arange(agents), each) for each in range(agents)])
         self._actions = np.full((agents, lanes), STAY)
@@ -85,14 +80,7 @@ class Game:
 
     def views(self) -> Array:
         """Return what each agent sees, as [N, B, 15, 15, 3] RGB."""
-        lanes, agents = self.state.facing.shape
-        views = np.zeros((agents, lanes, VIEW_SIDE, VIEW_SIDE, 3), np.uint8)
-        if hides_agents := self.time == 0 and not self.settings.rules.reset_shows_agents:
-            rules.paint(self.world, self.state, False)
-        rules.observe(self.world, self.state, views)
-        if hides_agents:
-            rules.paint(self.world, self.state, True)
-        return views
+        return self._painter.views(self.state, is_reset=self.time == 0)
 
     def observations(self, views: Array) -> Array:
         """Return the observations that go with the current `views`.
@@ -117,11 +105,7 @@ class Game:
 
     def frame(self, lane: int) -> Array:
         """Return the board of the episode in `lane`, as [H, W, 3] RGB."""
-        board = slice(VIEW_RADIUS, -VIEW_RADIUS)
-        picture, beams = self.state.picture[lane, board, board].copy(), self.state.beams[lane]
-        if not self.settings.rules.views_show_beams:
-            picture[beams > 0] = PALETTE[beams[beams > 0]]
-        return picture
+        return self._painter.frame(self.state, lane)
 
     def _visible(self) -> Array:
         """Return [N, B, N - 1] flags that say which of the others each agent can see."""

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from dilemmas.board import APPLE, CLEANING_BEAM, EMPTY, PENALTY_BEAM, RIVER, WALL, WASTE
 from dilemmas.compiling import compiled
 from dilemmas.editions import Edition
-from dilemmas.settings import VIEW_RADIUS, VIEW_SIDE
 
 Array = NDArray[Any]
 
@@ -32,9 +31,6 @@ class World(NamedTuple):
     apple_sites: Array  # [sites, 2]
     river_sites: Array  # [sites, 2]
     spawn_points: Array  # [points, 2]
-    palette: Array  # [256, 3] by letter
-    agent_colors: Array  # [N, 3]
-    view_radii: Array  # [N]
     edition: Edition
     is_cleanup: bool
     grows: bool
@@ -50,7 +46,6 @@ class State(NamedTuple):
     beam_order: Array  # [B, N] the agents, in the order in which they last fired
     beams: Array  # [B, H, W] letters, of the last step
     hits: Array  # [B, N, N] whether the first agent's beam hit the second, in the last step
-    picture: Array  # [B, H + 14, W + 14, 3] as agents see it, with a margin for their views
 
 
 @compiled
@@ -69,7 +64,6 @@ def step(world: World, state: State, actions: Array, live: Array, events: Array)
     """Advance the live lanes. `actions` is [N, B], and `events` [4, N, B] must arrive zeroed."""
     occupant = np.empty(world.start.shape, np.int32)
     claimant = np.empty(world.start.shape, np.int32)
-    no_beams = np.zeros(world.start.shape, np.uint8)
     for lane in range(len(live)):
         if not live[lane]:
             continue
@@ -82,48 +76,6 @@ def step(world: World, state: State, actions: Array, live: Array, events: Array)
             _shuffle(order, stream)
         _fire(cells, position, facing, chosen, order, occupant, beams, state.hits[lane], outcome)
         _grow(world, cells, occupant, stream)
-        seen = beams if world.edition.views_show_beams else no_beams
-        _paint(world, cells, position, seen, state.picture[lane])
-
-
-@compiled
-def paint(world: World, state: State, with_agents: bool = True) -> None:
-    """Draw the board of every lane into `state.picture`."""
-    no_beams = np.zeros(world.start.shape, np.uint8)
-    for lane in range(len(state.cells)):
-        position = state.position[lane] if with_agents else state.position[lane, :0]
-        _paint(world, state.cells[lane], position, no_beams, state.picture[lane])
-
-
-@compiled
-def observe(world: World, state: State, views: Array) -> None:
-    """Fill `views` [N, B, 15, 15, 3], which must be zeroed, with each agent's rotated view."""
-    width, last = state.picture.shape[2], VIEW_SIDE - 1
-    # Where np.rot90 takes a view's first pixel from, and its strides down and across.
-    corner = (0, last, last * width + last, last * width)
-    down, across = (width, -1, -width, 1), (1, width, -1, -width)
-    for lane in range(len(state.cells)):
-        pixels = state.picture[lane].reshape(-1)
-        for agent in range(len(views)):
-            view = views[agent, lane].reshape(-1)
-            turns = world.edition.view_turns[state.facing[lane, agent]]
-            first = state.position[lane, agent, 0] * width + state.position[lane, agent, 1]
-            blind = VIEW_RADIUS - world.view_radii[agent]
-            for row in range(blind, VIEW_SIDE - blind):
-                start = first + corner[turns] + row * down[turns]
-                for column in range(blind, VIEW_SIDE - blind):
-                    _copy_pixel(
-                        pixels, start + column * across[turns], view, row * VIEW_SIDE + column
-                    )
-
-
-@compiled
-def _copy_pixel(source: Array, source_index: int, target: Array, target_index: int) -> None:
-    # Unsigned indices spare numba its check for negative ones, which is most of the work here.
-    start, end = np.uint64(3 * source_index), np.uint64(3 * target_index)
-    one, two = np.uint64(1), np.uint64(2)
-    red, green, blue = source[start], source[start + one], source[start + two]
-    target[end], target[end + one], target[end + two] = red, green, blue
 
 
 @compiled
@@ -335,18 +287,3 @@ def _grow_cleanup(sites: Array, river: Array, cells: Array, occupant: Array, str
     if _uniform(stream) >= (1 - WASTE_CHANCE) ** len(clean):
         fouled = clean[int(_uniform(stream) * len(clean))]
         cells[river[fouled, 0], river[fouled, 1]] = WASTE
-
-
-@compiled
-def _paint(world: World, cells: Array, position: Array, beams: Array, picture: Array) -> None:
-    pixels, width = picture.reshape(-1), picture.shape[1]
-    palette, agent_colors = world.palette.reshape(-1), world.agent_colors.reshape(-1)
-    origin = VIEW_RADIUS * width + VIEW_RADIUS
-    for row in range(cells.shape[0]):
-        for column in range(cells.shape[1]):
-            letter = beams[row, column] or cells[row, column]
-            _copy_pixel(palette, int(letter), pixels, origin + row * width + column)
-    for agent in range(len(position)):
-        row, column = position[agent, 0], position[agent, 1]
-        if not beams[row, column]:
-            _copy_pixel(agent_colors, agent, pixels, origin + row * width + column)
