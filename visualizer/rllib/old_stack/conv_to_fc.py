@@ -100,10 +100,9 @@ def build_conv_to_fc(weights: Weights) -> ConvToFc:
 
 def _trunk(arrays: list[Array], image: tuple[int, ...]) -> Layers:
     kernel, bias, first, *rest = arrays
-    # The first dense layer takes the feature maps with their padding, and has zero weights for it.
+    # TensorFlow lists the feature maps pixel by pixel, and the kernels list them filter by filter.
     by_filter = first.reshape(*image[:2], FILTERS, HIDDEN).transpose(2, 0, 1, 3)
-    padded = np.pad(by_filter, [(0, 0), (0, 0), (0, 1), (0, 0)]).reshape(-1, HIDDEN)
-    return _transposed([kernel.swapaxes(0, 1), bias, padded, *rest])
+    return _transposed([kernel.swapaxes(0, 1), bias, by_filter.reshape(-1, HIDDEN), *rest])
 
 
 def _transposed(arrays: list[Array]) -> Layers:

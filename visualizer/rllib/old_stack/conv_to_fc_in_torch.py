@@ -15,8 +15,7 @@ class _Trunk(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         maps = torch.conv2d(images.permute(0, 3, 1, 2), self.kernel, self.bias, padding=1)
-        padded = nn.functional.pad(maps.relu(), (0, 1)).flatten(1)
-        return self.second.forward(self.first.forward(padded).relu()).relu()
+        return self.second.forward(self.first.forward(maps.relu().flatten(1)).relu()).relu()
 
 
 class TorchConvToFc(nn.Module):

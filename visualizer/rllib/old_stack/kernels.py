@@ -12,6 +12,7 @@ from visualizer.core import Array
 # The weight and the bias of each layer in turn. numba is slow to take a named or nested tuple.
 Layers = tuple[Array, ...]
 FILTERS, CHANNELS = 6, 3
+TILE = 16  # So many images are convolved side by side, and their feature maps stay in the cache.
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
 # These fit tanh(x) / x by a ratio of two polynomials in x squared, up to where tanh rounds to 1.
 TANH_LIMIT = np.float32(9)
@@ -44,8 +45,13 @@ def act(
 def features(images: Array, trunk: Layers) -> Array:
     """Apply the convolution and the two dense layers to [rows, height, width, 3] images."""
     kernel, bias, first_weight, first_bias, second_weight, second_bias = trunk
-    maps = _convolve(images, kernel, bias).reshape(len(images), -1)
-    return _dense(_dense(maps, first_weight, first_bias, True), second_weight, second_bias, True)
+    first = np.empty((len(images), len(first_bias)), np.float32)
+    for start in range(0, len(images), TILE):
+        sums = np.dot(first_weight, _convolve(images[start : start + TILE], kernel, bias))
+        for row in range(sums.shape[1]):
+            for unit in range(len(sums)):
+                first[start + row, unit] = max(sums[unit, row] + first_bias[unit], ZERO)
+    return _dense(first, second_weight, second_bias, True)
 
 
 @compiled
@@ -60,37 +66,42 @@ def _dense(inputs: Array, weight: Array, bias: Array, has_relu: bool) -> Array:
 
 @compiled
 def _convolve(images: Array, kernel: Array, bias: Array) -> Array:
-    """Apply a 3 x 3 convolution with ReLU, and return [rows, filters, height * (width + 1)].
-
-    The images may be bytes, which spares the caller a pass to convert them.
-    """
+    """Apply a 3 x 3 convolution with ReLU, and return [filters * height * width, rows]."""
     rows, height, width, _ = images.shape
-    stride = width + 1
-    lines = np.zeros((CHANNELS, (height + 2) * stride + 2), np.float32)
-    maps = np.empty((rows, FILTERS, height * stride), np.float32)
-    for row in range(rows):
-        _lay_out(images[row].reshape(-1), height, width, lines)
+    lines, stride = _side_by_side(images), (width + 1) * rows
+    maps = np.empty((FILTERS, height, width * rows), np.float32)
+    for y in range(height):
         for index in range(FILTERS):
-            for place in range(height * stride):
+            for place in range(width * rows):
                 total = bias[index]
                 for channel in range(CHANNELS):
+                    part = ZERO  # Three short sums need not wait for one another.
                     for down in range(3):
                         for across in range(3):
-                            pixel = lines[channel, np.uint64(place + down * stride + across)]
-                            total += kernel[index, channel, down, across] * pixel
-                maps[row, index, place] = max(total, ZERO)
-    return maps
+                            source = np.uint64((y + down) * stride + across * rows + place)
+                            part += kernel[index, channel, down, across] * lines[channel, source]
+                    total += part
+                maps[index, y, place] = max(total, ZERO)
+    return maps.reshape(-1, rows)
 
 
 @compiled
-def _lay_out(pixels: Array, height: int, width: int, lines: Array) -> None:
-    """Write each channel as one long line, with one zero between image rows as padding."""
+def _side_by_side(images: Array) -> Array:
+    """Return each channel as one long line, in which the images take turns pixel by pixel.
+
+    One pixel of zeros pads each line of an image. The images may be bytes, which spares the caller
+    a pass to convert them.
+    """
+    rows, height, width, _ = images.shape
+    lines = np.zeros((CHANNELS, ((height + 2) * (width + 1) + 1) * rows), np.float32)
     for y in range(height):
         for x in range(width):
-            # Unsigned indices spare numba its check for negative ones.
-            pixel, place = CHANNELS * (y * width + x), np.uint64((y + 1) * (width + 1) + x + 1)
-            for channel in range(CHANNELS):
-                lines[channel, place] = pixels[np.uint64(pixel + channel)]
+            place = ((y + 1) * (width + 1) + x + 1) * rows
+            for row in range(rows):
+                for channel in range(CHANNELS):
+                    # Unsigned indices spare numba its check for negative ones.
+                    lines[channel, np.uint64(place + row)] = images[row, y, x, channel]
+    return lines
 
 
 @compiled
