@@ -84,3 +84,13 @@ def test_a_large_batch_of_oblong_images(dtype):
     logits, _ = network.forward(images, state)
     expected = [reference(layers, *row)[0] for row in zip(images, *state, strict=True)]
     np.testing.assert_allclose(logits, expected, atol=1e-4)
+
+
+def test_a_row_gives_the_same_bits_alone_as_in_a_batch():
+    space, generator = Box(0, 255, (15, 15, 3)), np.random.default_rng(2)
+    flat = flat_vector(random_weights())
+    network = build_conv_to_fc(Weights({"flat": flat}, "", MODEL, space, Discrete(8)))
+    images = generator.integers(0, 256, (31, 15, 15, 3), np.uint8)
+    state = generator.normal(0, 1, (2, 31, CELLS)).astype(np.float32)
+    alone = [network.forward(images[[k]], state[:, [k]])[0][0] for k in range(31)]
+    np.testing.assert_array_equal(network.forward(images, state)[0], alone)

@@ -6,14 +6,14 @@ torch, whose import would take longer than an episode.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from typing_extensions import override
 
 from visualizer.core import Array, Space
 from visualizer.policies.model import ModelInput, ModelOutput
-from visualizer.rllib.old_stack.kernels import CHANNELS, FILTERS, Layers, act, features
+from visualizer.rllib.old_stack import kernels
+from visualizer.rllib.old_stack.kernels import CHANNELS, FILTERS, Packed
 from visualizer.rllib.old_stack.models import OldStackModel
 from visualizer.rllib.old_stack.policy_state import PolicyState
 from visualizer.rllib.old_stack.weights import Weights
@@ -22,28 +22,53 @@ from visualizer.spaces.batches import flat_size
 HIDDEN = 32
 
 
-class ConvToFc(NamedTuple):
-    """The network. Its weights have torch's layout, with the outputs first."""
+class ConvToFc:
+    """The network, for images of one size.
 
-    trunk: Layers  # one convolution and two dense layers
-    head: Layers  # the LSTM's gates, and the logits
-    value_trunk: Layers
-    critic: Layers
+    Attributes:
+        arrays: The weight and the bias of each layer in turn, in TensorFlow's layout. The policy
+            has a convolution, two dense layers, the LSTM's gates and the logits. Then the value has
+            a convolution and three dense layers.
+    """
+
+    def __init__(self, arrays: list[Array], image: tuple[int, ...]) -> None:
+        self.arrays, self._image = arrays, image
+        gates, gates_bias, logits, logits_bias = arrays[6:10]
+        self._cells, self._actions = logits.shape
+        self._trunk, self._value_trunk = self._pack(arrays[:6]), self._pack(arrays[10:16])
+        self._head = (
+            *kernels.pack_dense(gates.reshape(len(gates), 4, -1), gates_bias.reshape(4, -1)),
+            *kernels.pack_dense(logits, logits_bias),
+        )
 
     def initial_state(self) -> list[Array]:
         """Return zeros for the LSTM's output and cells."""
-        return list(np.zeros((2, self.head[2].shape[1]), np.float32))
+        return list(np.zeros((2, self._cells), np.float32))
 
     def forward(self, images: Array, state: Sequence[Array]) -> tuple[Array, list[Array]]:
         """Return the logits and the new state, for [rows, height, width, 3] images."""
-        output, cells = map(np.ascontiguousarray, state)
-        logits, *new_state = act(_for_kernels(images), output, cells, self.trunk, self.head)
-        return logits, new_state
+        shape = len(images), self._cells
+        output, cells = (np.ascontiguousarray(each, np.float32).reshape(shape) for each in state)
+        logits, *new_state = kernels.act(self._fit(images), output, cells, self._trunk, self._head)
+        return np.ascontiguousarray(logits[:, : self._actions]), new_state
 
     def value(self, images: Array) -> Array:
         """Return the value estimates."""
-        (weight,), bias = self.critic
-        return np.asarray(features(_for_kernels(images), self.value_trunk) @ weight + bias)
+        weight, bias = self.arrays[16:]
+        return np.ravel(kernels.features(self._fit(images), self._value_trunk) @ weight + bias)
+
+    def _pack(self, trunk: list[Array]) -> Packed:
+        kernel, bias, first, first_bias, second, second_bias = trunk
+        first = first.reshape(*self._image[:2], FILTERS, HIDDEN)
+        return (
+            *kernels.pack_convolution(kernel, bias, first, first_bias),
+            *kernels.pack_dense(second, second_bias),
+        )
+
+    def _fit(self, images: Array) -> Array:
+        """Return images of the shape that the kernels rely on, since they check no index."""
+        dtype = np.uint8 if images.dtype == np.uint8 else np.float32
+        return np.ascontiguousarray(images, dtype).reshape(len(images), *self._image)
 
 
 class ConvToFcModel(OldStackModel):
@@ -74,7 +99,7 @@ class ConvToFcModel(OldStackModel):
         from visualizer.rllib.old_stack.torch_model import TorchNetworkModel
 
         spaces = self.observation_space, self.distribution.space
-        return TorchNetworkModel(self.policy, *spaces, TorchConvToFc(*self._network))
+        return TorchNetworkModel(self.policy, *spaces, TorchConvToFc(self._network.arrays))
 
 
 def build_conv_to_fc(weights: Weights) -> ConvToFc:
@@ -92,26 +117,10 @@ def build_conv_to_fc(weights: Weights) -> ConvToFc:
     if sum(sizes) != flat.size:
         fault = f"has {flat.size} values where {cells} LSTM cells make it {sum(sizes)}"
         raise weights.shape_error("flat", fault)
-    parts = np.split(flat, np.cumsum(sizes)[:-1])
+    parts = np.split(flat.astype(np.float32), np.cumsum(sizes)[:-1])
     arrays = [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
-    actor_trunk, value_trunk = (_trunk(each, image) for each in (arrays[:6], arrays[-8:-2]))
-    return ConvToFc(actor_trunk, _transposed(arrays[6:10]), value_trunk, _transposed(arrays[-2:]))
+    return ConvToFc([each for each in arrays if each.ndim], image)
 
 
-def _trunk(arrays: list[Array], image: tuple[int, ...]) -> Layers:
-    kernel, bias, first, *rest = arrays
-    # TensorFlow lists the feature maps pixel by pixel, and the kernels list them filter by filter.
-    by_filter = first.reshape(*image[:2], FILTERS, HIDDEN).transpose(2, 0, 1, 3)
-    return _transposed([kernel.swapaxes(0, 1), bias, by_filter.reshape(-1, HIDDEN), *rest])
-
-
-def _transposed(arrays: list[Array]) -> Layers:
-    return tuple(np.array(each.T, np.float32, order="C") for each in arrays)
-
-
-def _for_kernels(images: Array) -> Array:
-    return np.ascontiguousarray(images, np.uint8 if images.dtype == np.uint8 else np.float32)
-
-
-def _with_biases(kernels: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
-    return [shape for kernel in kernels for shape in (kernel, kernel[-1:])]
+def _with_biases(weights: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
+    return [shape for weight in weights for shape in (weight, weight[-1:])]

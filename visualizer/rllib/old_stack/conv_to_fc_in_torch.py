@@ -3,29 +3,34 @@
 import torch
 from torch import Tensor, nn
 
-from visualizer.rllib.old_stack.kernels import Layers
+from visualizer.core import Array
 from visualizer.rllib.old_stack.layers import Dense, parameter
 
 
+def _dense(weight: Array, bias: Array) -> Dense:
+    return Dense(weight.T, bias)
+
+
 class _Trunk(nn.Module):
-    def __init__(self, layers: Layers) -> None:
+    def __init__(self, arrays: list[Array]) -> None:
         super().__init__()
-        self.kernel, self.bias = map(parameter, layers[:2])
-        self.first, self.second = Dense(*layers[2:4]), Dense(*layers[4:])
+        self.kernel, self.bias = parameter(arrays[0].transpose(3, 2, 0, 1)), parameter(arrays[1])
+        self.first, self.second = _dense(*arrays[2:4]), _dense(*arrays[4:])
 
     def forward(self, images: Tensor) -> Tensor:
         maps = torch.conv2d(images.permute(0, 3, 1, 2), self.kernel, self.bias, padding=1)
-        return self.second.forward(self.first.forward(maps.relu().flatten(1)).relu()).relu()
+        by_pixel = maps.relu().permute(0, 2, 3, 1).flatten(1)
+        return self.second.forward(self.first.forward(by_pixel).relu()).relu()
 
 
 class TorchConvToFc(nn.Module):
-    """Takes the fields of `ConvToFc`, and computes the same."""
+    """Takes the arrays of a `ConvToFc`, and computes the same."""
 
-    def __init__(self, trunk: Layers, head: Layers, value_trunk: Layers, critic: Layers) -> None:
+    def __init__(self, arrays: list[Array]) -> None:
         super().__init__()
-        self.trunk, self.value_trunk = _Trunk(trunk), _Trunk(value_trunk)
-        self.gates, self.logits, self.critic = Dense(*head[:2]), Dense(*head[2:]), Dense(*critic)
-        self.cells = head[2].shape[1]
+        self.trunk, self.value_trunk = _Trunk(arrays[:6]), _Trunk(arrays[10:16])
+        self.gates, self.logits = _dense(*arrays[6:8]), _dense(*arrays[8:10])
+        self.critic, self.cells = _dense(*arrays[16:]), len(arrays[8])
 
     def initial_state(self) -> list[Tensor]:
         """Return zeros for the LSTM's output and cells."""
