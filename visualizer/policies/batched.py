@@ -25,6 +25,7 @@ from visualizer.policies.mapping import EpisodeMapping, PolicyMapping
 from visualizer.policies.model import (
     Encoder,
     ModelInput,
+    ModelOutput,
     PolicyModel,
     Row,
     choose,
@@ -119,9 +120,13 @@ class BatchedPolicy:
             for policy, slot in self._slots(agent, step, state).items():
                 if slot.history.advance(agent_step.reward, acts & slot.lanes):
                     due[policy].append(slot)
+        # A network empties the processor's cache, so the Python around it is quicker in one piece.
+        inputs = [self._input(policy, slots, step, state) for policy, slots in due.items()]
+        pairs = zip(due.values(), inputs, strict=True)
+        outputs = [slots[0].model.forward(model_input) for slots, model_input in pairs]
         decisions: Decisions = {}
-        for policy, acting in due.items():
-            self._decide(policy, acting, step, state, decisions)
+        for (policy, slots), model_input, output in zip(due.items(), inputs, outputs, strict=True):
+            _decide(policy, slots, model_input, output, state, decisions)
         return decisions
 
     def _slots(self, agent: AgentId, step: Step, state: _State) -> dict[str, _AgentSlot]:
@@ -151,10 +156,7 @@ class BatchedPolicy:
             state.policies[agent][lane] = policy
         return slots
 
-    def _decide(
-        self, policy: str, slots: list[_AgentSlot], step: Step, state: _State, decisions: Decisions
-    ) -> None:
-        model, distribution = slots[0].model, slots[0].model.distribution
+    def _input(self, policy: str, slots: list[_AgentSlot], step: Step, state: _State) -> ModelInput:
         inputs = join_rows([_encode(slot, step.agents[slot.agent]) for slot in slots])
         explain = join_rows([state.explain[slot.history.rows] for slot in slots])
         recurrent = join_rows([slot.history.state for slot in slots])
@@ -166,21 +168,35 @@ class BatchedPolicy:
             )
 
         rows, is_greedy = partial(_rows, slots, step, state), policy in self.greedy
-        model_input = ModelInput(inputs, recurrent, is_greedy, explain.nonzero()[0], uniform, rows)
-        output = model.forward(model_input)
-        actions = choose(policy, distribution, output, model_input)
-        for_env = map_leaves(model.for_env, distribution.space, actions)
-        columns = {"action": to_column(distribution.space, for_env, len(explain))}
-        if explain.any():
-            columns |= explanation(distribution, output, explain)
-        start = 0
-        for slot in slots:
-            part = slice(start, start := start + slot.history.count)
-            slot.history.remember(actions, output.state, part)
-            if slot.agent not in decisions:
-                blank = blank_column(distribution.space, len(state.episodes))
-                decisions[slot.agent] = AgentDecision(blank, state.policies[slot.agent])
-            fill(decisions[slot.agent], slot.history.rows, {k: v[part] for k, v in columns.items()})
+        return ModelInput(inputs, recurrent, is_greedy, explain.nonzero()[0], uniform, rows)
+
+
+def _decide(
+    policy: str,
+    slots: list[_AgentSlot],
+    model_input: ModelInput,
+    output: ModelOutput,
+    state: _State,
+    decisions: Decisions,
+) -> None:
+    """Choose actions from a model's output, and enter them in the histories and in `decisions`."""
+    model, distribution = slots[0].model, slots[0].model.distribution
+    rows = sum(slot.history.count for slot in slots)
+    actions = choose(policy, distribution, output, model_input)
+    for_env = map_leaves(model.for_env, distribution.space, actions)
+    columns = {"action": to_column(distribution.space, for_env, rows)}
+    if len(model_input.explain):
+        explain = np.zeros(rows, bool)
+        explain[model_input.explain] = True
+        columns |= explanation(distribution, output, explain)
+    start = 0
+    for slot in slots:
+        part = slice(start, start := start + slot.history.count)
+        slot.history.remember(actions, output.state, part)
+        if slot.agent not in decisions:
+            blank = blank_column(distribution.space, len(state.episodes))
+            decisions[slot.agent] = AgentDecision(blank, state.policies[slot.agent])
+        fill(decisions[slot.agent], slot.history.rows, {k: v[part] for k, v in columns.items()})
 
 
 def _override(slot: _AgentSlot, lanes: Mask, taken: Array) -> None:
