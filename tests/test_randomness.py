@@ -5,14 +5,16 @@ import random
 import numpy as np
 import pytest
 import torch
+import toy_envs
 
+import visualizer
 from visualizer.system.randomness import IsolatedRandomState
 
 
 def draws():
-    # The odd number of normal draws leaves Python's generator with a spare one.
+    # The odd number of normal draws leaves the generators with a spare one.
     python = [random.random() for _ in range(700)], random.gauss(0, 1)
-    return python, np.random.random(), torch.rand(1).item()
+    return python, np.random.random(), np.random.normal(), torch.randn(1).item()
 
 
 def seed_all(seed):
@@ -35,3 +37,18 @@ def test_isolated_draws_are_those_of_seeded_generators_and_leave_the_outer_ones_
         with state:
             assert draws() == expected_inner
     assert draws() == outer[2]
+
+
+def test_an_env_gets_the_normal_numbers_that_it_would_get_in_a_plain_loop():
+    class Market(toy_envs.Counter):
+        def reset(self, *, seed=None, options=None):
+            np.random.seed(seed)
+            return super().reset(seed=seed)
+
+        def step(self, actions):
+            observations, _, *rest = super().step(actions)
+            return observations, {"a": np.random.normal()}, *rest
+
+    result = visualizer.load(env=Market, env_config={"agents": ["a"]}).rollout(3)
+    expected = [np.random.RandomState(seed).normal(size=5).sum() for seed in range(3)]
+    assert result.returns["return"].tolist() == pytest.approx(expected)

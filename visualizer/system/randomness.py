@@ -4,6 +4,7 @@ import copy
 import ctypes
 import hashlib
 import random
+import struct
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -94,26 +95,44 @@ class RandomStreams:
         return ((bits >> np.uint64(12)) + 0.5) / 2.0**52
 
 
-def _twister_of(generator: random.Random) -> memoryview:
-    """Return the memory of a generator's Mersenne Twister, which is valid while `generator` lives.
+def _memory_of(owner: object, start: int, size: int) -> memoryview:
+    """Return some of an object's own memory, which is valid while `owner` lives.
 
-    Copying it is 50 times as fast as `getstate`, which would cost as much as a small env's step.
+    Copying it is 50 times as fast as asking a generator for its state, which would cost as much as
+    a small env's step.
     """
+    return memoryview((ctypes.c_char * size).from_address(id(owner) + start)).cast("B")
+
+
+def _twister_of(generator: random.Random) -> memoryview:
+    """Return the memory of a generator's Mersenne Twister."""
     start, end = object.__basicsize__, random.Random.__mro__[1].__basicsize__
-    memory = (ctypes.c_char * (end - start)).from_address(id(generator) + start)
-    return memoryview(memory).cast("B")
+    return _memory_of(generator, start, end - start)
+
+
+def _spare_normal_of(generator: np.random.RandomState) -> memoryview:
+    """Return the memory in which NumPy keeps a flag and the second of two normal numbers."""
+    probe = np.random.RandomState(0)
+    probe.standard_normal()
+    spare = struct.pack("d", cast(Any, probe.get_state())[-1])
+    end = _memory_of(probe, 0, type(probe).__basicsize__).tobytes().index(spare) + len(spare)
+    return _memory_of(generator, end - struct.calcsize("id"), struct.calcsize("id"))
 
 
 _PYTHON: Any = cast(Any, random.random).__self__  # the generator behind the module's functions
-_TWISTER = _twister_of(_PYTHON)
+_TWISTER, _NUMPY_SPARE = (
+    _twister_of(_PYTHON),
+    _spare_normal_of(cast(Any, np.random.normal).__self__),
+)
 
 
 class _Generators(NamedTuple):
     """The state of the global generators."""
 
     python: bytes
-    spare_normal: float | None  # random.gauss draws two numbers at a time.
+    python_spare: float | None  # Both libraries draw normal numbers two at a time.
     numpy: Any  # a bit generator
+    numpy_spare: bytes
     torch: Any  # None if torch is not imported
 
     @classmethod
@@ -123,18 +142,19 @@ class _Generators(NamedTuple):
         np.random.RandomState(numpy).seed(seed % 2**32)
         state = torch and torch.Generator().manual_seed(seed % 2**63).get_state()
         python = random.Random(seed)
-        return cls(_twister_of(python).tobytes(), None, numpy, state)
+        return cls(_twister_of(python).tobytes(), None, numpy, bytes(len(_NUMPY_SPARE)), state)
 
     @classmethod
     def current(cls) -> "_Generators":
         torch = sys.modules.get("torch")
         state = torch and torch.default_generator.get_state()
         numpy = np.random.mtrand.get_bit_generator()
-        return cls(_TWISTER.tobytes(), _PYTHON.gauss_next, numpy, state)
+        return cls(_TWISTER.tobytes(), _PYTHON.gauss_next, numpy, _NUMPY_SPARE.tobytes(), state)
 
     def install(self) -> None:
-        _TWISTER[:], _PYTHON.gauss_next = self.python, self.spare_normal
-        np.random.mtrand.set_bit_generator(self.numpy)
+        _TWISTER[:], _PYTHON.gauss_next = self.python, self.python_spare
+        np.random.mtrand.set_bit_generator(self.numpy)  # This drops the spare number.
+        _NUMPY_SPARE[:] = self.numpy_spare
         if self.torch is not None:
             sys.modules["torch"].default_generator.set_state(self.torch)
 
