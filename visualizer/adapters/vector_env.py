@@ -1,9 +1,8 @@
 """A user's env as a batch, with one copy for each lane."""
 
-import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -12,21 +11,26 @@ import numpy as np
 from visualizer.adapters.env_apis import EnvStep, MultiAgentAdapter, SingleAgentAdapter
 from visualizer.adapters.env_layers import layers
 from visualizer.adapters.figures import Figures
-from visualizer.adapters.infos import NUMBERS, InfoReader
+from visualizer.adapters.gathering import (
+    Alike,
+    actions_by_lane,
+    blank_step,
+    enter_alike,
+    enter_infos,
+    group_alike,
+)
+from visualizer.adapters.infos import InfoReader
 from visualizer.adapters.pictures import PictureReader
 from visualizer.adapters.renderers import Camera
 from visualizer.adapters.resetting import check_takes_options
 from visualizer.adapters.scenery import Scenery
-from visualizer.core import COMMON, AgentId, AgentSpec, AgentStep, Array, Extent, Step
+from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Extent, Step
 from visualizer.errors import EnvError, Flag, UserError
 from visualizer.system.advice import advising
 from visualizer.system.interrupts import is_from_signal_handler
 from visualizer.system.randomness import IsolatedRandomState, restoring_random_state
 
 MAX_AGENTS = 10_000
-# These types are checked for every agent and step, so the slow abstract classes come last.
-_SCALARS = (np.generic, int)
-_DICTS = (dict, Mapping)
 Result = TypeVar("Result")
 # It takes the acting agents in the env's order, and gives the order of the action dict.
 AgentOrder = Callable[[tuple[AgentId, ...]], Sequence[AgentId]]
@@ -190,11 +194,11 @@ class VectorEnv:
     @restoring_random_state()
     def step(self, actions: Mapping[AgentId, Array]) -> Step:
         """Step each copy whose episode goes on."""
-        env_steps = {}
+        env_steps, by_lane = {}, actions_by_lane(actions)
         with self._surroundings():
             for index in np.flatnonzero(~self._done).tolist():
                 lane = self._lanes[index]
-                chosen = {agent: _copied(actions[agent][index]) for agent in lane.waiting}
+                chosen = {agent: by_lane[agent][index] for agent in lane.waiting}
                 env_steps[index] = lane.call(self._time, lane.env.step, chosen)
         self._time += 1
         return self._gather(env_steps)
@@ -253,29 +257,29 @@ class VectorEnv:
 
     def _gather(self, env_steps: Mapping[int, EnvStep]) -> Step:
         agents: dict[AgentId, AgentStep] = {}
-        self._done, common = self._done.copy(), None
-        for index, env_step in env_steps.items():
-            lane, reader = self._lanes[index], self._info_readers[index]
-            self._done[index] = over = self._note_progress(lane, env_step)
-            for agent in {**env_step.observations, **env_step.rewards, **env_step.left}:
+        self._done = self._done.copy()
+        for alike in group_alike(env_steps):
+            self._note_progress(alike)
+            for agent in alike.agents:
                 if agent not in agents:
-                    self._note_agent(agent, lane)
-                    agents[agent] = _blank(len(self._lanes))
-                _enter(agents[agent], index, agent, env_step, over, reader)
-            if isinstance(shared := env_step.infos.get("__common__"), _DICTS):
-                common = common or _blank(len(self._lanes))
-                common.present[index] = True
-                reader.enter(common, {f"{COMMON}.{key}": value for key, value in shared.items()})
+                    self._note_agent(agent, self._lanes[alike.lanes[0]])
+                    agents[agent] = blank_step(len(self._lanes))
+            enter_alike(agents, alike, self._done)
+        common = enter_infos(agents, env_steps, self._info_readers)
         return Step(self._time, agents, self._done, common=common)
 
-    def _note_progress(self, lane: _SubEnv, env_step: EnvStep) -> bool:
-        """Note which agents act next and which have left. Return whether the episode is over."""
-        leaving = {agent for agent, left in env_step.left.items() if left}
-        acting = [agent for agent in env_step.observations if agent not in leaving]
-        lane.waiting = lane.order(tuple(acting)) if len(acting) > 1 else acting
-        lane.in_play.update(lane.waiting)
-        lane.in_play.difference_update(leaving)
-        return bool(env_step.over or (self._ends_with_last_agent and leaving and not lane.in_play))
+    def _note_progress(self, alike: Alike) -> None:
+        """Note which agents act next, which have left, and which episodes are over."""
+        leaving = {agent for agent, left in alike.steps[0].left.items() if left}
+        acting = tuple(agent for agent in alike.steps[0].observations if agent not in leaving)
+        for index, env_step in zip(*alike, strict=True):
+            lane = self._lanes[index]
+            lane.waiting = lane.order(acting) if len(acting) > 1 else acting
+            lane.in_play.update(lane.waiting)
+            if leaving:
+                lane.in_play -= leaving
+            if env_step.over or (self._ends_with_last_agent and leaving and not lane.in_play):
+                self._done[index] = True
 
     def _note_agent(self, agent: AgentId, lane: _SubEnv) -> None:
         if agent not in self._agents:
@@ -286,52 +290,3 @@ class VectorEnv:
                 f"An episode has more than {MAX_AGENTS:,} distinct agents, which is the limit. "
                 f"Play shorter episodes with {Flag('horizon')}."
             )
-
-
-def _blank(lanes: int) -> AgentStep:
-    observed, acts, present, left = np.zeros((4, lanes), bool)
-    observation, raw_info = np.empty((2, lanes), object)
-    return AgentStep(observation, observed, acts, present, np.zeros(lanes), left, {}, raw_info)
-
-
-def _enter(
-    agent_step: AgentStep,
-    lane: int,
-    agent: AgentId,
-    env_step: EnvStep,
-    over: bool,
-    reader: InfoReader,
-) -> None:
-    observations, rewards, leaving, infos, _ = env_step
-    if left := bool(over or (leaving and leaving.get(agent))):
-        agent_step.left[lane] = True
-    if agent in observations:
-        agent_step.observation[lane] = _copied(observations[agent])
-        agent_step.observed[lane] = agent_step.present[lane] = True
-        agent_step.acts[lane] = not left
-    if (reward := rewards.get(agent)) is not None:
-        agent_step.reward[lane] = reward if isinstance(reward, NUMBERS) else _number(reward, agent)
-        agent_step.present[lane] = True
-    info = infos.get(agent)
-    if info is not None and isinstance(info, _DICTS) and info and agent_step.raw_info is not None:
-        agent_step.raw_info[lane] = dict(info)
-        reader.enter(agent_step, info)
-
-
-def _number(reward: Any, agent: AgentId) -> Any:
-    with suppress(TypeError, ValueError):
-        values = np.asarray(reward)
-        if values.size == 1 and values.dtype.kind not in "US":
-            return float(values.item())
-    raise UserError(
-        f"The env paid agent {agent!r} the reward {reward!r:.80}, which is not one number. Make "
-        "it pay a single number, for example with a wrapper that weighs the parts and puts them "
-        "in the infos."
-    )
-
-
-def _copied(value: Any) -> Any:
-    """Return a copy, since an env may later change a value that it returned or was given."""
-    if isinstance(value, np.ndarray):
-        return value.copy()
-    return value if isinstance(value, _SCALARS) else copy.deepcopy(value)

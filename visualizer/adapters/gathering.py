@@ -1,0 +1,135 @@
+"""Turn the dicts that the copies of an env return into columns over the lanes, and back.
+
+Most copies name the same agents on a given step. Those are entered together, one agent at a time,
+because a loop over every agent in every lane would take as long as a small env's own step.
+"""
+
+import copy
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from visualizer.adapters.env_apis import EnvStep
+from visualizer.adapters.infos import NUMBERS, InfoReader
+from visualizer.core import COMMON, AgentId, AgentStep, Array
+from visualizer.errors import UserError
+from visualizer.spaces.batches import objects
+
+_SCALARS = (np.generic, int)
+_DICTS = (dict, Mapping)  # This is checked for every info, so the slow abstract class comes last.
+
+
+class Alike(NamedTuple):
+    """Lanes whose steps name the same agents in the same order, and flag the same ones."""
+
+    lanes: list[int]
+    steps: list[EnvStep]
+
+    @property
+    def agents(self) -> Iterable[AgentId]:
+        """The agents that are observed, paid or flagged."""
+        first = self.steps[0]
+        return {**first.observations, **first.rewards, **first.left}
+
+
+def group_alike(env_steps: Mapping[int, EnvStep]) -> Iterable[Alike]:
+    """Group the steps of some lanes, in the order of each group's first lane."""
+    groups: dict[object, Alike] = defaultdict(lambda: Alike([], []))
+    for lane, step in env_steps.items():
+        lanes, steps = groups[tuple(step.observations), tuple(step.rewards), *step.left.items()]
+        lanes.append(lane)
+        steps.append(step)
+    return groups.values()
+
+
+def blank_step(lanes: int) -> AgentStep:
+    """Return the step of an agent that no lane mentions."""
+    observed, acts, present, left = np.zeros((4, lanes), bool)
+    observation, raw_info = np.empty((2, lanes), object)
+    return AgentStep(observation, observed, acts, present, np.zeros(lanes), left, {}, raw_info)
+
+
+def enter_alike(agents: Mapping[AgentId, AgentStep], alike: Alike, done: Array) -> None:
+    """Enter the observations, rewards and flags of some lanes. `done` [B] marks ended episodes."""
+    lanes, leaving = np.array(alike.lanes), alike.steps[0].left
+    over = done[lanes]
+    for agent in alike.agents:
+        agents[agent].left[lanes] = True if leaving.get(agent) else over
+    for agent, values in _by_agent([step.observations for step in alike.steps]):
+        own = agents[agent]
+        own.observation[lanes] = _copies(values)
+        own.observed[lanes] = own.present[lanes] = True
+        own.acts[lanes] = False if leaving.get(agent) else ~over
+    for agent, values in _by_agent([step.rewards for step in alike.steps]):
+        own = agents[agent]
+        if all(issubclass(kind, NUMBERS) for kind in set(map(type, values))):
+            own.reward[lanes], own.present[lanes] = values, True
+            continue
+        for lane, reward in zip(alike.lanes, values, strict=True):
+            if reward is not None:
+                own.reward[lane], own.present[lane] = _number(reward, agent), True
+
+
+def enter_infos(
+    agents: Mapping[AgentId, AgentStep],
+    env_steps: Mapping[int, EnvStep],
+    readers: Sequence[InfoReader],
+) -> AgentStep | None:
+    """Enter the infos of the agents that each lane mentions, and return those of no agent."""
+    common = None
+    for lane, (observations, rewards, left, infos, _) in env_steps.items():
+        for agent, info in infos.items():
+            if not isinstance(info, _DICTS):
+                continue
+            if agent == "__common__":
+                common = common or blank_step(len(readers))
+                common.present[lane] = True
+                readers[lane].enter(common, {f"{COMMON}.{k}": value for k, value in info.items()})
+            elif info and (agent in observations or agent in rewards or agent in left):
+                own = agents[agent]
+                assert own.raw_info is not None
+                own.raw_info[lane] = dict(info)
+                readers[lane].enter(own, info)
+    return common
+
+
+def actions_by_lane(actions: Mapping[AgentId, Array]) -> dict[AgentId, list[Any]]:
+    """Return each agent's actions as a list of copies, which the env may change."""
+    return {
+        agent: list(_copies(column) if column.dtype == object else column.copy())
+        for agent, column in actions.items()
+    }
+
+
+def _by_agent(dicts: Sequence[Mapping[AgentId, Any]]) -> Iterable[tuple[AgentId, Sequence[Any]]]:
+    """Pair each key with its values in dicts that all have the same keys in the same order."""
+    return zip(dicts[0], zip(*(each.values() for each in dicts), strict=True), strict=True)
+
+
+def _copies(values: Sequence[Any] | Array) -> Array:
+    """Return a column of copies, since an env may later change a value that it has returned."""
+    return objects(
+        [
+            each.copy()
+            if isinstance(each, np.ndarray)
+            else (each if each is None or isinstance(each, _SCALARS) else copy.deepcopy(each))
+            for each in values
+        ]
+    )
+
+
+def _number(reward: Any, agent: AgentId) -> Any:
+    if isinstance(reward, NUMBERS):
+        return reward
+    with suppress(TypeError, ValueError):
+        values = np.asarray(reward)
+        if values.size == 1 and values.dtype.kind not in "US":
+            return float(values.item())
+    raise UserError(
+        f"The env paid agent {agent!r} the reward {reward!r:.80}, which is not one number. Make "
+        "it pay a single number, for example with a wrapper that weighs the parts and puts them "
+        "in the infos."
+    )
