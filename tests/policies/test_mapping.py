@@ -87,8 +87,19 @@ def by_a_closure(choose=random.choice):
     return lambda agent: choose("ab")
 
 
+by_a_shadowed_builtin = eval("lambda agent: max('ab')", {"max": random.choice})
+
+
 @pytest.mark.parametrize(
-    "function", [by_a_global, by_an_import, by_a_default, by_an_inner_function, by_a_closure()]
+    "function",
+    [
+        by_a_global,
+        by_an_import,
+        by_a_default,
+        by_an_inner_function,
+        by_a_closure(),
+        by_a_shadowed_builtin,
+    ],
 )
 def test_a_function_that_draws_follows_the_seed_however_it_reaches_the_generator(function):
     mapping = PolicyMapping(["a", "b"], function=function)

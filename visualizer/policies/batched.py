@@ -125,8 +125,8 @@ class BatchedPolicy:
         pairs = zip(due.values(), inputs, strict=True)
         outputs = [slots[0].model.forward(model_input) for slots, model_input in pairs]
         decisions: Decisions = {}
-        for (policy, slots), model_input, output in zip(due.items(), inputs, outputs, strict=True):
-            _decide(policy, slots, model_input, output, state, decisions)
+        for policy, model_input, output in zip(due, inputs, outputs, strict=True):
+            _decide(policy, due[policy], model_input, output, state, decisions)
         return decisions
 
     def _slots(self, agent: AgentId, step: Step, state: _State) -> dict[str, _AgentSlot]:

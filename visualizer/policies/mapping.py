@@ -18,6 +18,7 @@ from visualizer.system.randomness import IsolatedRandomState, stable_hash
 
 # A mapping function is tried on this many episodes, to learn which agents a policy can get.
 _SAMPLED_EPISODES = 16
+_PLAIN_BUILTINS = {"abs", "hash", "int", "isinstance", "len", "max", "min", "ord", "str"}
 
 
 @dataclass(frozen=True)
@@ -179,8 +180,12 @@ def _uses_only_its_arguments(function: Any) -> bool:
     if not inspect.isfunction(function) or function.__closure__:
         return False
     defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-    operations = {each.opname for each in dis.get_instructions(function)}
-    reaches_out = operations & {"LOAD_GLOBAL", "IMPORT_NAME", "MAKE_FUNCTION"}
+    harmless = _PLAIN_BUILTINS - function.__globals__.keys()
+    reaches_out = any(
+        each.opname in ("IMPORT_NAME", "MAKE_FUNCTION")
+        or (each.opname == "LOAD_GLOBAL" and each.argval not in harmless)
+        for each in dis.get_instructions(function)
+    )
     return not reaches_out and all(each is None for each in defaults)
 
 
