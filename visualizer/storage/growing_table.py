@@ -40,33 +40,36 @@ class GrowingTable:
         names = _header(self._path) if keep_episodes else header
         self.columns = {name: place for place, name in enumerate(names)}
         self._is_empty = not keep_episodes
-        self._rewrite(_rows(self._path, keep_episodes) if keep_episodes else [])
+        self._begin_with(_rows(self._path, keep_episodes) if keep_episodes else [])
 
     def add(self, rows: Iterable[Iterable[Any]]) -> None:
         """Append rows that have been through `cells`. Empty cells at the end may be left out."""
         self._is_empty = False
-        with self._path.open("a", encoding="utf-8", errors="backslashreplace", newline="") as file:
-            csv.writer(file).writerows(_padded(rows, self._header_width))
+        csv.writer(self._file).writerows(_padded(rows, self._header_width))
 
     def widen(self, columns: Iterable[str]) -> None:
         """Add those of `columns` that are new."""
         new = [name for name in dict.fromkeys(columns) if name not in self.columns]
         self.columns.update({name: place for place, name in enumerate(new, len(self.columns))})
         if new and self._is_empty:
-            self._rewrite([])
+            self._file.close()
+            self._begin_with([])
         elif new:
             with _late_columns_file(self._path).open("a") as file:
                 file.write("\n" + json.dumps(new))
 
     def commit(self) -> None:
         """Mark the rows so far as whole episodes."""
-        self._committed = self._path.stat().st_size
+        self._file.flush()
+        self._committed = os.fstat(self._file.fileno()).st_size
 
     def publish(self) -> None:
         """Give the committed rows their final name.
 
         This needs free space only if columns came late.
         """
+        with suppress(OSError):  # If the disk is full, only rows that are not committed are lost.
+            self._file.close()
         if not self._path.exists():
             return
         os.truncate(self._path, self._committed)
@@ -75,6 +78,11 @@ class GrowingTable:
         self._path.replace(self._final)
         with suppress(OSError), atomic_file(_checksum_file(self._path)) as partial:
             partial.write_text(_checksum(self._final))
+
+    def _begin_with(self, rows: Iterable[list[str]]) -> None:
+        self._rewrite(rows)
+        self._file = self._path.open("a", encoding="utf-8", errors="backslashreplace", newline="")
+        self.commit()
 
     def _rewrite(self, rows: Iterable[list[str]]) -> None:
         with (
@@ -86,7 +94,6 @@ class GrowingTable:
             writer.writerows(_padded(rows, len(self.columns)))
         _late_columns_file(self._path).unlink(missing_ok=True)
         self._header_width = len(self.columns)
-        self.commit()
 
 
 def recover_table(path: Path, scratch: Path, header: Sequence[str]) -> bool:
