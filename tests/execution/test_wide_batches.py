@@ -37,7 +37,7 @@ def test_only_a_small_env_of_known_size_is_light(make, expected):
 
 
 def test_a_job_that_began_in_narrow_batches_resumes_in_wide_ones(command):
-    play = [*toy("Counter", length=1, agents=["a"]), "--episodes", 2048, "--cores", 1]
+    play = [*toy("Counter", length=1, agents=["a"]), "--episodes", 1024, "--cores", 1]
     command(*play, "--save-dir", "whole")
     assert run_file("whole")["settings"]["batch_size"] == 64
     with interrupted_after(3):

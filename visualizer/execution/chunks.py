@@ -26,7 +26,7 @@ SOLITARY: WeakKeyDictionary[EnvFactory, bool] = WeakKeyDictionary()
 _LIGHT: WeakKeyDictionary[EnvFactory, bool] = WeakKeyDictionary()
 # A light env gets wider chunks, which share each policy call among more episodes. There must still
 # be enough chunks to spread evenly over cores.
-_MOST_LANES, _FEWEST_WIDE_CHUNKS = 256, 32
+_MOST_LANES, _FEWEST_WIDE_CHUNKS = 256, 16
 
 
 class Lane(NamedTuple):
