@@ -5,12 +5,13 @@ import socket
 from pathlib import Path
 
 import numpy as np
+import pygame
 import pytest
 from support import interrupted_after, run_file, tables, toy
 from toy_envs import Counter
 
 import visualizer
-from visualizer.adapters.weight import is_light
+from visualizer.adapters.weight import copies_that_fit
 
 
 def env_holding(make):
@@ -25,15 +26,17 @@ def env_holding(make):
 @pytest.mark.parametrize(
     ("make", "expected"),
     [
-        (lambda: [np.zeros(100), np.random.default_rng(0), {"a": {1, 2}}], True),
-        (lambda: {"prices": np.zeros(100_000)}, False),
-        (lambda: [float(k) for k in range(50_000)], False),
-        (lambda: socket.socket.__new__(socket.socket), False),
+        (lambda: [np.zeros(100), np.random.default_rng(0), {"a": {1, 2}}], 256),
+        (lambda: {"prices": np.zeros(159_000)}, 100),
+        (lambda: [float(k) for k in range(200_000)], 32),
+        (lambda: socket.socket.__new__(socket.socket), 32),
+        (lambda: pygame.Surface((10, 10), depth=32), 64),
+        (lambda: pygame.Surface((1000, 790), depth=32), 40),
     ],
-    ids=["plain", "a large array", "a long list", "a compiled object"],
+    ids=["plain", "an array", "a long list", "a compiled object", "pygame", "a large surface"],
 )
-def test_only_a_small_env_of_known_size_is_light(make, expected):
-    assert is_light(env_holding(make)) is expected
+def test_the_number_of_copies_follows_the_size_of_one(make, expected):
+    assert copies_that_fit(env_holding(make), 32) == expected
 
 
 def test_a_job_that_began_in_narrow_batches_resumes_in_wide_ones(command):

@@ -1,4 +1,4 @@
-"""Tell whether an env is so light that hundreds of copies of it can exist at once."""
+"""Weigh an env, to tell how many copies of it can exist at once."""
 
 import gc
 import sys
@@ -13,7 +13,8 @@ import numpy as np
 from visualizer.adapters.factory import EnvFactory
 from visualizer.errors import EnvError
 
-_MOST_BYTES = 500_000  # of one copy with its observations
+_BYTES = 128_000_000  # for all copies with their observations
+_MOST_COPIES, _MOST_WITH_PYGAME = 256, 64  # Each of pygame's fonts keeps a file open.
 _SHARED = (type, ModuleType, FunctionType, BuiltinFunctionType)  # No copy has its own.
 _PLAIN = (str, bytes, int, float, list, tuple, dict, set, frozenset, range, deque, type(None))
 # An instance of a class from one of these packages is as large as Python says it is.
@@ -21,21 +22,33 @@ _TRANSPARENT = ("builtins", "numpy", "_thread", "_random", "functools", "itertoo
 _IS_IMMUTABLE_TYPE = 1 << 8  # This flag marks the classes that are written in C.
 
 
-def is_light(env: EnvFactory, reset_options: Mapping[str, Any] | None = None) -> bool:
-    """Reset one copy, and weigh all that it holds.
+def copies_that_fit(
+    env: EnvFactory, fewest: int, reset_options: Mapping[str, Any] | None = None
+) -> int:
+    """Reset one copy, weigh all that it holds, and return how many fit, but at least `fewest`.
 
     A copy that holds anything of unknown size, such as a simulator, a file or a socket, is heavy.
     """
-    # The same error will be raised, and reported, in play.
+    # An error of the env will be raised again, and reported, in play.
     with suppress(EnvError), closing(env.open(reset_options=reset_options)) as batch:
         seen = [each.observation[0] for each in batch.reset([0]).agents.values()]
-        total = 0
+        total, most = 0, _MOST_COPIES
         for part in _parts([batch.copy_in(0), seen]):
-            total += part.nbytes if isinstance(part, np.ndarray) else sys.getsizeof(part)
-            if total > _MOST_BYTES or _is_opaque(part):
-                return False
-        return True
-    return False
+            if type(part).__module__.startswith("pygame."):  # Most of PettingZoo draws with it.
+                most = _MOST_WITH_PYGAME
+            elif _is_opaque(part):
+                return fewest
+            if (total := total + _size(part)) * fewest > _BYTES:
+                return fewest
+        return max(min(most, _BYTES // total), fewest)
+    return fewest
+
+
+def _size(part: Any) -> int:
+    if type(part).__module__ == "pygame.surface":
+        with suppress(RuntimeError):  # The surface of a window that was closed holds nothing.
+            return int(part.get_pitch() * part.get_height())
+    return part.nbytes if isinstance(part, np.ndarray) else sys.getsizeof(part)
 
 
 def _parts(whole: object) -> Iterator[object]:

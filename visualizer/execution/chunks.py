@@ -9,7 +9,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from visualizer.adapters.factory import EnvFactory
-from visualizer.adapters.weight import is_light
+from visualizer.adapters.weight import copies_that_fit
 from visualizer.episodes.spool import Capture
 from visualizer.execution.conditions import Condition, Evaluation
 from visualizer.execution.series import Series, series_of
@@ -23,10 +23,10 @@ from visualizer.rllib.envs.probes import needs_to_be_alone
 CaptureFor = Callable[[int], Capture | None]
 # For each env that was tried, whether it allows only one copy of itself at a time.
 SOLITARY: WeakKeyDictionary[EnvFactory, bool] = WeakKeyDictionary()
-_LIGHT: WeakKeyDictionary[EnvFactory, bool] = WeakKeyDictionary()
+_FITTING: WeakKeyDictionary[EnvFactory, int] = WeakKeyDictionary()
 # A light env gets wider chunks, which share each policy call among more episodes. There must still
 # be enough chunks to spread evenly over cores.
-_MOST_LANES, _FEWEST_WIDE_CHUNKS = 256, 16
+_FEWEST_WIDE_CHUNKS = 16
 
 
 class Lane(NamedTuple):
@@ -70,14 +70,14 @@ def chunk_size(evaluation: Evaluation, options: PlayOptions) -> int:
     It depends only on the work and never on the machine, so that the results do not either.
     """
     size, first = base_chunk_size(evaluation, options), evaluation.conditions[0]
-    wide = min(evaluation.episode_count // _FEWEST_WIDE_CHUNKS, _MOST_LANES)
+    wide = evaluation.episode_count // _FEWEST_WIDE_CHUNKS
     if evaluation.batch_size or evaluation.step_limit or first.env.is_thread_safe:
         return size
     if not 1 < size < wide:
         return size
-    if first.env not in _LIGHT:
-        _LIGHT[first.env] = is_light(first.env, options.reset_options)
-    return wide if _LIGHT[first.env] else size
+    if first.env not in _FITTING:
+        _FITTING[first.env] = copies_that_fit(first.env, first.env.max_lanes, options.reset_options)
+    return min(wide, _FITTING[first.env]) if _FITTING[first.env] > first.env.max_lanes else size
 
 
 def base_chunk_size(evaluation: Evaluation, options: PlayOptions) -> int:
