@@ -20,11 +20,10 @@ import onnxruntime
 import torch
 from benchmark_timing import (
     COMMAND,
-    bare_rate_on_all_cores,
-    command_rate,
     env_runner,
     our_rate,
     process,
+    rates_in_turns,
     rllib_rate,
     seconds,
 )
@@ -123,8 +122,11 @@ def python_envs() -> Iterator[Row]:
         ("a small Python env, LSTM policies", CASE / "result", RUNS_CODE[0]),
     ):
         info = visualizer.load(result, imports=code).rollout(horizon=1, frames=False).info
-        bare = bare_rate_on_all_cores(code, info["env"], info["env_config"])
-        ours, baseline = command_rate(result, code, 4096), f"{bare:,.0f} steps/s"
+        runs = [
+            rates_in_turns(result, code, 4096, info["env"], info["env_config"]) for _ in range(3)
+        ]
+        ours, bare = sorted(runs, key=lambda rates: rates[0] / rates[1])[1]
+        baseline = f"{bare:,.0f} steps/s"
         yield f"4,096 episodes of {work}", f"{ours:,.0f} steps/s", baseline, f"{ours / bare:.0%}"
 
 

@@ -1,12 +1,18 @@
 """How scripts/benchmark.py times this tool and its baselines."""
 
+import json
+import os
 import pickle
+import signal
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from functools import cache, partial
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -56,42 +62,72 @@ def our_rate(run: visualizer.Run, episodes: int, repeats: int = 3) -> float:
         return float(pd.read_csv(Path(folder, "social_metrics.csv"))["steps"].sum() / took)
 
 
-def command_rate(result: Path, code: str, episodes: int) -> float:
-    """Env steps a second of a whole command, from its start to its exit."""
-    with tempfile.TemporaryDirectory() as folder:
-        flags = ["--import", code, "--episodes", str(episodes), "--save-dir", folder, "--overwrite"]
-        took = min(process([*COMMAND, str(result), *flags])[0] for _ in range(3))
-        return float(pd.read_csv(Path(folder, "social_metrics.csv"))["steps"].sum() / took)
+def rates_in_turns(
+    result: Path, code: str, episodes: int, name: str, config: dict[str, Any]
+) -> tuple[float, float]:
+    """Env steps a second of a whole command, and of its env stepped bare on every core.
 
-
-def bare_rate(code: str, name: str, config: dict[str, Any]) -> float:
-    """Steps a second of the env that `code` registers, over five seconds in this process.
-
-    The actions are drawn beforehand.
+    The command is stopped after each second, and the bare env runs for a quarter of one. So both
+    meet the same load from other users of the machine, which changes within seconds.
     """
+    cores, bare = loky.cpu_count(), []
+    step_bare = partial(_bare_rate, code, name, json.dumps(config))
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        pools = [stack.enter_context(loky.ProcessPoolExecutor(1)) for _ in range(cores)]
+
+        def on_all_cores() -> float:
+            return float(sum(each.result() for each in [pool.submit(step_bare) for pool in pools]))
+
+        on_all_cores()  # This imports the env.
+        flags = ["--import", code, "--episodes", str(episodes), "--save-dir", "out"]
+        took = _in_turns(
+            [*COMMAND, str(result), *flags], folder, lambda: bare.append(on_all_cores())
+        )
+        steps = pd.read_csv(Path(folder, "out/social_metrics.csv"))["steps"].sum()
+    return float(steps / took), statistics.mean(bare)
+
+
+def _in_turns(command: list[str], folder: str, between: Callable[[], object]) -> float:
+    """Run a command a second at a time, and return for how long it ran."""
+    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    took, start = 0.0, time.perf_counter()
+    with subprocess.Popen(command, cwd=folder, start_new_session=True, **quiet) as running:
+        while True:
+            with suppress(subprocess.TimeoutExpired):
+                if running.wait(1):
+                    raise subprocess.CalledProcessError(running.returncode, command)
+                return took + time.perf_counter() - start
+            os.killpg(running.pid, signal.SIGSTOP)
+            took += time.perf_counter() - start
+            try:
+                between()
+            finally:
+                start = time.perf_counter()
+                os.killpg(running.pid, signal.SIGCONT)
+
+
+@cache
+def _bare_env(code: str, name: str, config: str) -> tuple[Any, Iterator[dict[Any, Any]]]:
+    """Return the env that `code` registers, after its reset, and actions that are drawn already."""
     UserCode([code], None)
-    env = registered("env_creator", name)(config)
+    env = registered("env_creator", name)(json.loads(config))
     spaces = getattr(env, "action_spaces", None) or env.action_space
     moves = [{agent: space.sample() for agent, space in spaces.items()} for _ in range(500)]
     env.reset()
+    return env, cycle(moves)
+
+
+def _bare_rate(code: str, name: str, config: str) -> float:
+    """Steps a second of an env, over a quarter of a second in this process."""
+    env, moves = _bare_env(code, name, config)
     start, steps = time.perf_counter(), 0
-    while (took := time.perf_counter() - start) < 5:
-        steps += len(moves)
-        for actions in moves:
+    while (took := time.perf_counter() - start) < 0.25:
+        steps += 25
+        for actions in islice(moves, 25):
             if any(flags["__all__"] for flags in env.step(actions)[2:4]):
                 env.reset()
     return steps / took
-
-
-def bare_rate_on_all_cores(code: str, name: str, config: dict[str, Any]) -> float:
-    """The best of three sums of `bare_rate`, with a process on each core."""
-    cores = loky.cpu_count()
-    with loky.ProcessPoolExecutor(cores) as pool:
-        rounds = (
-            [pool.submit(bare_rate, code, name, config) for _ in range(cores)] for _ in range(4)
-        )
-        _warm_up, *sums = (sum(each.result() for each in tasks) for tasks in rounds)
-    return float(max(sums))
 
 
 def env_runner(result: Path, envs: int) -> Any:
