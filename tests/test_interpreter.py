@@ -1,9 +1,29 @@
-"""The settings that speed up imports must not change what `inspect` answers."""
+"""The settings that speed up imports must not change what `inspect` answers, or leak garbage."""
 
+import gc
 import inspect
 import json
+import weakref
+
+import pytest
+
+from visualizer.system.interpreter import without_collecting
 
 
 def test_inspect_still_finds_the_module_of_some_code():
     assert inspect.getmodule(json.loads.__code__) is json
     assert inspect.getmodule(compile("", "nowhere.py", "exec")) is None
+
+
+def test_garbage_from_a_pause_of_the_collector_is_still_freed_even_after_an_error():
+    class Cycle:
+        def __init__(self):
+            self.itself = self
+
+    with pytest.raises(KeyError), without_collecting():
+        garbage, was_collecting = weakref.ref(Cycle()), gc.isenabled()
+        raise KeyError
+    assert not was_collecting
+    assert gc.isenabled()
+    gc.collect()
+    assert garbage() is None

@@ -17,6 +17,7 @@ from visualizer.compat.options import OlderOptions, without_zero_limits
 from visualizer.errors import LoadError, NotRegistered, UserError
 from visualizer.options.loading import LoadOptions, can_rank_checkpoints
 from visualizer.options.playing import AnalysisOptions, NewFolderIn, ReportOptions, SaveOptions
+from visualizer.system.interpreter import without_collecting
 from visualizer.system.interrupts import finishing_imports
 
 if TYPE_CHECKING:
@@ -185,7 +186,8 @@ def _load(
         from visualizer.system.fork_server import start_fork_server
 
         start_fork_server()
-    return visualizer.load(result, **keywords)
+    with without_collecting():
+        return visualizer.load(result, **keywords)
 
 
 def _is_likely_to_need_workers(given: dict[str, Any]) -> bool:

@@ -4,10 +4,11 @@ import gc
 import warnings
 from importlib import import_module
 
-from visualizer.system.interpreter import tune_interpreter
+from visualizer.system.interpreter import tune_interpreter, without_collecting
 
 tune_interpreter()
-with warnings.catch_warnings(action="ignore"):  # The main process shows the same warnings.
+# The main process shows the same warnings.
+with without_collecting(), warnings.catch_warnings(action="ignore"):
     for name in ("visualizer.execution.worker", "visualizer.rllib.new_stack"):
         import_module(name)
 gc.freeze()  # A collection in a worker would copy all the memory that it shares with the server.

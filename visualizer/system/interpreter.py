@@ -5,6 +5,8 @@ import gc
 import inspect
 import os
 import sys
+from contextlib import contextmanager
+from typing import Iterator
 
 
 class _ModulesByFile(dict):  # type: ignore[type-arg]
@@ -14,12 +16,13 @@ class _ModulesByFile(dict):  # type: ignore[type-arg]
     """
 
     def __contains__(self, file: object) -> bool:
-        if not super().__contains__(file):
-            if not os.path.exists(str(file)):  # noqa: PTH110  Path.exists raises for some names.
-                self[file] = ""  # Code such as an unpickled lambda has no module.
-            for module in filter(inspect.ismodule, list(sys.modules.values())):
-                if vars(module).get("__file__") == file:
-                    self[file] = module.__name__
+        if super().__contains__(file):
+            return True
+        if not os.path.exists(str(file)):  # noqa: PTH110  Path.exists raises for some names.
+            self[file] = ""  # Code such as an unpickled lambda has no module.
+        for names in map(vars, filter(inspect.ismodule, list(sys.modules.values()))):
+            if isinstance(names.get("__file__"), str) and "__name__" in names:
+                self[names["__file__"]] = names["__name__"]
         return super().__contains__(file)
 
 
@@ -29,3 +32,16 @@ def tune_interpreter() -> None:
     if hasattr(gc, "freeze"):  # Python 3.6, which --python may bring, lacks it.
         atexit.register(gc.freeze)  # This skips the final collection at exit.
     inspect.modulesbyfile = _ModulesByFile()
+
+
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    """Pause the garbage collector while libraries are imported, which leaves little garbage."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        # These two calls make all objects old, so that only a full collection will visit them.
+        gc.freeze()
+        gc.unfreeze()
+        gc.enable()
