@@ -79,6 +79,17 @@ class NotSupported(UserError):
     """The run is sound, but uses something that only RLlib's own sampler can play."""
 
 
+class NoPicture(UserError):
+    """The user asked for the pictures of an env that cannot be drawn."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "The env has no picture. Give it a map_to_colors() or a render(), or see its series in "
+            f"a video with {Flag('save_video', True)}. A recording has no pictures if it was made "
+            f"with {Flag('frames', False)}."
+        )
+
+
 class NotExportable(UserError):
     """A policy cannot become a graph. The message is a clause that follows "because"."""
 

@@ -76,3 +76,9 @@ def test_inspect_says_what_a_run_holds(command):
 @pytest.mark.parametrize("arguments", [["--help"], ["inspect", "demo"]])
 def test_quick_commands_import_nothing_heavy(arguments):
     assert not {"ray", "torch", "numba", "pandas"} & modules_imported_by(*arguments)
+
+
+def test_a_rollout_without_pictures_imports_no_encoder_or_charts():
+    imported = modules_imported_by("--random", "--env", "harvest", "--horizon", "2")
+    assert "numba" in imported
+    assert not {"av", "matplotlib"} & imported

@@ -22,9 +22,9 @@ from visualizer.episodes.data import (
 )
 from visualizer.episodes.metrics import social_metrics
 from visualizer.episodes.series import observed_names
+from visualizer.errors import NoPicture
 from visualizer.options.video import Style, VideoOptions
 from visualizer.render.player import inline_frame, save_page
-from visualizer.render.video.encoding import NoPicture, save_video
 from visualizer.system.files import TemporaryFolder, make_writable
 from visualizer.system.interrupts import public
 
@@ -140,6 +140,8 @@ class Episode:
 
             film_strip(self._data, steps, length).write(path)
         else:
+            from visualizer.render.video.encoding import save_video
+
             given = {"fps": fps, "scale": scale, "style": style, "video_length": length}
             save_video(path, self._data, video_options_of(self, **given))
         return path

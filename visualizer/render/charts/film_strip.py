@@ -10,10 +10,9 @@ from matplotlib.patheffects import withStroke
 
 from visualizer.episodes.data import EpisodeData
 from visualizer.episodes.spool import LARGEST_GRID
-from visualizer.errors import UserError, listed
+from visualizer.errors import NoPicture, UserError, listed
 from visualizer.render.charts.chart import MOST_LINES, Chart, literal
 from visualizer.render.numbers import short
-from visualizer.render.video.encoding import NoPicture
 from visualizer.render.video.moments import moments, short_names
 
 _USUAL_COUNT, _MOST, _WIDTH = 6, 48, 10  # the width is in inches

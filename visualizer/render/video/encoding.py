@@ -17,7 +17,7 @@ from PIL import Image
 
 from visualizer.core import Array
 from visualizer.episodes.data import Appearance, EpisodeData
-from visualizer.errors import Flag, UserError
+from visualizer.errors import UserError
 from visualizer.options.video import VideoOptions
 from visualizer.render.palette import line_colors
 from visualizer.render.sharing import for_sharing
@@ -32,17 +32,6 @@ from visualizer.system.files import atomic_file
 _X264 = {"preset": "ultrafast", "crf": "20", "colorspace": "smpte170m", "color_range": "tv"}
 _MOST_QUEUED = 4  # pictures that wait for the encoder
 _SHORT_GIF, _HOLD = 5000, 2000  # in milliseconds
-
-
-class NoPicture(UserError):
-    """The user asked for the pictures of an env that cannot be drawn."""
-
-    def __init__(self) -> None:
-        super().__init__(
-            "The env has no picture. Give it a map_to_colors() or a render(), or see its series in "
-            f"a video with {Flag('save_video', True)}. A recording has no pictures if it was made "
-            f"with {Flag('frames', False)}."
-        )
 
 
 def save_video(

@@ -5,10 +5,9 @@ from typing import Any
 
 from visualizer.core import Array
 from visualizer.episodes.data import Appearance, EpisodeTotals
-from visualizer.errors import Flag, UserError
+from visualizer.errors import Flag, NoPicture, UserError
 from visualizer.options.video import VideoOptions
 from visualizer.render.video.canvas import Canvas
-from visualizer.render.video.encoding import NoPicture
 
 
 class Window:
