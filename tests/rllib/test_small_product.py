@@ -1,7 +1,12 @@
 """The matrix product of the compiled network, against NumPy's."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
+from support import ROOT
 
 from visualizer.rllib.old_stack.small_product import ROWS, WIDTH, multiply, padded
 
@@ -37,3 +42,14 @@ def test_a_relu_lets_nan_through_and_it_stays_in_its_row():
     left, right, bias = operands(3, 5, 4)
     left[1, 2] = np.nan
     assert np.isnan(product(left, right, bias, 0)).tolist() == [[k == 1] * 4 for k in range(3)]
+
+
+def test_a_processor_without_avx512_gets_narrow_vectors_and_the_same_product(tmp_path):
+    script = (
+        "from rllib import test_small_product as t; assert t.WIDTH == 16;"
+        "t.test_any_shape_gives_numpys_product(13, 160, 35, 0)"
+    )
+    variables = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | variables, cwd=ROOT / "tests", check=True
+    )

@@ -11,12 +11,22 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import config, extending, types
+from numba.core import codegen
 
 from dilemmas.compiling import compiled
 from visualizer.core import Array
 
-ROWS, WIDTH = 6, 16  # Six vectors of sums fit into the registers of AVX2 and of ARM.
+
+def _has_avx512() -> bool:
+    """Tell whether numba compiles for AVX-512. It keeps a separate cache for each processor."""
+    chosen = config.CPU_FEATURES
+    return "+avx512f" in (codegen.get_host_cpu_features() if chosen is None else chosen)
+
+
+# Six vectors of sums must fit into the registers. Twice the width keeps AVX-512's units busy, and
+# gives the same result.
+ROWS, WIDTH = 6, 32 if _has_avx512() else 16
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 
 
