@@ -17,9 +17,9 @@ import cv2
 import cyclopts
 import numpy as np
 import onnxruntime
-import torch
 from benchmark_timing import (
     COMMAND,
+    best_matrix_rate,
     env_runner,
     our_rate,
     process,
@@ -63,10 +63,7 @@ def trained() -> TemporaryFolder:
 
 def paper() -> Iterator[Row]:
     """Time the published Harvest run against this machine's matrix-multiply rate."""
-    matrix = np.ones((3072, 3072), np.float32)
-    tensor = torch.from_numpy(matrix)
-    best = min(seconds(lambda: matrix @ matrix, 5), seconds(lambda: tensor @ tensor, 5))
-    peak = 2 * len(matrix) ** 3 / best
+    peak = best_matrix_rate()
     baseline = f"{peak / 1e9:.0f} GFLOP/s, or {peak / FLOPS_PER_STEP:,.0f} steps/s"
     rate = our_rate(run := visualizer.load(PAPER), 512)
     yield (

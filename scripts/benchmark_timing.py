@@ -18,6 +18,7 @@ from typing import Any
 
 import loky
 import pandas as pd
+import torch
 
 import visualizer
 from visualizer.rllib.checkpoints.locate import find_result
@@ -52,6 +53,22 @@ def process(command: list[str]) -> tuple[float, float]:
             [sys.executable, "-c", report, *command], cwd=folder
         ).split()
     return float(took), int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def best_matrix_rate() -> float:
+    """Operations a second of the fastest float32 matrix multiply that NumPy or torch can do."""
+    trials = [("numpy", os.environ.copy()), ("torch", os.environ.copy())]
+    # OpenBLAS takes some new processors for old ones, and then runs at half their speed.
+    if torch.backends.cpu.get_cpu_capability() == "AVX512":
+        trials.append(("numpy", os.environ | {"OPENBLAS_CORETYPE": "SkylakeX"}))
+    script = (
+        "import timeit, {} as library; m = library.ones((3072, 3072), dtype=library.float32);"
+        "print(2 * len(m) ** 3 / min(timeit.repeat(lambda: m @ m, number=1)))"
+    )
+    return max(
+        float(subprocess.check_output([sys.executable, "-c", script.format(library)], env=env))
+        for library, env in trials
+    )
 
 
 def our_rate(run: visualizer.Run, episodes: int, repeats: int = 3) -> float:
