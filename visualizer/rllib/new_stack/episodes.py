@@ -1,6 +1,6 @@
 """RLlib's episode objects, which its connectors read, kept in step with the lanes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ray.rllib.core.columns import Columns
@@ -19,7 +19,14 @@ CUT_EVERY, LOOKBACK = 1000, 100
 ByAgent = dict[AgentId, Any]
 
 
-class _UncheckedEpisode(MultiAgentEpisode):  # type: ignore[misc]
+class _QuickEpisode(MultiAgentEpisode):  # type: ignore[misc]
+    observed: Iterable[AgentId] = ()  # on the latest step
+
+    def get_agents_to_act(self) -> set[AgentId]:
+        """Give RLlib's answer, for which RLlib would look up every agent's observation."""
+        own = self.agent_episodes
+        return {agent for agent in self.observed if agent in own and not own[agent].is_done}
+
     def validate(self) -> None:
         """Skip RLlib's check of its own bookkeeping, which it would repeat after every step."""
 
@@ -37,7 +44,7 @@ class LaneEpisode:
             env_to_module.input_action_space,
         )
         if pipelines.is_multi_agent:
-            self.episode = _UncheckedEpisode(
+            self.episode = _QuickEpisode(
                 observation_space=dict(observations.spaces),
                 action_space=dict(actions.spaces),
                 agent_to_module_mapping_fn=lambda agent, _: choose_policy(agent),
@@ -74,6 +81,8 @@ class LaneEpisode:
         if step.time and step.time % CUT_EVERY == 0:
             lookback = max(LOOKBACK, self._pipelines.config.get("episode_lookback_horizon", 0))
             self.episode = self.episode.cut(len_lookback_buffer=lookback)
+        if isinstance(self.episode, _QuickEpisode):
+            self.episode.observed = list(observations)
 
     def _note_overridden_actions(self, step: Step, lane: int) -> None:
         """Record the actions that other sources took for these agents.
