@@ -13,6 +13,7 @@ from visualizer.execution.in_thread import ProgressReporter, in_this_thread
 from visualizer.execution.play import FinishedEpisode, play_chunk
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import WorkerOptions
+from visualizer.system.interpreter import collecting_rarely
 from visualizer.system.threads import one_thread
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class LocalExecutor:
             return
         job = replace(job, chunks=chain([first], chunks))
         cores = 1 if job.on_step or job.count == 1 else self._cores()
-        with one_thread():
+        with one_thread(), collecting_rarely():
             if cores > 1 and first.is_thread_safe:
                 yield from _on_threads(job, min(cores, MAX_THREADS))
             elif cores > 1 and self._may_copy_env(first):

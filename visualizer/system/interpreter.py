@@ -1,4 +1,4 @@
-"""The interpreter's settings, in processes that are this package's own."""
+"""The interpreter's settings. They are changed for good only in this package's own processes."""
 
 import atexit
 import gc
@@ -7,6 +7,8 @@ import os
 import sys
 from contextlib import contextmanager
 from typing import Iterator
+
+_COLLECT_EVERY = 50_000  # new objects
 
 
 class _ModulesByFile(dict):  # type: ignore[type-arg]
@@ -28,7 +30,7 @@ class _ModulesByFile(dict):  # type: ignore[type-arg]
 
 def tune_interpreter() -> None:
     """Spare the interpreter work that makes torch and RLlib slow to start."""
-    gc.set_threshold(50_000)  # With the default, collecting is a quarter of torch's import.
+    gc.set_threshold(_COLLECT_EVERY)  # By default, collecting is a quarter of torch's import.
     if hasattr(gc, "freeze"):  # Python 3.6, which --python may bring, lacks it.
         atexit.register(gc.freeze)  # This skips the final collection at exit.
     inspect.modulesbyfile = _ModulesByFile()
@@ -45,3 +47,17 @@ def without_collecting() -> Iterator[None]:
         gc.freeze()
         gc.unfreeze()
         gc.enable()
+
+
+@contextmanager
+def collecting_rarely() -> Iterator[None]:
+    """Collect garbage less often inside the block, in a process that may be the user's.
+
+    By default, a batch of envs has all of torch's objects searched every few seconds.
+    """
+    usual = gc.get_threshold()[0]
+    gc.set_threshold(usual and max(usual, _COLLECT_EVERY))  # Zero means never.
+    try:
+        yield
+    finally:
+        gc.set_threshold(usual)
