@@ -50,7 +50,16 @@ def as_module(file: Path) -> "tuple[Path, str]":
 
 def _levels(tree: ast.AST) -> "set[int]":
     """Return the numbers of dots that the relative imports begin with."""
-    return {each.level for each in ast.walk(tree) if isinstance(each, ast.ImportFrom)} - {0}
+    return {each.level for each in _statements(tree) if isinstance(each, ast.ImportFrom)} - {0}
+
+
+def _statements(tree: ast.AST) -> "list[ast.AST]":
+    """Return the statements at any depth. Walking the expressions too takes ten times as long."""
+    found = [tree]
+    for node in found:
+        for block in ("body", "handlers", "cases", "orelse", "finalbody"):
+            found += getattr(node, block, ())
+    return found
 
 
 def files_of(name: str) -> "list[Path]":
@@ -67,7 +76,11 @@ def files_of(name: str) -> "list[Path]":
 
 def _files_along(folder: Path, parts: "list[str]") -> "Iterator[Path]":
     for place in (folder.joinpath(*parts[: n + 1]) for n in range(len(parts))):
-        yield from filter(Path.is_file, (Path(f"{place}.py"), place / "__init__.py"))
+        yield from _files_at(place)
+
+
+def _files_at(place: Path) -> "Iterator[Path]":
+    return filter(Path.is_file, (Path(f"{place}.py"), place / "__init__.py"))
 
 
 def code_of(file: Path) -> "bytes | str":
@@ -83,7 +96,7 @@ def parse(file: Path) -> ast.Module:
         return module_of([])
 
 
-@lru_cache(maxsize=_MAX_FILES)
+@lru_cache(maxsize=2 * _MAX_FILES)  # There is room for a whole project and the files beside it.
 def _parse(text: "bytes | str") -> ast.Module:
     return ast.parse(text)
 
@@ -115,7 +128,7 @@ def _dotted(node: ast.AST) -> str:
 
 def _imports(tree: ast.AST) -> "Iterator[tuple[str, str]]":
     """Yield each name that an import binds, with the full name that it stands for."""
-    for node in ast.walk(tree):
+    for node in _statements(tree):
         if isinstance(node, ast.Import):
             yield from ((alias.asname or alias.name, alias.name) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -141,13 +154,16 @@ def project_files(file: Path) -> "list[Path]":
 def _project_of(file: Path) -> "Iterator[tuple[Path, ast.Module]]":
     """Yield a file and each file of its project that it imports, with the code that would run."""
     files = [file]
+    tried: set[object] = set()
     for each in files:
         tree = parse(each)
         if each != file:  # The main guard of an imported file never runs.
             tree = module_of([node for node in tree.body if not is_main_guard(node)])
         yield each, tree
-        new = {path for path in _imported_files(tree, each, file) if path not in files}
-        files += sorted(new)[: _MAX_FILES - len(files)]
+        places = _imported_places(tree, each, file) - tried
+        tried |= places
+        new = {path for folder, name in places for path in _files_at(Path(folder, *name))}
+        files += sorted(new - set(files))[: _MAX_FILES - len(files)]
 
 
 def _registers(tree: ast.Module) -> bool:
@@ -167,11 +183,14 @@ def _is_program(tree: ast.Module) -> bool:
     )
 
 
-def _imported_files(tree: ast.AST, importer: Path, script: Path) -> "Iterator[Path]":
+def _imported_places(
+    tree: ast.AST, importer: Path, script: Path
+) -> "set[tuple[Path, tuple[str, ...]]]":
+    """Return where the modules that a file imports, and their packages, might be."""
     packages = {importer.parents[n - 1] for n in _levels(tree) if n <= len(importer.parents)}
-    for _, name in _imports(tree):
-        for folder in {importer.parent, script.parent, Path.cwd(), *packages}:
-            yield from _files_along(folder, name.split("."))
+    folders = {importer.parent, script.parent, Path.cwd(), *packages}
+    names = [tuple(name.split(".")) for _, name in _imports(tree)]
+    return {(each, name[: n + 1]) for name in names for n in range(len(name)) for each in folders}
 
 
 def expects_failure(file: Path, line: int) -> bool:
