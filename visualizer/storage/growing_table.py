@@ -46,6 +46,7 @@ class GrowingTable:
         """Append rows that have been through `cells`. Empty cells at the end may be left out."""
         self._is_empty = False
         csv.writer(self._file).writerows(_padded(rows, self._header_width))
+        self._file.flush()  # A full disk must show before any table commits the episode.
 
     def widen(self, columns: Iterable[str]) -> None:
         """Add those of `columns` that are new."""
@@ -60,7 +61,6 @@ class GrowingTable:
 
     def commit(self) -> None:
         """Mark the rows so far as whole episodes."""
-        self._file.flush()
         self._committed = os.fstat(self._file.fileno()).st_size
 
     def publish(self) -> None:
