@@ -111,14 +111,13 @@ def _by_agent(dicts: Sequence[Mapping[AgentId, Any]]) -> Iterable[tuple[AgentId,
 
 def _copies(values: Sequence[Any] | Array) -> Array:
     """Return a column of copies, since an env may later change a value that it has returned."""
-    return objects(
-        [
-            each.copy()
-            if isinstance(each, np.ndarray)
-            else (each if each is None or isinstance(each, _SCALARS) else copy.deepcopy(each))
-            for each in values
-        ]
-    )
+    return objects(list(map(_copied, values)))
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    return value if value is None or isinstance(value, _SCALARS) else copy.deepcopy(value)
 
 
 def _number(reward: Any, agent: AgentId) -> Any:

@@ -27,7 +27,8 @@ def copies_that_fit(
 ) -> int:
     """Reset one copy, weigh all that it holds, and return how many fit, but at least `fewest`.
 
-    A copy that holds anything of unknown size, such as a simulator, a file or a socket, is heavy.
+    If the copy holds anything of unknown size, such as a simulator, a file or a socket, the answer
+    is `fewest`.
     """
     # An error of the env will be raised again, and reported, in play.
     with suppress(EnvError), closing(env.open(reset_options=reset_options)) as batch:

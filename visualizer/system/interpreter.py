@@ -53,7 +53,8 @@ def without_collecting() -> Iterator[None]:
 def collecting_rarely() -> Iterator[None]:
     """Collect garbage less often inside the block, in a process that may be the user's.
 
-    By default, a batch of envs has all of torch's objects searched every few seconds.
+    A batch of envs makes so many objects that Python would otherwise run a full collection every
+    few seconds, and each of those also visits all the objects of torch and RLlib.
     """
     usual = gc.get_threshold()[0]
     gc.set_threshold(usual and max(usual, _COLLECT_EVERY))  # Zero means never.

@@ -111,7 +111,11 @@ def _twister_of(generator: random.Random) -> memoryview:
 
 
 def _spare_normal_of(generator: np.random.RandomState) -> memoryview:
-    """Return the memory in which NumPy keeps a flag and the second of two normal numbers."""
+    """Return the memory in which NumPy keeps a flag and the second of two normal numbers.
+
+    NumPy does not say where that is. So a probe draws one number, and its memory is searched for
+    the spare one, which is a double that follows the flag.
+    """
     probe = np.random.RandomState(0)
     probe.standard_normal()
     spare = struct.pack("d", cast(Any, probe.get_state())[-1])
@@ -120,10 +124,8 @@ def _spare_normal_of(generator: np.random.RandomState) -> memoryview:
 
 
 _PYTHON: Any = cast(Any, random.random).__self__  # the generator behind the module's functions
-_TWISTER, _NUMPY_SPARE = (
-    _twister_of(_PYTHON),
-    _spare_normal_of(cast(Any, np.random.normal).__self__),
-)
+_TWISTER = _twister_of(_PYTHON)
+_NUMPY_SPARE = _spare_normal_of(cast(Any, np.random.normal).__self__)
 
 
 class _Generators(NamedTuple):

@@ -20,10 +20,12 @@ ByAgent = dict[AgentId, Any]
 
 
 class _QuickEpisode(MultiAgentEpisode):  # type: ignore[misc]
-    observed: Iterable[AgentId] = ()  # on the latest step
+    """RLlib's episode, without two slow pieces of work that it would do on every step."""
+
+    observed: Iterable[AgentId] = ()  # the agents that got an observation on the latest step
 
     def get_agents_to_act(self) -> set[AgentId]:
-        """Give RLlib's answer, for which RLlib would look up every agent's observation."""
+        """Return the same agents as RLlib does, without looking up their observations."""
         own = self.agent_episodes
         return {agent for agent in self.observed if agent in own and not own[agent].is_done}
 

@@ -19,7 +19,10 @@ from visualizer.core import Array
 
 
 def _has_avx512() -> bool:
-    """Tell whether numba compiles for AVX-512. It keeps a separate cache for each processor."""
+    """Tell whether numba compiles for AVX-512.
+
+    numba keeps a separate cache for each processor, so cached code always has the right `WIDTH`.
+    """
     chosen = config.CPU_FEATURES
     return "+avx512f" in (codegen.get_host_cpu_features() if chosen is None else chosen)
 
