@@ -12,6 +12,7 @@ from support import COMMAND, decode, finish, start_fresh, toy
 
 import visualizer
 from visualizer.render.charts.film_strip import film_strip
+from visualizer.render.video import encoding
 
 PAINTED = [*toy("Painted"), "--save-video", "--save-dir", "out"]
 
@@ -157,6 +158,24 @@ def test_a_short_gif_holds_its_last_frame(command, length, last):
     with Image.open("out/episode_000.gif") as gif:
         durations = [frame.info["duration"] for frame in ImageSequence.Iterator(gif)]
     assert durations == [100] * length + [last]
+
+
+@pytest.mark.parametrize(("fps", "frames"), [(15, 90), (30, 180), (80, 480), (0.01, 8)])
+def test_a_gif_lasts_as_long_as_its_frames_do(fps, frames):
+    shades = [step % 200 * (fps > 1) for step in range(frames)]  # The slow one stands still.
+    encoding._encode_gif(Path("a.gif"), [np.full((4, 4, 3), s, np.uint8) for s in shades], fps)
+    with Image.open("a.gif") as gif:
+        durations = [frame.info["duration"] for frame in ImageSequence.Iterator(gif)]
+    assert sum(durations) == pytest.approx(1000 * frames / fps, abs=10)
+    assert min(durations) >= 20
+
+
+@pytest.mark.parametrize("height", [30, 32, 34])
+def test_colours_stay_in_place_at_any_height(height):
+    picture = np.zeros((height, 48, 3), np.uint8)
+    picture[:, :24, 0] = picture[:, 24:, 2] = 200
+    encoding.encode_mp4(Path("a.mp4"), [picture], 10)
+    assert abs(decode("a.mp4")[0].astype(int) - picture).mean() < 6
 
 
 def test_a_picture_that_changes_shape_is_not_squeezed(command):

@@ -28,7 +28,7 @@ class FrameEncoder:
         if any(odd := [side % 2 for side in self.shape[:2]]):
             frame = np.pad(frame, [(0, odd[0]), (0, odd[1]), (0, 0)], "edge")
         planes: Array = cv2.cvtColor(frame, cv2.COLOR_RGB2YUV_I420)
-        picture = av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
+        picture = av.VideoFrame.from_ndarray(planes, format="yuv420p")
         picture.pts, self._count = self._count, self._count + 1
         return b"".join(map(bytes, self._codec.encode(picture)))
 

@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from fractions import Fraction
 from itertools import chain, islice, pairwise
 from pathlib import Path
+from typing import Any, cast
 
 import av
 import cv2
@@ -31,7 +32,7 @@ from visualizer.system.files import atomic_file
 # another matrix for tall videos.
 _X264 = {"preset": "ultrafast", "crf": "20", "colorspace": "smpte170m", "color_range": "tv"}
 _MOST_QUEUED = 4  # pictures that wait for the encoder
-_SHORT_GIF, _HOLD = 5000, 2000  # in milliseconds
+_SHORT_GIF, _HOLD, _SHORTEST, _LONGEST = 500, 200, 2, 50_000  # in hundredths of a second
 
 
 def save_video(
@@ -141,7 +142,9 @@ def _warn_of_blank_frames(color: Array) -> None:
 def encode_mp4(path: Path, pictures: Iterable[Array], fps: float) -> None:
     """Encode RGB pictures of one even size as H.264, while the next ones are being drawn."""
     with (
-        av.open(str(path.absolute()), "w", "mp4", options={"movflags": "faststart"}) as container,
+        # Python opens the file, since the guard would stop compiled code.
+        _Flushing(path.absolute().open("wb", buffering=0)) as file,
+        av.open(file, "w", "mp4", options={"movflags": "faststart"}) as container,
         ThreadPoolExecutor(1) as encoder,
     ):
         stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1000), _X264)
@@ -149,7 +152,7 @@ def encode_mp4(path: Path, pictures: Iterable[Array], fps: float) -> None:
         stream.pix_fmt, stream.thread_type = "yuv420p", "FRAME"
 
         def encode(planes: Array) -> None:
-            container.mux(stream.encode(av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")))
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, format="yuv420p")))
 
         queued: deque[Future[None]] = deque()
         for index, picture in enumerate(pictures):
@@ -163,6 +166,15 @@ def encode_mp4(path: Path, pictures: Iterable[Array], fps: float) -> None:
         container.mux(stream.encode())
 
 
+class _Flushing(io.BufferedWriter):
+    """A file that FFmpeg can read back by its name while it is still being written."""
+
+    def write(self, content: Any) -> int:
+        count = super().write(content)
+        self.flush()
+        return count
+
+
 def start_as_gif(video: Path, frames: int) -> bytes:
     """Return the first frames of a video file, as a GIF."""
     with av.open(str(video)) as container:
@@ -173,19 +185,34 @@ def start_as_gif(video: Path, frames: int) -> bytes:
 
 
 def _encode_gif(path: Path | io.BytesIO, pictures: Iterable[Array], fps: float) -> None:
-    images = _gif_images(pictures, max(1000 / fps, 20))
+    images = _gif_images(pictures, fps)
     next(images).save(path, "GIF", save_all=True, append_images=images, loop=0)
 
 
-def _gif_images(pictures: Iterable[Array], milliseconds: float) -> Iterator[Image.Image]:
-    """Yield the images of a GIF.
+def _gif_images(pictures: Iterable[Array], fps: float) -> Iterator[Image.Image]:
+    """Yield the images of a GIF, which counts time in hundredths of a second.
 
-    A short GIF holds its last image, which the loop would soon replace.
+    Each image ends at the hundredth nearest to its true end, so no error adds up. Browsers slow an
+    image down that is shorter than two hundredths, so such a picture is left out. A short GIF holds
+    its last image, which the loop would soon replace.
     """
-    method, dither = Image.Quantize.MAXCOVERAGE, Image.Dither.NONE
+    method, dither, start = Image.Quantize.MAXCOVERAGE, Image.Dither.NONE, 0
     images = (Image.fromarray(each).quantize(255, method, dither=dither) for each in pictures)
     for count, (image, following) in enumerate(pairwise(chain(images, [None])), 1):
         assert image
-        is_held = following is None and count * milliseconds < _SHORT_GIF
-        image.info["duration"] = max(milliseconds, _HOLD * is_held)
-        yield image
+        end = round(100 * count / fps)
+        if following is None:
+            end = max(end, start + (_HOLD if end < _SHORT_GIF else _SHORTEST))
+        if end - start >= _SHORTEST:
+            if start // _LONGEST % 2:
+                _mark(image)
+            image.info["duration"], start = 10 * (end - start), end
+            yield image
+
+
+def _mark(image: Image.Image) -> None:
+    """Change one pixel unseen. Pillow joins equal images, and one can last only 655 seconds."""
+    palette, index = image.getpalette() or [], cast(int, image.getpixel((0, 0)))
+    red, green, blue = palette[3 * index : 3 * index + 3]
+    image.putpalette([*palette, red, green, blue ^ 1])
+    image.putpixel((0, 0), len(palette) // 3)
