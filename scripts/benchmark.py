@@ -16,7 +16,6 @@ from typing import Any
 import cv2
 import cyclopts
 import numpy as np
-import onnxruntime
 from benchmark_timing import (
     COMMAND,
     best_matrix_rate,
@@ -30,6 +29,7 @@ from benchmark_timing import (
 from playwright.sync_api import sync_playwright
 
 import visualizer
+from visualizer.analyses.export.runtime import onnxruntime
 from visualizer.rllib.checkpoints.locate import DEMO
 from visualizer.rllib.ray_internals import runner_pipeline
 from visualizer.system.files import TemporaryFolder

@@ -21,6 +21,8 @@ from visualizer.system.interpreter import tune_interpreter
 sys.dont_write_bytecode = True
 # Test files run side by side, and torch's threads would wait on each other.
 os.environ["OMP_NUM_THREADS"] = "1"
+# ONNX Runtime would report usage.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # A Ray instance would start an idle worker process for each of its CPUs.
 os.environ |= {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
 tune_interpreter()

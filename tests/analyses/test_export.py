@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -203,3 +204,31 @@ def test_file_names_are_safe_and_distinct():
 def test_without_onnx_the_error_gives_the_install_command(command, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     command.refuses("export", "demo", saying="pip install onnx onnxruntime")
+
+
+def test_a_full_disk_leaves_no_cut_graph_and_the_export_can_be_repeated(command):
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    command("export", "demo", *SHORT[:-1], "whole")
+    half = next(Path("whole").glob("*.onnx")).stat().st_size // 2
+    resource.setrlimit(resource.RLIMIT_FSIZE, (half, usual[1]))
+    try:
+        command.refuses("export", "demo", *SHORT, saying="File too large")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert not list(Path("out").rglob("*.onnx"))
+    command("export", "demo", *SHORT, "--overwrite")
+    assert all(onnx.load(Path("out", name)).graph.node for name in exported()["files"])
+
+
+def test_telemetry_is_turned_off_before_onnxruntime_is_imported():
+    # The hook ends the program at the import, so that nothing could be reported.
+    script = """
+import os, sys
+def look(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        os._exit(7 if os.environ.get("ORT_DISABLE_TELEMETRY") == "1" else 1)
+del os.environ["ORT_DISABLE_TELEMETRY"]
+sys.addaudithook(look)
+import visualizer.analyses.export.analysis
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 7

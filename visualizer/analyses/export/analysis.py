@@ -22,7 +22,7 @@ from visualizer.errors import ExportMismatch, NotExportable, UserError
 from visualizer.loading.run import LoadedRun
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.storage.save_dir import Claim, open_save_dir
-from visualizer.system.files import TemporaryFolder
+from visualizer.system.files import TemporaryFolder, atomic_file
 from visualizer.system.threads import one_thread
 
 _FORMAT_VERSION = 1
@@ -116,12 +116,16 @@ def _write(
     temporary = None if options.save_dir else TemporaryFolder()
     place = temporary.path if temporary else options.save_dir
     assert place
-    writes = {*graphs, EXPORT_FILE}.__contains__
-    claim = Claim({"command": "export"}, writes, files_implied_by, options.overwrite)
+    # They are listed at once, since a full disk may keep run.json from being written again.
+    files = sorted([*graphs, EXPORT_FILE])
+    description = {"command": "export", "files": files}
+    claim = Claim(description, files.__contains__, files_implied_by, options.overwrite)
     with open_save_dir(place, claim) as saved:
         for name, graph in graphs.items():
             facts = {"source": info["source"], "notes": info["notes"], **info["files"][name]}
             onnx.helper.set_model_props(graph, {k: json.dumps(v) for k, v in facts.items()})
-            onnx.save(graph, saved.path / name)
-        (saved.path / EXPORT_FILE).write_text(json.dumps(info, indent=2) + "\n")
+            with atomic_file(saved.path / name) as partial:
+                partial.write_bytes(graph.SerializeToString())
+        with atomic_file(saved.path / EXPORT_FILE) as partial:
+            partial.write_text(json.dumps(info, indent=2) + "\n")
     return ExportResult(saved.path, temporary)

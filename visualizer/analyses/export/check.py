@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
-import onnxruntime
 
 from visualizer.analyses.export.graph import Decider, named_leaves, observation_inputs
+from visualizer.analyses.export.runtime import onnxruntime
 from visualizer.analyses.export.tracks import Track
 from visualizer.core import AgentDecision, Array
 from visualizer.errors import ExportMismatch, NotExportable
