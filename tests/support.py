@@ -67,7 +67,8 @@ def toy(name, **config):
 
 def gated():
     """Six episodes in pairs, of which the last pair waits for the file `open`."""
-    return [*toy("Gated", folder=str(Path.cwd()), gate=4), "--episodes", 6, "--batch-size", 2]
+    game = toy("Gated", folder=str(Path.cwd()), gate=4)
+    return [*game, "--allow-writes", "--episodes", 6, "--batch-size", 2]
 
 
 def case_names(folder):

@@ -78,7 +78,7 @@ def test_a_shelf_of_multi_agent_episodes(command):
 
 @pytest.mark.slow
 def test_the_progress_note_lasts_while_it_runs():
-    game = [*toy("Gated", folder=".", gate=2), "--episodes", 3, "--batch-size", 1]
+    game = [*toy("Gated", folder=".", gate=2), "--allow-writes", "--episodes", 3, "--batch-size", 1]
     with start(*game, "--out", "all.pkl", "--track-progress", "--save-dir", "out") as process:
         wait_until(lambda: any(Path().glob("waiting_*")), process)
         note = Path("__progress_all.pkl").read_text()

@@ -12,7 +12,7 @@ import visualizer
 from visualizer.user_code.model_registry import BUILDERS
 
 WORKED_EXAMPLE = ROOT / "docs/evaluating.md"
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):

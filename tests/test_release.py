@@ -19,7 +19,7 @@ FIRST, SECOND = RELEASES = FIXTURES / "release_v1", FIXTURES / "release_v2"
 INTERFACES = {each.name: json.loads((each / "interface.json").read_text()) for each in RELEASES}
 SHORT = ["--episodes", 2, "--horizon", 20]
 PER_STEP = ["--social-metrics", "--log-actions"]
-GATED = [*toy("Gated", folder=".", gate=4), "--episodes", 6, "--batch-size", 2]
+GATED = [*toy("Gated", folder=".", gate=4), "--allow-writes", "--episodes", 6, "--batch-size", 2]
 SWEEP = ["sweep", "demo", "--checkpoints", "0,14", *SHORT, "--shapley", "--players", "agent-[01]"]
 WALKERS = [*toy("KnownWalkers"), "--episodes", 3, "--maps", "--pick", "best", "--record"]
 CROSSPLAY = ["crossplay", "demo@all", "random", "--episodes", 2, "--horizon", 10]

@@ -124,7 +124,7 @@ class Slow(toy_envs.Counter):
         time.sleep(0.02)
         return super().step(actions)
 
-visualizer.load(env=Slow).rollout(10**4, batch_size=2, save_dir="out")
+visualizer.load(env=Slow, allow_writes=True).rollout(10**4, batch_size=2, save_dir="out")
 """
 
 
@@ -165,6 +165,7 @@ def test_a_long_command_forks_its_workers_and_leaves_no_process_behind(command):
     Path("script.py").write_text(COMMAND_SCRIPT)
     Path("marked.py").write_text(FORKED_ENV)
     arguments = ["--random", "--env", "marked:Marked", "--episodes", "256", "--batch-size", "4"]
+    arguments.append("--allow-writes")
     with subprocess.Popen(
         [sys.executable, "script.py", *arguments, "--save-dir", "shared"],
         env=os.environ | {"PYTHONPATH": str(Path(toy_envs.__file__).parent)},

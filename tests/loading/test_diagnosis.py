@@ -122,4 +122,4 @@ def test_inspect_shows_spaces_python_and_needs(shared, command):
     printed = command("inspect", shared / "checkpoints/ppo_custom_module_mask/result")
     for words in ("Python", "3.11", "-> Discrete(", "custom model", "--import"):
         assert words in printed
-    assert "nothing else" in command("inspect", "demo")
+    assert "no option" in command("inspect", "demo")

@@ -5,11 +5,12 @@ import re
 import signal
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
-from support import COMMAND, rows, run_file, toy
+from support import COMMAND, rows, run_file, toy, wait_until
 
 import visualizer
 
@@ -147,3 +148,46 @@ def test_continuous_actions_get_sliders(page):
 )
 def test_play_in_bulk_refuses_a_person(command, arguments):
     command.refuses(*arguments, saying="`human`")
+
+
+def by_hand(page, process, moves):
+    """Open the page of a started command, and take the action 1 so many times."""
+    lines = (re.search(r"http://\S+", line) for line in process.stdout)
+    page.goto(next(filter(None, lines))[0])
+    for step in range(moves):
+        at(page, step=step)
+        page.locator(".choices button").nth(1).click()
+
+
+def playing_alone(**config):
+    game = ["human", *toy("Counter", agents=["a"], **config)[1:], "--save-dir", "out"]
+    return subprocess.Popen([*COMMAND, *map(str, game)], stdout=subprocess.PIPE, text=True)
+
+
+def test_a_killed_command_has_the_moves_and_the_page_does_not_claim_that_finish_arrived(page):
+    with playing_alone() as process:
+        by_hand(page, process, 3)
+        wait_until(Path("out/episode_000.npz").exists, process)
+        wait_until(lambda: visualizer.open("out/episode_000.npz").returns == {"a": 3}, process)
+        process.kill()
+    page.click("#finish")
+    at(page, phase="lost")
+    expect(page.locator("#status")).not_to_contain_text("saved")
+
+
+def test_an_error_of_the_env_keeps_the_game_up_to_there(page):
+    with playing_alone(fail_at=[0, 2]) as process:
+        by_hand(page, process, 3)
+        expect(page.locator("#status")).to_contain_text("stopped with an error", timeout=30_000)
+        assert visualizer.open("out/episode_000.npz").returns == {"a": 2}
+    assert process.returncode == 1
+    assert [row["return"] for row in rows("out/returns.csv")] == ["2.0"]
+
+
+def test_a_closed_terminal_saves_a_finished_game(page):
+    with playing_alone(length=2) as process:
+        by_hand(page, process, 2)
+        at(page, phase="over")
+        process.send_signal(signal.SIGHUP)
+    assert (process.returncode, run_file("out")["complete"]) == (0, True)
+    assert visualizer.open("out").episodes[0].returns == {"a": 2}

@@ -3,6 +3,7 @@
 import ast
 import io
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -30,6 +31,7 @@ import visualizer
 from visualizer.rllib.local_ray import private_environment
 from visualizer.rllib.sampler import wire
 from visualizer.rllib.sampler.hosted.env import with_spaces
+from visualizer.system import whereabouts
 
 OLDER = Path(sys.prefix, "older-ray")
 SCRIPT = Path(__file__).parents[1] / "reference/train_attention.py"
@@ -200,15 +202,38 @@ def test_an_env_that_keeps_state_is_kept(shared):
 
 @pytest.mark.slow
 def test_the_program_does_not_outlive_a_kill(play):
-    script = Path("train.py").read_text()
+    script = Path("train.py").read_text().replace("shutil.rmtree", "# ")
     stuck = 'Path("stuck").write_text(f"{os.getpid()} "); __import__("time").sleep(999)'
     Path("train.py").write_text(script.replace('print("The env is talkative.")', stuck))
-    process = start(*play)
+    process = start(*play, "--allow-writes")
     wait_until(lambda: Path("stuck").exists() and Path("stuck").read_text(), process)
     host = psutil.Process(int(Path("stuck").read_text()))
     process.send_signal(signal.SIGKILL)
     process.communicate(timeout=60)
     wait_until(lambda: not host.is_running() or host.status() == psutil.STATUS_ZOMBIE, patience=60)
+
+
+def rewrite_env(code):
+    script = Path("train.py").read_text()
+    Path("train.py").write_text(script.replace('print("The env is talkative.")', code))
+
+
+@pytest.mark.slow
+def test_the_program_changes_no_file_and_says_where_it_hangs(play, command, monkeypatch):
+    monkeypatch.setattr(whereabouts, "HANG_SECONDS", 1)
+    Path("log").write_text("training")
+    rewrite_env('Path("log").write_text("play"); __import__("time").sleep(3 * (self.time == 1))')
+    printed = command(*play, "--horizon", 2, "--save-dir", "out")
+    assert (Path("log").read_text(), Path("out/written/log").read_text()) == ("training", "play")
+    assert re.search(r"has not come back.*train\.py, line \d+, under", printed)
+
+
+@pytest.mark.parametrize("name", ["bin/python", "Scripts/python.exe", "python.exe"])
+def test_the_folder_of_an_environment_stands_for_its_python(command, name):
+    (program := Path("env", name)).parent.mkdir(parents=True)
+    program.write_text("#!/bin/sh\necho 'No module named ray' >&2\nexit 1")
+    program.chmod(0o755)
+    command.refuses("demo", "--python", "env", saying="No module named ray")
 
 
 def policies_played(command, *arguments):

@@ -2,6 +2,8 @@
 
 import inspect
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import old_stack
@@ -244,3 +246,11 @@ def test_a_model_v2_plays_through_the_names_of_an_older_ray(command):
         *("run", "--import", "train.py", "--config", renamed.replace("bounded", "older")),
         saying=["ray.rllib.models.model.Model", "the installed Ray does not have"],
     )
+
+
+def test_looking_up_an_algorithm_imports_no_other():
+    script = (
+        "import sys; from visualizer.rllib.ray_internals import algorithm_named as named; "
+        "assert named('PPO').__name__ == 'PPO' and named('Unknown') is None; print(*sys.modules)"
+    )
+    assert "dreamerv3" not in subprocess.check_output([sys.executable, "-c", script], text=True)

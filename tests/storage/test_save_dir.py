@@ -11,6 +11,7 @@ from support import FIXTURES, finish, gated, rows, run_file, start, tables, toy,
 import visualizer
 from visualizer.analyses.sweep.files import SweepFiles
 from visualizer.rllib.checkpoints.locate import DEMO
+from visualizer.user_code.guard.kernel import freely
 
 EVERYTHING = ["--save-video", "--record", "--social-metrics", "--log-actions"]
 OUT = ["--save-dir", "out"]
@@ -186,7 +187,7 @@ def test_a_sweep_goes_on_beside_training_that_prunes_and_adds_checkpoints(monkey
     def train_on(output, report):
         usual(output, report)
         if report.rows["sweep"][0][0] == 0:
-            shutil.rmtree("trial/checkpoint_000002/env_runner")
+            freely(shutil.rmtree, "trial/checkpoint_000002/env_runner")  # as another program would
         else:
             raise KeyboardInterrupt
 

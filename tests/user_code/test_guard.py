@@ -9,6 +9,7 @@ import textwrap
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import COMMAND, finish, rows, start
 
@@ -102,7 +103,7 @@ def test_what_was_only_read_is_not_listed():
         visualizer.load(env="guarded", imports="train.py")
 
 
-def test_the_env_and_our_outputs_still_write(command):
+def test_what_the_scripts_env_writes_is_kept_beside_our_outputs(command):
     write("""
         from os import mkdir
         class Writer(toy_envs.Counter):
@@ -114,7 +115,8 @@ def test_the_env_and_our_outputs_still_write(command):
         tune.register_env("writer", lambda config: mkdir and Writer(config))
     """)
     command("--random", "--env", "writer", "--import", "train.py", "--save-dir", "out")
-    assert Path("by_env/steps").exists()
+    assert np.loadtxt("out/written/by_env/steps") == 1
+    assert not Path("by_env").exists()
     assert rows("out/returns.csv")
 
 

@@ -231,12 +231,12 @@ def test_a_script_that_the_env_option_or_a_checkpoint_names_is_guarded_too():
     assert Path("results").exists()
 
 
-def test_a_plain_module_may_write_and_its_main_guard_stays_shut():
+def test_a_plain_module_may_write_if_allowed_and_its_main_guard_stays_shut():
     Path("plain.py").write_text(
         "from toy_envs import Counter\nopen('cache', 'w').close()\n"
         "if __name__ == '__main__':\n    open('demo', 'w').close()"
     )
-    visualizer.load(env="plain:Counter", imports="plain.py")
+    visualizer.load(env="plain:Counter", imports="plain.py", allow_writes=True)
     assert {path.name for path in Path().iterdir()} == {"plain.py", "cache"}
 
 

@@ -13,6 +13,7 @@ from visualizer.adapters.vector_env import AgentOrder, Surroundings, VectorEnv
 from visualizer.core import BatchEnv, Groups
 from visualizer.system.advice import advising
 from visualizer.system.randomness import IsolatedRandomState
+from visualizer.system.whereabouts import caller_in
 
 # It is called with each new env and its config. It returns the env, or another in its place.
 EnvHook = Callable[[Any, Any], Any]
@@ -112,7 +113,7 @@ class UserEnvFactory:
         self.name, self.creator, self.config, self._hooks = name, creator, config, hooks
         self._is_multi_agent, self._ends_with_last_agent = is_multi_agent, ends_with_last_agent
         with IsolatedRandomState(0), advising(), Figures().in_use():
-            self._example = self._make()
+            self._example: MultiAgentAdapter = caller_in(None)(self._make)
             is_open = is_multi_agent is None and type(self._example) is SingleAgentAdapter
             if is_open and TupleAdapter.fits(self._example.env):
                 self._has_tuples, self._example = True, TupleAdapter(self._example.env)
@@ -177,7 +178,7 @@ class UserEnvFactory:
         # Some envs allow only one open copy, so the first is closed before the second is made.
         self._example.close()
         try:
-            second = self._make()
+            second = caller_in(None)(self._make)
         except Exception:  # A simulator may start only once in a process.
             self._is_only_copy = True
             return True

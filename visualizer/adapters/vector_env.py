@@ -28,7 +28,9 @@ from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Extent, Step
 from visualizer.errors import EnvError, Flag, UserError
 from visualizer.system.advice import advising
 from visualizer.system.interrupts import is_from_signal_handler
+from visualizer.system.memory import check_memory
 from visualizer.system.randomness import IsolatedRandomState, restoring_random_state
+from visualizer.system.whereabouts import caller_in
 
 MAX_AGENTS = 10_000
 Result = TypeVar("Result")
@@ -46,7 +48,7 @@ class _SubEnv:
 
     def __init__(self, make: Callable[[], MultiAgentAdapter], seed: int) -> None:
         self.seed, self.globals = seed, IsolatedRandomState(seed)
-        self._figures = Figures()
+        self._figures, self._in_episode = Figures(), caller_in(seed)
         with self._figures.in_use():
             self.env = self.call(None, make)
         self._made_with, self._globals_when_made = seed, self.globals
@@ -63,7 +65,7 @@ class _SubEnv:
             self.globals = IsolatedRandomState(seed)
         elif not is_only_episode:
             self.globals = self._globals_when_made.copy()
-        self.seed, self.order = seed, order
+        self.seed, self.order, self._in_episode = seed, order, caller_in(seed)
         self.waiting: Sequence[AgentId] = ()  # the agents that act next, in the action dict's order
         self.in_play: set[AgentId] = set()
         self._camera = Camera(self.env.env, self._figures)
@@ -74,8 +76,10 @@ class _SubEnv:
 
     def call(self, time: int | None, function: Callable[..., Result], *args: Any) -> Result:
         """Call the env's code under its random state. The caller must restore the outer state."""
+        check_memory()
         try:
-            return self.globals.call(function, *args)
+            result: Result = self.globals.call(self._in_episode, function, *args)
+            return result
         except UserError:
             raise
         except (Exception, SystemExit) as error:
@@ -244,7 +248,7 @@ class VectorEnv:
         while self._lanes:
             lane = self._lanes.pop()
             if self._closes:
-                lane.env.close()
+                caller_in(lane.seed)(lane.env.close)
 
     def _add_agent(self, agent: AgentId) -> None:
         if (other := self._by_text.setdefault(str(agent), agent)) != agent:

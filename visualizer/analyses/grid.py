@@ -10,6 +10,7 @@ from typing import Any
 from visualizer.episodes.repeats import Fingerprints
 from visualizer.errors import Flag, UserError
 from visualizer.options.declaration import as_json
+from visualizer.system.secrets import Cleaner
 
 
 def as_cell(value: Any) -> Any:
@@ -32,7 +33,7 @@ def naming_cell(cell: Mapping[str, Any]) -> Iterator[None]:
         if not cell:
             raise
         raise UserError(
-            f"With {json.dumps(as_json(cell))} of {Flag('env_grid')}: {error}"
+            f"With {json.dumps(Cleaner().setting(as_json(cell)))} of {Flag('env_grid')}: {error}"
         ) from error
 
 

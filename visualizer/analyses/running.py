@@ -15,7 +15,7 @@ from visualizer.core import Transition
 from visualizer.errors import Flag, UserError, listed
 from visualizer.execution.executor import Executor
 from visualizer.execution.journal import ROLLOUT, Journal
-from visualizer.execution.play import FinishedEpisode
+from visualizer.execution.play import SoFar
 from visualizer.execution.progress import progress_bar
 from visualizer.execution.scheduler import Scheduler, open_executor
 from visualizer.loading.run import LoadedRun
@@ -26,6 +26,7 @@ from visualizer.storage.manifest import Writes
 from visualizer.storage.output import Output, OutputSet
 from visualizer.storage.run_file import RunInfo, write_run_file
 from visualizer.storage.save_dir import JOURNAL, Claim, SaveDir, open_save_dir
+from visualizer.storage.written import WrittenFiles
 from visualizer.system.files import TemporaryFolder
 
 
@@ -53,7 +54,7 @@ def run_analysis(
     analysis.size()  # Planning the work may refuse it, which must happen before a folder is made.
     usual = analysis.outputs(outputs_for(analysis.command, options))
     kept = [each for each in usual if not any(isinstance(other, type(each)) for other in extra)]
-    outputs = OutputSet([*kept, *extra])
+    outputs = OutputSet([*kept, *extra, written := WrittenFiles(options)])
     claim = Claim(
         info,
         outputs.writes,
@@ -65,11 +66,12 @@ def run_analysis(
         defaults=LoadOptions().settings() | type(options)().settings(),
     )
     with (
+        outputs.concluding(),
         open_executor(options, analysis.run.options) as executor,
         open_save_dir(place, claim) as save_dir,
     ):
         if not save_dir.is_complete:
-            _evaluate(analysis, executor, outputs, save_dir)
+            _evaluate(analysis, executor, outputs, written, save_dir)
     outputs.check()
     return save_dir.path.absolute(), temporary
 
@@ -87,11 +89,15 @@ def files_implied_by(folder: Path, run: RunInfo) -> Writes:
     options = command_named(run["command"]).options.from_settings(run["settings"])
     played = len(run.get("seeds", ())) if run["complete"] else 0
     options = replace(options, save_dir=folder, episodes=played or options.episodes)
-    return OutputSet(outputs_for(run["command"], options)).writes
+    return OutputSet([*outputs_for(run["command"], options), WrittenFiles(options)]).writes
 
 
 def _evaluate(
-    analysis: Analysis[Any], executor: Executor, outputs: OutputSet, save_dir: SaveDir
+    analysis: Analysis[Any],
+    executor: Executor,
+    outputs: OutputSet,
+    written: WrittenFiles,
+    save_dir: SaveDir,
 ) -> None:
     journal, repeats = _journal(save_dir, outputs), 0
     _note_changed_sources(save_dir, journal)
@@ -110,6 +116,7 @@ def _evaluate(
                 advance,
                 takers.capture,
                 takers.add_episodes,
+                written.add,
                 _step_callback(takers),
             )
             report = reduce(measured := scheduler.evaluate(evaluation))
@@ -151,8 +158,8 @@ def _note_changed_sources(save_dir: SaveDir, journal: Journal) -> None:
 
 
 def _step_callback(outputs: OutputSet) -> Callable[..., None] | None:
-    def show(transition: Transition, episode: Callable[[int], FinishedEpisode]) -> None:
-        outputs.show_step(transition, episode(0).data())
+    def show(transition: Transition, so_far: SoFar) -> None:
+        outputs.show_step(transition, so_far(0))
 
     return show if outputs.is_live else None
 

@@ -1,7 +1,7 @@
 """One trained agent, for a loop that the user writes."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
@@ -24,6 +24,8 @@ from visualizer.rllib.sampler.hosted.policies import HostedPolicies
 from visualizer.spaces.foreign import as_gymnasium
 from visualizer.system.randomness import IsolatedRandomState, stable_hash
 from visualizer.system.threads import one_thread
+from visualizer.user_code.guard.places import Rules
+from visualizer.user_code.guarded_call import guarded
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Actor:
     def __init__(
         self,
         run: LoadedRun,
+        rules: Rules,
         agent: AgentId | None,
         options: PlayOptions,
         observation_space: Space | None = None,
@@ -76,12 +79,12 @@ class Actor:
             )
         source = policies or run.source
         self._policy, self._is_plain = source.policy(env, options), source.is_thread_safe
-        self._code = run.code
+        self._code, self._rules = run.code, rules
         if run.policies and run.policies.may_join_agents(env):
             warnings.warn(
                 "The run has connectors or a multi-module of its own, and an actor shows them one "
                 "agent only. If they combine several agents, use rollout() instead.",
-                stacklevel=3,
+                stacklevel=2,
             )
         self._start(options.seed)
 
@@ -96,8 +99,7 @@ class Actor:
             info: What the env gave with the observation, for connectors that read it.
         """
         step = lone_step(self._time, self.agent, observation, reward, info)
-        with nullcontext() if self._is_plain else self._random_state, one_thread():
-            decision = self._policy.act(step, self._state)[self.agent]
+        decision = self._call(self._policy.act, step, self._state)[self.agent]
         self._time += 1
         probabilities, value = decision.probabilities, decision.value
         return Decision(
@@ -122,7 +124,16 @@ class Actor:
         self._code.activate()
         self._seed, self._time = seed, 0
         self._random_state = IsolatedRandomState(stable_hash("chunk", seed))
-        self._state = self._policy.initial_state([seed], explain=np.ones(1, bool))
+        self._state = self._call(self._policy.initial_state, [seed], np.ones(1, bool))
+
+    def _call(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        """Call the policy. If it has code of the user's, that is guarded."""
+
+        def call() -> Any:
+            with nullcontext() if self._is_plain else self._random_state, one_thread():
+                return method(*arguments)
+
+        return call() if self._is_plain else guarded(self._rules, call)
 
 
 def _find_agent(given: AgentId | None, env: EnvSpec) -> AgentId:

@@ -10,14 +10,16 @@ from visualizer.analyses.analysis import Analysis
 from visualizer.analyses.command import Command
 from visualizer.analyses.result import Result, result_class
 from visualizer.analyses.running import run_analysis
-from visualizer.api.run import Run, load_options, path_of, playing, unwrapped
+from visualizer.api.run import Run, in_its_directory, load_options, path_of, rules_of, unwrapped
 from visualizer.errors import UserError
 from visualizer.loading.entrants import is_scripted
 from visualizer.loading.field import load_field
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.trials import load_trials
 from visualizer.options.loading import LoadOptions, can_rank_checkpoints
+from visualizer.options.references import set_secrets_aside
 from visualizer.system.interrupts import public
+from visualizer.user_code.guarded_call import guarded
 
 
 @public
@@ -32,7 +34,9 @@ def run_command(command: Command, operands: Sequence[Any], keywords: Mapping[str
     if not can_rank_checkpoints(loading["metric"]):
         del loading["metric"]
     given = [each if is_scripted(each) else _as_run_or_path(each) for each in operands]
-    with chdir(Path.cwd()):  # The user's code may change the directory as it is loaded.
+    rules = rules_of([*operands, *given], load_options(loading)[0])
+
+    def load_and_play() -> Result:
         subject: Any
         if command.takes == "entrants":
             subject = load_field(given, *load_options(loading))
@@ -44,14 +48,17 @@ def run_command(command: Command, operands: Sequence[Any], keywords: Mapping[str
             (subject,) = given
         # The env is that of the first run, which may have changed the directory when it was loaded.
         first = next((each for each in operands if not is_scripted(each)), None)
-        with playing(first) if isinstance(first, Run) else nullcontext():
+        with in_its_directory(first) if isinstance(first, Run) else nullcontext():
             analysis: Any = command.subclasses("analysis", Analysis)[0]  # type: ignore[type-abstract]
             return result_class(command.name)(*run_analysis(analysis(subject, options)))
+
+    with chdir(Path.cwd()):  # The user's code may change the directory as it is loaded.
+        return guarded(rules, load_and_play)
 
 
 def _as_run_or_path(given: Any) -> str | LoadedRun:
     if isinstance(given, Run | str | Path):
-        return unwrapped(given) if isinstance(given, Run) else os.fspath(given)
+        return unwrapped(given) if isinstance(given, Run) else set_secrets_aside(os.fspath(given))
     path, temporary = path_of(given)  # Tune's Result or ResultGrid
     if path is None or temporary:
         raise UserError(f"Cannot compare a {type(given).__name__}. Pass it to load() first.")

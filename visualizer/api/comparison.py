@@ -19,6 +19,7 @@ from visualizer.render.player import inline_frame, save_page
 from visualizer.render.summary import hint
 from visualizer.render.video.encoding import save_tiled_video
 from visualizer.system.interrupts import public
+from visualizer.system.secrets import Cleaner
 
 Side = Episode | Sequence[Episode] | RolloutResult | str | Path
 Fetch = Callable[[], Episode]
@@ -142,7 +143,7 @@ def _facts(episode: Episode, run_name: str) -> list[str]:
     """Return the texts that may tell an episode from another, such as its run and settings."""
     settings: Mapping[str, Any] = run_of(episode).get("settings", {})
     given = {key: settings[key] for key in _TELLING_SETTINGS if settings.get(key) is not None}
-    values = settings.get("env_config", {}) | given
+    values = Cleaner().setting(settings.get("env_config", {}) | given)
     facts = [run_name, *_label_parts(episode), settings.get("mode", "")]
     facts += [f"{key}={value}" for key, value in values.items() if value not in (None, {})]
     return list(filter(None, facts))

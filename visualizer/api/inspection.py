@@ -6,7 +6,9 @@ from typing import Any
 
 from visualizer.errors import listed
 from visualizer.loading.diagnosis import needs
+from visualizer.options.declaration import as_json
 from visualizer.options.loading import LoadOptions
+from visualizer.options.references import set_secrets_aside
 from visualizer.render.numbers import short
 from visualizer.render.summary import Summary
 from visualizer.rllib.algorithms import stored_algorithm_name
@@ -20,8 +22,10 @@ from visualizer.rllib.checkpoints.select import (
     matching_trials,
     select,
 )
+from visualizer.rllib.checkpoints.stored_code import stored_code
 from visualizer.rllib.checkpoints.trials import differing_settings
 from visualizer.rllib.checkpoints.unpickle import as_dict
+from visualizer.system.secrets import Cleaner
 
 _MOST_SETTINGS = 8
 
@@ -29,7 +33,7 @@ _MOST_SETTINGS = 8
 def inspect_run(result: str, **keywords: Any) -> list[Summary]:
     """Describe a checkpoint and list the others of its trial, or compare several trials."""
     options = LoadOptions(**keywords)
-    trials = matching_trials(find_trials(result), options.trial)
+    trials = matching_trials(find_trials(set_secrets_aside(result)), options.trial)
     if len(trials) > 1 and options.checkpoint == "last" and options.trial != "best":
         return [_trials_table(trials, options.best_policy)]
     found, location = select(trials, options)
@@ -41,11 +45,12 @@ def inspect_run(result: str, **keywords: Any) -> list[Summary]:
         "API stack": "current" if chosen.is_new_stack else "old",
         "algorithm": stored_algorithm_name(chosen) or "not recorded",
         "env": env_name(chosen.config.get("env")) or "not recorded",
-        "env config": json.dumps(env_config, default=repr, skipkeys=True, ensure_ascii=False)[:500],
+        "env config": json.dumps(Cleaner().setting(as_json(env_config)), ensure_ascii=False)[:500],
         "policies": ", ".join(chosen.policies),
         **_spaces(chosen),
         "custom model": ", ".join(map(env_name, custom_models(chosen))) or "none",
-        "a replay needs": "\n".join(needs(chosen)) or "nothing else",
+        "a replay needs": "\n".join(needs(chosen)) or "no option",
+        "a replay may run": "\n".join(stored_code(chosen)) or "no code but that of the libraries",
     }
     returns = checkpoint_returns(found, options.best_policy)
     columns = zip(found.checkpoints, iterations(found), returns, strict=True)

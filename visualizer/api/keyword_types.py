@@ -30,6 +30,7 @@ class ExportKeywords(VerifyKeywords, total=False):
 class LoadKeywords(TypedDict, total=False):
     agents_fov: int | Sequence[int]
     allow_unknown_settings: bool
+    allow_writes: bool
     config: Mapping[str, Any] | None
     env: str | Callable[..., Any] | Literal[False] | None
     env_config: Mapping[str, Any] | None
@@ -98,6 +99,7 @@ class ExplainKeywords(TypedDict, total=False):
 class SchellingKeywords(TypedDict, total=False):
     agents_fov: int | Sequence[int]
     allow_unknown_settings: bool
+    allow_writes: bool
     batch_size: int | None
     config: Mapping[str, Any] | None
     cores: int | None
@@ -124,12 +126,6 @@ class SchellingKeywords(TypedDict, total=False):
     self_check: bool
     trial: str | None
     workers: int | None
-
-
-class CrossplayKeywords(SchellingKeywords, total=False):
-    budget: int | None
-    focal: Sequence[str]
-    metric: str | Callable[[EpisodeTotals], float | None] | None
 
 
 class SweepKeywords(TypedDict, total=False):
@@ -166,10 +162,17 @@ class SweepKeywords(TypedDict, total=False):
     workers: int | None
 
 
+class CrossplayKeywords(SchellingKeywords, total=False):
+    budget: int | None
+    focal: Sequence[str]
+    metric: str | Callable[[EpisodeTotals], float | None] | None
+
+
 class CallbackKeywords(TypedDict, total=False):
     agents_active: int | None
     agents_fov: int | Sequence[int]
     allow_unknown_settings: bool
+    allow_writes: bool
     batch_size: int | None
     config: Mapping[str, Any] | None
     deterministic: bool
@@ -200,20 +203,6 @@ class CallbackKeywords(TypedDict, total=False):
     seed: int
     series: bool
     social_metrics: bool
-    style: Literal["pretty", "fast"]
-    video_format: Literal["mp4", "gif"]
-    video_length: int | None
-    without: Sequence[str]
-
-
-class EvaluateKeywords(SchellingKeywords, total=False):
-    env_grid: Mapping[str, Any] | None
-    focal: Sequence[str]
-    fps: float
-    metric: str | Callable[[EpisodeTotals], float | None] | Sequence[Any] | None
-    missing_agents_behaviour: str | Callable[..., Any]
-    save_video: bool
-    scale: int | None
     style: Literal["pretty", "fast"]
     video_format: Literal["mp4", "gif"]
     video_length: int | None
@@ -260,6 +249,20 @@ class RolloutKeywords(TypedDict, total=False):
     video_length: int | None
     without: Sequence[str]
     workers: int | None
+
+
+class EvaluateKeywords(SchellingKeywords, total=False):
+    env_grid: Mapping[str, Any] | None
+    focal: Sequence[str]
+    fps: float
+    metric: str | Callable[[EpisodeTotals], float | None] | Sequence[Any] | None
+    missing_agents_behaviour: str | Callable[..., Any]
+    save_video: bool
+    scale: int | None
+    style: Literal["pretty", "fast"]
+    video_format: Literal["mp4", "gif"]
+    video_length: int | None
+    without: Sequence[str]
 
 
 class TrialSweepKeywords(SchellingKeywords, SweepKeywords, total=False):

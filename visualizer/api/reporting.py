@@ -18,11 +18,12 @@ from visualizer.options.playing import NewFolderIn, ReportOptions
 from visualizer.render.display import Display
 from visualizer.render.report import Section, report_page
 from visualizer.render.report.facts import facts_of, title_of
+from visualizer.storage.clean_copy import clean_copy
 from visualizer.storage.manifest import add_files
 from visualizer.storage.run_file import run_in, runs_by_command
 from visualizer.storage.save_dir import locked, make_folder
 from visualizer.storage.tables import read_table
-from visualizer.system.files import atomic_file, exists_error
+from visualizer.system.files import TemporaryFolder, atomic_file, exists_error
 
 Source = Result | str | Path
 
@@ -44,7 +45,8 @@ def report(*results: Source | Sequence[Source], **keywords: "Unpack[types.Report
     ]
     if not given:
         raise UserError("A report needs at least one result. Give its save directory.")
-    sections = [each.for_sharing() for source in given for each in _sections(source)]
+    copies: list[TemporaryFolder] = []  # The page reads its recordings from these.
+    sections = [each.for_sharing() for source in given for each in _sections(source, copies)]
     own = (
         Path(given[0]).expanduser()
         if len(given) == 1 and isinstance(given[0], str | Path)
@@ -69,8 +71,16 @@ def report(*results: Source | Sequence[Source], **keywords: "Unpack[types.Report
     return folder / "report.html"
 
 
-def _sections(source: object) -> Iterator[Section]:
+def _without_secrets(folder: Path, copies: list[TemporaryFolder]) -> Path:
+    if copy := clean_copy(folder):
+        copies.append(copy)
+    return copy.path if copy else folder
+
+
+def _sections(source: object, copies: list[TemporaryFolder]) -> Iterator[Section]:
     if isinstance(source, Result):
+        if (folder := _without_secrets(source.folder, copies)) != source.folder:
+            source = next(each for each in results_in(folder) if type(each) is type(source))
         yield Section(title_of(source.info), "", facts_of(source.info), display_of(source))
         return
     if not isinstance(source, str | Path):
@@ -79,7 +89,7 @@ def _sections(source: object) -> Iterator[Section]:
     if not path.exists():
         raise UserError(f"{path} does not exist. Give a save directory, or a recording (.npz).")
     runs = runs_by_command(run_in(path)) if path.is_dir() else {}
-    results = results_in(path) if runs else []
+    results = results_in(_without_secrets(path, copies)) if runs else []
     for each in results:
         yield Section(title_of(each.info), path.name, facts_of(each.info), display_of(each))
     if "metrics" in runs and not results:

@@ -1,8 +1,8 @@
 """A loaded run, and what can be done with it."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import chdir, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, chdir
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, Unpack
@@ -41,12 +41,15 @@ from visualizer.loading.seating import as_reference
 from visualizer.loading.trials import trial_of
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import PlayOptions
-from visualizer.options.references import BUNDLED_RUNS
+from visualizer.options.references import BUNDLED_RUNS, set_secrets_aside
 from visualizer.rllib.checkpoints.remote import is_uri
 from visualizer.system.files import TemporaryFolder
 from visualizer.system.interrupts import public
+from visualizer.user_code.guard.places import Rules
+from visualizer.user_code.guarded_call import guarded, rules_for
 
 Given = TypeVar("Given", bound=PlayOptions)
+Result = TypeVar("Result")
 
 
 @takes(LoadOptions)
@@ -70,10 +73,20 @@ def load(
         keywords.setdefault("trial", "best")
     options, finder = load_options({"checkpoint": checkpoint, **keywords})
     path, temporary = (result, None) if plays_by_itself(result) else path_of(result)
+    rules = rules_of([path], options)
     with chdir(start := Path.cwd()):
-        loaded = load_run(path, options, finder)
+        loaded = guarded(rules, load_run, path, options, finder)
         directory = None if Path.cwd() == start else Path.cwd()
-    return Run(loaded, [temporary, keywords.get("policy_map")], directory)
+    return Run(loaded, [temporary, keywords.get("policy_map")], directory, rules)
+
+
+def rules_of(operands: Sequence[Any], options: LoadOptions) -> Rules:
+    """Return the guard's rules for these runs. Those that are loaded must all allow writes."""
+    loaded = [each._rules for each in operands if isinstance(each, Run)]  # noqa: SLF001
+    places = [*operands, *options.imports, *(options.policy_map or {}).values()]
+    places += [place for each in loaded for place in each.places]
+    are_allowed = bool(loaded) and all(each.allows_writes for each in loaded)
+    return rules_for(places, allows_writes=options.allow_writes or are_allowed)
 
 
 def load_options(keywords: Mapping[str, Any]) -> tuple[LoadOptions, EntrantFinder]:
@@ -81,7 +94,10 @@ def load_options(keywords: Mapping[str, Any]) -> tuple[LoadOptions, EntrantFinde
     given, finder = keywords.get("policy_map") or {}, EntrantFinder()
     if not isinstance(given, Mapping):
         raise UserError(f"policy_map is {given!r:.60}. Give a dict, as in {{'agent-*': 'shared'}}.")
-    rules = {str(glob): as_reference(unwrapped(value), finder) for glob, value in given.items()}
+    rules = {
+        str(glob): as_reference(set_secrets_aside(unwrapped(value)), finder)
+        for glob, value in given.items()
+    }
     return LoadOptions(**{**keywords, "policy_map": rules or None}), finder
 
 
@@ -96,7 +112,7 @@ def path_of(result: Any) -> tuple[str | None, TemporaryFolder | None]:
     A live Algorithm is saved to such a folder.
     """
     if result is None or result in BUNDLED_RUNS or is_uri(result):
-        return result, None
+        return set_secrets_aside(result), None
     if hasattr(result, "save_checkpoint") and hasattr(result, "config"):
         folder = TemporaryFolder()
         # Algorithm.save() would add the checkpoint to a Tune trial.
@@ -122,9 +138,10 @@ class Run:
         loaded: LoadedRun,
         temporary: object = None,
         directory: Path | None = None,
+        rules: Rules | None = None,
     ) -> None:
         """`directory` is where the user's code moved the working directory while it loaded."""
-        self._directory = directory
+        self._directory, self._rules = directory, rules or Rules()
         self._inactive = loaded
         # Temporary checkpoints are deleted when this handle is dropped.
         self._temporary = temporary
@@ -153,7 +170,7 @@ class Run:
     @property
     def agents(self) -> list[str]:
         """The agents that the env declares. With no env, the agents that the checkpoint names."""
-        return [str(agent) for agent in self._loaded.env_spec().agents]
+        return play(self, lambda run: [str(agent) for agent in run.env_spec().agents])
 
     @takes(RolloutOptions)
     def rollout(
@@ -164,9 +181,8 @@ class Run:
     ) -> RolloutResult:
         """Play one episode, or as many as `episodes` or `steps` asks for."""
         options = _options(RolloutOptions, episodes, seed, keywords)
-        with playing(self) as loaded:
-            analysis = rollout_analysis(loaded, options)
-            folder, temporary = run_analysis(analysis)
+        analysis = play(self, rollout_analysis, options)
+        folder, temporary = play(self, lambda _: run_analysis(analysis))
         again = partial(_play_again, self, analysis, RolloutResult(folder))
         return RolloutResult(folder, temporary, again)
 
@@ -179,8 +195,7 @@ class Run:
     ) -> ShapleyResult:
         """Estimate each agent's contribution, from the same episodes under each coalition."""
         options = _options(ShapleyOptions, episodes, seed, keywords)
-        with playing(self) as loaded:
-            return ShapleyResult(*run_analysis(ShapleyAnalysis(loaded, options)))
+        return ShapleyResult(*play(self, lambda run: run_analysis(ShapleyAnalysis(run, options))))
 
     @takes(EXPLAIN.options, without=EXPLAIN.without)
     def explain(
@@ -191,8 +206,7 @@ class Run:
     ) -> ExplainResult:
         """Measure what the policies attend to. With `step`, try each action at that step."""
         options = _options(ExplainOptions, episodes, seed, keywords)
-        with playing(self) as loaded:
-            return ExplainResult(*run_analysis(ExplainAnalysis(loaded, options)))
+        return ExplainResult(*play(self, lambda run: run_analysis(ExplainAnalysis(run, options))))
 
     @takes(SweepOptions, unlisted=["video_every"])
     def sweep(
@@ -200,8 +214,8 @@ class Run:
     ) -> SweepResult:
         """Measure returns and social metrics at each checkpoint of the run, on the same seeds."""
         options = _options(SweepOptions, episodes, seed, keywords)
-        with playing(self) as loaded:
-            return SweepResult(*run_analysis(SweepAnalysis([trial_of(loaded)], options)))
+        analysis = play(self, lambda run: SweepAnalysis([trial_of(run)], options))
+        return SweepResult(*play(self, lambda _: run_analysis(analysis)))
 
     @public
     def actor(
@@ -227,7 +241,8 @@ class Run:
         """
         self._loaded.require_own_policies("actor()")
         options = PlayOptions(seed=seed, deterministic=deterministic, sample=sample)
-        return Actor(self._loaded, agent, options, observation_space, action_space)
+        spaces = observation_space, action_space
+        return guarded(self._rules, Actor, self._loaded, self._rules, agent, options, *spaces)
 
     @takes(VerifyOptions)
     def verify(self, **keywords: "Unpack[types.VerifyKeywords]") -> Verification:
@@ -237,9 +252,8 @@ class Run:
         """
         from visualizer.analyses.verify.analysis import verify  # imports RLlib
 
-        with playing(self) as loaded:
-            loaded.require_own_policies("verify", takes_members=True)
-            return verify(loaded, VerifyOptions(**keywords))
+        self._loaded.require_own_policies("verify", takes_members=True)
+        return play(self, verify, VerifyOptions(**keywords))
 
     @takes(ExportOptions)
     def export(self, **keywords: "Unpack[types.ExportKeywords]") -> ExportResult:
@@ -252,18 +266,20 @@ class Run:
         require_onnx()
         from visualizer.analyses.export.analysis import export
 
-        with playing(self) as loaded:
-            loaded.require_own_policies("export", takes_members=True)
-            return export(loaded, options)
+        self._loaded.require_own_policies("export", takes_members=True)
+        return play(self, export, options)
 
     @public
     def algorithm(self) -> Any:
-        """Build the full RLlib Algorithm, on the CPU with no remote workers. This starts Ray."""
+        """Build the full RLlib Algorithm, on the CPU with no remote workers.
+
+        This starts Ray. The Algorithm is yours, so its env may change files as it does in training.
+        """
         from visualizer.rllib.sampler.full_algorithm import build_algorithm  # imports Ray
 
-        with playing(self) as loaded:
-            loaded.require_own_policies("algorithm()")
-            own = without_self_check(loaded)
+        self._loaded.require_own_policies("algorithm()")
+        own = play(self, without_self_check)
+        with in_its_directory(self):
             return build_algorithm(own.policies, own.env)
 
     def __repr__(self) -> str:
@@ -276,11 +292,15 @@ def _options(
     return kind(**kind.among({"episodes": episodes, "seed": seed, **keywords}))
 
 
-@contextmanager
-def playing(run: Run) -> Iterator[LoadedRun]:
-    """Give the loaded run, and work in the directory that its env expects until the block ends."""
-    with chdir(run._directory or Path.cwd()):  # noqa: SLF001
-        yield run._loaded  # noqa: SLF001
+def in_its_directory(run: Run) -> AbstractContextManager[None]:
+    """Return the context in which the working directory is the one that the run's env expects."""
+    return chdir(run._directory or Path.cwd())  # noqa: SLF001
+
+
+def play(run: Run, function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call a function with the loaded run, under the guard and in the run's directory."""
+    with in_its_directory(run):
+        return guarded(run._rules, function, run._loaded, *arguments)  # noqa: SLF001
 
 
 @public
@@ -290,8 +310,7 @@ def _play_again(
     """Play an unrecorded episode again to record it, and check that its returns are the same."""
     folder, returns = TemporaryFolder(), earlier.returns
     steps = int(earlier.metrics.set_index("episode")["steps"][number])
-    with playing(run):
-        data = analysis.record_again(number, steps, folder.path)
+    data = play(run, lambda _: analysis.record_again(number, steps, folder.path))
     episode = Episode(data, temporary=folder, run=earlier.info)
     rows = returns[returns["episode"] == number]
     now = [episode.returns.get(agent, np.inf) for agent in rows["agent"]]

@@ -11,7 +11,7 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from visualizer.analyses.rollout.options import RolloutOptions
 from visualizer.analyses.rollout.result import RolloutResult
-from visualizer.api.run import load, playing
+from visualizer.api.run import load, unwrapped
 from visualizer.episodes.relevance import relevant_metrics
 from visualizer.errors import UserError
 from visualizer.options.loading import LoadOptions
@@ -21,7 +21,7 @@ from visualizer.render.video.encoding import start_as_gif
 from visualizer.rllib.ray_internals import trial_storage
 from visualizer.storage.run_file import run_in
 from visualizer.system.files import TemporaryFolder
-from visualizer.system.randomness import IsolatedRandomState
+from visualizer.system.randomness import lending_random_state
 
 FOLDER = "rollouts"
 _GIF_STEPS = 300
@@ -39,19 +39,18 @@ class TrainingCallback(RLlibCallback):  # type: ignore[misc]
         if algorithm.iteration % self.every:
             return
         try:
-            with IsolatedRandomState(0):
+            with lending_random_state():
                 result["visualizer"] = self._measure(algorithm, result)
         except (Exception, SystemExit):
             _log.warning("The rollout of iteration %s failed.", algorithm.iteration, exc_info=True)
 
     def _measure(self, algorithm: Any, logged: Mapping[str, Any]) -> dict[str, float]:
         run = load(algorithm, **LoadOptions.among(self.keywords))
-        with playing(run) as loaded:
-            if not loaded.env.allows_batches:
-                raise UserError(
-                    "The env's creator gives the same object each time, so a rollout could step "
-                    "the env that is training. Have the creator make a new env on each call."
-                )
+        if not unwrapped(run).env.allows_batches:
+            raise UserError(
+                "The env's creator gives the same object each time, so a rollout could step the "
+                "env that is training. Have the creator make a new env on each call."
+            )
         scratch = TemporaryFolder()
         folder = scratch.path / f"iteration_{algorithm.iteration:06}"
         options = RolloutOptions.among(self.keywords)

@@ -78,7 +78,7 @@ def _report(error: BaseException, *, debug: bool) -> int:
     notes = getattr(error, "__notes__", [])
     if isinstance(error, KeyboardInterrupt):
         complain("Stopped", " ".join(notes) or "The command did not finish.")
-        return 128 + (signal.SIGTERM if isinstance(error, Terminated) else signal.SIGINT)
+        return 128 + int(error.args[0] if isinstance(error, Terminated) else signal.SIGINT)
     if is_full:
         complain("Error", " ".join([f"The disk is full ({error}). Free some space.", *notes]))
     else:

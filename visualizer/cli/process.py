@@ -9,26 +9,30 @@ from functools import partial
 from types import FrameType
 from typing import Any, TextIO
 
-from visualizer.system.interpreter import tune_interpreter
+from visualizer.system.interpreter import own_this_process
+from visualizer.system.interrupts import ending_signals
 
 _NOBODY_READS = (errno.EPIPE, errno.EIO, errno.EBADF)
 
 
 class Terminated(KeyboardInterrupt):
-    """SIGTERM has arrived."""
+    """SIGTERM or SIGHUP has arrived. The only argument is the signal's number."""
 
 
 def prepare_process() -> None:
-    """Make SIGTERM stop a run as Ctrl-C does, and let a run go on if its output is closed."""
-    signal.signal(signal.SIGTERM, _terminate)
-    if hasattr(os, "register_at_fork"):  # Processes that an env forks must still end on SIGTERM.
-        os.register_at_fork(after_in_child=partial(signal.signal, signal.SIGTERM, signal.SIG_DFL))
-    tune_interpreter()
+    """Make SIGTERM and SIGHUP stop a run as Ctrl-C does. A closed output does not stop it."""
+    for number in ending_signals():
+        signal.signal(number, _terminate)
+        if hasattr(os, "register_at_fork"):  # Processes that an env forks must still end.
+            os.register_at_fork(after_in_child=partial(signal.signal, number, signal.SIG_DFL))
+    own_this_process()
     sys.stdout, sys.stderr = _reopened(sys.stdout, 1), _reopened(sys.stderr, 2)
 
 
 def _terminate(number: int, frame: FrameType | None) -> None:
-    raise Terminated
+    if number != signal.SIGTERM:  # A closed terminal sends two, and we must still clean up.
+        signal.signal(number, lambda *_: None)
+    raise Terminated(number)
 
 
 class _Stream(io.FileIO):

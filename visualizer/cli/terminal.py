@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from visualizer.system.secrets import without_logins
+
 if TYPE_CHECKING:
     from visualizer.render.summary import Summary
 
@@ -14,8 +16,11 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")  # gymnasium's warnings contain such colo
 
 
 def printable(text: object) -> str:
-    """Escape control characters, so that an id from the user's files cannot steer the terminal."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text))
+    """Escape control characters, so that an id from the user's files cannot steer the terminal.
+
+    The login of an address is hidden too, since a message may repeat the command line.
+    """
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], without_logins(str(text), "LOGIN@"))
 
 
 def complain(kind: str, message: object) -> None:

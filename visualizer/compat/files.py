@@ -21,7 +21,7 @@ from visualizer.episodes.spool import Capture
 from visualizer.errors import UserError
 from visualizer.storage.output import Folder, Output
 from visualizer.storage.tables import from_text, read_rows, read_table, write_table
-from visualizer.system.files import exists_error, make_writable
+from visualizer.system.files import atomic_file, exists_error, make_writable
 
 _SHELF_SUFFIXES = ("", ".db", ".dat")  # The suffix of a shelf depends on the system.
 
@@ -138,7 +138,8 @@ class RolloutFile(Output):
 
     def _write_note(self) -> None:
         if self._older.track_progress:
-            self._note.write_text(f"{self._count} episodes completed\n")
+            with atomic_file(self._note) as partial:
+                partial.write_text(f"{self._count} episodes completed\n")
 
 
 @contextmanager

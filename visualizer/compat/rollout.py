@@ -13,7 +13,7 @@ from visualizer.analyses.rollout.result import RolloutResult
 from visualizer.analyses.running import run_analysis
 from visualizer.analyses.shapley.options import ShapleyOptions
 from visualizer.analyses.shapley.result import ShapleyResult
-from visualizer.api.run import Run, playing
+from visualizer.api.run import Run, play
 from visualizer.compat.files import HeaderlessRewards, NamedVideos, RolloutFile, reserve
 from visualizer.compat.options import OlderOptions
 from visualizer.compat.pairs import PairsAnalysis, PairsTable
@@ -25,9 +25,7 @@ from visualizer.storage.output import Output
 
 def older_rollout(run: Run, older: OlderOptions, keywords: Mapping[str, Any]) -> Result:
     """Run what `keywords` ask of `Run.rollout`, with the older files on top."""
-    options = RolloutOptions(**keywords)
-    with playing(run) as loaded:
-        return _play(loaded, older, options)
+    return play(run, _play, older, RolloutOptions(**keywords))
 
 
 def _play(loaded: LoadedRun, older: OlderOptions, options: RolloutOptions) -> Result:

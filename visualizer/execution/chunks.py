@@ -52,6 +52,7 @@ class Chunk:
     # all sources of the evaluation, so that workers load them only once
     sources: Sequence[PolicySource]
     series: Series | None = None  # if set, there is one lane, and earlier episodes affect it
+    may_narrow: bool = True  # false if the user has set the batch size
 
     @property
     def seeds(self) -> list[int]:
@@ -130,4 +131,5 @@ def split(evaluation: Evaluation, capture: CaptureFor, options: PlayOptions) -> 
     horizon, series = evaluation.cut_at or first.horizon, series_of(evaluation, options)
     lanes = lanes_of(evaluation.conditions, capture)
     while taken := list(islice(lanes, size)):
-        yield Chunk(taken, first.env, horizon, options, evaluation.sources, series)
+        may_narrow = not evaluation.batch_size
+        yield Chunk(taken, first.env, horizon, options, evaluation.sources, series, may_narrow)

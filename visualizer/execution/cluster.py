@@ -17,11 +17,15 @@ from visualizer.errors import Flag, UserError
 from visualizer.execution.bundle import Bundle, dump_chunk, load_chunk
 from visualizer.execution.chunks import Chunk
 from visualizer.execution.executor import Job, as_completed
-from visualizer.execution.play import FinishedEpisode, play_chunk
+from visualizer.execution.play import FinishedEpisode, play_for_real
 from visualizer.rllib.local_ray import loopback_only, start_local_ray
 from visualizer.rllib.ray_internals import running_cluster_address
 from visualizer.system.patching import environment_variables
 from visualizer.system.threads import one_thread
+from visualizer.user_code.guard.guards import rules_now
+from visualizer.user_code.guard.kernel import freely
+from visualizer.user_code.guard.places import Rules, usual_temporary_folder
+from visualizer.user_code.guarded_call import guarded
 from visualizer.user_code.registrations import keeping_registrations
 
 RETRIES = 5
@@ -41,13 +45,18 @@ def connect(workers: int | None, address: str | None) -> Iterator[int]:
     with keeping_registrations():
         try:
             with _keeping_sigterm():
-                if address:
-                    _join(address)
-                else:
-                    start_local_ray(num_cpus=workers, log_to_driver=False)
+                freely(_start, workers, address)  # Each worker puts up a guard of its own.
             yield workers or _cluster_cores()
         finally:
-            ray.shutdown()
+            freely(ray.shutdown)
+
+
+def _start(workers: int | None, address: str | None) -> None:
+    with usual_temporary_folder():  # That is where Ray finds a running cluster.
+        if address:
+            _join(address)
+        else:
+            start_local_ray(num_cpus=workers, log_to_driver=False)
 
 
 @contextmanager
@@ -100,7 +109,7 @@ class RayExecutor:
 
     def run(self, job: Job) -> Generator[list[FinishedEpisode], None, None]:
         """Yield each chunk's episodes, with their spool files copied to this machine."""
-        remote = ray.remote(max_retries=RETRIES, name="visualize-rllib chunk")(_play_remotely)
+        remote = ray.remote(max_retries=RETRIES, name="visualize-rllib chunk")(_play_guarded)
         started: dict[Chunk, Any] = {}
 
         def start(chunk: Chunk) -> Any:
@@ -109,7 +118,8 @@ class RayExecutor:
                     contents,
                     ray.put(Bundle.pack(contents, self._imports, self._import_args)),
                 )
-            started[chunk] = remote.remote(self._bundle, dump_chunk(chunk, self._contents))
+            pickled = dump_chunk(chunk, self._contents)
+            started[chunk] = remote.remote(rules_now() or Rules(), self._bundle, pickled)
             return started[chunk].future()
 
         try:
@@ -132,6 +142,10 @@ class RayExecutor:
         """Do nothing: each job cancels its own tasks."""
 
 
+def _play_guarded(rules: Rules, bundle: Bundle, chunk: bytes) -> Any:
+    return guarded(rules, _play_remotely, bundle, chunk)
+
+
 def _play_remotely(
     bundle: Bundle, chunk: bytes
 ) -> tuple[list[tuple[FinishedEpisode, bytes | None]], set[str]]:
@@ -142,7 +156,7 @@ def _play_remotely(
             _unpacked.clear()
             _unpacked[bundle.name] = bundle.unpack()
         with one_thread():
-            play_chunk(load_chunk(chunk, _unpacked[bundle.name]), Path(scratch), finished)
+            play_for_real(load_chunk(chunk, _unpacked[bundle.name]), Path(scratch), finished)
         episodes = [(each, each.spool.read_bytes() if each.spool else None) for each in finished]
     return episodes, {str(each.message) for each in caught}
 

@@ -1,7 +1,7 @@
 """Play a chunk in the calling thread, and report on its progress."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +10,7 @@ from visualizer.core import Transition
 from visualizer.errors import EpisodeError
 from visualizer.execution.chunks import Chunk
 from visualizer.execution.executor import Job
-from visualizer.execution.play import FinishedEpisode, play_chunk
+from visualizer.execution.play import FinishedEpisode, SoFar, play_for_real
 
 
 def in_this_thread(job: Job, chunk: Chunk) -> Iterator[list[FinishedEpisode]]:
@@ -20,7 +20,7 @@ def in_this_thread(job: Job, chunk: Chunk) -> Iterator[list[FinishedEpisode]]:
     """
     finished: list[FinishedEpisode] = []
     try:
-        play_chunk(chunk, job.scratch, finished, ProgressReporter(job, chunk))
+        play_for_real(chunk, job.scratch, finished, ProgressReporter(job, chunk))
     except BaseException as error:
         if isinstance(error, EpisodeError) and job.in_order:
             _finish_earlier_episodes(job, chunk, error, finished)
@@ -41,7 +41,7 @@ def _finish_earlier_episodes(
     earlier = chunk.lanes[: chunk.seeds.index(error.seed)]
     if lanes := [lane for lane in earlier if lane.position not in ended]:
         with suppress(EpisodeError):
-            play_chunk(replace(chunk, lanes=lanes), job.scratch, finished)
+            play_for_real(replace(chunk, lanes=lanes), job.scratch, finished)
 
 
 class ProgressReporter:
@@ -51,16 +51,21 @@ class ProgressReporter:
 
     def __init__(self, job: Job, chunk: Chunk, stop: threading.Event | None = None) -> None:
         self._job, self._stop, self._reported = job, stop, 0.0
+        self._lanes, self._earlier, self._has_ended = len(chunk.lanes), 0.0, False
         self._length = chunk.horizon or chunk.env.episode_length or float("inf")
 
-    def __call__(self, transition: Transition, episode: Callable[[int], FinishedEpisode]) -> None:
+    def __call__(self, transition: Transition, so_far: SoFar) -> None:
         """Take one transition."""
         if self._stop and self._stop.is_set():
             raise CancelledError
         if self._job.on_step:
-            self._job.on_step(transition, episode)
+            self._job.on_step(transition, so_far)
         step = transition.after
-        if step.time % self.EVERY == 0 or step.done.all():
-            reached = float(step.done.sum() + (~step.done).sum() * step.time / self._length)
+        if transition.is_reset:  # A chunk may be played in several batches.
+            self._earlier = self._reported if self._has_ended else 0.0
+        self._has_ended = bool(step.done.all())
+        if step.time % self.EVERY == 0 or self._has_ended:
+            own = float(step.done.sum() + (~step.done).sum() * step.time / self._length)
+            reached = min(self._earlier + own, self._lanes)
             self._job.advance(reached - self._reported)
             self._reported = reached

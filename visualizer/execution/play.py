@@ -1,32 +1,41 @@
 """Play one chunk, in this thread."""
 
+import gc
+import warnings
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from visualizer.adapters.factory import EnvFactory
 from visualizer.adapters.noise import with_noise
 from visualizer.adapters.pictures import color_as_rgb
 from visualizer.adapters.vector_env import TooManyAgents
 from visualizer.core import AgentId, AgentSpec, BatchEnv, EndEpisode, PlayAgain, Transition
-from visualizer.episodes.data import Appearance, EpisodeData, EpisodeTotals
+from visualizer.episodes.data import Appearance, Block, EpisodeData, EpisodeTotals
 from visualizer.episodes.observations import ObservationLayout
 from visualizer.episodes.repeats import FingerprintObserver
 from visualizer.episodes.spool import Capture, SpoolWriter, read_spool
 from visualizer.episodes.statistics import TotalsObserver
-from visualizer.errors import EpisodeError
+from visualizer.errors import EpisodeError, Flag
 from visualizer.execution.chunks import Chunk
 from visualizer.execution.series import env_in_series
 from visualizer.policies.fork import ForkedPolicy
+from visualizer.policies.human import Human
 from visualizer.policies.lineup import policy_for
 from visualizer.rollout import run_episodes
 from visualizer.spaces.batches import first_action
+from visualizer.system.memory import OverBudget, within_budget
 from visualizer.system.randomness import IsolatedRandomState, stable_hash
+from visualizer.system.whereabouts import numbering
+from visualizer.user_code.guard.changes import Change, drop_unsettled, real_play
+from visualizer.user_code.guard.refusals import WriteStopped
 
 
 class FinishedEpisode(NamedTuple):
@@ -37,6 +46,7 @@ class FinishedEpisode(NamedTuple):
     totals: EpisodeTotals
     appearance: dict[str, Appearance]
     spool: Path | None
+    written: Sequence[Change] = ()  # what the user's code wrote; a chunk's episodes share this
 
     def data(self) -> EpisodeData:
         """Return the episode as outputs read it.
@@ -47,8 +57,38 @@ class FinishedEpisode(NamedTuple):
         return EpisodeData(self.totals, self.appearance, blocks, self.label)
 
 
-# It is called after each step, with the transition and a function that gives a lane's totals.
-StepCallback = Callable[[Transition, Callable[[int], FinishedEpisode]], None]
+SoFar = Callable[[int], EpisodeData]  # gives what a lane has played so far
+StepCallback = Callable[[Transition, SoFar], None]  # is called after each step
+# For each env that has outgrown its memory, how many copies of it are played at once.
+_narrowed: WeakKeyDictionary[EnvFactory, int] = WeakKeyDictionary()
+
+
+def play_for_real(
+    chunk: Chunk,
+    scratch: Path,
+    finished: list[FinishedEpisode],
+    on_step: StepCallback | None = None,
+) -> None:
+    """Play as `play_chunk` does, and keep what the user's code writes.
+
+    That goes with the episodes that end. If none does, it goes with the error, as its `written`.
+    """
+    if chunk.is_thread_safe:  # None of the user's code runs.
+        return play_chunk(chunk, scratch, finished, on_step)
+    count, episodes = len(finished), [lane.episode for lane in chunk.lanes]
+    written: list[Change] = []
+    try:
+        with numbering(dict(zip(chunk.seeds, episodes, strict=True))), real_play() as written:
+            play_chunk(chunk, scratch, finished, on_step)
+    except WriteStopped:
+        del finished[count:]  # They may have read a file that should have been newer.
+        raise
+    except BaseException as error:
+        vars(error)["written"] = [] if finished[count:] else written
+        raise
+    finally:
+        finished[count:] = [each._replace(written=written) for each in finished[count:]]
+    return None
 
 
 def play_chunk(
@@ -57,24 +97,44 @@ def play_chunk(
     finished: list[FinishedEpisode],
     on_step: StepCallback | None = None,
 ) -> None:
-    """Play `chunk`, and add each episode that ends to `finished`, even if another one fails."""
-    count = len(finished)
-    try:
-        while not _play_together(chunk, scratch, finished, on_step):
-            del finished[count:]
-    except TooManyAgents:
-        if len(chunk.lanes) == 1:
-            raise
-        # Each episode has agent ids of its own, so the episodes are played one at a time instead.
+    """Play `chunk`, and add each episode that ends to `finished`, even if another one fails.
+
+    If its episodes turn out not to fit side by side, it is played again in smaller batches.
+    """
+    count, lanes = len(finished), chunk.lanes
+    is_watched = chunk.may_narrow and not chunk.env.is_thread_safe
+    size = min(len(lanes), _narrowed.get(chunk.env, len(lanes)) if is_watched else len(lanes))
+    while True:
+        try:
+            for start in range(0, len(lanes), size):
+                part = replace(chunk, lanes=lanes[start : start + size])
+                with within_budget() if is_watched and size > 1 else nullcontext():
+                    _play_together(part, scratch, finished, on_step)
+                if size < len(lanes) and chunk.env in _narrowed:
+                    gc.collect()  # A large env that refers to itself would stay for long.
+            return
+        except PlayAgain:
+            pass
+        except TooManyAgents:  # Each episode has agent ids of its own.
+            if size == 1:
+                raise
+            size = 1
+        except OverBudget:
+            size = _narrowed[chunk.env] = max(size // 4, 1)
+            warnings.warn(
+                "The env takes much memory, so fewer episodes are played at once. "
+                f"{Flag('batch_size')} sets their number.",
+                stacklevel=1,
+            )
         del finished[count:]
-        for lane in chunk.lanes:
-            _play_together(replace(chunk, lanes=[lane]), scratch, finished, on_step)
+        drop_unsettled()
+        if chunk.env in _narrowed:
+            gc.collect()
 
 
 def _play_together(
     chunk: Chunk, scratch: Path, finished: list[FinishedEpisode], on_step: StepCallback | None
-) -> bool:
-    """Play a chunk, and return False if it must be played again."""
+) -> None:
     seeds = chunk.seeds
     # The user's modules and connectors may draw from the global generators.
     isolation = (
@@ -92,17 +152,17 @@ def _play_together(
             for transition in run_episodes(env, policy, seeds, chunk.horizon, explain):
                 observers.add(transition)
                 if on_step:
-                    on_step(transition, observers.episode)
-        except PlayAgain:
-            return False
+                    on_step(transition, observers.so_far)
         except EndEpisode:
             observers.end()
-        except EpisodeError as error:
-            error.episode = chunk.lanes[seeds.index(error.seed)].episode
+        except BaseException as error:
+            if isinstance(error, EpisodeError):
+                error.episode = chunk.lanes[seeds.index(error.seed)].episode
+            if any(isinstance(each, Human) for each in chunk.sources):
+                observers.end()  # What a person has played cannot be played again.
             raise
         finally:
             finished += observers.finished()
-    return True
 
 
 def open_env(chunk: Chunk) -> AbstractContextManager[BatchEnv]:
@@ -153,6 +213,16 @@ class _Observers:
         return FinishedEpisode(
             lane.position, lane.label, totals, appearance, self._spools.get(index)
         )
+
+    def so_far(self, index: int) -> EpisodeData:
+        data = self.episode(index).data()
+
+        def blocks() -> Iterator[Block]:
+            for writer in self._writers:
+                writer.flush()
+            return data.blocks()
+
+        return replace(data, blocks=blocks)
 
     def _appearance_in(self, index: int, agent: AgentId) -> Appearance:
         if agent not in self._appearance:

@@ -24,7 +24,12 @@ from visualizer.execution.chunks import Chunk
 from visualizer.execution.play import FinishedEpisode
 from visualizer.options.loading import LoadOptions
 from visualizer.system.fork_server import WORKER_ENVIRONMENT, fork_context
+from visualizer.system.memory import budget
 from visualizer.system.patching import replaced
+from visualizer.user_code.guard.guards import rules_now
+from visualizer.user_code.guard.kernel import freely
+from visualizer.user_code.guard.places import Rules
+from visualizer.user_code.guarded_call import guarded
 
 # About how long a worker takes to be ready, as a fresh interpreter and as a fork.
 START_SECONDS, FORK_SECONDS = 5.0, 1.0
@@ -71,7 +76,7 @@ class WorkerPool:
             task = worker.fingerprint, self._bundle, dump_chunk(first, contents)
             # The first task starts the workers, which would run the main module if they knew it.
             with replaced(sys.modules["__main__"], __spec__=None, __file__=None):
-                self._checks = [self._executor.submit(*task) for _ in range(self._size)]
+                self._checks = [self._submit(*task) for _ in range(self._size)]
         except Exception as error:
             self.give_up(f"it cannot be sent to another process ({error!r})")
 
@@ -93,11 +98,14 @@ class WorkerPool:
     def submit(self, chunk: Chunk) -> Future[Any]:
         """Have a worker play `chunk`."""
         try:
-            future: Future[Any] = self._executor.submit(
-                worker.play, self._bundle, dump_chunk(chunk, self._contents)
-            )
+            future = self._submit(worker.play, self._bundle, dump_chunk(chunk, self._contents))
         except Exception as error:
             (future := Future()).set_exception(error)
+        return future
+
+    def _submit(self, *task: Any) -> Future[Any]:
+        """Start a task from outside the guard, since each worker puts up its own."""
+        future: Future[Any] = freely(self._executor.submit, guarded, rules_now() or Rules(), *task)
         return future
 
     def episodes(self, future: Future[Any]) -> list[FinishedEpisode]:
@@ -121,15 +129,17 @@ class WorkerPool:
     def close(self) -> None:
         """End the workers, whatever they are doing, and remove their files."""
         if self._executor:
-            self._executor.shutdown(kill_workers=True)
+            freely(self._executor.shutdown, kill_workers=True)
         self._executor, self._contents = None, []
         self._remove_bundle()
 
     def _start(self, wanted: int) -> None:
         if self._executor is None:
-            fitting = psutil.virtual_memory().available // (2 * psutil.Process().memory_info().rss)
+            each = psutil.Process().memory_info().rss + budget()
+            fitting = psutil.virtual_memory().available // each
             self._size = max(min(wanted, fitting), 1)
-            self._executor = loky.ProcessPoolExecutor(
+            self._executor = freely(
+                loky.ProcessPoolExecutor,
                 self._size,
                 context=fork_context(),
                 initializer=worker.start,

@@ -29,6 +29,7 @@ from visualizer.execution.progress import Advance
 from visualizer.execution.series import end_series, series_of
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import PlayOptions, WorkerOptions
+from visualizer.user_code.guard.changes import Change, real_play
 
 Batches = Generator[list[FinishedEpisode], None, None]
 
@@ -58,6 +59,7 @@ class Scheduler:
     advance: Advance  # counts steps if there is a step limit, and otherwise episodes
     capture: CaptureFor
     on_episodes: Callable[[Sequence[EpisodeData]], None]
+    on_written: Callable[[Sequence[Change]], None]  # takes what the user's code wrote
     on_step: StepCallback | None = None
 
     def evaluate(self, evaluation: Evaluation) -> Measured:
@@ -75,8 +77,13 @@ class Scheduler:
                     self._handle(
                         evaluation, [each for each in batch if each.position not in values]
                     )
+        except BaseException as error:
+            self.on_written(vars(error).pop("written", ()))
+            raise
         finally:
-            end_series(evaluation.conditions[0].env)
+            with real_play() as written:
+                end_series(evaluation.conditions[0].env)
+            self.on_written(written)
             for spool in self.scratch.rglob("*.spool"):
                 spool.unlink()
         positions, known = iter(range(len(values))), self.journal.fingerprints(evaluation.name)
@@ -105,6 +112,8 @@ class Scheduler:
                 stacklevel=2,
             )
         self.on_episodes([each.data() for each in batch])
+        for written in {id(each.written): each.written for each in batch}.values():
+            self.on_written(written)
         for each in batch:
             if each.spool:
                 each.spool.unlink()
@@ -157,6 +166,7 @@ class Scheduler:
             chunk = Chunk(
                 lanes[:count], condition.env, horizon, self.options, evaluation.sources, series
             )
+            chunk = replace(chunk, may_narrow=not evaluation.batch_size)
             for batch in self.executor.run(Job([chunk], self.scratch, on_step=self.on_step)):
                 kept = []
                 for each in batch:

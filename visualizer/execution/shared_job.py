@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from visualizer.core import Transition
 from visualizer.execution.chunks import Chunk
 from visualizer.execution.executor import Job
 from visualizer.execution.in_thread import in_this_thread
-from visualizer.execution.play import FinishedEpisode
+from visualizer.execution.play import FinishedEpisode, SoFar
 from visualizer.execution.processes import WorkerPool
 from visualizer.execution.worker import Fingerprint
 
@@ -82,8 +82,8 @@ class SharedJob:
         else:
             yield future.result()
 
-    def _on_step(self, transition: Transition, episode: Callable[[int], FinishedEpisode]) -> None:
-        self._fingerprint(transition, episode)
+    def _on_step(self, transition: Transition, so_far: SoFar) -> None:
+        self._fingerprint(transition, so_far)
         now = time.monotonic()
         self._seconds, self._clock = self._seconds + now - self._clock, now
         seconds = self._left * self._seconds / self._played

@@ -7,7 +7,7 @@ import tempfile
 import threading
 import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -19,8 +19,8 @@ import psutil
 from visualizer.core import Transition
 from visualizer.episodes.checksum import checksum, step_checksum
 from visualizer.execution.bundle import load_chunk
-from visualizer.execution.play import FinishedEpisode, play_chunk
-from visualizer.system.interpreter import tune_interpreter
+from visualizer.execution.play import FinishedEpisode, SoFar, play_chunk, play_for_real
+from visualizer.system.interpreter import own_this_process
 from visualizer.system.threads import one_thread
 
 
@@ -37,11 +37,11 @@ class Fingerprint:
     def __init__(self) -> None:
         self.value, self.is_complete = 0, False
 
-    def __call__(self, transition: Transition, _: Callable[[int], FinishedEpisode]) -> None:
+    def __call__(self, transition: Transition, _: SoFar) -> None:
         """Take one transition."""
         if self.is_complete:
             return
-        step = transition.after
+        step, self.value = transition.after, 0 if transition.is_reset else self.value
         actions = sorted(transition.decisions.items(), key=lambda pair: str(pair[0]))
         taken = [decision.action[[0, -1]].tolist() for _, decision in actions]
         self.value = checksum(taken, step_checksum(step, self.value))
@@ -64,7 +64,7 @@ def start(parent: int, environment: Mapping[str, str]) -> None:
     os.environ.clear()
     os.environ.update(environment)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    tune_interpreter()
+    own_this_process()
     threading.Thread(target=watch, daemon=True).start()
 
 
@@ -92,7 +92,7 @@ def play(bundle: Path, pickled_chunk: bytes) -> tuple[list[FinishedEpisode], set
         chunk = load_chunk(pickled_chunk, _unpacked(bundle))
     finished: list[FinishedEpisode] = []
     with warnings.catch_warnings(record=True) as caught, one_thread():
-        play_chunk(chunk, bundle.parent, finished)
+        play_for_real(chunk, bundle.parent, finished)
     return finished, {str(each.message) for each in caught}
 
 

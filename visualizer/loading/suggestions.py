@@ -14,6 +14,7 @@ import gymnasium
 
 from visualizer.core import AgentId
 from visualizer.system.advice import installed_game
+from visualizer.user_code.guard.places import shared_folders
 from visualizer.user_code.training_script.source import calls, parse
 
 ENV_REGISTRARS = ("register_env", "register")
@@ -27,7 +28,7 @@ def files_that_register(name: str, registrars: Sequence[str], run: Path) -> list
 
     The search covers the working directory and the folders around `run`.
     """
-    shared = {Path(tempfile.gettempdir()), Path(run.anchor), Path.home().parent}
+    shared = {Path(tempfile.gettempdir()), *shared_folders(), Path(run.anchor), Path.home().parent}
     around = [folder for folder in run.parents[:_LEVELS_UP] if folder not in shared]
     files = dict.fromkeys(file for top in (Path.cwd(), *around) for file in _python_files(top))
     certainty = {file: _certainty(file, name, registrars) for file in files}

@@ -15,6 +15,7 @@ from visualizer.adapters.factory import EnvFactory
 from visualizer.loading.sources import sources_of
 from visualizer.options.declaration import as_json
 from visualizer.rllib.policy_set import PolicySet
+from visualizer.system.files import atomic_file
 from visualizer.user_code.digest import digest_of
 from visualizer.user_code.sources import hash_of
 
@@ -62,4 +63,5 @@ def remember(key: str, verdict: Verdict) -> None:
     """Store a verdict. Where that is not possible, the check is just made again next time."""
     with suppress(OSError):
         folder().mkdir(parents=True, exist_ok=True)
-        (folder() / f"{key}.json").write_text(json.dumps(verdict._asdict()))
+        with atomic_file(folder() / f"{key}.json") as partial:
+            partial.write_text(json.dumps(verdict._asdict()))

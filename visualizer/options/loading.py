@@ -82,6 +82,11 @@ class LoadOptions(MetricOptions, group="Loading"):
     allow_unknown_settings: bool = option(
         False, "Play although the run uses RLlib settings that this release does not know."
     )
+    allow_writes: bool = option(
+        False,
+        "Let your code change and delete files, as it does in training. That includes your script.",
+        setting=None,
+    )
     self_check: bool = option(
         True,
         "Compare a run that has code of its own with RLlib's sampler, and let that play if they "
@@ -121,7 +126,7 @@ class LoadOptions(MetricOptions, group="Loading"):
     def refuse_for_loaded(self, what: str) -> None:
         """Refuse any option that was given for `what`, a run that is loaded already."""
         changed = (each for each in self.declared() if getattr(self, each.name) != each.default)
-        if names := [each.name for each in changed if each.name != "metric"]:
+        if names := [each.name for each in changed if each.name not in ("metric", "allow_writes")]:
             raise UserError(
                 f"{what} is loaded already, so {listed(names)} cannot apply. Pass that to load() "
                 "when you load the run, or give the run's path here instead."

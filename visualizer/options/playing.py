@@ -14,9 +14,11 @@ from visualizer.options.declaration import (
     JSON_OBJECT,
     JSON_VALUE,
     Options,
+    as_json,
     as_text,
     option,
 )
+from visualizer.system.secrets import Cleaner
 
 MAX_EPISODES, MAX_BATCH = 10**7, 4096
 NOT_FOR_ENTRANTS = ("checkpoint", "python", "missing_agents_behaviour")
@@ -138,8 +140,19 @@ class GridOptions(Options, group="Loading"):
     @property
     def cells(self) -> list[dict[str, Any]]:
         """The settings of each env. With no grid, there is one env with no settings."""
-        grid = self.env_grid or {}
-        return [dict(zip(grid, each, strict=True)) for each in product(*grid.values())]
+        return _combinations(self.env_grid or {})
+
+    @property
+    def shown_cells(self) -> list[dict[str, Any]]:
+        """The same as labels and tables show them, with no secrets."""
+        cleaner, grid = Cleaner(), (self.env_grid or {}).items()
+        return _combinations(
+            {key: cleaner.alternatives(map(as_json, own), key) for key, own in grid}
+        )
+
+
+def _combinations(grid: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [dict(zip(grid, each, strict=True)) for each in product(*grid.values())]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,15 +4,22 @@ import os
 import re
 from functools import lru_cache
 from itertools import takewhile
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
+from visualizer.system.secrets import Cleaner, without_home
+
+Given = TypeVar("Given")
 BUNDLED_RUNS = ("demo", "demo-restrained")
 REFERENCE_HELP = (
     "`RESULT[@CHECKPOINT][::POLICY]`, a function of yours as `MODULE:NAME` or `FILE.py:NAME`, "
     "`random` or `idle`."
 )
 _PARTS = re.compile(r"(.*?)(?:@(\d+|last|best|all))?(?:::(.+))?", re.DOTALL)
-_FOLDERS = re.compile(r"""(?<![^\s='"(\[,])(?:/|[A-Z]:\\)(?:[^/\\'"·]*[^/\\'"·\s][/\\])+""")
+_FOLDERS = re.compile(
+    r"""(?<![^\s='"(\[,;])(?:file:/+(?:[A-Za-z]:|~)?|[A-Za-z]:(?=[/\\])|~(?=[/\\])|(?=/|\\\\))"""
+    r"""[/\\]*(?:[^/\\'"·]*[^/\\'"·\s][/\\]+)+"""
+)
+_full_addresses: dict[str, str] = {}  # by the same address without its secrets
 _TUNE_TRIAL = re.compile(
     r"[^/\s]*_[0-9a-f]{5}_\d{5}_(\d+)_?([^/\s]*?)_\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d"
 )
@@ -42,6 +49,25 @@ class Reference(NamedTuple):
         return f"{self.result}{checkpoint}{self.policy and f'::{self.policy}'}"
 
 
+def set_secrets_aside(given: Given) -> Given | str:
+    """Return a reference without the secrets of its address. Only `with_secrets` gives them back.
+
+    This is done as a reference comes in, so that no label, table or message can hold them.
+    """
+    if not (isinstance(given, str) and "://" in given):
+        return given
+    reference = Reference.parse(given)
+    plain = Cleaner().label(reference.result)
+    if plain != reference.result:
+        _full_addresses[plain] = reference.result
+    return str(reference._replace(result=plain))
+
+
+def with_secrets(address: str) -> str:
+    """Return an address as the user gave it."""
+    return _full_addresses.get(address, address)
+
+
 @lru_cache(4096)
 def names_policy(name: str, played: str) -> bool:
     """Tell whether `name` means the policy that the tables call `played`.
@@ -49,6 +75,7 @@ def names_policy(name: str, played: str) -> bool:
     The tables call a policy of another run RESULT@CHECKPOINT::POLICY, and `name` may leave out any
     of those parts.
     """
+    name = Cleaner().label(name) if "://" in name else name
     wanted, whole = Reference.parse(name), Reference.parse(played)
     if name == played or not whole.policy:
         return name == played
@@ -94,8 +121,8 @@ def _last_parts(path: str, count: int) -> str:
 
 
 def without_folders(text: str) -> str:
-    """Cut each absolute path in `text` down to its last part, for a file that may be shared."""
-    return _FOLDERS.sub("", text)
+    """Prepare a text for a file that may be shared: no secret, and of a path only its last part."""
+    return _FOLDERS.sub("", without_home(Cleaner().label(text)))
 
 
 def brief(text: str) -> str:

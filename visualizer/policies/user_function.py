@@ -23,12 +23,15 @@ from visualizer.policies.calling import Caller, CannotCall, asks_for_env
 from visualizer.policies.source import ScriptedSource
 from visualizer.spaces.batches import as_member, blank_column
 from visualizer.system.interrupts import is_from_signal_handler
+from visualizer.system.memory import check_memory
 from visualizer.system.randomness import (
     ForkedSeed,
     IsolatedRandomState,
     restoring_random_state,
     stable_hash,
 )
+from visualizer.system.secrets import Cleaner
+from visualizer.system.whereabouts import caller_in
 from visualizer.user_code.digest import digest_of
 from visualizer.user_code.imports import import_module, import_path, imported_file, module_name
 
@@ -126,7 +129,10 @@ def _label_of(function: Any) -> str:
     settings = {}
     if isinstance(function, partial):
         function, settings = function.func, function.keywords
-    plain = (f"{k}={v!r}" for k, v in settings.items() if isinstance(v, str | int | float))
+    shown = Cleaner().setting(
+        {k: v for k, v in settings.items() if isinstance(v, str | int | float)}
+    )
+    plain = (f"{key}={value!r}" for key, value in shown.items())
     name = getattr(function, "__name__", type(function).__name__).strip("<>")
     return f"{name}({', '.join(plain)})"
 
@@ -186,6 +192,9 @@ class _State:
     seeds: Sequence[int]
     players: dict[tuple[AgentId, int], _Player] = field(default_factory=dict)  # by agent and lane
     rewards: dict[AgentId, Array] = field(default_factory=dict)  # [B] since the last action
+
+    def __post_init__(self) -> None:
+        self.in_episode = [caller_in(seed) for seed in self.seeds]
 
 
 class FunctionPolicy:
@@ -251,8 +260,9 @@ class FunctionPolicy:
                 player.lasting[what] = self._lasting(what, agent, lane, player.seed)
             return player.lasting[what]
 
+        check_memory()
         try:
-            action = player.random_state.call(player.call, value_of)
+            action = player.random_state.call(state.in_episode[lane], player.call, value_of)
         except (Exception, SystemExit) as error:
             if isinstance(error, CannotCall) or is_from_signal_handler(error):
                 raise

@@ -4,13 +4,15 @@ from dataclasses import replace
 
 from visualizer.episodes.data import EpisodeData
 from visualizer.options.references import without_folders, without_shared_folder
+from visualizer.system.secrets import Cleaner
 
 
 def for_sharing(episode: EpisodeData) -> EpisodeData:
-    """Return the episode with no absolute path in its labels and in the names of its policies."""
+    """Return the episode with no secret or absolute path in its labels and its policies' names."""
     names = (name for each in episode.totals.agents for name in (each.policy, each.earlier_policy))
-    paths = [name for name in names if name.startswith("/")]
-    short = dict(zip(paths, without_shared_folder(paths), strict=True))
+    short = {name: Cleaner().label(name) for name in names}
+    paths = [name for name in short if name.startswith("/")]
+    short |= zip(paths, without_shared_folder(paths), strict=True)
     agents = [
         replace(
             each,

@@ -25,7 +25,7 @@ def is_customised(checkpoint: Checkpoint, modules: Sequence[ModuleType]) -> bool
     config = checkpoint.config
     stored = [checkpoint.algorithm_class, *map(config.get, _ON_THE_PATH)]
     return (
-        has_own_callbacks(config)
+        _has_own_callbacks(config)
         or any(map(has_users_code, stored))
         or any(_has_own_connectors(checkpoint, way) for way in ("env_to_module", "module_to_env"))
         or any(map(as_dict(config.get("model")).get, _NAMED_PARTS))
@@ -35,7 +35,7 @@ def is_customised(checkpoint: Checkpoint, modules: Sequence[ModuleType]) -> bool
     )
 
 
-def has_own_callbacks(config: Mapping[str, Any]) -> bool:
+def _has_own_callbacks(config: Mapping[str, Any]) -> bool:
     """Tell whether the run has callbacks of the user's."""
     return any(has_users_code(each) for key, each in config.items() if key.startswith("callbacks"))
 

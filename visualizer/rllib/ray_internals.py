@@ -19,6 +19,19 @@ def trial_storage(algorithm: Any) -> tuple[Any, str]:
     return None, algorithm.logdir
 
 
+def algorithm_named(name: str) -> Any:
+    """Return the class of an algorithm, or None if there is none of this name.
+
+    Tune's own lookup imports all of RLlib's algorithms, and DreamerV3 then warns about an env.
+    """
+    from ray.rllib.algorithms.registry import ALGORITHMS
+    from ray.tune import registry
+
+    if registry._has_trainable(name):
+        return registry.get_trainable_cls(name)
+    return ALGORITHMS[name]()[0] if name in ALGORITHMS else None
+
+
 @contextmanager
 def cluster_mode_off() -> Iterator[None]:
     """Make Ray bind to loopback. It reads this switch from the environment only on import."""

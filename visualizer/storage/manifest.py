@@ -50,6 +50,13 @@ def add_files(folder: Path, names: Iterable[str], implied: Implied) -> None:
     write_run_file(folder, info | {"files": sorted(files_of(folder, info, implied).union(names))})
 
 
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
 def move_in(source: Path, folder: Path, implied: Implied) -> None:
     """Move a complete run into `folder`, where it replaces the same command's earlier run.
 
@@ -59,8 +66,10 @@ def move_in(source: Path, folder: Path, implied: Implied) -> None:
     new, runs = set(info["files"]), runs_by_command(run_in(folder))
     others = {command: files_of(folder, run, implied) - new for command, run in runs.items()}
     for name in others.pop(info["command"], ()):
-        (folder / name).unlink()
+        _remove(folder / name)
     for name in names_in(source, new.__contains__):
+        if (source / name).is_dir():
+            _remove(folder / name)
         (source / name).replace(folder / name)
     kept = {key: runs[key] | {"files": sorted(names)} for key, names in others.items() if names}
     write_run_file(folder, info | ({"earlier_runs": kept} if kept else {}))

@@ -102,6 +102,9 @@ class Output:
         This is called only if play ended without an error.
         """
 
+    def conclude(self, *, is_complete: bool) -> None:
+        """Learn that the run is over, and that no file will be written or moved any more."""
+
 
 class EpisodeFiles(Output):
     """Writes a file for each episode that it captures, such as episode_000.mp4."""
@@ -184,6 +187,17 @@ class OutputSet:
         """Pass a report to each output."""
         for output in self._outputs:
             output.add_report(report)
+
+    @contextmanager
+    def concluding(self) -> Iterator[None]:
+        """Tell the outputs how the block has ended."""
+        is_complete = False
+        try:
+            yield
+            is_complete = True
+        finally:
+            for output in self._outputs:
+                output.conclude(is_complete=is_complete)
 
     def check(self) -> None:
         """Raise the `failure` of the first output that has one."""

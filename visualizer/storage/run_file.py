@@ -11,10 +11,13 @@ from typing import Any
 
 from visualizer.errors import UserError
 from visualizer.system.files import atomic_file, check_version
+from visualizer.system.secrets import Cleaner, slow_hash
 
 RUN_FILE, RUN_FORMAT = "run.json", 1
 _LIBRARIES = ("visualize-rllib", "ray", "torch", "gymnasium", "numpy", "numba")
 _TYPES = {"command": str, "complete": bool, "settings": dict, "files": list, "earlier_runs": dict}
+
+_USERS_SETTINGS = ("env_grid", "env_config", "config", "reset_options", "import_args")
 
 RunInfo = dict[str, Any]
 
@@ -26,7 +29,24 @@ def new_run_info(description: Mapping[str, Any]) -> RunInfo:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     info = {**description, "versions": versions, "id": uuid.uuid4().hex, "complete": False}
-    return dict(json.loads(json.dumps(info)))
+    return without_secrets(json.loads(json.dumps(info)))
+
+
+def without_secrets(info: RunInfo, cleaner: Cleaner | None = None) -> RunInfo:
+    """Return the content of a run.json with its secrets hidden.
+
+    Each setting that had any gets a hash under `hidden`, so that a resume notices a change.
+    """
+    cleaner, settings = cleaner or Cleaner(), info.get("settings", {})
+    own = {key: cleaner.setting(settings[key]) for key in _USERS_SETTINGS if key in settings}
+    if grid := settings.get("env_grid"):
+        own["env_grid"] = {key: cleaner.alternatives(values, key) for key, values in grid.items()}
+    hashes = {key: slow_hash(settings[key], own[key]) for key in own if own[key] != settings[key]}
+    changes = {"settings": settings | own | ({"hidden": hashes} if hashes else {})}
+    changes |= {"env_config": cleaner.setting(info.get("env_config"))}
+    earlier = info.get("earlier_runs", {})
+    changes |= {"earlier_runs": {k: without_secrets(run, cleaner) for k, run in earlier.items()}}
+    return dict(cleaner.labels({key: changes.get(key, value) for key, value in info.items()}))
 
 
 def read_run_file(folder: Path) -> RunInfo:
@@ -76,10 +96,14 @@ def difference(earlier: RunInfo, now: RunInfo, defaults: Mapping[str, Any]) -> s
     A setting that `earlier` does not have is taken to have had its value in `defaults`.
     """
     before, after = (
-        {"command": each.get("command"), **each.get("settings", {})} for each in (earlier, now)
+        {"command": each.get("command"), **each.get("settings", {})}
+        for each in (without_secrets(earlier), now)
     )
-    for key in {**after, **before}:
+    for key in sorted({**after, **before}, key="hidden".__eq__):
         value, new = before.get(key, defaults.get(key)), after.get(key)
+        if key == "hidden" and value != new:
+            hashes = (value or {}).items() ^ (new or {}).items()
+            return f"a hidden value in its {min(hashes)[0].replace('_', ' ')} has changed"
         if key == "metric_values" and value != new:
             if key not in before:  # Earlier releases did not store this.
                 continue

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Iterator
 
 _COLLECT_EVERY = 50_000  # new objects
+_own: "set[int]" = set()
 
 
 class _ModulesByFile(dict):  # type: ignore[type-arg]
@@ -26,6 +27,17 @@ class _ModulesByFile(dict):  # type: ignore[type-arg]
             if isinstance(names.get("__file__"), str) and "__name__" in names:
                 self[names["__file__"]] = names["__name__"]
         return super().__contains__(file)
+
+
+def own_this_process() -> None:
+    """Declare that this process runs only this package, so that it may be changed for good."""
+    _own.add(os.getpid())
+    tune_interpreter()
+
+
+def is_own_process() -> bool:
+    """Tell whether this process is ours, and not a notebook or a program of the user's."""
+    return os.getpid() in _own
 
 
 def tune_interpreter() -> None:

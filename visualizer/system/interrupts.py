@@ -16,6 +16,7 @@ from visualizer.system.patching import is_installed
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _RETRY_SECONDS = 0.05
+_MARK = "_is_from_signal_handler"
 
 
 def public(function: Function) -> Function:
@@ -44,7 +45,7 @@ def finishing_imports() -> Iterator[None]:
     def handle(number: int, frame: FrameType | None) -> None:
         while retries:
             retries.pop().cancel()
-        if not _is_importing_library(frame):
+        if not is_importing_library(frame):
             usual(number, frame)
             return
         retries.append(threading.Timer(_RETRY_SECONDS, signal.raise_signal, [number]))
@@ -61,15 +62,31 @@ def finishing_imports() -> Iterator[None]:
             usual(signal.SIGINT, None)
 
 
+def ending_signals() -> list[signal.Signals]:
+    """Return SIGTERM, and SIGHUP unless the system lacks it or nohup has turned it off."""
+    hangup = getattr(signal, "SIGHUP", None)
+    is_heeded = hangup is not None and signal.getsignal(hangup) != signal.SIG_IGN
+    return [signal.SIGTERM, hangup] if hangup and is_heeded else [signal.SIGTERM]
+
+
 def is_from_signal_handler(error: BaseException) -> bool:
-    """Tell whether a program's own handler of SIGTERM or SIGINT raised `error`."""
-    handlers = (signal.getsignal(each) for each in (signal.SIGTERM, signal.SIGINT))
+    """Tell whether a program's own handler of a signal that stops it has raised `error`."""
+    handlers = (signal.getsignal(each) for each in (signal.SIGINT, *ending_signals()))
     codes = [getattr(handler, "__code__", None) for handler in handlers]
-    return any(frame.f_code in codes for frame, _ in walk_tb(error.__traceback__))
+    frames = (frame for frame, _ in walk_tb(error.__traceback__))
+    return _MARK in vars(error) or any(frame.f_code in codes for frame in frames)
 
 
-def _is_importing_library(innermost: FrameType | None) -> bool:
-    return any(
+def passed_on(error: BaseException) -> BaseException:
+    """Prepare an exception to be raised in another thread, where it gets a new traceback."""
+    if is_from_signal_handler(error):
+        vars(error)[_MARK] = True
+    return error
+
+
+def is_importing_library(innermost: FrameType | None) -> bool:
+    """Tell whether the stack that ends in this frame is in the middle of a library's import."""
+    return innermost is not None and any(
         getattr(frame.f_globals.get("__spec__"), "_initializing", False)
         and is_installed(Path(frame.f_code.co_filename))
         for frame, _ in walk_stack(innermost)

@@ -11,10 +11,10 @@ from types import FrameType
 from typing import Any
 
 _STANDARD_LIBRARY = Path(os.__file__).parent
-_OUR_PACKAGE = Path(__file__).parents[1]
+OUR_PACKAGE = Path(__file__).parents[1]
 _GUARD_FOLDERS = (
     Path(__file__).parent,
-    *(_OUR_PACKAGE / "user_code" / name for name in ("guard", "training_script")),
+    *(OUR_PACKAGE / "user_code" / name for name in ("guard", "training_script")),
 )
 _ABSENT = object()
 
@@ -62,7 +62,7 @@ def find(*names: str) -> Any:
 def is_installed(path: Path) -> bool:
     """Tell whether a file or folder belongs to Python, to a library or to this package."""
     is_library = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    return is_library or _is_standard(path) or _OUR_PACKAGE in path.parents
+    return is_library or _is_standard(path) or OUR_PACKAGE in path.parents
 
 
 @lru_cache(maxsize=4096)
@@ -73,7 +73,7 @@ def _is_standard(path: Path) -> bool:
     )
 
 
-def is_users(frame: FrameType, script: Path) -> bool:
+def is_users(frame: FrameType, script: "Path | None") -> bool:
     """Tell whether a frame runs the script, or another file that is not installed."""
     file = Path(frame.f_code.co_filename)
     return file == script or not is_installed(file)

@@ -179,6 +179,17 @@ def restoring_random_state() -> Iterator[None]:
             outer.install()
 
 
+@contextmanager
+def lending_random_state() -> Iterator[None]:
+    """Do the same for a block that waits while another thread uses the generators."""
+    outer = _Generators.current()
+    _Generators.seeded(0).install()
+    try:
+        yield
+    finally:
+        outer.install()
+
+
 class IsolatedRandomState:
     """Inside `with`, the global generators of Python, NumPy and torch are this object's own.
 

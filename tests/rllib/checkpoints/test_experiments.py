@@ -6,6 +6,7 @@ import shutil
 import tarfile
 import zipfile
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from support import rows, run_file
@@ -148,3 +149,27 @@ def test_only_the_chosen_checkpoint_is_fetched_from_s3(experiment, bucket, comma
     assert run_file("out")["logged_return"] == 5
     command.refuses(f"s3://runs/nothing{query}", saying="s3://runs/nothing does not exist")
     command.refuses("tape://runs/a", saying="cannot be read")
+
+
+@pytest.mark.slow
+def test_a_bucket_may_allow_only_the_runs_prefix_and_no_file_gets_its_password(bucket, command):
+    from moto.s3.exceptions import S3AccessDeniedError
+    from moto.s3.responses import S3Response
+
+    client, query = bucket
+    for file in filter(Path.is_file, DEMO.rglob("*")):
+        client.upload_file(str(file), "runs", f"team/me/run/{file.relative_to(DEMO).as_posix()}")
+    answer = S3Response._key_response
+
+    def only_in_prefix(response, request, *arguments):
+        if "/team/me/run/" not in request.url:
+            raise S3AccessDeniedError
+        return answer(response, request, *arguments)
+
+    uri = f"s3://dummy:S3CRET@runs/team/me/run{query}"
+    with patch.object(S3Response, "_key_response", only_in_prefix):
+        seat = ["--policy-map", f"agent-0={uri}@2"]
+        printed = command(uri, *seat, "--horizon", 2, "--html", "--save-dir", "out")
+    assert "s3://runs/team/me/run" in rows("out/returns.csv")[0]["policy"]
+    assert "S3CRET" not in printed
+    assert not any(b"S3CRET" in each.read_bytes() for each in Path("out").iterdir())

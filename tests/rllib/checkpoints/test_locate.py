@@ -82,3 +82,17 @@ def test_a_rollout_without_pictures_imports_no_encoder_or_charts():
     imported = modules_imported_by("--random", "--env", "harvest", "--horizon", "2")
     assert "numba" in imported
     assert not {"av", "matplotlib"} & imported
+
+
+def test_a_users_own_run_called_demo_comes_first():
+    shutil.copytree(DEMO / "checkpoint_000002", "demo/checkpoint_000007")
+    assert [each.number for each in find_result("demo").checkpoints] == [7]
+    shutil.rmtree("demo/checkpoint_000007")
+    with pytest.warns(UserWarning, match="holds no checkpoint"):
+        assert [each.number for each in find_result("demo").checkpoints] == [0, 2, 14]
+
+
+def test_inspect_lists_the_code_that_a_replay_may_run(command):
+    assert "no code but that of the libraries" in command("inspect", "demo")
+    printed = command("inspect", FIXTURES / "runs/ray_2.2.0_torch_pg")
+    assert "own_policy, stored from old_stack.py, line 101" in printed

@@ -112,7 +112,10 @@ class EvaluateAnalysis(Analysis[EvaluateOptions]):
         """Return what the tables call an env of the grid under a level of noise."""
         has_noise = level is not None and self.options.observation_noise
         return ", ".join(
-            [*cell_words(self._cells[cell]), *([f"noise={level:g}"] if has_noise else [])]
+            [
+                *cell_words(self.options.shown_cells[cell]),
+                *([f"noise={level:g}"] if has_noise else []),
+            ]
         )
 
     def _choose_tiles(self) -> dict[tuple[int, float, int], str]:

@@ -111,7 +111,7 @@ class SweepAnalysis(Analysis[SweepOptions]):
     ) -> Iterator[tuple[Evaluation, Reduction]]:
         options, name = self.options, f"{point.key}/{cell}" if self.options.env_grid else point.key
         steps = env_steps(run.policies.checkpoint) if run.policies else None
-        settings = map(as_cell, self._cells[cell].values())
+        settings = map(as_cell, options.shown_cells[cell].values())
         place = (point.trial.name, "" if steps is None else steps, *settings)
 
         def report(rows: Sequence[Sequence[Any]]) -> Report:
@@ -154,7 +154,7 @@ class SweepAnalysis(Analysis[SweepOptions]):
 
     def _label(self, point: _Point, cell: int) -> str:
         parts = [point.trial.name] * (len(self._trials) > 1) + [f"checkpoint {point.number}"]
-        return " · ".join([*parts, *cell_words(self._cells[cell])])
+        return " · ".join([*parts, *cell_words(self.options.shown_cells[cell])])
 
     def _check_cell(self, cell: Mapping[str, Any]) -> int:
         """Check one env of the grid before any is played.

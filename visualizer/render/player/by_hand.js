@@ -31,7 +31,7 @@ class HandPlay {
       while (state.version === version) state = await this.request({ version });
       await this.show(state);
     } catch {
-      await this.show({ phase: message.command === "finish" ? "finished" : "lost" });
+      await this.show({ phase: "lost" });
     }
     this.isBusy = false;
     const { waiting } = this;
@@ -81,6 +81,8 @@ class HandPlay {
       turn: `Your turn, as ${state.agent}`,
       over: "The episode is over",
       finished: "What you played is saved. You can close this tab.",
+      stopped: "The command stopped with an error, which its terminal shows. Your moves up to then are saved.",
+      unsaved: "The command has ended, and this game is not saved. Its terminal says why.",
       lost: "The command has ended, or cannot be reached. If it still runs, reload this page.",
     }[state.phase];
     part(".commands").hidden = !isOpen;

@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -116,7 +117,13 @@ def _local_path(given: str | os.PathLike[str]) -> tuple[Path, Mirror | None]:
     elif is_uri(given):
         mirror = Mirror(str(given), _TRIAL_FILES)
         given = mirror.path
-    path = BUNDLED.get(given) or Path(os.path.abspath(Path(given).expanduser()))  # noqa: PTH100
+    path = Path(os.path.abspath(Path(given).expanduser()))  # noqa: PTH100
+    if given in BUNDLED and not (path.is_dir() and _trials_at(path)):
+        if path.is_dir():
+            warnings.warn(
+                f"./{given} holds no checkpoint, so the bundled run is used.", stacklevel=2
+            )
+        path = BUNDLED[given]
     if not path.exists():
         raise UserError(f"{path} does not exist. Give a result folder, a checkpoint, or `demo`.")
     if path.is_file() and is_archive(path.name):

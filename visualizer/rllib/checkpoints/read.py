@@ -20,6 +20,7 @@ from visualizer.rllib.checkpoints.run_config import as_class, flat_config, polic
 from visualizer.rllib.checkpoints.training_log import json_rows
 from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict, read_pickle
 from visualizer.rllib.merging import merged
+from visualizer.user_code.guard.overlay import OVERLAY
 
 CONSTRUCTOR = "class_and_ctor_args.pkl"
 MODULES = "learner_group/learner/rl_module"
@@ -84,6 +85,7 @@ def read_checkpoint(location: CheckpointPath) -> Checkpoint:
     """Read a checkpoint of any Ray version. Weights in files of their own are left for later."""
     path = location.path
     location.fetch()
+    OVERLAY.runs.add(path.resolve())
     if path.is_file():
         return _read_single_file(location)
     if next(path.glob("*.msg*"), None):
@@ -94,6 +96,7 @@ def read_checkpoint(location: CheckpointPath) -> Checkpoint:
     root = next(
         (p for p in [path, *path.parents[:4]] if (p / "algorithm_state.pkl").exists()), path
     )
+    OVERLAY.runs.add(root.resolve())
     is_new_stack = any((folder / CONSTRUCTOR).exists() for folder in (path, root / MODULES))
     if is_new_stack and (root / "policies").is_dir():  # An earlier run may have left either.
         state = root / "algorithm_state.pkl"

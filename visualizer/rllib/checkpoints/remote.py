@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from shutil import copyfileobj
+from typing import Any
 from urllib.parse import urlsplit
 
 from visualizer.errors import UserError
+from visualizer.options.references import with_secrets
 from visualizer.system.files import TemporaryFolder, atomic_file
+from visualizer.system.secrets import Cleaner, without_logins
 
 
 def is_uri(given: object) -> bool:
@@ -29,26 +32,34 @@ class Mirror:
         from pyarrow import fs  # slow to import
 
         # The URI may hold credentials, which are kept out of messages and of run.json.
-        parts = urlsplit(uri)
-        self._scheme, self._folder = parts.scheme, TemporaryFolder()
-        self._name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-        self._given, self._waiting = uri, set[Path]()
+        parts, self._folder = urlsplit(without_logins(uri)), TemporaryFolder()
+        self._scheme, self._name = parts.scheme, f"{parts.scheme}://{parts.netloc}{parts.path}"
+        self._given, self._waiting = with_secrets(uri), set[Path]()
         with self._reaching():
-            self._files, top = fs.FileSystem.from_uri(uri)
+            self._files, top = fs.FileSystem.from_uri(self._given)
             remote = PurePosixPath(top)
-            self.path = self._local(str(remote))
-            found = [self._files.get_file_info(str(remote))]
-            if found[0].type == fs.FileType.NotFound:
+            self.path, found = self._local(top), self._if_allowed(top)
+            if found and found[0].type == fs.FileType.NotFound:
                 raise UserError(f"{self._name} does not exist. Give a result folder or checkpoint.")
-            if not found[0].is_file:
+            if not (found and found[0].is_file):
                 self.path.mkdir(parents=True)
                 found = self._files.get_file_info(fs.FileSelector(str(remote), recursive=True))
             beside = [parent / name for parent in remote.parents[:-1][:2] for name in neighbours]
-            found += self._files.get_file_info([f"{remote}.tune_metadata", *map(str, beside)])
+            for each in [f"{remote}.tune_metadata", *map(str, beside)]:
+                found += self._if_allowed(each)
         for file in (self._local(info.path) for info in found if info.is_file):
             file.parent.mkdir(parents=True, exist_ok=True)
             file.touch()
             self._waiting.add(file)
+
+    def _if_allowed(self, remote: str) -> list[Any]:
+        """Look a path up. A bucket may allow nothing but what lies under the run's own prefix."""
+        try:
+            return [self._files.get_file_info(remote)]
+        except OSError as error:
+            if not re.search(r"(?i)access.?denied|permission.?denied|\b403\b", str(error)):
+                raise
+            return []
 
     def fetch(self, *places: Path) -> None:
         """Download each file that is one of `places`, or lies under one."""
@@ -80,7 +91,7 @@ class Mirror:
         try:
             yield
         except (OSError, ValueError, NotImplementedError) as error:
-            reason = str(error).replace(self._given, self._name)
+            reason = Cleaner().label(str(error).replace(self._given, self._name))
             raise UserError(
                 f"{self._name} cannot be read: {reason}. Check the address and your credentials, "
                 "or copy the run here."

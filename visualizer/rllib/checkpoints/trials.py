@@ -13,6 +13,7 @@ from visualizer.rllib.checkpoints.locate import ResultDir
 from visualizer.rllib.checkpoints.read import read_checkpoint
 from visualizer.rllib.checkpoints.run_config import flat_config
 from visualizer.rllib.checkpoints.unpickle import Pickled
+from visualizer.system.secrets import Cleaner
 
 _INCIDENTAL = re.compile(
     r"(^|[._])seed$|^__|^logger_config|^output$|(log|out|output|save|storage|checkpoint|video)_?(dir|path)$",
@@ -34,7 +35,8 @@ def differing_settings(trials: Sequence[ResultDir]) -> dict[str, list[str]]:
     keys = dict.fromkeys(key for each in settings for key in each)
     columns = {key: [each.get(key, "-") for each in settings] for key in keys}
     readable = [index for index, each in enumerate(settings) if each]
-    return {key: texts for key, texts in columns.items() if len({texts[i] for i in readable}) > 1}
+    differing = (key for key, texts in columns.items() if len({texts[i] for i in readable}) > 1)
+    return {key: Cleaner().alternatives(columns[key], key) for key in differing}
 
 
 def seed_groups(

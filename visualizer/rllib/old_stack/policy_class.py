@@ -8,8 +8,6 @@ import numpy as np
 from gymnasium.spaces import Discrete
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.policy.sample_batch import SampleBatch
-from ray.tune.error import TuneError
-from ray.tune.registry import get_trainable_cls
 from typing_extensions import override
 
 from visualizer.core import Array, Space
@@ -28,6 +26,7 @@ from visualizer.rllib.old_stack.models import OldStackModel
 from visualizer.rllib.old_stack.policy_state import PolicyState
 from visualizer.rllib.overrides import is_users_module, overridden_in
 from visualizer.rllib.plain_sizes import plain_lstm_sizes
+from visualizer.rllib.ray_internals import algorithm_named
 from visualizer.rllib.rebuild import rebuild
 from visualizer.spaces.batches import objects
 
@@ -93,9 +92,7 @@ def policy_builder(
 
 def _algorithm_defaults(name: str | None) -> tuple[dict[str, Any], type | None]:
     """Return the installed RLlib's config and torch Policy class, if it still has the algorithm."""
-    try:
-        algorithm = get_trainable_cls(name or "")
-    except TuneError:
+    if (algorithm := algorithm_named(name or "")) is None:
         return AlgorithmConfig().to_dict(), None
     config = algorithm.get_default_config().framework("torch")
     config.api_stack(enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False)

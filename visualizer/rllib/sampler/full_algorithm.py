@@ -13,6 +13,7 @@ from visualizer.rllib.checkpoints.read import Checkpoint, policy_state
 from visualizer.rllib.checkpoints.unpickle import Pickled
 from visualizer.rllib.local_ray import start_local_ray
 from visualizer.rllib.policy_set import PolicySet
+from visualizer.rllib.ray_internals import algorithm_named
 from visualizer.rllib.rebuild import rebuild
 from visualizer.rllib.restore import may_restore
 from visualizer.rllib.sampler.env_runner import restore_connectors
@@ -80,13 +81,13 @@ def build_algorithm(policies: PolicySet | None, env: EnvFactory) -> Any:
 
 def algorithm_config(policies: PolicySet, env: EnvFactory) -> Any:
     """Return the run's AlgorithmConfig, for this machine and this env."""
-    from ray.tune.registry import get_trainable_cls, register_env
+    from ray.tune.registry import register_env
 
     stored, modules = policies.config, policies.modules
     if own_class := stored.get("class"):
         config = rebuild(own_class, modules)()
     else:
-        config = get_trainable_cls(policies.algorithm).get_default_config()
+        config = algorithm_named(policies.algorithm or "").get_default_config()
     for key, value in stored.items():
         if key in vars(config) and key not in _NOT_RESTORED:
             if isinstance(value, Pickled) and value.kind == "DefaultModelConfig":

@@ -5,7 +5,6 @@ import importlib
 import os
 import pickle
 import sys
-import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from operator import attrgetter
@@ -13,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import UserError
-from ...user_code.guard.guards import Guard
-from ...user_code.guard.scope import CallbackScope
+from ...user_code.guard.overlay import OVERLAY
+from ...user_code.guard.places import resolved
 from ...user_code.training_script.failures import expected_folder
 from ...user_code.training_script.run import RUNS, import_file
 from .served_function import ServedFunction
@@ -27,7 +26,6 @@ class Host:
     def __init__(self, folder: str) -> None:
         """`folder` takes whatever an Algorithm writes."""
         self._folder, self._served = folder, {}  # type: ignore[var-annotated]
-        self._guard, self._has_callbacks = Guard(CallbackScope(Path())), False
         self._scripts: list[Any] = []
         self._workplace: Path | None = None  # the folder that the user's code expects to run in
         self._playing: Any = None  # the run whose env was reset last
@@ -37,21 +35,12 @@ class Host:
     ) -> Any:
         """Carry out a request, after letting go of what was `dropped`."""
         os.chdir(str(self._workplace or "."))
-        if not self._has_callbacks and not values.get("has_callbacks"):
-            return self._answer(kind, key, dropped, values)
-        self._has_callbacks, known = True, len(self._guard.scope.held_back)
-        with self._guard.active():
-            found = self._answer(kind, key, dropped, values)
-        for each in self._guard.scope.held_back[known:]:
-            message = f"The run's callbacks were kept from changing or running {each}."
-            warnings.warn(message, stacklevel=1)
-        return found
-
-    def _answer(self, kind: str, key: Any, dropped: "Sequence[Any]", values: Any) -> Any:
         for each in dropped:
             getattr(self._served.pop(each, None), "close", list)()
         if kind == "import":
             return self._import(**values)
+        if kind == "close_env":
+            return self._playing.close_env() if self._playing else {}
         if kind in ("run", "function", "callable"):
             self._served[key], found = getattr(self, f"_load_{kind}")(**values)
             return found
@@ -76,9 +65,10 @@ class Host:
         import ray
         from ray.tune.registry import _global_registry
 
+        OVERLAY.runs.update(resolved(each) for each in (run["path"], run["params"]) if each)
         if not Path(run["path"]).exists():
             raise UserError(f"RLlib's own sampler needs {run['path']} on each machine that plays.")
-        for name in run["modules"]:  # Unpickling would import them without the guard.
+        for name in run["modules"]:  # Unpickling would let a script among them train.
             with suppress(ImportError):
                 import_file(name, None, lambda: True)
         for category, name, pickled in run["registered"]:

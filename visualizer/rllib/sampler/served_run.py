@@ -7,6 +7,7 @@ from typing import Any
 
 from ...adapters.env_layers import declared, layers
 from .any_ray import Restored
+from .driver import close_quietly
 from .generators import Generators
 from .live_env import LiveEnv, describe, members_env
 from .versions import has_gymnasium_api
@@ -81,6 +82,14 @@ class ServedRun:
             with suppress(Exception):  # What RLlib does only for training need not work here.
                 sampler.advance(self.live.result)
         return self._answer(None if is_over else sampler.advance(self.live.result))
+
+    def close_env(self) -> "dict[str, Any]":
+        """Close the env of the last episode, unless it will play further ones."""
+        if self.live and not self._keeps_env and "close" not in vars(self.live.env):
+            own = vars(self.live.env)
+            close_quietly(self.live.env)
+            own["close"] = partial(own.pop, "close")  # RLlib closes it again before the next one.
+        return {}
 
     def picture(self) -> "dict[str, Any]":
         """Return the env's picture."""

@@ -1,5 +1,6 @@
-"""Keep the user's code from changing files, starting programs or leaving the process altered.
+"""Keep the user's code from changing files, while it runs as if it could.
 
-Patches send what it does to a scratch folder, so that it can go on. An audit hook stops whatever
-gets past them. This guards against accidents, and is no sandbox.
+Three layers work together. Substitutes for Python's file functions send each change to an overlay.
+An audit hook stops the Python code that gets past them. On Linux, the kernel stops compiled code
+and other programs. This guards against accidents, and is no sandbox.
 """

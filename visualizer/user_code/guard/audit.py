@@ -1,4 +1,4 @@
-"""Stop every change to a file, and every program, that the substitutes have not redirected.
+"""Stop every change to a file, and every program of a script, that no substitute has redirected.
 
 Python reports these to an audit hook, whichever reference the code reached them by. Pythons before
 3.8 have no such hook.
@@ -10,9 +10,10 @@ import sys
 from functools import lru_cache
 from typing import Any
 
+from . import refusals, stale
 from .files import WRITING_FLAGS, is_database_kept
-from .overlay import is_free, is_path
-from .scope import Scope, trusted
+from .places import is_free, is_path
+from .scope import Scope, current, in_script, is_ours, trusted
 
 # For each event, the places of the paths among its arguments.
 _PATHS = {
@@ -22,49 +23,51 @@ _PATHS = {
     **dict.fromkeys(("os.rename", "os.link"), (0, 1)),
     "os.symlink": (1,),
 }
-_PROGRAMS = ("os.system", "os.exec", "os.spawn", "os.posix_spawn", "subprocess.Popen")
+_PROGRAMS = (
+    *("os.system", "os.exec", "os.spawn", "os.posix_spawn", "os.startfile"),
+    "subprocess.Popen",
+)
 _NEW_THREAD = ("_thread.start_new_thread", "_thread.start_joinable_thread")
-_EVENTS = frozenset([*_PATHS, *_PROGRAMS, *_NEW_THREAD, "os.startfile"])
-_scopes: "list[Scope]" = []
-
-
-def watch(scope: Scope) -> None:
-    """Stop what `scope` applies to, for as long as it is open or has threads."""
-    _install()
-    _scopes[:] = [each for each in _scopes if each.is_open or each.threads or each is scope]
-    if scope not in _scopes:
-        _scopes.append(scope)
+_EVENTS = frozenset([*_PATHS, *_PROGRAMS, *_NEW_THREAD])
 
 
 @lru_cache(maxsize=1)
-def _install() -> None:
+def install() -> None:
+    """Add the hook. Python cannot remove it, but it acts only on the threads of a scope."""
     if hasattr(sys, "addaudithook"):
         sys.addaudithook(_audit)
 
 
 def _audit(event: str, args: "tuple[Any, ...]") -> None:
-    if event not in _EVENTS or (event == "open" and not args[2] & WRITING_FLAGS):
+    if event not in _EVENTS:
         return
-    for scope in _scopes:
-        if scope.applies():
-            with trusted():
-                harm = _harm(event, args)
-            if not scope.is_open and (harm or event in _NEW_THREAD):
-                raise SystemExit  # This ends a thread that the script left behind, without a word.
-            if harm:
-                scope.note(harm)
-                raise PermissionError(errno.EPERM, "A replay does not let this be changed", harm)
+    if event == "open" and not args[2] & WRITING_FLAGS:
+        stale.note_opened_by_python(args[0])
+        return
+    scope = current()
+    if scope is None:
+        return
+    if scope.script and not scope.is_open:
+        if event not in _PATHS or _file_changed_by(event, args, scope):
+            raise SystemExit  # This ends a thread that a script left behind, without a word.
+    elif event in _PROGRAMS and in_script():
+        program = f"`{os.fsdecode(next(filter(is_path, args), event))}`"
+        scope.note(program)
+        raise PermissionError(errno.EPERM, "A replay does not let a script run this", program)
+    elif event in _PATHS and scope.is_open and not is_ours():
+        file = _file_changed_by(event, args, scope)
+        if file:
+            (scope.note if scope.script else refusals.note_stopped)(file)
+            raise PermissionError(errno.EACCES, "Permission denied", file)
 
 
-def _harm(event: str, args: "tuple[Any, ...]") -> "str | None":
-    """Return the file that an event would change, or the program that it would start."""
-    if event in _NEW_THREAD:
+def _file_changed_by(event: str, args: "tuple[Any, ...]", scope: Scope) -> "str | None":
+    if scope.rules.allows_writes:
         return None
-    if event not in _PATHS:
-        return f"`{os.fsdecode(next(filter(is_path, args), event))}`"
     paths = [os.fsdecode(args[place]) for place in _PATHS[event] if is_path(args[place])]
     if event == "sqlite3.connect":
         paths = [each for each in paths if not is_database_kept(each)]
     # A path may be relative to an open folder, which we cannot see.
     has_folder = event in ("os.remove", "os.rmdir", "os.rename") and args[-1] not in (None, -1)
-    return next((each for each in paths if has_folder or not is_free(each)), None)
+    with trusted():
+        return next((each for each in paths if has_folder or not is_free(each, scope.caches)), None)

@@ -1,107 +1,207 @@
-"""The guard around a training script, and the lighter one around a run's callbacks."""
+"""Put the guard up around a piece of work, or around a script."""
 
-import glob
+import atexit
+import multiprocessing.spawn
+import multiprocessing.util
 import os
-import pathlib
+import shutil
 import sys
-import tempfile
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
+from ...system.interpreter import is_own_process, own_this_process
 from ...system.patching import replaced
-from . import audit, leftovers
-from .files import FileSubstitutes
-from .overlay import Overlay, scratch
-from .programs import ProgramSubstitutes
-from .scope import Scope
+from . import audit, changes, files, kernel, leftovers, libraries, programs, refusals
+from .overlay import OVERLAY
+from .places import Rules, is_own_scratch, scratch, share_scratch, temporary_folder
+from .scope import Scope, assign, current, guards_files, in_script, is_direct, is_ours, scope_of
+from .substitution import Patched, PatchedMethod, Substitutes
 
-# Python's own import machinery calls these, and must see the real files.
-_UNTOUCHED = (
-    "posix",
-    "nt",
-    "_io",
-    "_sqlite3",
-    "importlib._bootstrap_external",
-    "_frozen_importlib_external",
-)
+# What a spawned Python process runs first. It may not be able to import this package by its name.
+_GUARD_SPAWNED = """
+import importlib, sys, types
+if name not in sys.modules:
+    sys.modules[name] = types.ModuleType(name) if name.startswith("_") else __import__(name)
+    sys.modules[name].__path__ = [folder]
+importlib.import_module(name + ".user_code.guard.guards").guard_spawned(*arguments)
+"""
 
 
-class Guard:
-    """Redirects the writes and skips the programs of a scope."""
+class _Process:
+    """The substitutes are in place for as long as any thread of this process is guarded."""
+
+    def __init__(self) -> None:
+        self.lock, self.scopes, self.patches = threading.RLock(), 0, ExitStack()
+
+
+_process = _Process()
+
+
+def rules_now() -> "Rules | None":
+    """Return the rules under which this thread works, or None if it is not guarded."""
+    scope = scope_of(threading.current_thread())
+    return scope.rules if scope and scope.is_open else None
+
+
+def guard_for_good(rules: Rules) -> None:
+    """Guard this thread and all that it starts until the process ends. The process is ours."""
+    places = prepare(rules)
+    if places:
+        kernel.bind_this_thread(places)
+    _enter(Scope(rules))
+    # It removes a temporary folder that may be older than the guard.
+    atexit.register(kernel.freely, vars(multiprocessing.util)["_exit_function"])
+    atexit.register(_process.patches.close)  # The audit hook and the kernel see to the rest.
+
+
+def prepare(rules: Rules) -> "tuple[Path, ...]":
+    """Get ready to bind a thread, and return its open places. There are none if it is left free."""
+    _prepare_process()
+    if sys.platform == "linux":
+        kernel.start_free_thread()
+    return () if rules.allows_writes or not kernel.landlock_version() else kernel.open_places(rules)
+
+
+@lru_cache(maxsize=1)
+def _prepare_process() -> Substitutes:
+    folder = str(scratch())
+    atexit.register(lambda: is_own_scratch() and kernel.freely(shutil.rmtree, folder, True))
+    OVERLAY.prepare()
+    audit.install()
+    return Substitutes([*files.patches(), *programs.patches()])
+
+
+def _enter(scope: Scope) -> None:
+    with _process.lock:
+        if not _process.scopes:
+            _process.patches = _substitutes()
+            changes.show_newer_files()
+        _process.scopes += 1
+    scope.is_open = True
+    assign(threading.current_thread(), scope)
+
+
+@contextmanager
+def guarding(scope: Scope) -> "Iterator[None]":
+    """Use the substitutes for what this thread does in the block, and the threads it starts."""
+    outer = scope_of(threading.current_thread())
+    _enter(scope)
+    try:
+        yield
+    finally:
+        scope.is_open = False
+        assign(threading.current_thread(), outer)
+        with _process.lock:
+            _process.scopes -= 1
+            if not _process.scopes:
+                _process.patches.close()
+
+
+@contextmanager
+def naming_stopped_writes() -> "Iterator[None]":
+    """Raise `WriteStopped` if a write in the block was stopped, in place of any other error."""
+    try:
+        yield
+    except Exception as error:
+        if guards_files():
+            refusals.check_cause(error)
+        raise
+    refusals.check()
+
+
+@contextmanager
+def around_script(scope: Scope, argv: "list[str]") -> "Iterator[None]":
+    """Guard a script, which sees `argv`, and all that it leaves behind."""
+    contexts = (
+        guarding(scope),
+        leftovers.own_streams(argv),
+        leftovers.no_lasting_processes(),
+        leftovers.no_lasting_threads(scope),
+        leftovers.no_exit_handlers(),
+        leftovers.no_lasting_logs(),
+        Substitutes(programs.ScriptSubstitutes().patches()).in_place(),
+    )
+    with ExitStack() as stack:
+        stack.callback(os.chdir, Path.cwd())
+        for context in contexts:
+            stack.enter_context(context)
+        yield
+
+
+def _substitutes() -> ExitStack:
+    functions = _prepare_process()
+    spawn, prepare_spawn = multiprocessing.util.spawnv_passfds, multiprocessing.spawn
+    with ExitStack() as stack:
+        for context in (
+            functions.in_place(),
+            programs.method_substitutes(),
+            libraries.substitutes(),
+            temporary_folder(scratch() / "tmp"),
+            replaced(
+                threading.Thread,
+                start=PatchedMethod(threading.Thread.start, _start_thread, current),
+            ),
+            # Without this, a library that has no bytecode yet would be compiled at every start.
+            replaced(
+                SourceFileLoader,
+                set_data=PatchedMethod(SourceFileLoader.set_data, kernel.freely, guards_files),
+            ),
+            # A spawned process guards itself.
+            replaced(multiprocessing.util, spawnv_passfds=Patched(spawn, kernel.freely, current)),
+            replaced(
+                prepare_spawn,
+                get_preparation_data=Patched(
+                    prepare_spawn.get_preparation_data, _prepare_spawned, current
+                ),
+            ),
+        ):
+            stack.enter_context(context)
+        return stack.pop_all()
+
+
+def _start_thread(start: "Callable[[Any], None]", thread: threading.Thread) -> None:
+    assign(thread, current())
+    if in_script():
+        thread.daemon = True
+    is_pooled = thread.name.startswith("ThreadPoolExecutor")
+    if is_own_process() or is_ours() or (is_direct() and not is_pooled):
+        start(thread)
+    else:  # It may go on to serve the notebook, so the kernel must not bind it.
+        kernel.freely(start, thread)
+
+
+class _GuardSpawned:
+    """Puts the guard up in the process that unpickles it."""
 
     def __init__(self, scope: Scope) -> None:
-        self.scope, self._overlay = scope, Overlay()
-        self._programs = ProgramSubstitutes(scope)
-        self._places: list[tuple[dict[Any, Any], Any, Any]] | None = None
+        script = scope.script and str(scope.script)
+        self._arguments = tuple(scope.rules), script, str(OVERLAY.root), dict(OVERLAY.removed)
 
-    @contextmanager
-    def active(self) -> "Iterator[None]":
-        """Guard the code in the block."""
-        if self._places is None:
-            patches = [
-                *FileSubstitutes(self.scope, self._overlay).patches(),
-                *self._programs.patches(),
-            ]
-            self._places = list(_references_to(patches))
-        for namespace, name, patch in self._places:
-            namespace[name] = patch
-        try:
-            with self._programs.for_popen(), replaced(self.scope, is_open=True):
-                audit.watch(self.scope)
-                yield
-        finally:
-            for namespace, name, patch in self._places:
-                namespace[name] = patch.__wrapped__
-
-    @contextmanager
-    def around_script(self, argv: "list[str]") -> "Iterator[None]":
-        """Guard a script, which sees `argv`, and all that it leaves behind."""
-        scope = self.scope
-        contexts = (
-            leftovers.own_streams(argv),
-            leftovers.no_lasting_processes(scope),
-            leftovers.no_lasting_threads(scope),
-            leftovers.no_exit_handlers(scope),
-            leftovers.no_lasting_logs(scope, self._overlay),
-            replaced(tempfile, tempdir=str(scratch())),
-            self.active(),
-        )
-        with ExitStack() as stack:
-            stack.callback(os.chdir, Path.cwd())
-            for context in contexts:
-                stack.enter_context(context)
-            yield
+    def __reduce__(self) -> "tuple[Any, ...]":
+        package = {"name": __name__.partition(".")[0], "folder": str(Path(__file__).parents[2])}
+        return exec, (_GUARD_SPAWNED, {**package, "arguments": self._arguments})
 
 
-def _references_to(patches: "list[Any]") -> "Iterator[tuple[dict[Any, Any], Any, Any]]":
-    """Yield each place that holds one of the real functions, since many modules keep their own."""
-    by_id = {id(each.__wrapped__): each for each in patches}
-    modules = (each for name, each in list(sys.modules.items()) if name not in _UNTOUCHED)
-    namespaces: list[Any] = [vars(each) for each in modules if type(each) is ModuleType]
-    openers = getattr(sys.modules.get("numpy.lib._datasource"), "_file_openers", None)
-    namespaces.append(getattr(openers, "_file_openers", {}))
-    # Each of these holds the functions in some versions of Python.
-    holders = getattr(pathlib, "_normal_accessor", None), getattr(glob, "_StringGlobber", None)
-    namespaces += [_Attributes(each) for each in holders if each]
-    for namespace in namespaces:
-        for name, value in list(namespace.items()):
-            if id(value) in by_id:
-                yield namespace, name, by_id[id(value)]
+def _prepare_spawned(real: "Callable[[str], dict[str, Any]]", name: str) -> "dict[str, Any]":
+    data, scope = real(name), current()
+    if scope is None or is_ours():
+        return data
+    if scope.script:  # The main module is the one that has imported the script.
+        data = {key: value for key, value in data.items() if not key.startswith("init_main")}
+    OVERLAY.is_used = True
+    return {**data, "guard": _GuardSpawned(scope)}
 
 
-class _Attributes:
-    """The attributes of a class or an object, as far as a namespace is used here."""
-
-    def __init__(self, owner: Any) -> None:
-        self._owner = owner
-
-    def items(self) -> "list[tuple[str, Any]]":
-        values = ((name, getattr(self._owner, name, None)) for name in dir(self._owner))
-        # Python 3.6 wraps each function, only to turn a Path into text.
-        return [(name, getattr(value, "__wrapped__", value)) for name, value in values]
-
-    def __setitem__(self, name: str, value: Any) -> None:
-        setattr(self._owner, name, value)
+def guard_spawned(rules: Any, script: "str | None", root: str, removed: "dict[Path, Any]") -> None:
+    """Guard a process that guarded code has spawned. It shares the overlay of its parent."""
+    own_this_process()
+    share_scratch(Path(root).parent)
+    OVERLAY.removed, OVERLAY.is_used = removed, True
+    guard_for_good(Rules(*rules))
+    if script:
+        _enter(Scope(Rules(*rules), Path(script)))

@@ -4,23 +4,21 @@ import atexit
 import io
 import logging
 import multiprocessing
-import multiprocessing.util
 import os
 import signal
 import sys
-import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from ...system.patching import replaced
-from .overlay import Overlay
-from .scope import Patched, Scope, trusted
+from .files import is_covered, to_write
+from .scope import Scope, guards_files, in_script, is_direct, scope_of, trusted
+from .substitution import Patched
 
-_SIGNALS = [
-    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGALRM") if hasattr(signal, name)
-]
+_SIGNAL_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGALRM")
+_SIGNALS = [getattr(signal, name) for name in _SIGNAL_NAMES if hasattr(signal, name)]
 # A stream that wraps ours would close it when it is collected.
 _streams_of_scripts: "list[Any]" = []
 
@@ -48,59 +46,49 @@ def own_streams(argv: "list[str]") -> "Iterator[None]":
 
 @contextmanager
 def no_lasting_threads(scope: Scope) -> "Iterator[None]":
-    """Keep the block's threads under guard for good, and let the process end without them."""
-    start = threading.Thread.start
-
-    def start_guarded(thread: threading.Thread) -> None:
-        if scope.applies():
-            thread.daemon = True
-            scope.threads.add(thread)
-        start(thread)
-
+    """Let the process end without the threads of `scope`."""
     try:
-        with replaced(threading.Thread, start=start_guarded):
-            yield
+        yield
     finally:
-        scope.threads = {each for each in scope.threads if each.is_alive()}
         joined = getattr(sys.modules.get("concurrent.futures.thread"), "_threads_queues", {})
-        for thread in scope.threads:  # An executor waits for its threads at exit, even for daemons.
-            joined.pop(thread, None)
+        for thread in list(joined):  # An executor waits for its threads at exit, even for daemons.
+            if scope_of(thread) is scope:
+                del joined[thread]
 
 
 @contextmanager
-def no_lasting_processes(scope: Scope) -> "Iterator[None]":
-    """End the processes that the block has forked. As copies of this one, they are guarded."""
+def no_lasting_processes() -> "Iterator[None]":
+    """End the Python processes that the block has started."""
     ours, earlier = os.getpid(), set(multiprocessing.active_children())
-
-    def refuse(*_: Any) -> None:
-        scope.note("a new Python process")
-        raise PermissionError("A replay cannot guard a process that is spawned, and not forked")
-
-    spawn = Patched(multiprocessing.util.spawnv_passfds, refuse, scope.applies)
     try:
-        with replaced(multiprocessing.util, spawnv_passfds=spawn):
-            yield
+        yield
     finally:
-        if os.getpid() != ours:  # The copy must not go on to replay the run too.
+        if os.getpid() != ours:  # A forked copy must not go on to replay the run too.
             with trusted():
                 os._exit(0)
         for child in set(multiprocessing.active_children()) - earlier:
             child.terminate()
 
 
+def _is_scripts_own_call() -> bool:
+    return in_script() and is_direct()
+
+
 @contextmanager
-def no_exit_handlers(scope: Scope) -> "Iterator[None]":
+def no_exit_handlers() -> "Iterator[None]":
     """Drop what the user's code asks to have run at exit, on collection or on a signal."""
     finalize = weakref.finalize.__init__
 
     def finalize_nothing(finalizer: Any, *args: Any, **kwargs: Any) -> None:
-        is_dropped = scope.is_direct()
+        is_dropped = _is_scripts_own_call()
         with trusted():
             finalize(finalizer, *args, **kwargs)
         if is_dropped:
             finalizer.detach()
 
-    register = Patched(atexit.register, lambda _, handler, *__, **___: handler, scope.is_direct)
+    register = Patched(
+        atexit.register, lambda _, handler, *__, **___: handler, _is_scripts_own_call
+    )
     handlers = {number: signal.getsignal(number) for number in _SIGNALS}
     try:
         with replaced(atexit, register=register), replaced(
@@ -116,17 +104,16 @@ def no_exit_handlers(scope: Scope) -> "Iterator[None]":
 
 
 @contextmanager
-def no_lasting_logs(scope: Scope, overlay: Overlay) -> "Iterator[None]":
+def no_lasting_logs() -> "Iterator[None]":
     """Have the block's log handlers write to the overlay for good, and restore the root logger."""
     root, start = logging.getLogger(), logging.FileHandler.__init__
     level, handlers = root.level, list(root.handlers)
 
     def start_in_overlay(handler: Any, filename: Any, *args: Any, **kwargs: Any) -> None:
-        if scope.applies():
+        if in_script() and guards_files():
             with trusted():
-                if overlay.covers(filename):
-                    scope.note(os.fsdecode(filename))
-                    filename = overlay.to_write(filename, keeps_content=False)
+                if is_covered(filename):
+                    filename = to_write(filename, keeps_content=False)
         start(handler, filename, *args, **kwargs)
 
     try:

@@ -1,4 +1,4 @@
-"""Import a file of the user's: a training script under guard, and a plain module as it is."""
+"""Import a file of the user's: a training script up to its training, and a plain module whole."""
 
 import __future__
 
@@ -18,7 +18,10 @@ from weakref import WeakKeyDictionary
 
 from ...errors import Flag, UserError, listed
 from ...system.patching import is_installed, replaced
-from ..guard.guards import Guard
+from ..guard.changes import lasting
+from ..guard.guards import around_script, rules_now
+from ..guard.places import Rules
+from ..guard.refusals import check_cause
 from ..guard.scope import Scope
 from . import notebooks
 from .failures import describe, expected_folder
@@ -58,7 +61,7 @@ def import_file(
         if arguments is None or known not in RUNS or RUNS[known].arguments == arguments:
             return known
         del sys.modules[name]
-    with replaced(sys, dont_write_bytecode=True):
+    with replaced(sys, dont_write_bytecode=True), lasting():
         files = files_of(name)
         if not files or (arguments is None and is_installed(files[-1])):
             return importlib.import_module(name)
@@ -111,17 +114,17 @@ class _Script:
         self._has_registered, self._folder = has_registered, folder
         self._file, self._arguments = Path(str(spec.origin)), arguments
         self._module, self._training = module_from_spec(spec), TrainingBegins()
-        self._guard = Guard(Scope(self._file))
+        self._scope = Scope(rules_now() or Rules(), self._file)
         self._imports = OldImports(self._file, is_script=True)
         self.errors: list[BaseException] = []
         self.is_fatal = False
         argv, code = [str(self._file), *self._words()], code_of(self._file)
         if isinstance(code, str):
-            self._guard.scope.held_back += notebooks.held_back(code)
+            self._scope.held_back += notebooks.held_back(code)
             vars(self._module).update(display=print, get_ipython=Placeholder("IPython"))
         sys.modules[spec.name] = self._module
         try:
-            guarded, imports = self._guard.around_script(argv), self._imports.active()
+            guarded, imports = around_script(self._scope, argv), self._imports.active()
             with stopping_at_training(), naming_if_slow(self._file), guarded, imports:
                 os.chdir(str(folder or "."))
                 self._run_statements(code)
@@ -130,6 +133,8 @@ class _Script:
 
     def conclude(self) -> ModuleType:
         """Return the script's module and warn of what it could not do, or raise its error."""
+        for error in self.errors:
+            check_cause(error)
         if self.is_fatal:
             raise UserError(describe(self.errors[-1], self._file)) from self.errors[-1]
         module, training = self._module, self._training
@@ -138,7 +143,7 @@ class _Script:
         package, _, last_part = module.__name__.rpartition(".")
         if package:
             setattr(sys.modules[package], last_part, module)
-        for note in self._notes(self._guard.scope.held_back, self._imports.missing):
+        for note in self._notes(self._scope.held_back, self._imports.missing):
             warnings.warn(note, stacklevel=2)
         return module
 

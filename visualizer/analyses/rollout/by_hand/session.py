@@ -3,6 +3,7 @@
 import queue
 import signal
 import threading
+import time
 from collections import defaultdict
 from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
@@ -12,13 +13,16 @@ from typing_extensions import override
 from visualizer.analyses.rollout.by_hand.controls import action_from, controls_of, idle_action
 from visualizer.analyses.rollout.by_hand.scene import board_of, seat_of
 from visualizer.analyses.rollout.by_hand.server import serving
+from visualizer.analyses.rollout.files.recordings import write_episode
 from visualizer.analyses.rollout.options import RolloutOptions
 from visualizer.core import Array, EndEpisode, PlayAgain, Transition
 from visualizer.episodes.checksum import lane_checksum
 from visualizer.episodes.data import EpisodeData
 from visualizer.policies.human import Turn
-from visualizer.storage.output import Folder, Output
+from visualizer.storage.output import Folder, Output, episode_file
+from visualizer.system.interrupts import ending_signals
 
+_WAIT_PER_SAVE = 10  # Saving a long game takes time, and may take only about a tenth of all.
 _PATIENCE = 20  # seconds for which a request waits for the next state
 
 
@@ -42,6 +46,7 @@ class Session(Output):
     def __init__(self, options: RolloutOptions, title: str) -> None:
         super().__init__(options)
         self.is_over, self._title, self._stack = False, title, ExitStack()
+        self._server, self._save_at, self._played = ExitStack(), 0.0, set[str]()
         self._moves: dict[int, list[_Move]] = defaultdict(list)  # by seed
         self._replayed: dict[int, int] = defaultdict(int)  # how many of those were played so far
         self._seed: int | None = None
@@ -56,9 +61,10 @@ class Session(Output):
 
     @override
     def open(self, folder: Folder, finished: int) -> None:
-        port, address = self._stack.enter_context(serving(self.exchange, self.options.port))
+        super().open(folder, finished)
+        port, address = self._server.enter_context(serving(self.exchange, self.options.port))
         # Ctrl-C must not cut a step in half, or the episode would be lost.
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in (signal.SIGINT, *ending_signals()):
             with suppress(ValueError):  # Only the main thread can handle signals.
                 self._stack.callback(signal.signal, number, signal.signal(number, self._interrupt))
         print(
@@ -69,8 +75,26 @@ class Session(Output):
 
     @override
     def close(self) -> None:
-        self._publish({"phase": "finished"})
         self._stack.close()
+
+    @override
+    def conclude(self, *, is_complete: bool) -> None:
+        # An error can leave the game in the folder of a replacement, or leave nothing at all.
+        is_kept = bool(self._played) and all((self.folder.path / e).exists() for e in self._played)
+        phase = "finished" if is_complete else "stopped"
+        self._publish({"phase": phase if is_kept else "unsaved"})
+        self._server.close()
+
+    def _save(self) -> None:
+        """Record the episode as it stands, so that even a killed process loses nothing."""
+        assert self._latest
+        so_far, started = self._latest[1], time.monotonic()
+        name = episode_file(so_far.totals.episode, ".npz")
+        if so_far.totals.steps:
+            write_episode(self.folder.path / name, so_far, self.options)
+        else:  # All moves were taken back.
+            (self.folder.path / name).unlink(missing_ok=True)
+        self._save_at = time.monotonic() + _WAIT_PER_SAVE * (time.monotonic() - started)
 
     def _interrupt(self, *_: object) -> None:
         if self.is_over:
@@ -80,6 +104,8 @@ class Session(Output):
     @override
     def show_step(self, transition: Transition, so_far: EpisodeData) -> None:
         self._latest = transition, so_far
+        name = episode_file(so_far.totals.episode, ".npz")
+        (self._played.add if so_far.totals.steps else self._played.discard)(name)
         if transition.after.done[0]:
             while (
                 command := self._ask({"phase": "over", "isLast": self._is_last})["command"]
@@ -137,14 +163,18 @@ class Session(Output):
         assert self._latest
         can_take_back = any(each.is_chosen for each in self._moves[self._seed or 0])
         common = {"title": self._title, "notice": self._notice, "canTakeBack": can_take_back}
+        if is_saved := state["phase"] == "over":
+            self._save()
         self._publish(state | board_of(*self._latest) | common)
         self._notice = ""
         while not self.is_over:
+            if not is_saved and time.monotonic() >= self._save_at:
+                self._save()
+                is_saved = True
             with suppress(queue.Empty):
+                message = self._commands.get(timeout=0.2)
                 # A second tab, or a key that came late, may answer an earlier state.
-                if (message := self._commands.get(timeout=0.2)).get("version") == self._state[
-                    "version"
-                ]:
+                if message.get("version") == self._state["version"]:
                     return message
         return {"command": "finish"}
 

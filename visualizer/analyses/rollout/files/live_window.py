@@ -6,6 +6,7 @@ from visualizer.analyses.rollout.options import RolloutOptions
 from visualizer.core import Transition
 from visualizer.episodes.data import EpisodeData
 from visualizer.storage.output import Folder, Output
+from visualizer.user_code.guarded_call import in_callers_thread
 
 
 class LiveWindow(Output):
@@ -17,7 +18,7 @@ class LiveWindow(Output):
         from visualizer.render.video.window import Window
 
         super().__init__(options)
-        Window(options).close()  # This fails if there is no display.
+        in_callers_thread(lambda: Window(options).close())  # This fails if there is no display.
 
     @classmethod
     @override
@@ -28,12 +29,12 @@ class LiveWindow(Output):
     def open(self, folder: Folder, finished: int) -> None:
         from visualizer.render.video.window import Window
 
-        self._window = Window(self.options)
+        self._window = in_callers_thread(Window, self.options)
 
     @override
     def show_step(self, transition: Transition, so_far: EpisodeData) -> None:
-        self._window.show(transition.frame(0), so_far.totals, so_far.appearance)
+        in_callers_thread(self._window.show, transition.frame(0), so_far.totals, so_far.appearance)
 
     @override
     def close(self) -> None:
-        self._window.close()
+        in_callers_thread(self._window.close)

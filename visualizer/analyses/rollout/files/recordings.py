@@ -30,7 +30,7 @@ def recording_capture(options: RolloutOptions) -> Capture:
     return Capture(frames, options.frames, details=True, positions=True, position_key=key)
 
 
-def _write(path: Path, episode: EpisodeData, options: RolloutOptions) -> None:
+def write_episode(path: Path, episode: EpisodeData, options: RolloutOptions) -> None:
     """Write a recording. Frames that were captured only for a video are left out of it."""
 
     def without_frames() -> Iterator[Block]:
@@ -57,7 +57,9 @@ class Recordings(EpisodeFiles):
     @override
     def add_episode(self, episode: EpisodeData) -> None:
         if self.capture(episode.totals.episode):
-            _write(self.folder.path / self.name(episode.totals.episode), episode, self.options)
+            write_episode(
+                self.folder.path / self.name(episode.totals.episode), episode, self.options
+            )
 
 
 class Player(Output):
@@ -87,7 +89,7 @@ class Player(Output):
     def add_episode(self, episode: EpisodeData) -> None:
         number = episode.totals.episode
         if self.capture(number) and not _is_recorded(self.options, number):
-            _write(self._recording(number), episode, self.options)
+            write_episode(self._recording(number), episode, self.options)
 
     @override
     def finish(self) -> None:

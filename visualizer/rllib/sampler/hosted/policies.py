@@ -21,7 +21,6 @@ from visualizer.rllib.checkpoints.run_config import env_name
 from visualizer.rllib.checkpoints.unpickle import as_dict
 from visualizer.rllib.config.for_play import config_for_play
 from visualizer.rllib.config.keys import UnknownKeys
-from visualizer.rllib.customised import has_own_callbacks
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.rllib.restore import with_own_rules
 from visualizer.rllib.sampler.hosted.connection import Connection, Served, pickled
@@ -86,7 +85,6 @@ class HostedPolicies(PolicySet):
             "env_config": options.env_config,
             "env": ENV_NAME if creator else options.env or None,
             "policy_map": dict(self.mapping.rules),
-            "has_callbacks": has_own_callbacks(self.checkpoint.config),
             "modules": named_modules(self.checkpoint),
             "registered": _registrations(self.checkpoint, creator) if creator else [],
         }

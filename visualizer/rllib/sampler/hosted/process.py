@@ -1,17 +1,22 @@
 """Start the host program under the user's interpreter, and exchange messages with it."""
 
+import math
 import os
 import queue
+import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 import warnings
 import weakref
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from traceback import walk_stack
 from typing import IO, Any
 
 from typing_extensions import override
@@ -19,6 +24,10 @@ from typing_extensions import override
 from visualizer.errors import Flag, UserError
 from visualizer.rllib.sampler import wire
 from visualizer.rllib.sampler.hosted.connection import Connection
+from visualizer.system import whereabouts
+from visualizer.user_code.guard.changes import Change, joins_real_play
+from visualizer.user_code.guard.guards import rules_now
+from visualizer.user_code.guard.places import Rules
 from visualizer.user_code.imports import locate
 
 _PROGRAM = Path(wire.__file__).with_name("start.py")
@@ -32,6 +41,7 @@ _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
 }
 _LAST_LINES = 15
+_STACK_LINE = re.compile(r'File "(.+)", line (\d+) in ')  # as faulthandler prints it
 
 
 class HostProcess(Connection):
@@ -49,7 +59,7 @@ class HostProcess(Connection):
         self.has_our_interpreter = not python
         self._name = f"{Flag('python', python)}" if python else "RLlib's own sampler"
         path = Path(python or sys.executable).expanduser()
-        program = shutil.which(path / "bin/python" if path.is_dir() else path)
+        program = next(filter(None, map(shutil.which, _interpreters_in(path))), None)
         if program is None:
             raise UserError(
                 f"{self._name} is no program. Give the path of the Python that trained the run, "
@@ -58,10 +68,11 @@ class HostProcess(Connection):
         self._program, self._folder = Path(program).absolute(), Path.cwd()
         places = [(str(folder), name, "") for folder, name in map(locate, imports)]
         places[-1:] = [(folder, name, arguments or "") for folder, name, _ in places[-1:]]
+        self._rules = rules_now() or Rules()
         self._setup = {"imports": places, "path": [] if python else list(sys.path)}
 
     def __getstate__(self) -> dict[str, Any]:
-        kept = ("_name", "_program", "_folder", "_setup", "has_our_interpreter")
+        kept = ("_name", "_program", "_folder", "_setup", "_rules", "has_our_interpreter")
         return {name: vars(self)[name] for name in kept} | {"dropped": []}
 
     def _start(self) -> None:
@@ -78,7 +89,9 @@ class HostProcess(Connection):
         arguments = self._process.stdout, self._lines
         threading.Thread(target=_forward, args=arguments, daemon=True).start()
         weakref.finalize(self, _end, self._process, self._printed)
-        self._ray_version: str = self._exchange("import", self._setup)["ray"]
+        self._ray_version: str = self._exchange("import", self._setup | {"rules": self._rules})[
+            "ray"
+        ]
 
     @property
     def ray_version(self) -> str:
@@ -92,32 +105,72 @@ class HostProcess(Connection):
         if not hasattr(self, "_process"):
             self._start()
         assert self._process.stdin
+        is_real = kind != "import" and joins_real_play(self._fetch_changes)
         with suppress(BrokenPipeError):
-            wire.send(self._process.stdin, kind, **values)
+            wire.send(self._process.stdin, kind, is_real=is_real and kind != "changes", **values)
+        try:
+            while True:
+                kind, answer = self._receive()
+                if kind == "error":
+                    raise self._error(f"failed:\n{answer['text'].strip()}")
+                if kind != "warning":
+                    return answer
+                warnings.warn(answer["text"], stacklevel=2)
+        except KeyboardInterrupt as error:
+            for line in self._line_reached():
+                error.add_note(f"{self._name} was at {line}.")
+            # Otherwise its late answer would be taken for the answer to the next request.
+            self._process.kill()
+            self._process.wait()
+            raise
+
+    def _receive(self) -> tuple[str, dict[str, Any]]:
+        late_at = time.monotonic() + whereabouts.HANG_SECONDS
         while True:
             has_ended = self._process.poll() is not None
-            try:
-                kind, answer = wire.read(self._lines.get(timeout=0.2))
-            except queue.Empty:
-                if has_ended:
-                    raise self._error(f"ended with status {self._process.returncode}.") from None
-                continue
-            except KeyboardInterrupt:
-                # Otherwise its late answer would be taken for the answer to the next request.
-                self._process.kill()
-                raise
-            if kind == "warning":
-                warnings.warn(answer["text"], stacklevel=2)
-                continue
-            if kind == "error":
-                raise self._error(f"failed:\n{answer['text'].strip()}")
-            return answer
+            with suppress(queue.Empty):
+                return wire.read(self._lines.get(timeout=0.2))
+            if has_ended:
+                ending = [f"ended with status {self._process.returncode}", *self._line_in(0)]
+                raise self._error(f"{', at '.join(ending)}.")
+            if time.monotonic() > late_at:
+                late_at = math.inf
+                for line in self._line_reached():
+                    whereabouts.say_hung(f"at {line}, under {self._name}")
+
+    def _fetch_changes(self) -> list[Change]:
+        if self._process.poll() is not None:
+            return []
+        sent = self.ask("changes")["changes"]
+        return [Change(name, content.tobytes(), adds) for name, content, adds in sent]
+
+    def _line_reached(self) -> list[str]:
+        """Have the program print its stack, and return the line of the user's code, if any."""
+        if not (hasattr(signal, "SIGUSR1") and hasattr(self, "_ray_version")):
+            return []
+        start = self._printed.seek(0, os.SEEK_END)
+        self._process.send_signal(signal.SIGUSR1)
+        time.sleep(0.2)
+        return self._line_in(start)
+
+    def _line_in(self, start: int) -> list[str]:
+        self._printed.seek(max(start, self._printed.seek(0, os.SEEK_END) - 100_000))
+        found = _STACK_LINE.findall(self._printed.read().decode(errors="replace"))
+        return whereabouts.line_among([(Path(file), int(line)) for file, line in found])
 
     def _error(self, what: str) -> UserError:
         self._printed.seek(max(0, self._printed.seek(0, os.SEEK_END) - 4000))
         lines = self._printed.read().decode(errors="replace").strip().splitlines()[-_LAST_LINES:]
         printed = "\nThe last that it printed:" + "".join(f"\n  {line}" for line in lines)
-        return UserError(f"{self._name} {what}{printed if lines else ''}")
+        place = whereabouts.place_among(walk_stack(None))
+        when = f"In {place}, " if place else ""
+        return UserError(f"{when}{self._name} {what}{printed if lines else ''}")
+
+
+def _interpreters_in(path: Path) -> list[Path]:
+    """Return the places of an environment's Python, on Unix and in a venv or conda on Windows."""
+    names = ("bin/python", "Scripts/python.exe", "python.exe")
+    return [path / name for name in names] if path.is_dir() else [path]
 
 
 def _forward(stream: IO[bytes], lines: queue.Queue[bytes]) -> None:
