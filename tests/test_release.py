@@ -1,5 +1,6 @@
 """What each release offered, and the folders that it wrote, keep working."""
 
+import html
 import importlib
 import inspect
 import json
@@ -15,7 +16,7 @@ from support import FIXTURES, run_file, tables, toy
 
 import visualizer
 
-FIRST, SECOND = RELEASES = FIXTURES / "release_v1", FIXTURES / "release_v2"
+FIRST, SECOND, THIRD = RELEASES = [FIXTURES / f"release_v{number}" for number in (1, 2, 3)]
 INTERFACES = {each.name: json.loads((each / "interface.json").read_text()) for each in RELEASES}
 SHORT = ["--episodes", 2, "--horizon", 20]
 PER_STEP = ["--social-metrics", "--log-actions"]
@@ -27,6 +28,9 @@ SCHELLING = ["schelling", "demo-restrained", "demo", "--episodes", 2, "--horizon
 TWO_TRIALS = ["sweep", "demo", "demo-restrained", *SHORT, "--env-grid", '{"num_agents": [2, 5]}']
 MIXED = ["demo", *SHORT, "--policy-map", "agent-0=demo-restrained", "--policy-map", "agent-1=@0"]
 COPYING = ["--missing-agents-behaviour", "random_player_action", "--players", "agent-[23]"]
+FACTORY = [*toy("Counter"), "--observation-noise", 0.1, "--missing-agents-behaviour", "random"]
+EVALUATE = ["evaluate", "demo", "demo-restrained", "random", *SHORT]
+EXPLAIN = ["explain", "demo", "--agent", "agent-0"]
 COMPLETE = {
     FIRST / "rollout": ["demo", "--episodes", 2, "--horizon", 8, "--without", "agent-4", *PER_STEP],
     FIRST / "shapley": ["shapley", "demo", *SHORT, "--players", "agent-[012]"],
@@ -37,6 +41,20 @@ COMPLETE = {
     SECOND / "sweep": TWO_TRIALS,
     SECOND / "crossplay": CROSSPLAY,
     SECOND / "schelling": SCHELLING,
+    THIRD / "rollout": [*FACTORY, "--episodes", 2, "--series", "--record", "--without", "b"],
+    THIRD / "takeover": ["demo", *SHORT, "--policy-map", "agent-1=@0", "--from-step", 5, *PER_STEP],
+    THIRD / "evaluate": [*EVALUATE, "--env-grid", '{"num_agents": [2, 3]}', "--metric", "equality"],
+    THIRD / "importance": [
+        "explain",
+        "demo",
+        "--agent",
+        "agent-0",
+        "--episodes",
+        2,
+        "--horizon",
+        2,
+    ],
+    THIRD / "what_if": [*EXPLAIN, "--step", 3, *SHORT],
 }
 INTERRUPTED = {
     "interrupted_rollout": [*GATED, "--record", *PER_STEP],
@@ -100,7 +118,7 @@ def assert_holds(now, released):
     if not isinstance(released, dict):
         assert now == released
         return
-    for key in released.keys() - {"versions", "path", "id"}:
+    for key in released.keys() - {"versions", "path", "id", "exported_by", "largest_difference"}:
         assert_holds(now[key], released[key])
 
 
@@ -144,6 +162,26 @@ def test_folders_of_the_second_release_open():
     for result in opened.values():
         assert result.summaries()[0].title in repr(result)
         assert "<table" in result._repr_html_()
+
+
+def test_folders_of_the_third_release_open_and_make_a_report():
+    opened = {each.name: visualizer.open(each) for each in COMPLETE if each.parent == THIRD}
+    assert set(opened["rollout"].series["name"]) >= {"reward", "info.big"}
+    assert opened["rollout"].episodes[1].returns.keys() == {"a", "b", "c"}
+    assert opened["takeover"].info["settings"]["from_step"] == 5
+    assert (len(opened["evaluate"].scores), len(opened["evaluate"].differences)) == (6, 6)
+    assert len(opened["evaluate"].by_episode) == 12
+    assert opened["importance"].importance["policy"].unique().tolist() == ["shared"]
+    assert opened["what_if"].what_if["taken"].sum() == 1
+    page = visualizer.report(list(opened.values()), save_dir="out").read_text()
+    assert all(html.escape(each.summaries()[0].title) in page for each in opened.values())
+
+
+def test_an_export_has_the_released_files_and_keys(command):
+    command("export", "demo", "--episodes", 1, "--horizon", 5, "--save-dir", "out")
+    now, released = (json.loads(Path(e, "export.json").read_text()) for e in ("out", THIRD))
+    assert_holds(now, released)
+    assert all(Path("out", name).exists() for name in released["files"])
 
 
 def test_an_interrupted_folder_opens_with_its_finished_episodes():
