@@ -16,6 +16,7 @@ from typing import Any
 import cv2
 import cyclopts
 import numpy as np
+import onnxruntime
 from benchmark_timing import (
     COMMAND,
     best_matrix_rate,
@@ -29,11 +30,10 @@ from benchmark_timing import (
 from playwright.sync_api import sync_playwright
 
 import visualizer
-from visualizer.analyses.export.runtime import onnxruntime
+from visualizer.portable.patching import environment_variables, replaced
 from visualizer.rllib.checkpoints.locate import DEMO
 from visualizer.rllib.ray_internals import runner_pipeline
 from visualizer.system.files import TemporaryFolder
-from visualizer.system.patching import environment_variables, replaced
 
 Row = tuple[str, str, str, str]  # work, ours, baseline, ratio
 KEY_TO_FRAME = """() => new Promise((done) => {

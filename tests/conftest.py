@@ -13,9 +13,9 @@ from support import SHARED
 
 from visualizer import cli
 from visualizer.loading import self_check, verdicts
+from visualizer.portable.interpreter import tune_interpreter
 from visualizer.rllib.checkpoints import unpickle
 from visualizer.rllib.local_ray import start_local_ray
-from visualizer.system.interpreter import tune_interpreter
 
 # Reference data is read in place, and must stay as it is.
 sys.dont_write_bytecode = True

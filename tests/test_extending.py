@@ -131,7 +131,7 @@ TOY_ANALYSIS = {
         from visualizer.analyses.analysis import Analysis
         from visualizer.analyses.run_info import run_info
         from visualizer.execution.conditions import Evaluation
-        from visualizer.storage.output import Report
+        from visualizer.storage.output import Estimates
 
         class PatienceAnalysis(Analysis):
             command = "patience"
@@ -147,7 +147,7 @@ TOY_ANALYSIS = {
                 for horizon in range(1, self.options.longest + 1):
                     def reduce(values, horizon=horizon):
                         rows.append((horizon, values[0][0]))
-                        return Report({"patience": rows})
+                        return Estimates({"patience": rows})
 
                     condition = replace(self.condition("", range(1)), horizon=horizon)
                     yield Evaluation(str(horizon), [condition], lambda t: t.steps), reduce

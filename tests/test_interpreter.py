@@ -8,7 +8,7 @@ import weakref
 import pytest
 
 import visualizer
-from visualizer.system.interpreter import without_collecting
+from visualizer.system.tuning import without_collecting
 
 
 def test_inspect_still_finds_the_module_of_some_code():

@@ -8,9 +8,9 @@ from scipy import stats
 
 from visualizer.core import AgentStep, Step, Transition
 from visualizer.episodes.data import EpisodeTotals
-from visualizer.episodes.intervals import mean_interval
 from visualizer.episodes.metrics import equality, social_metrics
-from visualizer.episodes.statistics import TotalsObserver
+from visualizer.episodes.totals import TotalsObserver
+from visualizer.stats.intervals import mean_interval
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 returns = st.lists(st.integers(-100, 1000), min_size=1, max_size=12).filter(lambda r: max(r) > 0)

@@ -18,11 +18,11 @@ if TYPE_CHECKING:
     from visualizer.analyses.verify.result import Verification
     from visualizer.api.actor import Actor, Decision
     from visualizer.api.callback import callback
+    from visualizer.api.commands import crossplay, evaluate, schelling, sweep
     from visualizer.api.comparison import Comparison, compare
     from visualizer.api.opening import open
     from visualizer.api.reporting import report
     from visualizer.api.run import Run, load
-    from visualizer.api.several_runs import crossplay, evaluate, schelling, sweep
     from visualizer.episodes.data import EpisodeTotals
     from visualizer.errors import EnvError, PolicyError, UserError
     from visualizer.user_code.model_registry import register_model

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy.special import expit, logit
 
-from visualizer.analyses.crossplay.ratings import ELO_PER_LOGIT, Tournament
-from visualizer.analyses.shapley.estimators import plan
-from visualizer.episodes.intervals import mean_interval
 from visualizer.options.playing import DEFAULT_EPISODES as EPISODES
+from visualizer.stats.intervals import mean_interval
+from visualizer.stats.ratings import ELO_PER_LOGIT, Tournament
+from visualizer.stats.shapley import plan
 
 
 def coverage(intervals, truth):
@@ -48,7 +48,7 @@ def test_the_mean_of_skewed_returns(name):
 )
 @pytest.mark.parametrize("games", [1, 2])
 def test_ratings_of_a_lopsided_game(monkeypatch, strength, games):
-    monkeypatch.setattr("visualizer.analyses.crossplay.ratings._RESAMPLES", 8)
+    monkeypatch.setattr("visualizer.stats.ratings._RESAMPLES", 8)
     generator, strength = np.random.default_rng(0), np.array(strength) - np.mean(strength)
     pairs = np.array(list(combinations(range(len(strength)), 2)))
     chances = expit(strength[pairs[:, 0]] - strength[pairs[:, 1]])[:, None]
@@ -77,7 +77,7 @@ GAMES = {
 @pytest.mark.parametrize(("players", "budget"), [(6, 30), (13, 60), (13, 260)])
 @pytest.mark.parametrize("name", GAMES)
 def test_sampled_shapley_values(monkeypatch, name, players, budget, noise):
-    monkeypatch.setattr("visualizer.analyses.shapley.estimators.MAX_EXACT_PLAYERS", 13)
+    monkeypatch.setattr("visualizer.stats.shapley.MAX_EXACT_PLAYERS", 13)
     generator = np.random.default_rng(0)
 
     def estimate(design, noise):

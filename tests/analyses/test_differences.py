@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from visualizer.analyses.evaluate.statistics import difference, holm, improvement, score
+from visualizer.stats.differences import difference, holm, improvement, score
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 from support import interrupted_after
 
 import visualizer
-from visualizer.analyses.shapley.estimators import interactions
+from visualizer.stats.shapley import interactions
 
 
 class Meddlers(toy_envs.Counter):

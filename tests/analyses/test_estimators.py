@@ -3,7 +3,7 @@ import pytest
 from shapiq import ExactComputer
 
 from visualizer import UserError
-from visualizer.analyses.shapley.estimators import independent_pairs, plan
+from visualizer.stats.shapley import independent_pairs, plan
 
 
 def estimate(game, players, **options):

@@ -15,7 +15,7 @@ import pytest
 from support import FIXTURES, MIXER, ROOT, case_arguments, case_names, plain_env
 
 import visualizer
-from visualizer.analyses.export.description import file_name
+from visualizer.analyses.export.analysis import file_name
 from visualizer.user_code.model_registry import BUILDERS
 
 SHORT = ["--episodes", 1, "--horizon", 12, "--save-dir", "out"]

@@ -10,9 +10,9 @@ from scipy.stats import trim_mean
 
 from visualizer import UserError
 from visualizer.analyses.crossplay.analysis import choose_pairs
-from visualizer.analyses.crossplay.ratings import ELO_PER_LOGIT, PRIOR_DEVIATION, Tournament
 from visualizer.analyses.schelling.analysis import verdict
-from visualizer.episodes.intervals import iqm_interval
+from visualizer.stats.intervals import iqm_interval
+from visualizer.stats.ratings import ELO_PER_LOGIT, PRIOR_DEVIATION, Tournament
 
 STRENGTH = np.array([0.9, 0.2, -0.3, -0.8])
 
@@ -47,7 +47,7 @@ def test_an_entrant_that_never_loses_has_a_finite_rating():
 
 @pytest.mark.slow
 def test_intervals_of_ratings_cover_at_their_stated_rate(monkeypatch):
-    monkeypatch.setattr("visualizer.analyses.crossplay.ratings._RESAMPLES", 40)
+    monkeypatch.setattr("visualizer.stats.ratings._RESAMPLES", 40)
     generator, truth = np.random.default_rng(0), 1500 + ELO_PER_LOGIT * STRENGTH
     found = [tournament(STRENGTH, 10, generator).ratings() for _ in range(120)]
     assert 0.92 < np.mean([(low <= truth) & (truth <= high) for _, low, high in found]) < 0.99

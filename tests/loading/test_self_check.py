@@ -14,7 +14,7 @@ import visualizer
 from visualizer.loading import self_check
 from visualizer.rllib.checkpoints.locate import find_result
 from visualizer.rllib.checkpoints.read import read_checkpoint
-from visualizer.rllib.customised import is_customised
+from visualizer.rllib.overrides import is_customised
 from visualizer.user_code.imports import UserCode
 
 pytestmark = pytest.mark.self_check
@@ -150,4 +150,4 @@ def test_which_runs_count_as_customised(shared, name, expected):
 @pytest.mark.slow
 def test_a_stock_run_imports_nothing_of_the_check():
     imported = modules_imported_by("demo", "--horizon", 1)
-    assert not {"visualizer.rllib.sampler.host", "visualizer.rllib.comparison.envs"} & imported
+    assert not {"visualizer.portable.sampler.host", "visualizer.rllib.comparison.envs"} & imported

@@ -28,9 +28,9 @@ from support import (
 )
 
 import visualizer
+from visualizer.portable.sampler import wire
+from visualizer.rllib.hosted.env import with_spaces
 from visualizer.rllib.local_ray import private_environment
-from visualizer.rllib.sampler import wire
-from visualizer.rllib.sampler.hosted.env import with_spaces
 from visualizer.system import whereabouts
 
 OLDER = Path(sys.prefix, "older-ray")
@@ -286,16 +286,11 @@ def test_values_cross_the_pipe_unchanged():
     )
 
 
-def test_the_program_keeps_to_the_syntax_and_imports_of_python_3_6():
-    package = Path(visualizer.__file__).parent
-    files = [Path(wire.__file__).with_name(name) for name in ("start.py", "serve.py")]
-    for file in files:
+def test_the_portable_folder_keeps_to_the_syntax_and_imports_of_python_3_6():
+    folder = Path(wire.__file__).parents[1]
+    assert (folder / "guard/audit.py").exists()
+    for file in folder.rglob("*.py"):
         tree = ast.parse(file.read_text(), feature_version=(3, 6))
         imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
         assert not {"visualizer", "dataclasses"} & {str(n.module).split(".")[0] for n in imports}
-        found = {each / "__init__.py" for each in file.parents if package in each.parents}
-        for node in (node for node in imports if node.level):
-            for name in [node.module] if node.module else [each.name for each in node.names]:
-                found.add(file.parents[node.level - 1] / f"{name.replace('.', '/')}.py")
-        files += sorted(found - set(files))
-    assert package / "user_code/guard/audit.py" in files
+        assert all(node.level <= len(file.relative_to(folder).parts) for node in imports)

@@ -10,8 +10,8 @@ from support import FIXTURES, finish, gated, rows, run_file, start, tables, toy,
 
 import visualizer
 from visualizer.analyses.sweep.files import SweepFiles
+from visualizer.portable.guard.kernel import freely
 from visualizer.rllib.checkpoints.locate import DEMO
-from visualizer.user_code.guard.kernel import freely
 
 EVERYTHING = ["--save-video", "--record", "--social-metrics", "--log-actions"]
 OUT = ["--save-dir", "out"]
@@ -182,7 +182,7 @@ def test_a_sweep_goes_on_beside_training_that_prunes_and_adds_checkpoints(monkey
     shutil.copytree("trial/checkpoint_000002", "trial/checkpoint_000005")
     shutil.copytree("trial/checkpoint_000002", "trial/checkpoint_000007")
     options = {"episodes": 1, "horizon": 30, "save_dir": "out"}
-    usual = SweepFiles.add_report
+    usual = SweepFiles.add_estimates
 
     def train_on(output, report):
         usual(output, report)
@@ -191,10 +191,10 @@ def test_a_sweep_goes_on_beside_training_that_prunes_and_adds_checkpoints(monkey
         else:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(SweepFiles, "add_report", train_on)
+    monkeypatch.setattr(SweepFiles, "add_estimates", train_on)
     with pytest.raises(KeyboardInterrupt), pytest.warns(UserWarning, match="Checkpoint 2 is gone"):
         visualizer.load("trial").sweep(**options)
-    monkeypatch.setattr(SweepFiles, "add_report", usual)
+    monkeypatch.setattr(SweepFiles, "add_estimates", usual)
     for number in (0, 2):
         shutil.rmtree(f"trial/checkpoint_{number:06}")
     shutil.copytree(DEMO / "checkpoint_000014", "trial/checkpoint_000014")

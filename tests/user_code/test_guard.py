@@ -121,7 +121,7 @@ def test_what_the_scripts_env_writes_is_kept_beside_our_outputs(command):
 
 
 def test_a_slow_script_is_named_with_its_line(monkeypatch):
-    monkeypatch.setattr("visualizer.user_code.training_script.watchdog.SLOW_SECONDS", 0.5)
+    monkeypatch.setattr("visualizer.portable.scripts.failures.SLOW_SECONDS", 0.5)
     write("import warnings\nwhile not toy_envs.seen: time.sleep(0.01)")
     monkeypatch.setattr("toy_envs.seen", seen := [], raising=False)
     with warnings.catch_warnings(action="always"):

@@ -14,7 +14,7 @@ from ray import tune
 from support import GREEDY, assert_same_actions, finish, rows, start_fresh
 
 import visualizer
-from visualizer.user_code.training_script.source import is_training_script
+from visualizer.portable.scripts.source import is_training_script
 
 HEAD = """
 import ray, toy_envs

@@ -18,8 +18,8 @@ from support import TOY_ENVS, copy_result, finish, rows, run_file, start, start_
 
 import visualizer
 from visualizer.execution import processes
-from visualizer.user_code.guard import kernel
-from visualizer.user_code.guard.places import Rules
+from visualizer.portable.guard import kernel
+from visualizer.portable.guard.places import Rules
 
 NEEDS_KERNEL = pytest.mark.skipif(not kernel.landlock_version(), reason="there is no Landlock")
 ENV = """

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Wrapper, spaces
+from gymnasium.spaces import Tuple
 from typing_extensions import override
 
-from visualizer.adapters.env_layers import declared, layers, takes_seed
-from visualizer.adapters.renderers import set_rgb_render_mode
-from visualizer.adapters.resetting import reset
 from visualizer.adapters.suites import suite_of
 from visualizer.adapters.wrappers import for_agent
-from visualizer.core import SINGLE_AGENT, AgentId, AgentSpec, Space
+from visualizer.core import SINGLE_AGENT, AgentId, AgentSpec, Groups, Space
 from visualizer.errors import Flag, UserError
+from visualizer.portable.envs.camera import set_rgb_render_mode
+from visualizer.portable.envs.layers import declared, layers, reset, takes_seed
 from visualizer.spaces.batches import first_action
 from visualizer.spaces.foreign import as_gymnasium
 
@@ -316,3 +316,44 @@ def _check_dicts(**parts: Any) -> None:
 
 def _natural(agent: AgentId) -> list[Any]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", str(agent)))]
+
+
+def groups_of(env: Any) -> Groups:
+    """Return the groups if `env` is RLlib's grouping wrapper.
+
+    A further wrapper around that one could change anything, so such an env has no groups here.
+    """
+    return dict(env.groups) if "GroupAgentsWrapper" in type(env).__name__ else {}
+
+
+class MembersAdapter(MultiAgentAdapter):
+    """Steps the env inside the wrapper.
+
+    Attributes:
+        groups: The wrapper's groups.
+    """
+
+    def __init__(self, wrapper: Any, inner: Any, groups: Groups) -> None:
+        super().__init__(inner)
+        self._grouped, self.groups = MultiAgentAdapter(wrapper), groups
+
+    @override
+    def step(self, actions: ByAgent) -> EnvStep:
+        """Step the inner env. As under the wrapper, a member acts until its whole group is done."""
+        step = super().step(actions)
+        playing = (each for each in self.groups.values() if not all(map(step.left.get, each)))
+        staying = {member for members in playing for member in members}
+        return step._replace(left={a: left for a, left in step.left.items() if a not in staying})
+
+    @override
+    def agents(self) -> list[AgentId]:
+        members = (member for members in self.groups.values() for member in members)
+        return list(dict.fromkeys([*members, *super().agents()]))
+
+    @override
+    def _space(self, what: str, agent: AgentId) -> Space | None:
+        for group, members in self.groups.items():
+            joint = getattr(self._grouped.agent_spec(group), f"{what}_space")
+            if agent in members and isinstance(joint, Tuple) and len(joint) == len(members):
+                return joint[members.index(agent)]
+        return super()._space(what, agent)

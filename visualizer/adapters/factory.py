@@ -6,12 +6,18 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from typing import Any, Protocol, Self
 
-from visualizer.adapters.env_apis import MultiAgentAdapter, SingleAgentAdapter, TupleAdapter, adapt
-from visualizer.adapters.figures import Figures
-from visualizer.adapters.members import MembersAdapter, groups_of
+from visualizer.adapters.env_apis import (
+    MembersAdapter,
+    MultiAgentAdapter,
+    SingleAgentAdapter,
+    TupleAdapter,
+    adapt,
+    groups_of,
+)
 from visualizer.adapters.vector_env import AgentOrder, Surroundings, VectorEnv
 from visualizer.core import BatchEnv, Groups
-from visualizer.system.advice import advising
+from visualizer.portable.advice import advising
+from visualizer.portable.envs.figures import Figures
 from visualizer.system.randomness import IsolatedRandomState
 from visualizer.system.whereabouts import caller_in
 

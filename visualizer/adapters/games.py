@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from dilemmas import Game, Settings
-from visualizer.adapters.resetting import takes_no_options
 from visualizer.adapters.suites import grid_extent
 from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Extent, Step
+from visualizer.portable.envs.layers import takes_no_options
 from visualizer.system.files import TemporaryFolder
 
 

@@ -9,24 +9,23 @@ from typing import Any, TypeVar
 import numpy as np
 
 from visualizer.adapters.env_apis import EnvStep, MultiAgentAdapter, SingleAgentAdapter
-from visualizer.adapters.env_layers import layers
-from visualizer.adapters.figures import Figures
 from visualizer.adapters.gathering import (
     Alike,
+    InfoReader,
     actions_by_lane,
     blank_step,
     enter_alike,
     enter_infos,
     group_alike,
 )
-from visualizer.adapters.infos import InfoReader
 from visualizer.adapters.pictures import PictureReader
-from visualizer.adapters.renderers import Camera
-from visualizer.adapters.resetting import check_takes_options
-from visualizer.adapters.scenery import Scenery
+from visualizer.adapters.suites import Scenery
 from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Extent, Step
 from visualizer.errors import EnvError, Flag, UserError
-from visualizer.system.advice import advising
+from visualizer.portable.advice import advising
+from visualizer.portable.envs.camera import Camera
+from visualizer.portable.envs.figures import Figures
+from visualizer.portable.envs.layers import check_takes_options, layers
 from visualizer.system.interrupts import is_from_signal_handler
 from visualizer.system.memory import check_memory
 from visualizer.system.randomness import IsolatedRandomState, restoring_random_state

@@ -5,8 +5,8 @@ from typing import Any
 
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from visualizer.adapters.env_layers import declared, layers
 from visualizer.core import AgentId
+from visualizer.portable.envs.layers import declared, layers
 
 
 class OneEnvAsVector(VectorEnv[Any, Any, Any]):

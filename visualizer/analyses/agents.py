@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from visualizer.adapters.env_layers import layers
-from visualizer.adapters.scenery import Scenery
+from visualizer.adapters.suites import Scenery
 from visualizer.errors import Flag, UserError
 from visualizer.execution.chunks import split
 from visualizer.execution.conditions import Condition, Evaluation
 from visualizer.execution.play import FinishedEpisode, play_chunk
 from visualizer.options.playing import AnalysisOptions
-from visualizer.policies.globs import check_patterns, exact_patterns, matches, matches_any
+from visualizer.portable.envs.layers import layers
+from visualizer.portable.globs import check_patterns, exact_patterns, matches, matches_any
 
 
 def find_agents(

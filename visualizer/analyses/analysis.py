@@ -14,10 +14,10 @@ from visualizer.options.playing import AnalysisOptions
 from visualizer.policies.human import Human
 from visualizer.policies.lineup import Lineup
 from visualizer.policies.source import PolicySource
-from visualizer.storage.output import Output, Report
+from visualizer.storage.output import Estimates, Output
 
 Options = TypeVar("Options", bound=AnalysisOptions)
-Reduction = Callable[[Measured], Report]
+Reduction = Callable[[Measured], Estimates]
 
 
 class Analysis(ABC, Generic[Options]):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from typing_extensions import override
 
-from visualizer.storage.output import Output, Report
+from visualizer.storage.output import Estimates, Output
 from visualizer.storage.run_file import RunInfo
 from visualizer.storage.tables import read_table, write_table
 
@@ -40,7 +40,7 @@ class EstimateFiles(Output):
         return stem in {"csv": self.headers, self.options.plot_format: self.charts}.get(ending, ())
 
     @override
-    def add_report(self, report: Report) -> None:
+    def add_estimates(self, report: Estimates) -> None:
         for name in filter(report.rows.__contains__, self.headers):
             self._written = [*self._written, name]
             write_table(self.folder.path / f"{name}.csv", self.headers[name], report.rows[name])

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from itertools import combinations
 from typing import Any
 
-from visualizer.episodes.repeats import Fingerprints
+from visualizer.episodes.fingerprints import Fingerprints
 from visualizer.errors import Flag, UserError
 from visualizer.options.declaration import as_json
 from visualizer.system.secrets import Cleaner

@@ -19,7 +19,7 @@ from visualizer.execution.conditions import Condition, Evaluation, Measured
 from visualizer.loading.field import Field
 from visualizer.options.playing import DEFAULT_EPISODES, MAX_EPISODES
 from visualizer.policies.lineup import Lineup, Seat
-from visualizer.storage.output import Report
+from visualizer.storage.output import Estimates
 
 Seating = tuple[int, ...]  # the entrant that plays each of the open seats
 
@@ -76,7 +76,7 @@ class MatchAnalysis(Analysis[Options]):
         """Yield each seating with the episodes to play it in. A seating may be yielded twice."""
 
     @abstractmethod
-    def reduce(self, played: Played) -> Report:
+    def reduce(self, played: Played) -> Estimates:
         """Return the rows of the tables."""
 
     def settings(self) -> dict[str, Any]:
@@ -107,9 +107,9 @@ class MatchAnalysis(Analysis[Options]):
         conditions = [self._condition(lineups[each], episodes) for each, episodes in self._plan]
         keys = [(seating, episode) for seating, episodes in self._plan for episode in episodes]
 
-        def reduce(measured: Measured) -> Report:
+        def reduce(measured: Measured) -> Estimates:
             report = self.reduce(played := Played(keys, measured))
-            return Report(report.rows, {**report.info, "repeated_episodes": played.repeats})
+            return Estimates(report.rows, {**report.info, "repeated_episodes": played.repeats})
 
         yield Evaluation("matches", conditions, self.measure, self.options.batch_size), reduce
 

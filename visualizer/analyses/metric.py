@@ -13,8 +13,8 @@ from visualizer.episodes.metrics import METRICS, social_metrics
 from visualizer.errors import Flag, UserError, listed
 from visualizer.loading.run import LoadedRun
 from visualizer.options.references import names_policy
-from visualizer.policies.globs import check_patterns, matches_any
 from visualizer.policies.stand_ins import BEHAVIOURS
+from visualizer.portable.globs import check_patterns, matches_any
 from visualizer.user_code.digest import digest_of
 
 _KINDS = ("return", "policy", "info")

@@ -7,11 +7,11 @@ from typing import Any
 from visualizer.execution.play import appearance_of
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.seating import find_stand_in
-from visualizer.loading.sources import sources_of
+from visualizer.loading.verdicts import sources_of
 from visualizer.options.declaration import as_json
 from visualizer.options.playing import AnalysisOptions
 from visualizer.policies.lineup import Lineup
-from visualizer.rllib.checkpoints.logged_return import logged_return
+from visualizer.rllib.checkpoints.training_log import logged_return
 from visualizer.rllib.policy_set import PolicySet
 
 

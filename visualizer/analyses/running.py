@@ -7,8 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from visualizer.adapters.env_layers import layers
-from visualizer.adapters.scenery import frame_rate
+from visualizer.adapters.suites import frame_rate
 from visualizer.analyses.analysis import Analysis
 from visualizer.analyses.registry import ANALYSES, command_named
 from visualizer.core import Transition
@@ -16,12 +15,11 @@ from visualizer.errors import Flag, UserError, listed
 from visualizer.execution.executor import Executor
 from visualizer.execution.journal import ROLLOUT, Journal
 from visualizer.execution.play import SoFar
-from visualizer.execution.progress import progress_bar
-from visualizer.execution.scheduler import Scheduler, open_executor
+from visualizer.execution.scheduler import Scheduler, open_executor, progress_bar
 from visualizer.loading.run import LoadedRun
 from visualizer.options.loading import LoadOptions
-from visualizer.options.playing import AnalysisOptions
-from visualizer.options.video import VideoOptions
+from visualizer.options.playing import AnalysisOptions, VideoOptions
+from visualizer.portable.envs.layers import layers
 from visualizer.storage.manifest import Writes
 from visualizer.storage.output import Output, OutputSet
 from visualizer.storage.run_file import RunInfo, write_run_file
@@ -122,7 +120,7 @@ def _evaluate(
             report = reduce(measured := scheduler.evaluate(evaluation))
             repeats += measured.repeats
             save_dir.info |= {"repeated_episodes": repeats, **report.info}
-            outputs.add_report(report)
+            outputs.add_estimates(report)
 
 
 def _journal(save_dir: SaveDir, outputs: OutputSet) -> Journal:

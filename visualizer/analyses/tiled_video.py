@@ -7,8 +7,8 @@ from typing_extensions import override
 from visualizer.episodes.data import EpisodeData
 from visualizer.episodes.recording import read_recording, write_recording
 from visualizer.episodes.spool import Capture
-from visualizer.options.video import VideoOptions
-from visualizer.render.video.size import for_video
+from visualizer.options.playing import VideoOptions
+from visualizer.render.video.moments import for_video
 from visualizer.storage.output import Folder, Output
 
 MAX_TILES = 12

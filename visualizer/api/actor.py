@@ -19,12 +19,12 @@ from visualizer.core import (
 from visualizer.errors import UserError, listed
 from visualizer.loading.run import LoadedRun
 from visualizer.options.playing import PlayOptions
-from visualizer.policies.lone_agent import lone_step
-from visualizer.rllib.sampler.hosted.policies import HostedPolicies
+from visualizer.policies.episode_view import lone_step
+from visualizer.portable.guard.places import Rules
+from visualizer.rllib.hosted.policies import HostedPolicies
 from visualizer.spaces.foreign import as_gymnasium
 from visualizer.system.randomness import IsolatedRandomState, stable_hash
-from visualizer.system.threads import one_thread
-from visualizer.user_code.guard.places import Rules
+from visualizer.system.tuning import one_thread
 from visualizer.user_code.guarded_call import guarded
 
 

@@ -12,8 +12,8 @@ from visualizer.analyses.rollout.result import SHOWN_EPISODES, RolloutResult
 from visualizer.api.opening import episodes_by_seed
 from visualizer.episodes.data import EpisodeData
 from visualizer.errors import UserError, listed
+from visualizer.options.playing import Style
 from visualizer.options.references import without_folders, without_shared_folder
-from visualizer.options.video import Style
 from visualizer.render.numbers import shortened
 from visualizer.render.player import inline_frame, save_page
 from visualizer.render.summary import hint

@@ -16,12 +16,11 @@ from visualizer.analyses.running import files_implied_by
 from visualizer.api.comparison import compare, first_of, scenes_of
 from visualizer.api.opening import episodes_of
 from visualizer.errors import UserError
-from visualizer.options.playing import NewFolderIn, SaveOptions
-from visualizer.options.video import VideoOptions
+from visualizer.options.playing import NewFolderIn, SaveOptions, VideoOptions
 from visualizer.render.player import save_page
 from visualizer.render.summary import Summary
 from visualizer.render.video.encoding import save_tiled_video, save_video
-from visualizer.storage.manifest import add_files, refuse_strangers
+from visualizer.storage.manifest import add_files, refuse_to_overwrite_unknown_files
 from visualizer.storage.output import episode_file
 from visualizer.storage.reward_table import read_reward_table
 from visualizer.storage.run_file import run_in
@@ -100,7 +99,7 @@ def metrics_from_table(table: Path, **keywords: Any) -> tuple[list[Summary], Pat
 def _add_metrics(folder: Path, rows: Iterable[list[Any]], overwrite: bool) -> None:
     """Add social_metrics.csv to the folder of another command, without taking the folder over."""
     with locked(folder):
-        refuse_strangers(folder, _METRICS.__eq__, files_implied_by)
+        refuse_to_overwrite_unknown_files(folder, _METRICS.__eq__, files_implied_by)
         if (folder / _METRICS).exists() and not overwrite:
             raise UserError(
                 f"{folder / _METRICS} exists already. Pass --overwrite to replace that one file, "

@@ -12,18 +12,22 @@ from visualizer.options.references import set_secrets_aside
 from visualizer.render.numbers import short
 from visualizer.render.summary import Summary
 from visualizer.rllib.algorithms import stored_algorithm_name
-from visualizer.rllib.checkpoints.facts import custom_models, policy_spaces, python_version
+from visualizer.rllib.checkpoints.facts import (
+    custom_models,
+    policy_spaces,
+    python_version,
+    stored_code,
+)
 from visualizer.rllib.checkpoints.locate import ResultDir, find_trials
 from visualizer.rllib.checkpoints.read import Checkpoint, read_checkpoint
 from visualizer.rllib.checkpoints.run_config import env_name
 from visualizer.rllib.checkpoints.select import (
     checkpoint_returns,
+    differing_settings,
     iterations,
     matching_trials,
     select,
 )
-from visualizer.rllib.checkpoints.stored_code import stored_code
-from visualizer.rllib.checkpoints.trials import differing_settings
 from visualizer.rllib.checkpoints.unpickle import as_dict
 from visualizer.system.secrets import Cleaner
 

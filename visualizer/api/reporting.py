@@ -1,5 +1,6 @@
 """Turn stored results into one page. This needs no Ray, torch or env."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -16,14 +17,13 @@ from visualizer.api.opening import episodes_of
 from visualizer.errors import UserError
 from visualizer.options.playing import NewFolderIn, ReportOptions
 from visualizer.render.display import Display
-from visualizer.render.report import Section, report_page
-from visualizer.render.report.facts import facts_of, title_of
-from visualizer.storage.clean_copy import clean_copy
+from visualizer.render.report import Section, facts_of, report_page, title_of
 from visualizer.storage.manifest import add_files
-from visualizer.storage.run_file import run_in, runs_by_command
+from visualizer.storage.run_file import run_in, runs_by_command, without_secrets, write_run_file
 from visualizer.storage.save_dir import locked, make_folder
-from visualizer.storage.tables import read_table
+from visualizer.storage.tables import from_text, read_rows, read_table, write_table
 from visualizer.system.files import TemporaryFolder, atomic_file, exists_error
+from visualizer.system.secrets import Cleaner
 
 Source = Result | str | Path
 
@@ -102,3 +102,35 @@ def _sections(source: object, copies: list[TemporaryFolder]) -> Iterator[Section
             raise UserError(f"{path} holds no result. Give a folder that a command wrote, {fix}.")
         scenes = [[data_of(each)] for each in episodes_of(path)[:SHOWN_EPISODES]]
         yield Section("Recorded episodes", path.name, [], Display([], [], [], scenes))
+
+
+def clean_copy(folder: Path) -> TemporaryFolder | None:
+    """Copy the results in `folder` with their secrets hidden, or return None if they have none.
+
+    If a label has a secret, the stored charts are left out, since they may show it.
+    """
+    info, cleaner = run_in(folder), Cleaner()
+    if info is None or (clean := without_secrets(info, cleaner)) == info:
+        return None
+    copy, has_secret_label = TemporaryFolder(), False
+    write_run_file(copy.path, clean)
+    for table in folder.glob("*.csv"):
+        header, *rows = [list(map(from_text, row)) for row in read_rows(table)] or [[]]
+        columns = zip(header, zip(*filter(None, rows), strict=False), strict=False)
+        cleaned = [_clean_column(name, cells, cleaner) for name, cells in columns]
+        new = list(map(list, zip(*cleaned, strict=True)))
+        has_secret_label = has_secret_label or new != list(filter(None, rows))
+        write_table(copy.path / table.name, header, new)
+    for suffix in ("npz",) if has_secret_label else ("npz", "png", "svg"):
+        for file in folder.glob(f"*.{suffix}"):
+            shutil.copyfile(file, copy.path / file.name)
+    return copy
+
+
+def _clean_column(name: str, cells: tuple[str, ...], cleaner: Cleaner) -> list[str]:
+    distinct = list(dict.fromkeys(cells))
+    if name.startswith("env_"):  # It has the values of one key of a grid.
+        cleaned = cleaner.alternatives(distinct, name.removeprefix("env_"))
+    else:
+        cleaned = list(map(cleaner.label, distinct))
+    return list(map(dict(zip(distinct, cleaned, strict=True)).__getitem__, cells))

@@ -42,10 +42,10 @@ from visualizer.loading.trials import trial_of
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import PlayOptions
 from visualizer.options.references import BUNDLED_RUNS, set_secrets_aside
+from visualizer.portable.guard.places import Rules
 from visualizer.rllib.checkpoints.remote import is_uri
 from visualizer.system.files import TemporaryFolder
 from visualizer.system.interrupts import public
-from visualizer.user_code.guard.places import Rules
 from visualizer.user_code.guarded_call import guarded, rules_for
 
 Given = TypeVar("Given", bound=PlayOptions)
@@ -275,7 +275,7 @@ class Run:
 
         This starts Ray. The Algorithm is yours, so its env may change files as it does in training.
         """
-        from visualizer.rllib.sampler.full_algorithm import build_algorithm  # imports Ray
+        from visualizer.rllib.full_algorithm import build_algorithm  # imports Ray
 
         self._loaded.require_own_policies("algorithm()")
         own = play(self, without_self_check)

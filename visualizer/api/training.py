@@ -1,22 +1,25 @@
 """Films and metrics during training."""
 
+import io
 import logging
 import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
+from PIL import Image
 from pyarrow import fs
 from ray.rllib.callbacks.callbacks import RLlibCallback
+from tensorboardX import SummaryWriter
+from tensorboardX.proto.summary_pb2 import Summary
 
 from visualizer.analyses.rollout.options import RolloutOptions
 from visualizer.analyses.rollout.result import RolloutResult
 from visualizer.api.run import load, unwrapped
-from visualizer.episodes.relevance import relevant_metrics
+from visualizer.episodes.metrics import relevant_metrics
 from visualizer.errors import UserError
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import MAX_EPISODES
-from visualizer.render.tensorboard import write_events
 from visualizer.render.video.encoding import start_as_gif
 from visualizer.rllib.ray_internals import trial_storage
 from visualizer.storage.run_file import run_in
@@ -83,3 +86,17 @@ def _keep(source: Path, storage: Any, trial: str) -> None:
     for folder in filter(Path.is_dir, source.iterdir()):
         storage.create_dir(f"{trial}/{FOLDER}/{folder.name}")
     fs.copy_files(str(source), f"{trial}/{FOLDER}", destination_filesystem=storage)
+
+
+def write_events(folder: Path, step: int, values: Mapping[str, float], gif: bytes | None) -> None:
+    """Write one file of events into `folder`."""
+    with SummaryWriter(str(folder), filename_suffix=f".{step}") as writer:
+        for name, value in values.items():
+            writer.add_scalar(f"visualizer/{name}", value, step)
+        if gif:  # add_video would make the same GIF, but needs moviepy.
+            width, height = Image.open(io.BytesIO(gif)).size
+            image = Summary.Image(
+                height=height, width=width, colorspace=3, encoded_image_string=gif
+            )
+            film = Summary(value=[Summary.Value(tag="visualizer/episode", image=image)])
+            writer.file_writer.add_summary(film, step)

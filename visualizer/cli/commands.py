@@ -17,8 +17,8 @@ from visualizer.compat.options import OlderOptions, without_zero_limits
 from visualizer.errors import LoadError, NotRegistered, UserError
 from visualizer.options.loading import LoadOptions, can_rank_checkpoints
 from visualizer.options.playing import AnalysisOptions, NewFolderIn, ReportOptions, SaveOptions
-from visualizer.system.interpreter import without_collecting
 from visualizer.system.interrupts import finishing_imports
+from visualizer.system.tuning import without_collecting
 
 if TYPE_CHECKING:
     from visualizer.analyses.result import Result

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from visualizer.analyses.rollout.options import RolloutOptions
-from visualizer.analyses.shapley.options import Index
 from visualizer.errors import UserError
 from visualizer.options.declaration import Options, option
+from visualizer.stats.shapley import Index
 
 
 @dataclass(frozen=True, kw_only=True)

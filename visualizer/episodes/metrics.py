@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from math import inf, nan
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from visualizer.episodes.data import AgentTotals, EpisodeTotals
-from visualizer.episodes.intervals import UNBOUNDED, Bounds
+from visualizer.stats.intervals import UNBOUNDED, Bounds
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 METRICS = ("collective_return", "mean_return", "efficiency", "equality", "sustainability", "peace")
 
@@ -70,3 +74,24 @@ def peace(agents: Sequence[AgentTotals], steps: int) -> float:
     """Return the mean number of agents that are not tagged in a step."""
     tagged = [agent.tagged for agent in agents if agent.tagged is not None]
     return (len(agents) * steps - sum(tagged)) / steps if tagged and steps else nan
+
+
+def relevant_metrics(metrics: "pd.DataFrame", returns: "pd.DataFrame") -> list[str]:
+    """Return the metrics to show, from the tables of social_metrics.csv and returns.csv."""
+    defined = [name for name in METRICS if name in metrics and metrics[name].notna().any()]
+    if is_zero_sum(returns):
+        return [name for name in defined if name == "peace"]
+    by_episode = returns.groupby("episode")["return"]
+    empty = {"mean_return", "equality"} if by_episode.size().max() == 1 else set()
+    # All agents get the same reward.
+    if by_episode.ngroups > 1 and by_episode.nunique().max() == 1:
+        empty.add("equality")
+    # A collective return that is NaN is shown, since it tells of a fault in the env.
+    return [name for name in dict.fromkeys([METRICS[0], *defined]) if name not in empty]
+
+
+def is_zero_sum(returns: "pd.DataFrame") -> bool:
+    """Tell whether the agents' returns cancel out in every episode."""
+    values = returns["return"].astype(float)
+    nets, sizes = (each.groupby(returns["episode"]).sum() for each in (values, values.abs()))
+    return bool(values.notna().all()) and cancel_out(nets.to_numpy(), sizes.to_numpy())

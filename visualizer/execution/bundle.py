@@ -20,15 +20,15 @@ from ray import cloudpickle
 from visualizer.errors import Flag, UserError, listed
 from visualizer.execution.chunks import Chunk
 from visualizer.options.loading import LoadOptions
+from visualizer.portable.scripts.source import is_file_name
 from visualizer.rllib.checkpoints.locate import find_result
 from visualizer.rllib.checkpoints.read import read_checkpoint
+from visualizer.rllib.hosted.policies import HostedPolicies
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.rllib.restore import load_policies
-from visualizer.rllib.sampler.hosted.policies import HostedPolicies
 from visualizer.user_code.imports import UserCode, module_name
 from visualizer.user_code.model_registry import BUILDERS
 from visualizer.user_code.registrations import add_registrations, local_registrations
-from visualizer.user_code.training_script.source import is_file_name
 
 MAX_DATA_FILE, MAX_CODE = 16 * 2**20, 256 * 2**20
 _OUR_PACKAGES = ("visualizer", "dilemmas", "__main__", "__mp_main__")

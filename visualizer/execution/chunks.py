@@ -17,7 +17,7 @@ from visualizer.options.playing import PlayOptions
 from visualizer.policies.fork import Fork
 from visualizer.policies.lineup import Lineup
 from visualizer.policies.source import PolicySource
-from visualizer.rllib.envs.probes import needs_to_be_alone
+from visualizer.rllib.envs.probes import allows_only_one_instance
 
 # It takes an episode's number, and returns None if only the totals are needed.
 CaptureFor = Callable[[int], Capture | None]
@@ -100,7 +100,7 @@ def base_chunk_size(evaluation: Evaluation, options: PlayOptions) -> int:
 
 def _is_solitary(condition: Condition, options: PlayOptions) -> bool:
     if condition.env not in SOLITARY:
-        SOLITARY[condition.env] = needs_to_be_alone(condition.env, condition.lineup, options)
+        SOLITARY[condition.env] = allows_only_one_instance(condition.env, condition.lineup, options)
         if SOLITARY[condition.env]:
             warnings.warn(
                 "Two copies of the env cannot run at once, so episodes are played one at a time.",

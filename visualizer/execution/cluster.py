@@ -18,13 +18,13 @@ from visualizer.execution.bundle import Bundle, dump_chunk, load_chunk
 from visualizer.execution.chunks import Chunk
 from visualizer.execution.executor import Job, as_completed
 from visualizer.execution.play import FinishedEpisode, play_for_real
+from visualizer.portable.guard.guards import rules_now
+from visualizer.portable.guard.kernel import freely
+from visualizer.portable.guard.places import Rules, usual_temporary_folder
+from visualizer.portable.patching import environment_variables
 from visualizer.rllib.local_ray import loopback_only, start_local_ray
 from visualizer.rllib.ray_internals import running_cluster_address
-from visualizer.system.patching import environment_variables
-from visualizer.system.threads import one_thread
-from visualizer.user_code.guard.guards import rules_now
-from visualizer.user_code.guard.kernel import freely
-from visualizer.user_code.guard.places import Rules, usual_temporary_folder
+from visualizer.system.tuning import one_thread
 from visualizer.user_code.guarded_call import guarded
 from visualizer.user_code.registrations import keeping_registrations
 

@@ -8,7 +8,7 @@ from typing import Any
 from visualizer.adapters.factory import EnvFactory
 from visualizer.adapters.noise import check_takes_noise
 from visualizer.episodes.data import EpisodeData, EpisodeTotals
-from visualizer.episodes.repeats import Fingerprints, count_distinct
+from visualizer.episodes.fingerprints import Fingerprints, count_distinct
 from visualizer.errors import Flag, UserError
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.fork import Fork

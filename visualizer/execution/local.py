@@ -8,13 +8,11 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from visualizer.execution.chunks import SOLITARY, Chunk
-from visualizer.execution.executor import Job, as_completed
-from visualizer.execution.in_thread import ProgressReporter, in_this_thread
+from visualizer.execution.executor import Job, ProgressReporter, as_completed, in_this_thread
 from visualizer.execution.play import FinishedEpisode, play_chunk
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import WorkerOptions
-from visualizer.system.interpreter import collecting_rarely
-from visualizer.system.threads import one_thread
+from visualizer.system.tuning import collecting_rarely, one_thread
 
 if TYPE_CHECKING:
     from visualizer.execution.processes import WorkerPool
@@ -69,8 +67,10 @@ class LocalExecutor:
     def _with_processes(
         self, job: Job, first: Chunk, cores: int
     ) -> Iterator[list[FinishedEpisode]]:
-        from visualizer.execution.processes import WorkerPool  # imports Ray
-        from visualizer.execution.shared_job import SharedJob
+        from visualizer.execution.processes import (
+            SharedJob,
+            WorkerPool,  # imports Ray
+        )
 
         self._pool = self._pool or WorkerPool(cores - 1, self._loading)
         try:

@@ -19,23 +19,23 @@ from visualizer.adapters.pictures import color_as_rgb
 from visualizer.adapters.vector_env import TooManyAgents
 from visualizer.core import AgentId, AgentSpec, BatchEnv, EndEpisode, PlayAgain, Transition
 from visualizer.episodes.data import Appearance, Block, EpisodeData, EpisodeTotals
+from visualizer.episodes.fingerprints import FingerprintObserver
 from visualizer.episodes.observations import ObservationLayout
-from visualizer.episodes.repeats import FingerprintObserver
 from visualizer.episodes.spool import Capture, SpoolWriter, read_spool
-from visualizer.episodes.statistics import TotalsObserver
+from visualizer.episodes.totals import TotalsObserver
 from visualizer.errors import EpisodeError, Flag
 from visualizer.execution.chunks import Chunk
 from visualizer.execution.series import env_in_series
 from visualizer.policies.fork import ForkedPolicy
 from visualizer.policies.human import Human
 from visualizer.policies.lineup import policy_for
+from visualizer.portable.guard.changes import Change, drop_unsettled, real_play
+from visualizer.portable.guard.refusals import WriteStopped
 from visualizer.rollout import run_episodes
 from visualizer.spaces.batches import first_action
 from visualizer.system.memory import OverBudget, within_budget
 from visualizer.system.randomness import IsolatedRandomState, stable_hash
 from visualizer.system.whereabouts import numbering
-from visualizer.user_code.guard.changes import Change, drop_unsettled, real_play
-from visualizer.user_code.guard.refusals import WriteStopped
 
 
 class FinishedEpisode(NamedTuple):

@@ -4,7 +4,8 @@ import gc
 import warnings
 from importlib import import_module
 
-from visualizer.system.interpreter import tune_interpreter, without_collecting
+from visualizer.portable.interpreter import tune_interpreter
+from visualizer.system.tuning import without_collecting
 
 tune_interpreter()
 # The main process shows the same warnings.

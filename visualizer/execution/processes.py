@@ -9,30 +9,38 @@ import pickle
 import shutil
 import sys
 import tempfile
+import time
 import warnings
-from concurrent.futures import Future
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, wait
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import loky
 import psutil
 
+from visualizer.core import Transition
 from visualizer.errors import Flag
 from visualizer.execution import worker
 from visualizer.execution.bundle import Bundle, dump_chunk
 from visualizer.execution.chunks import Chunk
-from visualizer.execution.play import FinishedEpisode
+from visualizer.execution.executor import Job, in_this_thread
+from visualizer.execution.play import FinishedEpisode, SoFar
+from visualizer.execution.worker import StartChecksum
 from visualizer.options.loading import LoadOptions
+from visualizer.portable.guard.guards import rules_now
+from visualizer.portable.guard.kernel import freely
+from visualizer.portable.guard.places import Rules
+from visualizer.portable.patching import replaced
 from visualizer.system.fork_server import WORKER_ENVIRONMENT, fork_context
 from visualizer.system.memory import budget
-from visualizer.system.patching import replaced
-from visualizer.user_code.guard.guards import rules_now
-from visualizer.user_code.guard.kernel import freely
-from visualizer.user_code.guard.places import Rules
 from visualizer.user_code.guarded_call import guarded
 
 # About how long a worker takes to be ready, as a fresh interpreter and as a fork.
 START_SECONDS, FORK_SECONDS = 5.0, 1.0
+_AHEAD = 4  # Each process may finish this many chunks before it is their turn to be handed on.
 
 
 class WorkerPool:
@@ -46,7 +54,7 @@ class WorkerPool:
         """`most` limits the number of workers, and `loading` names the user's modules."""
         self.is_usable, self._most, self._loading = True, most, loading
         self._executor: Any = None
-        self._size, self._expected = 0, worker.Fingerprint()
+        self._size, self._expected = 0, worker.StartChecksum()
         self._contents: list[Any] = []
         self._bundle = Path()
         self._checks: list[Future[int]] = []
@@ -55,7 +63,7 @@ class WorkerPool:
     def offer(
         self,
         first: Chunk,
-        fingerprint: worker.Fingerprint,
+        start_checksum: worker.StartChecksum,
         left: int,
         seconds: float,
         scratch: Path,
@@ -63,17 +71,17 @@ class WorkerPool:
         """Start workers for a job if that saves time.
 
         The job has `left` chunks to go, which would take at least `seconds` in this process alone.
-        `fingerprint` is that of its first chunk, and need not be complete yet.
+        `start_checksum` is that of its first chunk, and need not be complete yet.
         """
         contents = [first.env, *first.sources]
         to_start = FORK_SECONDS if fork_context() else START_SECONDS
         if not self.is_usable or contents == self._contents or seconds < 2 * to_start:
             return
-        self._contents, self._expected = contents, fingerprint
+        self._contents, self._expected = contents, start_checksum
         try:
             self._start(min(self._most, left))
             self._bundle = self._write_bundle(scratch)
-            task = worker.fingerprint, self._bundle, dump_chunk(first, contents)
+            task = worker.start_checksum, self._bundle, dump_chunk(first, contents)
             # The first task starts the workers, which would run the main module if they knew it.
             with replaced(sys.modules["__main__"], __spec__=None, __file__=None):
                 self._checks = [self._submit(*task) for _ in range(self._size)]
@@ -157,3 +165,86 @@ class WorkerPool:
     def _remove_bundle(self) -> None:
         if self._bundle.name:
             shutil.rmtree(self._bundle.parent, ignore_errors=True)
+
+
+class _Pending(NamedTuple):
+    chunk: Chunk
+    future: Future[Any]
+    is_remote: bool
+
+
+class SharedJob:
+    """Yields the chunks in order, wherever they were played.
+
+    A chunk that fails ahead of its turn is played again in this process when its turn comes. So an
+    error, and the episodes that are kept before it, are the same as on one core.
+    """
+
+    def __init__(self, job: Job, first: Chunk, pool: WorkerPool) -> None:
+        """`first` is the first of the job's chunks."""
+        self._job, self._first, self._pool = replace(job, on_step=self._on_step), first, pool
+        self._waiting, self._left = iter(job.chunks), job.count
+        self._pending: deque[_Pending] = deque()
+        self._start_checksum, self._workers = StartChecksum(), 0
+        # These count only the chunks played here.
+        self._played, self._seconds, self._clock = 0, 0.0, 0.0
+
+    def run(self) -> Iterator[list[FinishedEpisode]]:
+        """Yield each chunk's episodes. A failed chunk yields those that ended, and then raises."""
+        while True:
+            self._hand_out()
+            is_full = len(self._pending) >= _AHEAD * (self._workers + 1)
+            must_collect = self._pending and (is_full or self._pending[0].future.done())
+            if not must_collect and (chunk := self._take()):
+                yield from self._play_here(chunk)
+            elif self._pending:
+                yield from self._collect(self._pending.popleft())
+            else:
+                return
+
+    def _take(self) -> Chunk | None:
+        self._left = max(self._left - 1, 0)
+        return next(self._waiting, None)
+
+    def _play_here(self, chunk: Chunk) -> Iterator[list[FinishedEpisode]]:
+        self._played, self._clock = self._played + 1, time.monotonic()
+        if not self._pending:
+            yield from in_this_thread(self._job, chunk)
+            return
+        self._pending.append(_Pending(chunk, future := Future[Any](), is_remote=False))
+        try:
+            (finished,) = in_this_thread(self._job, chunk)
+            future.set_result(finished)
+        except Exception as error:
+            future.set_exception(error)
+
+    def _collect(self, pending: _Pending) -> Iterator[list[FinishedEpisode]]:
+        chunk, future, is_remote = pending
+        while not wait([future], 0.1).done:  # The timeout lets Ctrl-C through on every platform.
+            self._hand_out()
+        if error := future.exception():
+            yield from in_this_thread(replace(self._job, on_step=None), chunk)
+            self._pool.give_up(f"some episodes failed at the first attempt only ({error!r})")
+        elif is_remote:
+            self._job.advance(len(chunk.lanes))
+            yield self._pool.episodes(future)
+        else:
+            yield future.result()
+
+    def _on_step(self, transition: Transition, so_far: SoFar) -> None:
+        self._start_checksum(transition, so_far)
+        now = time.monotonic()
+        self._seconds, self._clock = self._seconds + now - self._clock, now
+        seconds = self._left * self._seconds / self._played
+        self._pool.offer(self._first, self._start_checksum, self._left, seconds, self._job.scratch)
+        self._hand_out()
+
+    def _hand_out(self) -> None:
+        self._workers = workers = self._pool.ready_for(self._first)
+        busy = sum(each.is_remote and not each.future.done() for each in self._pending)
+        # A spare chunk in the queue keeps workers busy. Near the end it would only delay the
+        # finish.
+        wanted = workers + (0 < workers < self._left - 1) - busy
+        for _ in range(min(wanted, _AHEAD * (workers + 1) - len(self._pending))):
+            if chunk := self._take():
+                self._pending.append(_Pending(chunk, self._pool.submit(chunk), is_remote=True))

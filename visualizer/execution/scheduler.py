@@ -1,13 +1,19 @@
 """The scheduler plays those episodes of an evaluation that the journal does not have yet."""
 
 import math
+import sys
+import time
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from itertools import groupby, islice, takewhile
 from pathlib import Path
 from typing import Any
+
+from rich import progress
+from rich.console import Console
 
 from visualizer.episodes.data import EpisodeData
 from visualizer.errors import Flag
@@ -21,15 +27,14 @@ from visualizer.execution.chunks import (
     split,
 )
 from visualizer.execution.conditions import Evaluation, Measured
-from visualizer.execution.executor import Executor, Job
+from visualizer.execution.executor import Advance, Executor, Job
 from visualizer.execution.journal import Journal
 from visualizer.execution.local import LocalExecutor
 from visualizer.execution.play import FinishedEpisode, StepCallback
-from visualizer.execution.progress import Advance
 from visualizer.execution.series import end_series, series_of
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import PlayOptions, WorkerOptions
-from visualizer.user_code.guard.changes import Change, real_play
+from visualizer.portable.guard.changes import Change, real_play
 
 Batches = Generator[list[FinishedEpisode], None, None]
 
@@ -207,3 +212,51 @@ def _consecutive(batch: Sequence[FinishedEpisode]) -> Iterator[list[FinishedEpis
     """Split a batch wherever a position is missing."""
     for _, stretch in groupby(enumerate(batch), lambda pair: pair[1].position - pair[0]):
         yield [episode for _, episode in stretch]
+
+
+@contextmanager
+def progress_bar(total: int, unit: str, *, shown: bool) -> Iterator[Advance]:
+    """Show a bar on standard error, and give the function that advances it."""
+    console = Console(stderr=True)
+    if console.is_jupyter:
+        yield from _in_notebook(total, unit) if shown else [lambda _: None]
+        return
+    columns = (
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TextColumn(unit),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("time left"),
+        progress.TimeRemainingColumn(),
+    )
+    bar = progress.Progress(
+        *columns, console=console, disable=not shown, refresh_per_second=4, redirect_stdout=False
+    )
+    with bar:
+        task = bar.add_task("", total=total)
+        yield lambda amount: bar.advance(task, amount)
+        bar.update(task, completed=total)
+
+
+def _in_notebook(total: int, unit: str) -> Iterator[Advance]:
+    """Show the progress as HTML, because rich's own bar would need ipywidgets in a notebook."""
+    display = sys.modules["IPython.display"]
+    start, done, shown_at = time.monotonic(), 0.0, 0.0
+
+    def bar() -> object:
+        seconds = (time.monotonic() - start) * (total - done) / done if done else 0
+        left = f", {timedelta(seconds=round(seconds))} left" if seconds >= 1 else ""
+        text = f"{done:,.0f} of {total:,} {unit}{left}"
+        return display.HTML(f'<progress value="{done:.2f}" max="{total}"></progress> {text}')
+
+    def advance(amount: float) -> None:
+        nonlocal done, shown_at
+        done = min(done + amount, total)
+        if time.monotonic() - shown_at > 0.25:
+            shown_at = time.monotonic()
+            handle.update(bar())
+
+    handle = display.display(bar(), display_id=True)
+    yield advance
+    done = total
+    handle.update(bar())

@@ -17,14 +17,14 @@ from typing import Any
 import psutil
 
 from visualizer.core import Transition
-from visualizer.episodes.checksum import checksum, step_checksum
+from visualizer.episodes.fingerprints import checksum, step_checksum
 from visualizer.execution.bundle import load_chunk
 from visualizer.execution.play import FinishedEpisode, SoFar, play_chunk, play_for_real
-from visualizer.system.interpreter import own_this_process
-from visualizer.system.threads import one_thread
+from visualizer.portable.interpreter import own_this_process
+from visualizer.system.tuning import one_thread
 
 
-class Fingerprint:
+class StartChecksum:
     """A checksum of what the first and last lane of a chunk see, do and earn at the start.
 
     Attributes:
@@ -68,16 +68,16 @@ def start(parent: int, environment: Mapping[str, str]) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def fingerprint(bundle: Path, pickled_chunk: bytes) -> int:
-    """Play the start of a chunk, and return the value of its `Fingerprint`.
+def start_checksum(bundle: Path, pickled_chunk: bytes) -> int:
+    """Play the start of a chunk, and return the value of its `StartChecksum`.
 
     Two of its lanes are played beforehand. If the env keeps state from one chunk to the next, that
     changes the value.
     """
     with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as scratch:
-        chunk, found = load_chunk(pickled_chunk, _unpacked(bundle)), Fingerprint()
+        chunk, found = load_chunk(pickled_chunk, _unpacked(bundle)), StartChecksum()
         lanes = [lane._replace(capture=None) for lane in chunk.lanes]
-        steps = Fingerprint.STEPS + 1  # On an episode's last step, nobody is asked to act.
+        steps = StartChecksum.STEPS + 1  # On an episode's last step, nobody is asked to act.
         start = replace(chunk, lanes=lanes, horizon=min(chunk.horizon or steps, steps))
         with one_thread():
             play_chunk(replace(start, lanes=lanes[:2]), Path(scratch), [])

@@ -21,8 +21,9 @@ from visualizer.loading.suggestions import (
     public_env,
 )
 from visualizer.options.loading import LoadOptions
-from visualizer.policies.globs import check_patterns
 from visualizer.policies.mapping import PolicyMapping
+from visualizer.portable.globs import check_patterns
+from visualizer.portable.scripts.source import reads_arguments
 from visualizer.rllib.checkpoints.facts import custom_models, python_version
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.checkpoints.run_config import env_name
@@ -32,7 +33,6 @@ from visualizer.user_code.imports import registrations_of
 from visualizer.user_code.model_registry import BUILDERS, needs_registration
 from visualizer.user_code.registrations import registered
 from visualizer.user_code.script_env import file_name
-from visualizer.user_code.training_script.source import reads_arguments
 
 Value = TypeVar("Value")
 

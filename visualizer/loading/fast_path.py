@@ -13,7 +13,7 @@ from visualizer.options.loading import LoadOptions
 from visualizer.policies.groups import as_grouped
 from visualizer.rllib.algorithms import resolve_algorithm
 from visualizer.rllib.checkpoints.read import Checkpoint
-from visualizer.rllib.config.for_play import (
+from visualizer.rllib.config import (
     config_for_play,
     horizon_of,
     soft_horizon_of,

@@ -14,10 +14,10 @@ from visualizer.loading.run import LoadedRun
 from visualizer.loading.seating import as_reference
 from visualizer.options.loading import LoadOptions
 from visualizer.options.references import Reference
-from visualizer.policies.globs import exact_patterns
 from visualizer.policies.lineup import Lineup, Seat
 from visualizer.policies.source import PolicySource
-from visualizer.rllib.merging import merged
+from visualizer.portable.globs import exact_patterns
+from visualizer.portable.merging import merged
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from visualizer.policies.groups import GroupedSource, as_grouped
 from visualizer.policies.named import NamedSource
 from visualizer.policies.source import EnvView
 from visualizer.rllib.envs.find import team_of
+from visualizer.rllib.hosted.env import HostedEnvFactory
 from visualizer.rllib.policy_set import PolicySet
-from visualizer.rllib.sampler.hosted.env import HostedEnvFactory
 
 
 def fit_to_seats(

@@ -9,15 +9,15 @@ from weakref import WeakKeyDictionary
 from visualizer.errors import Flag, UserError
 from visualizer.loading.fast_path import Parts
 from visualizer.options.loading import LoadOptions
-from visualizer.policies.globs import check_patterns
 from visualizer.policies.source import ScriptedSource
 from visualizer.policies.user_function import UserFunction
+from visualizer.portable.globs import check_patterns
 from visualizer.rllib.checkpoints.read import Checkpoint
+from visualizer.rllib.hosted.functions import HostedFunction
+from visualizer.rllib.hosted.policies import HostedPolicies
+from visualizer.rllib.hosted.process import HostProcess
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.rllib.restore import load_policies
-from visualizer.rllib.sampler.hosted.functions import HostedFunction
-from visualizer.rllib.sampler.hosted.policies import HostedPolicies
-from visualizer.rllib.sampler.hosted.process import HostProcess
 from visualizer.user_code.imports import UserCode
 
 # A run shares its `UserCode` with its other checkpoints and its opponents, and so its host too.

@@ -14,16 +14,16 @@ from visualizer.loading.self_check import load_checked
 from visualizer.options.loading import LoadOptions
 from visualizer.policies.groups import GroupedSource
 from visualizer.policies.stand_ins import StandIn
+from visualizer.portable.merging import merged
 from visualizer.rllib.checkpoints.locate import CheckpointPath, ResultDir, find_trials
 from visualizer.rllib.checkpoints.read import Checkpoint, read_checkpoint
 from visualizer.rllib.checkpoints.select import select
-from visualizer.rllib.config.for_play import (
+from visualizer.rllib.config import (
     config_for_play,
     warn_of_unused_overrides,
 )
-from visualizer.rllib.merging import merged
+from visualizer.rllib.hosted.policies import HostedPolicies
 from visualizer.rllib.restore import may_restore
-from visualizer.rllib.sampler.hosted.policies import HostedPolicies
 from visualizer.user_code.imports import UserCode
 
 

@@ -14,12 +14,12 @@ from visualizer.loading.entrants import (
 from visualizer.loading.fitting import fit_to_seats
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.self_check import load_guest
-from visualizer.policies.globs import check_patterns, first_match
 from visualizer.policies.lineup import Seat
 from visualizer.policies.source import PolicySource, ScriptedSource
 from visualizer.policies.stand_ins import BEHAVIOURS
+from visualizer.portable.globs import check_patterns, first_match
 from visualizer.rllib.checkpoints.read import read_checkpoint
-from visualizer.rllib.sampler.hosted.policies import HostedPolicies
+from visualizer.rllib.hosted.policies import HostedPolicies
 
 
 def as_reference(given: object, finder: EntrantFinder) -> str:

@@ -12,12 +12,12 @@ from visualizer.loading.verdicts import Verdict
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import PlayOptions
 from visualizer.rllib.checkpoints.read import Checkpoint
-from visualizer.rllib.config.for_play import config_for_play
-from visualizer.rllib.customised import is_customised
+from visualizer.rllib.config import config_for_play
 from visualizer.rllib.envs.find import find_env
+from visualizer.rllib.hosted.policies import HostedPolicies
+from visualizer.rllib.overrides import is_customised
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.rllib.restore import load_policies, may_restore, with_own_rules
-from visualizer.rllib.sampler.hosted.policies import HostedPolicies
 from visualizer.rollout import run_episodes
 from visualizer.user_code.imports import UserCode
 
@@ -110,7 +110,7 @@ def _verdict(parts: Parts) -> Verdict:
 def _compare(parts: Parts) -> Verdict:
     # These import all of RLlib.
     from visualizer.rllib.comparison.whole_path import OurSide, compare, installed_judge
-    from visualizer.rllib.sampler.hosted.in_process import RLlibFailed
+    from visualizer.rllib.hosted.in_process import RLlibFailed
 
     env, policies, groups, horizon = parts
     assert env and policies
@@ -136,7 +136,7 @@ def _through_rllib(
     env: EnvFactory | None,
     verdict: Verdict,
 ) -> Parts:
-    from visualizer.rllib.sampler.full_algorithm import creator_for_rllib  # imports Ray
+    from visualizer.rllib.full_algorithm import creator_for_rllib  # imports Ray
 
     with warnings.catch_warnings(action="ignore"):  # The user's scripts have warned once already.
         config = config_for_play(checkpoint.config, options)

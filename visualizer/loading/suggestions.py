@@ -13,9 +13,9 @@ from pathlib import Path
 import gymnasium
 
 from visualizer.core import AgentId
-from visualizer.system.advice import installed_game
-from visualizer.user_code.guard.places import shared_folders
-from visualizer.user_code.training_script.source import calls, parse
+from visualizer.portable.advice import installed_game
+from visualizer.portable.guard.places import shared_folders
+from visualizer.portable.scripts.source import calls, parse
 
 ENV_REGISTRARS = ("register_env", "register")
 MODEL_REGISTRARS = ("register_custom_model", "register_model")

@@ -1,7 +1,8 @@
-"""Remember what the self-check has found, by the hashes of the checkpoint and the code."""
+"""Hash the code that a run plays with, and remember under that what the self-check has found."""
 
 import hashlib
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
@@ -10,14 +11,15 @@ from typing import NamedTuple
 
 import platformdirs
 
-from visualizer.adapters.env_layers import layers
-from visualizer.adapters.factory import EnvFactory
-from visualizer.loading.sources import sources_of
+from visualizer.adapters.factory import EnvFactory, UserEnvFactory
 from visualizer.options.declaration import as_json
+from visualizer.options.loading import LoadOptions
+from visualizer.policies.user_function import UserFunction
+from visualizer.portable.envs.layers import layers
+from visualizer.rllib.checkpoints.facts import named_modules
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.system.files import atomic_file
-from visualizer.user_code.digest import digest_of
-from visualizer.user_code.sources import hash_of
+from visualizer.user_code.digest import digest_of, files_of_modules, hash_of, source_hashes
 
 
 class Verdict(NamedTuple):
@@ -65,3 +67,23 @@ def remember(key: str, verdict: Verdict) -> None:
         folder().mkdir(parents=True, exist_ok=True)
         with atomic_file(folder() / f"{key}.json") as partial:
             partial.write_text(json.dumps(verdict._asdict()))
+
+
+def sources_of(
+    env: EnvFactory, policies: PolicySet | None, options: LoadOptions, others: Iterable[object] = ()
+) -> dict[str, str]:
+    """Return the hashes of the files behind an env, a run's policies, and functions in `others`."""
+    references = [each.reference for each in others if isinstance(each, UserFunction)]
+    references += [options.env] if isinstance(options.env, str) else []
+    names = [*options.imports, *(each.rpartition(":")[0] for each in references)]
+    names += named_modules(policies.checkpoint) if policies else []
+    if isinstance(env, UserEnvFactory):
+        parts = [env.creator, *map(type, layers(env.open().example))]
+        names += [getattr(each, "__module__", "") for each in parts]
+    # With --python, the modules are not imported here, so they are looked for by their paths.
+    paths = (Path(each).expanduser() for name in names for each in (name, _as_path(name)))
+    return source_hashes([*files_of_modules(names), *filter(Path.is_file, paths)])
+
+
+def _as_path(module: str) -> str:
+    return module.replace(".", "/") + ".py"

@@ -14,7 +14,7 @@ from visualizer.options.declaration import (
     as_text,
     option,
 )
-from visualizer.options.metric import MetricOptions
+from visualizer.options.playing import MetricOptions
 
 
 def can_rank_checkpoints(metric: Any) -> bool:

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from numbers import Real
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from visualizer.errors import Flag, UserError
 from visualizer.options.declaration import (
@@ -20,9 +20,51 @@ from visualizer.options.declaration import (
 )
 from visualizer.system.secrets import Cleaner
 
+if TYPE_CHECKING:
+    from visualizer.episodes.data import EpisodeTotals
+
 MAX_EPISODES, MAX_BATCH = 10**7, 4096
 NOT_FOR_ENTRANTS = ("checkpoint", "python", "missing_agents_behaviour")
 DEFAULT_EPISODES = 10  # for each condition of an analysis that has several
+MAX_FPS = 1000
+Style = Literal["pretty", "fast"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetricOptions(Options, group="Metric"):
+    """Says which number is measured of an episode. An analysis stores what this resolves to."""
+
+    metric: str | Callable[["EpisodeTotals"], float | None] | None = option(
+        None,
+        "What is measured of an episode: a social metric, return:GLOB for the summed return of "
+        "those agents, policy:NAME for the mean return of a policy's agents, or info:KEY, which "
+        "may end in :sum, :mean, :last, :min or :max. In Python it may also be a function of the "
+        "episode's totals. The `best` checkpoint or trial goes by the logged value of "
+        "collective_return or policy:NAME.",
+        text=as_text(str),
+        setting=None,
+    )
+
+    @property
+    def metrics(self) -> Sequence[Any]:
+        """Each metric that was given."""
+        given: Any = self.metric
+        return given if isinstance(given, tuple) else () if given is None else (given,)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeveralMetricsOptions(MetricOptions, group="Metric"):
+    """The same option, for a command that takes it several times."""
+
+    metric: Sequence[Any] = option(  # type: ignore[assignment]
+        "collective_return",
+        "What is measured of an episode: a social metric, return:GLOB, policy:NAME or info:KEY, "
+        "which may end in :sum, :mean, :last, :min or :max. In Python it may also be a function of "
+        "the episode's totals, or a list of metrics. The default is collective_return.",
+        text=as_text(list[str]),
+        accepts=str | Callable[["EpisodeTotals"], float | None] | Sequence[Any] | None,
+        setting=None,
+    )
 
 
 @dataclass(frozen=True)
@@ -215,3 +257,60 @@ class AnalysisOptions(PlotOptions, SaveOptions, WorkerOptions, PlayOptions, grou
 
     def check_for_command_line(self) -> None:
         """Refuse flags that have no effect together, although Python accepts their keywords."""
+
+
+class _UnlessTheEnvSays(int):
+    """A default value that can be told apart from the same number given by the user."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class VideoOptions(Options, group="Video"):
+    """Which episodes are filmed, and how."""
+
+    save_video: bool = option(
+        False,
+        "Film each episode. A sweep films the first seed under each condition, side by side.",
+        setting="outputs.video",
+    )
+    video_format: Literal["mp4", "gif"] = option(
+        "mp4", "The file format of the videos.", setting="video_style.format"
+    )
+    video_every: int = option(
+        1, "Film every Nth episode only.", least=1, setting="outputs.video_every"
+    )
+    video_length: int | None = option(
+        None, "Film the first N steps only.", least=1, setting="video_style.length"
+    )
+    fps: float = option(
+        _UnlessTheEnvSays(10),
+        "The frames per second. The default is the env's own rate, or 10 if it has none.",
+        setting="video_style.fps",
+    )
+    scale: int | None = option(
+        None,
+        "The width of one cell in pixels. The default is 20 for small grids.",
+        least=1,
+        setting="video_style.scale",
+    )
+    style: Style = option(
+        "pretty",
+        "`pretty` has a side panel, and `fast` is the bare grid.",
+        setting="video_style.style",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0.01 <= self.fps <= MAX_FPS:
+            raise UserError(
+                f"{Flag('fps').name} is {self.fps:g}. Give a number from 0.01 to {MAX_FPS}."
+            )
+
+    @property
+    def has_own_fps(self) -> bool:
+        """Whether the user set the frame rate."""
+        return not isinstance(self.fps, _UnlessTheEnvSays)
+
+    def at_frame_rate(self, fps: float | None) -> Self:
+        """Return the options with the env's frame rate, unless the user set a rate."""
+        is_usable = fps and 0.01 <= fps <= MAX_FPS and not self.has_own_fps
+        return replace(self, fps=fps) if fps and is_usable else self

@@ -1,9 +1,14 @@
-"""What the user's mapping functions and rule-based policies see as RLlib's episode."""
+"""What a policy is shown where RLlib or an env would usually stand: an episode, or a lone step."""
 
+import copy
+from collections.abc import Mapping
 from typing import Any, Self
 
-from visualizer.core import AgentId, Step
+import numpy as np
+
+from visualizer.core import AgentId, AgentStep, Step
 from visualizer.errors import UserError
+from visualizer.spaces.batches import objects
 from visualizer.system.randomness import stable_hash
 
 
@@ -59,3 +64,24 @@ class EpisodeView:
             f"The run's code reads episode.{name}, which a replay does not provide. It has id_, "
             "episode_id, length, custom_data, user_data, get_agents() and last_info_for()."
         )
+
+
+def lone_step(
+    time: int,
+    agent: AgentId,
+    observation: Any,
+    reward: float,
+    info: Mapping[str, Any] | None = None,
+) -> Step:
+    """Return a step of one lane, in which only `agent` acts."""
+    yes, no = np.ones(1, bool), np.zeros(1, bool)
+    agent_step = AgentStep(
+        observation=objects([copy.deepcopy(observation)]),
+        observed=yes,
+        acts=yes,
+        present=yes,
+        reward=np.array([reward], float),
+        left=no,
+        raw_info=objects([info]),
+    )
+    return Step(time, {agent: agent_step}, done=no)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from visualizer.core import AgentId, Array, Decisions, Mask, Policy, Step
-from visualizer.episodes.checksum import lane_checksum
+from visualizer.episodes.fingerprints import lane_checksum
 from visualizer.errors import UserError
 from visualizer.system.randomness import ForkedSeed
 

@@ -19,8 +19,8 @@ from visualizer.core import (
 )
 from visualizer.errors import Flag, UserError, listed
 from visualizer.options.playing import PlayOptions
-from visualizer.policies.globs import first_match
 from visualizer.policies.source import EnvView, PolicySource, ScriptedSource
+from visualizer.portable.globs import first_match
 from visualizer.spaces.batches import where
 
 

@@ -12,8 +12,8 @@ from typing import Any
 from visualizer.core import AgentId
 from visualizer.errors import Flag, UserError, listed
 from visualizer.policies.episode_view import EpisodeView
-from visualizer.policies.globs import first_match
-from visualizer.system.patching import replaced
+from visualizer.portable.globs import first_match
+from visualizer.portable.patching import replaced
 from visualizer.system.randomness import IsolatedRandomState, stable_hash
 
 # A mapping function is tried on this many episodes, to learn which agents a policy can get.

@@ -1,6 +1,6 @@
-"""Random play."""
+"""The legal actions that an env announces, and play at random among them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,13 +8,24 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 from typing_extensions import override
 
-from visualizer.core import AgentDecision, AgentId, Array, Decisions, EnvSpec, Mask, Space, Step
+from visualizer.core import (
+    AgentDecision,
+    AgentId,
+    AgentStep,
+    Array,
+    Decisions,
+    EnvSpec,
+    Mask,
+    Space,
+    Step,
+)
 from visualizer.errors import UserError
 from visualizer.options.playing import PlayOptions
-from visualizer.policies.action_masks import legal_actions
 from visualizer.policies.source import ScriptedSource
 from visualizer.spaces.batches import choices, leaves, map_leaves, to_column
 from visualizer.system.randomness import RandomStreams
+
+KEY = "action_mask"
 
 
 @dataclass(frozen=True)
@@ -114,3 +125,36 @@ def _spread(leaf: Space, uniform: Array) -> Array:
             "or use idle stand-ins."
         )
     return np.asarray(action, leaf.dtype)
+
+
+def legal_actions(agent: AgentId, agent_step: AgentStep, space: Space) -> Mask | None:
+    """Return [B, choices] flags for the legal actions, or None if no lane has a mask.
+
+    For a MultiDiscrete space, the choices of its parts follow one another.
+    """
+    if agent_step.raw_info is None:  # The built-in games have no masks.
+        return None
+    legal, width = None, sum(choices(space))
+    for lane in agent_step.acts.nonzero()[0].tolist():
+        mask = _find(agent_step.observation[lane])
+        if (mask := _find(agent_step.raw_info[lane]) if mask is None else mask) is None:
+            continue
+        parts = mask if isinstance(mask, list | tuple) else [mask]
+        flags = np.concatenate([np.ravel(part) for part in parts]) > 0
+        if not isinstance(space, Discrete | MultiDiscrete) or len(flags) != width:
+            raise UserError(
+                f"The {KEY} of agent {agent!r} has {len(flags)} values, which do not fit its "
+                f"action space {space}, so random play cannot keep to it. Give it one value for "
+                "each choice of a Discrete or MultiDiscrete space, or use idle stand-ins."
+            )
+        legal = np.ones((len(agent_step.acts), width), bool) if legal is None else legal
+        legal[lane] = flags
+    return legal
+
+
+def _find(value: Any) -> Any:
+    if not isinstance(value, Mapping):
+        return None
+    if KEY in value:
+        return value[KEY]
+    return next((mask for part in value.values() if (mask := _find(part)) is not None), None)

@@ -19,8 +19,8 @@ from typing_extensions import override
 from visualizer.core import AgentDecision, AgentId, Array, Decisions, EnvSpec, Mask, Step
 from visualizer.errors import PolicyError, UserError, listed
 from visualizer.options.playing import PlayOptions
-from visualizer.policies.calling import Caller, CannotCall, asks_for_env
 from visualizer.policies.source import ScriptedSource
+from visualizer.portable.calling import Caller, CannotCall, asks_for_env
 from visualizer.spaces.batches import as_member, blank_column
 from visualizer.system.interrupts import is_from_signal_handler
 from visualizer.system.memory import check_memory

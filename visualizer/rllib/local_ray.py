@@ -8,8 +8,8 @@ from pathlib import Path
 from site import getuserbase
 from typing import Any
 
+from visualizer.portable.patching import environment_variables
 from visualizer.rllib.ray_internals import cluster_mode_off
-from visualizer.system.patching import environment_variables
 
 
 @cache

@@ -19,7 +19,7 @@ from visualizer.policies.model import PolicyModel
 from visualizer.rllib.algorithms import resolve_algorithm
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.checkpoints.unpickle import Pickled
-from visualizer.rllib.config.for_play import config_for_play
+from visualizer.rllib.config import config_for_play
 from visualizer.rllib.config.keys import UnknownKeys
 from visualizer.rllib.overrides import find_overrides
 from visualizer.rllib.rebuild import rebuild

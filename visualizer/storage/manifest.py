@@ -33,7 +33,7 @@ def files_of(folder: Path, run: RunInfo, implied: Implied) -> set[str]:
     return names_in(folder, lambda name: name in names or writes(name))
 
 
-def refuse_strangers(folder: Path, writes: Writes, implied: Implied) -> None:
+def refuse_to_overwrite_unknown_files(folder: Path, writes: Writes, implied: Implied) -> None:
     """Refuse to write over a file that none of the folder's runs made."""
     known = (files_of(folder, run, implied) for run in runs_by_command(run_in(folder)).values())
     if strangers := sorted(names_in(folder, writes).difference(*known)):

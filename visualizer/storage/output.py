@@ -19,7 +19,7 @@ from visualizer.errors import UserError
 
 
 @dataclass(frozen=True)
-class Report:
+class Estimates:
     """What a reduction gives: rows by the name of their table, and entries for run.json."""
 
     rows: Mapping[str, Sequence[Sequence[Any]]] = field(default_factory=dict)
@@ -90,7 +90,7 @@ class Output:
     def add_episode(self, episode: EpisodeData) -> None:
         """Take a finished episode."""
 
-    def add_report(self, report: Report) -> None:
+    def add_estimates(self, report: Estimates) -> None:
         """Take the reduction of an evaluation."""
 
     def close(self) -> None:
@@ -183,10 +183,10 @@ class OutputSet:
                     if output.is_slow == is_slow:
                         output.add_episode(episode)
 
-    def add_report(self, report: Report) -> None:
+    def add_estimates(self, report: Estimates) -> None:
         """Pass a report to each output."""
         for output in self._outputs:
-            output.add_report(report)
+            output.add_estimates(report)
 
     @contextmanager
     def concluding(self) -> Iterator[None]:

@@ -11,7 +11,14 @@ from typing import Any
 
 from visualizer.errors import Flag, UserError
 from visualizer.options.playing import NewFolderIn
-from visualizer.storage.manifest import Implied, Writes, move_in, names_in, refuse_strangers
+from visualizer.portable.advice import advice_for
+from visualizer.storage.manifest import (
+    Implied,
+    Writes,
+    move_in,
+    names_in,
+    refuse_to_overwrite_unknown_files,
+)
 from visualizer.storage.run_file import (
     RUN_FILE,
     RunInfo,
@@ -21,7 +28,6 @@ from visualizer.storage.run_file import (
     run_in,
     write_run_file,
 )
-from visualizer.system.advice import advice_for
 from visualizer.system.files import make_writable, remove_partial_files
 
 UNFINISHED = ".unfinished"  # holds what --resume needs, and is removed when the run completes
@@ -151,7 +157,7 @@ def _note_stop(save_dir: SaveDir, folder: Path, claim: Claim, error: BaseExcepti
 
 def _started(folder: Path, info: RunInfo, claim: Claim) -> SaveDir:
     earlier = run_in(folder)
-    refuse_strangers(folder, claim.writes, claim.implied)
+    refuse_to_overwrite_unknown_files(folder, claim.writes, claim.implied)
     if earlier and not claim.overwrite:
         latest = read_run_file(_latest_in(folder))
         continues = claim.is_resumable and not difference(latest, info, claim.defaults)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from visualizer.errors import Flag, listed
+from visualizer.portable.guard.changes import Change
 from visualizer.storage.output import Output
 from visualizer.system.files import atomic_file
-from visualizer.user_code.guard.changes import Change
 
 WRITTEN = "written"
 

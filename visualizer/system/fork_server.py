@@ -12,7 +12,7 @@ from multiprocessing.context import BaseContext
 
 import psutil
 
-from visualizer.system.patching import environment_variables
+from visualizer.portable.patching import environment_variables
 
 WORKER_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),

@@ -12,7 +12,7 @@ from traceback import walk_stack, walk_tb
 from types import FrameType
 from typing import Any, TypeVar, cast
 
-from visualizer.system.patching import is_installed
+from visualizer.portable.patching import is_installed
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _RETRY_SECONDS = 0.05

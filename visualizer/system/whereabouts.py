@@ -18,8 +18,8 @@ from traceback import walk_stack
 from types import FrameType, FunctionType
 from typing import Any
 
-from visualizer.system.interpreter import is_own_process
-from visualizer.system.patching import is_installed
+from visualizer.portable.interpreter import is_own_process
+from visualizer.portable.patching import is_installed
 
 HANG_SECONDS = 30.0
 _episodes: ContextVar[Mapping[int, int] | None] = ContextVar("episodes", default=None)

@@ -21,15 +21,15 @@ from queue import Empty, SimpleQueue
 from traceback import walk_stack, walk_tb
 from typing import Any, TypeVar
 
+from visualizer.portable.guard import guards, kernel
+from visualizer.portable.guard.libraries import start_pools
+from visualizer.portable.guard.places import Rules, resolved
+from visualizer.portable.guard.scope import Scope, trusted
+from visualizer.portable.guard.substitution import Patched
+from visualizer.portable.interpreter import is_own_process
+from visualizer.portable.patching import replaced
 from visualizer.system import whereabouts
-from visualizer.system.interpreter import is_own_process
 from visualizer.system.interrupts import is_importing_library, passed_on
-from visualizer.system.patching import replaced
-from visualizer.user_code.guard import guards, kernel
-from visualizer.user_code.guard.libraries import start_pools
-from visualizer.user_code.guard.places import Rules, resolved
-from visualizer.user_code.guard.scope import Scope, trusted
-from visualizer.user_code.guard.substitution import Patched
 
 Result = TypeVar("Result")
 Task = tuple[Future[Any], Callable[[], Any]]

@@ -19,19 +19,19 @@ from weakref import WeakKeyDictionary
 
 import gymnasium
 
-from visualizer.adapters.renderers import silence_pygame
 from visualizer.errors import Flag, UserError
-from visualizer.system.advice import advice_for, newer_game
-from visualizer.system.patching import is_installed
-from visualizer.user_code.model_registry import BUILDERS
-from visualizer.user_code.registrations import Registration, recording_registrations
-from visualizer.user_code.training_script.run import RUNS, import_file
-from visualizer.user_code.training_script.source import (
+from visualizer.portable.advice import advice_for, newer_game
+from visualizer.portable.envs.camera import silence_pygame
+from visualizer.portable.patching import is_installed
+from visualizer.portable.scripts.run import RUNS, import_file
+from visualizer.portable.scripts.source import (
     as_module,
     files_that_may_register,
     is_file_name,
 )
-from visualizer.user_code.training_script.stops import TrainingBegins, is_script_running
+from visualizer.portable.scripts.stops import TrainingBegins, is_script_running
+from visualizer.user_code.model_registry import BUILDERS
+from visualizer.user_code.registrations import Registration, recording_registrations
 
 # Modules that made way for another project's modules of the same name, by their folder.
 _set_aside: dict[Path, dict[str, ModuleType]] = defaultdict(dict)

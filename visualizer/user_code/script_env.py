@@ -8,10 +8,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from visualizer.portable.scripts.failures import expected_folder
+from visualizer.portable.scripts.old_imports import OldImports
+from visualizer.portable.scripts.run import RUNS
 from visualizer.user_code.imports import registrations_of
-from visualizer.user_code.training_script.failures import expected_folder
-from visualizer.user_code.training_script.old_imports import OldImports
-from visualizer.user_code.training_script.run import RUNS
 
 
 class ScriptEnv(NamedTuple):

@@ -8,11 +8,10 @@ import pandas as pd
 import pytest
 from support import case_arguments, copy_result, run_file
 
-from visualizer.analyses.rollout.logged_comparison import is_well_below, logged_spread
-from visualizer.analyses.rollout.summary import policies_summary
+from visualizer.analyses.rollout.summary import is_well_below, logged_spread, policies_summary
 from visualizer.rllib.checkpoints.locate import DEMO, find_result
-from visualizer.rllib.checkpoints.logged_return import logged_return
 from visualizer.rllib.checkpoints.read import read_checkpoint
+from visualizer.rllib.checkpoints.training_log import logged_return
 
 
 def logged_in(path):

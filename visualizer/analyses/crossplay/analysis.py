@@ -12,17 +12,17 @@ from typing_extensions import override
 
 from visualizer.analyses.agents import select_agents
 from visualizer.analyses.crossplay.options import CrossplayOptions
-from visualizer.analyses.crossplay.ratings import Tournament
 from visualizer.analyses.matches import MatchAnalysis, Played, Seating, mean_by_seed, mean_over
 from visualizer.analyses.metric import Metric
 from visualizer.core import Array
 from visualizer.episodes.data import EpisodeTotals
-from visualizer.episodes.intervals import do_agree, mean_interval
 from visualizer.episodes.metrics import bounds_of
 from visualizer.errors import Flag, UserError, listed
 from visualizer.loading.field import Field
 from visualizer.options.references import without_shared_folder
-from visualizer.storage.output import Report
+from visualizer.stats.intervals import do_agree, mean_interval
+from visualizer.stats.ratings import Tournament
+from visualizer.storage.output import Estimates
 
 MAX_PAIRS = 500
 _OPPOSED = -0.5  # The returns of opposed sides have a correlation below this.
@@ -87,7 +87,7 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
         return measured | ({"value": self._metric(totals)} if self._metric else {})
 
     @override
-    def reduce(self, played: Played) -> Report:
+    def reduce(self, played: Played) -> Estimates:
         labels = self.field.labels
         cells = {pair: self._cell(pair, played) for pair in self._cells}
         if self._metric and self._metric.is_by_agent:
@@ -115,7 +115,7 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
             "ratings": sorted(ratings, key=lambda row: -round(row[1], 3)),
         }
         info = {"pairs": len(self._pairs), "cycle": [labels[i] for i in cycle]}
-        return Report(
+        return Estimates(
             rows, info | {"opposed": are_opposed([each.returns for each in cells.values()])}
         )
 

@@ -9,8 +9,16 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from visualizer.analyses.crossplay.summary import value_name
-from visualizer.render.charts.chart import ACCENT, Chart, reach, styled
-from visualizer.render.charts.heat_map import MOST_NAMED, estimate_grid, heat_map, heat_map_size
+from visualizer.render.charts.chart import (
+    ACCENT,
+    MOST_NAMED,
+    Chart,
+    estimate_grid,
+    heat_map,
+    heat_map_size,
+    reach,
+    styled,
+)
 from visualizer.render.summary import short_labels
 
 _LONGEST_HEADING = 16  # Longer names stand beside the rows only, and the columns get numbers.

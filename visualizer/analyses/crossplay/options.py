@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from visualizer.options.declaration import (
     option,
 )
-from visualizer.options.metric import MetricOptions
-from visualizer.options.playing import MAX_EPISODES, AnalysisOptions
+from visualizer.options.playing import MAX_EPISODES, AnalysisOptions, MetricOptions
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,8 +12,7 @@ from typing_extensions import override
 
 from visualizer.analyses.agents import absent_patterns
 from visualizer.analyses.analysis import Analysis, Reduction, check_finite_returns
-from visualizer.analyses.evaluate.groups import entrant_groups
-from visualizer.analyses.evaluate.lineups import own_lineups, with_policy_map
+from visualizer.analyses.evaluate.entrants import entrant_groups, own_lineups, with_policy_map
 from visualizer.analyses.evaluate.options import EPISODES, EvaluateOptions
 from visualizer.analyses.evaluate.tables import Sample, tables_of
 from visualizer.analyses.evaluate.trial_play import try_out
@@ -22,14 +21,14 @@ from visualizer.analyses.metric import settings_of, several_metrics
 from visualizer.analyses.run_info import run_info
 from visualizer.analyses.tiled_video import MAX_TILES
 from visualizer.episodes.data import EpisodeTotals
+from visualizer.episodes.fingerprints import Fingerprints
 from visualizer.episodes.metrics import METRICS, bounds_of, cancel_out
-from visualizer.episodes.repeats import Fingerprints
 from visualizer.errors import Flag, UserError
 from visualizer.execution.conditions import Condition, Evaluation, Measured
 from visualizer.loading.field import Field
 from visualizer.options.playing import MAX_EPISODES
 from visualizer.options.references import without_shared_folder
-from visualizer.storage.output import Report
+from visualizer.storage.output import Estimates
 
 MAX_ENTRANTS = 50
 
@@ -174,10 +173,10 @@ class EvaluateAnalysis(Analysis[EvaluateOptions]):
             len(returns),
         ]
 
-    def _reduce(self, measured: Measured, *, is_last: bool) -> Report:
+    def _reduce(self, measured: Measured, *, is_last: bool) -> Estimates:
         self._measured.append(measured)
         if not is_last:
-            return Report()
+            return Estimates()
         # [envs, levels, trials, episodes, numbers]
         shape = (
             len(self._cells),

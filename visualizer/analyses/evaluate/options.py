@@ -4,9 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from visualizer.options.declaration import option
-from visualizer.options.metric import SeveralMetricsOptions
-from visualizer.options.playing import AbsenceOptions, AnalysisOptions, GridOptions
-from visualizer.options.video import VideoOptions
+from visualizer.options.playing import (
+    AbsenceOptions,
+    AnalysisOptions,
+    GridOptions,
+    SeveralMetricsOptions,
+    VideoOptions,
+)
 
 EPISODES = 30
 

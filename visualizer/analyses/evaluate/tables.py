@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations, groupby
 from typing import NamedTuple
 
-from visualizer.analyses.evaluate.statistics import difference, holm, score
 from visualizer.core import Array
-from visualizer.episodes.intervals import Bounds
-from visualizer.episodes.repeats import Fingerprints, count_distinct
-from visualizer.storage.output import Report
+from visualizer.episodes.fingerprints import Fingerprints, count_distinct
+from visualizer.stats.differences import difference, holm, score
+from visualizer.stats.intervals import Bounds
+from visualizer.storage.output import Estimates
 
 
 class Sample(NamedTuple):
@@ -22,7 +22,9 @@ class Sample(NamedTuple):
     fingerprints: Sequence[Fingerprints]  # by trial
 
 
-def tables_of(samples: Sequence[Sample], bounds: Mapping[str, Bounds], first_seed: int) -> Report:
+def tables_of(
+    samples: Sequence[Sample], bounds: Mapping[str, Bounds], first_seed: int
+) -> Estimates:
     """Return the scores, the differences and the values behind them.
 
     The samples of one condition and metric stand together.
@@ -53,7 +55,7 @@ def tables_of(samples: Sequence[Sample], bounds: Mapping[str, Bounds], first_see
         for episode, value in enumerate(values)
     ]
     needed = [[each.episodes_needed, each.trials_needed] for each in found]
-    return Report(
+    return Estimates(
         {"scores": scores, "differences": differences, "score_episodes": episodes},
         {"needed": needed},
     )

@@ -16,7 +16,7 @@ from visualizer.errors import Flag, UserError, listed
 from visualizer.execution.conditions import Evaluation
 from visualizer.loading.run import LoadedRun
 from visualizer.options.playing import DEFAULT_EPISODES
-from visualizer.storage.output import Output, Report
+from visualizer.storage.output import Estimates, Output
 
 
 class ExplainAnalysis(Analysis[ExplainOptions]):
@@ -66,4 +66,4 @@ class ExplainAnalysis(Analysis[ExplainOptions]):
         played = Evaluation(
             "played", [self._played], lambda _: None, batch_size, True, for_tables=True
         )
-        yield played, lambda _: Report()
+        yield played, lambda _: Estimates()

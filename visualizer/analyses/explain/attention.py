@@ -18,10 +18,10 @@ from visualizer.episodes.data import GRID, Block, EpisodeData, Track, join_track
 from visualizer.episodes.observations import ObservationLayout
 from visualizer.errors import UserError, listed
 from visualizer.execution.conditions import Condition
-from visualizer.policies.calling import asks_for_env
 from visualizer.policies.source import PolicySource, ScriptedSource
 from visualizer.policies.user_function import UserFunction
-from visualizer.rllib.sampler.hosted.policies import HostedPolicies
+from visualizer.portable.calling import asks_for_env
+from visualizer.rllib.hosted.policies import HostedPolicies
 from visualizer.system.randomness import IsolatedRandomState, stable_hash
 
 # About so many decisions of each policy are measured, or fewer if each replays its episode.

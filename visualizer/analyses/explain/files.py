@@ -1,8 +1,9 @@
 """The files of an explanation."""
 
+import heapq
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,24 +13,24 @@ import numpy as np
 from typing_extensions import override
 
 from visualizer.analyses.estimate_files import EstimateFiles, TableReader
-from visualizer.analyses.explain.falls import largest_falls
 from visualizer.analyses.explain.options import ExplainOptions
 from visualizer.episodes.data import EpisodeData
-from visualizer.episodes.intervals import mean_interval
 from visualizer.episodes.recording import read_recording, write_recording
 from visualizer.episodes.spool import Capture, append_block, read_spool
-from visualizer.execution.progress import progress_bar
+from visualizer.execution.scheduler import progress_bar
 from visualizer.render.player import save_page
+from visualizer.stats.intervals import mean_interval
 from visualizer.storage.output import Folder, Output, episode_file
 from visualizer.storage.run_file import RunInfo
 from visualizer.storage.tables import ESTIMATE, read_table, write_table
-from visualizer.system.threads import one_thread
+from visualizer.system.tuning import one_thread
 
 if TYPE_CHECKING:
     from visualizer.analyses.explain.attention import Attention
     from visualizer.render.charts.chart import Chart
 
 _SHOWN = Capture(math.inf, details=True, positions=True)
+_FALLS = 3
 
 
 class AttentionFiles(Output):
@@ -190,3 +191,39 @@ class WhatIfPictures(Output):
             save_page(self.folder.path / "replay.html", [scene])
         if self.options.save_video:
             save_tiled_video(self.folder.path / self._video, [scene], self.options)
+
+
+def largest_falls(episode: EpisodeData, explains: Callable[[str], bool]) -> list[dict[str, Any]]:
+    """Return the agent, the step and the two estimates of each of the largest falls."""
+    falls = (each for each in _changes(episode, explains) if each[0] > 1e-6)
+    return [
+        {"agent": agent, "step": step, "value": value, "then": value - fall}
+        for fall, agent, step, value in heapq.nlargest(_FALLS, falls)
+    ]
+
+
+def _changes(
+    episode: EpisodeData, explains: Callable[[str], bool]
+) -> Iterator[tuple[float, str, int, float]]:
+    """Yield by how much each estimate exceeds the next one and the rewards in between.
+
+    A reward that was expected and has been collected is then no fall.
+    """
+    latest: dict[str, tuple[int, float, float]] = {}  # the step, its value and the rewards since
+    for block in episode.blocks():
+        for agent in filter(explains, block.tracks):
+            track = block.tracks[agent]
+            values = np.where(track["action"] == "", np.nan, track.get("value", np.nan))
+            for step, value, reward in zip(
+                track["step"].tolist(), values.tolist(), track["reward"].tolist(), strict=True
+            ):
+                when, expected, paid = latest.get(agent, (0, np.nan, 0.0))
+                if np.isnan(value):
+                    latest[agent] = when, expected, paid + reward
+                else:
+                    yield expected - paid - value, agent, when, expected
+                    latest[agent] = step, value, reward
+    # An episode that is merely cut off has no fall at its end. One that is lost has.
+    for agent, (when, expected, paid) in latest.items():
+        if paid < 0:
+            yield expected - paid, agent, when, expected

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 from visualizer.errors import Flag, UserError
 from visualizer.options.declaration import option
-from visualizer.options.metric import MetricOptions
-from visualizer.options.playing import AnalysisOptions
-from visualizer.options.video import VideoOptions
+from visualizer.options.playing import AnalysisOptions, MetricOptions, VideoOptions
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,16 +7,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import tree
+from gymnasium.spaces import Box, MultiBinary
 
 from visualizer.analyses.analysis import Reduction, check_finite_returns
-from visualizer.analyses.explain.alternatives import alternatives
 from visualizer.analyses.explain.options import ExplainOptions
 from visualizer.analyses.metric import Metric
-from visualizer.core import AgentId, Array, Step, Transition
-from visualizer.episodes.checksum import lane_checksum
+from visualizer.core import AgentId, AgentStep, Array, Space, Step, Transition
 from visualizer.episodes.data import EpisodeTotals, action_text
-from visualizer.episodes.intervals import mean_interval
-from visualizer.episodes.repeats import count_distinct
+from visualizer.episodes.fingerprints import count_distinct, lane_checksum
 from visualizer.errors import Flag, UserError, listed
 from visualizer.execution.chunks import split
 from visualizer.execution.conditions import Condition, Evaluation, Measured
@@ -24,11 +23,16 @@ from visualizer.execution.play import appearance_of, play_chunk
 from visualizer.execution.series import end_series
 from visualizer.loading.run import LoadedRun
 from visualizer.policies.fork import Fork, Opening
+from visualizer.policies.random_play import legal_actions
 from visualizer.policies.source import EnvView
 from visualizer.render.numbers import action_name
-from visualizer.storage.output import Report
+from visualizer.spaces.batches import choices, leaves, objects
+from visualizer.stats.intervals import mean_interval
+from visualizer.storage.output import Estimates
 
 _LOOK_AHEAD, _NEAREST = 50, 4  # steps
+MAX_ACTIONS = 512
+_NUDGES = (-0.3, -0.1, 0.1, 0.3)  # as shares of a continuous action's range
 
 
 class _Trace(NamedTuple):
@@ -96,7 +100,7 @@ class WhatIf:
             for each in shown:
                 yield (
                     Evaluation(each.label, [each], self._measure, for_pictures=True),
-                    lambda _: Report(),
+                    lambda _: Estimates(),
                 )
 
     def _trace(self) -> _Trace:
@@ -162,7 +166,7 @@ class WhatIf:
         check_finite_returns(totals)
         return self._metric(totals) if self._metric else totals.returns[str(self._agent)]
 
-    def _reduce(self, measured: Measured) -> Report:
+    def _reduce(self, measured: Measured) -> Estimates:
         values = np.array(measured, float)  # [actions, continuations]
         if self._metric:
             self._metric.check_defined(values.ravel().tolist())
@@ -189,4 +193,55 @@ class WhatIf:
             "best_other": best,
             "gain": [None if np.isnan(e) else e for e in gain],
         }
-        return Report({"what_if": rows}, info)
+        return Estimates({"what_if": rows}, info)
+
+
+def alternatives(agent: AgentId, step: AgentStep, space: Space | None, taken: Array) -> list[Array]:
+    """Return the actions to try, with the one `taken` among them, each as a column of one row.
+
+    Of an action with several numbers, one number is changed at a time.
+    """
+    if space is None:
+        raise UserError(f"The env declares no action space for agent {agent!r}. Give it one.")
+    legal = legal_actions(agent, step, space) if choices(space) else None
+    flags = iter(() if legal is None else legal[0].tolist())
+    parts, found = (
+        tree.flatten(taken[0]) if len(leaves(space)) > 1 or taken.dtype == object else [taken[0]],
+        [taken],
+    )
+    for place, (leaf, part) in enumerate(zip(leaves(space), parts, strict=True)):
+        for index, value in _changes(leaf, np.ravel(part)):
+            if next(flags, True):
+                changed = np.array(part)
+                changed.flat[index] = value
+                whole = [*parts[:place], changed[()], *parts[place + 1 :]]
+                is_nested = isinstance(taken[0], dict | tuple)
+                action = tree.unflatten_as(taken[0], whole) if is_nested else whole[0]
+                found.append(objects([action]) if taken.dtype == object else np.array([action]))
+    distinct = {str(action_text(each)[0]): each for each in reversed(found)}
+    if len(distinct) > MAX_ACTIONS:
+        raise UserError(
+            f"Agent {agent!r} has {len(distinct):,} actions to try, and the limit is "
+            f"{MAX_ACTIONS}. Give the env an action mask, or choose a step with fewer legal moves."
+        )
+    return sorted(
+        distinct.values(),
+        key=lambda each: np.hstack(list(map(np.ravel, tree.flatten(each[0])))).tolist(),
+    )
+
+
+def _changes(leaf: Any, taken: Array) -> Iterator[tuple[int, float]]:
+    """Yield each number's other values. Discrete choices come in the order of an action mask."""
+    for index, value in enumerate(taken.tolist()):
+        if isinstance(leaf, Box):
+            low, high = float(leaf.low.flat[index]), float(leaf.high.flat[index])
+            span = high - low if np.isfinite(high - low) else max(abs(value), 1)
+            nudged = (float(np.clip(value + share * span, low, high)) for share in _NUDGES)
+            yield from (
+                (index, each if leaf.low.dtype.kind == "f" else round(each)) for each in nudged
+            )
+        elif isinstance(leaf, MultiBinary):
+            yield index, 1 - value
+        else:
+            start = int(np.ravel(leaf.start)[index])
+            yield from ((index, start + choice) for choice in range(choices(leaf)[index]))

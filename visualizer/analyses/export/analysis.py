@@ -1,18 +1,17 @@
 """Build a graph for each policy, check it, and write the files."""
 
 import json
+import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib import metadata
 from typing import Any
 
 import onnx
 
-from visualizer.adapters.env_layers import layers
-from visualizer.analyses.export.casting import Casting, Role
 from visualizer.analyses.export.check import Agreement, check
-from visualizer.analyses.export.description import describe, file_name
+from visualizer.analyses.export.export_plan import ExportPlan, Role
 from visualizer.analyses.export.graph import build_graph
 from visualizer.analyses.export.options import ExportOptions
 from visualizer.analyses.export.result import EXPORT_FILE, ExportResult
@@ -20,13 +19,24 @@ from visualizer.analyses.running import files_implied_by
 from visualizer.core import AgentId
 from visualizer.errors import ExportMismatch, NotExportable, UserError
 from visualizer.loading.run import LoadedRun
+from visualizer.portable.envs.layers import layers
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.storage.save_dir import Claim, open_save_dir
 from visualizer.system.files import TemporaryFolder, atomic_file
-from visualizer.system.threads import one_thread
+from visualizer.system.tuning import one_thread
 
 _FORMAT_VERSION = 1
 _WAY_OUT = "Run.actor plays any policy from Python, as docs/python.md shows."
+_MEANINGS = {
+    "observation": "The observation as the env gives it.",
+    "state": "All that the agent remembers. Give zeros at an episode's start, and then state_out.",
+    "reward": "What the agent was paid since its last action.",
+    "action": "The best action, as the env takes it.",
+    "state_out": "The state for the agent's next decision.",
+    "probabilities": "The probability of each action.",
+    "value": "The critic's estimate, or the highest Q value.",
+}
+_RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)  # on Windows
 
 
 @dataclass
@@ -37,9 +47,9 @@ class _Graphs:
     entries: dict[str, dict[str, Any]] = field(default_factory=dict)
     files: dict[tuple[AgentId, str], str] = field(default_factory=dict)  # by agent and policy
 
-    def add(self, casting: Casting, policy: str) -> None:
+    def add(self, export_plan: ExportPlan, policy: str) -> None:
         """Add all graphs of a policy, or none."""
-        roles = casting.roles(policy)
+        roles = export_plan.roles(policy)
         for role, (graph, agreement) in zip(roles, list(map(_checked_graph, roles)), strict=True):
             label = policy if len(roles) == 1 else f"{policy}-{role.agents[0]}"
             name = file_name(label, self.graphs)
@@ -50,10 +60,10 @@ class _Graphs:
 def _checked_graph(role: Role) -> tuple[onnx.ModelProto, Agreement]:
     graph = build_graph(role.decider)
     try:
-        return graph, check(graph.SerializeToString(), role.decider, role.tracks)
+        return graph, check(graph.SerializeToString(), role.decider, role.trajectories)
     except (NotExportable, ExportMismatch):  # The network may have kept the trace's batch size.
         graph = build_graph(role.decider, row_by_row=True)
-        return graph, check(graph.SerializeToString(), role.decider, role.tracks)
+        return graph, check(graph.SerializeToString(), role.decider, role.trajectories)
 
 
 def export(run: LoadedRun, options: ExportOptions) -> ExportResult:
@@ -62,25 +72,25 @@ def export(run: LoadedRun, options: ExportOptions) -> ExportResult:
         raise UserError("Only a checkpoint's policies can be exported. Give a run as RESULT.")
     built, refused = _Graphs(), {}
     with one_thread():
-        casting = Casting(run, run.policies, options)
+        export_plan = ExportPlan(run, run.policies, options)
         for policy in run.policies.checkpoint.policies:
             try:
-                built.add(casting, policy)
+                built.add(export_plan, policy)
             except NotExportable as error:
                 refused[policy] = f"Policy {policy!r} cannot be exported, because {error}."
     if not built.graphs:
         raise UserError(" ".join([*refused.values(), _WAY_OUT]))
     for reason in refused.values():
         warnings.warn(f"{reason} {_WAY_OUT}", stacklevel=2)
-    seats = casting.first_policies().items()
+    seats = export_plan.first_policies().items()
     info = {
         "format_version": _FORMAT_VERSION,
         "source": _source(run, run.policies),
         "agents": {str(seat[0]): built.files[seat] for seat in seats if seat in built.files},
-        "groups": {str(group): list(map(str, each)) for group, each in casting.groups.items()},
+        "groups": {str(group): list(map(str, each)) for group, each in export_plan.groups.items()},
         "files": built.entries,
         "refused": refused,
-        "notes": _notes(run, casting),
+        "notes": _notes(run, export_plan),
     }
     return _write(built.graphs, info, options)
 
@@ -95,13 +105,13 @@ def _source(run: LoadedRun, policies: PolicySet) -> dict[str, Any]:
     }
 
 
-def _notes(run: LoadedRun, casting: Casting) -> list[str]:
+def _notes(run: LoadedRun, export_plan: ExportPlan) -> list[str]:
     if run.env_if_loaded is None:
         return [
             "There was no env, so the graphs were checked on random samples of the observation "
             "space. Give the env to check them on real episodes."
         ]
-    kinds = map(type, layers(casting.env.example))
+    kinds = map(type, layers(export_plan.env.example))
     if wrappers := [each.__name__ for each in kinds if each.__module__.endswith("atari_wrappers")]:
         return [
             f"RLlib wraps this game in {', '.join(wrappers)}. These wrappers are part of the env "
@@ -129,3 +139,35 @@ def _write(
         with atomic_file(saved.path / EXPORT_FILE) as partial:
             partial.write_text(json.dumps(info, indent=2) + "\n")
     return ExportResult(saved.path, temporary)
+
+
+def file_name(label: str, taken: Collection[str]) -> str:
+    """Return a name that is safe on any system, and differs from `taken` in more than case."""
+    stem = re.sub(r"[^\w-]+", "_", label).strip("_-")[:50] or "policy"
+    stem += "_" * bool(_RESERVED.fullmatch(stem))
+    names = (f"{stem}{f'-{n}' if n > 1 else ''}.onnx" for n in range(1, len(taken) + 2))
+    return next(name for name in names if name.casefold() not in map(str.casefold, taken))
+
+
+def describe(graph: onnx.ModelProto, role: Role, agreement: Agreement) -> dict[str, Any]:
+    """Return a graph's entry in export.json."""
+    return {
+        "policy": role.decider.policy,
+        "inputs": _ports(graph.graph.input),
+        "outputs": _ports(graph.graph.output),
+        "check": {
+            "on": "samples of the space" if role.is_sampled else "episodes",
+            **vars(agreement),
+        },
+    }
+
+
+def _ports(ports: Iterable[onnx.ValueInfoProto]) -> dict[str, Mapping[str, Any]]:
+    return {
+        port.name: {
+            "dtype": onnx.helper.tensor_dtype_to_np_dtype(port.type.tensor_type.elem_type).name,
+            "shape": [each.dim_param or each.dim_value for each in port.type.tensor_type.shape.dim],
+            "meaning": _MEANINGS[port.name.partition(".")[0]],
+        }
+        for port in ports
+    }

@@ -1,18 +1,85 @@
-"""Give a graph the observations that our policy saw, and compare what the two decide."""
+"""Keep what our own policies decide, and check that a graph decides the same."""
 
+import copy
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
+import onnxruntime
 
 from visualizer.analyses.export.graph import Decider, named_leaves, observation_inputs
-from visualizer.analyses.export.runtime import onnxruntime
-from visualizer.analyses.export.tracks import Track
-from visualizer.core import AgentDecision, Array
+from visualizer.core import AgentDecision, AgentId, Array, Decisions, Mask, Policy, Space, Step
 from visualizer.errors import ExportMismatch, NotExportable
+from visualizer.policies.episode_view import lone_step
 
 _TOLERANCE = 1e-3  # as a share of an output's scale, and far above the rounding of float32
+
+
+class Moment(NamedTuple):
+    """One decision, in the only lane of `decision`."""
+
+    observation: Any
+    reward: float  # what the agent was paid since its last action
+    decision: AgentDecision
+
+
+Trajectory = list[Moment]  # one agent's decisions in one episode
+
+
+@dataclass
+class Recorder:
+    """A `Policy` that plays as `inner` does, one episode at a time, and keeps every decision.
+
+    Attributes:
+        inner: The policy that plays.
+        trajectories: The trajectories of each agent under each policy id.
+    """
+
+    inner: Policy
+    trajectories: dict[tuple[AgentId, str], list[Trajectory]] = field(default_factory=dict)
+
+    def initial_state(self, seeds: Sequence[int], explain: Mask | None = None) -> Any:
+        """Start an episode."""
+        return self.inner.initial_state(seeds, np.ones(1, bool)), defaultdict(float), {}
+
+    def act(self, step: Step, state: Any) -> Decisions:
+        """Decide for every agent that acts in `step`."""
+        inner_state, unpaid, trajectories = state
+        acting = {agent: each for agent, each in step.agents.items() if each.acts[0]}
+        # A policy or an env may change an observation in place.
+        seen = {agent: copy.deepcopy(each.observation_in(0)) for agent, each in acting.items()}
+        for agent, each in step.agents.items():
+            unpaid[agent] += each.reward[0]
+        decisions = self.inner.act(step, inner_state)
+        for agent in acting:
+            decision = copy.deepcopy(decisions[agent])
+            if agent not in trajectories:
+                trajectories[agent] = []
+                self.trajectories.setdefault((agent, decision.policy[0]), []).append(
+                    trajectories[agent]
+                )
+            trajectories[agent].append(Moment(seen[agent], unpaid.pop(agent), decision))
+        return decisions
+
+
+def shown(policy: Policy, agent: AgentId, sights: Sequence[tuple[Any, float]]) -> Trajectory:
+    """Return what a policy decides if one agent is shown these observations and rewards."""
+    recorder = Recorder(policy)
+    state = recorder.initial_state([0])
+    for time, (observation, reward) in enumerate(sights):
+        recorder.act(lone_step(time, agent, observation, reward), state)
+    ((trajectory,),) = recorder.trajectories.values()
+    return trajectory
+
+
+def sampled_sights(space: Space, steps: int, seed: int) -> list[tuple[Any, float]]:
+    """Return random observations from a space, each with a random reward."""
+    space = copy.deepcopy(space)
+    space.seed(seed)
+    return [(space.sample(), reward) for reward in np.random.default_rng(seed).normal(size=steps)]
 
 
 @dataclass
@@ -28,15 +95,15 @@ class Agreement:
     largest_difference: float = 0.0
 
 
-def check(graph: bytes, decider: Decider, tracks: Sequence[Track]) -> Agreement:
-    """Run the graph on one track alone, and on all in one batch. Raise if it decides otherwise."""
+def check(graph: bytes, decider: Decider, trajectories: Sequence[Trajectory]) -> Agreement:
+    """Run the graph on one trajectory, and on all in one batch. Raise if it decides otherwise."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     try:
         session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-        alone = list(_replay(session, decider, tracks[:1]))
+        alone = list(_replay(session, decider, trajectories[:1]))
         # No batch then has the size of the trace.
-        together = list(_replay(session, decider, [*tracks, *tracks]))
+        together = list(_replay(session, decider, [*trajectories, *trajectories]))
     except Exception as error:
         if not type(error).__module__.startswith("onnxruntime"):
             raise
@@ -47,17 +114,17 @@ def check(graph: bytes, decider: Decider, tracks: Sequence[Track]) -> Agreement:
 
 
 def _replay(
-    session: onnxruntime.InferenceSession, decider: Decider, tracks: Sequence[Track]
+    session: onnxruntime.InferenceSession, decider: Decider, trajectories: Sequence[Trajectory]
 ) -> Iterator[float]:
     """Yield the difference in each decision. The graph goes by its own state throughout."""
     shapes = {each.name: each.shape for each in session.get_inputs()}
     names = [each.name for each in session.get_outputs()]
-    state = np.zeros((len(tracks), shapes.get("state", [0])[-1]), np.float32)
-    live = list(range(len(tracks)))
+    state = np.zeros((len(trajectories), shapes.get("state", [0])[-1]), np.float32)
+    live = list(range(len(trajectories)))
     for time in count():
-        if not (live := [index for index in live if time < len(tracks[index])]):
+        if not (live := [index for index in live if time < len(trajectories[index])]):
             return
-        moments = [tracks[index][time] for index in live]
+        moments = [trajectories[index][time] for index in live]
         inputs = observation_inputs(decider.space, [each.observation for each in moments])
         inputs["reward"] = np.array([each.reward for each in moments], np.float32)
         inputs["state"] = state[live]

@@ -10,9 +10,9 @@ import numpy as np
 import onnx
 import torch
 from gymnasium.spaces import Dict, Tuple
+from onnx import helper, numpy_helper
 
 from visualizer.analyses.export.memory import GraphHistory
-from visualizer.analyses.export.row_by_row import for_any_batch
 from visualizer.analyses.export.tracing import trace
 from visualizer.core import Array, Space
 from visualizer.errors import NotExportable
@@ -164,3 +164,27 @@ def _declare_inputs(graph: onnx.ModelProto, seen: Mapping[str, Array]) -> None:
             dtype = onnx.helper.np_dtype_to_tensor_dtype(values.dtype)
             shape = ["batch", *values.shape[1:]]
             graph.graph.input.append(onnx.helper.make_tensor_value_info(name, dtype, shape))
+
+
+def for_any_batch(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Return a model with the same inputs and outputs, which runs `model` on each row in turn."""
+    body, axis = onnx.compose.add_prefix_graph(model.graph, "row/"), "row_axis"
+    inputs, outputs = (
+        [each.name for each in ports] for ports in (model.graph.input, model.graph.output)
+    )
+    for port in [*body.input, *body.output]:
+        port.type.tensor_type.shape.dim[0].dim_value = 1
+    nodes = [
+        *(helper.make_node("Unsqueeze", [name, axis], [f"rows/{name}"]) for name in inputs),
+        helper.make_node(
+            "Scan",
+            [f"rows/{name}" for name in inputs],
+            [f"rows/{name}" for name in outputs],
+            body=body,
+            num_scan_inputs=len(inputs),
+        ),
+        *(helper.make_node("Squeeze", [f"rows/{name}", axis], [name]) for name in outputs),
+    ]
+    constants = [numpy_helper.from_array(np.array([1]), axis)]
+    graph = helper.make_graph(nodes, "row_by_row", model.graph.input, model.graph.output, constants)
+    return helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)

@@ -15,7 +15,7 @@ import torch
 from visualizer.analyses.export.traced_array import TracedArray
 from visualizer.core import Array
 from visualizer.errors import NotExportable
-from visualizer.system.patching import callers, is_installed, replaced
+from visualizer.portable.patching import callers, is_installed, replaced
 
 OPSET = 17
 # A constant from NumPy passes through this operator, for which torch has no translation.

@@ -25,7 +25,7 @@ from visualizer.render.summary import interventions
 from visualizer.rllib.checkpoints.run_config import differences
 from visualizer.rllib.checkpoints.unpickle import as_dict
 from visualizer.rllib.envs.probes import plays_differently_each_time
-from visualizer.storage.output import Output, OutputSet, Report
+from visualizer.storage.output import Estimates, Output, OutputSet
 
 
 class RolloutAnalysis(Analysis[RolloutOptions]):
@@ -64,13 +64,13 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
     def evaluations(self) -> Iterator[tuple[Evaluation, Reduction]]:
         if not self.options.pick:
             # There is nothing to reduce, since the outputs have seen every episode.
-            yield self._evaluation, lambda _: Report()
+            yield self._evaluation, lambda _: Estimates()
             return
         picker = Picker(self.options.pick, self._metric)
         yield replace(self._evaluation, measure=picker.measure, for_pictures=False), picker.choose
         again = replace(self._evaluation, measure=picker.check, for_tables=False)
         kept = self._candidates.episode if self._candidates else None
-        yield replace(again, only=picker.episodes, kept=kept), lambda _: Report()
+        yield replace(again, only=picker.episodes, kept=kept), lambda _: Estimates()
 
     @override
     def outputs(self, usual: Sequence[Output]) -> Sequence[Output]:

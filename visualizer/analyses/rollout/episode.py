@@ -23,7 +23,7 @@ from visualizer.episodes.data import (
 from visualizer.episodes.metrics import social_metrics
 from visualizer.episodes.series import observed_names
 from visualizer.errors import NoPicture
-from visualizer.options.video import Style, VideoOptions
+from visualizer.options.playing import Style, VideoOptions
 from visualizer.render.player import inline_frame, save_page
 from visualizer.system.files import TemporaryFolder, make_writable
 from visualizer.system.interrupts import public

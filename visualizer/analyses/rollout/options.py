@@ -7,9 +7,13 @@ from visualizer.errors import Flag, UserError, check_choice
 from visualizer.options.declaration import (
     option,
 )
-from visualizer.options.metric import MetricOptions
-from visualizer.options.playing import AbsenceOptions, AnalysisOptions, SaveOptions
-from visualizer.options.video import VideoOptions
+from visualizer.options.playing import (
+    AbsenceOptions,
+    AnalysisOptions,
+    MetricOptions,
+    SaveOptions,
+    VideoOptions,
+)
 
 EPISODES_TO_PICK_FROM = 100
 PICKS = ("best", "worst", "median")

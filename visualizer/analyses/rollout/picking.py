@@ -15,7 +15,7 @@ from visualizer.episodes.recording import read_recording, write_recording
 from visualizer.episodes.spool import Capture
 from visualizer.errors import Flag, UserError
 from visualizer.execution.chunks import CaptureFor
-from visualizer.storage.output import Output, Report
+from visualizer.storage.output import Estimates, Output
 
 
 class Picker:
@@ -34,7 +34,7 @@ class Picker:
         weighted = sum(place * each.reward for place, each in enumerate(totals.agents, 1))
         return [self._metric(totals), totals.steps, weighted]
 
-    def choose(self, values: list[list[Any]]) -> Report:
+    def choose(self, values: list[list[Any]]) -> Estimates:
         """Pick among the episodes whose metric is defined. The first one wins a tie."""
         (measured,) = values
         self._metric.check_defined([each[0] for each in measured])
@@ -52,7 +52,7 @@ class Picker:
         picked = {name: first_with[wanted[name]] for name in self._picks}
         self.episodes = {episode: measured[episode] for episode in picked.values()}
         entries = {name: {"episode": k, "value": defined[k]} for name, k in picked.items()}
-        return Report(info={"picked": entries})
+        return Estimates(info={"picked": entries})
 
     def check(self, totals: EpisodeTotals) -> None:
         """Refuse an episode that went another way the second time."""

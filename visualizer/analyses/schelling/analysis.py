@@ -10,10 +10,10 @@ from typing_extensions import override
 from visualizer.analyses.matches import MatchAnalysis, Played, Seating, mean_by_seed, mean_over
 from visualizer.analyses.schelling.options import SchellingOptions
 from visualizer.core import Array
-from visualizer.episodes.intervals import do_agree, mean_interval
 from visualizer.errors import UserError, listed
 from visualizer.loading.field import Field
-from visualizer.storage.output import Report
+from visualizer.stats.intervals import do_agree, mean_interval
+from visualizer.storage.output import Estimates
 
 COOPERATOR, DEFECTOR = 0, 1  # their places among the entrants
 MAX_ROTATED = 8  # With up to this many agents, every agent takes every role on every seed.
@@ -40,7 +40,7 @@ class SchellingAnalysis(MatchAnalysis[SchellingOptions]):
                     yield seating, range(episode, episode + 1)
 
     @override
-    def reduce(self, played: Played) -> Report:
+    def reduce(self, played: Played) -> Estimates:
         others = range(len(self.agents))
         cooperating = np.array([self._payoffs(played, each + 1, COOPERATOR) for each in others])
         defecting = np.array([self._payoffs(played, each, DEFECTOR) for each in others])
@@ -55,7 +55,7 @@ class SchellingAnalysis(MatchAnalysis[SchellingOptions]):
             for count in others
             for role, payoffs in (("cooperator", cooperating), ("defector", defecting))
         ]
-        return Report({"schelling": rows}, {"verdict": verdict(cooperating, defecting)})
+        return Estimates({"schelling": rows}, {"verdict": verdict(cooperating, defecting)})
 
     @cached_property
     def _orders(self) -> list[list[str]]:

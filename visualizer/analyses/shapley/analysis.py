@@ -1,10 +1,12 @@
 """Shapley and Banzhaf values are estimated from one condition for each coalition."""
 
 import json
+import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -14,18 +16,21 @@ from visualizer.analyses.agents import find_agents, select_agents
 from visualizer.analyses.analysis import Analysis, Reduction, check_finite_returns
 from visualizer.analyses.metric import several_metrics
 from visualizer.analyses.run_info import run_info
-from visualizer.analyses.shapley.effects import effects_report, measure, value_of
-from visualizer.analyses.shapley.estimators import MAX_EXACT_PLAYERS, Design, plan
 from visualizer.analyses.shapley.options import ShapleyOptions
+from visualizer.core import Array
 from visualizer.episodes.data import EpisodeTotals
-from visualizer.episodes.intervals import Estimate
 from visualizer.episodes.metrics import cancel_out
+from visualizer.episodes.totals import widened
 from visualizer.errors import Flag, UserError, listed
 from visualizer.execution.conditions import Condition, Evaluation, Measured
 from visualizer.loading.run import LoadedRun
 from visualizer.options.playing import DEFAULT_EPISODES, MAX_EPISODES
-from visualizer.policies.globs import exact_patterns, matches_any
-from visualizer.storage.output import Report
+from visualizer.portable.globs import exact_patterns, matches_any
+from visualizer.stats.intervals import Estimate
+from visualizer.stats.shapley import MAX_EXACT_PLAYERS, Design, Index, interactions, plan
+from visualizer.storage.output import Estimates
+
+MAX_AFFECTED = 200
 
 
 class ShapleyAnalysis(Analysis[ShapleyOptions]):
@@ -93,7 +98,7 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
             json.dumps(present, ensure_ascii=False), episodes, exact_patterns(absent) + self._absent
         )
 
-    def reduce(self, measured: Measured) -> Report:
+    def reduce(self, measured: Measured) -> Estimates:
         """Estimate the contributions, the effects on other agents, and the interactions."""
         report = self.contributions(
             Measured((list(map(value_of, own)) for own in measured), measured.fingerprints)
@@ -105,16 +110,16 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
                 f"one side's return, as with {Flag('metric', 'return:' + self.players[0])}.",
                 stacklevel=2,
             )
-        return Report({**report.rows, **more.rows}, {**report.info, **more.info})
+        return Estimates({**report.rows, **more.rows}, {**report.info, **more.info})
 
-    def contributions(self, values: Measured) -> Report:
+    def contributions(self, values: Measured) -> Estimates:
         """Estimate the contributions alone. An undefined value counts as 0."""
         estimate = self._design.estimate(np.nan_to_num(values), values.distinct)
         return self.report(values, estimate, exact=self._design.is_exact)
 
     def report(
         self, values: Sequence[Sequence[float]], estimate: Estimate, *, exact: bool
-    ) -> Report:
+    ) -> Estimates:
         """Return the rows of coalitions.csv and shapley.csv, and their entries for run.json."""
         self._metric.check_defined(np.ravel(values))
         coalitions = [
@@ -130,7 +135,7 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
             "coalitions": len({condition.label for condition in self.conditions}),
             "undefined_values": int(np.isnan(values).sum()),
         }
-        return Report({"coalitions": coalitions, "shapley": contributions}, info)
+        return Estimates({"coalitions": coalitions, "shapley": contributions}, info)
 
     @cached_property
     def _design(self) -> Design:
@@ -184,3 +189,87 @@ def _is_zero_sum(measured: list[list[Any]]) -> bool:
         each["returns"].values() for own in measured for each in own if isinstance(each, dict)
     ]
     return cancel_out([sum(each) for each in returns], [sum(map(abs, each)) for each in returns])
+
+
+def measure(totals: EpisodeTotals, value: float) -> dict[str, Any]:
+    """Return what the effects need of an episode, beside the `value` of its metric."""
+    return {"value": value, "returns": totals.returns, "steps": totals.steps, "spans": totals.spans}
+
+
+def value_of(measured: dict[str, Any] | float) -> float:
+    """Return the metric's value from a journal entry, which in the first release was only that."""
+    return float(measured["value"] if isinstance(measured, dict) else measured)
+
+
+def effects_report(
+    design: Design, players: Sequence[str], index: Index, measured: Measured
+) -> Estimates:
+    """Return the rows of the three tables, and the reason for each table that is left out."""
+    rows: dict[str, list[tuple[Any, ...]]] = {}
+    left_out: dict[str, str] = {}
+    if not all(isinstance(each, dict) for own in measured for each in own):
+        reason = (
+            "an earlier release began this run, and did not keep the values that this table needs"
+        )
+        left_out = dict.fromkeys(("shapley_effects", "shapley_time"), reason)
+    else:
+        rows["shapley_time"] = _by_span(design, players, measured)
+        agents = list(dict.fromkeys(a for own in measured for each in own for a in each["returns"]))
+        if len(agents) > MAX_AFFECTED:
+            left_out["shapley_effects"] = f"there are more than {MAX_AFFECTED} agents"
+        else:
+            rows["shapley_effects"] = _on_agents(design, players, agents, measured)
+    if not design.is_exact:
+        left_out["shapley_interactions"] = (
+            "it needs every coalition, and only a sample of them was played"
+        )
+    elif len(players) > 1:
+        values = np.nan_to_num([list(map(value_of, own)) for own in measured])
+        found = zip(
+            combinations(players, 2),
+            interactions(values, index, measured.distinct).rows(),
+            strict=True,
+        )
+        rows["shapley_interactions"] = [(*pair, *row) for pair, row in found]
+    return Estimates(rows, {"left_out": left_out})
+
+
+def _on_agents(
+    design: Design, players: Sequence[str], agents: Sequence[str], measured: Measured
+) -> list[tuple[Any, ...]]:
+    returns = [
+        [[each["returns"].get(agent, 0.0) for agent in agents] for each in own] for own in measured
+    ]
+    return _estimates(
+        design, players, [(agent,) for agent in agents], np.array(returns), measured.distinct
+    )
+
+
+def _by_span(design: Design, players: Sequence[str], measured: Measured) -> list[tuple[Any, ...]]:
+    steps = max(each["steps"] for own in measured for each in own)
+    width = max(each["spans"][0] for own in measured for each in own)
+
+    def sums(own_width: int, own_sums: Sequence[float]) -> Any:
+        return own_sums if own_width == width else widened(np.array(own_sums), width // own_width)
+
+    spans = [(first, min(first + width, steps) - 1) for first in range(0, steps, width)]
+    rewards = np.array([[sums(*each["spans"]) for each in own] for own in measured])
+    return _estimates(
+        design, players, spans, rewards[..., : math.ceil(steps / width)], measured.distinct
+    )
+
+
+def _estimates(
+    design: Design,
+    players: Sequence[str],
+    parts: Sequence[tuple[Any, ...]],
+    values: Array,
+    distinct: int,
+) -> list[tuple[Any, ...]]:
+    """Return a row for each player and part, from `values` of shape [coalitions, seeds, parts]."""
+    by_part = [design.estimate(values[..., index], distinct).rows() for index in range(len(parts))]
+    return [
+        (player, *part, *rows[index])
+        for index, player in enumerate(players)
+        for part, rows in zip(parts, by_part, strict=True)
+    ]

@@ -11,13 +11,15 @@ from visualizer.render.charts.chart import (
     MOST_LINES,
     Chart,
     agent_color,
+    estimate_grid,
+    heat_map,
+    heat_map_size,
     legend,
     line_with_band,
     literal,
     reach,
     styled,
 )
-from visualizer.render.charts.heat_map import estimate_grid, heat_map, heat_map_size
 from visualizer.render.numbers import measure_name, short
 from visualizer.storage.tables import ESTIMATE
 

@@ -2,15 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from visualizer.options.declaration import (
     option,
 )
-from visualizer.options.metric import MetricOptions
-from visualizer.options.playing import MAX_EPISODES, AnalysisOptions
-
-Index = Literal["shapley", "banzhaf"]
+from visualizer.options.playing import MAX_EPISODES, AnalysisOptions, MetricOptions
+from visualizer.stats.shapley import Index
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,20 +21,20 @@ from visualizer.analyses.shapley.analysis import ShapleyAnalysis
 from visualizer.analyses.sweep.options import SweepOptions
 from visualizer.analyses.tiled_video import MAX_TILES
 from visualizer.episodes.data import EpisodeTotals
-from visualizer.episodes.intervals import mean_interval
+from visualizer.episodes.fingerprints import Fingerprints
 from visualizer.episodes.metrics import METRICS, bounds_of, shared_outcomes, social_metrics
-from visualizer.episodes.repeats import Fingerprints
 from visualizer.errors import Flag, UserError, listed
 from visualizer.execution.conditions import Evaluation, Measured
 from visualizer.loading.load import load_again
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.trials import Trial
 from visualizer.options.playing import DEFAULT_EPISODES
-from visualizer.rllib.checkpoints.env_steps import env_steps
 from visualizer.rllib.checkpoints.locate import CheckpointPath, ResultDir
 from visualizer.rllib.checkpoints.read import iteration_of, read_checkpoint
-from visualizer.rllib.checkpoints.trials import seed_groups
-from visualizer.storage.output import Report
+from visualizer.rllib.checkpoints.select import seed_groups
+from visualizer.rllib.checkpoints.training_log import env_steps
+from visualizer.stats.intervals import mean_interval
+from visualizer.storage.output import Estimates
 
 
 @dataclass(frozen=True)
@@ -114,8 +114,8 @@ class SweepAnalysis(Analysis[SweepOptions]):
         settings = map(as_cell, options.shown_cells[cell].values())
         place = (point.trial.name, "" if steps is None else steps, *settings)
 
-        def report(rows: Sequence[Sequence[Any]]) -> Report:
-            return Report({"sweep": [(point.number, *row, *place) for row in rows]}, part=cell)
+        def report(rows: Sequence[Sequence[Any]]) -> Estimates:
+            return Estimates({"sweep": [(point.number, *row, *place) for row in rows]}, part=cell)
 
         conditions = [self.condition(self._label(point, cell), self._episodes, self._absent, run)]
         evaluation = Evaluation(
@@ -126,7 +126,7 @@ class SweepAnalysis(Analysis[SweepOptions]):
             for_pictures=(point.key, cell) in self._filmed,
         )
 
-        def reduce_episodes(measured: Measured) -> Report:
+        def reduce_episodes(measured: Measured) -> Estimates:
             self._fingerprints[point.key][cell] = measured.fingerprints[0]
             return report(_rows(measured[0], measured.distinct))
 

@@ -9,7 +9,7 @@ from typing_extensions import override
 
 from visualizer.analyses.sweep.table import HEADER, SEEDS_HEADER, grid_columns, over_seeds
 from visualizer.analyses.tiled_video import TiledVideo
-from visualizer.storage.output import Folder, Output, Report
+from visualizer.storage.output import Estimates, Folder, Output
 from visualizer.storage.tables import cells, read_table, write_table
 from visualizer.system.files import atomic_file
 
@@ -35,7 +35,7 @@ class SweepFiles(Output):
         self._write_whole()
 
     @override
-    def add_report(self, report: Report) -> None:
+    def add_estimates(self, report: Estimates) -> None:
         rows = report.rows["sweep"]
         name = self._name_of(rows[0], report.part)
         with atomic_file(self.folder.scratch / name) as path:

@@ -8,9 +8,12 @@ from typing_extensions import override
 from visualizer.analyses.shapley.options import ShapleyOptions
 from visualizer.errors import Flag, UserError
 from visualizer.options.declaration import CHECKPOINTS, option
-from visualizer.options.metric import SeveralMetricsOptions
-from visualizer.options.playing import AbsenceOptions, GridOptions
-from visualizer.options.video import VideoOptions
+from visualizer.options.playing import (
+    AbsenceOptions,
+    GridOptions,
+    SeveralMetricsOptions,
+    VideoOptions,
+)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,9 +7,8 @@ from itertools import pairwise
 from statistics import fmean, median
 from typing import TYPE_CHECKING, Any
 
-from visualizer.episodes.intervals import iqm_interval
-from visualizer.episodes.metrics import METRICS, bounds_of
-from visualizer.episodes.relevance import relevant_metrics
+from visualizer.episodes.metrics import METRICS, bounds_of, relevant_metrics
+from visualizer.stats.intervals import iqm_interval
 from visualizer.storage.tables import ESTIMATE
 
 if TYPE_CHECKING:

@@ -13,10 +13,10 @@ from visualizer.loading.run import LoadedRun
 from visualizer.policies.groups import GroupedSource
 from visualizer.rllib.checkpoints.facts import custom_models
 from visualizer.rllib.comparison.whole_path import OurSide, compare, installed_judge
+from visualizer.rllib.full_algorithm import cannot_restore, restorable
+from visualizer.rllib.hosted.in_process import RLlibFailed
+from visualizer.rllib.hosted.policies import HostedPolicies
 from visualizer.rllib.restore import load_policies
-from visualizer.rllib.sampler.full_algorithm import cannot_restore, restorable
-from visualizer.rllib.sampler.hosted.in_process import RLlibFailed
-from visualizer.rllib.sampler.hosted.policies import HostedPolicies
 from visualizer.user_code.imports import UserCode
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from visualizer.errors import listed
 from visualizer.render.summary import Summary
-from visualizer.rllib.comparison.findings import Findings
+from visualizer.rllib.comparison import Findings
 
 _COLUMNS = ("", "ours", "RLlib's")
 

@@ -7,12 +7,11 @@ import numpy as np
 
 from visualizer.core import Array
 from visualizer.episodes.data import Appearance, EpisodeTotals
-from visualizer.options.video import VideoOptions
+from visualizer.options.playing import VideoOptions
 from visualizer.render.numbers import shortened
 from visualizer.render.video.lettering import BACKGROUND, outlined
-from visualizer.render.video.moments import Marks, short_names
+from visualizer.render.video.moments import Marks, short_names, video_scale
 from visualizer.render.video.panel import Panel
-from visualizer.render.video.size import video_scale
 from visualizer.render.video.tiles import fitted_size
 
 _MOST_NAMED = 30

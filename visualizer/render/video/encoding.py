@@ -19,7 +19,7 @@ from PIL import Image
 from visualizer.core import Array
 from visualizer.episodes.data import Appearance, EpisodeData
 from visualizer.errors import UserError
-from visualizer.options.video import VideoOptions
+from visualizer.options.playing import VideoOptions
 from visualizer.render.palette import line_colors
 from visualizer.render.sharing import for_sharing
 from visualizer.render.video.canvas import Canvas

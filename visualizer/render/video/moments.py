@@ -1,17 +1,23 @@
-"""An episode as the pictures show it, one step after another."""
+"""An episode as the pictures show it: one step after another, and how much it is enlarged."""
 
+import math
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from visualizer.core import Array
 from visualizer.episodes.data import EpisodeData
+from visualizer.episodes.spool import LARGEST_GRID, Capture
+from visualizer.errors import Flag, UserError
+from visualizer.options.playing import VideoOptions
 
 Marks = Mapping[str, Sequence[float]]  # each agent's place across and down the picture, from 0 to 1
+DEFAULT_SCALE, COMFORTABLE_SIDE, MAX_SIDE = 20, 1280, 8192
 
 
 class Moment(NamedTuple):
@@ -49,3 +55,31 @@ def short_names(agents: Sequence[str]) -> dict[str, str]:
     are_numbered = len(agents) > 1 and all(each[len(start) :][:1].isdigit() for each in agents)
     shared = re.sub(r"\d+$" if are_numbered else r"[^\W_]+$", "", start)
     return {agent: agent.removeprefix(shared) or agent for agent in agents}
+
+
+def video_scale(wanted: int | None, frame: Array) -> int:
+    """Return the pixels per cell, which is `wanted` or a default.
+
+    Refuse a video that is too large.
+    """
+    side: int = max(frame.shape[:2])
+    fitting = min(DEFAULT_SCALE, COMFORTABLE_SIDE // side) if side <= LARGEST_GRID else 1
+    scale = wanted or fitting
+    if side * scale > MAX_SIDE:
+        most = MAX_SIDE // side
+        fix = f"Use {Flag('scale', most)} or less" if most else "Render it smaller"
+        raise UserError(
+            f"A picture of {frame.shape[1]} x {frame.shape[0]} at {Flag('scale', scale)} is "
+            f"{side * scale} pixels long; the limit is {MAX_SIDE}. {fix}."
+        )
+    return scale
+
+
+def for_video(options: VideoOptions, position_key: str | None = None) -> Capture:
+    """Return what must be kept of an episode to make its video."""
+    return Capture(
+        options.video_length + 1 if options.video_length else math.inf,
+        positions=options.style == "pretty",
+        position_key=position_key,
+        check_frame=partial(video_scale, options.scale),
+    )

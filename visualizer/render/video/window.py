@@ -6,7 +6,7 @@ from typing import Any
 from visualizer.core import Array
 from visualizer.episodes.data import Appearance, EpisodeTotals
 from visualizer.errors import Flag, NoPicture, UserError
-from visualizer.options.video import VideoOptions
+from visualizer.options.playing import VideoOptions
 from visualizer.render.video.canvas import Canvas
 
 

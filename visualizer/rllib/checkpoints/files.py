@@ -1,6 +1,8 @@
 """Read a run's files, with errors that say what is wrong with them."""
 
 import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -40,3 +42,12 @@ def read_json_object(path: Path) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise DamagedFile(f"{path} holds no JSON object. Copy the file that RLlib wrote.")
     return value
+
+
+def json_rows(trial: Path) -> Iterator[Mapping[str, Any]]:
+    """Yield the readable lines of a trial's result.json."""
+    with suppress(OSError), (trial / "result.json").open("rb") as file:
+        for line in file:
+            with suppress(ValueError):
+                if isinstance(row := json.loads(line), dict):
+                    yield row

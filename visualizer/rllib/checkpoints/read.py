@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from visualizer.errors import DamagedFile
+from visualizer.portable.guard.overlay import OVERLAY
+from visualizer.portable.merging import merged
 from visualizer.rllib.checkpoints.files import (
     MAX_PARAMS_BYTES,
+    json_rows,
     read_bytes,
     read_json_object,
 )
 from visualizer.rllib.checkpoints.locate import CheckpointPath
 from visualizer.rllib.checkpoints.run_config import as_class, flat_config, policy_ids
-from visualizer.rllib.checkpoints.training_log import json_rows
 from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict, read_pickle
-from visualizer.rllib.merging import merged
-from visualizer.user_code.guard.overlay import OVERLAY
 
 CONSTRUCTOR = "class_and_ctor_args.pkl"
 MODULES = "learner_group/learner/rl_module"

@@ -4,10 +4,14 @@ Arrays and plain containers are built. Everything else becomes a `Pickled` recor
 the call, which can be looked at here. `rllib.rebuild` makes the few objects that play needs.
 """
 
+import dis
 import io
+import opcode
 import pickle
+import re
+import sys
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -16,8 +20,10 @@ import numpy as np
 from numpy._core import multiarray, numeric
 
 from visualizer.errors import DamagedFile, Flag, UserError
-from visualizer.rllib.checkpoints.bytecode import is_native, python_of
 from visualizer.rllib.checkpoints.files import read_bytes
+
+_CODE_ARGUMENTS = 18  # since Python 3.11
+_BYTECODE = 6
 
 
 @dataclass
@@ -193,3 +199,42 @@ def _is_code_type(maker: Any) -> bool:
     return maker.kind == "CodeType" or (
         maker.kind == "_builtin_type" and maker.args == ("CodeType",)
     )
+
+
+def is_native(code_arguments: Sequence[Any]) -> bool:
+    """Tell whether this Python compiled some code, from the arguments for `types.CodeType`."""
+    if len(code_arguments) != _CODE_ARGUMENTS or not isinstance(code_arguments[_BYTECODE], bytes):
+        return False
+    code = code_arguments[_BYTECODE]
+    starts, jumps, position, extension = set(), [], 0, 0
+    while position < len(code):
+        name, argument = dis.opname[code[position]], code[position + 1] | extension
+        end = position + 2 + 2 * _cache_entries(code[position])
+        if name not in dis.opmap or name in ("CACHE", "RESERVED") or any(code[position + 2 : end]):
+            return False
+        if code[position] in dis.hasjrel:
+            jumps.append(end + 2 * (-argument if "BACKWARD" in name else argument))
+        starts.add(position)
+        position, extension = end, argument << 8 if name == "EXTENDED_ARG" else 0
+    resumes = any(code[start] == dis.opmap["RESUME"] for start in starts)
+    return resumes and position == len(code) and starts.issuperset(jumps)
+
+
+def python_of(code_arguments: Sequence[Any]) -> str:
+    """Name the Python that compiled some code.
+
+    The name is exact if the code's file path shows it.
+    """
+    for text in (each for each in code_arguments if isinstance(each, str)):
+        if match := re.search(r"python(\d\.\d+)[/\\]", text):
+            return match[1]
+    if is_native(code_arguments):
+        return f"{sys.version_info.major}.{sys.version_info.minor}"
+    if len(code_arguments) >= _CODE_ARGUMENTS:
+        return "3.11 or later, and not this one"
+    return "3.8 to 3.10" if len(code_arguments) == 16 else "3.7 or earlier"
+
+
+def _cache_entries(operation: int) -> int:
+    table = opcode._inline_cache_entries  # type: ignore[attr-defined]
+    return int(table.get(dis.opname[operation], 0) if isinstance(table, dict) else table[operation])

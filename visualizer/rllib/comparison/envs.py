@@ -11,8 +11,8 @@ import tree
 from visualizer.adapters.factory import EnvFactory
 from visualizer.adapters.vector_env import VectorEnv
 from visualizer.core import AgentId, Array, BatchEnv, Groups, Step
-from visualizer.rllib.comparison.findings import EnvDifference
-from visualizer.rllib.comparison.reference import Reference, ReferenceStep
+from visualizer.rllib.comparison import EnvDifference
+from visualizer.rllib.comparison.judge import JudgedEpisode, JudgedStep
 from visualizer.spaces.batches import objects
 
 _TOLERANCE = 1e-5  # The built-in games, and some wrappers, round to 32 bits at other places.
@@ -36,28 +36,28 @@ class EnvComparison:
     is_series: bool
     is_batched: bool
 
-    def first_difference(self, references: Sequence[Reference]) -> EnvDifference | None:
+    def first_difference(self, judged: Sequence[JudgedEpisode]) -> EnvDifference | None:
         """Return the earliest difference, by episode and then by step, or None."""
-        numbers = list(range(len(references)))
+        numbers = list(range(len(judged)))
         batches = [numbers] if self.is_batched and not self.is_series else [[k] for k in numbers]
         found: list[EnvDifference] = []
         with closing(self.factory.open(self.horizon, keeps_copies=self.is_series)) as env:
             if isinstance(env, VectorEnv):
-                env.made_with = references[0].seed  # A constructor may draw random numbers.
+                env.made_with = judged[0].seed  # A constructor may draw random numbers.
             for batch in batches:
-                found = found or list(self._differences(env, {k: references[k] for k in batch}))
+                found = found or list(self._differences(env, {k: judged[k] for k in batch}))
         return min(found, default=None)
 
     def _differences(
-        self, env: BatchEnv, references: dict[int, Reference]
+        self, env: BatchEnv, judged: dict[int, JudgedEpisode]
     ) -> Iterator[EnvDifference]:
         """Yield the differences of the first step that has any."""
-        step = env.reset([each.seed for each in references.values()])
-        for time in range(last := max(len(each.steps) for each in references.values())):
-            now = [each.steps[min(time, len(each.steps) - 1)] for each in references.values()]
+        step = env.reset([each.seed for each in judged.values()])
+        for time in range(last := max(len(each.steps) for each in judged.values())):
+            now = [each.steps[min(time, len(each.steps) - 1)] for each in judged.values()]
             found = [
                 EnvDifference(number, time, what, _text(ours), _text(theirs))
-                for lane, (number, each) in enumerate(references.items())
+                for lane, (number, each) in enumerate(judged.items())
                 if time < len(each.steps)
                 for what, ours, theirs in self._pairs(env, step, lane, now[lane])
                 if not is_same(ours, theirs)
@@ -68,7 +68,7 @@ class EnvComparison:
             step = env.step(_columns(now, is_own_env=isinstance(env, VectorEnv)))
 
     def _pairs(
-        self, env: BatchEnv, step: Step, lane: int, theirs: ReferenceStep
+        self, env: BatchEnv, step: Step, lane: int, theirs: JudgedStep
     ) -> Iterator[tuple[str, Any, Any]]:
         is_end = bool(step.done[lane]) or step.time == self.horizon
         yield "whether the episode has ended", is_end, theirs.is_end
@@ -92,7 +92,7 @@ class EnvComparison:
             yield "the order of the action dict", *orders  # type: ignore[misc]
 
 
-def _columns(steps: Sequence[ReferenceStep], *, is_own_env: bool) -> dict[AgentId, Array]:
+def _columns(steps: Sequence[JudgedStep], *, is_own_env: bool) -> dict[AgentId, Array]:
     """Return RLlib's actions as a batch takes them. A lane in which an agent rests gets any."""
     some = {agent: action for each in steps for agent, action in each.actions.items()}
     stack = objects if is_own_env else np.array

@@ -16,13 +16,13 @@ from visualizer.core import AgentId, EnvSpec
 from visualizer.episodes.data import action_text
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.source import PolicySource
-from visualizer.rllib.comparison.findings import Choice, Disagreement, Findings
-from visualizer.rllib.comparison.reference import Reference, ReferenceStep
+from visualizer.rllib.comparison import Choice, Disagreement, Findings
+from visualizer.rllib.comparison.judge import JudgedEpisode, JudgedStep
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.rollout import run_episodes
 from visualizer.spaces.batches import objects
 from visualizer.system.randomness import IsolatedRandomState
-from visualizer.system.threads import one_thread
+from visualizer.system.tuning import one_thread
 
 TOLERANCE = 1e-3
 _MAPPING_DRAWS = 200
@@ -31,14 +31,14 @@ _SEED_SHIFT = 2**32 + 1
 _NONE = Choice(None, None)
 
 
-def seated_as(references: Sequence[Reference], policies: PolicySet) -> PolicySet:
+def seated_as(judged: Sequence[JudgedEpisode], policies: PolicySet) -> PolicySet:
     """Return our policies, mapped as RLlib mapped them in each episode.
 
     A mapping may be drawn at random. RLlib's draw is adopted only if our mapping can give it too.
     """
     drawn = {
         each.seed: {a: policy for step in each.steps for a, policy in step.policies.items()}
-        for each in references
+        for each in judged
     }
     # Otherwise the mapping is bytecode of another Python, which we cannot run.
     if policies.mapping.function or policies.mapping.rules:
@@ -60,15 +60,15 @@ class PolicyComparison:
     source: PolicySource
     spec: EnvSpec
 
-    def add_to(self, findings: Findings, references: Sequence[Reference]) -> None:
+    def add_to(self, findings: Findings, judged: Sequence[JudgedEpisode]) -> None:
         """Count the actions that agree, and note the first that does not."""
         theirs = {
             (number, time, agent): _their_choice(step, agent)
-            for number, each in enumerate(references)
+            for number, each in enumerate(judged)
             for time, step in enumerate(each.steps[:-1])
             for agent in step.actions
         }
-        ours, again = (dict(self._choices(references, seed)) for seed in (0, 1))
+        ours, again = (dict(self._choices(judged, seed)) for seed in (0, 1))
         drawn = {str(each.policy) for key, each in ours.items() if each != again.get(key)}
         findings.random_policies = sorted(drawn)
         for key in sorted({**theirs, **ours}, key=lambda key: (*key[:2], str(key[2]))):
@@ -82,23 +82,23 @@ class PolicyComparison:
                 findings.first_disagreement = Disagreement(key[0], key[1], str(key[2]), *pair)
 
     def _choices(
-        self, references: Sequence[Reference], shift: int
+        self, judged: Sequence[JudgedEpisode], shift: int
     ) -> list[tuple[tuple[int, int, AgentId], Choice]]:
-        numbers = list(range(len(references)))
+        numbers = list(range(len(judged)))
         with IsolatedRandomState(shift), one_thread():
             return [
                 ((batch[lane], time, agent), choice)
                 for batch in ([numbers] if self.source.allows_batches else [[k] for k in numbers])
-                for lane, time, agent, choice in self._play([references[k] for k in batch], shift)
+                for lane, time, agent, choice in self._play([judged[k] for k in batch], shift)
             ]
 
     def _play(
-        self, references: Sequence[Reference], shift: int
+        self, judged: Sequence[JudgedEpisode], shift: int
     ) -> Iterator[tuple[int, int, AgentId, Choice]]:
-        playbacks = [MultiAgentAdapter(_Playback(each.steps)) for each in references]
+        playbacks = [MultiAgentAdapter(_Playback(each.steps)) for each in judged]
         env = VectorEnv(iter(playbacks).__next__, playbacks[0], ends_with_last_agent=False)
         policy = self.source.policy(self.spec, PlayOptions(deterministic=True))
-        seeds = [each.seed + shift * _SEED_SHIFT for each in references]
+        seeds = [each.seed + shift * _SEED_SHIFT for each in judged]
         for transition in run_episodes(env, policy, seeds, None, np.ones(len(seeds), bool)):
             for agent, decision in transition.decisions.items():
                 given = decision.probabilities
@@ -114,7 +114,7 @@ class PolicyComparison:
 class _Playback:
     """An env that gives recorded results, whatever the actions."""
 
-    def __init__(self, steps: Sequence[ReferenceStep]) -> None:
+    def __init__(self, steps: Sequence[JudgedStep]) -> None:
         self._steps = list(reversed(steps))
 
     def reset(self, seed: int) -> Any:
@@ -127,7 +127,7 @@ class _Playback:
         return copy.deepcopy((step.observations, step.rewards, left, step.infos))
 
 
-def _their_choice(step: ReferenceStep, agent: AgentId) -> Choice:
+def _their_choice(step: JudgedStep, agent: AgentId) -> Choice:
     action, logits = step.actions[agent], step.logits.get(agent)
     has_logits = logits is not None and not tree.is_nested(action) and np.ndim(action) == 0
     probabilities = softmax(logits).tolist() if has_logits else None

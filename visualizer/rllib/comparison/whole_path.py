@@ -10,17 +10,17 @@ from visualizer.options.playing import PlayOptions
 from visualizer.policies.groups import GroupedSource
 from visualizer.policies.lineup import Lineup
 from visualizer.policies.source import PolicySource
+from visualizer.rllib.comparison import Findings
 from visualizer.rllib.comparison.envs import EnvComparison, is_same
-from visualizer.rllib.comparison.findings import Findings
+from visualizer.rllib.comparison.judge import JudgedEpisode, judged_episodes
 from visualizer.rllib.comparison.policies import PolicyComparison, seated_as
-from visualizer.rllib.comparison.reference import Reference, play_references
-from visualizer.rllib.config.for_play import soft_horizon_of
+from visualizer.rllib.config import soft_horizon_of
 from visualizer.rllib.envs.action_order import ActionOrder
 from visualizer.rllib.envs.probes import keeps_state
+from visualizer.rllib.full_algorithm import creator_for_rllib
+from visualizer.rllib.hosted.in_process import in_process_host
+from visualizer.rllib.hosted.policies import HostedPolicies
 from visualizer.rllib.policy_set import PolicySet
-from visualizer.rllib.sampler.full_algorithm import creator_for_rllib
-from visualizer.rllib.sampler.hosted.in_process import in_process_host
-from visualizer.rllib.sampler.hosted.policies import HostedPolicies
 
 # An env may repeat itself by chance, as when a coin that no seed sets decides who begins.
 _OUR_REPEATS, _THEIR_REPEATS = 12, 2
@@ -53,14 +53,14 @@ def installed_judge(policies: PolicySet, env: EnvFactory) -> Iterator[HostedPoli
 
 def compare(ours: OurSide, judge: HostedPolicies, seeds: Sequence[int], steps: int) -> Findings:
     """Let RLlib play an episode of at most `steps` for each seed, and compare ours with those."""
-    findings, played = Findings(judge.ray_version), play_references(judge, seeds, steps)
+    findings, played = Findings(judge.ray_version), judged_episodes(judge, seeds, steps)
     policies, groups = seated_as(played, ours.policies), ours.groups
     if not judge.env_factory().groups:  # QMIX plays a built-in game as one team, with no wrapper.
         groups = {}
-    references = [each.by_members(groups) for each in played] if groups else played
+    judged = [each.by_members(groups) for each in played] if groups else played
     source: PolicySource = GroupedSource(policies, groups) if groups else policies
     spec = (ours.env or judge.env_factory()).open()
-    PolicyComparison(source, spec).add_to(findings, references)
+    PolicyComparison(source, spec).add_to(findings, judged)
     if (env := ours.env) is None:
         findings.env_left_out = "it cannot be made in this Python"
         return findings
@@ -71,8 +71,8 @@ def compare(ours: OurSide, judge: HostedPolicies, seeds: Sequence[int], steps: i
         env = env.ordered_by(replace(order, mapping=policies.mapping))
     is_batched = env.allows_batches and source.allows_batches
     envs = EnvComparison(env, groups, horizon, is_series or not env.makes_copies, is_batched)
-    if difference := envs.first_difference(references):
-        again = (envs.first_difference(references) for _ in range(_OUR_REPEATS))
+    if difference := envs.first_difference(judged):
+        again = (envs.first_difference(judged) for _ in range(_OUR_REPEATS))
         if all(each == difference for each in again) and _repeats(judge, played, steps):
             findings.env_difference = difference
         else:
@@ -80,12 +80,12 @@ def compare(ours: OurSide, judge: HostedPolicies, seeds: Sequence[int], steps: i
     return findings
 
 
-def _repeats(judge: HostedPolicies, played: Sequence[Reference], steps: int) -> bool:
+def _repeats(judge: HostedPolicies, played: Sequence[JudgedEpisode], steps: int) -> bool:
     """Tell whether RLlib's env gives the same observations and rewards when it is played again."""
 
-    def results(references: Sequence[Reference]) -> list[object]:
-        return [(step.observations, step.rewards) for each in references for step in each.steps]
+    def results(judged: Sequence[JudgedEpisode]) -> list[object]:
+        return [(step.observations, step.rewards) for each in judged for step in each.steps]
 
     seeds = [each.seed for each in played]
-    again = (play_references(judge, seeds, steps, played) for _ in range(_THEIR_REPEATS))
+    again = (judged_episodes(judge, seeds, steps, played) for _ in range(_THEIR_REPEATS))
     return all(is_same(results(each), results(played)) for each in again)

@@ -14,16 +14,21 @@ from visualizer.adapters.factory import EnvFactory, UserEnvFactory
 from visualizer.core import Groups
 from visualizer.errors import Flag, NotRegistered, UserError
 from visualizer.options.loading import LoadOptions
+from visualizer.portable.advice import newer_game
+from visualizer.portable.merging import merged
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.checkpoints.run_config import env_name
 from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict
-from visualizer.rllib.envs.edition_2020 import is_2020_run
-from visualizer.rllib.envs.games import GAME_NAMES, game_config, game_config_of, game_factory
+from visualizer.rllib.envs.games import (
+    GAME_NAMES,
+    game_config,
+    game_config_of,
+    game_factory,
+    is_2020_run,
+)
 from visualizer.rllib.envs.hooks import env_hooks
-from visualizer.rllib.merging import merged
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.rllib.rebuild import ForeignBytecode, rebuild
-from visualizer.system.advice import newer_game
 from visualizer.user_code.imports import import_module, import_name
 from visualizer.user_code.registrations import registered
 from visualizer.user_code.script_env import Surroundings, env_of

@@ -8,8 +8,8 @@ from typing import Any
 from visualizer.adapters.factory import EnvFactory
 from visualizer.errors import Flag, UserError
 from visualizer.options.loading import LoadOptions
-from visualizer.rllib.checkpoints.unpickle import as_dict
-from visualizer.rllib.envs.edition_2020 import is_2020_run, settings_2020
+from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict
+from visualizer.user_code.model_registry import MODELS_2020
 
 GAME_NAMES = {
     "harvest": "harvest",
@@ -20,6 +20,7 @@ GAME_NAMES = {
     "dilemmas.rllib:DilemmaEnv": None,  # its config names the game
 }
 _BOOKKEEPING = ("func_create", "env_name", "run")  # what the 2019 scripts kept in env_config
+_REWARD_KEYS = ("use_collective_reward", "inequity_averse_reward", "alpha", "beta")
 
 
 def game_config(
@@ -62,3 +63,65 @@ def game_factory(config: Mapping[str, Any], options: LoadOptions) -> EnvFactory:
         return GameFactory(Settings.from_config({**config, **view}))
     except SettingsError as error:
         raise UserError(str(error)) from error
+
+
+def is_2020_run(config: Mapping[str, Any]) -> bool:
+    """Tell whether a run of a built-in game is of the 2020 edition.
+
+    The name of its env does not say so.
+    """
+    model = as_dict(config.get("model")).get("custom_model")
+    return model in MODELS_2020 or any("curr_obs" in each for each in _observation_keys(config))
+
+
+def settings_2020(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the game's settings. The caller puts the run's env config on top of them."""
+    if any("prev_visible_agents" not in each for each in _observation_keys(config)):
+        raise UserError(
+            "The run is from before September 2020, when the games' views were still changing: "
+            f"its observations lack prev_visible_agents. Pass {Flag('python')} with the "
+            f"interpreter that trained it, or {Flag('imports')} with the module that registers "
+            "its env."
+        )
+    env_config = as_dict(config.get("env_config"))
+    variables = _closure(env_config.get("func_create"))
+    variables = as_dict(variables.get("args")) | variables
+    if "use_collective_reward" not in variables | env_config:
+        warnings.warn(
+            "The run's reward options are only in its params.pkl, which is missing or has none. "
+            "Each agent is paid what it earns. To change that, pass "
+            f"{Flag('env_config', {'use_collective_reward': True})}.",
+            stacklevel=2,
+        )
+    settings = {"edition": 2020, "use_collective_reward": bool(variables.get(_REWARD_KEYS[0]))}
+    # The 2020 training script passes an unrelated number for this switch, together with weights of
+    # 0.
+    if variables.get("inequity_averse_reward") and (
+        variables.get("alpha") or variables.get("beta")
+    ):
+        settings |= {key: variables.get(key, 0) for key in _REWARD_KEYS[2:]}
+        settings["inequity_averse_reward"] = True
+    model = as_dict(config.get("model"))
+    others = as_dict(model.get("custom_options")).get("num_other_agents")
+    count = variables.get("num_agents") or (None if others is None else others + 1)
+    return settings | ({"num_agents": count} if count else {})
+
+
+def _observation_keys(config: Mapping[str, Any]) -> list[Any]:
+    """Return the keys of each policy's Dict space, or the space as params.json describes it."""
+    specs = (
+        each for each in as_dict(config.get("policies")).values() if isinstance(each, list | tuple)
+    )
+    return [
+        spec[1] if isinstance(spec[1], str) else as_dict(spec[1]).get("spaces", ())
+        for spec in specs
+    ]
+
+
+def _closure(function: Any) -> dict[str, Any]:
+    """Return the free variables of a function that cloudpickle stored before Python 3.11."""
+    if not (isinstance(function, Pickled) and len(function.args) == 5):
+        return {}
+    code, cells = function.args[0], function.args[4] or ()
+    names = code.args[-2] if isinstance(code, Pickled) and len(code.args) > 2 else ()
+    return {name: cell.args[0] for name, cell in zip(names, cells, strict=False) if cell.args}

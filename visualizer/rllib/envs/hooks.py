@@ -5,19 +5,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from types import ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, Self
 
 import gymnasium
 
 from visualizer.adapters.factory import EnvHook
 from visualizer.adapters.wrappers import OneEnvAsVector
 from visualizer.errors import Flag, NotSupported, UserError
+from visualizer.rllib.checkpoints.files import json_rows
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.checkpoints.run_config import callback_classes, stored_objects
-from visualizer.rllib.checkpoints.training_log import json_rows
-from visualizer.rllib.checkpoints.unpickle import Pickled
-from visualizer.rllib.config.for_play import horizon_of
-from visualizer.rllib.envs.atari import AtariWrappers
+from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict
+from visualizer.rllib.config import horizon_of
 from visualizer.rllib.overrides import find_overrides
 from visualizer.rllib.rebuild import rebuild
 
@@ -168,3 +167,36 @@ class _Curriculum:
                 env.set_task(self.task)
         self.results = ()
         return env
+
+
+@dataclass(frozen=True)
+class AtariWrappers:
+    """An `EnvHook` that shrinks and stacks the screens, and ends an episode with each life."""
+
+    is_wanted: bool
+    size: int
+    stacks_frames: bool
+    skips_frames: bool  # whether RLlib skips frames, because the game itself does not
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any], checkpoint: Checkpoint) -> Self:
+        """Read the settings of a run."""
+        model, env_config = as_dict(config.get("model")), as_dict(config.get("env_config"))
+        # Before Ray 2.3 the game's name said whether it skips frames.
+        is_named = checkpoint.is_before(2, 3) and "NoFrameskip" in str(config.get("env"))
+        return cls(
+            config.get("preprocessor_pref", "deepmind") == "deepmind",
+            int(model.get("dim") or 84),
+            model.get("framestack", True) is True,
+            is_named or env_config.get("frameskip") == 1,
+        )
+
+    def __call__(self, env: Any, context: Any) -> Any:
+        """Return `env`, inside the wrappers if it is an Atari game."""
+        if not (self.is_wanted and hasattr(getattr(env, "unwrapped", None), "ale")):
+            return env
+        from ray.rllib.env.wrappers.atari_wrappers import is_atari, wrap_deepmind  # slow to import
+
+        if not is_atari(env):
+            return env
+        return wrap_deepmind(env, self.size, self.stacks_frames, self.skips_frames)

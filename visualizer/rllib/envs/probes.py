@@ -10,7 +10,7 @@ import numpy as np
 
 from visualizer.adapters.factory import EnvFactory
 from visualizer.core import BatchEnv, Decisions
-from visualizer.episodes.checksum import lane_checksum
+from visualizer.episodes.fingerprints import lane_checksum
 from visualizer.errors import EpisodeError, UserError
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.lineup import Lineup, policy_for
@@ -35,9 +35,9 @@ def keeps_state(
     return _ask(_Probe.keeps_state, factory, lineup, steps, options)
 
 
-def needs_to_be_alone(factory: EnvFactory, lineup: Lineup, options: PlayOptions) -> bool:
+def allows_only_one_instance(factory: EnvFactory, lineup: Lineup, options: PlayOptions) -> bool:
     """Tell whether a second copy of the env in this process fails, or disturbs the first."""
-    return _ask(_Probe.needs_to_be_alone, factory, lineup, _STEPS_SIDE_BY_SIDE, options)
+    return _ask(_Probe.allows_only_one_instance, factory, lineup, _STEPS_SIDE_BY_SIDE, options)
 
 
 def plays_differently_each_time(
@@ -89,7 +89,7 @@ class _Probe:
         with closing(self._open()) as fresh:
             return self._repeats(fresh, [seed if remembers else seed + 1], steps)
 
-    def needs_to_be_alone(self) -> bool:
+    def allows_only_one_instance(self) -> bool:
         if not self.play_alone():
             return False
         with closing(self._open()) as pair:

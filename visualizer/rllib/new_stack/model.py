@@ -10,10 +10,13 @@ import numpy as np
 import torch
 import tree
 from gymnasium.spaces import Box
+from ray.rllib.algorithms.ppo.torch.default_ppo_torch_rl_module import DefaultPPOTorchRLModule
 from ray.rllib.algorithms.sac.default_sac_rl_module import DefaultSACRLModule
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.distribution.torch import torch_distribution as torch_distribution
+from ray.rllib.core.models.base import ENCODER_OUT
 from ray.rllib.core.rl_module.apis import QNetAPI, ValueFunctionAPI
+from torch import nn
 
 from visualizer.core import AgentId, AgentSpec, Array, Space
 from visualizer.errors import UserError
@@ -26,7 +29,6 @@ from visualizer.policies.model import (
     row_by_row,
     take_rows,
 )
-from visualizer.rllib.new_stack.idle_critic import with_idle_critic
 from visualizer.rllib.overrides import is_users_module
 from visualizer.rllib.ray_internals import child_distributions
 from visualizer.spaces.batches import leaves
@@ -249,3 +251,27 @@ class RLModuleModel:
         )
         has_box = any(isinstance(leaf, Box) for leaf in leaves(self.module.action_space))
         return None if is_categorical and has_box else kind
+
+
+class _IdleEncoder(nn.Module):
+    def forward(self, inputs: Any) -> dict[str, Any]:
+        return {ENCODER_OUT: None}
+
+
+def with_idle_critic(module: Any) -> Any:
+    """Return a module that acts as `module` does, and shares its weights.
+
+    Any other kind of module is returned as it is. So is a recurrent one, whose critic must see
+    every step to give a value later.
+    """
+    if type(module) is not DefaultPPOTorchRLModule or is_users_module(module.encoder.__module__):
+        return module
+    if module.is_stateful() or getattr(module.encoder, "critic_encoder", None) is None:
+        return module
+    return _with_child(module, encoder=_with_child(module.encoder, critic_encoder=_IdleEncoder()))
+
+
+def _with_child(module: nn.Module, **children: nn.Module) -> nn.Module:
+    twin = copy.copy(module)
+    vars(twin)["_modules"] = vars(module)["_modules"] | children
+    return twin

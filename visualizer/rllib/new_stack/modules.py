@@ -5,6 +5,7 @@ import logging
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -19,14 +20,11 @@ from visualizer.rllib.checkpoints.read import CONSTRUCTOR, constructor_of
 from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict, read_pickle
 from visualizer.rllib.checkpoints.values import check_finite, read_array
 from visualizer.rllib.config.keys import UnknownKeys, known_keys
-from visualizer.rllib.new_stack.older_modules import (
-    centre_atoms_over_actions,
-    current_arguments,
-    older_model_config,
-)
 from visualizer.rllib.overrides import overridden_in
 from visualizer.rllib.ray_internals import multi_module_of
 from visualizer.rllib.rebuild import rebuild
+
+_OLDER_FILTERS_64 = [[32, [4, 4], 2], [64, [4, 4], 2], [128, [4, 4], 2], [256, [4, 4], 2]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -162,3 +160,55 @@ def _read_state(path: Path) -> dict[str, Any]:
         return as_dict(read_pickle(path))
     tensors = torch.load(path, map_location="cpu", weights_only=True)
     return {name: tensor.numpy() for name, tensor in tensors.items()}
+
+
+def current_arguments(
+    args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[Sequence[Any], dict[str, Any]]:
+    """Turn the RLModuleConfig, which a module took until Ray 2.39, into today's keywords."""
+    config = args[0] if args else kwargs.get("config")
+    if not isinstance(config, Pickled) or config.kind != "RLModuleConfig":
+        return args, dict(kwargs)
+    if "model_config" in kwargs:
+        return (), {name: value for name, value in kwargs.items() if name != "config"}
+    fields = dict(config.fields)
+    model = dict(fields.pop("model_config_dict", None) or {})
+    # When the keywords were introduced, the layers of the heads got new names too.
+    for name in ("hiddens", "activation"):
+        if f"post_fcnet_{name}" in model:
+            model[f"head_fcnet_{name}"] = model[f"post_fcnet_{name}"]
+    return (), fields | {"model_config": model}
+
+
+def older_model_config(
+    config: Mapping[str, Any], arrays: Mapping[str, Array], place: str
+) -> dict[str, Any]:
+    """Return the entries that stand for defaults which have changed since the run was saved."""
+    if config.get("noisy"):
+        raise UserError(f"{place} uses noisy nets (noisy), which is not supported.")
+    kernels = [values.shape for values in arrays.values() if values.ndim == 4]
+    is_older_cnn = [(shape[0], shape[2]) for shape in kernels[:4]] == [
+        (32, 4),
+        (64, 4),
+        (128, 4),
+        (256, 4),
+    ]
+    return (
+        {"conv_filters": _OLDER_FILTERS_64}
+        if is_older_cnn and not config.get("conv_filters")
+        else {}
+    )
+
+
+def centre_atoms_over_actions(module: Any) -> None:
+    """Make a dueling DQN with atoms centre over actions, as it did.
+
+    Later Rays centre over atoms.
+    """
+    if module.uses_dueling and module.num_atoms > 1:
+        module.af.register_forward_hook(partial(_centred, module.num_atoms))
+
+
+def _centred(atoms: int, head: Any, inputs: Any, output: Any) -> Any:
+    logits = output.unflatten(-1, (-1, atoms))
+    return (logits - logits.mean(dim=-2, keepdim=True)).flatten(-2)

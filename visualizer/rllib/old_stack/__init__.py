@@ -14,7 +14,7 @@ from visualizer.options.playing import PlayOptions
 from visualizer.policies.batched import BatchedPolicy, SoftHorizon
 from visualizer.policies.model import PolicyModel
 from visualizer.rllib.checkpoints.read import Checkpoint
-from visualizer.rllib.config.for_play import soft_horizon_of
+from visualizer.rllib.config import soft_horizon_of
 from visualizer.rllib.envs.hooks import has_horizons
 from visualizer.rllib.old_stack.build import ModelBuilder
 from visualizer.rllib.old_stack.models import OldStackModel

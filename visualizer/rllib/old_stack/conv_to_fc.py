@@ -96,7 +96,7 @@ class ConvToFcModel(OldStackModel):
     @override
     def for_export(self) -> OldStackModel:
         from visualizer.rllib.old_stack.conv_to_fc_in_torch import TorchConvToFc
-        from visualizer.rllib.old_stack.torch_model import TorchNetworkModel
+        from visualizer.rllib.old_stack.networks import TorchNetworkModel
 
         spaces = self.observation_space, self.distribution.space
         return TorchNetworkModel(self.policy, *spaces, TorchConvToFc(self._network.arrays))

@@ -3,21 +3,31 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, count, takewhile
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Tuple
-from torch import nn
+from torch import Tensor, nn
 
 from visualizer.core import Array, Space
 from visualizer.errors import UserError
 from visualizer.policies.distributions import ActionDistribution
-from visualizer.rllib.old_stack.attention import AttentionNetwork, Unit
-from visualizer.rllib.old_stack.attention_layouts import attention_weights
-from visualizer.rllib.old_stack.ddpg import add_actor
-from visualizer.rllib.old_stack.layers import Chain, Layer, has_torch_names, parameter
+from visualizer.rllib.old_stack.attention import (
+    AttentionNetwork,
+    Unit,
+    attention_weights,
+    layer_norm,
+)
+from visualizer.rllib.old_stack.layers import (
+    Chain,
+    Layer,
+    has_torch_names,
+    keras_layer,
+    parameter,
+    torch_layer,
+)
 from visualizer.rllib.old_stack.layouts import (
     Config,
     Layout,
@@ -262,3 +272,44 @@ def check_outputs(weights: Weights, count: float) -> None:
     """Refuse a network whose `count` outputs do not fit the action space."""
     if count != (needed := ActionDistribution(weights.action_space).width):
         raise weights.shape_error("logits", f"gives {count:g} outputs where {needed} are needed")
+
+
+class Squash(nn.Module):
+    """Maps any number into the bounds of a space."""
+
+    def __init__(self, space: Box) -> None:
+        super().__init__()
+        self.low, self.span = (
+            parameter(space.low.ravel()),
+            parameter((space.high - space.low).ravel()),
+        )
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Return the actions."""
+        return self.span * torch.sigmoid(2 * inputs) + self.low
+
+
+def add_actor(chain: Chain, config: Mapping[str, Any]) -> Chain:
+    """Add the layers from the features to the action."""
+    weights, space = chain.weights, chain.weights.action_space
+    is_torch = has_torch_names(weights)
+    hidden = "policy_model.action_{}._model.0.weight" if is_torch else "actor_hidden_{}/kernel"
+    norm = ("policy_model.LayerNorm_A_{}.weight", "policy_model.LayerNorm_A_{}.bias")
+    norm = norm if is_torch else ("LayerNorm_{}/gamma", "LayerNorm_{}/beta")
+
+    def layer(name: str) -> Layer:
+        stem = name.removesuffix(".weight").removesuffix("/kernel")
+        return (torch_layer if is_torch else keras_layer)(weights, stem)
+
+    for index in takewhile(lambda index: hidden.format(index) in weights, count()):
+        chain = chain.dense(
+            layer(hidden.format(index)), config.get("actor_hidden_activation", "relu")
+        )
+        if norm[0].format(index) in weights:  # Parameter noise adds these layers.
+            scale, offset = (weights.need(name.format(index)) for name in norm)
+            chain = chain.then(chain.shape, layer_norm(scale, offset, 1e-5 if is_torch else 1e-3))
+    chain = chain.dense(layer(hidden.format("out") if is_torch else "actor_out/kernel"))
+    if not isinstance(space, Box) or chain.size != space.low.size:
+        raise weights.shape_error("actor", f"gives {chain.size} outputs")
+    is_bounded = np.any(space.bounded_above & space.bounded_below)
+    return chain.then(space.shape, *[Squash(space)] * int(is_bounded), nn.Unflatten(1, space.shape))

@@ -12,12 +12,12 @@ from visualizer.errors import UserError
 from visualizer.policies.model import PolicyModel
 from visualizer.rllib.old_stack.default_models import MODEL_DEFAULTS, build_default_model
 from visualizer.rllib.old_stack.early_modules import build_early_module, uses_modules
-from visualizer.rllib.old_stack.flat_vector import named_arrays
 from visualizer.rllib.old_stack.models_2020 import build_model_2020
+from visualizer.rllib.old_stack.networks import TorchNetworkModel
 from visualizer.rllib.old_stack.policy_state import PolicyState
 from visualizer.rllib.old_stack.preprocessing import rllibs_preprocessor
 from visualizer.rllib.old_stack.qmix import QMixModel
-from visualizer.rllib.old_stack.torch_model import TorchNetworkModel
+from visualizer.rllib.old_stack.unnamed_weights import named_arrays
 from visualizer.rllib.old_stack.weights import Weights
 from visualizer.user_code.model_registry import MODELS_2020, Builder
 

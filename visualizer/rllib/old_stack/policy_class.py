@@ -13,8 +13,9 @@ from typing_extensions import override
 from visualizer.core import Array, Space
 from visualizer.errors import Flag, NotExportable, UserError
 from visualizer.policies.model import ModelInput, ModelOutput, row_by_row
+from visualizer.portable.merging import merged
+from visualizer.portable.patching import plain_lstm_sizes
 from visualizer.rllib.checkpoints.unpickle import Pickled
-from visualizer.rllib.merging import merged
 from visualizer.rllib.old_stack.custom_model import (
     check_views,
     input_batch,
@@ -25,7 +26,6 @@ from visualizer.rllib.old_stack.custom_model import (
 from visualizer.rllib.old_stack.models import OldStackModel
 from visualizer.rllib.old_stack.policy_state import PolicyState
 from visualizer.rllib.overrides import is_users_module, overridden_in
-from visualizer.rllib.plain_sizes import plain_lstm_sizes
 from visualizer.rllib.ray_internals import algorithm_named
 from visualizer.rllib.rebuild import rebuild
 from visualizer.spaces.batches import objects

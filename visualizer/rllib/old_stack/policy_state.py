@@ -11,6 +11,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 
 from visualizer.core import Array, Space
 from visualizer.errors import UserError
+from visualizer.portable.merging import merged
 from visualizer.rllib.algorithms import algorithm_named, algorithm_with_weights
 from visualizer.rllib.checkpoints.read import Checkpoint, policy_spec, policy_state
 from visualizer.rllib.checkpoints.run_config import differences, with_whole_sizes
@@ -18,7 +19,6 @@ from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict
 from visualizer.rllib.checkpoints.values import check_finite, read_arrays, read_space
 from visualizer.rllib.config.keys import refuse_unsupported
 from visualizer.rllib.filters import FrozenFilter, Statistics
-from visualizer.rllib.merging import merged
 from visualizer.rllib.old_stack.exploration import Exploration, read_exploration
 from visualizer.rllib.old_stack.unnamed_weights import name_weights
 from visualizer.rllib.overrides import is_users_module

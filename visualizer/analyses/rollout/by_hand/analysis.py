@@ -15,7 +15,7 @@ from visualizer.loading.run import LoadedRun
 from visualizer.loading.seating import own_source
 from visualizer.policies.human import Human
 from visualizer.policies.lineup import Seat
-from visualizer.storage.output import Output, Report
+from visualizer.storage.output import Estimates, Output
 
 MAX_EPISODES = 1000
 _IN_BULK = ("pick", "steps", "workers", "ray_address", "resume", "render")
@@ -62,10 +62,10 @@ class HandPlayedAnalysis(RolloutAnalysis):
     def evaluations(self) -> Iterator[tuple[Evaluation, Reduction]]:
         (condition,) = self._evaluation.conditions
 
-        def count_repeats(measured: Measured) -> Report:
+        def count_repeats(measured: Measured) -> Estimates:
             if not measured[0]:
                 raise UserError("No step was played, so there is nothing to keep.")
-            return Report(info={"repeated_episodes": measured.repeats})
+            return Estimates(info={"repeated_episodes": measured.repeats})
 
         for episode in condition.episodes:
             if self._session.is_over:

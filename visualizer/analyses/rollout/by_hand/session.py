@@ -10,14 +10,19 @@ from typing import Any, NamedTuple
 
 from typing_extensions import override
 
-from visualizer.analyses.rollout.by_hand.controls import action_from, controls_of, idle_action
-from visualizer.analyses.rollout.by_hand.scene import board_of, seat_of
+from visualizer.analyses.rollout.by_hand.controls import (
+    action_from,
+    board_of,
+    controls_of,
+    idle_action,
+    seat_of,
+)
 from visualizer.analyses.rollout.by_hand.server import serving
 from visualizer.analyses.rollout.files.recordings import write_episode
 from visualizer.analyses.rollout.options import RolloutOptions
 from visualizer.core import Array, EndEpisode, PlayAgain, Transition
-from visualizer.episodes.checksum import lane_checksum
 from visualizer.episodes.data import EpisodeData
+from visualizer.episodes.fingerprints import lane_checksum
 from visualizer.policies.human import Turn
 from visualizer.storage.output import Folder, Output, episode_file
 from visualizer.system.interrupts import ending_signals

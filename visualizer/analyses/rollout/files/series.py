@@ -53,7 +53,7 @@ class SeriesFiles(Output):
                 self._table.add(_rows(episode.totals.episode, found))
         self._table.commit()
         if episode.totals.episode == 0:
-            from visualizer.analyses.rollout.series_chart import series_chart
+            from visualizer.analyses.rollout.chart import series_chart
 
             _warn_of_left_out(episode)
             series_chart(episode).write(self.folder.path / self.chart_file("series"))

@@ -13,8 +13,7 @@ from visualizer.analyses.metric import Metric
 from visualizer.analyses.rollout.options import RolloutOptions
 from visualizer.core import InnerKey
 from visualizer.episodes.data import INFO, AgentTotals, Block, EpisodeData, EpisodeTotals
-from visualizer.episodes.metrics import METRICS, social_metrics
-from visualizer.episodes.relevance import relevant_metrics
+from visualizer.episodes.metrics import METRICS, relevant_metrics, social_metrics
 from visualizer.episodes.spool import Capture
 from visualizer.storage.growing_table import GrowingTable, recover_table
 from visualizer.storage.output import Folder, Output

@@ -1,0 +1,85 @@
+"""Checksums of play, which tell whether it went the same way twice, and which episodes repeat."""
+
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tree
+
+from visualizer.core import Array, Mask, Step, Transition
+
+# A built-in game's pictures are large, and a difference between two of its episodes lasts.
+_ARRAYS_EVERY = 16
+Fingerprints = Sequence[int | None]  # by episode; None where an earlier release played it
+
+
+class FingerprintObserver:
+    """Keeps a hash of each lane's episode, which the other lanes of its batch do not affect.
+
+    Attributes:
+        values: The hash of each lane.
+    """
+
+    def __init__(self, lanes: int) -> None:
+        self.values = np.zeros(lanes, np.int64)
+
+    def add(self, transition: Transition) -> None:
+        """Take one transition."""
+        time = transition.after.time
+        for agent, decision in transition.decisions.items():
+            self._add(decision.action, transition.before.agents[agent].acts, agent, time, 0)
+        for agent, each in transition.after.agents.items():
+            self._add(each.reward, each.present, agent, time, 1)
+            if each.observation.dtype == object or time % _ARRAYS_EVERY == 0:
+                self._add(each.observation, each.observed, agent, time, 2)
+
+    def _add(self, column: Array, lanes: Mask, agent: object, time: int, kind: int) -> None:
+        # A batch may hold the same number in columns of different types.
+        if column.ndim == 1 and column.dtype.kind in "biuf":
+            bits = column.astype(float).view(np.int64)
+        else:
+            bits = np.zeros(len(column), np.int64)
+            bits[lanes] = list(map(_bits, column[lanes]))
+        factor = hash((zlib.crc32(str(agent).encode()), time, kind)) | 1
+        self.values += ((bits ^ (bits >> 32)) + 1) * lanes * factor
+
+
+def _bits(value: Any) -> int:
+    if isinstance(value, np.ndarray) and value.ndim and not value.dtype.hasobject:
+        return zlib.crc32(value.tobytes())
+    if isinstance(value, int | float | np.number | np.bool_):
+        return int(np.float64(value).view(np.int64))
+    return checksum(value)
+
+
+def count_distinct(*conditions: Fingerprints) -> int:
+    """Return how many seeds differ from one another, in their episode of some condition."""
+    seeds = enumerate(zip(*conditions, strict=True))
+    return len({number if None in each else each for number, each in seeds})
+
+
+def checksum(values: Any, start: int = 0) -> int:
+    """Continue a checksum over nested values. Objects that are no numbers or text are left out."""
+    for leaf in map(np.asarray, tree.flatten(values)):
+        if not leaf.dtype.hasobject:
+            start = zlib.crc32(leaf.tobytes(), start)
+    return start
+
+
+def step_checksum(step: Step, start: int = 0) -> int:
+    """Continue a checksum over who acts, and what the first and last lane see and earn."""
+    for agent in sorted(step.agents, key=str):
+        each = step.agents[agent]
+        seen = each.observation[[0, -1]].tolist()
+        start = checksum([str(agent), seen, each.reward, each.acts], start)
+    return start
+
+
+def lane_checksum(step: Step, lane: int) -> int:
+    """Return a checksum of who acts in one lane, and of what they see and earn."""
+    agents = sorted(step.agents.items(), key=lambda pair: str(pair[0]))
+    present = ((agent, each) for agent, each in agents if each.present[lane])
+    return checksum(
+        [[str(a), e.observation[lane], e.reward[lane], e.acts[lane]] for a, e in present]
+    )

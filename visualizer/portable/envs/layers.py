@@ -1,0 +1,168 @@
+"""Look through an env's wrappers, and reset it in whichever way it takes a seed and options."""
+
+import copy
+import inspect
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from ..errors import Flag, UserError, listed
+
+_INNER = ("par_env", "aec_env", "env", "_env", "gym_env", "unwrapped")
+_signature = lru_cache(maxsize=256)(inspect.signature)
+
+
+def layers(env: Any) -> "list[Any]":
+    """Return the env and every env that it wraps, from the outside in."""
+    found = [env]
+    for layer in found:
+        for name in _INNER:
+            inner = _attribute(layer, name)
+            if hasattr(inner, "step") and not any(inner is other for other in found):
+                found.append(inner)
+    return found
+
+
+def _attribute(layer: Any, name: str) -> Any:
+    try:
+        return getattr(layer, name, None)
+    # Some wrappers raise these when an attribute is read before the first reset.
+    except (AssertionError, NotImplementedError):
+        return None
+
+
+def takes_seed(stack: "list[Any]") -> bool:
+    """Tell whether `reset` takes a seed."""
+    return "seed" in reset_keywords(stack, 0)
+
+
+def reset_keywords(stack: "list[Any]", seed: int) -> "dict[str, Any]":
+    """Return those of RLlib's keywords for `reset` that the env takes.
+
+    If a wrapper takes **kwargs, the env inside it decides.
+    """
+    keywords = {"seed": seed, "options": None}
+    for layer in stack:
+        parameters = _parameters_of(layer.reset)
+        is_open = any(each.kind == each.VAR_KEYWORD for each in parameters.values())
+        if "seed" in parameters or not is_open:
+            return {name: value for name, value in keywords.items() if name in parameters}
+    return {"seed": seed}
+
+
+def _parameters_of(function: Any) -> Any:
+    if inspect.ismethod(function):  # All copies of an env share it, and inspecting is slow.
+        return _signature(function.__func__).parameters
+    return inspect.signature(function).parameters
+
+
+def declared(stack: "list[Any]", *names: str) -> Any:
+    """Return the value of the first of these attributes that any layer has, or None."""
+    values = (_attribute(layer, name) for name in names for layer in stack)
+    return next((value for value in values if value is not None), None)
+
+
+def reset(stack: "list[Any]", seed: int, options: "Mapping[str, Any] | None" = None) -> Any:
+    """Reset the env whose layers are `stack`, and return what it gives.
+
+    An env that rejects the seed is reset without one.
+    """
+    check_takes_options(stack, options)
+    given = _WatchedOptions(copy.deepcopy(dict(options))) if options else None
+    try:
+        result = _reset(stack, seed, given)
+    except Exception as error:
+        # A fault that only this seed brings out is the env's own, and is reported as such.
+        if "seed" not in repr(error).lower() and not _fails(stack, seed + 1, given):
+            raise
+        result = _reset_unseeded(stack, given, error)
+    if given and given.read and set(given) - given.read:
+        unread = listed([repr(key) for key in given if key not in given.read])
+        warnings.warn(
+            f"The env's reset() did not read {unread} of {Flag('reset_options').name}. It asked "
+            f"for {listed(sorted(map(repr, given.read)))}.",
+            stacklevel=2,
+        )
+    return result
+
+
+def check_takes_options(stack: "list[Any]", options: "Mapping[str, Any] | None") -> None:
+    """Refuse options for an env whose `reset` takes none."""
+    signatures = (inspect.signature(layer.reset).parameters for layer in stack if options)
+    for parameters in signatures:
+        if "options" in parameters:
+            return
+        if not any(each.kind == each.VAR_KEYWORD for each in parameters.values()):
+            raise takes_no_options()
+
+
+def takes_no_options() -> UserError:
+    """Return the error for options that the env has no use for."""
+    return UserError(
+        f"The env's reset() takes no options, so {Flag('reset_options').name} would have no "
+        f"effect. To change the env's settings, pass {Flag('env_config')}."
+    )
+
+
+def _reset(stack: "list[Any]", seed: "int | None", options: Any) -> Any:
+    env, keywords = stack[0], reset_keywords(stack, seed or 0)
+    if options:
+        keywords["options"] = options
+    if seed is None:
+        keywords.pop("seed", None)
+    elif "seed" not in keywords and callable(getattr(env, "seed", None)):
+        with suppress(AttributeError):  # A wrapper may have the method, and its env lack it.
+            env.seed(seed % 2**32)
+    return env.reset(**keywords)
+
+
+def _fails(stack: "list[Any]", seed: int, options: Any) -> bool:
+    with suppress(Exception):
+        _reset(stack, seed, options)
+        return False
+    return True
+
+
+def _reset_unseeded(stack: "list[Any]", options: Any, rejection: Exception) -> Any:
+    try:
+        result = _reset(stack, None, options)
+    except Exception:
+        raise rejection from rejection.__cause__  # The seed was not the cause.
+    warnings.warn(
+        f"The env raised {type(rejection).__name__} when it was given a seed, so it plays "
+        "unseeded. Its episodes may not repeat, and compared conditions may meet different luck.",
+        stacklevel=2,
+    )
+    return result
+
+
+class _WatchedOptions(dict):  # type: ignore[type-arg]
+    """Notes which keys the env asks for, so that a misspelt key can be named.
+
+    Attributes:
+        read: The keys that were asked for. It is empty if the env read them in some other way.
+    """
+
+    def __init__(self, values: Any = ()) -> None:
+        super().__init__(values)
+        self.read: set[Any] = set()
+
+    def __getitem__(self, key: Any) -> Any:
+        self.read.add(key)
+        return super().__getitem__(key)
+
+    def __contains__(self, key: Any) -> bool:
+        self.read.add(key)
+        return super().__contains__(key)
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        """Return the value of `key`, and note that it was asked for."""
+        self.read.add(key)
+        return super().get(key, default)
+
+    def items(self) -> Any:
+        """Return all items, which are then all read."""
+        self.read.update(self)
+        return super().items()

@@ -1,0 +1,152 @@
+"""The host answers visualize-rllib's requests, with the user's env and their own Ray's policies."""
+
+import copy
+import hashlib
+import importlib
+import os
+import pickle
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..calling import Caller, CannotCall
+from ..errors import UserError
+from ..guard.overlay import OVERLAY
+from ..guard.places import resolved
+from ..scripts.failures import expected_folder
+from ..scripts.run import RUNS, import_file
+from .generators import Generators
+from .served_run import ServedRun
+
+
+class Host:
+    """Holds runs and functions, each under the key that it was loaded with."""
+
+    def __init__(self, folder: str) -> None:
+        """`folder` takes whatever an Algorithm writes."""
+        self._folder, self._served = folder, {}  # type: ignore[var-annotated]
+        self._scripts: list[Any] = []
+        self._workplace: Path | None = None  # the folder that the user's code expects to run in
+        self._playing: Any = None  # the run whose env was reset last
+
+    def answer(
+        self, kind: str, key: Any = None, dropped: "Sequence[Any]" = (), **values: Any
+    ) -> Any:
+        """Carry out a request, after letting go of what was `dropped`."""
+        os.chdir(str(self._workplace or "."))
+        for each in dropped:
+            getattr(self._served.pop(each, None), "close", list)()
+        if kind == "import":
+            return self._import(**values)
+        if kind == "close_env":
+            return self._playing.close_env() if self._playing else {}
+        if kind in ("run", "function", "callable"):
+            self._served[key], found = getattr(self, f"_load_{kind}")(**values)
+            return found
+        served = self._served[key]
+        if kind == "call":
+            return {"action": served.call(run=self._playing, **values)}
+        if kind == "reset":
+            self._playing = served
+        return getattr(served, kind)(**values)
+
+    def _import(self, imports: "list[list[str]]", path: "list[str]") -> "dict[str, Any]":
+        """Import modules, each given as its folder, its name and its arguments."""
+        sys.path += [each for each in path if each not in sys.path]
+        for folder, name, arguments in imports:
+            sys.path.insert(0, folder)
+            self._scripts.append(import_file(name, arguments, lambda: True))
+        for script in (each for each in self._scripts if each in RUNS):
+            self._workplace = RUNS[script].folder or self._workplace
+        return {"ray": importlib.import_module("ray").__version__}
+
+    def _load_run(self, **run: Any) -> "tuple[ServedRun, dict[str, Any]]":
+        import ray
+        from ray.tune.registry import _global_registry
+
+        OVERLAY.runs.update(resolved(each) for each in (run["path"], run["params"]) if each)
+        if not Path(run["path"]).exists():
+            raise UserError(f"RLlib's own sampler needs {run['path']} on each machine that plays.")
+        for name in run["modules"]:  # Unpickling would let a script among them train.
+            with suppress(ImportError):
+                import_file(name, None, lambda: True)
+        for category, name, pickled in run["registered"]:
+            _global_registry.register(category, name, pickle.loads(pickled.tobytes()))
+        try:
+            served = ServedRun(run, self._folder)
+        except FileNotFoundError as error:
+            files = [Path(each.__file__) for each in self._scripts if vars(each).get("__file__")]
+            folders = list(filter(None, [expected_folder(error, file) for file in files]))
+            if not folders:
+                raise
+            self._workplace = folders[0]
+            os.chdir(str(self._workplace))
+            served = ServedRun(run, self._folder)
+        return served, {"ray": ray.__version__, **served.describe()}
+
+    def _load_function(
+        self, folder: str, module: str, name: str, label: str
+    ) -> "tuple[ServedFunction, Mapping[str, Any]]":
+        sys.path.insert(0, folder)
+        home = import_file(module, None, lambda: True)
+        file = Path(str(home.__file__))
+        found = {"file": str(file), "sha256": hashlib.sha256(file.read_bytes()).hexdigest()}
+        return ServedFunction(attrgetter(name)(home), label), found
+
+    def _load_callable(
+        self, function: Any, label: str
+    ) -> "tuple[ServedFunction, Mapping[str, Any]]":
+        return ServedFunction(pickle.loads(function.tobytes()), label), {}
+
+
+class ServedFunction:
+    """Answers the requests about one function."""
+
+    def __init__(self, function: "Callable[..., Any]", label: str) -> None:
+        self._function, self._label = function, label
+        Caller(function, label)  # This refuses parameters that cannot be filled.
+        self._players: dict[Any, tuple[Caller, Generators, dict[str, Any]]] = {}
+
+    def call(self, values: "Mapping[str, Any]", seeds: "list[int] | None", run: Any) -> Any:
+        """Return the function's action.
+
+        Args:
+            values: The agent, and its observation, reward and info.
+            seeds: For the agent's first action of an episode, the seeds of the global generators,
+                of `rng` and of `action_space`.
+            run: The `ServedRun` whose env is being played, or None.
+        """
+        agent = values["agent"]
+        if seeds:
+            env, space = run and run.live.env, run and run.action_space(agent)
+            generator = getattr(np.random, "default_rng", None)
+            lasting = {
+                "env": env,
+                "rng": generator and generator(seeds[1]),
+                "action_space": _seeded(space, seeds[2]),
+            }
+            self._players[agent] = (
+                Caller(self._function, self._label),
+                Generators(seeds[0]),
+                lasting,
+            )
+        caller, generators, lasting = self._players[agent]
+
+        def value_of(what: str) -> Any:
+            if what not in values and lasting[what] is None:
+                raise CannotCall(f"{self._label} asks for `{what}`, which this run cannot give it.")
+            return values[what] if what in values else lasting[what]
+
+        return generators.call(caller, value_of)
+
+
+def _seeded(space: Any, seed: int) -> Any:
+    space = copy.deepcopy(space)
+    if hasattr(space, "seed"):
+        space.seed(seed)
+    return space

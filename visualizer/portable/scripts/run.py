@@ -1,0 +1,213 @@
+"""Import a file of the user's: a training script up to its training, and a plain module whole."""
+
+import __future__
+
+import ast
+import importlib
+import os
+import shlex
+import sys
+import warnings
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec, module_from_spec
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from ..errors import Flag, UserError, listed
+from ..guard.changes import lasting
+from ..guard.guards import around_script, rules_now
+from ..guard.places import Rules
+from ..guard.refusals import check_cause
+from ..guard.scope import Scope
+from ..patching import is_installed, replaced
+from . import notebooks
+from .failures import describe, expected_folder, naming_if_slow
+from .old_imports import OldImports
+from .placeholders import Placeholder
+from .source import code_of, files_of, is_main_guard, is_main_test, is_training_script, module_of
+from .stops import TrainingBegins, stopping_at_training
+
+
+class ScriptRun(NamedTuple):
+    """What running a script has shown."""
+
+    arguments: "str | None"  # None if its main guard was not entered
+    folder: "Path | None"  # the folder that it must run in, if the working directory will not do
+    env: Any  # the name or the class that it handed to training, or None
+    env_config: "dict[str, Any]"
+
+
+RUNS: "WeakKeyDictionary[ModuleType, ScriptRun]" = WeakKeyDictionary()
+
+
+def import_file(
+    name: str, arguments: "str | None", has_registered: "Callable[[], bool]"
+) -> ModuleType:
+    """Import the module `name`.
+
+    Args:
+        name: The module's dotted name.
+        arguments: The command line of a module that the user named, with which a script's main
+            guard is run. It is None for a module that a checkpoint or a reference names.
+        has_registered: Tells whether the script has registered anything, so that a failure after
+            that point is only a warning.
+    """
+    known = sys.modules.get(name)
+    if known is not None:
+        if arguments is None or known not in RUNS or RUNS[known].arguments == arguments:
+            return known
+        del sys.modules[name]
+    with replaced(sys, dont_write_bytecode=True), lasting():
+        files = files_of(name)
+        if not files or (arguments is None and is_installed(files[-1])):
+            return importlib.import_module(name)
+        own = [each for each in files[:-1] if not is_installed(each)]
+        if not (arguments or any(map(is_training_script, [files[-1], *own]))):
+            with OldImports(files[-1], is_script=False).active():
+                return importlib.import_module(name)
+        parts = name.split(".")
+        for package in (".".join(parts[:length]) for length in range(1, len(parts))):
+            if package not in sys.modules:
+                _run(package, None, has_registered)
+        return _run(name, arguments, has_registered)
+
+
+def _run(name: str, arguments: "str | None", has_registered: "Callable[[], bool]") -> ModuleType:
+    """Run a script under guard. If it misses a file that lies near it, run it again from there."""
+    spec = notebooks.find_notebook(name) or find_spec(name)
+    if spec is None or not str(spec.origin).endswith((".py", notebooks.SUFFIX)):
+        return importlib.import_module(name)
+    file, imported = Path(str(spec.origin)), set(sys.modules)
+    if arguments is None and is_installed(file):
+        return importlib.import_module(name)
+    script = _Script(spec, arguments, has_registered)
+    folder = next(filter(None, (expected_folder(each, file) for each in script.errors)), None)
+    if folder:
+        # Its own modules may have worked out paths from the wrong folder.
+        for new in set(sys.modules) - imported:
+            if not is_installed(Path(vars(sys.modules[new]).get("__file__") or "<none>")):
+                del sys.modules[new]
+        again = _Script(spec, arguments, has_registered, folder)
+        script = script if again.is_fatal and not script.is_fatal else again
+    return script.conclude()
+
+
+class _Script:
+    """One attempt to run a script.
+
+    Attributes:
+        errors: What its statements raised.
+        is_fatal: Whether the last of them came too early for the script to be of any use.
+    """
+
+    def __init__(
+        self,
+        spec: ModuleSpec,
+        arguments: "str | None",
+        has_registered: "Callable[[], bool]",
+        folder: "Path | None" = None,
+    ) -> None:
+        self._has_registered, self._folder = has_registered, folder
+        self._file, self._arguments = Path(str(spec.origin)), arguments
+        self._module, self._training = module_from_spec(spec), TrainingBegins()
+        self._scope = Scope(rules_now() or Rules(), self._file)
+        self._imports = OldImports(self._file, is_script=True)
+        self.errors: list[BaseException] = []
+        self.is_fatal = False
+        argv, code = [str(self._file), *self._words()], code_of(self._file)
+        if isinstance(code, str):
+            self._scope.held_back += notebooks.held_back(code)
+            vars(self._module).update(display=print, get_ipython=Placeholder("IPython"))
+        sys.modules[spec.name] = self._module
+        try:
+            guarded, imports = around_script(self._scope, argv), self._imports.active()
+            with stopping_at_training(), naming_if_slow(self._file), guarded, imports:
+                os.chdir(str(folder or "."))
+                self._run_statements(code)
+        finally:
+            sys.modules.pop(spec.name, None)
+
+    def conclude(self) -> ModuleType:
+        """Return the script's module and warn of what it could not do, or raise its error."""
+        for error in self.errors:
+            check_cause(error)
+        if self.is_fatal:
+            raise UserError(describe(self.errors[-1], self._file)) from self.errors[-1]
+        module, training = self._module, self._training
+        sys.modules[module.__name__] = module
+        RUNS[module] = ScriptRun(self._arguments, self._folder, training.env, training.env_config)
+        package, _, last_part = module.__name__.rpartition(".")
+        if package:
+            setattr(sys.modules[package], last_part, module)
+        for note in self._notes(self._scope.held_back, self._imports.missing):
+            warnings.warn(note, stacklevel=2)
+        return module
+
+    def _words(self) -> "list[str]":
+        try:
+            return shlex.split(self._arguments or "")
+        except ValueError as error:
+            raise UserError(
+                f"{Flag('import_args', self._arguments)} cannot be split into words: {error}. "
+                "Quote them as in a shell."
+            ) from error
+
+    def _run_statements(self, code: "bytes | str") -> None:
+        """Run the top-level statements one by one.
+
+        This way, an exit inside a main guard ends only that statement.
+        """
+        try:
+            tree = ast.parse(code, str(self._file))
+            whole = compile(tree, self._file, "exec", dont_inherit=True)
+        except SyntaxError as error:
+            self.errors, self.is_fatal = [error], True
+            return
+        annotations = getattr(__future__, "annotations", None)
+        flags = whole.co_flags & (annotations.compiler_flag if annotations else 0)
+        for statement in tree.body:
+            is_main = self._arguments is not None and is_main_guard(statement)
+            part = ast.fix_missing_locations(module_of([_Rewriter(is_main).visit(statement)]))
+            try:
+                exec(compile(part, str(self._file), "exec", flags, True), vars(self._module))
+                continue
+            except TrainingBegins as training:
+                self._training = training.with_traceback(None)
+            except (Exception, SystemExit) as error:
+                if not isinstance(error, SystemExit) or error.code:
+                    self.errors.append(error)
+                    self.is_fatal = not (is_main or self._has_registered())
+            if not is_main:
+                return
+
+    def _notes(self, skipped: "list[str]", missing: "list[str]") -> "list[str]":
+        failures = (describe(each, self._file) for each in self.errors)
+        notes = [f"{each} Only what it had registered by then is used." for each in failures]
+        if skipped:
+            what = listed(list(dict.fromkeys(skipped)))
+            notes.append(f"{self._file.name} was kept from changing or running: {what}.")
+        if missing:
+            what = listed(list(dict.fromkeys(missing)))
+            notes.append(
+                f"{self._file.name} ran without these packages, which are not installed: {what}."
+            )
+        return notes
+
+
+class _Rewriter(ast.NodeTransformer):
+    """Makes a main guard true, and keeps a bare `except` from swallowing `TrainingBegins`."""
+
+    def __init__(self, opens_guard: bool) -> None:
+        self._opens_guard = opens_guard
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        is_opened = self._opens_guard and is_main_test(node)
+        return ast.Constant(True) if is_opened else self.generic_visit(node)
+
+    def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.AST:
+        if node.type is None or getattr(node.type, "id", "") == "BaseException":
+            node.type = ast.parse("Exception, SystemExit", mode="eval").body
+        return self.generic_visit(node)

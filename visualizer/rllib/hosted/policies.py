@@ -1,0 +1,200 @@
+"""A checkpoint's policies, as RLlib's own sampler plays them."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from typing_extensions import override
+
+from visualizer.core import AgentId, EnvSpec, Policy, Space
+from visualizer.errors import UserError
+from visualizer.options.declaration import as_json
+from visualizer.options.loading import LoadOptions
+from visualizer.options.playing import PlayOptions
+from visualizer.policies.mapping import PolicyMapping
+from visualizer.portable.globs import first_match
+from visualizer.rllib.algorithms import stored_algorithm_name
+from visualizer.rllib.checkpoints.facts import custom_models, named_modules
+from visualizer.rllib.checkpoints.read import Checkpoint
+from visualizer.rllib.checkpoints.run_config import env_name
+from visualizer.rllib.checkpoints.unpickle import as_dict
+from visualizer.rllib.config import config_for_play
+from visualizer.rllib.config.keys import UnknownKeys
+from visualizer.rllib.hosted.connection import Connection, Served, pickled
+from visualizer.rllib.hosted.env import HostedEnvFactory, with_spaces
+from visualizer.rllib.hosted.proposals import DetachedSamplerPolicy, SamplerPolicy
+from visualizer.rllib.policy_set import PolicySet
+from visualizer.rllib.restore import with_own_rules
+from visualizer.rllib.unsaved_changes import warn_of_unsaved_changes
+from visualizer.user_code.model_registry import needs_registration
+from visualizer.user_code.registrations import registered
+
+ENV_NAME = "visualize-rllib"
+
+
+class HostedPolicies(PolicySet):
+    """Has a host restore the checkpoint.
+
+    Nothing is rebuilt or refused here, since RLlib does the playing.
+
+    Attributes:
+        served: The run in the host.
+        ray_version: The Ray of the host.
+    """
+
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        options: LoadOptions,
+        host: Connection,
+        creator: Callable[..., Any] | None = None,
+    ) -> None:
+        """Load the run.
+
+        A host that has our own interpreter is given the env's `creator`, and with it the models
+        that are registered here.
+        """
+        self.checkpoint, self.options = checkpoint, with_own_rules(options, checkpoint)
+        self.config, self.allows_batches = config_for_play(checkpoint.config, options), False
+        self.algorithm, self.modules = options.run or stored_algorithm_name(checkpoint), ()
+        self.mapping = PolicyMapping(list(checkpoint.policies), self.options.policy_map or {})
+        self.unknown_keys = UnknownKeys(checkpoint)
+        if not host.has_our_interpreter:  # Otherwise our own loader has warned already.
+            warn_of_unsaved_changes(self.config, None)
+        self.served = Served(host, "run", self._run(creator))
+        self._described, self._idle = self.served.description, [self.served]
+        self.ray_version: str = self._described["ray"]
+        self._own_env: HostedEnvFactory | None = None
+
+    def _run(self, creator: Callable[..., Any] | None) -> dict[str, Any]:
+        options, trial = self.options, self.checkpoint.location.trial
+        if not (creator or isinstance(options.env, str | bool | None)):
+            raise UserError(
+                "With python=, env must be a name or 'module:factory', since a class cannot be "
+                "sent to the other interpreter."
+            )
+        params = trial.absolute() / "params.pkl" if trial else None
+        return {
+            "path": str(self.checkpoint.root.absolute()),
+            "is_new_stack": self.checkpoint.is_new_stack,
+            "params": str(params) if params and params.is_file() else None,
+            "config": _as_rllib_takes_it(self.checkpoint.config),
+            "algorithm": self.algorithm,
+            "changes": options.config,
+            "env_config": options.env_config,
+            "env": ENV_NAME if creator else options.env or None,
+            "policy_map": dict(self.mapping.rules),
+            "modules": named_modules(self.checkpoint),
+            "registered": _registrations(self.checkpoint, creator) if creator else [],
+        }
+
+    def env_factory(self, name: str = "", *, members: bool = False) -> HostedEnvFactory:
+        """Return the run's own env, in which RLlib's callbacks and horizon apply."""
+        if self._own_env is None:
+            name = name or env_name(self.options.env or self.config.get("env"))
+            config = as_json(as_dict(self.config.get("env_config")))
+            is_new_stack = self.checkpoint.is_new_stack
+            self._own_env = HostedEnvFactory(name, config, self.served, is_new_stack, members)
+            self._idle.clear()  # The first sampler belongs to this env from now on.
+            if self._own_env.env.play:
+                self._own_env.env.play = self._play(PlayOptions())
+        return self._own_env
+
+    def as_guest(self) -> Self:
+        """Return the same policies, which play apart from the sampler of the run's own env."""
+        guest = copy.copy(self)
+        guest._own_env = None  # noqa: SLF001
+        return guest
+
+    def as_judge(self) -> Self:
+        """Return the same policies in an env that shows its groups, as RLlib sees it."""
+        if not (self._own_env and self._own_env.shows_members):
+            return self
+        judge = self.as_guest()
+        judge.served, judge._idle = self.served.another(), []  # noqa: SLF001
+        return judge
+
+    @property
+    def horizon(self) -> int | None:
+        """The number of steps after which the run's RLlib ends an episode, or None."""
+        horizon = self._described["horizon"]
+        return int(horizon) if horizon and np.isfinite(horizon) else None
+
+    @property
+    @override
+    def is_thread_safe(self) -> bool:
+        return False
+
+    @property
+    @override
+    def played_by(self) -> str:
+        return f"RLlib {self.ray_version}"
+
+    @override
+    def trained_env(self) -> EnvSpec:
+        return self.env_factory().open()
+
+    @override
+    def policy(self, env: EnvSpec, options: PlayOptions) -> Policy:
+        play, first = self._play(options), self.mapping.policies[0]
+        own = self._own_env
+        # The sampler of the run's own env sees that env's observations, and never our noise.
+        is_plain = own and not own.shows_members and not any(options.observation_noise)
+        if own and is_plain and env.example is own.env:
+            own.env.play = play
+            return SamplerPolicy(own.env, env, first)
+        # A guest must not end its episode before the env does.
+        return DetachedSamplerPolicy(self.served, self._idle, play | {"horizon": 2**31}, env, first)
+
+    def _play(self, options: PlayOptions) -> dict[str, Any]:
+        greedy = sorted(self.greedy_policies(options))
+        return {"greedy": greedy, "rules": dict(self.mapping.rules)}
+
+    @override
+    def check_env(self, env: EnvSpec) -> None:
+        """Have the host load the run now, if this is a worker that has not done so."""
+        _ = self.served.description
+
+    @override
+    def check_agent(self, env: EnvSpec, agent: AgentId, name: str) -> None:
+        """Accept every agent: the host's RLlib checks the spaces as it plays."""
+
+    @override
+    def trained_action_space(self, name: str) -> Space | None:
+        space: Space | None = with_spaces(self._described["action_spaces"].get(name))
+        return space
+
+    @override
+    def can_sample(self, name: str) -> bool:
+        return bool(self._described["can_sample"].get(name, True))
+
+    @override
+    def policy_names(self, agents: Sequence[AgentId], seed: int) -> list[str]:
+        if len(self.mapping.policies) == 1:
+            return list(self.mapping.policies) * len(agents)
+        latest = self._own_env.env.answer["policies"] if self._own_env else {}
+        known, rules = self._described["mapping"] | latest, self.mapping.rules.items()
+        return [first_match(agent, rules) or known.get(agent, "unknown") for agent in agents]
+
+    @override
+    def action_space(self, agent: AgentId, agents: Sequence[AgentId]) -> Space | None:
+        return self.trained_action_space(self.policy_names([agent], 0)[0])
+
+
+def _registrations(checkpoint: Checkpoint, creator: Callable[..., Any]) -> list[Any]:
+    names = filter(needs_registration, custom_models(checkpoint))
+    entries = [("rllib_model", name, registered("rllib_model", name)) for name in names]
+    return [
+        (category, name, pickled(value))
+        for category, name, value in [*entries, ("env_creator", ENV_NAME, creator)]
+        if value
+    ]
+
+
+def _as_rllib_takes_it(config: Mapping[str, Any]) -> Any:
+    """Return the config for a run that has only params.json.
+
+    It leaves out the objects that JSON cannot hold.
+    """
+    return as_json({k: v for k, v in config.items() if not k.startswith(("polic", "callbacks"))})

@@ -1,0 +1,1 @@
+"""Every estimator, interval and test, as pure functions of arrays."""
