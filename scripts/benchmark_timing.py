@@ -21,11 +21,11 @@ import pandas as pd
 import torch
 
 import visualizer
+from visualizer.portable.scripts.imports import registered
 from visualizer.rllib.checkpoints.locate import find_result
 from visualizer.rllib.checkpoints.read import CONSTRUCTOR
 from visualizer.rllib.ray_internals import runner_pipeline
 from visualizer.user_code.imports import UserCode
-from visualizer.user_code.registrations import registered
 
 COMMAND = [sys.executable, "-m", "visualizer"]
 

@@ -9,7 +9,7 @@ import pytest
 from support import FIXTURES, MIXER, ROOT, assert_same_actions
 
 import visualizer
-from visualizer.user_code.model_registry import BUILDERS
+from visualizer.user_code.registrations import BUILDERS
 
 WORKED_EXAMPLE = ROOT / "docs/evaluating.md"
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -13,7 +13,7 @@ import pytest
 from support import ROOT, run_file, tables
 
 import visualizer
-from visualizer.analyses.rollout.options import RolloutOptions
+from visualizer.analyses.rollout import RolloutOptions
 
 DECLARATION = """
     lengths: int = option(0, "Write lengths.txt, with this added to each.", least=0)
@@ -130,7 +130,7 @@ TOY_ANALYSIS = {
 
         from visualizer.analyses.analysis import Analysis
         from visualizer.analyses.run_info import run_info
-        from visualizer.execution.conditions import Evaluation
+        from visualizer.execution.chunks import Evaluation
         from visualizer.storage.output import Estimates
 
         class PatienceAnalysis(Analysis):
@@ -153,7 +153,7 @@ TOY_ANALYSIS = {
                     yield Evaluation(str(horizon), [condition], lambda t: t.steps), reduce
     """,
     "files.py": """
-        from visualizer.analyses.estimate_files import EstimateFiles
+        from visualizer.analyses.outputs import EstimateFiles
 
         class PatienceFiles(EstimateFiles):
             headers = {"patience": ("horizon", "steps")}

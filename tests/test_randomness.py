@@ -8,7 +8,7 @@ import torch
 import toy_envs
 
 import visualizer
-from visualizer.system.randomness import IsolatedRandomState
+from visualizer.portable.randomness import IsolatedRandomState
 
 
 def draws():

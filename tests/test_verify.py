@@ -8,7 +8,7 @@ import pytest
 from support import FIXTURES, MIXER, case_arguments
 
 import visualizer
-from visualizer.policies import groups
+from visualizer.policies import fitted
 from visualizer.policies.history import AgentHistory
 from visualizer.policies.mapping import PolicyMapping
 from visualizer.rllib.filters import FrozenFilter
@@ -120,6 +120,6 @@ def test_the_members_of_a_group_are_compared(ray_instance, command, monkeypatch)
     algorithm.save(str(Path("run").absolute()))
     algorithm.stop()
     assert "The envs agree" in command("verify", "run", "--members")
-    part = groups._part
-    monkeypatch.setattr(groups, "_part", lambda joint, index, *rest: part(joint, 1 - index, *rest))
+    part = fitted._part
+    monkeypatch.setattr(fitted, "_part", lambda joint, index, *rest: part(joint, 1 - index, *rest))
     assert "agent a" in command("verify", "run", "--members", status=1)

@@ -3,19 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from visualizer.system.interrupts import finishing_imports
-
 if TYPE_CHECKING:
     from visualizer.analyses.crossplay.result import CrossplayResult
     from visualizer.analyses.evaluate.result import EvaluateResult
     from visualizer.analyses.explain.result import ExplainResult
-    from visualizer.analyses.export.result import ExportResult
+    from visualizer.analyses.export import ExportResult
     from visualizer.analyses.rollout.episode import Episode
     from visualizer.analyses.rollout.result import RolloutResult
     from visualizer.analyses.schelling.result import SchellingResult
     from visualizer.analyses.shapley.result import ShapleyResult
     from visualizer.analyses.sweep.result import SweepResult
-    from visualizer.analyses.verify.result import Verification
+    from visualizer.analyses.verify import Verification
     from visualizer.api.actor import Actor, Decision
     from visualizer.api.callback import callback
     from visualizer.api.commands import crossplay, evaluate, schelling, sweep
@@ -25,7 +23,7 @@ if TYPE_CHECKING:
     from visualizer.api.run import Run, load
     from visualizer.episodes.data import EpisodeTotals
     from visualizer.errors import EnvError, PolicyError, UserError
-    from visualizer.user_code.model_registry import register_model
+    from visualizer.user_code.registrations import register_model
 
 __all__ = [
     "Actor",
@@ -63,23 +61,23 @@ _HOMES = {
     "analyses.crossplay.result": ["CrossplayResult"],
     "analyses.evaluate.result": ["EvaluateResult"],
     "analyses.explain.result": ["ExplainResult"],
-    "analyses.export.result": ["ExportResult"],
+    "analyses.export": ["ExportResult"],
     "analyses.rollout.episode": ["Episode"],
     "analyses.rollout.result": ["RolloutResult"],
     "analyses.schelling.result": ["SchellingResult"],
     "analyses.shapley.result": ["ShapleyResult"],
     "analyses.sweep.result": ["SweepResult"],
-    "analyses.verify.result": ["Verification"],
+    "analyses.verify": ["Verification"],
     "api.actor": ["Actor", "Decision"],
     "api.callback": ["callback"],
     "api.comparison": ["Comparison", "compare"],
     "api.opening": ["open"],
     "api.reporting": ["report"],
     "api.run": ["Run", "load"],
-    "api.several_runs": ["crossplay", "evaluate", "schelling", "sweep"],
+    "api.commands": ["crossplay", "evaluate", "schelling", "sweep"],
     "episodes.data": ["EpisodeTotals"],
     "errors": ["EnvError", "PolicyError", "UserError"],
-    "user_code.model_registry": ["register_model"],
+    "user_code.registrations": ["register_model"],
 }
 
 if not TYPE_CHECKING:  # A type checker would take this function to make any name valid.
@@ -87,8 +85,7 @@ if not TYPE_CHECKING:  # A type checker would take this function to make any nam
     def __getattr__(name: str) -> object:
         for home, names in _HOMES.items():
             if name in names:
-                with finishing_imports():
-                    return getattr(import_module(f"{__name__}.{home}"), name)
+                return getattr(import_module(f"{__name__}.{home}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

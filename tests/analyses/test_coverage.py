@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 from visualizer.options.playing import DEFAULT_EPISODES as EPISODES
 from visualizer.stats.intervals import mean_interval
 from visualizer.stats.ratings import ELO_PER_LOGIT, Tournament
-from visualizer.stats.shapley import plan
+from visualizer.stats.shapley import design_for
 
 
 def coverage(intervals, truth):
@@ -85,8 +85,8 @@ def test_sampled_shapley_values(monkeypatch, name, players, budget, noise):
         noisy = values + noise * generator.normal(size=(len(values), EPISODES))
         return design.estimate(noisy, None if noise else 1)
 
-    found = [estimate(plan(players, budget=budget, seed=seed), noise) for seed in range(40)]
-    assert coverage(found, estimate(plan(players), 0).value).mean() >= 0.9
+    found = [estimate(design_for(players, budget=budget, seed=seed), noise) for seed in range(40)]
+    assert coverage(found, estimate(design_for(players), 0).value).mean() >= 0.9
 
 
 def test_values_that_agree_have_no_interval_unless_the_other_outcomes_are_known():

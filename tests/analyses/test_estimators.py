@@ -3,11 +3,11 @@ import pytest
 from shapiq import ExactComputer
 
 from visualizer import UserError
-from visualizer.stats.shapley import independent_pairs, plan
+from visualizer.stats.shapley import design_for, independent_pairs
 
 
 def estimate(game, players, **options):
-    design = plan(players, **options)
+    design = design_for(players, **options)
     return design.estimate(np.array([[game(each)] for each in design.coalitions], float))
 
 
@@ -60,7 +60,7 @@ def test_symmetric_players_get_the_same():
 @pytest.mark.parametrize("index", ["shapley", "banzhaf"])
 @pytest.mark.parametrize("budget", [200, 800, 3200])
 def test_a_budget_buys_that_many_different_coalitions(index, budget):
-    coalitions = plan(20, index, budget).coalitions
+    coalitions = design_for(20, index, budget).coalitions
     assert len(set(coalitions)) == len(coalitions)
     assert budget - 42 < len(coalitions) <= budget
 
@@ -72,7 +72,7 @@ def test_intervals_cover_95_percent(index, budget):
     truth = estimate(table.__getitem__, 8, index=index).value
     covered = []
     for trial in range(300):
-        design = plan(8, index, budget, seed=trial)
+        design = design_for(8, index, budget, seed=trial)
         members = np.array(design.coalitions)[:, None] >> np.arange(8) & 1
         # A seed is lucky for some players in all coalitions, and each episode has luck of its own.
         luck = members @ generator.normal(size=(8, 10)) + generator.normal(size=(len(members), 10))
@@ -84,7 +84,7 @@ def test_intervals_cover_95_percent(index, budget):
 
 def test_a_larger_budget_narrows_the_intervals():
     table = with_synergy(12)
-    designs = [plan(12, budget=each) for each in (100, 1000)]
+    designs = [design_for(12, budget=each) for each in (100, 1000)]
     small, large = (each.estimate(np.tile(table[each.coalitions, None], 2)) for each in designs)
     assert np.mean(large.high - large.low) < np.mean(small.high - small.low) / 3
 
@@ -103,6 +103,6 @@ def test_independent_pairs_estimate_the_chosen_index(index):
 
 def test_too_many_players_and_too_small_a_budget_are_refused_with_a_budget_to_use():
     with pytest.raises(UserError, match="Sample with budget=400"):
-        plan(20)
+        design_for(20)
     with pytest.raises(UserError, match=r"takes 40 coalitions\. Try budget=400"):
-        plan(20, budget=39)
+        design_for(20, budget=39)

@@ -16,7 +16,7 @@ from support import FIXTURES, MIXER, ROOT, case_arguments, case_names, plain_env
 
 import visualizer
 from visualizer.analyses.export.analysis import file_name
-from visualizer.user_code.model_registry import BUILDERS
+from visualizer.user_code.registrations import BUILDERS
 
 SHORT = ["--episodes", 1, "--horizon", 12, "--save-dir", "out"]
 OWN_MODEL = """

@@ -9,10 +9,9 @@ from scipy.special import expit
 from scipy.stats import trim_mean
 
 from visualizer import UserError
-from visualizer.analyses.crossplay.analysis import choose_pairs
-from visualizer.analyses.schelling.analysis import verdict
+from visualizer.stats.dilemma import verdict
 from visualizer.stats.intervals import iqm_interval
-from visualizer.stats.ratings import ELO_PER_LOGIT, PRIOR_DEVIATION, Tournament
+from visualizer.stats.ratings import ELO_PER_LOGIT, PRIOR_DEVIATION, Tournament, choose_pairs
 
 STRENGTH = np.array([0.9, 0.2, -0.3, -0.8])
 

@@ -26,7 +26,7 @@ from support import (
 )
 
 from visualizer import load
-from visualizer.execution.bundle import Bundle
+from visualizer.loading.bundle import Bundle
 from visualizer.rllib.local_ray import private_environment
 
 pytestmark = pytest.mark.slow

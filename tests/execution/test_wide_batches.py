@@ -11,7 +11,7 @@ from support import interrupted_after, run_file, tables, toy
 from toy_envs import Counter
 
 import visualizer
-from visualizer.adapters.weight import copies_that_fit
+from visualizer.loading.probes import copies_that_fit
 
 
 def env_holding(make):

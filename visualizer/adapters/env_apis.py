@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from gymnasium import Wrapper, spaces
@@ -15,7 +15,6 @@ from visualizer.adapters.suites import suite_of
 from visualizer.adapters.wrappers import for_agent
 from visualizer.core import SINGLE_AGENT, AgentId, AgentSpec, Groups, Space
 from visualizer.errors import Flag, UserError
-from visualizer.portable.envs.camera import set_rgb_render_mode
 from visualizer.portable.envs.layers import declared, layers, reset, takes_seed
 from visualizer.spaces.batches import first_action
 from visualizer.spaces.foreign import as_gymnasium
@@ -36,14 +35,18 @@ class EnvStep(NamedTuple):
 class MultiAgentAdapter:
     """Adapts RLlib's MultiAgentEnv, in its current or older form. Other adapters derive from it."""
 
-    reset_options: Mapping[str, Any] | None = None
+    _options: Mapping[str, Any] | None = None
 
     def __init__(self, env: Any) -> None:
         self.env = env
         self.stack = layers(env)
         # gymnasium's wrappers do not pass on what a multi-agent env says about its agents.
         self._declaring = [env, env.unwrapped] if isinstance(env, Wrapper) else [env]
-        set_rgb_render_mode(self.stack)
+
+    def resetting_with(self, options: Mapping[str, Any] | None) -> Self:
+        """Give these options to each reset from now on, and return this adapter."""
+        self._options = options
+        return self
 
     def reset(self, seed: int) -> EnvStep:
         """Start an episode, seeding the env in whichever way it allows."""
@@ -128,7 +131,7 @@ class MultiAgentAdapter:
         return suite.color(game, agent) if given is None else given
 
     def _reset(self, seed: int) -> Any:
-        return reset(self.stack, seed, self.reset_options)
+        return reset(self.stack, seed, self._options)
 
     def _space(self, what: str, agent: AgentId) -> Space | None:
         is_changed = getattr(self.env, "__dict__", {}).get(f"_{what}_space") is not None
@@ -316,14 +319,6 @@ def _check_dicts(**parts: Any) -> None:
 
 def _natural(agent: AgentId) -> list[Any]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", str(agent)))]
-
-
-def groups_of(env: Any) -> Groups:
-    """Return the groups if `env` is RLlib's grouping wrapper.
-
-    A further wrapper around that one could change anything, so such an env has no groups here.
-    """
-    return dict(env.groups) if "GroupAgentsWrapper" in type(env).__name__ else {}
 
 
 class MembersAdapter(MultiAgentAdapter):

@@ -12,13 +12,15 @@ from visualizer.adapters.env_apis import (
     SingleAgentAdapter,
     TupleAdapter,
     adapt,
-    groups_of,
 )
 from visualizer.adapters.vector_env import AgentOrder, Surroundings, VectorEnv
 from visualizer.core import BatchEnv, Groups
+from visualizer.options.playing import PlayOptions
 from visualizer.portable.advice import advising
 from visualizer.portable.envs.figures import Figures
-from visualizer.system.randomness import IsolatedRandomState
+from visualizer.portable.envs.layers import check_takes_options, groups_of
+from visualizer.portable.envs.making import call_creator
+from visualizer.portable.randomness import IsolatedRandomState
 from visualizer.system.whereabouts import caller_in
 
 # It is called with each new env and its config. It returns the env, or another in its place.
@@ -64,19 +66,15 @@ class EnvFactory(Protocol):
     def makes_copies(self) -> bool:
         """Whether each episode, and each process, can have a copy of the env to itself."""
 
-    def open(
-        self,
-        horizon: int | None = None,
-        *,
-        keeps_copies: bool = False,
-        reset_options: Mapping[str, Any] | None = None,
-    ) -> BatchEnv:
+    def for_play(self, options: PlayOptions) -> Self:
+        """Return the env as the options of play change it, or refuse what it cannot take."""
+
+    def open(self, horizon: int | None = None, *, keeps_copies: bool = False) -> BatchEnv:
         """Return a new batch.
 
         Args:
             horizon: How long an episode lasts, if the env has no end of its own.
             keeps_copies: Whether a further reset of the batch resets the same env objects.
-            reset_options: What the env's `reset` is given as its options.
         """
 
     def data(self) -> bytes | None:
@@ -88,6 +86,7 @@ class UserEnvFactory:
 
     episode_length, is_thread_safe, max_lanes, variant = None, False, 32, ""
     action_order: Callable[[int], AgentOrder] | None = None
+    _reset_options: Mapping[str, Any] | None = None
     _has_tuples = _is_only_copy = False
 
     def __init__(
@@ -128,7 +127,8 @@ class UserEnvFactory:
     def __reduce__(self) -> tuple[Any, ...]:
         # Many envs cannot be pickled, so the other process makes its own example.
         arguments = self._arguments(shows_members=self.shows_members)
-        return type(self), arguments, {"action_order": self.action_order}
+        state = {"action_order": self.action_order, "_reset_options": self._reset_options}
+        return type(self), arguments, state
 
     def _arguments(self, *, shows_members: bool) -> tuple[Any, ...]:
         traits = self._is_multi_agent, self._ends_with_last_agent, self._hooks
@@ -146,27 +146,28 @@ class UserEnvFactory:
 
     def ordered_by(self, action_order: Callable[[int], AgentOrder]) -> Self:
         """Return the same env, with its action dicts in the order given for each seed."""
-        ordered = object.__new__(type(self))  # copy.copy would make the env anew.
-        vars(ordered).update(vars(self), action_order=action_order)
-        return ordered
+        return self._with(action_order=action_order)
 
-    def open(
-        self,
-        horizon: int | None = None,
-        *,
-        keeps_copies: bool = False,
-        reset_options: Mapping[str, Any] | None = None,
-    ) -> VectorEnv:
+    def for_play(self, options: PlayOptions) -> Self:
+        """Return the env as the options of play change it."""
+        check_takes_options(self._example.stack, options.reset_options)
+        return self._with(_reset_options=options.reset_options) if options.reset_options else self
+
+    def _with(self, **changes: Any) -> Self:
+        changed = object.__new__(type(self))  # copy.copy would make the env anew.
+        vars(changed).update(vars(self), **changes)
+        return changed
+
+    def open(self, horizon: int | None = None, *, keeps_copies: bool = False) -> VectorEnv:
         """Return a new batch, which makes a copy of the env for each lane."""
         return VectorEnv(
-            self._make,
+            lambda: self._make().resetting_with(self._reset_options),
             self._example,
             ends_with_last_agent=self._ends_with_last_agent,
             closes=self.makes_copies,
             keeps_copies=keeps_copies,
             action_order=self.action_order,
             surroundings=self.surroundings,
-            reset_options=reset_options,
         )
 
     def data(self) -> None:
@@ -208,16 +209,3 @@ class UserEnvFactory:
         if self._has_tuples:
             return TupleAdapter(env)
         return adapt(env, multi_agent=bool(self._is_multi_agent))
-
-
-def call_creator(creator: Callable[..., Any], context: dict[str, Any]) -> Any:
-    """Make an env.
-
-    RLlib passes the config as one dict, but PettingZoo and gymnasium take keywords.
-    """
-    first = next(iter(inspect.signature(creator).parameters.values()), None)
-    takes_keywords = first is None or first.kind in (first.VAR_KEYWORD, first.KEYWORD_ONLY)
-    library = getattr(creator, "__module__", "").partition(".")[0]
-    if takes_keywords or library in ("gymnasium", "pettingzoo", "mpe2"):
-        return creator(**context)
-    return creator(context)

@@ -3,13 +3,14 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from dilemmas import Game, Settings
 from visualizer.adapters.suites import grid_extent
 from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Extent, Step
+from visualizer.options.playing import PlayOptions
 from visualizer.portable.envs.layers import takes_no_options
 from visualizer.system.files import TemporaryFolder
 
@@ -39,16 +40,14 @@ class GameFactory:
 
         return DilemmaEnv
 
-    def open(
-        self,
-        horizon: int | None = None,
-        *,
-        keeps_copies: bool = False,
-        reset_options: Mapping[str, Any] | None = None,
-    ) -> "BatchedGame":
-        """Return a new batch. A game has no end of its own, so `horizon` may make it longer."""
-        if reset_options:
+    def for_play(self, options: PlayOptions) -> Self:
+        """Return this game, or refuse options that only a user's env can take."""
+        if options.reset_options:
             raise takes_no_options()
+        return self
+
+    def open(self, horizon: int | None = None, *, keeps_copies: bool = False) -> "BatchedGame":
+        """Return a new batch. A game has no end of its own, so `horizon` may make it longer."""
         settings = self._settings
         return BatchedGame(dataclasses.replace(settings, horizon=horizon or settings.horizon))
 

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
-from typing import Any, TypeVar
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
+from typing_extensions import override
 
 from visualizer.adapters.env_apis import EnvStep, MultiAgentAdapter, SingleAgentAdapter
 from visualizer.adapters.gathering import (
@@ -23,16 +24,14 @@ from visualizer.adapters.suites import Scenery
 from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Extent, Step
 from visualizer.errors import EnvError, Flag, UserError
 from visualizer.portable.advice import advising
-from visualizer.portable.envs.camera import Camera
-from visualizer.portable.envs.figures import Figures
-from visualizer.portable.envs.layers import check_takes_options, layers
+from visualizer.portable.envs.layers import layers
+from visualizer.portable.envs.live_env import LiveEnv
+from visualizer.portable.randomness import restoring_random_state
 from visualizer.system.interrupts import is_from_signal_handler
 from visualizer.system.memory import check_memory
-from visualizer.system.randomness import IsolatedRandomState, restoring_random_state
 from visualizer.system.whereabouts import caller_in
 
 MAX_AGENTS = 10_000
-Result = TypeVar("Result")
 # It takes the acting agents in the env's order, and gives the order of the action dict.
 AgentOrder = Callable[[tuple[AgentId, ...]], Sequence[AgentId]]
 Surroundings = Callable[[], AbstractContextManager[object]]
@@ -42,55 +41,46 @@ class TooManyAgents(UserError):
     """A batch has seen more distinct agents than it can hold."""
 
 
-class _SubEnv:
-    """The env of one lane, with a global random state that only this env sees."""
+class _Lane(LiveEnv):
+    """The env of one lane, whose errors are raised with their episode and step.
+
+    Attributes:
+        adapter: The adapter of its API.
+        time: The step that is being played or drawn, or None for the reset.
+        waiting: The agents that act next, in the action dict's order.
+    """
 
     def __init__(self, make: Callable[[], MultiAgentAdapter], seed: int) -> None:
-        self.seed, self.globals = seed, IsolatedRandomState(seed)
-        self._figures, self._in_episode = Figures(), caller_in(seed)
-        with self._figures.in_use():
-            self.env = self.call(None, make)
-        self._made_with, self._globals_when_made = seed, self.globals
-        self.pictures = PictureReader()
+        def make_env() -> Any:
+            self.adapter = make()
+            return self.adapter.env
+
+        self.time: int | None = None
+        self._in_episode, self.pictures = caller_in(seed), PictureReader()
         self.picture_shape: tuple[int, ...] | None = None
+        super().__init__(make_env, seed)
 
-    def begin(self, seed: int, order: AgentOrder, *, is_only_episode: bool) -> EnvStep:
-        """Reset the env for an episode.
-
-        With the seed that the env was made with, the generators go on from its constructor's draws.
-        Their state is copied for later episodes, unless this is the only one.
-        """
-        if seed != self._made_with:
-            self.globals = IsolatedRandomState(seed)
-        elif not is_only_episode:
-            self.globals = self._globals_when_made.copy()
-        self.seed, self.order, self._in_episode = seed, order, caller_in(seed)
-        self.waiting: Sequence[AgentId] = ()  # the agents that act next, in the action dict's order
+    def reset(self, seed: int, order: AgentOrder, *, is_only_episode: bool) -> EnvStep:
+        self.order, self.time, self._in_episode = order, None, caller_in(seed)
+        self.waiting: Sequence[AgentId] = ()
         self.in_play: set[AgentId] = set()
-        self._camera = Camera(self.env.env, self._figures)
-        for name in ("_drawing", "scenery"):
-            vars(self).pop(name, None)
-        with self._figures.in_use():
-            return self.call(None, self.env.reset, seed)
+        vars(self).pop("scenery", None)
+        reset = partial(self.adapter.reset, seed)
+        first: EnvStep = self.begin(seed, reset, is_only_episode=is_only_episode)
+        return first
 
-    def call(self, time: int | None, function: Callable[..., Result], *args: Any) -> Result:
-        """Call the env's code under its random state. The caller must restore the outer state."""
+    @override
+    def call(self, function: Callable[..., Any], *args: Any) -> Any:
         check_memory()
         try:
-            result: Result = self.globals.call(self._in_episode, function, *args)
-            return result
+            return self.generators.call_in_turn(self._in_episode, function, *args)
         except UserError:
             raise
         except (Exception, SystemExit) as error:
             if is_from_signal_handler(error):
                 raise
             with advising():
-                raise EnvError(self.seed, time) from error
-
-    @cached_property
-    def _drawing(self) -> IsolatedRandomState:
-        """A separate random state for drawing, which must not use up the episode's numbers."""
-        return IsolatedRandomState(self.seed)
+                raise EnvError(self.seed, self.time) from error
 
     @cached_property
     def scenery(self) -> Scenery:
@@ -98,11 +88,7 @@ class _SubEnv:
 
         It is read after the reset, because the reset may make a new game.
         """
-        return Scenery(layers(self.env.env), self.env.agents())
-
-    def picture(self, is_at_reset: bool) -> Any:
-        with self._drawing:
-            return self._camera.drawing(is_at_reset=is_at_reset)
+        return Scenery(layers(self.env), self.adapter.agents())
 
 
 class VectorEnv:
@@ -124,7 +110,6 @@ class VectorEnv:
         keeps_copies: bool = False,
         action_order: Callable[[int], AgentOrder] | None = None,
         surroundings: Surroundings = nullcontext,
-        reset_options: Mapping[str, Any] | None = None,
     ) -> None:
         """Prepare a batch. Copies are made on `reset`.
 
@@ -138,10 +123,7 @@ class VectorEnv:
             action_order: Gives the order of the action dicts for a seed. By default the env's
                 own order is kept.
             surroundings: Gives the context in which the env's code must run.
-            reset_options: What each copy's `reset` is given as its options.
         """
-        check_takes_options(example.stack, reset_options)
-        self._reset_options = reset_options
         self._closes, self._keeps_copies, self._surroundings = closes, keeps_copies, surroundings
         self._action_order = action_order or (lambda _: list)
         self._make, self._example, self._ends_with_last_agent = make, example, ends_with_last_agent
@@ -150,7 +132,7 @@ class VectorEnv:
         for agent in example.agents():
             self._add_agent(agent)
         self.example, self.is_single_agent = example.env, isinstance(example, SingleAgentAdapter)
-        self._lanes: list[_SubEnv] = []
+        self._lanes: list[_Lane] = []
         self._last_seen_in: dict[AgentId, MultiAgentAdapter] = {}
 
     @property
@@ -168,7 +150,7 @@ class VectorEnv:
 
     def copy_in(self, lane: int) -> Any:
         """Return the copy of the env that a lane plays in, or None before the reset."""
-        return self._lanes[lane].env.env if self._lanes else None
+        return self._lanes[lane].env if self._lanes else None
 
     @restoring_random_state()
     def reset(self, seeds: Sequence[int]) -> Step:
@@ -177,11 +159,10 @@ class VectorEnv:
             self.close()
             for seed in seeds:
                 made_with = seed if self.made_with is None else self.made_with
-                self._lanes.append(_SubEnv(self._make, made_with))
-                self._lanes[-1].env.reset_options = self._reset_options
+                self._lanes.append(_Lane(self._make, made_with))
         self._time, self._done = 0, np.zeros(len(seeds), bool)
         self._info_readers = [InfoReader(lane) for lane in range(len(seeds))]
-        if len({id(lane.env.stack[-1]) for lane in self._lanes}) < len(seeds):
+        if len({id(lane.adapter.stack[-1]) for lane in self._lanes}) < len(seeds):
             raise UserError(
                 "The env's creator gave the same object for two episodes, which would then step "
                 f"each other's env. Pass {Flag('batch_size', 1)}, or make a new env on each call."
@@ -189,7 +170,7 @@ class VectorEnv:
         pairs = zip(self._lanes, seeds, strict=True)
         with self._surroundings():
             env_steps = [
-                lane.begin(seed, self._action_order(seed), is_only_episode=not self._keeps_copies)
+                lane.reset(seed, self._action_order(seed), is_only_episode=not self._keeps_copies)
                 for lane, seed in pairs
             ]
         return self._gather(dict(enumerate(env_steps)))
@@ -202,7 +183,8 @@ class VectorEnv:
             for index in np.flatnonzero(~self._done).tolist():
                 lane = self._lanes[index]
                 chosen = {agent: by_lane[agent][index] for agent in lane.waiting}
-                env_steps[index] = lane.call(self._time, lane.env.step, chosen)
+                lane.time = self._time
+                env_steps[index] = lane.call(lane.adapter.step, chosen)
         self._time += 1
         return self._gather(env_steps)
 
@@ -213,9 +195,9 @@ class VectorEnv:
     @restoring_random_state()
     def frame(self, lane: int) -> Array | None:
         """Return a copy's picture, or None if it has none."""
-        own, last_step = self._lanes[lane], self._time - 1 if self._time else None
+        own = self._lanes[lane]
         with self._surroundings():
-            picture = own.call(last_step, own.picture, not self._time)
+            picture = own.call(own.drawing, not self._time)
         if picture is None:
             return None
         frame = own.pictures.as_rgb(picture)
@@ -236,18 +218,18 @@ class VectorEnv:
 
     def roster(self, lane: int) -> Iterable[AgentId]:
         """Return the agents that a copy lists as present."""
-        return self._lanes[lane].env.roster()
+        return self._lanes[lane].adapter.roster()
 
     def color(self, agent: AgentId, lane: int) -> Any:
         """Return the colour that a copy gives `agent`. It may differ from episode to episode."""
-        return self._lanes[lane].env.color(agent)
+        return self._lanes[lane].adapter.color(agent)
 
     def close(self) -> None:
         """Close every copy."""
         while self._lanes:
             lane = self._lanes.pop()
             if self._closes:
-                caller_in(lane.seed)(lane.env.close)
+                caller_in(lane.seed)(lane.adapter.close)
 
     def _add_agent(self, agent: AgentId) -> None:
         if (other := self._by_text.setdefault(str(agent), agent)) != agent:
@@ -284,10 +266,10 @@ class VectorEnv:
             if env_step.over or (self._ends_with_last_agent and leaving and not lane.in_play):
                 self._done[index] = True
 
-    def _note_agent(self, agent: AgentId, lane: _SubEnv) -> None:
+    def _note_agent(self, agent: AgentId, lane: _Lane) -> None:
         if agent not in self._agents:
             self._add_agent(agent)
-        self._last_seen_in[agent] = lane.env
+        self._last_seen_in[agent] = lane.adapter
         if len(self._agents) > MAX_AGENTS:
             raise TooManyAgents(
                 f"An episode has more than {MAX_AGENTS:,} distinct agents, which is the limit. "

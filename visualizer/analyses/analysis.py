@@ -2,18 +2,26 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
+from visualizer.adapters.factory import EnvFactory
+from visualizer.analyses.run_info import run_info
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.errors import Flag, UserError
-from visualizer.execution.conditions import Condition, Evaluation, Measured
+from visualizer.execution.chunks import Evaluation, Measured, split
+from visualizer.execution.one_copy import close_kept_copy
+from visualizer.execution.play import FinishedEpisode, StepCallback, play_chunk
+from visualizer.loading.plan import Condition, Plan
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.seating import find_stand_in, own_source
-from visualizer.options.playing import AnalysisOptions
+from visualizer.options.playing import DEFAULT_EPISODES, AnalysisOptions
 from visualizer.policies.human import Human
 from visualizer.policies.lineup import Lineup
 from visualizer.policies.source import PolicySource
+from visualizer.portable.globs import check_patterns, exact_patterns, matches, matches_any
 from visualizer.storage.output import Estimates, Output
 
 Options = TypeVar("Options", bound=AnalysisOptions)
@@ -21,14 +29,25 @@ Reduction = Callable[[Measured], Estimates]
 
 
 class Analysis(ABC, Generic[Options]):
-    """Says what to play, and how the measured values become rows of tables."""
+    """Says what to play, and how the measured values become rows of tables.
+
+    Attributes:
+        run: The run whose env is played.
+        options: What the user asked for.
+        episodes: The episodes of each condition.
+        stand_in: What plays the absent agents.
+    """
 
     command: ClassVar[str]
+    usual_episodes: ClassVar[int] = DEFAULT_EPISODES
     seats_humans: ClassVar[bool] = False
+    # Each has the latest run that was asked about, since its conditions must share the answer.
     _own_source: tuple[LoadedRun, PolicySource] | None = None
+    _env: tuple[LoadedRun, EnvFactory] | None = None
 
     def __init__(self, run: LoadedRun, options: Options) -> None:
         self.run, self.options = run, options
+        self.episodes = range(options.episodes or self.usual_episodes)
         self.stand_in = find_stand_in(options.missing_agents_behaviour, run)
         seated = () if self.seats_humans else run.entrants.values()
         if any(isinstance(each, Human) for each in (*seated, self.stand_in)):
@@ -37,10 +56,16 @@ class Analysis(ABC, Generic[Options]):
                 f"{'uses stand-ins' if self.seats_humans else 'plays'} in bulk. Take "
                 f"a seat in a plain rollout, with {Flag('policy_map', {'AGENT': 'human'})}."
             )
+        if options.from_step is not None and not (options.has_stand_ins or run.options.policy_map):
+            more = f"{Flag('without')} or " if hasattr(options, "without") else ""
+            raise UserError(
+                f"{Flag('from_step', options.from_step)} says when other policies take over, "
+                f"and none are named. Add {more}{Flag('policy_map')}."
+            )
 
-    @abstractmethod
     def info(self) -> dict[str, Any]:
         """Return what run.json says before any play. Its "settings" decide the results."""
+        return self.described({})
 
     @abstractmethod
     def size(self) -> tuple[int, str]:
@@ -54,39 +79,96 @@ class Analysis(ABC, Generic[Options]):
         """Return the outputs to feed, given those that the options ask for."""
         return usual
 
+    def described(
+        self, resolved: Mapping[str, Any], lineups: Sequence[Lineup] = ()
+    ) -> dict[str, Any]:
+        """Return the usual content of run.json. The arguments are those of `run_info`."""
+        resolved = {"episodes": len(self.episodes), **resolved}
+        seeds = [self.options.seed + episode for episode in self.episodes]
+        return run_info(self.command, self.run, self.options, resolved, lineups) | {"seeds": seeds}
+
     def condition(
         self, label: str, episodes: range, absent: Sequence[str] = (), run: LoadedRun | None = None
     ) -> Condition:
         """Return the condition in which a run plays, with stand-ins for the agents in `absent`."""
         run = run or self.run
         lineup = run.lineup.without(absent, self.stand_in)
-        if self.options.from_step:
-            lineup = lineup.after(Lineup(self.own_source(run)), self.options.from_step)
+        lineup = self.taking_over(lineup, lambda: Lineup(self.own_source(run)))
         return self.condition_of(lineup, label, episodes, run)
+
+    def taking_over(self, lineup: Lineup, earlier: Callable[[], Lineup]) -> Lineup:
+        """Return `lineup` as it takes over from another at --from-step, if that is given."""
+        return lineup.after(earlier(), step) if (step := self.options.from_step) else lineup
 
     def condition_of(
         self, lineup: Lineup, label: str, episodes: range, run: LoadedRun
     ) -> Condition:
         """Return the condition in which a lineup plays in the env of `run`."""
+        if self._env is None or self._env[0] is not run:
+            self._env = run, run.env.for_play(self.options)
         horizon = self.options.horizon or run.horizon
-        return Condition(label, run.env, lineup, horizon, episodes, self.options.noise)
+        return Condition(label, self._env[1], lineup, horizon, episodes, self.options.noise)
 
     def own_source(self, run: LoadedRun) -> PolicySource:
-        """Return what plays in `run` before --from-step. All its conditions share that source."""
+        """Return what plays in `run` before other policies take over."""
         if self._own_source is None or self._own_source[0] is not run:
             self._own_source = run, own_source(run)
         return self._own_source[1]
 
-    def check_from_step(self, changes_lineup: object) -> None:
-        """Refuse --from-step if nothing would change at that step."""
-        if self.options.from_step is not None and not (
-            changes_lineup or self.run.options.policy_map
-        ):
-            flags = [Flag("without")] * hasattr(self.options, "without") + [Flag("policy_map")]
+    def plan(self, evaluation: Evaluation) -> Plan:
+        """Return how an evaluation is played."""
+        options = replace(self.options, batch_size=evaluation.batch_size or self.options.batch_size)
+        may_widen = not evaluation.step_limit
+        return self.run.planner.plan(evaluation.conditions, options, may_widen=may_widen)
+
+    def preview(
+        self,
+        conditions: Sequence[Condition],
+        steps: int | None = None,
+        on_step: StepCallback | None = None,
+    ) -> Iterator[EpisodeTotals]:
+        """Play episodes ahead of the real play, for at most `steps` each. Nothing of it is kept."""
+        first = conditions[0]
+        length = first.horizon or first.env.episode_length
+        evaluation = Evaluation("", conditions, id, cut_at=steps and min(steps, length or steps))
+        try:
+            for chunk in split(evaluation, self.plan(evaluation), lambda _: None, self.options):
+                finished: list[FinishedEpisode] = []
+                play_chunk(chunk, Path(), finished, on_step)
+                yield from (each.totals for each in finished)
+        finally:
+            close_kept_copy(first.env)
+
+    def find_agents(self, condition: Condition, enough: Sequence[str] = ()) -> list[str]:
+        """Return the agents that the env declares. If it declares none, play to see who appears.
+
+        Play stops early once every pattern in `enough` matches an agent.
+        """
+        if declared := condition.env.open().agents:
+            return [str(agent) for agent in declared]
+        found: dict[str, None] = {}
+        # The first episode plays alone, so that its agents come first and in their own order.
+        for episodes in filter(None, (condition.episodes[:1], condition.episodes[1:])):
+            for totals in self.preview([replace(condition, episodes=episodes)]):
+                found |= dict.fromkeys(totals.returns)
+                if enough and all(any(matches(agent, p) for agent in found) for p in enough):
+                    return list(found)
+        return list(found)
+
+    def absent_patterns(
+        self, condition: Condition, without: Sequence[str], active: int | None = None
+    ) -> tuple[str, ...]:
+        """Return patterns for the agents that --without and --agents-active leave out."""
+        if not without and active is None:
+            return ()
+        agents = self.find_agents(condition, without if active is None else ())
+        check_patterns("without", without, agents)
+        if active is not None and not 0 <= active <= len(agents):
             raise UserError(
-                f"{Flag('from_step', self.options.from_step)} says when other policies take over, "
-                f"and none are named. Add {' or '.join(map(str, flags))}."
+                f"{Flag('agents_active').name} is {active}, but the env has {len(agents)} agents. "
+                f"Give a number from 0 to {len(agents)}."
             )
+        return (*without, *exact_patterns([] if active is None else agents[active:]))
 
 
 def check_finite_returns(totals: EpisodeTotals) -> None:
@@ -97,3 +179,9 @@ def check_finite_returns(totals: EpisodeTotals) -> None:
                 f"The return of agent {agent.agent!r} is {agent.reward} with seed {totals.seed}, "
                 "so no mean can be taken. Make the env give finite rewards."
             )
+
+
+def select_agents(option: str, patterns: Sequence[str], agents: Sequence[str]) -> list[str]:
+    """Return the agents that match any pattern. A pattern that matches no agent is refused."""
+    check_patterns(option, patterns, agents)
+    return [agent for agent in agents if matches_any(agent, patterns)]

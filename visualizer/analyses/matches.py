@@ -6,18 +6,15 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-import numpy as np
 from typing_extensions import override
 
-from visualizer.analyses.agents import find_agents
 from visualizer.analyses.analysis import Analysis, Options, Reduction, check_finite_returns
-from visualizer.analyses.run_info import run_info
-from visualizer.core import Array
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.errors import Flag, UserError, listed
-from visualizer.execution.conditions import Condition, Evaluation, Measured
+from visualizer.execution.chunks import Evaluation, Measured
 from visualizer.loading.field import Field
-from visualizer.options.playing import DEFAULT_EPISODES, MAX_EPISODES
+from visualizer.loading.plan import Condition
+from visualizer.options.playing import MAX_EPISODES
 from visualizer.policies.lineup import Lineup, Seat
 from visualizer.storage.output import Estimates
 
@@ -37,12 +34,12 @@ class Played(dict[tuple[Seating, int], dict[str, Any]]):
             [self._fingerprints[each, k] for each in own]
             for k, own in enumerate(seatings_by_episode)
         ]
-        return len({k if None in own else frozenset(own) for k, own in enumerate(games)})
+        return len(set(map(frozenset, games)))
 
     @property
     def repeats(self) -> int:
         """The number of episodes that repeat an earlier one of their seating."""
-        known = [(key[0], each) for key, each in self._fingerprints.items() if each is not None]
+        known = [(key[0], each) for key, each in self._fingerprints.items()]
         return len(known) - len(set(known))
 
 
@@ -55,15 +52,13 @@ class MatchAnalysis(Analysis[Options]):
     """
 
     def __init__(self, field: Field, options: Options) -> None:
-        super().__init__(field.host, options)
-        self.field, self.episodes = field, range(options.episodes or DEFAULT_EPISODES)
-        self.check_from_step(False)
-        lineup = self.run.lineup
+        super().__init__(field.run, options)
+        self.field, lineup = field, self.run.lineup
         self._alone = [field.lineup({}, entrant) for entrant in range(len(field.labels))]
         alone = [self._condition(each, self.episodes) for each in self._alone]
         for condition in alone:
             condition.check(options)
-        self.agents = list(filter(lineup.is_default, find_agents(alone[0], options)))
+        self.agents = list(filter(lineup.is_default, self.find_agents(alone[0])))
         if len(self.agents) < 2:
             raise UserError(
                 f"{self.command} needs two agents or more for the entrants to play, but the env "
@@ -81,7 +76,7 @@ class MatchAnalysis(Analysis[Options]):
 
     def settings(self) -> dict[str, Any]:
         """Return the settings that decide the results, besides the options."""
-        return {"episodes": len(self.episodes), "entrants": self.field.labels}
+        return {"entrants": self.field.labels}
 
     def measure(self, totals: EpisodeTotals) -> dict[str, Any]:
         """Return the values of an episode that are kept in the journal."""
@@ -90,69 +85,60 @@ class MatchAnalysis(Analysis[Options]):
 
     @override
     def info(self) -> dict[str, Any]:
-        return run_info(self.command, self.run, self.options, self.settings(), self._alone) | {
-            "agents": self.agents,
-            "logged_return": None,
-            "logged": None,
-            "seeds": [self.options.seed + episode for episode in self.episodes],
-        }
+        return self.described(self.settings(), self._alone) | {"agents": self.agents}
 
     @override
     def size(self) -> tuple[int, str]:
-        return sum(len(episodes) for _, episodes in self._plan), "episodes"
+        return sum(len(episodes) for _, episodes in self._schedule), "episodes"
 
     @override
     def evaluations(self) -> Iterator[tuple[Evaluation, Reduction]]:
-        lineups = {seating: self._lineup(seating) for seating in dict(self._plan)}
-        conditions = [self._condition(lineups[each], episodes) for each, episodes in self._plan]
-        keys = [(seating, episode) for seating, episodes in self._plan for episode in episodes]
+        lineups = {seating: self._lineup(seating) for seating in dict(self._schedule)}
+        conditions = [self._condition(lineups[each], episodes) for each, episodes in self._schedule]
+        keys = [(seating, episode) for seating, episodes in self._schedule for episode in episodes]
 
         def reduce(measured: Measured) -> Estimates:
-            report = self.reduce(played := Played(keys, measured))
-            return Estimates(report.rows, {**report.info, "repeated_episodes": played.repeats})
+            estimates = self.reduce(played := Played(keys, measured))
+            return Estimates(
+                estimates.rows, {**estimates.info, "repeated_episodes": played.repeats}
+            )
 
-        yield Evaluation("matches", conditions, self.measure, self.options.batch_size), reduce
+        yield Evaluation("matches", conditions, self.measure), reduce
 
     def seating(self, chosen: Collection[str], theirs: int, others: int) -> Seating:
         """Return the seating with one entrant as the `chosen` agents, and another as the rest."""
         return tuple(theirs if agent in chosen else others for agent in self.agents)
 
     @cached_property
-    def _plan(self) -> list[tuple[Seating, range]]:
-        plan, count = dict[tuple[Seating, range], None](), 0
+    def _schedule(self) -> list[tuple[Seating, range]]:
+        schedule, count = dict[tuple[Seating, range], None](), 0
         for each in self.needed():
-            count += 0 if each in plan else len(each[1])
-            plan[each] = None
+            count += 0 if each in schedule else len(each[1])
+            schedule[each] = None
             if count > MAX_EPISODES:
                 raise UserError(
                     f"This would take more than {MAX_EPISODES:,} episodes, which is the limit. "
                     f"Lower {Flag('episodes')}."
                 )
         # Sorting puts similar seatings into one batch, where each policy then has larger inputs.
-        return sorted(plan, key=lambda each: _majority(each[0]))
+        return sorted(schedule, key=lambda each: _majority(each[0]))
 
     def _lineup(self, seating: Seating) -> Lineup:
         return self.field.lineup(dict(zip(self.agents, seating, strict=True)), _majority(seating))
 
     def _condition(self, lineup: Lineup, episodes: range) -> Condition:
-        if self.options.from_step:
+        def before_policy_map() -> Lineup:
             theirs, own = set(self.run.lineup.seats), self.own_source(self.run)
             seats = (Seat(each.pattern, own) if each in theirs else each for each in lineup.seats)
-            lineup = lineup.after(Lineup(lineup.default, tuple(seats)), self.options.from_step)
-        return self.condition_of(lineup, "", episodes, self.run)
+            return Lineup(lineup.default, tuple(seats))
+
+        return self.condition_of(
+            self.taking_over(lineup, before_policy_map), "", episodes, self.run
+        )
 
 
 def _majority(seating: Seating) -> int:
     return max(reversed(seating), key=seating.count)
-
-
-def mean_by_seed(values: Array) -> Array:
-    """Return the mean of the defined values in each row of [seeds, seatings], or NaN.
-
-    Intervals are computed from these means, because seeds are independent of each other and the
-    seatings of one seed are not.
-    """
-    return np.asarray(np.ma.masked_invalid(values).mean(axis=1).filled(np.nan))
 
 
 def mean_over(values: dict[str, float], agents: Sequence[str]) -> float:

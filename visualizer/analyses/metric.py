@@ -1,6 +1,5 @@
 """A metric is the one number that an analysis measures of each episode, as `--metric` names it."""
 
-import hashlib
 import math
 import warnings
 from collections.abc import Callable, Collection, Sequence
@@ -48,13 +47,8 @@ class Metric:
 
     def settings(self) -> dict[str, Any]:
         """Return what `--resume` compares. A function is known by its code and its values."""
-        settings = {"metric": self.name}
-        # The folders of earlier releases store only this hash.
-        if code := getattr(self._function, "__code__", None):
-            constants = [each for each in code.co_consts if isinstance(each, str | int | float)]
-            text = repr((code.co_code, code.co_names, constants))
-            settings["metric_code"] = hashlib.sha256(text.encode()).hexdigest()
-        return settings | ({"metric_values": digest_of(self._function)} if self._function else {})
+        digest = {"metric_values": digest_of(self._function)} if self._function else {}
+        return {"metric": self.name, **digest}
 
     def check(self, run: LoadedRun, agents: Sequence[str] | None = None) -> None:
         """Refuse a metric that names an unknown policy or agent.

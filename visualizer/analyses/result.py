@@ -1,17 +1,17 @@
 """A result is read from the folder that a command wrote. That needs no Ray, torch or env."""
 
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import pandas as pd
 from typing_extensions import override
 
-from visualizer.analyses.estimate_files import EstimateFiles
-from visualizer.analyses.registry import ANALYSES, command_named
+from visualizer.analyses.command import command_named, keeps_results
 from visualizer.episodes.data import EpisodeData
 from visualizer.errors import UserError
-from visualizer.execution.journal import ROLLOUT, Journal
+from visualizer.execution.journal import episodes_finished
 from visualizer.render import summary
 from visualizer.render.display import Display
 from visualizer.render.summary import Summary
@@ -33,6 +33,7 @@ class Result:
     """
 
     prints_findings: ClassVar[bool] = False  # whether the terminal shows its sentences too
+    _shows_unfinished: ClassVar[bool] = False  # whether an incomplete run has tables to show
 
     def __init__(self, folder: Path, temporary: TemporaryFolder | None = None) -> None:
         self.folder = folder
@@ -55,7 +56,7 @@ class Result:
             return summary.with_interval_notes(self._summaries(), self.info)
         found = [summary.INCOMPLETE]
         with suppress(UserError):  # An incomplete run may have no tables yet.
-            found += self._summaries()
+            found += self._summaries() if self._shows_unfinished else []
         return found
 
     def _summaries(self) -> list[Summary]:
@@ -98,7 +99,7 @@ class Result:
         scratch = self.folder / UNFINISHED
         # The run is still playing, or was killed.
         if (scratch / name).exists() and not self.info["complete"]:
-            return read_unpublished(scratch / name, len(Journal(scratch / JOURNAL).values(ROLLOUT)))
+            return read_unpublished(scratch / name, episodes_finished(scratch / JOURNAL))
         return read_table(self.folder / name)
 
     def __repr__(self) -> str:
@@ -110,17 +111,25 @@ class PlottedResult(Result):
 
     def plot(self) -> "Chart":
         """Draw the main chart."""
-        raise NotImplementedError
+        return self._draw(next(iter(command_named(self.info["command"]).charts)))
 
     def _charts(self) -> list["Chart"]:
         return [self.plot()]
 
-    def _draw(self, files: type[EstimateFiles], name: str) -> "Chart":
-        return files.draw(name, lambda table: self._table(f"{table}.csv"), self.info)
+    def _draw(self, name: str) -> "Chart":
+        chart: Chart = command_named(self.info["command"]).draw(name, self._table, self.info)
+        return chart
 
     @override
     def _figures(self) -> list[bytes]:
         return [each.png() for each in self._charts()]
+
+
+def stored_table(name: str, rows: str) -> "cached_property[pd.DataFrame]":
+    """Return the attribute of a result that has the table in NAME.csv. `rows` describes it."""
+    attribute = cached_property(lambda result: result._table(f"{name}.csv"))
+    attribute.__doc__ = f"The table in {name}.csv: {rows}"
+    return attribute
 
 
 def display_of(result: Result) -> Display:
@@ -134,7 +143,7 @@ def results_in(folder: Path) -> list[Result]:
     """Return the result of each analysis that wrote to a folder, the earliest first."""
     found = []
     for command, info in runs_by_command(run_in(folder)).items():
-        if command in ANALYSES:
+        if keeps_results(command):
             found.append(result_class(command)(folder))
             found[-1]._run = info
     return found

@@ -32,7 +32,6 @@ def run_info(
     references = {text: found for text, each in named.items() if (found := each.description())}
     hashes = {text: each["sha256"] for text, each in references.items()}
     checkpoint = run.policies.description if run.policies else None
-    is_diverted = run.policies and run.policies.self_check in ("differed", "refused")
     env, data = run.env.open(), run.env.data()
     colors = {str(agent): appearance_of(env.agent_spec(agent)).color for agent in env.agents}
     shared = {
@@ -49,8 +48,7 @@ def run_info(
         "stand_in": stand_in.label,
         "horizon": options.horizon or run.horizon,
         **({"reference_hashes": hashes} if hashes else {}),
-        # RLlib draws other random numbers, so a run must not be resumed on the other path.
-        **({"played_by": "RLlib"} if is_diverted else {}),
+        **(run.policies.settings if run.policies else {}),
         **resolved,
     }
     names = [] if lineups else run.lineup.policy_names(env.agents, options.seed)
@@ -65,7 +63,7 @@ def run_info(
         "references": references,
         "sources": sources_of(run.env, run.policies, run.options, named.values()),
         "colors": {agent: color for agent, color in colors.items() if color},
-        **_logged(run.policies),
+        **_logged(None if lineups else run.policies),
         "unknown_settings": run.policies.unknown_keys.names if run.policies else [],
         "settings": as_json(settings),
     }

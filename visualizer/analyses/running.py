@@ -3,13 +3,15 @@
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from visualizer.adapters.suites import frame_rate
 from visualizer.analyses.analysis import Analysis
-from visualizer.analyses.registry import ANALYSES, command_named
+from visualizer.analyses.command import Command, command_named, keeps_results
+from visualizer.analyses.outputs import Tables, TiledVideo
+from visualizer.analyses.result import result_class
 from visualizer.core import Transition
 from visualizer.errors import Flag, UserError, listed
 from visualizer.execution.executor import Executor
@@ -17,8 +19,7 @@ from visualizer.execution.journal import ROLLOUT, Journal
 from visualizer.execution.play import SoFar
 from visualizer.execution.scheduler import Scheduler, open_executor, progress_bar
 from visualizer.loading.run import LoadedRun
-from visualizer.options.loading import LoadOptions
-from visualizer.options.playing import AnalysisOptions, VideoOptions
+from visualizer.options.playing import AnalysisOptions, GridOptions, VideoOptions
 from visualizer.portable.envs.layers import layers
 from visualizer.storage.manifest import Writes
 from visualizer.storage.output import Output, OutputSet
@@ -26,6 +27,14 @@ from visualizer.storage.run_file import RunInfo, write_run_file
 from visualizer.storage.save_dir import JOURNAL, Claim, SaveDir, open_save_dir
 from visualizer.storage.written import WrittenFiles
 from visualizer.system.files import TemporaryFolder
+
+
+def perform(command: Command, subject: Any, options: Any) -> Any:
+    """Carry a command out on what it takes, and return its result."""
+    if not keeps_results(command.name):
+        return command.part("analysis").perform(subject, options)
+    kind: Any = command.subclasses("analysis", Analysis)[0]  # type: ignore[type-abstract]
+    return result_class(command.name)(*run_analysis(kind(subject, options)))
 
 
 def run_analysis(
@@ -50,7 +59,7 @@ def run_analysis(
         options = options.at_frame_rate(_frame_rate(analysis.run))
         info["fps"] = options.fps
     analysis.size()  # Planning the work may refuse it, which must happen before a folder is made.
-    usual = analysis.outputs(outputs_for(analysis.command, options))
+    usual = analysis.outputs(outputs_for(command_named(analysis.command), options))
     kept = [each for each in usual if not any(isinstance(other, type(each)) for other in extra)]
     outputs = OutputSet([*kept, *extra, written := WrittenFiles(options)])
     claim = Claim(
@@ -60,12 +69,10 @@ def run_analysis(
         options.overwrite,
         options.resume,
         is_resumable=outputs.is_resumable and options.save_dir is not None,
-        # A run that was started before an option existed had that option's default.
-        defaults=LoadOptions().settings() | type(options)().settings(),
     )
     with (
         outputs.concluding(),
-        open_executor(options, analysis.run.options) as executor,
+        open_executor(options, analysis.run.code) as executor,
         open_save_dir(place, claim) as save_dir,
     ):
         if not save_dir.is_complete:
@@ -74,20 +81,30 @@ def run_analysis(
     return save_dir.path.absolute(), temporary
 
 
-def outputs_for(command: str, options: AnalysisOptions) -> list[Output]:
+def outputs_for(command: Command, options: AnalysisOptions) -> list[Output]:
     """Return those outputs of an analysis that the options ask for."""
-    offered = command_named(command).subclasses("files", Output)
-    return [output(options) for output in offered if output.is_wanted(options)]
+    kinds = command.subclasses("files", Output)
+    if command.tables and not any(issubclass(each, Tables) for each in kinds):
+        kinds.append(Tables)
+    outputs = [
+        kind(options, command) if issubclass(kind, Tables) else kind(options)
+        for kind in kinds
+        if kind.is_wanted(options)
+    ]
+    if isinstance(options, GridOptions) and options.save_video:
+        outputs.append(TiledVideo(options, command.name))
+    return outputs
 
 
 def files_implied_by(folder: Path, run: RunInfo) -> Writes:
     """Tell from its settings which files a run wrote, for a run.json that does not list them."""
-    if run["command"] not in ANALYSES:
+    if not keeps_results(run["command"]):
         return lambda name: (run["command"], name) == ("metrics", "social_metrics.csv")
-    options = command_named(run["command"]).options.from_settings(run["settings"])
+    command = command_named(run["command"])
+    options: Any = command.options.from_settings(run["settings"])
     played = len(run.get("seeds", ())) if run["complete"] else 0
     options = replace(options, save_dir=folder, episodes=played or options.episodes)
-    return OutputSet([*outputs_for(run["command"], options), WrittenFiles(options)]).writes
+    return OutputSet([*outputs_for(command, options), WrittenFiles(options)]).writes
 
 
 def _evaluate(
@@ -106,9 +123,12 @@ def _evaluate(
     ):
         for evaluation, reduce in analysis.evaluations():
             takers = outputs.among(tables=evaluation.for_tables, pictures=evaluation.for_pictures)
+            plan = analysis.plan(evaluation)
+            save_dir.info.setdefault("plan", asdict(plan))
             scheduler = Scheduler(
                 executor,
                 journal,
+                plan,
                 analysis.options,
                 save_dir.scratch,
                 advance,
@@ -117,10 +137,10 @@ def _evaluate(
                 written.add,
                 _step_callback(takers),
             )
-            report = reduce(measured := scheduler.evaluate(evaluation))
+            estimates = reduce(measured := scheduler.evaluate(evaluation))
             repeats += measured.repeats
-            save_dir.info |= {"repeated_episodes": repeats, **report.info}
-            outputs.add_estimates(report)
+            save_dir.info |= {"repeated_episodes": repeats, **estimates.info}
+            outputs.add_estimates(estimates)
 
 
 def _journal(save_dir: SaveDir, outputs: OutputSet) -> Journal:

@@ -21,9 +21,9 @@ from visualizer.loading.run import LoadedRun
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.episode_view import lone_step
 from visualizer.portable.guard.places import Rules
-from visualizer.rllib.hosted.policies import HostedPolicies
+from visualizer.portable.randomness import IsolatedRandomState
 from visualizer.spaces.foreign import as_gymnasium
-from visualizer.system.randomness import IsolatedRandomState, stable_hash
+from visualizer.system.randomness import stable_hash
 from visualizer.system.tuning import one_thread
 from visualizer.user_code.guarded_call import guarded
 
@@ -67,17 +67,9 @@ class Actor:
         env = run.env_spec()
         self.agent = _find_agent(agent, env)
         env = _with_agent(env, self.agent, observation_space, action_space)
-
-        # Every actor maps the whole team, so that actors with the same seed agree on a random
-        # mapping.
-        policies = run.policies and run.policies.with_mapping(first_agents=env.agents)
-        if isinstance(policies, HostedPolicies):
-            policies = policies.as_guest()
-        elif policies:
-            policies.check_agent(
-                env, self.agent, policies.mapping.choose(self.agent, options.seed, env.agents)
-            )
-        source = policies or run.source
+        source = (
+            run.policies.for_actor(env, self.agent, options.seed) if run.policies else run.source
+        )
         self._policy, self._is_plain = source.policy(env, options), source.is_thread_safe
         self._code, self._rules = run.code, rules
         if run.policies and run.policies.may_join_agents(env):

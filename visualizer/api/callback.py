@@ -2,7 +2,7 @@
 
 from typing import Unpack
 
-from visualizer.analyses.rollout.options import RolloutOptions
+from visualizer.analyses.rollout import RolloutOptions
 from visualizer.api import keyword_types as types
 from visualizer.api.keywords import takes
 from visualizer.errors import check_at_least

@@ -6,14 +6,12 @@ from contextlib import chdir, nullcontext
 from pathlib import Path
 from typing import Any, Unpack, cast
 
-from visualizer.analyses.analysis import Analysis
 from visualizer.analyses.command import Command
 from visualizer.analyses.crossplay import COMMAND as CROSSPLAY
 from visualizer.analyses.crossplay.result import CrossplayResult
 from visualizer.analyses.evaluate import COMMAND as EVALUATE
 from visualizer.analyses.evaluate.result import EvaluateResult
-from visualizer.analyses.result import Result, result_class
-from visualizer.analyses.running import run_analysis
+from visualizer.analyses.running import perform
 from visualizer.analyses.schelling import COMMAND as SCHELLING
 from visualizer.analyses.schelling.result import SchellingResult
 from visualizer.analyses.sweep import COMMAND as SWEEP
@@ -28,12 +26,10 @@ from visualizer.loading.run import LoadedRun
 from visualizer.loading.trials import load_trials
 from visualizer.options.loading import LoadOptions, can_rank_checkpoints
 from visualizer.options.references import set_secrets_aside
-from visualizer.system.interrupts import public
 from visualizer.user_code.guarded_call import guarded
 
 
-@public
-def run_command(command: Command, operands: Sequence[Any], keywords: Mapping[str, Any]) -> Result:
+def run_command(command: Command, operands: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     """Load the operands as the command takes them, play the analysis, and return its result.
 
     A command that takes one run gets that `Run` as its operand, and no keywords of loading.
@@ -46,7 +42,7 @@ def run_command(command: Command, operands: Sequence[Any], keywords: Mapping[str
     given = [each if is_scripted(each) else _as_run_or_path(each) for each in operands]
     rules = rules_of([*operands, *given], load_options(loading)[0])
 
-    def load_and_play() -> Result:
+    def load_and_play() -> Any:
         subject: Any
         if command.takes == "entrants":
             subject = load_field(given, *load_options(loading))
@@ -59,8 +55,7 @@ def run_command(command: Command, operands: Sequence[Any], keywords: Mapping[str
         # The env is that of the first run, which may have changed the directory when it was loaded.
         first = next((each for each in operands if not is_scripted(each)), None)
         with in_its_directory(first) if isinstance(first, Run) else nullcontext():
-            analysis: Any = command.subclasses("analysis", Analysis)[0]  # type: ignore[type-abstract]
-            return result_class(command.name)(*run_analysis(analysis(subject, options)))
+            return perform(command, subject, options)
 
     with chdir(Path.cwd()):  # The user's code may change the directory as it is loaded.
         return guarded(rules, load_and_play)

@@ -18,7 +18,6 @@ from visualizer.render.numbers import shortened
 from visualizer.render.player import inline_frame, save_page
 from visualizer.render.summary import hint
 from visualizer.render.video.encoding import save_tiled_video
-from visualizer.system.interrupts import public
 from visualizer.system.secrets import Cleaner
 
 Side = Episode | Sequence[Episode] | RolloutResult | str | Path
@@ -35,7 +34,6 @@ class Comparison:
     ) -> None:
         self._pairs, self._labels = pairs, labels
 
-    @public
     def save(
         self,
         path: str | Path,
@@ -73,7 +71,6 @@ class Comparison:
         return inline_frame(shown) + (hint(more) if count > len(shown) else "")
 
 
-@public
 def compare(a: Side, b: Side, *, labels: Sequence[str] | None = None) -> Comparison:
     """Put two episodes on one timeline. Results and folders are paired by seed, or else in order.
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
+from visualizer.analyses.rollout import ReplayOptions
 from visualizer.analyses.rollout.episode import data_of, video_options_of
 from visualizer.analyses.rollout.files.tables import METRICS_HEADER, metrics_row
-from visualizer.analyses.rollout.options import ReplayOptions
 from visualizer.analyses.rollout.summary import episodes_summary, metrics_summary
 from visualizer.analyses.running import files_implied_by
 from visualizer.api.comparison import compare, first_of, scenes_of

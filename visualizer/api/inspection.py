@@ -18,7 +18,7 @@ from visualizer.rllib.checkpoints.facts import (
     python_version,
     stored_code,
 )
-from visualizer.rllib.checkpoints.locate import ResultDir, find_trials
+from visualizer.rllib.checkpoints.locate import Trial, find_trials
 from visualizer.rllib.checkpoints.read import Checkpoint, read_checkpoint
 from visualizer.rllib.checkpoints.run_config import env_name
 from visualizer.rllib.checkpoints.select import (
@@ -80,7 +80,7 @@ def _spaces(checkpoint: Checkpoint) -> dict[str, str]:
     return {f"spaces of {listed(names, 3)}": text for text, names in sharing.items()}
 
 
-def _trials_table(trials: list[ResultDir], policy: str | None) -> Summary:
+def _trials_table(trials: list[Trial], policy: str | None) -> Summary:
     settings = dict(list(differing_settings(trials).items())[:_MOST_SETTINGS])
     rows = []
     for index, trial in enumerate(trials):

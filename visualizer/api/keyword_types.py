@@ -117,6 +117,7 @@ class SchellingKeywords(TypedDict, total=False):
     plot_format: Literal["png", "pdf", "svg"]
     policy_map: Mapping[str, Any] | None
     progress: bool
+    python: str | Path | None
     ray_address: str | None
     reset_options: Mapping[str, Any] | None
     resume: bool
@@ -162,10 +163,9 @@ class SweepKeywords(TypedDict, total=False):
     workers: int | None
 
 
-class CrossplayKeywords(SchellingKeywords, total=False):
+class CrossplayKeywords(LoadKeywords, SchellingKeywords, total=False):
     budget: int | None
     focal: Sequence[str]
-    metric: str | Callable[[EpisodeTotals], float | None] | None
 
 
 class CallbackKeywords(TypedDict, total=False):
@@ -266,4 +266,4 @@ class EvaluateKeywords(SchellingKeywords, total=False):
 
 
 class TrialSweepKeywords(SchellingKeywords, SweepKeywords, total=False):
-    python: str | Path | None
+    pass

@@ -10,15 +10,12 @@ from typing import Any, TypeVar, cast
 from visualizer.errors import UnknownKeyword
 from visualizer.options.declaration import Option, Options, declared_in
 from visualizer.options.loading import LoadOptions
-from visualizer.system.interrupts import public
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def takes(
-    *groups: type[Options], without: Collection[str] = (), unlisted: Collection[str] = ()
-) -> Callable[[Function], Function]:
-    """Make a function `public`, and let its `**keywords` stand for the options in `groups`.
+def takes(*groups: type[Options], without: Collection[str] = ()) -> Callable[[Function], Function]:
+    """Let a function's `**keywords` stand for the options in `groups`.
 
     The options appear in the function's signature and docstring, and any other keyword is refused.
     Type checkers read them from keyword_types.py, which scripts/keyword_types.py writes.
@@ -26,9 +23,8 @@ def takes(
     Args:
         *groups: The groups of options that the function takes.
         without: The options of those groups that it does not take.
-        unlisted: Options that an earlier release accepted, and that have no effect.
     """
-    options = declared_in(groups, [*without, *unlisted])
+    options = declared_in(groups, without)
 
     def decorate(function: Function) -> Function:
         own = inspect.signature(function).parameters
@@ -37,13 +33,13 @@ def takes(
         @wraps(function)
         def call(*arguments: Any, **keywords: Any) -> Any:
             for name in keywords:
-                if name not in known and name not in unlisted:
+                if name not in known:
                     raise _unknown_keyword(function.__qualname__, name, known)
             return function(*arguments, **keywords)
 
         vars(call)["__signature__"] = _signature_with(function, options.values())
         call.__doc__ = _docstring_with(function, options.values())
-        return cast(Function, public(call))
+        return cast(Function, call)
 
     return decorate
 

@@ -5,10 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
+from visualizer.analyses.command import keeps_results
 from visualizer.analyses.crossplay.result import CrossplayResult
 from visualizer.analyses.evaluate.result import EvaluateResult
 from visualizer.analyses.explain.result import ExplainResult
-from visualizer.analyses.registry import ANALYSES
 from visualizer.analyses.result import result_class
 from visualizer.analyses.rollout.episode import Episode
 from visualizer.analyses.rollout.result import Episodes, RolloutResult, rollout_in
@@ -18,7 +18,6 @@ from visualizer.analyses.sweep.result import SweepResult
 from visualizer.episodes.recording import read_recording
 from visualizer.errors import Flag, UserError
 from visualizer.storage.run_file import run_in
-from visualizer.system.interrupts import public
 
 Opened = (
     Episode
@@ -32,7 +31,6 @@ Opened = (
 )
 
 
-@public
 def open(path: str | Path) -> Opened:
     """Open what an earlier run wrote. This needs no Ray, torch, checkpoint or env.
 
@@ -48,7 +46,7 @@ def open(path: str | Path) -> Opened:
     if path.is_file():
         return Episode(read_recording(path), run=rollout_in(path.parent))
     command = (run_in(path) or {}).get("command", "rollout")  # Recordings alone need no run.json.
-    return cast(Opened, result_class(command if command in ANALYSES else "rollout")(path))
+    return cast(Opened, result_class(command if keeps_results(command) else "rollout")(path))
 
 
 def episodes_by_seed(

@@ -21,9 +21,10 @@ from visualizer.render.report import Section, facts_of, report_page, title_of
 from visualizer.storage.manifest import add_files
 from visualizer.storage.run_file import run_in, runs_by_command, without_secrets, write_run_file
 from visualizer.storage.save_dir import locked, make_folder
-from visualizer.storage.tables import from_text, read_rows, read_table, write_table
+from visualizer.storage.tables import from_text, read_table, write_table
 from visualizer.system.files import TemporaryFolder, atomic_file, exists_error
 from visualizer.system.secrets import Cleaner
+from visualizer.system.text_table import TextTable
 
 Source = Result | str | Path
 
@@ -115,7 +116,7 @@ def clean_copy(folder: Path) -> TemporaryFolder | None:
     copy, has_secret_label = TemporaryFolder(), False
     write_run_file(copy.path, clean)
     for table in folder.glob("*.csv"):
-        header, *rows = [list(map(from_text, row)) for row in read_rows(table)] or [[]]
+        header, *rows = [list(map(from_text, row)) for row in TextTable(table).rows()] or [[]]
         columns = zip(header, zip(*filter(None, rows), strict=False), strict=False)
         cleaned = [_clean_column(name, cells, cleaner) for name, cells in columns]
         new = list(map(list, zip(*cleaned, strict=True)))

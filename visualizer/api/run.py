@@ -5,30 +5,26 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, chdir
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar, Unpack
+from typing import Any, TypeVar, Unpack, cast
 
 import numpy as np
 
+from visualizer.analyses.command import command_named
 from visualizer.analyses.explain import COMMAND as EXPLAIN
-from visualizer.analyses.explain.analysis import ExplainAnalysis
-from visualizer.analyses.explain.options import ExplainOptions
+from visualizer.analyses.explain import ExplainOptions
 from visualizer.analyses.explain.result import ExplainResult
-from visualizer.analyses.export.options import ExportOptions, require_onnx
-from visualizer.analyses.export.result import ExportResult
+from visualizer.analyses.export import ExportOptions, ExportResult
+from visualizer.analyses.rollout import RolloutOptions
 from visualizer.analyses.rollout.analysis import RolloutAnalysis
 from visualizer.analyses.rollout.by_hand.analysis import rollout_analysis
 from visualizer.analyses.rollout.episode import Episode
-from visualizer.analyses.rollout.options import RolloutOptions
 from visualizer.analyses.rollout.result import RolloutResult
-from visualizer.analyses.running import run_analysis
-from visualizer.analyses.shapley.analysis import ShapleyAnalysis
-from visualizer.analyses.shapley.options import ShapleyOptions
+from visualizer.analyses.running import perform, run_analysis
+from visualizer.analyses.shapley import ShapleyOptions
 from visualizer.analyses.shapley.result import ShapleyResult
-from visualizer.analyses.sweep.analysis import SweepAnalysis
-from visualizer.analyses.sweep.options import SweepOptions
+from visualizer.analyses.sweep import SweepOptions
 from visualizer.analyses.sweep.result import SweepResult
-from visualizer.analyses.verify.options import VerifyOptions
-from visualizer.analyses.verify.result import Verification
+from visualizer.analyses.verify import Verification, VerifyOptions
 from visualizer.api import keyword_types as types
 from visualizer.api.actor import Actor
 from visualizer.api.keywords import takes
@@ -38,14 +34,13 @@ from visualizer.loading.entrants import EntrantFinder
 from visualizer.loading.load import load_run, plays_by_itself, without_self_check
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.seating import as_reference
-from visualizer.loading.trials import trial_of
+from visualizer.loading.trials import for_sweep
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import PlayOptions
 from visualizer.options.references import BUNDLED_RUNS, set_secrets_aside
 from visualizer.portable.guard.places import Rules
 from visualizer.rllib.checkpoints.remote import is_uri
 from visualizer.system.files import TemporaryFolder
-from visualizer.system.interrupts import public
 from visualizer.user_code.guarded_call import guarded, rules_for
 
 Given = TypeVar("Given", bound=PlayOptions)
@@ -195,7 +190,7 @@ class Run:
     ) -> ShapleyResult:
         """Estimate each agent's contribution, from the same episodes under each coalition."""
         options = _options(ShapleyOptions, episodes, seed, keywords)
-        return ShapleyResult(*play(self, lambda run: run_analysis(ShapleyAnalysis(run, options))))
+        return cast(ShapleyResult, self._perform("shapley", options))
 
     @takes(EXPLAIN.options, without=EXPLAIN.without)
     def explain(
@@ -206,18 +201,16 @@ class Run:
     ) -> ExplainResult:
         """Measure what the policies attend to. With `step`, try each action at that step."""
         options = _options(ExplainOptions, episodes, seed, keywords)
-        return ExplainResult(*play(self, lambda run: run_analysis(ExplainAnalysis(run, options))))
+        return cast(ExplainResult, self._perform("explain", options))
 
-    @takes(SweepOptions, unlisted=["video_every"])
+    @takes(SweepOptions, without=["video_every"])
     def sweep(
         self, episodes: int | None = None, seed: int = 0, **keywords: "Unpack[types.SweepKeywords]"
     ) -> SweepResult:
         """Measure returns and social metrics at each checkpoint of the run, on the same seeds."""
         options = _options(SweepOptions, episodes, seed, keywords)
-        analysis = play(self, lambda run: SweepAnalysis([trial_of(run)], options))
-        return SweepResult(*play(self, lambda _: run_analysis(analysis)))
+        return cast(SweepResult, self._perform("sweep", options))
 
-    @public
     def actor(
         self,
         agent: AgentId | None = None,
@@ -250,10 +243,7 @@ class Run:
 
         If that RLlib cannot restore the run, this raises `UserError`.
         """
-        from visualizer.analyses.verify.analysis import verify  # imports RLlib
-
-        self._loaded.require_own_policies("verify", takes_members=True)
-        return play(self, verify, VerifyOptions(**keywords))
+        return cast(Verification, self._perform("verify", VerifyOptions(**keywords)))
 
     @takes(ExportOptions)
     def export(self, **keywords: "Unpack[types.ExportKeywords]") -> ExportResult:
@@ -262,14 +252,8 @@ class Run:
         Each graph is first checked against its policy. If one differs, or if no policy can be a
         graph, this raises `UserError` and writes nothing.
         """
-        options = ExportOptions(**keywords)
-        require_onnx()
-        from visualizer.analyses.export.analysis import export
+        return cast(ExportResult, self._perform("export", ExportOptions(**keywords)))
 
-        self._loaded.require_own_policies("export", takes_members=True)
-        return play(self, export, options)
-
-    @public
     def algorithm(self) -> Any:
         """Build the full RLlib Algorithm, on the CPU with no remote workers.
 
@@ -281,6 +265,13 @@ class Run:
         own = play(self, without_self_check)
         with in_its_directory(self):
             return build_algorithm(own.policies, own.env)
+
+    def _perform(self, name: str, options: Any) -> Any:
+        command = command_named(name)
+        is_sweep = command.takes == "trials"
+        return play(
+            self, lambda run: perform(command, [for_sweep(run)] if is_sweep else run, options)
+        )
 
     def __repr__(self) -> str:
         return f"<Run {self._loaded.label}>"
@@ -303,7 +294,6 @@ def play(run: Run, function: Callable[..., Result], *arguments: Any) -> Result:
         return guarded(run._rules, function, run._loaded, *arguments)  # noqa: SLF001
 
 
-@public
 def _play_again(
     run: Run, analysis: RolloutAnalysis, earlier: RolloutResult, number: int
 ) -> Episode:

@@ -13,18 +13,18 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 from tensorboardX import SummaryWriter
 from tensorboardX.proto.summary_pb2 import Summary
 
-from visualizer.analyses.rollout.options import RolloutOptions
+from visualizer.analyses.rollout import RolloutOptions
 from visualizer.analyses.rollout.result import RolloutResult
 from visualizer.api.run import load, unwrapped
 from visualizer.episodes.metrics import relevant_metrics
 from visualizer.errors import UserError
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import MAX_EPISODES
+from visualizer.portable.randomness import lending_random_state
 from visualizer.render.video.encoding import start_as_gif
 from visualizer.rllib.ray_internals import trial_storage
 from visualizer.storage.run_file import run_in
 from visualizer.system.files import TemporaryFolder
-from visualizer.system.randomness import lending_random_state
 
 FOLDER = "rollouts"
 _GIF_STEPS = 300

@@ -5,22 +5,25 @@ import io
 import os
 import signal
 import sys
+import threading
 import traceback
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from itertools import pairwise
 from types import FrameType
 from typing import Any, TextIO
 
 import cyclopts
 
-from visualizer.analyses.registry import ANALYSES, command_named
+from visualizer.analyses.command import ANALYSES, command_named
 from visualizer.cli import commands
 from visualizer.cli.terminal import complain
 from visualizer.errors import ExportMismatch, Flag, LoadError, UserError
 from visualizer.portable.interpreter import own_this_process
 from visualizer.portable.patching import replaced
-from visualizer.system.interrupts import ending_signals
+from visualizer.system.interrupts import ending_signals, is_importing_library
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -34,13 +37,12 @@ app = cyclopts.App(
     suppress_keyboard_interrupt=False,
 )
 _NOBODY_READS = (errno.EPIPE, errno.EIO, errno.EBADF)
+_RETRY_SECONDS = 0.05
 
 
 app.default(commands.rollout)
 for _command in (
     commands.inspect,
-    commands.verify,
-    commands.export,
     commands.replay,
     commands.report,
     commands.metrics,
@@ -54,12 +56,17 @@ for _name in ANALYSES:
 def main() -> None:
     """Run the command that this process was started with, and exit with its status."""
     prepare_process()
-    sys.exit(run(sys.argv[1:]))
+    with _finishing_imports():
+        status = run(sys.argv[1:])
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run a command line, and return the exit status."""
-    tokens = [each for each in arguments if each != "--debug"] or ["--help"]
+    # The same word is a script's own if it follows --import-args.
+    pairs = pairwise(["", *arguments])
+    tokens = [each for before, each in pairs if each != "--debug" or before == "--import-args"]
+    debug, tokens = len(tokens) < len(arguments), tokens or ["--help"]
     try:
         with warnings.catch_warnings(), replaced(Flag, for_command_line=True):
             warnings.showwarning = lambda message, *_, **__: complain("Warning", message)
@@ -74,7 +81,7 @@ def run(arguments: Sequence[str]) -> int:
     except (Exception, KeyboardInterrupt) as error:
         if isinstance(error, LoadError):
             error.arguments = tokens
-        return _report(error, debug="--debug" in arguments)
+        return _report(error, debug=debug)
 
 
 def _report(error: BaseException, *, debug: bool) -> int:
@@ -145,3 +152,35 @@ def _reopened(stream: TextIO | None, descriptor: int) -> TextIO:
     raw = io.BufferedWriter(_Stream(descriptor, "w", closefd=False))
     encoding = stream.encoding if stream else None
     return io.TextIOWrapper(raw, encoding, "backslashreplace", line_buffering=True)
+
+
+@contextmanager
+def _finishing_imports() -> Iterator[None]:
+    """Delay an interrupt that arrives during a library's import until the import is done.
+
+    A library that is cut short there may crash, or turn the interrupt into an error of its own.
+    """
+    usual = signal.getsignal(signal.SIGINT)
+    if not callable(usual):
+        yield
+        return
+    retries: list[threading.Timer] = []
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        while retries:
+            retries.pop().cancel()
+        if not is_importing_library(frame):
+            usual(number, frame)
+            return
+        retries.append(threading.Timer(_RETRY_SECONDS, signal.raise_signal, [number]))
+        retries[-1].start()
+
+    signal.signal(signal.SIGINT, handle)
+    try:
+        yield
+    finally:
+        if signal.getsignal(signal.SIGINT) is handle:
+            signal.signal(signal.SIGINT, usual)
+        if retries:
+            retries.pop().cancel()
+            usual(signal.SIGINT, None)

@@ -1,27 +1,29 @@
 """The commands. Each imports the API when it runs, so that --help is quick."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 import visualizer
-from visualizer.analyses.command import Command
-from visualizer.analyses.export.options import ExportOptions, require_onnx
-from visualizer.analyses.rollout.options import ReplayOptions, RolloutOptions
-from visualizer.analyses.verify.options import VerifyOptions
+from visualizer.analyses.command import Command, keeps_results
+from visualizer.analyses.rollout import ReplayOptions, RolloutOptions
 from visualizer.cli.flags import GROUPS, operands_signature, with_flags
 from visualizer.cli.terminal import show
 from visualizer.compat.options import OlderOptions, without_zero_limits
 from visualizer.errors import LoadError, NotRegistered, UserError
+from visualizer.options.declaration import Options
 from visualizer.options.loading import LoadOptions, can_rank_checkpoints
-from visualizer.options.playing import AnalysisOptions, NewFolderIn, ReportOptions, SaveOptions
-from visualizer.system.interrupts import finishing_imports
+from visualizer.options.playing import (
+    AnalysisOptions,
+    MetricOptions,
+    NewFolderIn,
+    ReportOptions,
+    SaveOptions,
+)
 from visualizer.system.tuning import without_collecting
-
-if TYPE_CHECKING:
-    from visualizer.analyses.result import Result
 
 _MANY_EPISODES = 256
 # These play in threads. They are named again here, because importing the games is slow.
@@ -58,51 +60,25 @@ def analysis_command(command: Command) -> Callable[..., int | None]:
 
     def on_one_run(
         result: str | None = None, number: Hidden = None, /, *, random: Random = False, **given: Any
-    ) -> None:
+    ) -> int:
         keywords = _keywords(command.options, given)
-        _run(command, [_load(result, number, random, _with_logged_metric(number, given))], keywords)
+        if issubclass(command.options, MetricOptions):
+            given = _with_logged_metric(number, given)
+        load = partial(_load, result, number, random)
+        return _run(command, [_load_for(command, load, {**given, **command.loading})], keywords)
 
-    def on_operands(*operands: str, **given: Any) -> None:
-        _run(command, operands, given | _keywords(command.options, given))
+    def on_checkpoint(result: str, number: Hidden = None, /, **given: Any) -> int:
+        return on_one_run(result, number, **given)
 
-    function: Any = on_one_run if command.takes == "run" else on_operands
+    def on_operands(*operands: str, **given: Any) -> int:
+        return _run(command, operands, given | _keywords(command.options, given))
+
+    function: Any = on_one_run if keeps_results(command.name) else on_checkpoint
     if command.takes != "run":
+        function = on_operands
         function.__signature__ = operands_signature(command.operands)
     function.__name__, function.__doc__ = command.name, command.help
     return with_flags(LoadOptions, command.options, without=command.without)(function)
-
-
-@with_flags(VerifyOptions, LoadOptions)
-def verify(result: str, number: Hidden = None, /, **given: Any) -> int:
-    """Compare our env and our policies with those of the installed RLlib.
-
-    The exit status is 1 if they differ.
-    """
-    keywords = VerifyOptions.among(given)
-    VerifyOptions(**keywords)
-    verification = _load(result, number, False, given | {"self_check": False}).verify(**keywords)
-    show(verification.summaries())
-    return 0 if verification.passed else 1
-
-
-@with_flags(ExportOptions, LoadOptions)
-def export(result: str, number: Hidden = None, /, **given: Any) -> None:
-    """Write each policy as an ONNX file that needs no Ray.
-
-    Each file is checked against its policy. If one differs, the exit status is 1.
-    """
-    keywords = {"save_dir": NewFolderIn(), **ExportOptions.among(given)}
-    ExportOptions(**keywords)
-    require_onnx()
-    try:
-        run = _load(result, number, False, given)
-    except LoadError as error:
-        lacks_env = any(isinstance(f, NotRegistered) and f.kind == "env" for f in error.faults)
-        if given.get("env") or given.get("imports") or not lacks_env:
-            raise
-        run = _load(result, number, False, given | {"env": False})
-    exported = run.export(**keywords)
-    show(exported.summaries(), exported.folder)
 
 
 @with_flags(LoadOptions, only=["checkpoint", "trial", "metric"])
@@ -159,10 +135,11 @@ def _with_logged_metric(number: str | None, given: dict[str, Any]) -> dict[str, 
     return given if is_for_best else given | {"metric": None}
 
 
-def _keywords(group: type[AnalysisOptions], given: dict[str, Any]) -> dict[str, Any]:
+def _keywords(group: type[Options], given: dict[str, Any]) -> dict[str, Any]:
     """Return the keywords of an analysis. They are checked now, because loading is slow."""
-    keywords = {"save_dir": NewFolderIn(), "progress": True, **group.among(given)}
-    group(**keywords).check_for_command_line()
+    keywords = group.among({"save_dir": NewFolderIn(), "progress": True, **given})
+    if isinstance(options := group(**keywords), AnalysisOptions):
+        options.check_for_command_line()
     return keywords
 
 
@@ -183,11 +160,24 @@ def _load(
             f"{keywords['checkpoint']}. Drop one."
         )
     if _is_likely_to_need_workers(given):
-        from visualizer.system.fork_server import start_fork_server
+        from visualizer.user_code.workers import start_fork_server
 
         start_fork_server()
     with without_collecting():
         return visualizer.load(result, **keywords)
+
+
+def _load_for(
+    command: Command, load: Callable[[dict[str, Any]], "visualizer.Run"], given: dict[str, Any]
+) -> "visualizer.Run":
+    """Load a run. A command that needs no env does without one that is not registered."""
+    try:
+        return load(given)
+    except LoadError as error:
+        lacks_env = any(isinstance(f, NotRegistered) and f.kind == "env" for f in error.faults)
+        if command.needs_env or given.get("env") or given.get("imports") or not lacks_env:
+            raise
+        return load(given | {"env": False})
 
 
 def _is_likely_to_need_workers(given: dict[str, Any]) -> bool:
@@ -198,11 +188,13 @@ def _is_likely_to_need_workers(given: dict[str, Any]) -> bool:
     return is_long and has_own_code and given.get("cores") != 1 and not is_elsewhere
 
 
-def _run(command: Command, operands: Sequence[Any], keywords: dict[str, Any]) -> None:
-    with finishing_imports():
-        from visualizer.api.commands import run_command
-    _show(run_command(command, operands, keywords))
+def _run(command: Command, operands: Sequence[Any], keywords: dict[str, Any]) -> int:
+    from visualizer.api.commands import run_command
+
+    return _show(run_command(command, operands, keywords))
 
 
-def _show(result: "Result") -> None:
-    show(result.summaries(), result.folder)
+def _show(result: Any) -> int:
+    """Print a result, and return the exit status."""
+    show(result.summaries(), getattr(result, "folder", None))
+    return 0 if getattr(result, "passed", True) else 1

@@ -113,7 +113,7 @@ def _parameter(option: Option) -> inspect.Parameter:
     ]
     flag = Parameter(
         name=option.flag,
-        negative=f"--no-{option.name}" if option.default is True else (),
+        negative=option.flag.replace("--", "--no-", 1) if option.default is True else (),
         converter=partial(_whole_numbers, option) if kind in _WHOLE else None,
         alias=option.alias,
         help=" ".join(filter(None, [option.help, *hints])),

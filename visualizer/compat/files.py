@@ -12,16 +12,17 @@ from typing import Any
 import numpy as np
 from typing_extensions import override
 
+from visualizer.analyses.rollout import RolloutOptions
 from visualizer.analyses.rollout.files.videos import Videos
-from visualizer.analyses.rollout.options import RolloutOptions
 from visualizer.compat.options import OlderOptions
 from visualizer.core import SINGLE_AGENT
 from visualizer.episodes.data import EpisodeData
 from visualizer.episodes.spool import Capture
 from visualizer.errors import UserError
 from visualizer.storage.output import Folder, Output
-from visualizer.storage.tables import from_text, read_rows, read_table, write_table
+from visualizer.storage.tables import from_text, read_table, write_table
 from visualizer.system.files import atomic_file, exists_error, make_writable
+from visualizer.system.text_table import TextTable
 
 _SHELF_SUFFIXES = ("", ".db", ".dat")  # The suffix of a shelf depends on the system.
 
@@ -85,7 +86,7 @@ def _write_headerless_rewards(folder: Path, table: Path) -> None:
     lengths = read_table(folder / "social_metrics.csv").set_index("episode")["steps"]
 
     def rows() -> Iterator[list[Any]]:
-        source = read_rows(folder / "rewards.csv")
+        source = TextTable(folder / "rewards.csv", is_unedited=True).rows()
         next(source)
         columns = {agent: column for column, agent in enumerate(agents)}
         for episode, group in groupby(source, key=lambda row: int(row[0])):

@@ -11,18 +11,18 @@ import numpy as np
 from typing_extensions import override
 
 from visualizer.analyses.result import Result
+from visualizer.analyses.rollout import RolloutOptions
 from visualizer.analyses.rollout.analysis import RolloutAnalysis
-from visualizer.analyses.rollout.options import RolloutOptions
 from visualizer.analyses.rollout.result import RolloutResult
 from visualizer.analyses.running import run_analysis
-from visualizer.analyses.shapley.analysis import ShapleyAnalysis, value_of
-from visualizer.analyses.shapley.options import ShapleyOptions
+from visualizer.analyses.shapley import ShapleyOptions
+from visualizer.analyses.shapley.analysis import ShapleyAnalysis
 from visualizer.analyses.shapley.result import ShapleyResult
 from visualizer.api.run import Run, play
 from visualizer.compat.files import HeaderlessRewards, NamedVideos, RolloutFile, reserve
 from visualizer.compat.options import OlderOptions
 from visualizer.errors import listed
-from visualizer.execution.conditions import Condition
+from visualizer.loading.plan import Condition
 from visualizer.loading.run import LoadedRun
 from visualizer.options.playing import NewFolderIn
 from visualizer.stats.shapley import Pairs, independent_pairs, over_seeds
@@ -97,7 +97,7 @@ class PairsAnalysis(ShapleyAnalysis):
 
     @override
     def reduce(self, measured: list[list[Any]]) -> Estimates:
-        values = [list(map(value_of, own)) for own in measured]
+        values = [[each["value"] for each in own] for own in measured]
         known = dict(zip(self._needed, np.nan_to_num(values).ravel().tolist(), strict=True))
         outcomes = np.array(  # [episodes, players, 2]
             [
@@ -106,13 +106,13 @@ class PairsAnalysis(ShapleyAnalysis):
             ]
         )
         gains = (outcomes[..., 0] - outcomes[..., 1]).T
-        report = self.report(values, over_seeds(gains), exact=False)
+        estimates = self.tables(values, over_seeds(gains), exact=False)
         rows = [
             [agent, k + 1, self.stand_in.label, *outcomes[k, i].tolist()]
             for i, agent in enumerate(self.players)
             for k in self.episodes
         ]
-        return Estimates({**report.rows, "pairs": rows}, report.info)
+        return Estimates({**estimates.rows, "pairs": rows}, estimates.info)
 
     @cached_property
     def _draws(self) -> list[Pairs]:
@@ -138,5 +138,5 @@ class PairsTable(Output):
         self._path = path
 
     @override
-    def add_estimates(self, report: Estimates) -> None:
-        write_table(self._path, None, report.rows["pairs"])
+    def add_estimates(self, estimates: Estimates) -> None:
+        write_table(self._path, None, estimates.rows["pairs"])

@@ -11,7 +11,7 @@ from visualizer.core import Array, Mask, Step, Transition
 
 # A built-in game's pictures are large, and a difference between two of its episodes lasts.
 _ARRAYS_EVERY = 16
-Fingerprints = Sequence[int | None]  # by episode; None where an earlier release played it
+Fingerprints = Sequence[int]  # by episode
 
 
 class FingerprintObserver:
@@ -55,8 +55,7 @@ def _bits(value: Any) -> int:
 
 def count_distinct(*conditions: Fingerprints) -> int:
     """Return how many seeds differ from one another, in their episode of some condition."""
-    seeds = enumerate(zip(*conditions, strict=True))
-    return len({number if None in each else each for number, each in seeds})
+    return len(set(zip(*conditions, strict=True)))
 
 
 def checksum(values: Any, start: int = 0) -> int:

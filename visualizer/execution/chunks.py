@@ -1,32 +1,70 @@
-"""A chunk of episodes that are played in lockstep, and how work is split into chunks."""
+"""An evaluation is what an analysis wants to have played. It is split into chunks of episodes."""
 
-import math
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import count, islice
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
+from typing import Any, NamedTuple
 
 from visualizer.adapters.factory import EnvFactory
-from visualizer.adapters.weight import copies_that_fit
+from visualizer.episodes.data import EpisodeData, EpisodeTotals
+from visualizer.episodes.fingerprints import Fingerprints, count_distinct
 from visualizer.episodes.spool import Capture
-from visualizer.execution.conditions import Condition, Evaluation
-from visualizer.execution.series import Series, series_of
+from visualizer.loading.plan import Condition, Plan, is_thread_safe, sources_in
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.fork import Fork
 from visualizer.policies.lineup import Lineup
 from visualizer.policies.source import PolicySource
-from visualizer.rllib.envs.probes import allows_only_one_instance
 
 # It takes an episode's number, and returns None if only the totals are needed.
 CaptureFor = Callable[[int], Capture | None]
-# For each env that was tried, whether it allows only one copy of itself at a time.
-SOLITARY: WeakKeyDictionary[EnvFactory, bool] = WeakKeyDictionary()
-_FITTING: WeakKeyDictionary[EnvFactory, int] = WeakKeyDictionary()
-# A light env gets wider chunks, which share each policy call among more episodes. There must still
-# be enough chunks to spread evenly over cores.
-_FEWEST_WIDE_CHUNKS = 16
+
+
+class Measured(list[list[Any]]):
+    """What was measured, as one list for each condition, with one value for each episode.
+
+    Attributes:
+        fingerprints: The episodes' fingerprints, in the same lists.
+    """
+
+    def __init__(
+        self, values: Iterable[list[Any]], fingerprints: Sequence[Fingerprints] = ()
+    ) -> None:
+        super().__init__(values)
+        self.fingerprints = fingerprints
+
+    @property
+    def distinct(self) -> int:
+        """How many seeds differ from one another, if all conditions play the same seeds."""
+        return count_distinct(*self.fingerprints)
+
+    @property
+    def repeats(self) -> int:
+        """The number of episodes that repeat an earlier one of their condition."""
+        return sum(len(each) - count_distinct(each) for each in self.fingerprints)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Conditions with the same env and horizon, whose episodes are batched together."""
+
+    name: str  # its key in the journal
+    conditions: Sequence[Condition]
+    measure: Callable[[EpisodeTotals], Any]  # what is kept of an episode, as JSON data
+    batch_size: int | None = None  # if set, it takes the place of the option
+    in_order: bool = False  # whether episodes must reach the outputs in order
+    # a limit over all episodes together. The last episode is cut short to fit.
+    step_limit: int | None = None
+    for_tables: bool = False  # whether its episodes go to the outputs that write tables
+    for_pictures: bool = False  # whether they go to the outputs that film or record
+    cut_at: int | None = None  # if set, episodes are ended after so many steps
+    only: Collection[int] | None = None  # if set, only these episodes are played, for a second time
+    # If set, it gives each episode of `only` as it was first played, and nothing is played again.
+    kept: Callable[[int], EpisodeData] | None = None
+
+    @property
+    def episode_count(self) -> int:
+        """How many episodes there are, unless the step limit ends them sooner."""
+        return sum(len(condition.episodes) for condition in self.conditions)
 
 
 class Lane(NamedTuple):
@@ -41,6 +79,13 @@ class Lane(NamedTuple):
     fork: Fork | None = None
 
 
+@dataclass
+class Width:
+    """How many episodes fit into memory side by side. The chunks of an evaluation share this."""
+
+    most: int | None = None  # It is known only once a batch has outgrown its memory.
+
+
 @dataclass(frozen=True, eq=False)
 class Chunk:
     """Episodes that share an env and a horizon."""
@@ -51,8 +96,9 @@ class Chunk:
     options: PlayOptions
     # all sources of the evaluation, so that workers load them only once
     sources: Sequence[PolicySource]
-    series: Series | None = None  # if set, there is one lane, and earlier episodes affect it
-    may_narrow: bool = True  # false if the user has set the batch size
+    plan: Plan
+    full_horizon: int | None  # the horizon of the episodes before it, if one copy plays them all
+    width: Width
 
     @property
     def seeds(self) -> list[int]:
@@ -62,51 +108,7 @@ class Chunk:
     @property
     def is_thread_safe(self) -> bool:
         """Whether none of the user's code runs, so that chunks may share a process."""
-        return self.env.is_thread_safe and all(each.is_thread_safe for each in self.sources)
-
-
-def chunk_size(evaluation: Evaluation, options: PlayOptions) -> int:
-    """Return the number of lanes in a chunk.
-
-    It depends only on the work and never on the machine, so that the results do not either.
-    """
-    size, first = base_chunk_size(evaluation, options), evaluation.conditions[0]
-    wide = evaluation.episode_count // _FEWEST_WIDE_CHUNKS
-    if evaluation.batch_size or evaluation.step_limit or first.env.is_thread_safe:
-        return size
-    if not 1 < size < wide:
-        return size
-    if first.env not in _FITTING:
-        _FITTING[first.env] = copies_that_fit(first.env, first.env.max_lanes, options.reset_options)
-    return min(wide, _FITTING[first.env]) if _FITTING[first.env] > first.env.max_lanes else size
-
-
-def base_chunk_size(evaluation: Evaluation, options: PlayOptions) -> int:
-    """Return the number of lanes that suits any env, however much memory a copy of it takes."""
-    env, episodes = evaluation.conditions[0].env, evaluation.episode_count
-    if not (env.allows_batches and all(source.allows_batches for source in evaluation.sources)):
-        return 1
-    if series_of(evaluation, options):
-        return 1
-    if evaluation.batch_size:
-        return evaluation.batch_size
-    if episodes > 1 and not env.is_thread_safe and _is_solitary(evaluation.conditions[0], options):
-        return 1
-    chunks = math.ceil(episodes / env.max_lanes)
-    if env.is_thread_safe and episodes >= 32:
-        chunks += chunks % 2  # An even number of chunks keeps a second core busy.
-    return math.ceil(episodes / chunks)
-
-
-def _is_solitary(condition: Condition, options: PlayOptions) -> bool:
-    if condition.env not in SOLITARY:
-        SOLITARY[condition.env] = allows_only_one_instance(condition.env, condition.lineup, options)
-        if SOLITARY[condition.env]:
-            warnings.warn(
-                "Two copies of the env cannot run at once, so episodes are played one at a time.",
-                stacklevel=2,
-            )
-    return SOLITARY[condition.env]
+        return is_thread_safe(self.env, self.sources)
 
 
 def lanes_of(conditions: Sequence[Condition], capture: CaptureFor) -> Iterator[Lane]:
@@ -125,11 +127,17 @@ def lanes_of(conditions: Sequence[Condition], capture: CaptureFor) -> Iterator[L
             )
 
 
-def split(evaluation: Evaluation, capture: CaptureFor, options: PlayOptions) -> Iterator[Chunk]:
+def empty_chunk(evaluation: Evaluation, plan: Plan, options: PlayOptions) -> Chunk:
+    """Return what all chunks of an evaluation have in common."""
+    first, sources = evaluation.conditions[0], sources_in(evaluation.conditions)
+    horizon = evaluation.cut_at or first.horizon
+    return Chunk((), first.env, horizon, options, sources, plan, first.horizon, Width())
+
+
+def split(
+    evaluation: Evaluation, plan: Plan, capture: CaptureFor, options: PlayOptions
+) -> Iterator[Chunk]:
     """Yield the chunks of an evaluation, in order."""
-    first, size = evaluation.conditions[0], chunk_size(evaluation, options)
-    horizon, series = evaluation.cut_at or first.horizon, series_of(evaluation, options)
-    lanes = lanes_of(evaluation.conditions, capture)
-    while taken := list(islice(lanes, size)):
-        may_narrow = not evaluation.batch_size
-        yield Chunk(taken, first.env, horizon, options, evaluation.sources, series, may_narrow)
+    empty, lanes = empty_chunk(evaluation, plan, options), lanes_of(evaluation.conditions, capture)
+    while taken := list(islice(lanes, plan.batch_size)):
+        yield replace(empty, lanes=taken)

@@ -14,10 +14,10 @@ from urllib.parse import urlsplit
 import ray
 
 from visualizer.errors import Flag, UserError
-from visualizer.execution.bundle import Bundle, dump_chunk, load_chunk
 from visualizer.execution.chunks import Chunk
 from visualizer.execution.executor import Job, as_completed
 from visualizer.execution.play import FinishedEpisode, play_for_real
+from visualizer.loading.bundle import Bundle, dump_beside, load_beside
 from visualizer.portable.guard.guards import rules_now
 from visualizer.portable.guard.kernel import freely
 from visualizer.portable.guard.places import Rules, usual_temporary_folder
@@ -118,7 +118,7 @@ class RayExecutor:
                     contents,
                     ray.put(Bundle.pack(contents, self._imports, self._import_args)),
                 )
-            pickled = dump_chunk(chunk, self._contents)
+            pickled = dump_beside(chunk, self._contents)
             started[chunk] = remote.remote(rules_now() or Rules(), self._bundle, pickled)
             return started[chunk].future()
 
@@ -156,7 +156,7 @@ def _play_remotely(
             _unpacked.clear()
             _unpacked[bundle.name] = bundle.unpack()
         with one_thread():
-            play_for_real(load_chunk(chunk, _unpacked[bundle.name]), Path(scratch), finished)
+            play_for_real(load_beside(chunk, _unpacked[bundle.name]), Path(scratch), finished)
         episodes = [(each, each.spool.read_bytes() if each.spool else None) for each in finished]
     return episodes, {str(each.message) for each in caught}
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -20,40 +20,28 @@ class Journal:
     """
 
     def __init__(self, path: Path) -> None:
-        """Read what an earlier run left in `path`, if anything."""
-        self._path = path
+        """Read what an interrupted run left in `path`, if anything."""
+        self._path, self._steps = path, Counter[str]()
         self._values: dict[str, dict[int, Any]] = defaultdict(dict)
-        self._fingerprints: dict[str, dict[int, int | None]] = defaultdict(dict)
-        self._steps = Counter[str]()
-        self._by_chunk: dict[str, dict[int, list[Any]]] = defaultdict(dict)
-        with suppress(FileNotFoundError), path.open("rb") as file:
-            for line in file:
-                # The last line may be cut short if the process was killed.
-                with suppress(ValueError):
-                    entry = json.loads(line)
-                    (self._enter if "name" in entry else self._enter_version_1)(entry)
+        self._fingerprints: dict[str, dict[int, int]] = defaultdict(dict)
+        for entry in _entries(path):
+            self._enter(entry)
 
-    def values(self, name: str, chunk_size: int = 0) -> Mapping[int, Any]:
-        """Return the values of an evaluation's finished episodes, by position.
-
-        Version 1 of the journal needs `chunk_size` to say where its chunks begin.
-        """
-        for number, values in self._by_chunk.pop(name, {}).items():
-            self._values[name].update(enumerate(values, number * chunk_size))
+    def values(self, name: str) -> Mapping[int, Any]:
+        """Return the values of an evaluation's finished episodes, by position."""
         return self._values[name]
 
     def steps(self, name: str) -> int:
         """Return the total number of steps in an evaluation's finished episodes."""
         return self._steps[name]
 
-    def fingerprints(self, name: str) -> Mapping[int, int | None]:
-        """Return the fingerprints of an evaluation's episodes, by position. Some may be missing."""
+    def fingerprints(self, name: str) -> Mapping[int, int]:
+        """Return the fingerprints of an evaluation's episodes, by position."""
         return self._fingerprints[name]
 
     def count(self) -> int:
         """Return the number of finished episodes in all evaluations."""
-        chunks = (values for each in self._by_chunk.values() for values in each.values())
-        return sum(map(len, [*self._values.values(), *chunks]))
+        return sum(map(len, self._values.values()))
 
     def add(
         self, name: str, first: int, values: Sequence[Any], totals: Sequence[EpisodeTotals]
@@ -70,22 +58,26 @@ class Journal:
     def clear(self) -> None:
         """Forget all episodes."""
         self._path.unlink(missing_ok=True)
-        for record in (self._values, self._steps, self._fingerprints, self._by_chunk):
+        for record in (self._values, self._steps, self._fingerprints):
             record.clear()
 
     def _enter(self, entry: Mapping[str, Any]) -> None:
         self._values[entry["name"]].update(enumerate(entry["values"], entry["first"]))
-        fingerprints = entry.get("fingerprints", ())
-        self._fingerprints[entry["name"]].update(enumerate(fingerprints, entry["first"]))
+        self._fingerprints[entry["name"]].update(enumerate(entry["fingerprints"], entry["first"]))
         self._steps[entry["name"]] += entry["steps"]
 
-    def _enter_version_1(self, entry: Mapping[str, Any]) -> None:
-        """Read a line of version 1: a rollout's running totals, or else {"NAME/CHUNK": values}."""
-        if "episodes" in entry:
-            values = self._values[ROLLOUT]
-            values.update(dict.fromkeys(range(len(values), entry["episodes"])))
-            self._steps[ROLLOUT] = entry["steps"]
-            return
-        for key, chunk_values in entry.items():
-            name, _, number = key.rpartition("/")
-            self._by_chunk[name][int(number)] = chunk_values
+
+def episodes_finished(path: Path) -> int:
+    """Return how many episodes the journal of a rollout has, whichever release wrote it."""
+    # The first release noted the running total.
+    ends = (
+        e["episodes"] if "episodes" in e else e["first"] + len(e["values"]) for e in _entries(path)
+    )
+    return max(ends, default=0)
+
+
+def _entries(path: Path) -> Iterator[dict[str, Any]]:
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        for line in file:
+            with suppress(ValueError):  # The last line may be cut short if the process was killed.
+                yield json.loads(line)

@@ -7,25 +7,22 @@ from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from visualizer.execution.chunks import SOLITARY, Chunk
+from visualizer.execution.chunks import Chunk
 from visualizer.execution.executor import Job, ProgressReporter, as_completed, in_this_thread
 from visualizer.execution.play import FinishedEpisode, play_chunk
-from visualizer.options.loading import LoadOptions
-from visualizer.options.playing import WorkerOptions
 from visualizer.system.tuning import collecting_rarely, one_thread
+from visualizer.user_code.imports import UserCode
 
 if TYPE_CHECKING:
     from visualizer.execution.processes import WorkerPool
-
-MAX_THREADS = 8  # More threads would mostly wait for the interpreter lock.
 
 
 class LocalExecutor:
     """An `Executor` that needs no Ray."""
 
-    def __init__(self, options: WorkerOptions, loading: LoadOptions) -> None:
-        """`loading` names the user's modules."""
-        self._options, self._loading = options, loading
+    def __init__(self, code: UserCode) -> None:
+        """`code` has the modules that a worker must import."""
+        self._code = code
         self._pool: WorkerPool | None = None
 
     def run(self, job: Job) -> Generator[list[FinishedEpisode], None, None]:
@@ -34,11 +31,11 @@ class LocalExecutor:
         if (first := next(chunks, None)) is None:
             return
         job = replace(job, chunks=chain([first], chunks))
-        cores = 1 if job.on_step or job.count == 1 else self._cores()
+        cores = 1 if job.on_step or job.count == 1 else first.plan.cores or 1
         with one_thread(), collecting_rarely():
             if cores > 1 and first.is_thread_safe:
-                yield from _on_threads(job, min(cores, MAX_THREADS))
-            elif cores > 1 and self._may_copy_env(first):
+                yield from _on_threads(job, cores)
+            elif cores > 1:
                 yield from self._with_processes(job, first, cores)
             else:
                 for chunk in job.chunks:
@@ -49,21 +46,6 @@ class LocalExecutor:
         if self._pool:
             self._pool.close()
 
-    def _cores(self) -> int:
-        import loky  # slow to import
-
-        available: int = loky.cpu_count()  # loky respects CPU affinity and a container's limits.
-        return min(self._options.cores or available, available)
-
-    def _may_copy_env(self, chunk: Chunk) -> bool:
-        """Tell whether workers may make the env.
-
-        A batch size of 1 means that only one copy may exist, and a series needs one copy.
-        """
-        is_single = self._options.batch_size == 1 or SOLITARY.get(chunk.env, False)
-        is_single = is_single and not self._options.cores
-        return chunk.env.makes_copies and not (is_single or chunk.series)
-
     def _with_processes(
         self, job: Job, first: Chunk, cores: int
     ) -> Iterator[list[FinishedEpisode]]:
@@ -72,7 +54,7 @@ class LocalExecutor:
             WorkerPool,  # imports Ray
         )
 
-        self._pool = self._pool or WorkerPool(cores - 1, self._loading)
+        self._pool = self._pool or WorkerPool(cores - 1, self._code)
         try:
             yield from SharedJob(job, first, self._pool).run()
         except BaseException:

@@ -9,11 +9,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from visualizer.adapters.factory import EnvFactory
 from visualizer.adapters.noise import with_noise
 from visualizer.adapters.pictures import color_as_rgb
 from visualizer.adapters.vector_env import TooManyAgents
@@ -25,16 +23,17 @@ from visualizer.episodes.spool import Capture, SpoolWriter, read_spool
 from visualizer.episodes.totals import TotalsObserver
 from visualizer.errors import EpisodeError, Flag
 from visualizer.execution.chunks import Chunk
-from visualizer.execution.series import env_in_series
+from visualizer.execution.one_copy import env_in_one_copy
 from visualizer.policies.fork import ForkedPolicy
 from visualizer.policies.human import Human
 from visualizer.policies.lineup import policy_for
 from visualizer.portable.guard.changes import Change, drop_unsettled, real_play
 from visualizer.portable.guard.refusals import WriteStopped
+from visualizer.portable.randomness import IsolatedRandomState
 from visualizer.rollout import run_episodes
 from visualizer.spaces.batches import first_action
 from visualizer.system.memory import OverBudget, within_budget
-from visualizer.system.randomness import IsolatedRandomState, stable_hash
+from visualizer.system.randomness import stable_hash
 from visualizer.system.whereabouts import numbering
 
 
@@ -59,8 +58,6 @@ class FinishedEpisode(NamedTuple):
 
 SoFar = Callable[[int], EpisodeData]  # gives what a lane has played so far
 StepCallback = Callable[[Transition, SoFar], None]  # is called after each step
-# For each env that has outgrown its memory, how many copies of it are played at once.
-_narrowed: WeakKeyDictionary[EnvFactory, int] = WeakKeyDictionary()
 
 
 def play_for_real(
@@ -102,15 +99,15 @@ def play_chunk(
     If its episodes turn out not to fit side by side, it is played again in smaller batches.
     """
     count, lanes = len(finished), chunk.lanes
-    is_watched = chunk.may_narrow and not chunk.env.is_thread_safe
-    size = min(len(lanes), _narrowed.get(chunk.env, len(lanes)) if is_watched else len(lanes))
+    is_watched = chunk.plan.may_narrow and not chunk.env.is_thread_safe
+    size = min(len(lanes), chunk.width.most or len(lanes))
     while True:
         try:
             for start in range(0, len(lanes), size):
                 part = replace(chunk, lanes=lanes[start : start + size])
                 with within_budget() if is_watched and size > 1 else nullcontext():
                     _play_together(part, scratch, finished, on_step)
-                if size < len(lanes) and chunk.env in _narrowed:
+                if size < len(lanes) and chunk.width.most:
                     gc.collect()  # A large env that refers to itself would stay for long.
             return
         except PlayAgain:
@@ -120,7 +117,7 @@ def play_chunk(
                 raise
             size = 1
         except OverBudget:
-            size = _narrowed[chunk.env] = max(size // 4, 1)
+            size = chunk.width.most = max(size // 4, 1)
             warnings.warn(
                 "The env takes much memory, so fewer episodes are played at once. "
                 f"{Flag('batch_size')} sets their number.",
@@ -128,7 +125,7 @@ def play_chunk(
             )
         del finished[count:]
         drop_unsettled()
-        if chunk.env in _narrowed:
+        if chunk.width.most:
             gc.collect()
 
 
@@ -167,17 +164,15 @@ def _play_together(
 
 def open_env(chunk: Chunk) -> AbstractContextManager[BatchEnv]:
     """Give the env in which a chunk is played, for the length of a block."""
-    if chunk.series is None:
-        env = chunk.env.open(chunk.horizon, reset_options=chunk.options.reset_options)
-        return closing(with_noise(env, [lane.noise for lane in chunk.lanes]))
-    (lane,), (seed,) = chunk.lanes, chunk.seeds
-    return env_in_series(chunk.env, chunk.series, seed, lane.lineup, lane.noise, chunk.options)
+    if chunk.plan.one_copy_from is not None:
+        return env_in_one_copy(chunk, chunk.plan.one_copy_from)
+    return closing(with_noise(chunk.env.open(chunk.horizon), [lane.noise for lane in chunk.lanes]))
 
 
 class _Observers:
     def __init__(self, chunk: Chunk, env: BatchEnv, scratch: Path) -> None:
         self._lanes, self._seeds, self._env = chunk.lanes, chunk.seeds, env
-        self._totals = TotalsObserver(len(chunk.lanes), chunk.options.from_step)
+        self._totals = TotalsObserver(len(chunk.lanes), chunk.lanes[0].lineup.from_step or None)
         self._fingerprints = FingerprintObserver(len(chunk.lanes))
         self._appearance: dict[AgentId, Appearance] = {}
         self._spools: dict[int, Path] = {}

@@ -1,13 +1,7 @@
-"""Worker processes on this machine, for chunks that run the user's code.
+"""Share the chunks of a job with worker processes on this machine, as those become ready."""
 
-They come from the command's fork server, or else start as fresh interpreters. Either way, a
-notebook or a script with no main guard is never run a second time.
-"""
-
-import os
 import pickle
 import shutil
-import sys
 import tempfile
 import time
 import warnings
@@ -18,25 +12,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import loky
 import psutil
 
 from visualizer.core import Transition
 from visualizer.errors import Flag
 from visualizer.execution import worker
-from visualizer.execution.bundle import Bundle, dump_chunk
 from visualizer.execution.chunks import Chunk
 from visualizer.execution.executor import Job, in_this_thread
 from visualizer.execution.play import FinishedEpisode, SoFar
 from visualizer.execution.worker import StartChecksum
-from visualizer.options.loading import LoadOptions
-from visualizer.portable.guard.guards import rules_now
+from visualizer.loading.bundle import Bundle, dump_beside
 from visualizer.portable.guard.kernel import freely
-from visualizer.portable.guard.places import Rules
-from visualizer.portable.patching import replaced
-from visualizer.system.fork_server import WORKER_ENVIRONMENT, fork_context
 from visualizer.system.memory import budget
-from visualizer.user_code.guarded_call import guarded
+from visualizer.user_code.imports import UserCode
+from visualizer.user_code.workers import fork_context, start_workers, submit
 
 # About how long a worker takes to be ready, as a fresh interpreter and as a fork.
 START_SECONDS, FORK_SECONDS = 5.0, 1.0
@@ -50,9 +39,9 @@ class WorkerPool:
         is_usable: False once anything has gone wrong with the workers.
     """
 
-    def __init__(self, most: int, loading: LoadOptions) -> None:
-        """`most` limits the number of workers, and `loading` names the user's modules."""
-        self.is_usable, self._most, self._loading = True, most, loading
+    def __init__(self, most: int, code: UserCode) -> None:
+        """`most` limits the number of workers, which import the modules of `code`."""
+        self.is_usable, self._most, self._code = True, most, code
         self._executor: Any = None
         self._size, self._expected = 0, worker.StartChecksum()
         self._contents: list[Any] = []
@@ -81,10 +70,8 @@ class WorkerPool:
         try:
             self._start(min(self._most, left))
             self._bundle = self._write_bundle(scratch)
-            task = worker.start_checksum, self._bundle, dump_chunk(first, contents)
-            # The first task starts the workers, which would run the main module if they knew it.
-            with replaced(sys.modules["__main__"], __spec__=None, __file__=None):
-                self._checks = [self._submit(*task) for _ in range(self._size)]
+            task = worker.start_checksum, self._bundle, dump_beside(first, contents)
+            self._checks = [submit(self._executor, *task) for _ in range(self._size)]
         except Exception as error:
             self.give_up(f"it cannot be sent to another process ({error!r})")
 
@@ -106,14 +93,11 @@ class WorkerPool:
     def submit(self, chunk: Chunk) -> Future[Any]:
         """Have a worker play `chunk`."""
         try:
-            future = self._submit(worker.play, self._bundle, dump_chunk(chunk, self._contents))
+            future = submit(
+                self._executor, worker.play, self._bundle, dump_beside(chunk, self._contents)
+            )
         except Exception as error:
             (future := Future()).set_exception(error)
-        return future
-
-    def _submit(self, *task: Any) -> Future[Any]:
-        """Start a task from outside the guard, since each worker puts up its own."""
-        future: Future[Any] = freely(self._executor.submit, guarded, rules_now() or Rules(), *task)
         return future
 
     def episodes(self, future: Future[Any]) -> list[FinishedEpisode]:
@@ -146,18 +130,11 @@ class WorkerPool:
             each = psutil.Process().memory_info().rss + budget()
             fitting = psutil.virtual_memory().available // each
             self._size = max(min(wanted, fitting), 1)
-            self._executor = freely(
-                loky.ProcessPoolExecutor,
-                self._size,
-                context=fork_context(),
-                initializer=worker.start,
-                initargs=[os.getpid(), os.environ | WORKER_ENVIRONMENT],
-                env=WORKER_ENVIRONMENT,
-            )
+            self._executor = start_workers(self._size)
 
     def _write_bundle(self, scratch: Path) -> Path:
         self._remove_bundle()
-        imports, arguments = self._loading.imports, self._loading.import_args
+        imports, arguments = self._code.imports, self._code.arguments
         path = Path(tempfile.mkdtemp(prefix="workers-", dir=scratch), "bundle")
         path.write_bytes(pickle.dumps(Bundle.pack(self._contents, imports, arguments, local=True)))
         return path

@@ -1,13 +1,9 @@
 """The scheduler plays those episodes of an evaluation that the journal does not have yet."""
 
 import math
-import sys
-import time
-import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from itertools import groupby, islice, takewhile
 from pathlib import Path
 from typing import Any
@@ -16,41 +12,39 @@ from rich import progress
 from rich.console import Console
 
 from visualizer.episodes.data import EpisodeData
-from visualizer.errors import Flag
 from visualizer.execution.chunks import (
     CaptureFor,
     Chunk,
+    Evaluation,
     Lane,
-    base_chunk_size,
-    chunk_size,
+    Measured,
+    empty_chunk,
     lanes_of,
     split,
 )
-from visualizer.execution.conditions import Evaluation, Measured
 from visualizer.execution.executor import Advance, Executor, Job
 from visualizer.execution.journal import Journal
 from visualizer.execution.local import LocalExecutor
+from visualizer.execution.one_copy import close_kept_copy
 from visualizer.execution.play import FinishedEpisode, StepCallback
-from visualizer.execution.series import end_series, series_of
-from visualizer.options.loading import LoadOptions
+from visualizer.loading.plan import Plan
 from visualizer.options.playing import PlayOptions, WorkerOptions
 from visualizer.portable.guard.changes import Change, real_play
+from visualizer.user_code.imports import UserCode
 
 Batches = Generator[list[FinishedEpisode], None, None]
 
 
 @contextmanager
-def open_executor(options: WorkerOptions, loading: LoadOptions) -> Iterator[Executor]:
-    """Give the executor that the options ask for. `loading` names the user's modules."""
-    if loading.python:  # The user's modules are imported by that interpreter, and not by workers.
-        loading = replace(loading, imports=(), import_args=None)
+def open_executor(options: WorkerOptions, code: UserCode) -> Iterator[Executor]:
+    """Give the executor that the options ask for. Its workers import the modules of `code`."""
     if not (options.workers or options.ray_address):
-        yield LocalExecutor(options, loading)
+        yield LocalExecutor(code)
         return
     from visualizer.execution.cluster import RayExecutor, connect  # imports Ray
 
     with connect(options.workers, options.ray_address) as at_once:
-        yield RayExecutor(at_once, loading.imports, loading.import_args)
+        yield RayExecutor(at_once, code.imports, code.arguments)
 
 
 @dataclass(frozen=True)
@@ -59,6 +53,7 @@ class Scheduler:
 
     executor: Executor
     journal: Journal
+    plan: Plan
     options: PlayOptions
     scratch: Path
     advance: Advance  # counts steps if there is a step limit, and otherwise episodes
@@ -74,7 +69,7 @@ class Scheduler:
             return Measured([])
         if evaluation.only is not None:
             return Measured([self._show_again(evaluation)])
-        values = self.journal.values(evaluation.name, base_chunk_size(evaluation, self.options))
+        values = self.journal.values(evaluation.name)
         play = self._play_within_steps if evaluation.step_limit else self._play_all
         try:
             with closing(play(evaluation)) as batches:
@@ -87,7 +82,7 @@ class Scheduler:
             raise
         finally:
             with real_play() as written:
-                end_series(evaluation.conditions[0].env)
+                close_kept_copy(evaluation.conditions[0].env)
             self.on_written(written)
             for spool in self.scratch.rglob("*.spool"):
                 spool.unlink()
@@ -95,12 +90,14 @@ class Scheduler:
         own = [list(islice(positions, len(each.episodes))) for each in evaluation.conditions]
         return Measured(
             ([values[k] for k in each] for each in own),
-            [list(map(known.get, each)) for each in own],
+            [[known[k] for k in each] for each in own],
         )
 
     def _show_again(self, evaluation: Evaluation) -> list[Any]:
         measured = []
-        episodes = play_again(evaluation, self.executor, self.capture, self.options, self.scratch)
+        episodes = play_again(
+            evaluation, self.plan, self.executor, self.capture, self.options, self.scratch
+        )
         with closing(episodes):
             for each in episodes:
                 measured.append(evaluation.measure(each.totals))
@@ -110,12 +107,7 @@ class Scheduler:
     def _handle(self, evaluation: Evaluation, batch: Sequence[FinishedEpisode]) -> None:
         """Hand new episodes to the outputs, and then note them in the journal."""
         measured = {each.position: evaluation.measure(each.totals) for each in batch}
-        if any(each.totals.steps <= (self.options.from_step or -1) for each in batch):
-            warnings.warn(
-                f"Some episodes end before {Flag('from_step', self.options.from_step)}, so nothing "
-                "takes over in them.",
-                stacklevel=2,
-            )
+        evaluation.conditions[0].lineup.warn_if_too_short(each.totals.steps for each in batch)
         self.on_episodes([each.data() for each in batch])
         for written in {id(each.written): each.written for each in batch}.values():
             self.on_written(written)
@@ -138,15 +130,13 @@ class Scheduler:
         finished = self.journal.values(evaluation.name)
 
         def unfinished() -> Iterator[Chunk]:
-            for chunk in split(evaluation, self.capture, self.options):
+            for chunk in split(evaluation, self.plan, self.capture, self.options):
                 if all(lane.position in finished for lane in chunk.lanes):
                     self.advance(len(chunk.lanes))
                 else:
                     yield chunk
 
-        count = math.ceil(
-            (evaluation.episode_count - len(finished)) / chunk_size(evaluation, self.options)
-        )
+        count = math.ceil((evaluation.episode_count - len(finished)) / self.plan.batch_size)
         job = Job(
             unfinished(), self.scratch, self.advance, evaluation.in_order, self.on_step, count
         )
@@ -160,18 +150,15 @@ class Scheduler:
         condition, limit = evaluation.conditions[0], evaluation.step_limit or 0
         done, spent = len(self.journal.values(evaluation.name)), self.journal.steps(evaluation.name)
         upcoming = islice(lanes_of(evaluation.conditions, self.capture), done, None)
-        lanes, size, must_cut = list[Lane](), chunk_size(evaluation, self.options), False
-        series = series_of(evaluation, self.options)
+        lanes, size, must_cut = list[Lane](), self.plan.batch_size, False
+        empty = empty_chunk(evaluation, self.plan, self.options)
         self.advance(spent)
         while spent < limit and done < evaluation.episode_count:
             fitting = 1 if must_cut or not spent else (limit - spent) * done // spent
             count = max(min(fitting, size), 1)
             lanes += islice(upcoming, max(count - len(lanes), 0))
             horizon = min(condition.horizon or condition.env.episode_length or limit, limit - spent)
-            chunk = Chunk(
-                lanes[:count], condition.env, horizon, self.options, evaluation.sources, series
-            )
-            chunk = replace(chunk, may_narrow=not evaluation.batch_size)
+            chunk = replace(empty, lanes=lanes[:count], horizon=horizon)
             for batch in self.executor.run(Job([chunk], self.scratch, on_step=self.on_step)):
                 kept = []
                 for each in batch:
@@ -186,6 +173,7 @@ class Scheduler:
 
 def play_again(
     evaluation: Evaluation,
+    plan: Plan,
     executor: Executor,
     capture: CaptureFor,
     options: PlayOptions,
@@ -196,12 +184,12 @@ def play_again(
     Each is played in the same batch as before, because the batch decides how sums are rounded.
     """
     wanted = evaluation.only or ()
-    chunks = split(evaluation, lambda k: capture(k) if k in wanted else None, options)
+    chunks = split(evaluation, plan, lambda k: capture(k) if k in wanted else None, options)
     last = max(wanted, default=-1)
     chunks = takewhile(lambda chunk: chunk.lanes[0].episode <= last, chunks)
     needed = [each for each in chunks if any(lane.episode in wanted for lane in each.lanes)]
     with ExitStack() as stack:
-        stack.callback(end_series, evaluation.conditions[0].env)
+        stack.callback(close_kept_copy, evaluation.conditions[0].env)
         batches = stack.enter_context(
             closing(executor.run(Job(needed, scratch, count=len(needed))))
         )
@@ -217,10 +205,11 @@ def _consecutive(batch: Sequence[FinishedEpisode]) -> Iterator[list[FinishedEpis
 @contextmanager
 def progress_bar(total: int, unit: str, *, shown: bool) -> Iterator[Advance]:
     """Show a bar on standard error, and give the function that advances it."""
-    console = Console(stderr=True)
-    if console.is_jupyter:
-        yield from _in_notebook(total, unit) if shown else [lambda _: None]
-        return
+    # In a notebook, rich's usual bar would need ipywidgets, so the bar is drawn as in a terminal.
+    is_notebook = Console().is_jupyter
+    console = Console(
+        stderr=not is_notebook, force_jupyter=False, force_terminal=is_notebook or None
+    )
     columns = (
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
@@ -230,33 +219,14 @@ def progress_bar(total: int, unit: str, *, shown: bool) -> Iterator[Advance]:
         progress.TimeRemainingColumn(),
     )
     bar = progress.Progress(
-        *columns, console=console, disable=not shown, refresh_per_second=4, redirect_stdout=False
+        *columns,
+        console=console,
+        disable=not shown,
+        refresh_per_second=4,
+        redirect_stdout=False,
+        redirect_stderr=not is_notebook,
     )
     with bar:
         task = bar.add_task("", total=total)
         yield lambda amount: bar.advance(task, amount)
         bar.update(task, completed=total)
-
-
-def _in_notebook(total: int, unit: str) -> Iterator[Advance]:
-    """Show the progress as HTML, because rich's own bar would need ipywidgets in a notebook."""
-    display = sys.modules["IPython.display"]
-    start, done, shown_at = time.monotonic(), 0.0, 0.0
-
-    def bar() -> object:
-        seconds = (time.monotonic() - start) * (total - done) / done if done else 0
-        left = f", {timedelta(seconds=round(seconds))} left" if seconds >= 1 else ""
-        text = f"{done:,.0f} of {total:,} {unit}{left}"
-        return display.HTML(f'<progress value="{done:.2f}" max="{total}"></progress> {text}')
-
-    def advance(amount: float) -> None:
-        nonlocal done, shown_at
-        done = min(done + amount, total)
-        if time.monotonic() - shown_at > 0.25:
-            shown_at = time.monotonic()
-            handle.update(bar())
-
-    handle = display.display(bar(), display_id=True)
-    yield advance
-    done = total
-    handle.update(bar())

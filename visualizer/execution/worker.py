@@ -1,26 +1,17 @@
 """What a local worker process does, and the check that it plays as the main process does."""
 
-import os
 import pickle
-import signal
 import tempfile
-import threading
-import time
 import warnings
-from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from visualizer.core import Transition
 from visualizer.episodes.fingerprints import checksum, step_checksum
-from visualizer.execution.bundle import load_chunk
 from visualizer.execution.play import FinishedEpisode, SoFar, play_chunk, play_for_real
-from visualizer.portable.interpreter import own_this_process
+from visualizer.loading.bundle import load_beside
 from visualizer.system.tuning import one_thread
 
 
@@ -48,26 +39,6 @@ class StartChecksum:
         self.is_complete = step.time == self.STEPS or bool(step.done.all())
 
 
-def start(parent: int, environment: Mapping[str, str]) -> None:
-    """Set a worker up to ignore Ctrl-C, and to end when the main process, `parent`, is killed.
-
-    `environment` replaces the variables that a forked worker has inherited from its server.
-    """
-
-    def watch() -> None:
-        with suppress(psutil.NoSuchProcess):
-            process = psutil.Process(parent)
-            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.5)
-        os._exit(1)
-
-    os.environ.clear()
-    os.environ.update(environment)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    own_this_process()
-    threading.Thread(target=watch, daemon=True).start()
-
-
 def start_checksum(bundle: Path, pickled_chunk: bytes) -> int:
     """Play the start of a chunk, and return the value of its `StartChecksum`.
 
@@ -75,7 +46,7 @@ def start_checksum(bundle: Path, pickled_chunk: bytes) -> int:
     changes the value.
     """
     with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as scratch:
-        chunk, found = load_chunk(pickled_chunk, _unpacked(bundle)), StartChecksum()
+        chunk, found = load_beside(pickled_chunk, _unpacked(bundle)), StartChecksum()
         lanes = [lane._replace(capture=None) for lane in chunk.lanes]
         steps = StartChecksum.STEPS + 1  # On an episode's last step, nobody is asked to act.
         start = replace(chunk, lanes=lanes, horizon=min(chunk.horizon or steps, steps))
@@ -89,7 +60,7 @@ def play(bundle: Path, pickled_chunk: bytes) -> tuple[list[FinishedEpisode], set
     """Return a chunk's episodes and its warnings. The spool files lie beside the bundle."""
     # The main process has shown the warnings of loading already.
     with warnings.catch_warnings(action="ignore"):
-        chunk = load_chunk(pickled_chunk, _unpacked(bundle))
+        chunk = load_beside(pickled_chunk, _unpacked(bundle))
     finished: list[FinishedEpisode] = []
     with warnings.catch_warnings(record=True) as caught, one_thread():
         play_for_real(chunk, bundle.parent, finished)

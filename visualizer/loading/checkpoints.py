@@ -8,7 +8,7 @@ from typing import NamedTuple
 from visualizer.errors import UserError, listed
 from visualizer.options.loading import LoadOptions
 from visualizer.options.references import Reference
-from visualizer.rllib.checkpoints.locate import CheckpointPath, ResultDir, find_result, find_trials
+from visualizer.rllib.checkpoints.locate import CheckpointPath, Trial, find_result, find_trials
 from visualizer.rllib.checkpoints.read import Checkpoint, read_checkpoint
 from visualizer.rllib.checkpoints.select import select, selected_trials
 
@@ -18,7 +18,7 @@ class FoundCheckpoint(NamedTuple):
 
     # as the user gave it, but with RESULT filled in, and with `all` or a glob resolved
     reference: Reference
-    trial: ResultDir
+    trial: Trial
     checkpoint: Checkpoint
 
     @property
@@ -28,7 +28,7 @@ class FoundCheckpoint(NamedTuple):
         return f"{Reference(self.reference.result, '' if number is None else str(number))}::"
 
 
-def in_its_trial(trial: ResultDir, checkpoint: Checkpoint) -> FoundCheckpoint:
+def in_its_trial(trial: Trial, checkpoint: Checkpoint) -> FoundCheckpoint:
     """Return a loaded checkpoint together with its whole trial, named after the trial's folder."""
     location = checkpoint.location
     if location.trial and location.trial != trial.path and not location.mirror:
@@ -74,9 +74,7 @@ def _checkpoints(
             yield FoundCheckpoint(Reference(result, number), trial, read_checkpoint(location))
 
 
-def _locations(
-    trial: ResultDir, wanted: str, options: LoadOptions
-) -> list[tuple[str, CheckpointPath]]:
+def _locations(trial: Trial, wanted: str, options: LoadOptions) -> list[tuple[str, CheckpointPath]]:
     if wanted == "all":
         return [
             ("" if each.number is None else str(each.number), each) for each in trial.checkpoints

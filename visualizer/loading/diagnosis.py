@@ -22,17 +22,16 @@ from visualizer.loading.suggestions import (
 )
 from visualizer.options.loading import LoadOptions
 from visualizer.policies.mapping import PolicyMapping
+from visualizer.portable.envs.making import file_name
 from visualizer.portable.globs import check_patterns
+from visualizer.portable.scripts.imports import registered, registrations_of
 from visualizer.portable.scripts.source import reads_arguments
 from visualizer.rllib.checkpoints.facts import custom_models, python_version
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.checkpoints.run_config import env_name
 from visualizer.rllib.checkpoints.unpickle import Pickled
 from visualizer.rllib.envs.games import GAME_NAMES
-from visualizer.user_code.imports import registrations_of
-from visualizer.user_code.model_registry import BUILDERS, needs_registration
-from visualizer.user_code.registrations import registered
-from visualizer.user_code.script_env import file_name
+from visualizer.user_code.registrations import BUILDERS, needs_registration
 
 Value = TypeVar("Value")
 

@@ -1,26 +1,30 @@
 """An entrant is what a reference stands for, before it is given any agents to play."""
 
+import warnings
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from itertools import chain, count
-from typing import Any, Protocol
+from typing import Any
 from weakref import WeakValueDictionary
 
-from visualizer.adapters.factory import EnvFactory
-from visualizer.core import AgentId
+from visualizer.adapters.factory import EnvFactory, UserEnvFactory
+from visualizer.core import AgentId, Groups
 from visualizer.errors import Flag, UserError, listed
 from visualizer.loading.checkpoints import FoundCheckpoint, find_checkpoints
-from visualizer.loading.fitting import fit_to_seats
 from visualizer.loading.hosting import foreign_function
+from visualizer.loading.probes import probe_policies
 from visualizer.loading.self_check import load_guest
 from visualizer.options.loading import LoadOptions
 from visualizer.options.references import Reference
+from visualizer.policies.fitted import FittedSource, as_grouped
 from visualizer.policies.human import Human
-from visualizer.policies.source import PolicySource, ScriptedSource
+from visualizer.policies.source import EnvView, PolicySource, ScriptedSource
 from visualizer.policies.stand_ins import StandIn
 from visualizer.policies.user_function import UserFunction
-from visualizer.rllib.checkpoints.locate import CheckpointPath, ResultDir
+from visualizer.rllib.checkpoints.locate import CheckpointPath, Trial
+from visualizer.rllib.envs.find import team_of
+from visualizer.rllib.hosted.env import HostedEnvFactory
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.rllib.restore import with_own_rules
 from visualizer.user_code.imports import UserCode
@@ -29,27 +33,9 @@ from visualizer.user_code.imports import UserCode
 SCRIPTED_KINDS: tuple[type[ScriptedSource], ...] = (StandIn, UserFunction, Human)
 
 
-class Entrant(Protocol):
-    """Something that can take seats in an env: a `TrainedEntrant`, or any `ScriptedSource`."""
-
-    @property
-    def label(self) -> str:
-        """Its reference, as tables show it."""
-
-    @property
-    def policy_ids(self) -> list[str]:
-        """The names that the tables can give its policies."""
-
-    def description(self) -> dict[str, Any] | None:
-        """Return what run.json says of it. Resuming compares the "sha256" there."""
-
-    def source_for(self, env: EnvFactory, pattern: str, agents: Sequence[AgentId]) -> PolicySource:
-        """Return the source that plays `agents`, which `pattern` selects, or refuse them."""
-
-
 @dataclass(frozen=True)
 class TrainedEntrant:
-    """An `Entrant` that plays with the policies of a checkpoint.
+    """An entrant that plays with the policies of a checkpoint.
 
     Attributes:
         label: Its reference, as tables show it.
@@ -65,7 +51,7 @@ class TrainedEntrant:
     policies: PolicySet
     code: UserCode
     policy: str = ""
-    trial: ResultDir | None = None
+    trial: Trial | None = None
 
     @property
     def policy_ids(self) -> list[str]:
@@ -87,6 +73,9 @@ class TrainedEntrant:
             raise UserError(
                 f"{self.label} cannot play {listed(agents) or pattern}. {error}{fix}"
             ) from error
+
+
+Entrant = TrainedEntrant | ScriptedSource
 
 
 def is_scripted(reference: object) -> bool:
@@ -208,3 +197,66 @@ def _for_rule(
     if not (run and found[0].trial == run.trial):
         options = replace(options, config=None, run=None)
     return found, replace(options, policy_map=None)
+
+
+def fit_to_seats(
+    policies: PolicySet,
+    env: EnvFactory,
+    agents: Sequence[AgentId],
+    prefix: str = "",
+    policy: str = "",
+    pattern: str = "*",
+) -> FittedSource:
+    """Return `policies` as the source that plays `agents`.
+
+    Connectors may combine the observations of several agents. So the source is shown the other
+    agents too, unless it has no policy that fits them.
+
+    Args:
+        policies: The policies of one checkpoint.
+        env: The env to play in.
+        agents: The agents that the policies must be able to play.
+        prefix: What the tables put before the id of each policy.
+        policy: The one policy that plays all these agents. If empty, the run's mapping chooses.
+        pattern: The glob that selects `agents`.
+    """
+    groups, spec = _groups(policies, env), env.open()
+    globs = dict.fromkeys(["*" if groups else pattern, "*"])
+    variants = [policies.moved({glob: policy}) for glob in globs] if policy else [policies]
+    for variant in variants:
+        with suppress(UserError):
+            return _in_whole_env(variant, env, groups, prefix)
+    if groups or not (hidden := frozenset(spec.agents) - set(agents)):
+        return _in_whole_env(variants[-1], env, groups, prefix)
+    part, inner = EnvView(spec, hidden), variants[-1]
+    inner.check_env(part)
+    if inner.may_join_agents(part):
+        warnings.warn(
+            f"The run that plays {listed(agents)} has connectors or a multi-module of its own. "
+            f"They are not shown {listed(sorted(hidden, key=str))}, because the run has no policy "
+            "that fits those agents. If they combine several agents, play differs from training.",
+            stacklevel=2,
+        )
+    # Testing whether connectors keep episodes apart needs all agents, so assume that they do not.
+    return FittedSource(inner, {}, hidden, prefix, plays_alone=inner.runs_connectors(part))
+
+
+def _in_whole_env(
+    policies: PolicySet, env: EnvFactory, groups: Groups, prefix: str
+) -> FittedSource:
+    source = FittedSource(policies, groups, prefix=prefix)
+    source.check_env(env.open())
+    if not groups:
+        probe_policies(policies, env)
+    return source
+
+
+def _groups(policies: PolicySet, env: EnvFactory) -> Groups:
+    """Return the groups that the policies decide for, if the env's agents are members of groups."""
+    if not isinstance(env, UserEnvFactory | HostedEnvFactory):
+        return team_of(env) if policies.is_for_members else {}
+    if env.shows_members:
+        with suppress(UserError):
+            policies.check_env(as_grouped(env.open(), env.groups))
+            return env.groups
+    return {}

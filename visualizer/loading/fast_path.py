@@ -2,15 +2,16 @@
 
 import warnings
 from collections.abc import Mapping
-from contextlib import closing
-from typing import Any, NamedTuple
+from typing import Any
 
 from visualizer.adapters.factory import EnvFactory, UserEnvFactory
-from visualizer.core import EnvSpec, Groups
+from visualizer.core import EnvSpec
 from visualizer.errors import Flag, UserError
 from visualizer.loading.diagnosis import Diagnosis, advise_python
+from visualizer.loading.probes import probe_policies
+from visualizer.loading.run import LoadedRun
 from visualizer.options.loading import LoadOptions
-from visualizer.policies.groups import as_grouped
+from visualizer.policies.fitted import as_grouped
 from visualizer.rllib.algorithms import resolve_algorithm
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.config import (
@@ -26,18 +27,9 @@ from visualizer.rllib.restore import load_policies
 from visualizer.user_code.imports import UserCode
 
 
-class Parts(NamedTuple):
-    """The env and the policies of one run."""
-
-    env: EnvFactory | None
-    policies: PolicySet | None
-    groups: Groups  # the groups whose members are the env's agents
-    horizon: int | None
-
-
 def load_fast(
     checkpoint: Checkpoint | None, options: LoadOptions, code: UserCode, *, plays_alone: bool
-) -> Parts:
+) -> LoadedRun:
     """Load the env and the policies. Go on after each fault, so that one error reports them all.
 
     If the run `plays_alone`, its policies must fit every agent of the env.
@@ -60,13 +52,13 @@ def load_fast(
     diagnosis.conclude(code.modules)
     if policies and isinstance(shown, UserEnvFactory):
         shown = shown.ordered_by(ActionOrder.of(policies, groups))
-    return Parts(shown, policies, groups, _horizon(config, options, checkpoint, shown))
+    horizon = _horizon(config, options, checkpoint, shown)
+    return LoadedRun(options, policies, shown, horizon, code, groups)
 
 
 def _check_fit(env: EnvFactory, spec: EnvSpec, policies: PolicySet) -> None:
     policies.check_env(spec)
-    with closing(env.open()) as batch:
-        policies.probe(batch)
+    probe_policies(policies, env)
 
 
 def _horizon(

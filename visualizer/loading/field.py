@@ -17,7 +17,6 @@ from visualizer.options.references import Reference
 from visualizer.policies.lineup import Lineup, Seat
 from visualizer.policies.source import PolicySource
 from visualizer.portable.globs import exact_patterns
-from visualizer.portable.merging import merged
 
 
 @dataclass(frozen=True)
@@ -25,12 +24,12 @@ class Field:
     """What is compared, and where.
 
     Attributes:
-        host: The first run. It gives the env, and the seats that --policy-map fills throughout.
+        run: The first run. It gives the env, and the seats that --policy-map fills throughout.
         entrants: The entrants. An experiment gives one for each trial.
         given_as: For each entrant, the reference that the user gave for it.
     """
 
-    host: LoadedRun
+    run: LoadedRun
     entrants: Sequence[Entrant]
     given_as: Sequence[str]
 
@@ -42,7 +41,7 @@ class Field:
     @property
     def open_seats(self) -> list[AgentId]:
         """The declared agents that --policy-map does not give to a reference."""
-        return list(filter(self.host.lineup.is_default, self.host.env.open().agents))
+        return list(filter(self.run.lineup.is_default, self.run.env.open().agents))
 
     @cached_property
     def sources(self) -> list[PolicySource]:
@@ -53,22 +52,13 @@ class Field:
         self, entrants: Sequence[Entrant], agents: Sequence[AgentId]
     ) -> list[PolicySource]:
         """Fit some entrants to these agents, or refuse them."""
-        sources = [each.source_for(self.host.env, "*", agents) for each in entrants]
-        self.host.code.activate()
+        sources = [each.source_for(self.run.env, "*", agents) for each in entrants]
+        self.run.code.activate()
         return sources
 
-    def in_env(self, env_config: Mapping[str, Any]) -> Self:
-        """Return the same entrants in an env with more changes to its config."""
-        if not env_config:
-            return self
-        host = self.host
-        changed = merged(host.options.env_config or {}, env_config)
-        checkpoint = host.policies.checkpoint if host.policies else None
-        options = replace(host.options, env_config=changed)
-        other = load_checkpoint(
-            host.trial, checkpoint, options, host.finder, host.code, plays=False
-        )
-        return replace(self, host=replace(other, entrants=host.entrants))
+    def in_env_of(self, other: LoadedRun) -> Self:
+        """Return the same entrants in the env of `other`, which is this run with other settings."""
+        return replace(self, run=replace(other, entrants=self.run.entrants))
 
     def lineup(self, chosen: Mapping[str, int], rest: int) -> Lineup:
         """Return the lineup in which entrants, given by their index, take the open seats.
@@ -77,7 +67,7 @@ class Field:
             chosen: The entrant that plays each of some agents.
             rest: The entrant that plays all others, also any that the env does not declare.
         """
-        usual, other = self.host.lineup, self.sources[rest]
+        usual, other = self.run.lineup, self.sources[rest]
         pairs = zip(exact_patterns(chosen), chosen.values(), strict=True)
         first = [Seat(glob, self.sources[entrant]) for glob, entrant in pairs if entrant != rest]
         kept = [Seat(glob, other if each is usual.default else each) for glob, each in usual.seats]
@@ -93,19 +83,19 @@ def load_field(given: Sequence[Any], options: LoadOptions, finder: EntrantFinder
     origin = _origin(runs, options)
     if not (runs or options.env):  # A function that was loaded with an env may bring that env.
         runs = [each for each in given if isinstance(each, LoadedRun)]
-    host = _host(runs, origin, options, finder)
-    loading = replace(host.options, trial=options.trial, metric=options.metric)
+    run = _first_run(runs, origin, options, finder)
+    loading = replace(run.options, trial=options.trial, metric=options.metric)
     texts = [as_reference(each, finder) for each in given]
     found = [
-        (text, each) for text in texts for each in finder.find(text, origin, loading, host.code)
+        (text, each) for text in texts for each in finder.find(text, origin, loading, run.code)
     ]
     entrants = [each for _, each in found]
     labels = [each.label for each in entrants]
     if twice := [label for label in dict.fromkeys(labels) if labels.count(label) > 1]:
         raise UserError(f"{listed(twice)} is among the entrants twice. Give each entrant once.")
-    host.code.activate()
-    everyone = {**host.entrants, **dict(zip(labels, entrants, strict=True))}
-    return Field(replace(host, entrants=everyone), entrants, [text for text, _ in found])
+    run.code.activate()
+    everyone = {**run.entrants, **dict(zip(labels, entrants, strict=True))}
+    return Field(replace(run, entrants=everyone), entrants, [text for text, _ in found])
 
 
 def _has_checkpoint(given: object) -> bool:
@@ -125,7 +115,7 @@ def _origin(runs: Sequence[str | LoadedRun], options: LoadOptions) -> FoundCheck
     return None
 
 
-def _host(
+def _first_run(
     runs: Sequence[str | LoadedRun],
     origin: FoundCheckpoint | None,
     options: LoadOptions,

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from visualizer.adapters.factory import EnvFactory, UserEnvFactory
 from visualizer.errors import Flag, UserError
-from visualizer.loading.fast_path import Parts
+from visualizer.loading.run import LoadedRun
 from visualizer.options.loading import LoadOptions
 from visualizer.policies.source import ScriptedSource
 from visualizer.policies.user_function import UserFunction
@@ -37,11 +39,11 @@ def load_hosted(
     code: UserCode,
     creator: Callable[..., Any] | None = None,
     env_name: str = "",
-) -> Parts:
+) -> LoadedRun:
     """Load a run with its own env. `creator` makes that env, if the host has our interpreter."""
     policies = HostedPolicies(checkpoint, options, host_for(code, options), creator)
     if options.env is False:
-        return Parts(None, policies, {}, None)
+        return LoadedRun(options, policies, None, code=code)
     env = policies.env_factory(env_name, members=options.members)
     if options.members and not env.groups:
         raise UserError(
@@ -50,8 +52,8 @@ def load_hosted(
         )
     check_patterns("policy_map", options.policy_map or (), env.open().agents)
     if env.shows_members:
-        return Parts(env, policies, env.groups, policies.horizon)
-    return Parts(env, policies, {}, None)  # The run's own RLlib applies the horizon.
+        return LoadedRun(options, policies, env, policies.horizon, code, env.groups)
+    return LoadedRun(options, policies, env, code=code)  # The run's own RLlib applies the horizon.
 
 
 def load_foreign_guest(checkpoint: Checkpoint, options: LoadOptions, code: UserCode) -> PolicySet:
@@ -80,3 +82,14 @@ def foreign_function(reference: object, code: UserCode | None) -> ScriptedSource
     if host is None or host.has_our_interpreter or not isinstance(reference, str):
         return None
     return HostedFunction.in_host(host, reference) if UserFunction.is_named_by(reference) else None
+
+
+def creator_for_rllib(env: EnvFactory) -> Callable[..., Any]:
+    """Return the function with which a host makes an env, before RLlib's wrappers and callbacks."""
+    if isinstance(env, UserEnvFactory):
+        return env.creator
+    return partial(_with_config, env.creator, dict(env.config))
+
+
+def _with_config(creator: Callable[..., Any], config: dict[str, Any], _: Any) -> Any:
+    return creator(config)

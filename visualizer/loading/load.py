@@ -12,10 +12,9 @@ from visualizer.loading.run import LoadedRun
 from visualizer.loading.seating import as_reference, with_seats
 from visualizer.loading.self_check import load_checked
 from visualizer.options.loading import LoadOptions
-from visualizer.policies.groups import GroupedSource
 from visualizer.policies.stand_ins import StandIn
 from visualizer.portable.merging import merged
-from visualizer.rllib.checkpoints.locate import CheckpointPath, ResultDir, find_trials
+from visualizer.rllib.checkpoints.locate import CheckpointPath, Trial, find_trials
 from visualizer.rllib.checkpoints.read import Checkpoint, read_checkpoint
 from visualizer.rllib.checkpoints.select import select
 from visualizer.rllib.config import (
@@ -56,10 +55,10 @@ def plays_by_itself(result: object) -> bool:
 
 
 def load_checkpoint(
-    trial: ResultDir | None,
+    trial: Trial | None,
     checkpoint: Checkpoint | None,
     options: LoadOptions,
-    finder: EntrantFinder,
+    finder: EntrantFinder | None,
     code: UserCode | None = None,
     *,
     plays: bool = True,
@@ -90,30 +89,36 @@ def load_checkpoint(
                 f"{Flag('python')}."
             )
         code = code or UserCode()  # The user's modules may need their own Python.
-        env, policies, groups, horizon = load_hosted(checkpoint, options, code)
+        run = load_hosted(checkpoint, options, code)
     else:
         if checkpoint and not (options.self_check and may_restore(checkpoint)):
             check_algorithm(checkpoint, options)
         code = code or UserCode(options.imports, options.import_args)
         own = checkpoint.policies if checkpoint else ()
         alone = plays and all(text in own for text in (options.policy_map or {}).values())
-        env, policies, groups, horizon = load_checked(checkpoint, options, code, plays_alone=alone)
-    members = GroupedSource(policies, groups) if policies and groups else None
-    run = LoadedRun(trial, options, policies, env, horizon, code, members)
-    return with_seats(replace(run, finder=finder), plays=plays)
+        run = load_checked(checkpoint, options, code, plays_alone=alone)
+    finder = finder or EntrantFinder()
+    return with_seats(replace(run, trial=trial, finder=finder), finder, plays=plays)
 
 
 def load_again(
-    run: LoadedRun, trial: ResultDir, location: CheckpointPath, env_config: Mapping[str, Any]
+    run: LoadedRun,
+    env_config: Mapping[str, Any],
+    location: CheckpointPath | None = None,
+    *,
+    plays: bool = True,
 ) -> LoadedRun:
-    """Load another checkpoint in the way that `run` was, with more changes to its env config."""
+    """Load a run with more changes to its env config, or another checkpoint of its trial."""
     run.code.activate()
-    if run.policies and run.policies.checkpoint.location == location and not env_config:
+    checkpoint = run.policies.checkpoint if run.policies else None
+    if location and not (checkpoint and checkpoint.location == location):
+        checkpoint = read_checkpoint(location)
+    elif not env_config:
         return run
     options = replace(run.options, checkpoint="last", trial=None, metric=None)
     if env_config:
         options = replace(options, env_config=merged(options.env_config or {}, env_config))
-    return load_checkpoint(trial, read_checkpoint(location), options, run.finder, run.code)
+    return load_checkpoint(run.trial, checkpoint, options, run.finder, run.code, plays=plays)
 
 
 def without_self_check(run: LoadedRun) -> LoadedRun:

@@ -2,20 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from visualizer.adapters.factory import EnvFactory
-from visualizer.core import EnvSpec
+from visualizer.core import EnvSpec, Groups
 from visualizer.errors import Flag, UserError
 from visualizer.loading.checkpoints import FoundCheckpoint, in_its_trial
-from visualizer.loading.entrants import Entrant, EntrantFinder
+from visualizer.loading.plan import Planner
 from visualizer.options.loading import LoadOptions
-from visualizer.policies.groups import GroupedSource
+from visualizer.policies.fitted import FittedSource
 from visualizer.policies.lineup import Lineup, Seat
 from visualizer.policies.random_play import RandomPlay
 from visualizer.policies.source import PolicySource, ScriptedSource
-from visualizer.rllib.checkpoints.locate import ResultDir
+from visualizer.rllib.checkpoints.locate import Trial
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.user_code.imports import UserCode
+
+if TYPE_CHECKING:
+    from visualizer.loading.entrants import Entrant, EntrantFinder
 
 _RANDOM_PLAY = RandomPlay()
 
@@ -24,18 +28,23 @@ _RANDOM_PLAY = RandomPlay()
 class LoadedRun:
     """What an analysis starts from: whose policies play, in which env, and for how long."""
 
-    trial: ResultDir | None  # None if no checkpoint plays
     options: LoadOptions
     policies: PolicySet | None
     env_if_loaded: EnvFactory | None
     horizon: int | None = None
     code: UserCode = field(default_factory=UserCode)
+    groups: Groups = field(default_factory=dict)  # the groups whose members are the env's agents
+    trial: Trial | None = None  # None if no checkpoint plays
     own_source: PolicySource | None = None  # what plays by default, if not `policies` as they are
     seats: tuple[Seat, ...] = ()  # the seats of --policy-map, if it names any entrant
     # the entrants that play, by their reference
-    entrants: Mapping[str, Entrant] = field(default_factory=dict)
-    # shared with its other checkpoints
-    finder: EntrantFinder = field(default_factory=EntrantFinder)
+    entrants: Mapping[str, "Entrant"] = field(default_factory=dict)
+    finder: "EntrantFinder | None" = None  # shared with its other checkpoints
+    planner: Planner = field(default_factory=Planner)
+
+    def __post_init__(self) -> None:
+        if self.policies and self.groups and not self.own_source:
+            object.__setattr__(self, "own_source", FittedSource(self.policies, self.groups))
 
     @property
     def env(self) -> EnvFactory:
@@ -97,7 +106,7 @@ class LoadedRun:
                 f"{what} works on one checkpoint's own policies, and {Flag('policy_map')} seats "
                 f"{', '.join(self.foreign_rules.values())}. Load each run by itself."
             )
-        if isinstance(self.own_source, GroupedSource) and not takes_members:
+        if self.policies and self.groups and not takes_members:
             raise UserError(
                 f"{what} does not work on the members of a group. Drop {Flag('members', True)}. A "
                 "QMIX run always shows members, so load it with env=False to get the group's "

@@ -8,10 +8,10 @@ from visualizer.loading.entrants import (
     Entrant,
     EntrantFinder,
     TrainedEntrant,
+    fit_to_seats,
     is_scripted,
     scripted_source,
 )
-from visualizer.loading.fitting import fit_to_seats
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.self_check import load_guest
 from visualizer.policies.lineup import Seat
@@ -41,17 +41,16 @@ def _name_run(run: LoadedRun, finder: EntrantFinder) -> str:
             f"The run '{run.label}' has no trained policies, so it cannot take a seat. For random "
             'play give "random".'
         )
-    if isinstance(policies, HostedPolicies):
-        policies = policies.as_guest()
+    guest = policies.as_guest()
     labels = origin.prefix.removesuffix("::"), origin.checkpoint.location.address
     return finder.name(
         run,
         labels,
-        lambda label: TrainedEntrant(label, f"{label}::", policies, run.code, "", origin.trial),
+        lambda label: TrainedEntrant(label, f"{label}::", guest, run.code, "", origin.trial),
     )
 
 
-def with_seats(run: LoadedRun, *, plays: bool) -> LoadedRun:
+def with_seats(run: LoadedRun, finder: EntrantFinder, *, plays: bool) -> LoadedRun:
     """Return the run with a seat for each rule of --policy-map, if any rule names an entrant.
 
     If the run `plays`, its own policies must fit the agents that the entrants leave to them.
@@ -61,7 +60,7 @@ def with_seats(run: LoadedRun, *, plays: bool) -> LoadedRun:
         return run
     origin, entrants = run.origin, dict[str, Entrant]()
     for text in foreign.values():
-        (entrants[text],) = run.finder.find(text, origin, run.options, run.code, is_rule=True)
+        (entrants[text],) = finder.find(text, origin, run.options, run.code, is_rule=True)
     if run.env_if_loaded is None:
         return run
     everyone = run.env.open().agents

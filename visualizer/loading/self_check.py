@@ -1,24 +1,23 @@
 """Compare a customised run with RLlib's own sampler, and let that play if ours would be wrong."""
 
 import warnings
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from visualizer.adapters.factory import EnvFactory
 from visualizer.errors import DamagedFile, Flag, LoadError, NotRegistered, NotSupported, UserError
 from visualizer.loading import verdicts
-from visualizer.loading.fast_path import Parts, check_algorithm, load_fast
-from visualizer.loading.hosting import load_foreign_guest, load_hosted
+from visualizer.loading.fast_path import check_algorithm, load_fast
+from visualizer.loading.hosting import creator_for_rllib, load_foreign_guest, load_hosted
+from visualizer.loading.probes import try_to_play
+from visualizer.loading.run import LoadedRun
 from visualizer.loading.verdicts import Verdict
 from visualizer.options.loading import LoadOptions
-from visualizer.options.playing import PlayOptions
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.config import config_for_play
 from visualizer.rllib.envs.find import find_env
-from visualizer.rllib.hosted.policies import HostedPolicies
 from visualizer.rllib.overrides import is_customised
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.rllib.restore import load_policies, may_restore, with_own_rules
-from visualizer.rollout import run_episodes
 from visualizer.user_code.imports import UserCode
 
 SEEDS, STEPS = range(3), 50
@@ -26,28 +25,28 @@ SEEDS, STEPS = range(3), 50
 
 def load_checked(
     checkpoint: Checkpoint | None, options: LoadOptions, code: UserCode, *, plays_alone: bool
-) -> Parts:
+) -> LoadedRun:
     """Load a run with our own loader, unless RLlib's sampler has to play it."""
     if checkpoint is None:
         return load_fast(None, options, code, plays_alone=plays_alone)
     why_not = _why_not_checked(checkpoint, options, code)
     try:
         check_algorithm(checkpoint, options)
-        parts = load_fast(checkpoint, options, code, plays_alone=plays_alone)
+        run = load_fast(checkpoint, options, code, plays_alone=plays_alone)
     except Exception as error:
         if why_not or not _may_be_our_fault(error, checkpoint, options):
             raise
         with suppress(Exception):  # If RLlib fails too, our own error is the more helpful one.
             return _through_rllib(checkpoint, options, code, None, Verdict("refused", _gist(error)))
         raise
-    assert parts.policies
-    verdict = Verdict(why_not) if why_not else _verdict(parts)
+    assert run.policies
+    verdict = Verdict(why_not) if why_not else _verdict(run)
     if verdict.outcome == "differed":
-        return _through_rllib(checkpoint, options, code, parts.env, verdict)
+        return _through_rllib(checkpoint, options, code, run.env, verdict)
     if verdict.reason:
         warnings.warn(f"This run has code of its own, and {verdict.reason}", stacklevel=2)
-    parts.policies.self_check = verdict.outcome
-    return parts
+    run.policies.self_check = verdict.outcome
+    return run
 
 
 def load_guest(checkpoint: Checkpoint, options: LoadOptions, code: UserCode) -> PolicySet:
@@ -62,7 +61,7 @@ def load_guest(checkpoint: Checkpoint, options: LoadOptions, code: UserCode) -> 
         with suppress(UserError):  # Its own env may not be at hand.
             policies = load_checked(checkpoint, options, code, plays_alone=False).policies
             assert policies
-            return policies.as_guest() if isinstance(policies, HostedPolicies) else policies
+            return policies.as_guest()
     policies = load_policies(checkpoint, options, code.modules)
     policies.self_check = why_not or "not possible"
     return policies
@@ -97,26 +96,22 @@ def _gist(error: Exception) -> str:
     )
 
 
-def _verdict(parts: Parts) -> Verdict:
-    assert parts.env and parts.policies
-    key = verdicts.key_of(parts.policies, parts.env)
+def _verdict(run: LoadedRun) -> Verdict:
+    assert run.policies
+    key = verdicts.key_of(run.policies, run.env)
     if (verdict := verdicts.recall(key)) is None:
         with warnings.catch_warnings(action="ignore"):  # Play will give the same warnings.
-            verdict = _compare(parts)
+            verdict = _compare(run)
         verdicts.remember(key, verdict)
     return verdict
 
 
-def _compare(parts: Parts) -> Verdict:
-    # These import all of RLlib.
-    from visualizer.rllib.comparison.whole_path import OurSide, compare, installed_judge
+def _compare(run: LoadedRun) -> Verdict:
+    from visualizer.loading.comparison import compare_with_installed  # imports RLlib
     from visualizer.rllib.hosted.in_process import RLlibFailed
 
-    env, policies, groups, horizon = parts
-    assert env and policies
     try:
-        with installed_judge(policies, env) as judge:
-            found = compare(OurSide(policies, env, groups, horizon), judge, SEEDS, STEPS)
+        found = compare_with_installed(run, SEEDS, STEPS)
     except RLlibFailed as error:
         reason = f"it could not be checked against RLlib's own sampler, which raised {error}."
         return Verdict("not possible", reason)
@@ -135,27 +130,19 @@ def _through_rllib(
     code: UserCode,
     env: EnvFactory | None,
     verdict: Verdict,
-) -> Parts:
-    from visualizer.rllib.full_algorithm import creator_for_rllib  # imports Ray
-
+) -> LoadedRun:
     with warnings.catch_warnings(action="ignore"):  # The user's scripts have warned once already.
         config = config_for_play(checkpoint.config, options)
         # RLlib sets the env up itself, so the checkpoint's own steps for that are left out.
         found = env or find_env(config, options, code.modules, None)
-        parts = load_hosted(checkpoint, options, code, creator_for_rllib(found), found.name)
-        assert parts.env and parts.policies
+        run = load_hosted(checkpoint, options, code, creator_for_rllib(found), found.name)
+        assert run.policies
         if verdict.outcome == "refused":
-            _try_out(parts.env, parts.policies)
-    parts.policies.self_check = verdict.outcome
+            try_to_play(run.env, run.policies)
+    run.policies.self_check = verdict.outcome
     warnings.warn(
         f"RLlib's own sampler plays this run, which is slower, since {verdict.reason}. "
         f"{Flag('self_check', False)} turns this off.",
         stacklevel=2,
     )
-    return parts
-
-
-def _try_out(env: EnvFactory, policies: PolicySet) -> None:
-    with closing(env.open()) as batch:
-        for _ in run_episodes(batch, policies.policy(batch, PlayOptions()), [0], 2):
-            pass
+    return run

@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from visualizer.errors import UserError, listed
 from visualizer.loading.entrants import EntrantFinder
@@ -12,29 +12,16 @@ from visualizer.loading.load import load_checkpoint, plays_by_itself
 from visualizer.loading.run import LoadedRun
 from visualizer.options.loading import LoadOptions
 from visualizer.options.references import Reference
-from visualizer.rllib.checkpoints.locate import ResultDir, find_trials
+from visualizer.rllib.checkpoints.locate import Trial, find_trials
 from visualizer.rllib.checkpoints.read import iteration_of, read_checkpoint
 from visualizer.rllib.checkpoints.select import matching_trials, select, selected_trials
 
 
-class Trial(NamedTuple):
-    """A trial to sweep."""
-
-    name: str
-    result: ResultDir
-    like: LoadedRun  # Its checkpoints are loaded as this run was.
-    chosen: Sequence[int | str] = ()  # the checkpoints that its references name, if they name any
-
-    def numbers(self, wanted: Collection[int | str]) -> list[int]:
-        """Return the numbers of its chosen checkpoints, or else of those in `wanted`."""
-        return _numbers(self.result, self.chosen or wanted, self.like.options.metric)
-
-
-def trial_of(run: LoadedRun) -> Trial:
-    """Return the trial that a loaded run belongs to."""
+def for_sweep(run: LoadedRun) -> LoadedRun:
+    """Return a loaded run whose trial has a name, or refuse one that has no trial."""
     if run.trial is None:
         raise UserError(f"A sweep needs the checkpoints of a run, and '{run.label}' has none.")
-    return Trial(run.trial.name or run.trial.path.name, run.trial, run)
+    return replace(run, trial=replace(run.trial, name=run.trial.name or run.trial.path.name))
 
 
 def load_trials(
@@ -42,8 +29,8 @@ def load_trials(
     options: LoadOptions,
     finder: EntrantFinder,
     numbers: Collection[int | str],
-) -> list[Trial]:
-    """Return the trials that paths and loaded runs stand for, under names that differ.
+) -> list[LoadedRun]:
+    """Return a run for each trial that paths and loaded runs stand for, under names that differ.
 
     The first checkpoint among `numbers`, or else the last, is loaded as the model for the others.
     """
@@ -61,32 +48,33 @@ def load_trials(
         for path, own in chosen.items()
         for trial in selected_trials(find_trials(path), options)
     ]
-    trials = []
+    runs = []
     if len(paths) < len(given):
         options.refuse_for_loaded("One of the runs")
     if len(found) == 1:
         matching_trials([found[0][1]], options.trial)  # This refuses a --trial that does not match.
     if found:
         first = found[0][1]
-        own = _numbers(first, _named(found[0][2]) or numbers, options.metric)
+        own = checkpoint_numbers(first, _named(found[0][2]) or numbers, options.metric)
         wanted = [each for each in first.checkpoints if each.number in own]
         checkpoint = read_checkpoint((wanted or first.checkpoints[-1:])[0])
         like = load_checkpoint(first, checkpoint, replace(options, metric=None), finder)
         like = replace(like, options=replace(like.options, metric=options.metric))
         is_one = len(chosen) == 1 and len(paths) == len(given)
-        trials = [
-            Trial((trial.name if is_one else name) or trial.path.name, trial, like, _named(own))
-            for name, trial, own in found
-        ]
-    trials += [trial_of(each) for each in given if isinstance(each, LoadedRun)]
-    places = [each.result.path for each in trials]
+        for name, trial, references in found:
+            named = replace(trial, name=trial.name if is_one else name, chosen=_named(references))
+            runs.append(replace(like, trial=named))
+    runs = [for_sweep(each) for each in [*runs, *given] if isinstance(each, LoadedRun)]
+    trials = [each.trial for each in runs if each.trial]
+    places = [each.path for each in trials]
     if not trials or len(set(places)) < len(places) or len(set(paths)) < len(paths):
         raise UserError(
             f"A sweep takes one trial or more, each once. It was given: {listed(places)}."
         )
     if len({each.name for each in trials}) < len(trials):
-        return [each._replace(name=str(each.result.path)) for each in trials]
-    return trials
+        pairs = zip(runs, trials, strict=True)
+        return [replace(run, trial=replace(each, name=str(each.path))) for run, each in pairs]
+    return runs
 
 
 def _parsed(text: str) -> Reference:
@@ -103,7 +91,9 @@ def _named(checkpoints: Sequence[str]) -> Sequence[str]:
     return () if {"", "all"} & set(checkpoints) else checkpoints
 
 
-def _numbers(result: ResultDir, wanted: Collection[int | str], metric: Any) -> list[int]:
+def checkpoint_numbers(result: Trial, wanted: Collection[int | str], metric: Any) -> list[int]:
+    """Return the numbers of a trial's checkpoints, given as numbers, `last` or `best`."""
+
     def number(name: int | str) -> int:
         if str(name).isdecimal():
             return int(name)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from visualizer.episodes.data import EpisodeTotals
 
 MAX_EPISODES, MAX_BATCH = 10**7, 4096
-NOT_FOR_ENTRANTS = ("checkpoint", "python", "missing_agents_behaviour")
+NOT_FOR_ENTRANTS = ("checkpoint", "missing_agents_behaviour")
 DEFAULT_EPISODES = 10  # for each condition of an analysis that has several
 MAX_FPS = 1000
 Style = Literal["pretty", "fast"]
@@ -162,42 +162,6 @@ class AbsenceOptions(Options, group="Play"):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GridOptions(Options, group="Loading"):
-    """The envs in which a comparison is played."""
-
-    env_grid: Mapping[str, Any] | None = option(
-        None, 'Play every combination of these env settings: {"key": [values]}.', text=JSON_OBJECT
-    )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        for key, values in (self.env_grid or {}).items():
-            is_list = isinstance(values, Collection) and not isinstance(values, str | Mapping)
-            if not (is_list and 0 < len(values) == len(set(map(repr, values)))):
-                raise UserError(
-                    f"{Flag('env_grid')} has {values!r} for {key}. Give a list of different "
-                    'values, as in {"num_agents": [3, 5]}.'
-                )
-
-    @property
-    def cells(self) -> list[dict[str, Any]]:
-        """The settings of each env. With no grid, there is one env with no settings."""
-        return _combinations(self.env_grid or {})
-
-    @property
-    def shown_cells(self) -> list[dict[str, Any]]:
-        """The same as labels and tables show them, with no secrets."""
-        cleaner, grid = Cleaner(), (self.env_grid or {}).items()
-        return _combinations(
-            {key: cleaner.alternatives(map(as_json, own), key) for key, own in grid}
-        )
-
-
-def _combinations(grid: Mapping[str, Any]) -> list[dict[str, Any]]:
-    return [dict(zip(grid, each, strict=True)) for each in product(*grid.values())]
-
-
-@dataclass(frozen=True, kw_only=True)
 class WorkerOptions(Options, group="Workers"):
     """Where episodes are played."""
 
@@ -254,6 +218,11 @@ class AnalysisOptions(PlotOptions, SaveOptions, WorkerOptions, PlayOptions, grou
     """What every command that plays episodes takes."""
 
     resume: bool = option(False, "Complete the interrupted run of this same command.", setting=None)
+
+    @property
+    def has_stand_ins(self) -> bool:
+        """Whether any agent is absent from any episode."""
+        return bool(getattr(self, "without", ()))
 
     def check_for_command_line(self) -> None:
         """Refuse flags that have no effect together, although Python accepts their keywords."""
@@ -314,3 +283,41 @@ class VideoOptions(Options, group="Video"):
         """Return the options with the env's frame rate, unless the user set a rate."""
         is_usable = fps and 0.01 <= fps <= MAX_FPS and not self.has_own_fps
         return replace(self, fps=fps) if fps and is_usable else self
+
+
+@dataclass(frozen=True, kw_only=True)
+class GridOptions(
+    SeveralMetricsOptions, AbsenceOptions, VideoOptions, AnalysisOptions, group="Loading"
+):
+    """The options of a comparison that is played in each env of a grid."""
+
+    env_grid: Mapping[str, Any] | None = option(
+        None, 'Play every combination of these env settings: {"key": [values]}.', text=JSON_OBJECT
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for key, values in (self.env_grid or {}).items():
+            is_list = isinstance(values, Collection) and not isinstance(values, str | Mapping)
+            if not (is_list and 0 < len(values) == len(set(map(repr, values)))):
+                raise UserError(
+                    f"{Flag('env_grid')} has {values!r} for {key}. Give a list of different "
+                    'values, as in {"num_agents": [3, 5]}.'
+                )
+
+    @property
+    def cells(self) -> list[dict[str, Any]]:
+        """The settings of each env. With no grid, there is one env with no settings."""
+        return _combinations(self.env_grid or {})
+
+    @property
+    def shown_cells(self) -> list[dict[str, Any]]:
+        """The same as labels and tables show them, with no secrets."""
+        cleaner, grid = Cleaner(), (self.env_grid or {}).items()
+        return _combinations(
+            {key: cleaner.alternatives(map(as_json, own), key) for key, own in grid}
+        )
+
+
+def _combinations(grid: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [dict(zip(grid, each, strict=True)) for each in product(*grid.values())]

@@ -1,6 +1,7 @@
 """A lineup says which policy source plays each agent of an episode."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -57,13 +58,22 @@ class Lineup:
         own = [self.default, *(seat.source for seat in self.seats)][is_full:]
         return list(dict.fromkeys([*own, *(self.earlier.playing if self.earlier else ())]))
 
-    def after(self, earlier: "Lineup", step: int | None) -> Self:
+    def after(self, earlier: "Lineup", step: int) -> Self:
         """Return the lineup that takes over from `earlier` at this step."""
-        return replace(self, earlier=earlier, from_step=step) if step else self
+        return replace(self, earlier=earlier, from_step=step)
 
     def at(self, time: int) -> "Lineup":
         """Return the lineup that plays at this step."""
         return self.earlier if self.earlier and time < self.from_step else self
+
+    def warn_if_too_short(self, lengths: Iterable[int]) -> None:
+        """Warn if an episode of one of these lengths ends before this lineup takes over."""
+        if self.earlier and any(steps <= self.from_step for steps in lengths):
+            warnings.warn(
+                f"Some episodes end before {Flag('from_step', self.from_step)}, so nothing takes "
+                "over in them.",
+                stacklevel=2,
+            )
 
     def source_for(self, agent: AgentId) -> PolicySource:
         """Return what plays `agent`."""
@@ -87,8 +97,13 @@ class Lineup:
         """Return the env as `source` sees it. A scripted source borrows the default's spaces."""
         return EnvView(env, trained=self.default) if isinstance(source, ScriptedSource) else env
 
-    def check(self, env: EnvSpec, options: PlayOptions) -> None:
-        """Refuse now what would otherwise fail when a scripted source first acts."""
+    def check(self, env: EnvSpec, options: PlayOptions, length: int | None = None) -> None:
+        """Refuse now what would otherwise fail in play, where an episode has `length` steps."""
+        if length and self.from_step >= length:
+            raise UserError(
+                f"{Flag('from_step', self.from_step)} would never come, since an episode has at "
+                f"most {length} steps. Give an earlier step, or a longer {Flag('horizon')}."
+            )
         for agent in env.agents:
             if isinstance(source := self.source_for(agent), ScriptedSource):
                 source.check_agent(self.env_for(source, env), agent, options)

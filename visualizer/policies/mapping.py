@@ -14,7 +14,8 @@ from visualizer.errors import Flag, UserError, listed
 from visualizer.policies.episode_view import EpisodeView
 from visualizer.portable.globs import first_match
 from visualizer.portable.patching import replaced
-from visualizer.system.randomness import IsolatedRandomState, stable_hash
+from visualizer.portable.randomness import IsolatedRandomState
+from visualizer.system.randomness import stable_hash
 
 # A mapping function is tried on this many episodes, to learn which agents a policy can get.
 _SAMPLED_EPISODES = 16

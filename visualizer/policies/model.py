@@ -11,8 +11,8 @@ from visualizer.errors import Flag, UserError
 from visualizer.policies.distributions import ActionDistribution
 from visualizer.policies.episode_view import EpisodeView
 from visualizer.policies.history import AgentHistory
+from visualizer.portable.randomness import IsolatedRandomState
 from visualizer.spaces.batches import to_batch
-from visualizer.system.randomness import IsolatedRandomState
 
 Encoder = Callable[
     [Array, AgentHistory], Any

@@ -26,6 +26,10 @@ class PolicySource(Protocol):
     def allows_batches(self) -> bool:
         """Whether its policies keep episodes apart, so that several can be played at once."""
 
+    @property
+    def played_by(self) -> str:
+        """Whose code turns observations into actions."""
+
     def policy(self, env: EnvSpec, options: PlayOptions) -> Policy:
         """Return the policy that plays every agent of `env`."""
 
@@ -54,6 +58,7 @@ class ScriptedSource(ABC):
 
     label: str
     is_thread_safe = allows_batches = True
+    played_by = ""  # It needs no checkpoint to be restored.
     copies_others: ClassVar[bool] = False  # If so, it decides last and sees `Step.chosen`.
     # If so, it is asked at every step before it takes an agent over, and its answers are dropped.
     has_memory: ClassVar[bool] = False

@@ -21,19 +21,16 @@ from visualizer.errors import PolicyError, UserError, listed
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.source import ScriptedSource
 from visualizer.portable.calling import Caller, CannotCall, asks_for_env
+from visualizer.portable.randomness import IsolatedRandomState, restoring_random_state
+from visualizer.portable.scripts.imports import import_module
 from visualizer.spaces.batches import as_member, blank_column
 from visualizer.system.interrupts import is_from_signal_handler
 from visualizer.system.memory import check_memory
-from visualizer.system.randomness import (
-    ForkedSeed,
-    IsolatedRandomState,
-    restoring_random_state,
-    stable_hash,
-)
+from visualizer.system.randomness import ForkedSeed, stable_hash
 from visualizer.system.secrets import Cleaner
 from visualizer.system.whereabouts import caller_in
 from visualizer.user_code.digest import digest_of
-from visualizer.user_code.imports import import_module, import_path, imported_file, module_name
+from visualizer.user_code.imports import import_path, imported_file, module_name
 
 _REFERENCE = re.compile(r"(?:.+\.py|[\w.]+):[^\W\d][\w.]*|.+\.py:?")
 
@@ -262,7 +259,7 @@ class FunctionPolicy:
 
         check_memory()
         try:
-            action = player.random_state.call(state.in_episode[lane], player.call, value_of)
+            action = player.random_state.call_in_turn(state.in_episode[lane], player.call, value_of)
         except (Exception, SystemExit) as error:
             if isinstance(error, CannotCall) or is_from_signal_handler(error):
                 raise

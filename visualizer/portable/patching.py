@@ -18,6 +18,7 @@ _GUARD_FOLDERS = (
     *(Path(__file__).parent / name for name in ("guard", "scripts")),
 )
 _ABSENT = object()
+_LIBRARIES = ("ray", "torch", "builtins", "abc", "typing", "tensorflow", "keras")
 
 
 @contextmanager
@@ -121,3 +122,8 @@ def is_before(*version: int) -> bool:
 def has_gymnasium_api() -> bool:
     """Tell whether RLlib has taken up gymnasium's API, and given up its own horizon."""
     return not is_before(2, 3)
+
+
+def is_users_module(name: str) -> bool:
+    """Tell a user's module from a library's. RLlib's examples count as the user's."""
+    return name.partition(".")[0] not in _LIBRARIES or ".examples." in name

@@ -1,36 +1,28 @@
 """The full RLlib Algorithm of a checkpoint, for those who want more than a replay."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import ray
+from ray.tune.registry import register_env
 
-from visualizer.adapters.factory import EnvFactory, UserEnvFactory, call_creator
+from visualizer.adapters.factory import EnvFactory
 from visualizer.errors import Flag, UserError
+from visualizer.portable.envs.making import make_for_rllib
 from visualizer.portable.sampler.env_runner import restore_connectors
-from visualizer.portable.sampler.stored_config import ON_THIS_CPU, change_settings
+from visualizer.portable.sampler.stored_config import (
+    ON_THIS_CPU,
+    change_settings,
+    changes_for_play,
+    stored_class_and_config,
+)
 from visualizer.rllib.checkpoints.facts import python_version
 from visualizer.rllib.checkpoints.read import Checkpoint, policy_state
-from visualizer.rllib.checkpoints.unpickle import Pickled
-from visualizer.rllib.hosted.policies import ENV_NAME
+from visualizer.rllib.hosted.policies import ENV_NAME, for_rllib
 from visualizer.rllib.local_ray import start_local_ray
 from visualizer.rllib.policy_set import PolicySet
-from visualizer.rllib.ray_internals import algorithm_named
 from visualizer.rllib.rebuild import rebuild
 from visualizer.rllib.restore import may_restore
-
-# For these keys, the installed version's defaults serve better than what an older version stored.
-_NOT_RESTORED = (
-    "class",
-    "algo_class",
-    "_is_frozen",
-    "gym_env_vectorize_mode",
-    "logger_creator",
-    "logger_config",
-    "env",
-    "env_config",
-)
 
 
 def restorable(policies: PolicySet | None) -> PolicySet:
@@ -66,11 +58,11 @@ def cannot_restore(checkpoint: Checkpoint, error: str) -> UserError:
 def build_algorithm(policies: PolicySet | None, env: EnvFactory) -> Any:
     """Build the Algorithm with the installed RLlib, on the CPU and with no remote workers."""
     policies = restorable(policies)
-    checkpoint, config = policies.checkpoint, algorithm_config(policies, env)
+    checkpoint = policies.checkpoint
     if not ray.is_initialized():
         start_local_ray()
     try:
-        algorithm = config.build_algo()
+        algorithm = _algorithm(policies, env)
         (_restore_new_stack if checkpoint.is_new_stack else _restore_old_stack)(
             algorithm, checkpoint
         )
@@ -79,45 +71,12 @@ def build_algorithm(policies: PolicySet | None, env: EnvFactory) -> Any:
     return algorithm
 
 
-def algorithm_config(policies: PolicySet, env: EnvFactory) -> Any:
-    """Return the run's AlgorithmConfig, for this machine and this env."""
-    from ray.tune.registry import register_env
-
-    stored, modules = policies.config, policies.modules
-    if own_class := stored.get("class"):
-        config = rebuild(own_class, modules)()
-    else:
-        config = algorithm_named(policies.algorithm or "").get_default_config()
-    for key, value in stored.items():
-        if key in vars(config) and key not in _NOT_RESTORED:
-            if isinstance(value, Pickled) and value.kind == "DefaultModelConfig":
-                value = value.fields
-            vars(config)[key] = rebuild(value, modules)
-    change_settings(config, ON_THIS_CPU)
-    register_env(ENV_NAME, partial(_rllib_env, env.creator))
-    return config.environment(ENV_NAME, env_config=dict(env.config))
-
-
-def creator_for_rllib(env: EnvFactory) -> Callable[..., Any]:
-    """Return the function with which RLlib makes the env, before its own wrappers and callbacks."""
-    if isinstance(env, UserEnvFactory):
-        return partial(_rllib_env, env.creator)
-    return partial(_with_config, env.creator, dict(env.config))
-
-
-def _with_config(creator: Callable[..., Any], config: dict[str, Any], _: Any) -> Any:
-    return call_creator(creator, config)
-
-
-def _rllib_env(creator: Callable[..., Any], context: Any) -> Any:
-    """Make the env for RLlib, which accepts a PettingZoo env only inside its own wrapper."""
-    from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, PettingZooEnv
-
-    env = call_creator(creator, context)
-    kinds = {cls.__name__ for cls in type(env).__mro__}
-    if "MultiAgentEnv" in kinds or not kinds & {"AECEnv", "ParallelEnv"}:
-        return env
-    return PettingZooEnv(env) if "AECEnv" in kinds else ParallelPettingZooEnv(env)
+def _algorithm(policies: PolicySet, env: EnvFactory) -> Any:
+    run = for_rllib(policies)
+    algorithm_class, config = stored_class_and_config(run)
+    change_settings(config, changes_for_play(config, run) | ON_THIS_CPU, algorithm_class)
+    register_env(ENV_NAME, partial(make_for_rllib, env.creator))
+    return algorithm_class(config=config.environment(ENV_NAME, env_config=dict(env.config)))
 
 
 def _restore_new_stack(algorithm: Any, checkpoint: Checkpoint) -> None:

@@ -9,12 +9,12 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from visualizer.errors import UserError
+from visualizer.portable.patching import is_users_module
 from visualizer.rllib.checkpoints.facts import custom_models
 from visualizer.rllib.checkpoints.read import CONSTRUCTOR, Checkpoint, constructor_of
 from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict
 from visualizer.rllib.rebuild import rebuild
 
-_LIBRARIES = ("ray", "torch", "builtins", "abc", "typing", "tensorflow", "keras")
 # Their classes are parts of stored values, and take no part in choosing actions.
 _PLAIN_DATA = {*sys.stdlib_module_names, "gym", "gymnasium", "numpy", "cloudpickle", "visualizer"}
 _ON_THE_PATH = (
@@ -29,11 +29,6 @@ class Overrides(NamedTuple):
 
     methods: frozenset[str] = frozenset()
     unknown: str | None = None  # why the class, or one of its bases, could not be looked at
-
-
-def is_users_module(name: str) -> bool:
-    """Tell a user's module from a library's. RLlib's examples count as the user's."""
-    return name.partition(".")[0] not in _LIBRARIES or ".examples." in name
 
 
 def overridden_in(cls: type, methods: Collection[str]) -> frozenset[str]:

@@ -14,7 +14,6 @@ from visualizer.errors import Flag, NotExportable, UserError, listed
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.mapping import PolicyMapping
-from visualizer.policies.mixing import mixes_episodes
 from visualizer.policies.model import PolicyModel
 from visualizer.rllib.algorithms import resolve_algorithm
 from visualizer.rllib.checkpoints.read import Checkpoint
@@ -44,6 +43,7 @@ class PolicySet(ABC):
 
     moved_by: Mapping[str, str] = {}
     self_check = "not needed"
+    travels_as_files = True  # whether a worker rebuilds it from the checkpoint's files
 
     def __init__(
         self, checkpoint: Checkpoint, options: LoadOptions, modules: Sequence[ModuleType]
@@ -86,14 +86,12 @@ class PolicySet(ABC):
         """Return the observation space of the policy called `name`, where the files give it."""
         return None
 
+    @abstractmethod
     def whole_model(self, env: EnvSpec, agent: AgentId, name: str) -> PolicyModel:
         """Return the model that, with its encoder, does all that a policy does for `agent`.
 
         If other Python code has a part in its decisions, raise `NotExportable`.
         """
-        if self.options.python:
-            raise NotExportable(f"another interpreter plays it. Try without {Flag('python')}")
-        raise NotExportable(f"only RLlib's own sampler plays it rightly ({self.self_check})")
 
     @property
     def is_for_members(self) -> bool:
@@ -120,6 +118,22 @@ class PolicySet(ABC):
         """Whose code turns observations into actions."""
         return "visualize-rllib"
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What `--resume` compares of how it plays, besides the checkpoint and the options."""
+        return {}
+
+    def as_guest(self) -> Self:
+        """Return the same policies, for other observations than those of the run's own env."""
+        return self
+
+    def for_actor(self, env: EnvSpec, agent: AgentId, seed: int) -> Self:
+        """Return the policies as they play one agent in the user's own loop, or refuse that."""
+        # Each actor maps the whole team, so that those of one seed agree on a random mapping.
+        policies = self.with_mapping(first_agents=env.agents)
+        policies.check_agent(env, agent, policies.mapping.choose(agent, seed, env.agents))
+        return policies
+
     def explores(self, name: str) -> bool:
         """Tell whether the config has the policy called `name` sample its actions."""
         return self.config.get("explore") is not False
@@ -129,11 +143,8 @@ class PolicySet(ABC):
         for agent, name in zip(env.agents, self.policy_names(env.agents, 0), strict=True):
             self.check_agent(env, agent, name)
 
-    def probe(self, env: BatchEnv) -> None:
-        """Play a few steps in `env`, if that is needed to find out `allows_batches`."""
-        if self.allows_batches and not self.is_thread_safe:
-            policy = self.policy(env, PlayOptions(deterministic=True))
-            self.allows_batches = not mixes_episodes(policy, env)
+    def probe_connectors(self, env: BatchEnv) -> None:  # noqa: B027
+        """Find out whether connectors or modules of the user's rule out `allows_batches`."""
 
     def runs_connectors(self, env: EnvSpec) -> bool:
         """Tell whether RLlib's own connectors run on every agent that the policy is shown."""

@@ -5,9 +5,9 @@ from types import ModuleType
 from typing import Any
 
 from visualizer.errors import Flag, UserError
+from visualizer.portable.scripts.imports import import_name
 from visualizer.rllib.checkpoints.unpickle import Pickled
 from visualizer.rllib.checkpoints.values import read_space, read_storage
-from visualizer.user_code.imports import import_name
 
 _MOVED = {
     "ray.cloudpickle.cloudpickle_fast": "ray.cloudpickle.cloudpickle",

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from types import ModuleType
+from typing import Any
 
 from visualizer.options.loading import LoadOptions
-from visualizer.rllib.checkpoints.facts import has_foreign_bytecode
+from visualizer.portable.scripts.imports import registered
+from visualizer.rllib.checkpoints.facts import custom_models, has_foreign_bytecode
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.policy_set import PolicySet
+from visualizer.user_code.registrations import needs_registration
 
 
 def load_policies(
@@ -39,3 +42,9 @@ def may_restore(checkpoint: Checkpoint) -> bool:
     is_whole = checkpoint.config and checkpoint.algorithm_class and checkpoint.root.is_dir()
     # RLlib would run the bytecode of another Python, and that can crash the interpreter.
     return bool(is_whole) and not (checkpoint.is_before(2, 40) or has_foreign_bytecode(checkpoint))
+
+
+def registered_models(checkpoint: Checkpoint) -> dict[tuple[str, str], Any]:
+    """Return the entries of Tune's registry that a checkpoint's custom models have here."""
+    keys = [("rllib_model", name) for name in filter(needs_registration, custom_models(checkpoint))]
+    return {key: model for key in keys if (model := registered(*key))}

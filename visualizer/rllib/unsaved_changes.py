@@ -8,9 +8,10 @@ from types import ModuleType
 from typing import Any
 
 from visualizer.errors import Flag, UserError
+from visualizer.portable.patching import is_users_module
 from visualizer.rllib.checkpoints.run_config import callback_classes, stored_objects
 from visualizer.rllib.checkpoints.unpickle import Pickled
-from visualizer.rllib.overrides import find_overrides, is_users_module, texts_in
+from visualizer.rllib.overrides import find_overrides, texts_in
 from visualizer.rllib.rebuild import rebuild
 from visualizer.user_code.digest import names_in_code
 

@@ -153,3 +153,12 @@ class Estimate(NamedTuple):
     def rows(self) -> list[tuple[float, float, float]]:
         """Return each player's value, low and high."""
         return list(zip(self.value.tolist(), self.low.tolist(), self.high.tolist(), strict=True))
+
+
+def mean_by_seed(values: Array) -> Array:
+    """Return the mean of the defined values in each row of [seeds, seatings], or NaN.
+
+    Intervals are computed from these means, because seeds are independent of each other and the
+    seatings of one seed are not.
+    """
+    return np.asarray(np.ma.masked_invalid(values).mean(axis=1).filled(np.nan))

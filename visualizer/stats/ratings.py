@@ -1,17 +1,33 @@
 """Bradley-Terry ratings on the Elo scale, and the cycles that one ranking cannot show."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
 from visualizer.core import Array
-from visualizer.stats.intervals import Estimate, bootstrap_reach, mean_interval, t_quantile
+from visualizer.errors import Flag, UserError
+from visualizer.stats.intervals import (
+    Estimate,
+    bootstrap_reach,
+    do_agree,
+    mean_interval,
+    t_quantile,
+)
 
 MEAN_RATING, ELO_PER_LOGIT = 1500, 400 / math.log(10)
 PRIOR_DEVIATION = 1000  # in Elo points. This prior keeps the rating of an unbeaten entrant finite.
 _RESAMPLES, _PRECISION = 300, (ELO_PER_LOGIT / PRIOR_DEVIATION) ** 2
+MAX_PAIRS = 500
+
+
+_OPPOSED = -0.5  # The returns of opposed sides have a correlation below this.
+
+
+Pair = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -111,3 +127,39 @@ class Tournament:
 
         strength = minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-12).x
         return np.asarray(strength - strength.mean())
+
+
+def choose_pairs(entrants: int, budget: int | None, seed: int) -> list[Pair]:
+    """Return every pair of entrants, or a sample of `budget` pairs.
+
+    A sample is spread evenly over the entrants, and links them all so that they can be rated.
+    """
+    count = math.comb(entrants, 2)
+    if budget is None and count > MAX_PAIRS:
+        raise UserError(
+            f"{entrants} entrants make {count:,} pairs; the limit is {MAX_PAIRS}. Sample them "
+            f"with {Flag('budget', 5 * entrants)}, or give fewer entrants."
+        )
+    if budget is None or budget >= count:
+        return list(combinations(range(entrants), 2))
+    if budget < entrants - 1:
+        raise UserError(
+            f"{Flag('budget', budget)} is too small: it takes {entrants - 1} pairs to link "
+            f"{entrants} entrants. Try {Flag('budget', min(5 * entrants, count))}."
+        )
+    generator, pairs = np.random.default_rng(seed), dict[Pair, None]()
+    while len(pairs) < budget:  # Each round is a ring through all entrants.
+        order = generator.permutation(entrants).tolist()
+        pairs |= {
+            (min(pair), max(pair)): None for pair in zip(order, order[1:] + order[:1], strict=True)
+        }
+    return sorted(list(pairs)[:budget])
+
+
+def are_opposed(returns: Sequence[Array]) -> bool:
+    """Tell whether one side gains as the other loses, from the `returns` of each cell."""
+    games = np.ma.masked_invalid(np.concatenate(returns))
+    ours, theirs = (games - games.mean(axis=0)).filled(0).reshape(-1, 2).T
+    if do_agree(ours) and do_agree(theirs):
+        return bool(np.ma.any(games[..., 0] * games[..., 1] < 0))
+    return bool(ours @ theirs < _OPPOSED * np.linalg.norm(ours) * np.linalg.norm(theirs))

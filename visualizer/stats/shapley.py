@@ -55,7 +55,7 @@ class Design:
         return _over_samples_and_seeds(estimates, (gains.min(), gains.max()), distinct)
 
 
-def plan(
+def design_for(
     players: int, index: Index = "shapley", budget: int | None = None, seed: int = 0
 ) -> Design:
     """Choose all coalitions if the budget allows that, or else as many samples as it allows."""

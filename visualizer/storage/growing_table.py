@@ -15,8 +15,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from visualizer.storage.tables import parse_table, read_rows
+from visualizer.storage.tables import parse_table
 from visualizer.system.files import atomic_file
+from visualizer.system.text_table import TextTable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -107,8 +108,8 @@ def recover_table(path: Path, scratch: Path, header: Sequence[str]) -> bool:
     found = _checksum(path)
     if _checksum_file(work).exists():
         is_intact = found == _checksum_file(work).read_text()
-    else:  # There is no checksum if the disk was full, or if the first release wrote the table.
-        rows = read_rows(path)
+    else:  # There is no checksum if the disk was full.
+        rows = TextTable(path, is_unedited=True).rows()
         first = next(rows, [])
         is_intact = first[: len(header)] == list(header) and all(
             len(row) == len(first) and row[0].isdecimal() for row in rows
@@ -122,8 +123,7 @@ def read_unpublished(path: Path, episodes: int) -> "pd.DataFrame":
     """Read the first `episodes` episodes of a table that a killed run left in scratch."""
     text, header = io.StringIO(), _header(path)
     csv.writer(text).writerows(_padded([header, *_rows(path, episodes)], len(header)))
-    text.seek(0)
-    return parse_table(text, path.name, header)
+    return parse_table(TextTable(text.getvalue().encode(), is_unedited=True), path.name)
 
 
 def _late_columns_file(work: Path) -> Path:
@@ -140,7 +140,7 @@ def _checksum(path: Path) -> str:
 
 
 def _header(work: Path) -> list[str]:
-    names = next(read_rows(work))
+    names = next(TextTable(work, is_unedited=True).rows())
     with suppress(FileNotFoundError):
         for line in _late_columns_file(work).read_text().splitlines():
             with suppress(ValueError):  # The last line may be cut short if the process was killed.
@@ -150,7 +150,7 @@ def _header(work: Path) -> list[str]:
 
 def _rows(work: Path, episodes: float = float("inf")) -> Iterator[list[str]]:
     """Yield the rows of the first episodes. A line that was cut short is left out."""
-    rows = read_rows(work)
+    rows = TextTable(work, is_unedited=True).rows()
     next(rows)
     return (row for row in rows if len(row) > 1 and int(row[0]) < episodes)
 

@@ -1,6 +1,6 @@
 """An output makes files from an analysis.
 
-Each analysis defines its outputs in its module `files`.
+An analysis defines its own outputs in its module `files`.
 """
 
 import re
@@ -24,7 +24,7 @@ class Estimates:
 
     rows: Mapping[str, Sequence[Sequence[Any]]] = field(default_factory=dict)
     info: Mapping[str, Any] = field(default_factory=dict)
-    part: int = 0  # numbers the reports of one checkpoint, such as one for each env of a grid
+    part: tuple[int, ...] = ()  # where the rows stand in their tables, if other estimates add more
 
 
 class Folder(Protocol):
@@ -90,7 +90,7 @@ class Output:
     def add_episode(self, episode: EpisodeData) -> None:
         """Take a finished episode."""
 
-    def add_estimates(self, report: Estimates) -> None:
+    def add_estimates(self, estimates: Estimates) -> None:
         """Take the reduction of an evaluation."""
 
     def close(self) -> None:
@@ -183,10 +183,10 @@ class OutputSet:
                     if output.is_slow == is_slow:
                         output.add_episode(episode)
 
-    def add_estimates(self, report: Estimates) -> None:
-        """Pass a report to each output."""
+    def add_estimates(self, estimates: Estimates) -> None:
+        """Pass estimates to each output."""
         for output in self._outputs:
-            output.add_estimates(report)
+            output.add_estimates(estimates)
 
     @contextmanager
     def concluding(self) -> Iterator[None]:

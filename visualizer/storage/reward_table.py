@@ -1,21 +1,19 @@
 """Read a per-step reward table, ours or the older headerless one, as people save them."""
 
 import csv
-import io
 import math
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, islice
 from pathlib import Path
 
-from bs4 import UnicodeDammit
-
 from visualizer.episodes.data import AgentTotals, EpisodeTotals
 from visualizer.errors import UserError
 from visualizer.storage.tables import from_text
+from visualizer.system.text_table import TextTable
 
 MAX_STEP = 10**8
 _LAYOUTS = (
@@ -57,10 +55,8 @@ class _Reader:
     def __init__(self, path: Path) -> None:
         self.path, self.line = path, 0
         self.empty_end = 0  # how many empty cells that line ends in
-        # Spreadsheets save in UTF-8, in UTF-16 with a byte order mark, or in Windows' code page.
-        text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252", "latin-1"])
-        self.content, self.encoding = text.markup, text.original_encoding
-        self.delimiter = max(";\t|,", key=self._data_rows_with)
+        self.table = TextTable(path, lambda rows: sum(map(_is_data, islice(_filled(rows), 100))))
+        self.delimiter = self.table.delimiter
         self.episodes: dict[int, _Episode] = {}
         self.marks: set[str] = set()  # decimal marks that cannot be thousands separators
         # by mark, the first number in which it could be either
@@ -74,7 +70,7 @@ class _Reader:
 
     def read(self) -> list[EpisodeTotals]:
         layout, header, width = None, None, 0
-        for row in self._rows(self.delimiter):
+        for row in self._rows():
             if layout is None and not _is_data(row):
                 header = row if len(row) >= 3 else header  # A shorter row is a title.
                 continue
@@ -106,20 +102,11 @@ class _Reader:
             self._totals(number, self.episodes[number], layout) for number in sorted(self.episodes)
         ]
 
-    def _rows(self, delimiter: str) -> Iterator[list[str]]:
-        with io.TextIOWrapper(io.BytesIO(self.content), self.encoding, newline="") as file:
-            reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
-            for raw in reader:
-                self.line, row = reader.line_num, [cell.strip(" \t\xa0\ufeff\x1a") for cell in raw]
-                while row and not row[-1]:
-                    row.pop()
+    def _rows(self) -> Iterator[list[str]]:
+        for self.line, raw in self.table.numbered_rows(skipinitialspace=True):  # noqa: B020
+            for row in _filled([raw]):
                 self.empty_end = len(raw) - len(row)
-                # A row of data may begin with #N/A.
-                if row and (not row[0].startswith("#") or _is_data(row)):
-                    yield row
-
-    def _data_rows_with(self, delimiter: str) -> int:
-        return sum(map(_is_data, islice(self._rows(delimiter), 100)))
+                yield row
 
     def _layout(self, header: Sequence[str] | None, row: Sequence[str]) -> Layout:
         names = [name.lower() for name in header or ()]
@@ -247,6 +234,16 @@ class _Reader:
 
     def _fault(self, what: str) -> UserError:
         return UserError(f"{self.path}, line {self.line}, {what}.")
+
+
+def _filled(rows: Iterable[list[str]]) -> Iterator[list[str]]:
+    """Yield the rows that are neither empty nor comments, without the empty cells at their end."""
+    for raw in rows:
+        row = [cell.strip(" \t\xa0\ufeff\x1a") for cell in raw]
+        while row and not row[-1]:
+            row.pop()
+        if row and (not row[0].startswith("#") or _is_data(row)):  # Data may begin with #N/A.
+            yield row
 
 
 def _plain_id(name: str) -> str:

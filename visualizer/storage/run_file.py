@@ -90,30 +90,28 @@ def runs_by_command(info: RunInfo | None) -> dict[str, RunInfo]:
     return {**info.get("earlier_runs", {}), info["command"]: latest}
 
 
-def difference(earlier: RunInfo, now: RunInfo, defaults: Mapping[str, Any]) -> str | None:
-    """Return why `now` cannot continue the run `earlier`, or None if it can.
+def release_of(info: RunInfo) -> str | None:
+    """Return the version of this package that wrote a run.json."""
+    version: str | None = info.get("versions", {}).get(_LIBRARIES[0])
+    return version
 
-    A setting that `earlier` does not have is taken to have had its value in `defaults`.
-    """
+
+def difference(earlier: RunInfo, now: RunInfo) -> str | None:
+    """Return why `now` cannot continue the run `earlier`, or None if it can."""
+    if release_of(earlier) != release_of(now):
+        return "another release began it"
     before, after = (
-        {"command": each.get("command"), **each.get("settings", {})}
-        for each in (without_secrets(earlier), now)
+        {"command": each.get("command"), **each.get("settings", {})} for each in (earlier, now)
     )
     for key in sorted({**after, **before}, key="hidden".__eq__):
-        value, new = before.get(key, defaults.get(key)), after.get(key)
+        value, new = before.get(key), after.get(key)
         if key == "hidden" and value != new:
             hashes = (value or {}).items() ^ (new or {}).items()
             return f"a hidden value in its {min(hashes)[0].replace('_', ' ')} has changed"
         if key == "metric_values" and value != new:
-            if key not in before:  # Earlier releases did not store this.
-                continue
             return (
                 "its metric was a function with other code, or with other values in its variables"
             )
-        if key == "batch_size" and value == now.get("base_batch_size", new):
-            continue  # Earlier releases gave a light env no wider batches.
-        if isinstance(section := defaults.get(key), dict):  # A section may have gained options too.
-            value = section | (value or {})
         is_open = key == "checkpoint_hash" and not earlier["complete"]
         if value != new and not (is_open and _overlap_agrees(value, new)):
             return f"its {key.replace('_', ' ')} was {value!r}, and is now {new!r}"

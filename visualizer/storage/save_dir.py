@@ -4,7 +4,7 @@ import itertools
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from visualizer.storage.run_file import (
     difference,
     new_run_info,
     read_run_file,
+    release_of,
     run_in,
     write_run_file,
 )
@@ -47,8 +48,6 @@ class Claim:
     overwrite: bool = False  # whether it may replace earlier results
     resume: bool = False  # whether it continues the run that is there
     is_resumable: bool = False  # whether the user could resume it later
-    # the values of settings that an older run.json lacks
-    defaults: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -83,9 +82,9 @@ def open_save_dir(place: Place, claim: Claim) -> Iterator[SaveDir]:
             "it. Pass one of them."
         )
     info = new_run_info(claim.description)
-    folder = _folder_to_resume(place, info, claim) if claim.resume else make_folder(place)
+    folder = _folder_to_resume(place, info) if claim.resume else make_folder(place)
     with locked(folder):
-        save_dir = (_resumed if claim.resume else _started)(folder, info, claim)
+        save_dir = _resumed(folder, info) if claim.resume else _started(folder, info, claim)
         try:
             yield save_dir
         except BaseException as error:
@@ -160,7 +159,7 @@ def _started(folder: Path, info: RunInfo, claim: Claim) -> SaveDir:
     refuse_to_overwrite_unknown_files(folder, claim.writes, claim.implied)
     if earlier and not claim.overwrite:
         latest = read_run_file(_latest_in(folder))
-        continues = claim.is_resumable and not difference(latest, info, claim.defaults)
+        continues = claim.is_resumable and not difference(latest, info)
         resume = (
             f" {Flag('resume', True)} to complete that run,"
             if continues and not latest["complete"]
@@ -183,10 +182,15 @@ def _latest_in(folder: Path) -> Path:
     return folder / REPLACEMENT if (folder / REPLACEMENT / RUN_FILE).exists() else folder
 
 
-def _resumed(folder: Path, info: RunInfo, claim: Claim) -> SaveDir:
+def _resumed(folder: Path, info: RunInfo) -> SaveDir:
     path = _latest_in(folder)
     earlier = read_run_file(path)
-    if reason := difference(earlier, info, claim.defaults):
+    if release_of(earlier) != release_of(info):
+        raise UserError(
+            f"Another release began the run in {folder}, so complete it with that release, or play "
+            f"it anew with {Flag('overwrite', True)} in place of {Flag('resume', True)}."
+        )
+    if reason := difference(earlier, info):
         raise UserError(
             f"Cannot resume {folder}: {reason}. Repeat the command that started it, or start anew "
             f"without {Flag('resume', True)}."
@@ -198,14 +202,14 @@ def _resumed(folder: Path, info: RunInfo, claim: Claim) -> SaveDir:
     kept = {key: earlier[key] for key in ("id", "files", "source_changes") if key in earlier}
     before, now = earlier.get("sources", {}), info.get("sources", {})
     changed = [name for name in before if now.get(name, before[name]) != before[name]]
-    save_dir = SaveDir(path, info | {"id": None} | kept, changed)
+    save_dir = SaveDir(path, info | kept, changed)
     for place in (path, make_writable(save_dir.scratch)):
         remove_partial_files(place)
     write_run_file(path, save_dir.info)
     return save_dir
 
 
-def _folder_to_resume(place: Place, info: RunInfo, claim: Claim) -> Path:
+def _folder_to_resume(place: Place, info: RunInfo) -> Path:
     if not isinstance(place, NewFolderIn):
         if not Path(place, RUN_FILE).exists():
             raise UserError(
@@ -219,5 +223,5 @@ def _folder_to_resume(place: Place, info: RunInfo, claim: Claim) -> Path:
             f"There is no unfinished run under {place.parent}/. Give its {Flag('save_dir')}, or "
             f"drop {Flag('resume', True)}."
         )
-    same = (each for each in folders if not difference(read_run_file(each), info, claim.defaults))
+    same = (each for each in folders if not difference(read_run_file(each), info))
     return next(same, folders[0])

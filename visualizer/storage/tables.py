@@ -2,12 +2,13 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from visualizer.errors import UserError
 from visualizer.system.files import atomic_file
+from visualizer.system.text_table import TextTable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,7 +18,6 @@ TEXT_COLUMNS = (
     *("trial", "group", "focal", "background", "entrant", "role"),
     *("condition", "metric", "feature"),
 )
-ESTIMATE = ("value", "ci_low", "ci_high")
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _NUMBER = re.compile(r"-\d+(\.\d+)?(e[+-]?\d+)?")
 
@@ -50,17 +50,10 @@ def write_table(path: Path, header: Sequence[str] | None, rows: Iterable[Iterabl
         writer.writerows(map(cells, rows))
 
 
-def read_rows(path: Path) -> Iterator[list[str]]:
-    """Yield the rows of a CSV file as text, the header first."""
-    csv.field_size_limit(2**31 - 1)  # An action with many numbers is one very long field.
-    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        yield from csv.reader(file)
-
-
 def read_table(path: Path, columns: Sequence[str] | None = None) -> "pd.DataFrame":
     """Read one of our CSV files, or some of its columns."""
     try:
-        return parse_table(path, path.name, columns or next(read_rows(path), []), columns)
+        return parse_table(TextTable(path), path.name, columns)
     except (OSError, ValueError) as error:
         raise UserError(
             f"{path} cannot be read ({error}). Give a folder that a run wrote."
@@ -68,15 +61,13 @@ def read_table(path: Path, columns: Sequence[str] | None = None) -> "pd.DataFram
 
 
 def parse_table(
-    source: Path | IO[str], name: str, header: Sequence[str], columns: Sequence[str] | None = None
+    table: TextTable, name: str, columns: Sequence[str] | None = None
 ) -> "pd.DataFrame":
-    """Parse the table of this name and header. Ids stay text, and only an empty cell is NaN."""
-    import pandas as pd  # slow to import
-
+    """Parse the table of this name. Ids stay text, and only an empty cell is NaN."""
+    header = columns or next(table.rows(), [])
     # This table holds only numbers, and the user's own metric gives one of its columns any name.
     texts = () if name == "social_metrics.csv" else TEXT_COLUMNS
-    return pd.read_csv(
-        source,
+    (frame,) = table.frames(
         usecols=list(columns) if columns else None,
         converters=dict.fromkeys(texts, from_text),
         keep_default_na=False,
@@ -84,3 +75,4 @@ def parse_table(
         low_memory=False,  # A column may hold both numbers and text.
         float_precision="round_trip",
     )
+    return cast("pd.DataFrame", frame)

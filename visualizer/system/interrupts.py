@@ -1,65 +1,13 @@
-"""Keep Ctrl-C from leaving a library half imported, which only a restart would mend."""
+"""The signals that stop a run, and what tells their exceptions from those of the user's code."""
 
-import logging
 import signal
-import threading
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import wraps
 from pathlib import Path
 from traceback import walk_stack, walk_tb
 from types import FrameType
-from typing import Any, TypeVar, cast
 
 from visualizer.portable.patching import is_installed
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-_RETRY_SECONDS = 0.05
 _MARK = "_is_from_signal_handler"
-
-
-def public(function: Function) -> Function:
-    """Mark a way into the API, so that Ctrl-C lets a library's import finish."""
-
-    @wraps(function)
-    def call(*arguments: Any, **keywords: Any) -> Any:
-        # In a notebook, Ray's imports advise installing ipywidgets, which nothing here uses.
-        logging.getLogger("ray.widgets.util").setLevel(logging.ERROR)
-        warnings.filterwarnings("ignore", "IProgress not found")
-        with finishing_imports():
-            return function(*arguments, **keywords)
-
-    return cast(Function, call)
-
-
-@contextmanager
-def finishing_imports() -> Iterator[None]:
-    """Delay an interrupt that arrives during a library's import until the import is done."""
-    usual = signal.getsignal(signal.SIGINT)
-    if not callable(usual) or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    retries: list[threading.Timer] = []
-
-    def handle(number: int, frame: FrameType | None) -> None:
-        while retries:
-            retries.pop().cancel()
-        if not is_importing_library(frame):
-            usual(number, frame)
-            return
-        retries.append(threading.Timer(_RETRY_SECONDS, signal.raise_signal, [number]))
-        retries[-1].start()
-
-    signal.signal(signal.SIGINT, handle)
-    try:
-        yield
-    finally:
-        if signal.getsignal(signal.SIGINT) is handle:
-            signal.signal(signal.SIGINT, usual)
-        if retries:
-            retries.pop().cancel()
-            usual(signal.SIGINT, None)
 
 
 def ending_signals() -> list[signal.Signals]:

@@ -7,6 +7,7 @@ must stay free, so there the work is done by a thread of its own, while the call
 import asyncio
 import contextvars
 import ctypes
+import logging
 import os
 import signal
 import sys
@@ -66,7 +67,9 @@ def in_callers_thread(function: Callable[..., Result], *args: Any) -> Result:
 
 
 def _in_scope(rules: Rules, work: Callable[[], Result]) -> Result:
-    with guards.guarding(Scope(rules)):
+    # In a notebook, importing Ray advises installing ipywidgets, which nothing here uses.
+    quiet = replaced(logging.getLogger("ray.widgets.util"), disabled=True)
+    with guards.guarding(Scope(rules)), quiet:
         return work()
 
 

@@ -8,43 +8,43 @@ before its code is used.
 import importlib
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, MutableMapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
-from operator import setitem
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 from weakref import WeakKeyDictionary
 
-import gymnasium
-
 from visualizer.errors import Flag, UserError
-from visualizer.portable.advice import advice_for, newer_game
 from visualizer.portable.envs.camera import silence_pygame
 from visualizer.portable.patching import is_installed
-from visualizer.portable.scripts.run import RUNS, import_file
+from visualizer.portable.scripts.imports import (
+    REGISTRATIONS,
+    folder_of,
+    import_and_record,
+    registrations_of,
+)
+from visualizer.portable.scripts.run import RUNS
 from visualizer.portable.scripts.source import (
     as_module,
     files_that_may_register,
     is_file_name,
 )
 from visualizer.portable.scripts.stops import TrainingBegins, is_script_running
-from visualizer.user_code.model_registry import BUILDERS
-from visualizer.user_code.registrations import Registration, recording_registrations
+from visualizer.user_code.registrations import BUILDERS
 
 # Modules that made way for another project's modules of the same name, by their folder.
 _set_aside: dict[Path, dict[str, ModuleType]] = defaultdict(dict)
 # The content of each file at the time when `import_path` last gave its module.
 _contents: WeakKeyDictionary[ModuleType, bytes] = WeakKeyDictionary()
-# What was registered while each module was first imported.
-_registrations: WeakKeyDictionary[ModuleType, list[Registration]] = WeakKeyDictionary()
 
 
 class UserCode:
     """The modules that the user named for one run, and what they registered.
 
     Attributes:
+        imports: What the user named.
+        arguments: The command line of the last of those.
         modules: The imported modules.
     """
 
@@ -57,6 +57,7 @@ class UserCode:
         if is_script_running():
             raise TrainingBegins
         silence_pygame()
+        self.imports, self.arguments = imports, arguments
         places = [locate(name) for name in imports]
         self._folders = list(dict.fromkeys([*(folder for folder, _ in places), Path.cwd()]))
         self._named = {name.partition(".")[0] for _, name in places}
@@ -66,7 +67,7 @@ class UserCode:
         self.modules: list[ModuleType] = []
         self.activate()
         for each in self._imports:
-            self.modules.append(_import_and_record(*each))
+            self.modules.append(import_and_record(*each, BUILDERS))
         self.activate()
 
     def register_again(self) -> bool:
@@ -75,13 +76,13 @@ class UserCode:
         Ray loses all registrations when it shuts down, and an import does not run a main guard.
         """
         pairs = zip(self.modules, self._imports, strict=True)
-        unseen = [(module, each) for module, each in pairs if module not in _registrations]
+        unseen = [(module, each) for module, each in pairs if module not in REGISTRATIONS]
         for module, each in unseen:
-            _registrations[module] = []
+            REGISTRATIONS[module] = []
             if (file := getattr(module, "__file__", None)) and not is_installed(Path(file)):
                 with _importing_anew([Path(file), *files_that_may_register(Path(file))]):
-                    again = _import_and_record(*each)
-                _registrations[module] = _registrations[again]
+                    again = import_and_record(*each, BUILDERS)
+                REGISTRATIONS[module] = REGISTRATIONS[again]
                 if again in RUNS:
                     RUNS[module] = RUNS[again]
         return bool(unseen)
@@ -101,16 +102,11 @@ class UserCode:
             _bring_forward(folder, self._named)
         if not self.modules:
             return
-        own = [each for each in list(_registrations) if _folder_of(each) in self._folders]
+        own = [each for each in list(REGISTRATIONS) if folder_of(each) in self._folders]
         for module in [*own, *self.modules]:
             if sys.modules.get(module.__name__) is module or module in self.modules:
                 for registration in registrations_of(module):
                     registration.repeat()
-
-
-def registrations_of(module: ModuleType) -> list[Registration]:
-    """Return what was registered while a module of the user's was imported."""
-    return _registrations.get(module, [])
 
 
 @contextmanager
@@ -175,7 +171,7 @@ def _bring_forward(folder: Path, named: set[str]) -> None:
     importlib.invalidate_caches()
     own, provided = _set_aside[folder], _imported_names_in(folder)
     for name in [name for name in sys.modules if name.partition(".")[0] in provided]:
-        home = _folder_of(sys.modules[name])
+        home = folder_of(sys.modules[name])
         is_named = name.partition(".")[0] in named
         if (
             home
@@ -199,78 +195,3 @@ def _imported_names_in(folder: Path) -> set[str]:
         }
     except OSError:  # The folder was removed, but its modules are still imported.
         return {name.partition(".")[0] for name in _set_aside[folder]}
-
-
-def _folder_of(module: ModuleType) -> Path | None:
-    """Return the entry of the search path that a module came from."""
-    spec = getattr(module, "__dict__", {}).get("__spec__")
-    if spec is None or not (spec.has_location or spec.submodule_search_locations):
-        return None
-    locations = spec.submodule_search_locations
-    # A namespace package would recompute its folders from the current search path.
-    path = spec.origin if spec.has_location else next(iter(vars(locations).get("_path", ())), None)
-    levels = spec.name.count(".") + bool(locations and spec.has_location)
-    parents = Path(path).parents if path else ()
-    return parents[levels] if levels < len(parents) else None
-
-
-def _import_and_record(folder: Path, name: str, arguments: str) -> ModuleType:
-    before = dict(sys.modules)
-    with (
-        recording_registrations() as made,
-        _recording(BUILDERS, "rllib_model", made),
-        _recording(gymnasium.registry, "gymnasium", made),
-    ):
-        module = import_module(name, f"{Flag('imports')}", arguments, made)
-    for new in [key for key, each in list(sys.modules.items()) if before.get(key) is not each]:
-        if new == name or _folder_of(sys.modules[new]) == folder:
-            _registrations[sys.modules[new]] = made
-    return module
-
-
-@contextmanager
-def _recording(
-    registry: MutableMapping[str, Any], kind: str, made: list[Registration]
-) -> Iterator[None]:
-    before = dict(registry)
-    yield
-    changed = (item for item in registry.items() if before.get(item[0]) is not item[1])
-    made += [Registration(kind, item[0], partial(setitem, registry, *item)) for item in changed]
-
-
-def import_module(
-    name: str, wanted_by: str, arguments: str | None = None, made: Sequence[Registration] = ()
-) -> ModuleType:
-    """Import a module, from the working directory too. `wanted_by` starts an error message."""
-    if str(Path.cwd()) not in sys.path:
-        sys.path.insert(0, str(Path.cwd()))
-        importlib.invalidate_caches()
-    try:
-        return import_file(name, arguments, lambda: bool(made))
-    except ModuleNotFoundError as error:
-        if newer_game(str(error.name)):
-            raise UserError(f"{wanted_by} needs {error.name}. {advice_for(error)}") from error
-        if not f"{name}.".startswith(f"{error.name}."):
-            raise UserError(
-                f"{wanted_by} needs module {name!r}, which imports {error.name!r}, which was not "
-                f"found. Install it, or pass {Flag('python')} with an interpreter that has it."
-            ) from error
-        raise UserError(
-            f"{wanted_by} needs module {name!r}, which was not found. Run from your project "
-            f"folder, or pass {Flag('imports')} with the path of its .py file."
-        ) from error
-
-
-def import_name(reference: str, wanted_by: str) -> object:
-    """Import the object that "module:name" refers to."""
-    module, _, qualified = reference.rpartition(":")
-    found: object = import_module(module, wanted_by)
-    for part in qualified.split("."):
-        if not hasattr(found, part):
-            raise UserError(
-                f"{wanted_by} needs {qualified!r} from module {module!r}, which has no such name. "
-                f"Restore that name, or pass {Flag('env')} or {Flag('policy_map')} so that it is "
-                "not needed."
-            )
-        found = getattr(found, part)
-    return found

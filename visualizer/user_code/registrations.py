@@ -1,46 +1,37 @@
-"""Read and write Tune's registry of envs and models, which has no public API for this."""
+"""The user's registrations: builders for custom models, and what Tune's registry holds."""
 
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, TypeGuard
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from visualizer.rllib.old_stack.weights import Weights
+
+Builder = Callable[["Weights"], "nn.Module"]
+BUILDERS: dict[str, Builder] = {}
+MODEL_2019 = "conv_to_fc_net"
+MODELS_2020 = ("baseline_lstm", "moa_lstm", "scm_lstm")
 
 
-class Registration(NamedTuple):
-    """A name that was registered, and a function that registers it again."""
-
-    kind: str  # "env_creator" or "rllib_model" as in Tune's registry, or "gymnasium"
-    name: str
-    repeat: Callable[[], object]
+def needs_registration(model: object) -> TypeGuard[str]:
+    """Tell whether a `custom_model` is a name that some code must have registered."""
+    is_name = isinstance(model, str) and "." not in model
+    return is_name and model not in ("", MODEL_2019, *MODELS_2020)
 
 
-def registered(category: str, name: str) -> Any:
-    """Return what Tune's registry holds under "env_creator" or "rllib_model", or None."""
-    # If the registry's module was never imported, nothing is registered.
-    module = sys.modules.get("ray.tune.registry")
-    if module and module._global_registry.contains(category, name):
-        return module._global_registry.get(category, name)
-    return None
+def register_model(name: str, builder: Builder) -> None:
+    """Play the `custom_model` called `name` with the torch module that `builder(weights)` gives.
 
-
-@contextmanager
-def recording_registrations() -> Iterator[list[Registration]]:
-    """Give a list that gets each registration that is made with Tune."""
-    from ray.tune.registry import _global_registry as registry
-
-    made: list[Registration] = []
-    register = registry.register
-
-    def record(category: str, key: str, value: Any) -> None:
-        register(category, key, value)
-        made.append(Registration(category, key, partial(register, category, key, value)))
-
-    registry.register = record
-    try:
-        yield made
-    finally:
-        registry.register = register
+    Args:
+        name: The run's `custom_model`.
+        builder: It is called once for each policy. Its `weights` maps names to NumPy arrays, and
+            has the attributes `model_config`, `observation_space`, `action_space` and `policy`.
+            docs/models.md has the contract of the module that it returns.
+    """
+    BUILDERS[name] = builder
 
 
 def local_registrations() -> dict[Any, bytes]:

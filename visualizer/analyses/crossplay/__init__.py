@@ -1,9 +1,34 @@
 """Cross-play has every entrant play against every other, and rates them."""
 
-from visualizer.analyses.command import Command
-from visualizer.analyses.crossplay.options import CrossplayOptions
-from visualizer.options.playing import NOT_FOR_ENTRANTS
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from visualizer.analyses.command import ESTIMATE, Command
+from visualizer.options.declaration import (
+    option,
+)
+from visualizer.options.playing import (
+    MAX_EPISODES,
+    NOT_FOR_ENTRANTS,
+    AnalysisOptions,
+    MetricOptions,
+)
 from visualizer.options.references import REFERENCE_HELP
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrossplayOptions(MetricOptions, AnalysisOptions, group="Comparison"):
+    """The options of cross-play."""
+
+    focal: Sequence[str] = option(
+        (),
+        "A glob of the agents that the entrant of a row plays. By default it plays each "
+        "agent in turn, alone.",
+    )
+    budget: int | None = option(
+        None, "Play a sample of at most this many pairs of entrants.", least=1, most=MAX_EPISODES
+    )
+
 
 COMMAND = Command(
     package=__name__,
@@ -16,4 +41,9 @@ COMMAND = Command(
         "*more": "The other entrants.",
     },
     without=NOT_FOR_ENTRANTS,
+    tables={
+        "crossplay": ("focal", "background", *ESTIMATE, "episodes", "win", "draw", "loss"),
+        "ratings": ("entrant", "elo", "ci_low", "ci_high"),
+    },
+    charts={"crossplay": ("crossplay", "ratings")},
 )

@@ -4,15 +4,14 @@ import math
 import warnings
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 from typing_extensions import override
 
-from visualizer.analyses.agents import select_agents
-from visualizer.analyses.crossplay.options import CrossplayOptions
-from visualizer.analyses.matches import MatchAnalysis, Played, Seating, mean_by_seed, mean_over
+from visualizer.analyses.analysis import select_agents
+from visualizer.analyses.crossplay import CrossplayOptions
+from visualizer.analyses.matches import MatchAnalysis, Played, Seating, mean_over
 from visualizer.analyses.metric import Metric
 from visualizer.core import Array
 from visualizer.episodes.data import EpisodeTotals
@@ -20,13 +19,9 @@ from visualizer.episodes.metrics import bounds_of
 from visualizer.errors import Flag, UserError, listed
 from visualizer.loading.field import Field
 from visualizer.options.references import without_shared_folder
-from visualizer.stats.intervals import do_agree, mean_interval
-from visualizer.stats.ratings import Tournament
+from visualizer.stats.intervals import mean_by_seed, mean_interval
+from visualizer.stats.ratings import Pair, Tournament, are_opposed, choose_pairs
 from visualizer.storage.output import Estimates
-
-MAX_PAIRS = 500
-_OPPOSED = -0.5  # The returns of opposed sides have a correlation below this.
-Pair = tuple[int, int]
 
 
 class _Cell(NamedTuple):
@@ -185,39 +180,3 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
         distinct = np.array([played.distinct([each] * len(self.episodes)) for each in seatings])
         pairs = np.array(self._pairs)
         return Tournament(len(self.field.labels), pairs, weight * points, weight * games, distinct)
-
-
-def choose_pairs(entrants: int, budget: int | None, seed: int) -> list[Pair]:
-    """Return every pair of entrants, or a sample of `budget` pairs.
-
-    A sample is spread evenly over the entrants, and links them all so that they can be rated.
-    """
-    count = math.comb(entrants, 2)
-    if budget is None and count > MAX_PAIRS:
-        raise UserError(
-            f"{entrants} entrants make {count:,} pairs; the limit is {MAX_PAIRS}. Sample them "
-            f"with {Flag('budget', 5 * entrants)}, or give fewer entrants."
-        )
-    if budget is None or budget >= count:
-        return list(combinations(range(entrants), 2))
-    if budget < entrants - 1:
-        raise UserError(
-            f"{Flag('budget', budget)} is too small: it takes {entrants - 1} pairs to link "
-            f"{entrants} entrants. Try {Flag('budget', min(5 * entrants, count))}."
-        )
-    generator, pairs = np.random.default_rng(seed), dict[Pair, None]()
-    while len(pairs) < budget:  # Each round is a ring through all entrants.
-        order = generator.permutation(entrants).tolist()
-        pairs |= {
-            (min(pair), max(pair)): None for pair in zip(order, order[1:] + order[:1], strict=True)
-        }
-    return sorted(list(pairs)[:budget])
-
-
-def are_opposed(returns: Sequence[Array]) -> bool:
-    """Tell whether one side gains as the other loses, from the `returns` of each cell."""
-    games = np.ma.masked_invalid(np.concatenate(returns))
-    ours, theirs = (games - games.mean(axis=0)).filled(0).reshape(-1, 2).T
-    if do_agree(ours) and do_agree(theirs):
-        return bool(np.ma.any(games[..., 0] * games[..., 1] < 0))
-    return bool(ours @ theirs < _OPPOSED * np.linalg.norm(ours) * np.linalg.norm(theirs))

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from visualizer.analyses.crossplay.summary import value_name
+from visualizer.analyses.crossplay.result import value_name
 from visualizer.render.charts.chart import (
     ACCENT,
     MOST_NAMED,

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from visualizer.analyses.evaluate.summary import what_intervals_cover
+from visualizer.analyses.evaluate.result import what_intervals_cover
 from visualizer.render.charts.chart import Chart, add_note, literal, reach, styled
 from visualizer.render.numbers import measure_name
 from visualizer.render.palette import LINE_COLORS

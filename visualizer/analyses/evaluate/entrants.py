@@ -10,7 +10,7 @@ from visualizer.loading.field import Field
 from visualizer.options.references import Reference, without_shared_folder
 from visualizer.policies.lineup import Lineup, Seat
 from visualizer.portable.globs import check_patterns, matches_any
-from visualizer.rllib.checkpoints.locate import ResultDir
+from visualizer.rllib.checkpoints.locate import Trial
 from visualizer.rllib.checkpoints.select import differing_settings, seed_groups
 
 Group = tuple[str, list[int]]  # a name, and the places of its members in the field
@@ -23,7 +23,7 @@ def entrant_groups(field: Field) -> dict[str, list[int]]:
         for place, each in enumerate(field.entrants)
         if isinstance(each, TrainedEntrant) and each.trial
     }
-    by_reference: dict[str, dict[int, ResultDir]] = defaultdict(dict)
+    by_reference: dict[str, dict[int, Trial]] = defaultdict(dict)
     for place, trial in trials.items():
         by_reference[field.given_as[place]][place] = trial
     experiments = [own for own in by_reference.values() if len({t.path for t in own.values()}) > 1]
@@ -46,7 +46,7 @@ def entrant_groups(field: Field) -> dict[str, list[int]]:
     return dict(zip(numbered, (members for _, members in groups), strict=True))
 
 
-def _groups(field: Field, trials: dict[int, ResultDir]) -> Iterator[Group]:
+def _groups(field: Field, trials: dict[int, Trial]) -> Iterator[Group]:
     """Group some members by their settings, and by the checkpoint and the policy asked for."""
     results = list(trials.values())
     settings = seed_groups(results, [each.name or each.path.name for each in results], brief=True)
@@ -65,7 +65,7 @@ def _name(settings: str, ending: str, given: Sequence[str]) -> str:
     return commonprefix(list(results)) + "*" * (len(results) > 1) + ending  # noqa: RUF071
 
 
-def _if_seeds_differ(field: Field, group: Group, trials: dict[int, ResultDir]) -> list[Group]:
+def _if_seeds_differ(field: Field, group: Group, trials: dict[int, Trial]) -> list[Group]:
     """Keep runs that were given one by one together only if each has its own seed.
 
     Runs with the same settings and seed were probably trained with different code.
@@ -84,7 +84,7 @@ def own_lineups(field: Field, focal: Sequence[str], *, plays_first: bool) -> lis
     An entrant plays the `focal` agents, and the first run plays the others. With `plays_first`,
     they must also fit the agents that --policy-map takes over later.
     """
-    everyone = field.host.env.open().agents
+    everyone = field.run.env.open().agents
     agents = everyone if plays_first else field.open_seats
     if everyone and not agents:
         raise UserError(f"{Flag('policy_map')} leaves the entrants no agent to play. Narrow it.")
@@ -110,6 +110,6 @@ def own_lineups(field: Field, focal: Sequence[str], *, plays_first: bool) -> lis
 
 def with_policy_map(own: Lineup, field: Field) -> Lineup:
     """Return the lineup with the seats that --policy-map gives to references."""
-    usual = field.host.lineup
+    usual = field.run.lineup
     fixed = [seat for seat in usual.seats if seat.source is not usual.default]
     return Lineup(own.default, (*fixed, *own.seats))

@@ -5,17 +5,14 @@ from typing import Any
 
 from typing_extensions import override
 
-from visualizer.analyses.agents import find_agents
 from visualizer.analyses.analysis import Analysis, Reduction
+from visualizer.analyses.explain import ExplainOptions
 from visualizer.analyses.explain.attention import Attention
 from visualizer.analyses.explain.files import AttentionFiles
-from visualizer.analyses.explain.options import ExplainOptions
 from visualizer.analyses.explain.what_if import WhatIf
-from visualizer.analyses.run_info import run_info
 from visualizer.errors import Flag, UserError, listed
-from visualizer.execution.conditions import Evaluation
+from visualizer.execution.chunks import Evaluation
 from visualizer.loading.run import LoadedRun
-from visualizer.options.playing import DEFAULT_EPISODES
 from visualizer.storage.output import Estimates, Output
 
 
@@ -26,25 +23,21 @@ class ExplainAnalysis(Analysis[ExplainOptions]):
 
     def __init__(self, run: LoadedRun, options: ExplainOptions) -> None:
         super().__init__(run, options)
-        self._played = self.condition(run.label, range(options.episodes or DEFAULT_EPISODES))
+        self._played = self.condition(run.label, self.episodes)
         self._played.check(options)
-        agents = find_agents(self._played, options)
+        agents = self.find_agents(self._played)
         if options.agent is not None and options.agent not in agents:
             raise UserError(
                 f"{Flag('agent', options.agent)} names no agent. Agents: {listed(agents)}."
             )
-        self._what_if = None if options.step is None else WhatIf(self._played, run, options)
+        self._what_if = None if options.step is None else WhatIf(self._played, self)
         self._attention = None if self._what_if else Attention(self._played, agents, options)
 
     @override
     def info(self) -> dict[str, Any]:
-        episodes, seed = self._played.episodes, self.options.seed
-        resolved = {
-            "episodes": len(episodes),
-            **(self._what_if.settings() if self._what_if else {}),
-        }
-        seeds = [seed] if self._what_if else [seed + episode for episode in episodes]
-        return run_info(self.command, self.run, self.options, resolved) | {"seeds": seeds}
+        if not self._what_if:
+            return self.described({})
+        return self.described(self._what_if.settings()) | {"seeds": [self.options.seed]}
 
     @override
     def size(self) -> tuple[int, str]:
@@ -62,8 +55,7 @@ class ExplainAnalysis(Analysis[ExplainOptions]):
         if self._what_if:
             yield from self._what_if.evaluations()
             return
-        batch_size = self.options.batch_size
         played = Evaluation(
-            "played", [self._played], lambda _: None, batch_size, True, for_tables=True
+            "played", [self._played], lambda _: None, in_order=True, for_tables=True
         )
         yield played, lambda _: Estimates()

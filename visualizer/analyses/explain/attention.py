@@ -10,19 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from visualizer.analyses.explain.options import ExplainOptions
+from visualizer.analyses.explain import ExplainOptions
 from visualizer.analyses.explain.questioning import Follower
 from visualizer.analyses.explain.variants import Blur, Feature, features_of, picture_of, swapped
 from visualizer.core import AgentId, AgentSpec, Array, Step
 from visualizer.episodes.data import GRID, Block, EpisodeData, Track, join_tracks
 from visualizer.episodes.observations import ObservationLayout
 from visualizer.errors import UserError, listed
-from visualizer.execution.conditions import Condition
+from visualizer.loading.plan import Condition
 from visualizer.policies.source import PolicySource, ScriptedSource
 from visualizer.policies.user_function import UserFunction
 from visualizer.portable.calling import asks_for_env
-from visualizer.rllib.hosted.policies import HostedPolicies
-from visualizer.system.randomness import IsolatedRandomState, stable_hash
+from visualizer.portable.randomness import IsolatedRandomState
+from visualizer.rllib.policy_set import PolicySet
+from visualizer.system.randomness import stable_hash
 
 # About so many decisions of each policy are measured, or fewer if each replays its episode.
 DECISIONS, SLOW_DECISIONS = 600, 60
@@ -157,7 +158,7 @@ class Attention:
     def _follower(self, source: PolicySource, seed: int) -> Follower:
         lineup = self._lineup
         # The sampler of the run's own env cannot be shown other observations.
-        asked = source.as_guest() if isinstance(source, HostedPolicies) else source
+        asked = source.as_guest() if isinstance(source, PolicySet) else source
         plays = cache(lambda agent: lineup.source_for(agent) is source)
         return Follower(asked, plays, lineup.env_for(source, self._env), self._options, seed)
 

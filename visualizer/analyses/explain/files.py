@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from typing_extensions import override
 
-from visualizer.analyses.estimate_files import EstimateFiles, TableReader
-from visualizer.analyses.explain.options import ExplainOptions
+from visualizer.analyses.command import ESTIMATE
+from visualizer.analyses.explain import ExplainOptions
+from visualizer.analyses.outputs import Tables
 from visualizer.episodes.data import EpisodeData
 from visualizer.episodes.recording import read_recording, write_recording
 from visualizer.episodes.spool import Capture, append_block, read_spool
@@ -21,13 +22,11 @@ from visualizer.execution.scheduler import progress_bar
 from visualizer.render.player import save_page
 from visualizer.stats.intervals import mean_interval
 from visualizer.storage.output import Folder, Output, episode_file
-from visualizer.storage.run_file import RunInfo
-from visualizer.storage.tables import ESTIMATE, read_table, write_table
+from visualizer.storage.tables import read_table, write_table
 from visualizer.system.tuning import one_thread
 
 if TYPE_CHECKING:
     from visualizer.analyses.explain.attention import Attention
-    from visualizer.render.charts.chart import Chart
 
 _SHOWN = Capture(math.inf, details=True, positions=True)
 _FALLS = 3
@@ -79,7 +78,7 @@ class AttentionFiles(Output):
 
     @override
     def finish(self) -> None:
-        from visualizer.analyses.explain.charts import importance_chart, responses_chart
+        from visualizer.analyses.explain.chart import importance_chart, responses_chart
 
         path, recording = self.folder.path, self.folder.scratch / "shown.npz"
         steps = sum(each.totals.steps for each in self._episodes)
@@ -127,24 +126,15 @@ class AttentionFiles(Output):
             save_video(self.folder.path / self._video, episode, self.options, beside=beside)
 
 
-class WhatIfFiles(EstimateFiles):
+class WhatIfFiles(Tables):
     """Writes what_if.csv and its chart."""
 
-    headers = {"what_if": ("agent", "action", *ESTIMATE, "taken")}  # noqa: RUF012
-    charts = ("what_if",)
     is_resumable = False
 
     @classmethod
     @override
     def is_wanted(cls, options: ExplainOptions) -> bool:
         return options.step is not None
-
-    @staticmethod
-    @override
-    def draw(name: str, table: TableReader, info: RunInfo) -> "Chart":
-        from visualizer.analyses.explain.charts import what_if_chart
-
-        return what_if_chart(table(name), info)
 
 
 class WhatIfPictures(Output):

@@ -10,7 +10,7 @@ from gymnasium.spaces import Box
 
 from visualizer.core import AgentDecision, AgentId, Array, EnvSpec, Space, Step, branch_of
 from visualizer.options.playing import PlayOptions
-from visualizer.policies.groups import GroupedSource
+from visualizer.policies.fitted import FittedSource
 from visualizer.policies.source import PolicySource
 from visualizer.spaces.batches import choices, leaves, to_batch
 
@@ -69,7 +69,7 @@ class Follower:
         self._state = self._policy.initial_state([seed])
         self.is_quick = branch_of(self._policy, self._state, 1) is not None
         self._allows_batches = source.allows_batches
-        is_grouped = isinstance(getattr(source, "inner", source), GroupedSource)
+        is_grouped = isinstance(source, FittedSource) and bool(source.groups)
         self._needs_others = is_grouped or not (self.is_quick and source.allows_batches)
         self._overridden: dict[AgentId, tuple[Array, Array]] = {}
         self._history: list[Step] = []

@@ -7,7 +7,6 @@ import pandas as pd
 from typing_extensions import override
 
 from visualizer.analyses.explain import summary
-from visualizer.analyses.explain.files import WhatIfFiles
 from visualizer.analyses.result import PlottedResult
 from visualizer.errors import Flag, UserError
 from visualizer.render.summary import Summary
@@ -46,13 +45,9 @@ class ExplainResult(PlottedResult):
 
     def plot(self) -> "Chart":
         """Draw the importance of the features, or the outcomes of the actions."""
-        from visualizer.analyses.explain.charts import importance_chart
+        from visualizer.analyses.explain.chart import importance_chart
 
-        return (
-            self._draw(WhatIfFiles, "what_if")
-            if self._is_what_if
-            else importance_chart(self.importance)
-        )
+        return self._draw("what_if") if self._is_what_if else importance_chart(self.importance)
 
     @property
     def _is_what_if(self) -> bool:
@@ -64,8 +59,6 @@ class ExplainResult(PlottedResult):
 
     @override
     def _summaries(self) -> list[Summary]:
-        if not self.info["complete"]:
-            return []
         if self._is_what_if:
             return [summary.what_if_summary(self.what_if, self.info)]
         return summary.importance_summaries(self.importance, self.info)

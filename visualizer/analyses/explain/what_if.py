@@ -3,25 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import tree
 from gymnasium.spaces import Box, MultiBinary
 
-from visualizer.analyses.analysis import Reduction, check_finite_returns
-from visualizer.analyses.explain.options import ExplainOptions
+from visualizer.analyses.analysis import Analysis, Reduction, check_finite_returns
+from visualizer.analyses.explain import ExplainOptions
 from visualizer.analyses.metric import Metric
 from visualizer.core import AgentId, AgentStep, Array, Space, Step, Transition
 from visualizer.episodes.data import EpisodeTotals, action_text
 from visualizer.episodes.fingerprints import count_distinct, lane_checksum
 from visualizer.errors import Flag, UserError, listed
-from visualizer.execution.chunks import split
-from visualizer.execution.conditions import Condition, Evaluation, Measured
-from visualizer.execution.play import appearance_of, play_chunk
-from visualizer.execution.series import end_series
-from visualizer.loading.run import LoadedRun
+from visualizer.execution.chunks import Evaluation, Measured
+from visualizer.execution.play import appearance_of
+from visualizer.loading.plan import Condition
 from visualizer.policies.fork import Fork, Opening
 from visualizer.policies.random_play import legal_actions
 from visualizer.policies.source import EnvView
@@ -50,7 +47,8 @@ class WhatIf:
         size: The number of episodes that it plays.
     """
 
-    def __init__(self, played: Condition, run: LoadedRun, options: ExplainOptions) -> None:
+    def __init__(self, played: Condition, analysis: Analysis[ExplainOptions]) -> None:
+        run, options, self._preview = analysis.run, analysis.options, analysis.preview
         self._played, self._options, self._step = played, options, options.step or 0
         trace, again = self._trace(), self._trace()
         agent = self._agent = self._acting_agent(trace)
@@ -79,7 +77,7 @@ class WhatIf:
         """Yield the continuations of all actions, and then the two episodes to show."""
         conditions = [replace(self._played, label="", fork=fork) for fork in self._forks]
         yield (
-            Evaluation("actions", conditions, self._measure, self._options.batch_size),
+            Evaluation("actions", conditions, self._measure),
             self._reduce,
         )
         if self._options.shows_episode:
@@ -116,14 +114,7 @@ class WhatIf:
                 trace.asked.extend([before] * (before.time == self._step))
 
         first = replace(self._played, episodes=range(1))
-        length = first.horizon or first.env.episode_length or np.inf
-        evaluation = Evaluation(
-            "opening", [first], id, cut_at=int(min(self._step + _LOOK_AHEAD, length))
-        )
-        try:
-            play_chunk(next(split(evaluation, lambda _: None, self._options)), Path(), [], note)
-        finally:
-            end_series(first.env)
+        list(self._preview([first], self._step + _LOOK_AHEAD, note))
         return trace
 
     def _acting_agent(self, trace: _Trace) -> AgentId:

@@ -10,11 +10,10 @@ from typing import Any
 
 import onnx
 
+from visualizer.analyses.export import EXPORT_FILE, ExportOptions, ExportResult
 from visualizer.analyses.export.check import Agreement, check
 from visualizer.analyses.export.export_plan import ExportPlan, Role
 from visualizer.analyses.export.graph import build_graph
-from visualizer.analyses.export.options import ExportOptions
-from visualizer.analyses.export.result import EXPORT_FILE, ExportResult
 from visualizer.analyses.running import files_implied_by
 from visualizer.core import AgentId
 from visualizer.errors import ExportMismatch, NotExportable, UserError
@@ -66,8 +65,9 @@ def _checked_graph(role: Role) -> tuple[onnx.ModelProto, Agreement]:
         return graph, check(graph.SerializeToString(), role.decider, role.trajectories)
 
 
-def export(run: LoadedRun, options: ExportOptions) -> ExportResult:
+def perform(run: LoadedRun, options: ExportOptions) -> ExportResult:
     """Write each policy that can be a graph. If any graph decides wrongly, write nothing."""
+    run.require_own_policies("export", takes_members=True)
     if run.policies is None:
         raise UserError("Only a checkpoint's policies can be exported. Give a run as RESULT.")
     built, refused = _Graphs(), {}

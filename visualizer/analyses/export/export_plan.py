@@ -6,20 +6,20 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from visualizer.analyses.export import ExportOptions
 from visualizer.analyses.export.check import Recorder, Trajectory, sampled_sights, shown
 from visualizer.analyses.export.graph import Decider
-from visualizer.analyses.export.options import ExportOptions
 from visualizer.core import AgentId, AgentSpec, DeclaredEnv, EnvSpec
 from visualizer.errors import Flag, NotExportable, UserError
 from visualizer.loading.run import LoadedRun
 from visualizer.options.playing import PlayOptions
-from visualizer.policies.groups import GroupedPolicy, GroupedSource, as_grouped
+from visualizer.policies.fitted import GroupedPolicy, as_grouped
 from visualizer.policies.history import AgentHistory
 from visualizer.portable.globs import exact_patterns
+from visualizer.portable.randomness import IsolatedRandomState
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.rollout import run_episodes
 from visualizer.spaces.batches import objects
-from visualizer.system.randomness import IsolatedRandomState
 
 _GREEDY = PlayOptions(deterministic=True)
 
@@ -45,7 +45,7 @@ class ExportPlan:
     def __init__(self, run: LoadedRun, policies: PolicySet, options: ExportOptions) -> None:
         self._policies, self._options = policies, options
         self._trajectories: dict[tuple[AgentId, str], list[Trajectory]] = {}
-        self.groups = run.own_source.groups if isinstance(run.own_source, GroupedSource) else {}
+        self.groups = run.groups
         if run.env_if_loaded is None:
             self.env = policies.trained_env()
             return

@@ -8,23 +8,24 @@ from typing import Any
 
 from typing_extensions import override
 
-from visualizer.analyses.agents import absent_patterns, check_positions
+from visualizer.adapters.suites import Scenery
 from visualizer.analyses.analysis import Analysis, Reduction
 from visualizer.analyses.metric import Metric
+from visualizer.analyses.rollout import RolloutOptions
 from visualizer.analyses.rollout.files.recordings import recording_capture
-from visualizer.analyses.rollout.options import RolloutOptions
 from visualizer.analyses.rollout.picking import Candidates, Picker
 from visualizer.analyses.run_info import run_info
 from visualizer.episodes.data import EpisodeData
-from visualizer.execution.chunks import base_chunk_size, chunk_size
-from visualizer.execution.conditions import Evaluation
+from visualizer.errors import Flag, UserError
+from visualizer.execution.chunks import Evaluation
 from visualizer.execution.journal import ROLLOUT
 from visualizer.execution.local import LocalExecutor
 from visualizer.execution.scheduler import play_again
+from visualizer.loading.plan import Condition
+from visualizer.portable.envs.layers import layers
 from visualizer.render.summary import interventions
 from visualizer.rllib.checkpoints.run_config import differences
 from visualizer.rllib.checkpoints.unpickle import as_dict
-from visualizer.rllib.envs.probes import plays_differently_each_time
 from visualizer.storage.output import Estimates, Output, OutputSet
 
 
@@ -37,7 +38,7 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
     @override
     def info(self) -> dict[str, Any]:
         options, loading = self.options, self.run.options
-        resolved = {"absent": self.absent, "batch_size": chunk_size(self._evaluation, self.options)}
+        resolved = {"absent": self.absent, "batch_size": self.plan(self._evaluation).batch_size}
         changes = {
             "stand-ins": self.absent,
             "other policies in some seats": self.run.seats,
@@ -51,7 +52,6 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
         resolved |= self._metric.settings() if options.pick or options.metric else {"metric": None}
         return run_info(self.command, self.run, options, resolved) | {
             "differs_from_training": [what for what, given in changes.items() if given],
-            "base_batch_size": base_chunk_size(self._evaluation, options),
             "seeds": [],
         }
 
@@ -75,12 +75,10 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
     @override
     def outputs(self, usual: Sequence[Output]) -> Sequence[Output]:
         options, (condition,) = self.options, self._evaluation.conditions
-        if options.pick and not condition.env.is_thread_safe:
-            playing = condition.env, condition.lineup, condition.horizon, options
-            if plays_differently_each_time(*playing):
-                pictures = OutputSet(usual).among(tables=False, pictures=True)
-                self._candidates = Candidates(options, self._metric, pictures.capture)
-                return [*usual, self._candidates]
+        if options.pick and not self.run.planner.repeats_itself(condition, options):
+            pictures = OutputSet(usual).among(tables=False, pictures=True)
+            self._candidates = Candidates(options, self._metric, pictures.capture)
+            return [*usual, self._candidates]
         return usual
 
     @cached_property
@@ -98,8 +96,10 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
             batch_size=1 if options.steps else evaluation.batch_size,
             only=[episode],
         )
-        executor, capture = LocalExecutor(options, self.run.options), recording_capture(options)
-        (finished,) = play_again(again, executor, lambda _: capture, options, folder)
+        executor, capture = LocalExecutor(self.run.code), recording_capture(options)
+        (finished,) = play_again(
+            again, self.plan(again), executor, lambda _: capture, options, folder
+        )
         return finished.data()
 
     def _has_evaluation_env(self) -> bool:
@@ -110,7 +110,6 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
     @cached_property
     def _evaluation(self) -> Evaluation:
         options, absent = self.options, self.absent
-        self.check_from_step(absent)
         label = " · ".join(
             [self.run.label, *interventions(options.settings() | {"absent": absent})]
         )
@@ -122,7 +121,7 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
             ROLLOUT,
             [condition],
             measure=lambda _: None,
-            batch_size=1 if options.render else options.batch_size,
+            batch_size=1 if options.render else None,
             in_order=True,
             step_limit=options.steps,
             for_tables=True,
@@ -134,4 +133,15 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
         """The patterns of the agents that stand-ins replace."""
         options = self.options
         everyone = self.condition("", range(options.episodes or 1))
-        return absent_patterns(everyone, options, options.without, options.agents_active)
+        return self.absent_patterns(everyone, options.without, options.agents_active)
+
+
+def check_positions(condition: Condition, key: str | None) -> None:
+    """Refuse maps of an env that gives no positions. An info `key` can only be checked in play."""
+    example = condition.env.open().example
+    if key is None and example is not None and not Scenery(layers(example)).has_positions:
+        raise UserError(
+            f"{Flag('maps', True)} needs the agents' positions. Name the info that holds x and y "
+            f"with {Flag('position', 'KEY')}, or give the env a method agent_positions() that "
+            "returns them by agent."
+        )

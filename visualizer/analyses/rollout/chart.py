@@ -28,6 +28,7 @@ from visualizer.render.charts.chart import (
 from visualizer.render.numbers import short
 from visualizer.render.palette import line_colors
 from visualizer.storage.tables import from_text
+from visualizer.system.text_table import TextTable
 
 _MOST_PANELS, _MOST_KINDS_OF_EVENT = 12, 8
 
@@ -57,20 +58,15 @@ def return_curves(rewards: Path, episodes: int) -> dict[str, Array]:
     The table of rewards is read in pieces, since it may not fit in memory.
     """
     sums: dict[str, Array] = {}
-    with pd.read_csv(
-        rewards,
-        dtype={"agent": str},
-        keep_default_na=False,
-        na_values={"reward": [""]},
-        chunksize=50_000,
-    ) as pieces:
-        for piece in pieces:
-            for agent, rows in piece.groupby("agent", sort=False):
-                name = from_text(str(agent))
-                if name in sums or len(sums) < MOST_LINES:
-                    before = sums.get(name, np.zeros(0))
-                    sums[name] = np.bincount(rows["step"] + 1, rows["reward"], len(before))
-                    sums[name][: len(before)] += before
+    table = TextTable(rewards, is_unedited=True)
+    types = {"dtype": {"agent": str}, "keep_default_na": False, "na_values": {"reward": [""]}}
+    for piece in table.frames(50_000, **types):
+        for agent, rows in piece.groupby("agent", sort=False):
+            name = from_text(str(agent))
+            if name in sums or len(sums) < MOST_LINES:
+                before = sums.get(name, np.zeros(0))
+                sums[name] = np.bincount(rows["step"] + 1, rows["reward"], len(before))
+                sums[name][: len(before)] += before
     return {agent: values.cumsum() / episodes for agent, values in sums.items()}
 
 

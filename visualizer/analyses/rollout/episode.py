@@ -26,7 +26,6 @@ from visualizer.errors import NoPicture
 from visualizer.options.playing import Style, VideoOptions
 from visualizer.render.player import inline_frame, save_page
 from visualizer.system.files import TemporaryFolder, make_writable
-from visualizer.system.interrupts import public
 
 
 class Episode:
@@ -66,7 +65,6 @@ class Episode:
         return social_metrics(self._data.totals)
 
     @property
-    @public
     def frames(self) -> Array:
         """The RGB pictures at the env's own size, as an array of shape [steps + 1, H, W, 3]."""
         if not (frames := list(self._data.frames())):
@@ -108,7 +106,6 @@ class Episode:
         table = pd.DataFrame(rows, columns=["step", "agent", "x", "y"])
         return table.sort_values("step", kind="stable", ignore_index=True)
 
-    @public
     def save(
         self,
         path: str | Path,

@@ -9,7 +9,7 @@ from typing import Any
 from typing_extensions import override
 
 from visualizer.analyses.metric import Metric
-from visualizer.analyses.rollout.options import RolloutOptions
+from visualizer.analyses.rollout import RolloutOptions
 from visualizer.episodes.data import EpisodeData, EpisodeTotals
 from visualizer.episodes.recording import read_recording, write_recording
 from visualizer.episodes.spool import Capture

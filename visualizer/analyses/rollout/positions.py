@@ -9,6 +9,7 @@ import pandas as pd
 
 from visualizer.core import Array
 from visualizer.storage.tables import from_text
+from visualizer.system.text_table import TextTable
 
 MOST_ROWS, MOST_CELLS, BINS, ARROWS = 6, 200, 24, 13
 
@@ -112,7 +113,9 @@ def _whole_episodes(path: Path) -> Iterator[pd.DataFrame]:
 
 
 def _pieces(path: Path) -> Iterator[pd.DataFrame]:
-    with pd.read_csv(path, dtype={"agent": str}, na_filter=False, chunksize=200_000) as pieces:
-        for piece in filter(len, pieces):
-            names = {name: from_text(name) for name in piece["agent"].unique()}
-            yield piece.assign(agent=piece["agent"].map(names))
+    pieces = TextTable(path, is_unedited=True).frames(
+        200_000, dtype={"agent": str}, na_filter=False
+    )
+    for piece in filter(len, pieces):
+        names = {name: from_text(name) for name in piece["agent"].unique()}
+        yield piece.assign(agent=piece["agent"].map(names))

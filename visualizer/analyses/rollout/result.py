@@ -9,7 +9,7 @@ from typing import overload
 import pandas as pd
 from typing_extensions import override
 
-from visualizer.analyses.result import Result
+from visualizer.analyses.result import Result, stored_table
 from visualizer.analyses.rollout.episode import Episode, data_of
 from visualizer.analyses.rollout.summary import (
     agents_summary,
@@ -27,13 +27,14 @@ from visualizer.render import summary
 from visualizer.storage.run_file import RunInfo, run_in, runs_by_command
 from visualizer.storage.tables import from_text
 from visualizer.system.files import TemporaryFolder
-from visualizer.system.interrupts import public
 
 SHOWN_EPISODES = 3
 
 
 class RolloutResult(Result):
     """The tables and episodes of a rollout. A notebook shows the tables and the player."""
+
+    _shows_unfinished = True
 
     def __init__(
         self,
@@ -45,15 +46,8 @@ class RolloutResult(Result):
         super().__init__(folder, temporary)
         self._replay = replay
 
-    @cached_property
-    def returns(self) -> pd.DataFrame:
-        """The table in returns.csv: a row for each episode and agent."""
-        return self._table("returns.csv")
-
-    @cached_property
-    def metrics(self) -> pd.DataFrame:
-        """The table in social_metrics.csv: a row for each episode."""
-        return self._table("social_metrics.csv")
+    returns = stored_table("returns", "a row for each episode and agent.")
+    metrics = stored_table("social_metrics", "a row for each episode.")
 
     @cached_property
     def by_policy(self) -> pd.DataFrame:
@@ -62,7 +56,6 @@ class RolloutResult(Result):
         return pd.DataFrame(policy_returns(self.returns, self.info), columns=columns)
 
     @cached_property
-    @public
     def episodes(self) -> Sequence[Episode]:
         """The episodes. Each is opened, or played again, when it is asked for."""
         numbers = self.metrics["episode"].tolist() if self._replay else sorted(self._recordings)
@@ -90,7 +83,6 @@ class RolloutResult(Result):
         return table.assign(value=numbers, text=texts.fillna(""))
 
     @property
-    @public
     def picked(self) -> dict[str, Episode]:
         """The episodes that `pick` chose, by "best", "worst" or "median"."""
         picked = self.info.get("picked", {})
@@ -106,7 +98,6 @@ class RolloutResult(Result):
         matches = (re.fullmatch(r"episode_(\d+)\.npz", path.name) for path in self.folder.iterdir())
         return {int(match[1]): self.folder / match[0] for match in matches if match}
 
-    @public
     def _episode(self, number: int) -> Episode:
         self._check_not_replaced()
         if number not in self._recordings and self._replay:

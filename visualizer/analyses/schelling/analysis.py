@@ -2,29 +2,29 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from typing_extensions import override
 
-from visualizer.analyses.matches import MatchAnalysis, Played, Seating, mean_by_seed, mean_over
-from visualizer.analyses.schelling.options import SchellingOptions
+from visualizer.analyses.matches import MatchAnalysis, Played, Seating, mean_over
 from visualizer.core import Array
 from visualizer.errors import UserError, listed
 from visualizer.loading.field import Field
-from visualizer.stats.intervals import do_agree, mean_interval
+from visualizer.options.playing import AnalysisOptions
+from visualizer.stats.dilemma import verdict
+from visualizer.stats.intervals import mean_by_seed, mean_interval
 from visualizer.storage.output import Estimates
 
 COOPERATOR, DEFECTOR = 0, 1  # their places among the entrants
 MAX_ROTATED = 8  # With up to this many agents, every agent takes every role on every seed.
 
 
-class SchellingAnalysis(MatchAnalysis[SchellingOptions]):
+class SchellingAnalysis(MatchAnalysis[AnalysisOptions]):
     """Plays every number of cooperators, in seats that are drawn for each seed."""
 
     command = "schelling"
 
-    def __init__(self, field: Field, options: SchellingOptions) -> None:
+    def __init__(self, field: Field, options: AnalysisOptions) -> None:
         if len(field.labels) != 2:
             raise UserError(
                 "A Schelling diagram takes one entrant that cooperates and one that defects, but "
@@ -80,30 +80,3 @@ class SchellingAnalysis(MatchAnalysis[SchellingOptions]):
             [payoff(each, k) for each in self._seatings(cooperators, k)] for k in self.episodes
         ]
         return mean_by_seed(np.array(payoffs))
-
-
-def verdict(cooperating: Array, defecting: Array) -> dict[str, Any]:
-    """Test the conditions for a social dilemma of Hughes et al. 2018.
-
-    The payoffs have the shape [others cooperating, seeds]. Each condition is True, False, or None
-    if its interval leaves it open.
-    """
-    found = {
-        "cooperation_beats_defection": _exceeds(cooperating[-1], defecting[0]),
-        "cooperation_beats_being_exploited": _exceeds(cooperating[-1], cooperating[0]),
-        "fear": _exceeds(defecting[0], cooperating[0]),
-        "greed": _exceeds(defecting[-1], cooperating[-1]),
-    }
-    first, second, *motives = found.values()
-    has_motive = True if True in motives else None if None in motives else False
-    conditions = (first, second, has_motive)
-    return {
-        "dilemma": False if False in conditions else None if None in conditions else True
-    } | found
-
-
-def _exceeds(first: Array, second: Array) -> bool | None:
-    mean, low, high = mean_interval(differences := first - second)
-    if len(differences) > 1 and do_agree(differences):  # The game has no noise to speak of.
-        low = high = mean
-    return True if low > 1e-9 else False if high <= 1e-9 else None

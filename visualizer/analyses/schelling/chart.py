@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from visualizer.analyses.schelling.summary import verdict_text
+from visualizer.analyses.schelling.result import verdict_text
 from visualizer.render.charts.chart import ACCENT, Chart, line_with_band, literal, styled
 from visualizer.render.summary import short_labels
 

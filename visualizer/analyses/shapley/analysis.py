@@ -12,22 +12,21 @@ from typing import Any
 import numpy as np
 from typing_extensions import override
 
-from visualizer.analyses.agents import find_agents, select_agents
-from visualizer.analyses.analysis import Analysis, Reduction, check_finite_returns
+from visualizer.analyses.analysis import Analysis, Reduction, check_finite_returns, select_agents
 from visualizer.analyses.metric import several_metrics
-from visualizer.analyses.run_info import run_info
-from visualizer.analyses.shapley.options import ShapleyOptions
+from visualizer.analyses.shapley import ShapleyOptions
 from visualizer.core import Array
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.episodes.metrics import cancel_out
 from visualizer.episodes.totals import widened
 from visualizer.errors import Flag, UserError, listed
-from visualizer.execution.conditions import Condition, Evaluation, Measured
+from visualizer.execution.chunks import Evaluation, Measured
+from visualizer.loading.plan import Condition
 from visualizer.loading.run import LoadedRun
-from visualizer.options.playing import DEFAULT_EPISODES, MAX_EPISODES
+from visualizer.options.playing import MAX_EPISODES
 from visualizer.portable.globs import exact_patterns, matches_any
 from visualizer.stats.intervals import Estimate
-from visualizer.stats.shapley import MAX_EXACT_PLAYERS, Design, Index, interactions, plan
+from visualizer.stats.shapley import MAX_EXACT_PLAYERS, Design, Index, design_for, interactions
 from visualizer.storage.output import Estimates
 
 MAX_AFFECTED = 200
@@ -42,9 +41,8 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
         """The agents that match `absent` are in no coalition."""
         super().__init__(run, options)
         self._metric = several_metrics(options.metrics)[0]
-        self.episodes = range(options.episodes or DEFAULT_EPISODES)
         self._absent, self._patterns = tuple(absent), options.players or ["*"]
-        agents = find_agents(self.condition("", self.episodes, absent), options)
+        agents = self.find_agents(self.condition("", self.episodes, absent))
         chosen = select_agents("players", self._patterns, agents)
         self.players = [agent for agent in chosen if self._may_be_player(agent)]
         self._agents, self._known = agents, set(agents)
@@ -55,11 +53,8 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
 
     @override
     def info(self) -> dict[str, Any]:
-        resolved = {"episodes": len(self.episodes), "players": self.players}
-        resolved |= self._metric.settings()
-        resolved |= {"absent": self._absent} if self._absent else {}
-        seeds = [self.options.seed + episode for episode in self.episodes]
-        return run_info(self.command, self.run, self.options, resolved) | {"seeds": seeds}
+        absent = {"absent": self._absent} if self._absent else {}
+        return self.described({"players": self.players, **self._metric.settings(), **absent})
 
     @override
     def size(self) -> tuple[int, str]:
@@ -72,7 +67,7 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
 
     def evaluation(self, name: str, measure: Callable[[EpisodeTotals], Any]) -> Evaluation:
         """Return the evaluation that plays all coalitions, and takes `measure` of each episode."""
-        return Evaluation(name, self.conditions, measure, self.options.batch_size)
+        return Evaluation(name, self.conditions, measure)
 
     def warn_of_opponents(self) -> None:
         """Warn if only some agents are players, while the metric adds up the returns of all."""
@@ -100,24 +95,24 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
 
     def reduce(self, measured: Measured) -> Estimates:
         """Estimate the contributions, the effects on other agents, and the interactions."""
-        report = self.contributions(
-            Measured((list(map(value_of, own)) for own in measured), measured.fingerprints)
+        estimates = self.contributions(
+            Measured(([e["value"] for e in own] for own in measured), measured.fingerprints)
         )
-        more = effects_report(self._design, self.players, self.options.index, measured)
+        more = _effects(self._design, self.players, self.options.index, measured)
         if self._metric.name in ("collective_return", "mean_return") and _is_zero_sum(measured):
             warnings.warn(
                 "The returns sum to 0 in every episode, so nobody adds to their sum. Attribute "
                 f"one side's return, as with {Flag('metric', 'return:' + self.players[0])}.",
                 stacklevel=2,
             )
-        return Estimates({**report.rows, **more.rows}, {**report.info, **more.info})
+        return Estimates({**estimates.rows, **more.rows}, {**estimates.info, **more.info})
 
     def contributions(self, values: Measured) -> Estimates:
         """Estimate the contributions alone. An undefined value counts as 0."""
         estimate = self._design.estimate(np.nan_to_num(values), values.distinct)
-        return self.report(values, estimate, exact=self._design.is_exact)
+        return self.tables(values, estimate, exact=self._design.is_exact)
 
-    def report(
+    def tables(
         self, values: Sequence[Sequence[float]], estimate: Estimate, *, exact: bool
     ) -> Estimates:
         """Return the rows of coalitions.csv and shapley.csv, and their entries for run.json."""
@@ -140,7 +135,7 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
     @cached_property
     def _design(self) -> Design:
         players, options = len(self.players), self.options
-        # Past the limit on players, `plan` has better advice.
+        # Past the limit on players, `design_for` has better advice.
         coalitions = min(options.budget or (players <= MAX_EXACT_PLAYERS) * 2**players, 2**players)
         if coalitions * len(self.episodes) > MAX_EPISODES:
             raise UserError(
@@ -148,13 +143,14 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
                 f"the limit of {MAX_EPISODES:,} episodes. Lower {Flag('episodes').name} or "
                 f"{Flag('budget').name}."
             )
-        return plan(players, options.index, options.budget, options.seed)
+        return design_for(players, options.index, options.budget, options.seed)
 
     def _may_be_player(self, agent: str) -> bool:
         return matches_any(agent, self._patterns) and not matches_any(agent, self._absent)
 
     def _measure(self, totals: EpisodeTotals) -> dict[str, Any]:
-        return measure(totals, self.value(totals))
+        for_effects = {"returns": totals.returns, "steps": totals.steps, "spans": totals.spans}
+        return {"value": self.value(totals), **for_effects}
 
     def value(self, totals: EpisodeTotals) -> float:
         """Return the metric of a coalition's episode."""
@@ -185,46 +181,24 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
 
 
 def _is_zero_sum(measured: list[list[Any]]) -> bool:
-    returns = [
-        each["returns"].values() for own in measured for each in own if isinstance(each, dict)
-    ]
+    returns = [each["returns"].values() for own in measured for each in own]
     return cancel_out([sum(each) for each in returns], [sum(map(abs, each)) for each in returns])
 
 
-def measure(totals: EpisodeTotals, value: float) -> dict[str, Any]:
-    """Return what the effects need of an episode, beside the `value` of its metric."""
-    return {"value": value, "returns": totals.returns, "steps": totals.steps, "spans": totals.spans}
-
-
-def value_of(measured: dict[str, Any] | float) -> float:
-    """Return the metric's value from a journal entry, which in the first release was only that."""
-    return float(measured["value"] if isinstance(measured, dict) else measured)
-
-
-def effects_report(
-    design: Design, players: Sequence[str], index: Index, measured: Measured
-) -> Estimates:
+def _effects(design: Design, players: Sequence[str], index: Index, measured: Measured) -> Estimates:
     """Return the rows of the three tables, and the reason for each table that is left out."""
-    rows: dict[str, list[tuple[Any, ...]]] = {}
-    left_out: dict[str, str] = {}
-    if not all(isinstance(each, dict) for own in measured for each in own):
-        reason = (
-            "an earlier release began this run, and did not keep the values that this table needs"
-        )
-        left_out = dict.fromkeys(("shapley_effects", "shapley_time"), reason)
+    rows, left_out = {"shapley_time": _by_span(design, players, measured)}, {}
+    agents = list(dict.fromkeys(a for own in measured for each in own for a in each["returns"]))
+    if len(agents) > MAX_AFFECTED:
+        left_out["shapley_effects"] = f"there are more than {MAX_AFFECTED} agents"
     else:
-        rows["shapley_time"] = _by_span(design, players, measured)
-        agents = list(dict.fromkeys(a for own in measured for each in own for a in each["returns"]))
-        if len(agents) > MAX_AFFECTED:
-            left_out["shapley_effects"] = f"there are more than {MAX_AFFECTED} agents"
-        else:
-            rows["shapley_effects"] = _on_agents(design, players, agents, measured)
+        rows["shapley_effects"] = _on_agents(design, players, agents, measured)
     if not design.is_exact:
         left_out["shapley_interactions"] = (
             "it needs every coalition, and only a sample of them was played"
         )
     elif len(players) > 1:
-        values = np.nan_to_num([list(map(value_of, own)) for own in measured])
+        values = np.nan_to_num([[each["value"] for each in own] for own in measured])
         found = zip(
             combinations(players, 2),
             interactions(values, index, measured.distinct).rows(),

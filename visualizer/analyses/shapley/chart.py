@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from visualizer.analyses.command import ESTIMATE
 from visualizer.render.charts.chart import (
     ACCENT,
     MOST_LINES,
@@ -21,7 +22,6 @@ from visualizer.render.charts.chart import (
     styled,
 )
 from visualizer.render.numbers import measure_name, short
-from visualizer.storage.tables import ESTIMATE
 
 
 def shapley_chart(values: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
@@ -46,7 +46,7 @@ def shapley_chart(values: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
     return chart
 
 
-def effects_chart(effects: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
+def shapley_effects_chart(effects: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
     """Draw each agent's value for each agent's return. Its value for its own return is grey."""
     agents, affected = (effects[name].unique().tolist() for name in ("agent", "on_agent"))
     values, texts = estimate_grid(effects, agents, affected)
@@ -58,7 +58,7 @@ def effects_chart(effects: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
     return chart
 
 
-def time_chart(spans: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
+def shapley_time_chart(spans: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
     """Draw each agent's value for the collective reward per step, as the episode goes on."""
     chart = Chart((7, 3.8), layout="constrained")
     axes = styled(chart.add_subplot(), f"{_index(info)} values over the episode")
@@ -74,7 +74,7 @@ def time_chart(spans: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
     return chart
 
 
-def interactions_chart(pairs: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
+def shapley_interactions_chart(pairs: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
     """Draw each pair's interaction, below the diagonal."""
     firsts, seconds = (pairs[name].unique().tolist() for name in ("agent", "other"))
     values, texts = estimate_grid(pairs[["other", "agent", *ESTIMATE]], seconds, firsts)
@@ -88,11 +88,3 @@ def interactions_chart(pairs: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
 
 def _index(info: Mapping[str, Any]) -> str:
     return str(info["settings"]["index"]).title()
-
-
-CHARTS = {
-    "shapley": shapley_chart,
-    "shapley_effects": effects_chart,
-    "shapley_time": time_chart,
-    "shapley_interactions": interactions_chart,
-}

@@ -1,34 +1,29 @@
 """The result of a Shapley run."""
 
+from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 from typing_extensions import override
 
-from visualizer.analyses.result import PlottedResult
-from visualizer.analyses.shapley.files import ShapleyFiles
-from visualizer.analyses.shapley.summary import effects_summary, shapley_summary
+from visualizer.analyses.result import PlottedResult, stored_table
 from visualizer.errors import UserError, check_choice
-from visualizer.render.numbers import estimate_text, measure_name
-from visualizer.render.summary import Summary
+from visualizer.render.numbers import estimate_text, interval, measure_name, short
+from visualizer.render.summary import Summary, count_episodes, how_played
 
 if TYPE_CHECKING:
     from visualizer.render.charts.chart import Chart
 
 
+_STRONGEST = 5
+
+
 class ShapleyResult(PlottedResult):
     """Each agent's contribution. In a notebook it shows as tables and charts."""
 
-    @cached_property
-    def values(self) -> pd.DataFrame:
-        """The table in shapley.csv: each agent's value, with its 95% interval."""
-        return self._table("shapley.csv")
-
-    @cached_property
-    def coalitions(self) -> pd.DataFrame:
-        """The table in coalitions.csv: the value of each coalition in each episode."""
-        return self._table("coalitions.csv")
+    values = stored_table("shapley", "each agent's value, with its 95% interval.")
+    coalitions = stored_table("coalitions", "the value of each coalition in each episode.")
 
     @cached_property
     def effects(self) -> pd.DataFrame:
@@ -55,7 +50,7 @@ class ShapleyResult(PlottedResult):
                 agent.
         """
         check_choice("table", table, ("values", "effects", "time", "interactions"))
-        return self._draw(ShapleyFiles, "shapley" if table == "values" else self._name_of(table))
+        return self._draw("shapley" if table == "values" else self._name_of(table))
 
     def _name_of(self, table: str) -> str:
         if not self._has(name := f"shapley_{table}"):
@@ -74,8 +69,6 @@ class ShapleyResult(PlottedResult):
 
     @override
     def _summaries(self) -> list[Summary]:
-        if not self.info["complete"]:
-            return []
         effects = effects_summary(self.effects, self.info) if self._has("shapley_effects") else []
         return [shapley_summary(self.values, self.info), *effects]
 
@@ -86,3 +79,38 @@ class ShapleyResult(PlottedResult):
         metric = measure_name(self.info["settings"]["metric"])
         ending = f" The smallest is that of {least}." * (len(ranked) > 1)
         return [f"The largest estimated contribution to {metric} is that of {most}.{ending}"]
+
+
+def shapley_summary(values: pd.DataFrame, info: Mapping[str, Any]) -> Summary:
+    """Summarise shapley.csv, and how its values were estimated."""
+    settings = info["settings"]
+    rows = [
+        [agent, short(value), interval(low, high)]
+        for agent, value, low, high in values.itertuples(index=False)
+    ]
+    note = (
+        f"{'Exact' if info['exact'] else 'Sampled'}: {info['coalitions']} coalitions, "
+        f"{count_episodes(len(info['seeds']))} each, {settings['stand_in']} stand-ins"
+        f"{how_played(info)}."
+    )
+    if info["undefined_values"]:
+        note += f" {info['undefined_values']} undefined values count as 0."
+    for name, reason in info.get("left_out", {}).items():
+        note += f" {name}.csv is left out: {reason}."
+    title = f"{settings['index'].title()} values of {measure_name(settings['metric'])}"
+    return Summary(title, ("agent", "value", "95% interval"), rows, note=note)
+
+
+def effects_summary(effects: pd.DataFrame, info: Mapping[str, Any]) -> list[Summary]:
+    """List the largest effects on other agents, among those whose interval does not include 0."""
+    is_clear = (effects["ci_low"] > 1e-9) | (effects["ci_high"] < -1e-9)
+    if len(info["seeds"]) > 1 and info["exact"]:  # An effect has no interval if all seeds agree.
+        is_clear |= effects["ci_low"].isna() & (effects["value"].abs() > 1e-9)
+    clear = effects[is_clear & (effects["agent"] != effects["on_agent"])]
+    largest = clear.sort_values("value", key=abs, ascending=False, kind="stable")
+    rows = [
+        [agent, "helps" if value > 0 else "harms", other, short(value), interval(low, high)]
+        for agent, other, value, low, high in largest.itertuples(index=False)
+    ]
+    header = ("agent", "", "whom", "value", "95% interval")
+    return [Summary("Effects on others", header, rows, 3, most_rows=_STRONGEST)] if rows else []

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
-from visualizer.analyses.sweep.table import (
+from visualizer.analyses.sweep.files import (
     grid_columns,
     groups,
     series_labels,

@@ -1,83 +1,158 @@
-"""The files of a sweep."""
+"""The tables of a sweep: what to show of sweep.csv, and its estimates over training seeds."""
 
-import csv
-import json
-from collections.abc import Sequence
-from typing import Any
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from statistics import fmean, median
+from typing import TYPE_CHECKING, Any
 
 from typing_extensions import override
 
-from visualizer.analyses.sweep.table import HEADER, SEEDS_HEADER, grid_columns, over_seeds
-from visualizer.analyses.tiled_video import TiledVideo
-from visualizer.storage.output import Estimates, Folder, Output
-from visualizer.storage.tables import cells, read_table, write_table
-from visualizer.system.files import atomic_file
+from visualizer.analyses.outputs import Tables
+from visualizer.episodes.metrics import METRICS, bounds_of, relevant_metrics
+from visualizer.stats.intervals import iqm_interval
+from visualizer.storage.output import Estimates, Folder
+from visualizer.storage.tables import read_table, write_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+TOLERANCE = 0.05  # Checkpoints count as one point if their env steps differ by at most this share.
+Point = tuple[str, int]  # a trial and a checkpoint
 
 
-class SweepFiles(Output):
-    """Writes sweep.csv, which grows as checkpoints are finished, sweep_seeds.csv and a chart.
+def grid_columns(info: Mapping[str, Any]) -> list[str]:
+    """Return the column of each key of the env grid. `info` is the content of run.json."""
+    keys = info["settings"].get("env_grid", ())
+    return ["env_config.steps" if key == "steps" else f"env_{key}" for key in keys]
 
-    Each report is also kept in scratch space, because training may have pruned its checkpoint by
-    the time that the sweep is resumed.
+
+def team_measures(table: "pd.DataFrame", info: Mapping[str, Any]) -> list[str]:
+    """Return the team's measures that are worth showing, with the user's metric first."""
+    table = table.assign(episode=table["measure"].eq(METRICS[-1]).shift(fill_value=False).cumsum())
+    social = table[table["measure"].isin(METRICS)]
+    metrics = social.pivot(index="episode", columns="measure", values="value")
+    returns = table[table["measure"] == "return"].rename(columns={"value": "return"})
+    relevant = [name for name in relevant_metrics(metrics, returns) if name != "mean_return"]
+    chosen = info["settings"].get("metric", METRICS[0])
+    own = table.loc[(table["agent"] == "") & ~table["measure"].isin(METRICS), "measure"].unique()
+    more = [each["metric"] for each in info["settings"].get("more_metrics", ())]
+    names = [
+        *[chosen] * (chosen != METRICS[0] or bool(more)),
+        *more,
+        *relevant[:1],
+        *own,
+        *relevant[1:],
+    ]
+    return list(dict.fromkeys(names))
+
+
+def shown_measures(table: "pd.DataFrame", info: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Return the pairs of measure and agent to show.
+
+    Each agent's own return is shown only if the collective return is not, as in a zero-sum game.
     """
+    team = team_measures(table, info)
+    pairs = table.loc[table["agent"] != "", ["measure", "agent"]].drop_duplicates()
+    if METRICS[0] in team:
+        pairs = pairs[pairs["measure"] != "return"]
+    return [*((name, "") for name in team), *map(tuple, pairs.to_numpy())]
+
+
+def over_seeds(table: "pd.DataFrame", info: Mapping[str, Any]) -> Iterator[tuple[Any, ...]]:
+    """Yield the rows of sweep_seeds.csv: the interquartile mean over each group's trials."""
+    cells, agents = grid_columns(info), table.loc[table["measure"] == "return", "agent"].nunique()
+    for label, strata in groups(info).items():
+        stratum_of = {name: index for index, names in enumerate(strata) for name in names}
+        own = table[table["trial"].isin(stratum_of)].dropna(subset="value")
+        steps = dict(
+            zip(zip(own["trial"], own["checkpoint"], strict=True), own["env_steps"], strict=True)
+        )
+        points = _matched(steps)
+        place = {each: index for index, matched in enumerate(points) for each in matched}
+        samples: dict[Any, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+        columns = ["trial", "checkpoint", "value", "measure", "agent", *cells]
+        for trial, checkpoint, value, *key in own[columns].itertuples(index=False):
+            samples[place[trial, checkpoint], *key][stratum_of[trial]].append(value)
+        for (index, measure, agent, *cell), values in sorted(
+            samples.items(), key=lambda e: e[0][0]
+        ):
+            number = min(checkpoint for _, checkpoint in points[index])
+            mean_steps = fmean(steps[each] for each in points[index])
+            estimate = iqm_interval(list(values.values()), bounds_of(measure, agents))
+            count = sum(map(len, values.values()))
+            rounded = round(mean_steps) if math.isfinite(mean_steps) else math.nan
+            yield number, measure, agent, *estimate, label, rounded, count, *cell
+
+
+def groups(info: Mapping[str, Any]) -> dict[str, list[list[str]]]:
+    """Return the trials of each group, split into strata by their env.
+
+    Groups that differ only in their env are also pooled into one more group.
+    """
+    by_training: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for name, group in info.get("trials", {}).items():
+        by_training[group["training"]][group["env"]].append(name)
+    found = {}
+    for training, by_env in by_training.items():
+        pooled = {"all envs": list(by_env.values())} if len(by_env) > 1 else {}
+        for env, strata in ({env: [names] for env, names in by_env.items()} | pooled).items():
+            found[", ".join(filter(None, [training, env])) or "all trials"] = strata
+    return found
+
+
+def _matched(steps: Mapping[Point, float]) -> list[list[Point]]:
+    """Sort checkpoints into sets that have about the same number of env steps.
+
+    A set has at most one checkpoint of each trial.
+    """
+    is_known = not any(map(math.isnan, steps.values()))
+    position = steps if is_known else {point: float(point[1]) for point in steps}
+    by_trial = defaultdict(list)
+    for (trial, _), value in position.items():
+        by_trial[trial].append(value)
+    gaps = [
+        later - earlier for own in by_trial.values() for earlier, later in pairwise(sorted(own))
+    ]
+    widest = median(gaps) / 2 if gaps else math.inf
+    sets: list[list[Point]] = []
+    for point in sorted(position, key=position.__getitem__):
+        if sets and point[0] not in dict(sets[-1]):
+            start = position[sets[-1][0]]
+            if position[point] - start <= min(TOLERANCE * start, widest) * is_known:
+                sets[-1].append(point)
+                continue
+        sets.append([point])
+    return sets
+
+
+def series_labels(table: "pd.DataFrame", columns: Sequence[str]) -> list[str]:
+    """Return the label of each row's line, made of its group and its settings in the env grid."""
+
+    def part(column: str, value: Any) -> str:
+        return str(value) if column == "group" else f"{column.removeprefix('env_')}={value}"
+
+    rows = table[list(columns)].itertuples(index=False) if columns else [()] * len(table)
+    return [", ".join(map(part, columns, row)) for row in rows]
+
+
+class SweepFiles(Tables):
+    """Gives the tables a column for each key of the grid, and makes sweep_seeds.csv at the end."""
 
     @override
-    def writes(self, name: str) -> bool:
-        return name in ("sweep.csv", "sweep_seeds.csv", self.chart_file("sweep"))
+    def header(self, table: str) -> Sequence[str]:
+        return (*super().header(table), *grid_columns(self.folder.info))
 
     @override
     def open(self, folder: Folder, finished: int) -> None:
         super().open(folder, finished)
-        self._table = folder.path / "sweep.csv"
-        self._trials = list(folder.info.get("trials", ()))
-        self._header = (*HEADER, *grid_columns(folder.info))
-        self._known = {path.name for path in folder.scratch.glob("*.rows")}
-        self._write_whole()
-
-    @override
-    def add_estimates(self, report: Estimates) -> None:
-        rows = report.rows["sweep"]
-        name = self._name_of(rows[0], report.part)
-        with atomic_file(self.folder.scratch / name) as path:
-            path.write_text(json.dumps(rows))
-        if name not in self._known:
-            with self._table.open("a", encoding="utf-8", errors="replace", newline="") as file:
-                csv.writer(file).writerows(map(cells, rows))
-
-    @override
-    def close(self) -> None:
-        self._write_whole()
+        self.add_estimates(Estimates({"sweep": []}))  # An unfinished sweep can be opened too.
 
     @override
     def finish(self) -> None:
-        from visualizer.analyses.sweep.chart import sweep_chart
-
-        table, info, seeds = read_table(self._table), self.folder.info, None
-        if len(self._trials) > 1:
-            path = self.folder.path / "sweep_seeds.csv"
-            write_table(path, (*SEEDS_HEADER, *grid_columns(info)), over_seeds(table, info))
-            seeds = read_table(path)
-        sweep_chart(table, seeds, info).write(self.folder.path / self.chart_file("sweep"))
-
-    def _name_of(self, row: Sequence[Any], cell: int) -> str:
-        """Name the file of a report.
-
-        The names sort by trial, checkpoint and env, and the returns come first.
-        """
-        checkpoint, measure, trial = row[0], row[1], row[HEADER.index("trial")]
-        parts = [f"{self._trials.index(trial):09}"] * (len(self._trials) > 1)
-        parts += [f"{checkpoint:020}", *[f"{cell:09}"] * (len(self._header) > len(HEADER))]
-        return "_".join([*parts, str(int(measure in ("shapley", "banzhaf")))]) + ".rows"
-
-    def _write_whole(self) -> None:
-        parts = sorted(self.folder.scratch.glob("*.rows"))
-        rows = (row for path in parts for row in json.loads(path.read_text()))
-        # The rows of the first release have neither the trial nor its env steps.
-        filled = (row if len(row) >= len(HEADER) else [*row, self._trials[0], ""] for row in rows)
-        write_table(self._table, self._header, filled)
-
-
-class SweepVideo(TiledVideo):
-    """Writes sweep.mp4."""
-
-    stem = "sweep"
+        path, info = self.folder.path, self.folder.info
+        if len(info["trials"]) > 1:
+            rows = over_seeds(read_table(path / "sweep.csv"), info)
+            write_table(path / "sweep_seeds.csv", self.header("sweep_seeds"), rows)
+        super().finish()

@@ -1,27 +1,30 @@
 """The result of a sweep."""
 
+import math
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from typing_extensions import override
 
-from visualizer.analyses.result import PlottedResult
-from visualizer.analyses.sweep.summary import seeds_summary, sweep_findings, sweep_summary
+from visualizer.analyses.result import PlottedResult, stored_table
+from visualizer.analyses.sweep.files import grid_columns, series_labels, shown_measures
 from visualizer.errors import UserError
-from visualizer.render.summary import Summary
+from visualizer.render.numbers import estimate_text, interval, measure_name, short
+from visualizer.render.summary import Summary, how_played
 
 if TYPE_CHECKING:
     from visualizer.render.charts.chart import Chart
+
+_MOST_MEASURES = 4
 
 
 class SweepResult(PlottedResult):
     """The measures at each checkpoint of some trials. A notebook shows a table and a chart."""
 
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        """The table in sweep.csv: a row for each trial, checkpoint, env, measure and agent."""
-        return self._table("sweep.csv")
+    _shows_unfinished = True
+    table = stored_table("sweep", "a row for each trial, checkpoint, env, measure and agent.")
 
     @cached_property
     def over_seeds(self) -> pd.DataFrame:
@@ -54,3 +57,75 @@ class SweepResult(PlottedResult):
         return sweep_findings(
             self.over_seeds if self._has_trials else self.table, self.table, self.info
         )
+
+
+def sweep_summary(table: pd.DataFrame, info: Mapping[str, Any]) -> Summary:
+    """Summarise sweep.csv: the main measures at each checkpoint."""
+    keys = ["trial"] * (len(info.get("trials", ())) > 1) + ["checkpoint", *grid_columns(info)]
+    header, rows = _by_point(table, keys, _measures(table, info))
+    return Summary(f"Over training{how_played(info)}", header, rows)
+
+
+def seeds_summary(seeds: pd.DataFrame, table: pd.DataFrame, info: Mapping[str, Any]) -> Summary:
+    """Summarise sweep_seeds.csv: each group at the last point that most of its trials reached."""
+    seeds = seeds.assign(group=series_labels(seeds, ["group", *grid_columns(info)]))
+    seeds = seeds.assign(point=seeds["env_steps"].fillna(seeds["checkpoint"]))
+    seeds["trials"] = seeds.groupby(["group", "point"])["trials"].transform("max")
+    fullest = seeds[seeds["trials"] == seeds.groupby("group")["trials"].transform("max")]
+    last = fullest[fullest["point"] == fullest.groupby("group")["point"].transform("max")]
+    place = "env_steps" if last["env_steps"].notna().all() else "checkpoint"
+    header, rows = _by_point(last, ["group", "trials", place], _measures(table, info))
+    note = (
+        "Interquartile means, with intervals over training seeds, from sweep_seeds.csv. Each "
+        "trial's own intervals, over episodes, are in sweep.csv."
+    )
+    if (last["trials"] < 2).any():
+        note += " A group of one trial has no interval."
+    return Summary(f"Over training seeds{how_played(info)}", header, rows, note=note)
+
+
+def sweep_findings(rows: pd.DataFrame, table: pd.DataFrame, info: Mapping[str, Any]) -> list[str]:
+    """Say how the main measure changes over training, in the rows of each group and env."""
+    found = []
+    for measure, agent in _measures(table, info)[:1]:
+        own = rows[(rows["measure"] == measure) & (rows["agent"] == agent)]
+        keys = [*["group"] * ("group" in rows), *grid_columns(info)]
+        for label, line in own.groupby(pd.Series(series_labels(own, keys), own.index), sort=False):
+            ends = line.sort_values("checkpoint").iloc[[0, -1]].drop_duplicates("checkpoint")
+            points = ends[["value", "ci_low", "ci_high", "checkpoint"]].to_numpy()
+            course = ", and ".join(
+                f"{estimate_text(*e[:3])} at checkpoint {e[3]:.0f}" for e in points
+            )
+            name = measure_name(measure) + f" of {agent}" * bool(agent)
+            found.append(f"{f'With {label}, the' if label else 'The'} {name} is {course}.")
+    return found[:_MOST_MEASURES]
+
+
+def _measures(table: pd.DataFrame, info: Mapping[str, Any]) -> list[tuple[str, str]]:
+    shown = shown_measures(table, info) if len(table) else []
+    settings = info["settings"]
+    wanted = [each.get("metric") for each in (settings, *settings.get("more_metrics", ()))]
+    kept = [(m, a) for m, a in shown if m in ("return", *wanted) or not (a or m == "efficiency")]
+    return kept[: max(_MOST_MEASURES, len(wanted))]
+
+
+def _by_point(
+    table: pd.DataFrame, keys: Sequence[str], measures: Sequence[tuple[str, str]]
+) -> tuple[list[str], list[list[str]]]:
+    """Return a header and a row for each point, with an interval for the first measure."""
+    names = [
+        f"{measure} of {agent}" if agent else measure_name(measure) for measure, agent in measures
+    ]
+    rows = []
+    for point, own in table.groupby(list(keys), sort=False, dropna=False):
+        found = {(each.measure, each.agent): each for each in own.itertuples()}
+        first, *rest = (found.get(each) for each in measures)
+        values = [short(getattr(each, "value", math.nan)) for each in (first, *rest)]
+        ends = (getattr(first, end, math.nan) for end in ("ci_low", "ci_high"))
+        rows.append([*map(str, point), values[0], interval(*ends), *values[1:]])
+    return [
+        *(key.replace("env_", "env ") for key in keys),
+        *names[:1],
+        "95% interval",
+        *names[1:],
+    ], rows

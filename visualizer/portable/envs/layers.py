@@ -166,3 +166,11 @@ class _WatchedOptions(dict):  # type: ignore[type-arg]
         """Return all items, which are then all read."""
         self.read.update(self)
         return super().items()
+
+
+def groups_of(env: Any) -> "dict[Any, Any]":
+    """Return the groups if `env` is RLlib's grouping wrapper.
+
+    A further wrapper around that one could change anything, so such an env has no groups here.
+    """
+    return dict(env.groups) if "GroupAgentsWrapper" in type(env).__name__ else {}

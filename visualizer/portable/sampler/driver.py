@@ -17,8 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from ..patching import replaced
-from .generators import Generators
+from ..patching import is_users_module, replaced
+from ..randomness import IsolatedRandomState
 
 _RESET = object()
 _POLICY_STREAM = 2**31 + 11  # The policies must not draw the same numbers as the env.
@@ -76,7 +76,7 @@ class Sampler(ABC):
             reset: Resets the env. It is called when RLlib would, between the run's callbacks.
         """
         self.end()
-        self._generators = Generators(seed + _POLICY_STREAM)
+        self._generators = IsolatedRandomState(seed + _POLICY_STREAM)
         self._turns = Turns(partial(self._sample, greedy))
         message, result = self._resume(None), None
         while message is _RESET:  # Some versions reset twice, which would use up an episode.
@@ -113,13 +113,6 @@ def close_quietly(env: Any) -> None:
     """Close an env whose episode is over, so that a failure loses nothing."""
     with suppress(Exception):
         env.close()
-
-
-def is_users(value: Any) -> bool:
-    """Tell whether an object's class is defined outside RLlib's core and the ML libraries."""
-    home = type(value).__module__
-    is_library = home.partition(".")[0] in ("ray", "torch", "tensorflow", "keras", "builtins")
-    return not is_library or ".examples." in home
 
 
 class _Abandoned(BaseException):
@@ -183,6 +176,11 @@ class Snapshot:
 
     def __init__(self, objects: "Iterable[Any]") -> None:
         self._saved = [(each, _copied(vars(each))) for each in objects if hasattr(each, "__dict__")]
+
+    @classmethod
+    def of_users(cls, objects: "Iterable[Any]") -> "Snapshot":
+        """Return the snapshot of those objects whose class is the user's."""
+        return cls(each for each in objects if is_users_module(type(each).__module__))
 
     def restore(self) -> None:
         """Give each object its attributes again."""

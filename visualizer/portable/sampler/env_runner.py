@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ..patching import find, replaced
-from .driver import Sampler, Snapshot, is_users
-from .generators import Generators
+from ..randomness import IsolatedRandomState
+from .driver import Sampler, Snapshot
 
 
 class EnvRunnerSampler(Sampler):
@@ -32,7 +32,7 @@ class EnvRunnerSampler(Sampler):
             runner._callbacks if isinstance(runner._callbacks, list) else [runner._callbacks]
         )
         pieces = [*runner._env_to_module.connectors, *runner._module_to_env.connectors]
-        self.snapshot = Snapshot(filter(is_users, [*modules, *parts, *callbacks, *pieces]))
+        self.snapshot = Snapshot.of_users([*modules, *parts, *callbacks, *pieces])
         self._inputs: dict[str, Any] = {}
         self._rows: dict[str, list[Any]] = {}  # the agent in each row of each module's batch
         self._critic_states: dict[Any, Any] = {}
@@ -77,7 +77,9 @@ class EnvRunnerSampler(Sampler):
             # A critic may need inputs that only the learner's connectors add.
             with suppress(Exception), find("torch").no_grad():
                 key = "q_values" if self._learns_q_values else "value"
-                estimates = Generators(0).call(self._estimate, self._critics[name], batch, agents)
+                estimates = IsolatedRandomState(0).call(
+                    self._estimate, self._critics[name], batch, agents
+                )
                 for agent, estimate in zip(agents, estimates):
                     self.outputs.setdefault(agent, {})[key] = estimate.numpy().squeeze()
 

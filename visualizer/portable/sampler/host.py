@@ -7,7 +7,6 @@ import os
 import pickle
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -18,9 +17,9 @@ from ..calling import Caller, CannotCall
 from ..errors import UserError
 from ..guard.overlay import OVERLAY
 from ..guard.places import resolved
-from ..scripts.failures import expected_folder
-from ..scripts.run import RUNS, import_file
-from .generators import Generators
+from ..randomness import IsolatedRandomState, restoring_random_state
+from ..scripts.imports import import_and_record
+from ..scripts.run import folder_for, import_file
 from .served_run import ServedRun
 
 
@@ -34,6 +33,7 @@ class Host:
         self._workplace: Path | None = None  # the folder that the user's code expects to run in
         self._playing: Any = None  # the run whose env was reset last
 
+    @restoring_random_state()
     def answer(
         self, kind: str, key: Any = None, dropped: "Sequence[Any]" = (), **values: Any
     ) -> Any:
@@ -60,9 +60,8 @@ class Host:
         sys.path += [each for each in path if each not in sys.path]
         for folder, name, arguments in imports:
             sys.path.insert(0, folder)
-            self._scripts.append(import_file(name, arguments, lambda: True))
-        for script in (each for each in self._scripts if each in RUNS):
-            self._workplace = RUNS[script].folder or self._workplace
+            self._scripts.append(import_and_record(Path(folder), name, arguments))
+        self._workplace = folder_for(self._scripts)
         return {"ray": importlib.import_module("ray").__version__}
 
     def _load_run(self, **run: Any) -> "tuple[ServedRun, dict[str, Any]]":
@@ -72,19 +71,16 @@ class Host:
         OVERLAY.runs.update(resolved(each) for each in (run["path"], run["params"]) if each)
         if not Path(run["path"]).exists():
             raise UserError(f"RLlib's own sampler needs {run['path']} on each machine that plays.")
-        for name in run["modules"]:  # Unpickling would let a script among them train.
-            with suppress(ImportError):
-                import_file(name, None, lambda: True)
+        run["scripts"] = self._scripts
         for category, name, pickled in run["registered"]:
             _global_registry.register(category, name, pickle.loads(pickled.tobytes()))
         try:
             served = ServedRun(run, self._folder)
         except FileNotFoundError as error:
-            files = [Path(each.__file__) for each in self._scripts if vars(each).get("__file__")]
-            folders = list(filter(None, [expected_folder(error, file) for file in files]))
-            if not folders:
+            folder = folder_for(self._scripts, error)
+            if folder in (None, self._workplace):
                 raise
-            self._workplace = folders[0]
+            self._workplace = folder
             os.chdir(str(self._workplace))
             served = ServedRun(run, self._folder)
         return served, {"ray": ray.__version__, **served.describe()}
@@ -110,7 +106,7 @@ class ServedFunction:
     def __init__(self, function: "Callable[..., Any]", label: str) -> None:
         self._function, self._label = function, label
         Caller(function, label)  # This refuses parameters that cannot be filled.
-        self._players: dict[Any, tuple[Caller, Generators, dict[str, Any]]] = {}
+        self._players: dict[Any, tuple[Caller, IsolatedRandomState, dict[str, Any]]] = {}
 
     def call(self, values: "Mapping[str, Any]", seeds: "list[int] | None", run: Any) -> Any:
         """Return the function's action.
@@ -132,7 +128,7 @@ class ServedFunction:
             }
             self._players[agent] = (
                 Caller(self._function, self._label),
-                Generators(seeds[0]),
+                IsolatedRandomState(seeds[0]),
                 lasting,
             )
         caller, generators, lasting = self._players[agent]

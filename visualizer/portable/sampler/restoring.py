@@ -3,16 +3,18 @@
 import importlib
 import inspect
 import sys
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NoReturn
 
-from ..errors import Flag, UserError
+from ..envs.making import creator_named, env_instead_of, is_gymnasium_id, make_for_rllib
+from ..errors import Flag, NotRegistered, UserError
 from ..globs import first_match
 from ..patching import find, is_before, plain_lstm_sizes, replaced
-from ..scripts.run import RUNS
+from ..scripts.imports import registered
 from .driver import Sampler, close_quietly
 from .env_runner import EnvRunnerSampler, restore_connectors
 from .rollout_worker import EvolvedSampler, RolloutWorkerSampler, noting_sampler_arguments
@@ -80,7 +82,7 @@ class Restored:
     def __init__(self, run: "Mapping[str, Any]", episode: "Mapping[str, Any]", folder: str) -> None:
         """Restore the checkpoint that `run` describes, with the settings of one `episode`."""
         path, is_evolved = Path(run["path"]), run["algorithm"] in ("ES", "ARS")
-        algorithm_class, config = stored_class_and_config(run, path)
+        algorithm_class, config = stored_class_and_config(run)
         changes = changes_for_play(config, run)
         changed_mapping = changes.pop("policy_mapping_fn", None)
         workers = {"num_workers": 1, "num_rollout_workers": 1} if is_evolved else {}
@@ -94,7 +96,7 @@ class Restored:
         self.mapping = RuledMapping(function, run["policy_map"])
         if section.get("policies"):
             section["policy_mapping_fn"] = self.mapping
-        _register_env(config, run["env"])
+        _register_env(config, run["env"], run["scripts"])
         if is_evolved:  # ES and ARS insist on workers, which play does not need.
             home = vars(sys.modules[algorithm_class.__module__])
             home.update(dict.fromkeys(_NEED_AN_INSTANCE, _Absent()))
@@ -149,49 +151,36 @@ class _Absent:
         return self
 
 
-def _register_env(config: Any, wanted: "str | None") -> None:
-    from ray.tune import registry
+def _register_env(config: Any, wanted: "str | None", scripts: "Sequence[ModuleType]") -> None:
+    """Have RLlib make the env that our own loader would make."""
+    from ray.tune.registry import register_env
 
     settings = settings_of(config)
     env_config = settings.get("env_config") or {}
-    name = wanted or settings.get("env") or env_config.get("env_name")
-    is_known = wanted or "func_create" in env_config or _exists(name)
-    name = settings["env"] = name if is_known else _env_of_script(name)
+    name = wanted or settings.get("env") or env_config.get("env_name") or ""
+    try:
+        creator = _creator(name, None if wanted else env_config.get("func_create"))
+    except NotRegistered:
+        own = None if wanted else env_instead_of(name, scripts)
+        # Otherwise RLlib is left to try the name, since it knows a few more.
+        name, creator = (own.env, _creator(own.env, None)) if own else (name, None)
     if not name:
         raise UserError(
             f"The run does not name its env. Pass {Flag('env', 'NAME')} or "
             f"{Flag('env', 'module:factory')}."
         )
-    if not isinstance(name, str) or registry._global_registry.contains("env_creator", name):
-        return
-    creator: Callable[..., Any] | None = find(name) if ":" in name else None
-    creator = creator or (None if wanted else env_config.get("func_create"))
+    settings["env"] = name
     if creator:
-        registry.register_env(name, lambda config: creator(config))
+        register_env(name, partial(make_for_rllib, creator))
 
 
-def _exists(name: Any) -> bool:
-    from ray.tune import registry
-
-    if not isinstance(name, str) or registry._global_registry.contains("env_creator", name):
-        return bool(name)
-    with suppress(Exception):
-        return "." in name or bool(find("gymnasium", "gym").spec(name))
-    return False
-
-
-def _env_of_script(name: Any) -> Any:
-    """Return the env that a script hands to training, or else the only one that is registered."""
-    from ray.tune import registry
-
-    registered = [key for kind, key in registry._global_registry._to_flush if kind == "env_creator"]
-    handed = [each.env for each in RUNS.values() if each.env]
-    own = (handed or (registered if len(registered) == 1 else [name]))[-1]
-    if name != getattr(own, "__name__", own):
-        warnings.warn(
-            f"The run's env, {name!r}, is not registered, so {own!r} plays.", stacklevel=1
-        )
-    return own
+def _creator(name: Any, stored: Any) -> Any:
+    """Return what makes an env, or None for a class or a gymnasium id, which RLlib sets up."""
+    if not isinstance(name, str):
+        return None
+    known = registered("env_creator", name) or stored
+    creator = known or creator_named(name)
+    return None if not known and is_gymnasium_id(name) else creator
 
 
 def _build(algorithm_class: Any, config: Any, folder: str) -> Any:

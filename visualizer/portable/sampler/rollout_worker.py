@@ -8,7 +8,7 @@ from typing import Any
 from ..errors import Flag, UserError
 from ..patching import find, has_gymnasium_api, is_before, replaced
 from . import tf_draws
-from .driver import Sampler, Snapshot, close_quietly, is_users
+from .driver import Sampler, Snapshot, close_quietly
 
 _SAMPLING = ("StochasticSampling", "SoftQ", "Random", "NoneType")  # kinds of exploration
 _PROCESS = "_process_policy_eval_results"  # This is given the policies' outputs in every version.
@@ -54,7 +54,7 @@ class RolloutWorkerSampler(Sampler):
             own += [policy, getattr(policy, "model", None), getattr(policy, "exploration", None)]
             for way in ("agent_connectors", "action_connectors"):
                 self._parts += getattr(getattr(policy, way, None), "connectors", ())
-        self._own_state, self.snapshot = Snapshot(self._parts), Snapshot(filter(is_users, own))
+        self._own_state, self.snapshot = Snapshot(self._parts), Snapshot.of_users(own)
         homes = (
             find("ray.rllib.evaluation.sampler"),
             find("ray.rllib.evaluation.env_runner_v2:EnvRunnerV2"),

@@ -7,10 +7,10 @@ from typing import Any
 
 from ..envs.layers import declared, layers
 from ..patching import has_gymnasium_api
+from ..randomness import IsolatedRandomState
 from .driver import close_quietly
-from .generators import Generators
-from .live_env import LiveEnv, describe, members_env
 from .restoring import Restored
+from .served_env import ServedEnv, describe
 
 
 class ServedRun:
@@ -22,19 +22,21 @@ class ServedRun:
 
     def __init__(self, run: "Mapping[str, Any]", folder: str) -> None:
         self._run, self._folder, self._changes = run, folder, {}  # type: ignore[var-annotated]
-        self._restored: Restored = Generators(0).call(Restored, run, {}, folder)
+        self._restored: Restored = IsolatedRandomState(0).call(Restored, run, {}, folder)
         self._is_multi_agent = self._is_sampling = self._keeps_env = False
         self.live: Any = None
 
     def describe(self) -> "dict[str, Any]":
         """Return what the env and the policies declare."""
         sampler, mapping = self._restored.sampler, self._restored.mapping
-        env = Generators(0).call(describe, sampler.env)
+        env = IsolatedRandomState(0).call(describe, sampler.env)
         agents = env["attributes"].get("possible_agents") or env["attributes"].get("_agent_ids")
         self._is_multi_agent = env["is_multi_agent"]
         return {
             "env": env,
-            "mapping": {a: Generators(0).call(mapping.outside_episodes, a) for a in agents or ()},
+            "mapping": {
+                a: IsolatedRandomState(0).call(mapping.outside_episodes, a) for a in agents or ()
+            },
             "can_sample": sampler.can_sample,
             "action_spaces": sampler.action_spaces,
             "horizon": sampler.horizon,
@@ -63,8 +65,8 @@ class ServedRun:
             self._prepare(seed, play, is_new=is_new)
         sampler = self._restored.sampler
         if is_new:
-            make = sampler.make_env if play else lambda: members_env(sampler.make_env())
-            self.live = LiveEnv(make, seed)
+            make = sampler.make_env if play else lambda: sampler.make_env().env
+            self.live = ServedEnv(make, seed)
         reset = partial(self.live.reset, seed, options)
         if play is None:
             reset()
@@ -145,7 +147,9 @@ class ServedRun:
             if not is_new:
                 sampler.env.__dict__ = {}  # This keeps the env that we hold from being closed.
             self.close()
-            self._restored = Generators(seed).call(Restored, self._run, changes, self._folder)
+            self._restored = IsolatedRandomState(seed).call(
+                Restored, self._run, changes, self._folder
+            )
             self._changes = {key: value for key, value in changes.items() if key != "seed"}
         elif is_new:
             sampler.snapshot.restore()

@@ -3,12 +3,14 @@
 import copy
 import pickle
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ..errors import Flag, UserError
 from ..merging import KEYS_THAT_MATTER, merged, with_changes
 from ..patching import find
+from ..scripts.run import import_file
 
 # The settings, under the names of every Ray, for an Algorithm with no workers and no GPU.
 ON_THIS_CPU = {
@@ -56,9 +58,12 @@ def _pickle() -> Any:
     return find("pickle5") or pickle
 
 
-def stored_class_and_config(run: "Mapping[str, Any]", path: Path) -> "tuple[Any, Any]":
+def stored_class_and_config(run: "Mapping[str, Any]") -> "tuple[Any, Any]":
     """Return the algorithm's class and its config, as an AlgorithmConfig if this Ray has those."""
-    algorithm_class, config = None, None
+    for name in run["modules"]:  # Unpickling would let a script among them train.
+        with suppress(ImportError):
+            import_file(name, None, lambda: True)
+    path, algorithm_class, config = Path(run["path"]), None, None
     if run["is_new_stack"]:
         stored = load_pickle(path / "class_and_ctor_args.pkl")
         args, kwargs = stored["ctor_args_and_kwargs"]

@@ -8,7 +8,7 @@ import os
 import shlex
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec, module_from_spec
 from pathlib import Path
@@ -211,3 +211,11 @@ class _Rewriter(ast.NodeTransformer):
         if node.type is None or getattr(node.type, "id", "") == "BaseException":
             node.type = ast.parse("Exception, SystemExit", mode="eval").body
         return self.generic_visit(node)
+
+
+def folder_for(modules: "Sequence[ModuleType]", error: "Exception | None" = None) -> "Path | None":
+    """Return the folder that these scripts had to run in, or the one that would avoid `error`."""
+    files = [Path(str(each.__file__)) for each in modules if getattr(each, "__file__", None)]
+    folders = [expected_folder(error, file) for file in files]
+    folders += [RUNS[module].folder for module in modules if module in RUNS]
+    return next(filter(None, folders), None)

@@ -9,11 +9,9 @@ import tarfile
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator
 from functools import cache
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path, PureWindowsPath
 from shutil import copyfileobj
-from typing import IO, NamedTuple
 
 from visualizer.errors import UserError, listed
 from visualizer.system.files import TemporaryFolder
@@ -22,13 +20,6 @@ MAX_BYTES, MAX_FILES = 8 * 2**30, 200_000
 _SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _OF_A_CHECKPOINT = re.compile(r"(?i)checkpoint[_-]?\d|\.(pkl|pt)$|(^|/)(iter|episode)\w*_\d+$")
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, EOFError, OSError, zlib.error, lzma.LZMAError)
-
-
-class _Member(NamedTuple):
-    name: str
-    size: int
-    content: IO[bytes] | None = None  # None for a link
-    target: str = ""  # of a link, relative to the link's folder
 
 
 def is_archive(name: str) -> bool:
@@ -47,31 +38,71 @@ def unpacked(archive: Path) -> Path:
 
 @cache
 def _unpacked(archive: Path, *_version: int) -> TemporaryFolder:
-    folder, size = TemporaryFolder(), 0
+    folder, keep = TemporaryFolder(), _Filter(archive)
     (top := folder.path / archive.name).mkdir()
-    links = {}
     try:
-        for count, member in enumerate(_members(archive), 1):
-            if (size := size + member.size) > MAX_BYTES or count > MAX_FILES:
-                raise UserError(
-                    f"{archive} holds more than {MAX_BYTES / 2**30:g} GB or {MAX_FILES:,} files, "
-                    "which is the limit. Unpack it yourself, and give the folder."
-                )
-            if "__MACOSX" in (parts := _parts(archive, member.name)):
-                continue
-            top.joinpath(*parts).parent.mkdir(parents=True, exist_ok=True)
-            if member.content is None:
-                links[top.joinpath(*parts)] = member.target
-                continue
-            with top.joinpath(*parts).open("wb") as file:
-                copyfileobj(member.content, file)
-        _make_links(archive, top, links)
-    # zipfile raises RuntimeError if a password is needed.
-    except (*_DAMAGE, RuntimeError) as error:
+        (_unzip if archive.suffix.lower() == ".zip" else _untar)(archive, top, keep)
+        _make_links(archive, top, {top / name: target for name, target in keep.links.items()})
+    except (tarfile.AbsolutePathError, tarfile.OutsideDestinationError) as error:
+        raise UserError(
+            f"{archive} holds {error.tarinfo.name!r}, which would lie outside its folder. Pack the "
+            "run again, with relative paths."
+        ) from error
+    except (*_DAMAGE, RuntimeError) as error:  # zipfile raises the last if it needs a password.
         raise UserError(
             f"{archive} cannot be unpacked ({error}). Copy it again, or unpack it yourself."
         ) from error
     return folder
+
+
+class _Filter:
+    """Lets only regular files through tarfile's own filter, within our limits, and notes links."""
+
+    def __init__(self, archive: Path) -> None:
+        self._archive, self._size, self._count = archive, 0, 0
+        self.links: dict[str, str] = {}  # each with its target, relative to the link's folder
+
+    def __call__(self, member: tarfile.TarInfo, top: str) -> tarfile.TarInfo | None:
+        self._size, self._count = self._size + member.size, self._count + 1
+        if self._size > MAX_BYTES or self._count > MAX_FILES:
+            raise UserError(
+                f"{self._archive} holds more than {MAX_BYTES / 2**30:g} GB or {MAX_FILES:,} files, "
+                "which is the limit. Unpack it yourself, and give the folder."
+            )
+        if PureWindowsPath(member.name).anchor:
+            raise tarfile.AbsolutePathError(member)
+        name = member.name.replace("\\", "/")  # Some Windows tools write backslashes.
+        tarfile.data_filter(tarfile.TarInfo(name), top)
+        if "__MACOSX" in name.split("/") or name.endswith("/"):
+            return None
+        Path(top, name).parent.mkdir(parents=True, exist_ok=True)
+        if member.islnk():
+            self.links[name] = posixpath.relpath(member.linkname, posixpath.dirname(name) or ".")
+        elif member.issym():
+            self.links[name] = member.linkname
+        return tarfile.data_filter(member.replace(name=name), top) if member.isfile() else None
+
+
+def _untar(archive: Path, top: Path, keep: _Filter) -> None:
+    with tarfile.open(archive) as packed:
+        packed.extractall(top, filter=keep)
+        # tarfile takes a header that is cut or damaged for the end of the archive.
+        packed.fileobj.seek(packed.offset)
+        if packed.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+            raise tarfile.ReadError("it is cut short or damaged")
+
+
+def _unzip(archive: Path, top: Path, keep: _Filter) -> None:
+    with zipfile.ZipFile(archive) as zipped:
+        for info in zipped.infolist():
+            member = tarfile.TarInfo(info.filename)
+            member.size = info.file_size
+            with zipped.open(info) as content:
+                if stat.S_ISLNK(info.external_attr >> 16):
+                    member.type, member.linkname = tarfile.SYMTYPE, os.fsdecode(content.read(4096))
+                if kept := keep(member, str(top)):
+                    with (top / kept.name).open("wb") as file:
+                        copyfileobj(content, file)
 
 
 def _make_links(archive: Path, top: Path, links: dict[Path, str]) -> None:
@@ -98,46 +129,3 @@ def _make_links(archive: Path, top: Path, links: dict[Path, str]) -> None:
             f"They are left out: {listed(names, 5)}.",
             stacklevel=2,
         )
-
-
-def _parts(archive: Path, name: str) -> tuple[str, ...]:
-    parts = PurePosixPath(name.replace("\\", "/")).parts
-    if ".." in parts or PureWindowsPath(name).anchor:
-        raise UserError(
-            f"{archive} holds {name!r}, which would lie outside its folder. Pack the run again, "
-            "with relative paths."
-        )
-    return parts
-
-
-def _members(archive: Path) -> Iterator[_Member]:
-    """Yield the archive's regular files and links."""
-    return _zipped(archive) if archive.suffix.lower() == ".zip" else _tarred(archive)
-
-
-def _zipped(archive: Path) -> Iterator[_Member]:
-    with zipfile.ZipFile(archive) as zipped:
-        for info in zipped.infolist():
-            if info.filename.endswith(("/", "\\")):  # Some Windows tools write backslashes.
-                continue
-            with zipped.open(info) as content:
-                if stat.S_ISLNK(info.external_attr >> 16):
-                    yield _Member(info.filename, 0, target=os.fsdecode(content.read(4096)))
-                else:
-                    yield _Member(info.filename, info.file_size, content)
-
-
-def _tarred(archive: Path) -> Iterator[_Member]:
-    with tarfile.open(archive) as packed:
-        for entry in packed:
-            if entry.isfile():
-                yield _Member(entry.name, entry.size, packed.extractfile(entry))
-            elif entry.issym():
-                yield _Member(entry.name, 0, target=entry.linkname)
-            elif entry.islnk():
-                target = posixpath.relpath(entry.linkname, posixpath.dirname(entry.name) or ".")
-                yield _Member(entry.name, 0, target=target)
-        # tarfile takes a header that is cut or damaged for the end of the archive.
-        packed.fileobj.seek(packed.offset)
-        if packed.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-            raise tarfile.ReadError("it is cut short or damaged")

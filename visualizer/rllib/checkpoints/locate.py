@@ -3,6 +3,7 @@
 import os
 import re
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -56,12 +57,14 @@ class CheckpointPath:
 
 
 @dataclass(frozen=True)
-class ResultDir:
+class Trial:
     """The checkpoints of one trial, in order."""
 
     path: Path
     checkpoints: list[CheckpointPath]
-    name: str = ""  # its path within an experiment of several trials
+    name: str = field(default="", compare=False)  # its path within an experiment, or in a sweep
+    # For a sweep, the checkpoints that its references name, if they name any.
+    chosen: Sequence[int | str] = field(default=(), compare=False)
 
     def numbered(self, number: int) -> CheckpointPath:
         """Return the checkpoint whose folder has this number."""
@@ -75,7 +78,7 @@ class ResultDir:
         raise UserError(f"{self.path} has no checkpoint {number}. {there}.")
 
 
-def find_trials(given: str | os.PathLike[str]) -> list[ResultDir]:
+def find_trials(given: str | os.PathLike[str]) -> list[Trial]:
     """Find the trials that a path, an archive, a URI or "demo" stands for."""
     try:
         path, mirror = _local_path(given)
@@ -94,12 +97,12 @@ def find_trials(given: str | os.PathLike[str]) -> list[ResultDir]:
     ]
 
 
-def find_result(given: str | os.PathLike[str]) -> ResultDir:
+def find_result(given: str | os.PathLike[str]) -> Trial:
     """Find the one trial that `given` stands for."""
     return only_trial(find_trials(given), str(given))
 
 
-def only_trial(trials: list[ResultDir], place: str) -> ResultDir:
+def only_trial(trials: list[Trial], place: str) -> Trial:
     """Return the one trial, or ask for a choice among those that `place` holds."""
     if len(trials) > 1:
         lines = "".join(f"\n  {each.name}" for each in trials)
@@ -133,13 +136,13 @@ def _local_path(given: str | os.PathLike[str]) -> tuple[Path, Mirror | None]:
     return (path.parent if path.name in _TRIAL_FILES + _MARKERS else path), mirror
 
 
-def _trials_at(path: Path) -> list[ResultDir]:
+def _trials_at(path: Path) -> list[Trial]:
     if path.is_file():
-        return [ResultDir(path, [_describe(Path(str(path).removesuffix(".tune_metadata")))])]
+        return [Trial(path, [_describe(Path(str(path).removesuffix(".tune_metadata")))])]
     if own := _checkpoints_in(path):
-        return [ResultDir(path, own)]
+        return [Trial(path, own)]
     return [
-        ResultDir(trial, _checkpoints_in(trial), trial.relative_to(path).as_posix())
+        Trial(trial, _checkpoints_in(trial), trial.relative_to(path).as_posix())
         for trial in _trials_under(path, depth=2)
     ]
 

@@ -13,7 +13,7 @@ from visualizer.errors import Flag, UserError, listed
 from visualizer.options.declaration import as_json
 from visualizer.options.loading import LoadOptions
 from visualizer.rllib.checkpoints.files import read_json_object
-from visualizer.rllib.checkpoints.locate import CheckpointPath, ResultDir, only_trial
+from visualizer.rllib.checkpoints.locate import CheckpointPath, Trial, only_trial
 from visualizer.rllib.checkpoints.read import iteration_of, read_checkpoint
 from visualizer.rllib.checkpoints.run_config import flat_config
 from visualizer.rllib.checkpoints.training_log import logged_return, logged_returns
@@ -27,7 +27,7 @@ _INCIDENTAL = re.compile(
 _LONGEST_LABEL = 80
 
 
-def select(trials: list[ResultDir], options: LoadOptions) -> tuple[ResultDir, CheckpointPath]:
+def select(trials: list[Trial], options: LoadOptions) -> tuple[Trial, CheckpointPath]:
     """Return the trial and the checkpoint that the options mean."""
     wanted, trials = options.checkpoint, matching_trials(trials, options.trial)
     if "best" in (wanted, options.trial):
@@ -45,7 +45,7 @@ def select(trials: list[ResultDir], options: LoadOptions) -> tuple[ResultDir, Ch
     return trial, trial.numbered(int(wanted))
 
 
-def selected_trials(trials: list[ResultDir], options: LoadOptions) -> list[ResultDir]:
+def selected_trials(trials: list[Trial], options: LoadOptions) -> list[Trial]:
     """Return the trials of an experiment that --trial selects, for a command that takes several."""
     if len(trials) == 1:
         return trials
@@ -54,7 +54,7 @@ def selected_trials(trials: list[ResultDir], options: LoadOptions) -> list[Resul
     return matching_trials(trials, options.trial)
 
 
-def matching_trials(trials: list[ResultDir], pattern: str | None) -> list[ResultDir]:
+def matching_trials(trials: list[Trial], pattern: str | None) -> list[Trial]:
     """Return the trial with this name, or else the trials whose name contains this glob."""
     if pattern is None or pattern == "best":
         return trials
@@ -69,7 +69,7 @@ def matching_trials(trials: list[ResultDir], pattern: str | None) -> list[Result
     raise UserError(f"{Flag('trial', pattern)} matches no trial. Trials: {listed(names)}.")
 
 
-def _best(trials: list[ResultDir], policy: str | None) -> tuple[ResultDir, CheckpointPath]:
+def _best(trials: list[Trial], policy: str | None) -> tuple[Trial, CheckpointPath]:
     scored = [
         (value, trial, checkpoint)
         for trial in trials
@@ -96,7 +96,7 @@ def _best(trials: list[ResultDir], policy: str | None) -> tuple[ResultDir, Check
     return best[1:]
 
 
-def _nothing_logged(trial: ResultDir, policy: str | None) -> UserError:
+def _nothing_logged(trial: Trial, policy: str | None) -> UserError:
     if policy is not None:
         logged = logged_return(read_checkpoint(trial.checkpoints[-1]))
         return UserError(
@@ -111,7 +111,7 @@ def _nothing_logged(trial: ResultDir, policy: str | None) -> UserError:
     )
 
 
-def checkpoint_returns(result: ResultDir, policy: str | None = None) -> list[float | None]:
+def checkpoint_returns(result: Trial, policy: str | None = None) -> list[float | None]:
     """Return the mean return, or one policy's, that training logged for each checkpoint."""
     numbers = iterations(result)
     in_log = logged_returns(result.checkpoints[0].trial, policy)
@@ -126,7 +126,7 @@ def checkpoint_returns(result: ResultDir, policy: str | None = None) -> list[flo
     return returns
 
 
-def iterations(result: ResultDir) -> list[int | None]:
+def iterations(result: Trial) -> list[int | None]:
     """Return each checkpoint's iteration, with None for a checkpoint that is damaged."""
     found: list[int | None] = []
     for checkpoint in result.checkpoints:
@@ -145,7 +145,7 @@ class Group(NamedTuple):
     env: str
 
 
-def differing_settings(trials: Sequence[ResultDir]) -> dict[str, list[str]]:
+def differing_settings(trials: Sequence[Trial]) -> dict[str, list[str]]:
     """Return, for each setting in which the trials differ, its value in each as text."""
     settings = [dict(_leaves(_config_of(trial))) for trial in trials]
     keys = dict.fromkeys(key for each in settings for key in each)
@@ -156,7 +156,7 @@ def differing_settings(trials: Sequence[ResultDir]) -> dict[str, list[str]]:
 
 
 def seed_groups(
-    trials: Sequence[ResultDir], names: Sequence[str], *, brief: bool = False
+    trials: Sequence[Trial], names: Sequence[str], *, brief: bool = False
 ) -> list[Group]:
     """Return the group of each trial. Trials that differ only in their seed share a group.
 
@@ -190,7 +190,7 @@ def _telling_keys(settings: Mapping[str, Sequence[str]]) -> list[str]:
     return chosen
 
 
-def _config_of(trial: ResultDir) -> Mapping[str, Any]:
+def _config_of(trial: Trial) -> Mapping[str, Any]:
     last = trial.checkpoints[-1]
     last.fetch(weights=False)
     with suppress(UserError):  # One damaged trial does not hide the others.

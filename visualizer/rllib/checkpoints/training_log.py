@@ -1,10 +1,11 @@
-"""What training logged: the mean episode return of each iteration."""
+"""What training logged, in its trial's logs and in its checkpoints: returns and env steps."""
 
 import csv
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -12,64 +13,57 @@ from typing import Any
 from visualizer.rllib.checkpoints.files import json_rows
 from visualizer.rllib.checkpoints.read import Checkpoint, sampled_steps, tune_metadata
 from visualizer.rllib.checkpoints.unpickle import as_dict, read_pickle
+from visualizer.system.text_table import TextTable
 
-_RETURN_KEYS = (
-    "env_runners/episode_return_mean",
-    "episode_reward_mean",
-    "env_runners/episode_reward_mean",
-    "sampler_results/episode_reward_mean",
-)
-
-
-_POLICY_RETURN_KEYS = (
-    "env_runners/module_episode_returns_mean",
-    "policy_reward_mean",
-    "env_runners/policy_reward_mean",
-    "sampler_results/policy_reward_mean",
-)
 # Where each version keeps the figures of its episodes.
 _SECTIONS = ("env_runners/", "", "sampler_results/")
-_KEYS = ("num_env_steps_sampled_lifetime", "num_env_steps_sampled", "timesteps_total")
+Result = Mapping[str, Any]  # what training reported once, with "/" between the levels of a key
+# The current API stack sums the agents of a policy, and the old one takes their mean.
+_BY_POLICY = ("module_episode_returns_mean/", "policy_reward_mean/")
+_STEPS = ("num_env_steps_sampled_lifetime", "num_env_steps_sampled", "timesteps_total")
 
 
 def logged_returns(trial: Path | None, policy: str | None = None) -> dict[int, float]:
     """Return the mean return, or one policy's, by iteration. An unreadable log counts as absent."""
-    if trial is None:
-        return {}
-    keys = _RETURN_KEYS if policy is None else [f"{key}/{policy}" for key in _POLICY_RETURN_KEYS]
-    # progress.csv is far smaller, but lacks the column if no episode ended in iteration 1.
-    return _returns(_table_rows(trial / "progress.csv"), keys) or _returns(json_rows(trial), keys)
+    names = _returns("mean") if policy is None else [group + policy for group in _BY_POLICY]
+    for rows in _logs(trial):
+        pairs = ((_first(row, "training_iteration"), _first(row, *names)) for row in rows)
+        if returns := {int(k): value for k, value in pairs if k is not None and value is not None}:
+            return returns
+    return {}
 
 
-def logged_row(trial: Path, iteration: int) -> Iterator[Mapping[str, Any]]:
-    """Yield an iteration's last row in progress.csv, and then its last row in result.json."""
-    for rows in (_table_rows(trial / "progress.csv"), json_rows(trial)):
-        wanted = (str(iteration), f"{iteration}.0")
-        yield from [row for row in rows if str(row.get("training_iteration")) in wanted][-1:]
+def _logs(trial: Path | None) -> list[Iterator[Result]]:
+    """Return the rows of progress.csv, and those of result.json.
+
+    The first is far smaller, but lacks the returns if no episode ended in iteration 1.
+    """
+    return [_table_rows(trial / "progress.csv"), map(_flat, json_rows(trial))] if trial else []
 
 
-def _returns(rows: Iterable[Mapping[str, Any]], keys: Sequence[str]) -> dict[int, float]:
-    returns = {}
-    for row in rows:
-        with suppress(KeyError, TypeError, ValueError, StopIteration):
-            value = float(next(v for key in keys if (v := _lookup(row, key)) is not None))
-            if math.isfinite(value):
-                returns[int(float(row["training_iteration"]))] = value
-    return returns
+def _logged_rows(checkpoint: Checkpoint) -> Iterator[Result]:
+    """Yield the last row of the checkpoint's iteration in each log."""
+    for rows in _logs(checkpoint.location.trial) if checkpoint.iteration is not None else ():
+        yield from [r for r in rows if _first(r, "training_iteration") == checkpoint.iteration][-1:]
 
 
-def _lookup(row: Mapping[str, Any], key: str) -> Any:
-    section, _, name = key.partition("/")
-    inner = row.get(section)
-    return _lookup(inner, name) if name and isinstance(inner, dict) else row.get(key)
+def _table_rows(path: Path) -> Iterator[Result]:
+    with suppress(OSError, csv.Error):
+        rows, decimal = (table := TextTable(path)).rows(), table.decimal
+        header = next(rows, [])
+        for row in rows:
+            cells = row if decimal == "." else (cell.replace(",", ".") for cell in row)
+            yield dict(zip(header, cells, strict=False))
 
 
-def _table_rows(path: Path) -> Iterator[Mapping[str, Any]]:
-    with (
-        suppress(OSError, csv.Error),
-        path.open(encoding="utf-8-sig", errors="replace", newline="") as file,
-    ):
-        yield from csv.DictReader(file)
+def _returns(what: str) -> list[str]:
+    return [f"episode_return_{what}", f"episode_reward_{what}"]
+
+
+def _first(result: Result, *names: str) -> float | None:
+    """Return the first of these figures that a result has, in any of its sections."""
+    found = (_number(result.get(section + name)) for name in names for section in _SECTIONS)
+    return next((number for number in found if number is not None), None)
 
 
 @dataclass(frozen=True)
@@ -89,10 +83,9 @@ def logged_return(checkpoint: Checkpoint) -> LoggedReturn | None:
     return next(filter(None, map(_read, _results(checkpoint))), None)
 
 
-def _results(checkpoint: Checkpoint) -> Iterator[Mapping[str, Any]]:
-    """Yield each stored result of training as a flat dict, with "/" between the levels of a key."""
-    if checkpoint.iteration is not None and checkpoint.location.trial:
-        yield from map(_flat, logged_row(checkpoint.location.trial, checkpoint.iteration))
+def _results(checkpoint: Checkpoint) -> Iterator[Result]:
+    """Yield each result of training that was stored for a checkpoint."""
+    yield from _logged_rows(checkpoint)
     yield _flat(as_dict(tune_metadata(checkpoint.root).get("last_result")))
     if (path := checkpoint.root / "algorithm_state.pkl").is_file():
         logger = as_dict(as_dict(read_pickle(path)).get("metrics_logger"))
@@ -123,24 +116,17 @@ def _reduced(stats: Mapping[Any, Any]) -> Iterator[tuple[str, float]]:
                 yield name.replace("episode_return_mean", "episodes_in_mean"), len(values)
 
 
-def _read(result: Mapping[str, Any]) -> LoggedReturn | None:
-    def first(*names: str) -> float | None:
-        found = (_number(result.get(section + name)) for name in names for section in _SECTIONS)
-        return next((number for number in found if number is not None), None)
-
-    mean, lowest, highest = (
-        first(f"episode_return_{what}", f"episode_reward_{what}") for what in ("mean", "min", "max")
-    )
+def _read(result: Result) -> LoggedReturn | None:
+    mean, lowest, highest = (_first(result, *_returns(what)) for what in ("mean", "min", "max"))
     if mean is None:
         return None
-    episodes = first("episodes_in_mean", "num_episodes", "episodes_this_iter")
-    by_policy = _by_policy(result, "module_episode_returns_mean/")
-    is_per_agent = not by_policy
-    by_policy = by_policy or _by_policy(result, "policy_reward_mean/")
-    return LoggedReturn(mean, lowest, highest, int(episodes or 0) or None, by_policy, is_per_agent)
+    episodes = _first(result, "episodes_in_mean", "num_episodes", "episodes_this_iter")
+    summed, per_agent = (_by_policy(result, group) for group in _BY_POLICY)
+    count = int(episodes or 0) or None
+    return LoggedReturn(mean, lowest, highest, count, summed or per_agent, not summed)
 
 
-def _by_policy(result: Mapping[str, Any], group: str) -> dict[str, float]:
+def _by_policy(result: Result, group: str) -> dict[str, float]:
     return {
         name.removeprefix(section + group): number
         for name, value in result.items()
@@ -157,25 +143,12 @@ def _number(value: Any) -> float | None:
 
 
 def env_steps(checkpoint: Checkpoint) -> int | None:
-    """Read the env steps from the checkpoint or from its trial's log.
-
-    Return None if neither has them.
-    """
-    for record in _records(checkpoint):
-        for key in _KEYS:
-            with suppress(KeyError, TypeError, ValueError, OverflowError):
-                if steps := int(float(record[key])):
-                    return steps
+    """Return the env steps that training had sampled, or None if no file has them."""
+    counters = {_STEPS[0]: sampled_steps(checkpoint)}
+    if not checkpoint.is_new_stack and (path := checkpoint.root / "algorithm_state.pkl").is_file():
+        counters = as_dict(as_dict(read_pickle(path)).get("counters"))
+    # The log comes last, because it is slow to read.
+    for result in chain([tune_metadata(checkpoint.root), counters], _logged_rows(checkpoint)):
+        for steps in filter(None, (_number(result.get(key)) for key in _STEPS)):
+            return int(steps)
     return 0 if checkpoint.iteration == 0 else None
-
-
-def _records(checkpoint: Checkpoint) -> Iterator[Mapping[str, Any]]:
-    """Yield each record that may hold the steps. The log comes last, because it is slow to read."""
-    yield tune_metadata(checkpoint.root)
-    if checkpoint.is_new_stack:
-        yield {_KEYS[0]: sampled_steps(checkpoint)}
-    elif (path := checkpoint.root / "algorithm_state.pkl").is_file():
-        counters = as_dict(read_pickle(path)).get("counters")
-        yield as_dict(counters)
-    if checkpoint.iteration is not None and checkpoint.location.trial:
-        yield from logged_row(checkpoint.location.trial, checkpoint.iteration)

@@ -16,12 +16,12 @@ from visualizer.core import AgentId, EnvSpec
 from visualizer.episodes.data import action_text
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.source import PolicySource
+from visualizer.portable.randomness import IsolatedRandomState
 from visualizer.rllib.comparison import Choice, Disagreement, Findings
 from visualizer.rllib.comparison.judge import JudgedEpisode, JudgedStep
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.rollout import run_episodes
 from visualizer.spaces.batches import objects
-from visualizer.system.randomness import IsolatedRandomState
 from visualizer.system.tuning import one_thread
 
 TOLERANCE = 1e-3

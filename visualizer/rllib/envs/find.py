@@ -1,10 +1,11 @@
 """Find the env that a run was trained on."""
 
-import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import chdir, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -14,8 +15,11 @@ from visualizer.adapters.factory import EnvFactory, UserEnvFactory
 from visualizer.core import Groups
 from visualizer.errors import Flag, NotRegistered, UserError
 from visualizer.options.loading import LoadOptions
-from visualizer.portable.advice import newer_game
+from visualizer.portable.envs.making import creator_named, env_instead_of
 from visualizer.portable.merging import merged
+from visualizer.portable.scripts.imports import registered
+from visualizer.portable.scripts.old_imports import OldImports
+from visualizer.portable.scripts.run import folder_for
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.checkpoints.run_config import env_name
 from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict
@@ -29,9 +33,6 @@ from visualizer.rllib.envs.games import (
 from visualizer.rllib.envs.hooks import env_hooks
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.rllib.rebuild import ForeignBytecode, rebuild
-from visualizer.user_code.imports import import_module, import_name
-from visualizer.user_code.registrations import registered
-from visualizer.user_code.script_env import Surroundings, env_of
 
 
 def find_env(
@@ -44,18 +45,9 @@ def find_env(
     try:
         return _named_env(config, options, modules, checkpoint)
     except NotRegistered as error:
-        own = None if options.env or error.kind != "env" else env_of(modules)
-        if own is None or own.env == error.name:
+        own = None if options.env or error.kind != "env" else env_instead_of(error.name, modules)
+        if own is None:
             raise
-        named = error.name
-    name = getattr(own.env, "__name__", own.env)
-    if named != name:
-        fault = f"The run's env, {named!r}, is not registered" if named else "No env is named"
-        warnings.warn(
-            f"{fault}, so {name!r} plays, which {own.origin}. To play in another env, pass "
-            f"{Flag('env')}.",
-            stacklevel=2,
-        )
     if not (checkpoint and "env_config" in checkpoint.config):
         config = {**config, "env_config": merged(own.config, as_dict(config.get("env_config")))}
     return _named_env(config, replace(options, env=own.env), modules, checkpoint)
@@ -90,11 +82,11 @@ def _named_env(
         hooks=env_hooks(config, checkpoint, modules) if checkpoint else (),
     )
     try:
-        factory = make_factory(surroundings=Surroundings.of(modules))
+        factory = make_factory(surroundings=partial(_as_its_script_ran, folder_for(modules)))
     except FileNotFoundError as error:
-        if Surroundings.of(modules, error) == Surroundings.of(modules):
+        if (folder := folder_for(modules, error)) == folder_for(modules):
             raise
-        factory = make_factory(surroundings=Surroundings.of(modules, error))
+        factory = make_factory(surroundings=partial(_as_its_script_ran, folder))
     if settings := game_config_of(factory.open().example):
         return game_factory(settings, options)
     if options.agents_fov:
@@ -160,24 +152,11 @@ def _creator(wanted: Any, name: str, modules: Sequence[ModuleType], has_run: boo
             return rebuild(wanted, modules)
         except ForeignBytecode as error:
             raise UserError(f"{error} Or pass {Flag('env', 'module:factory')}.") from error
-    module, _, attribute = name.rpartition(":")
-    if (newer := newer_game(name)) and name.startswith(("mpe2.", "pettingzoo.")):
-        raise NotRegistered(f"The env {name!r} is not installed, but {newer} is.", "env", name)
-    if module:
-        import_module(module, f"The env {name!r}")
-    try:
-        gymnasium.spec(attribute)
-    except gymnasium.error.Error as error:
-        if module:
-            return import_name(name, f"The env {name!r}")
-        if re.fullmatch(r"(\w+\.)+\w+", name):  # RLlib's "module.Class"
-            return import_name(":".join(name.rsplit(".", 1)), f"The env {name!r}")
-        raise NotRegistered(f"The env {name!r} is not registered.", "env", name) from error
-    return partial(_make_gymnasium, attribute)
+    return creator_named(name)
 
 
-def _make_gymnasium(name: str, config: Mapping[str, Any]) -> Any:
-    try:
-        return gymnasium.make(name, **config)
-    except gymnasium.error.DependencyNotInstalled as error:
-        raise UserError(f"The env {name!r} cannot be made: {error}") from error
+@contextmanager
+def _as_its_script_ran(folder: Path | None) -> Iterator[None]:
+    """Run an env's code with imports such as `gym`, and in the folder that its script needed."""
+    with OldImports(Path(), is_script=False).active(), chdir(folder) if folder else nullcontext():
+        yield

@@ -9,7 +9,7 @@ from visualizer.adapters.factory import EnvFactory
 from visualizer.errors import Flag, UserError
 from visualizer.options.loading import LoadOptions
 from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict
-from visualizer.user_code.model_registry import MODELS_2020
+from visualizer.user_code.registrations import MODELS_2020
 
 GAME_NAMES = {
     "harvest": "harvest",

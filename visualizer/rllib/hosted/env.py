@@ -1,8 +1,9 @@
 """The hosted env, in the shape that the adapters know."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Self
 
 from typing_extensions import override
 
@@ -10,6 +11,7 @@ from visualizer.adapters.env_apis import MembersAdapter, MultiAgentAdapter, Sing
 from visualizer.adapters.vector_env import VectorEnv
 from visualizer.core import BatchEnv, Groups
 from visualizer.errors import UserError
+from visualizer.options.playing import PlayOptions
 from visualizer.policies.user_function import UserFunction
 from visualizer.portable.sampler.wire import SpaceData
 from visualizer.rllib.hosted.connection import Served
@@ -112,6 +114,7 @@ class HostedEnvFactory:
 
     episode_length, is_thread_safe, max_lanes, allows_batches = None, False, 1, False
     variant, makes_copies = "", True
+    _options: Mapping[str, Any] | None = None
 
     def __init__(
         self,
@@ -140,18 +143,18 @@ class HostedEnvFactory:
             "without python=, and with self_check=False."
         )
 
-    def open(
-        self,
-        horizon: int | None = None,
-        *,
-        keeps_copies: bool = False,
-        reset_options: Mapping[str, Any] | None = None,
-    ) -> BatchEnv:
+    def for_play(self, options: PlayOptions) -> Self:
+        """Return the env as the options of play change it."""
+        changed = copy.copy(self)
+        changed._options = options.reset_options  # noqa: SLF001
+        return changed if options.reset_options else self
+
+    def open(self, horizon: int | None = None, *, keeps_copies: bool = False) -> BatchEnv:
         """Return a batch of one lane."""
 
         def make() -> MultiAgentAdapter:
             self.env.is_new, self.env.keeps_copy, self.env.horizon = True, keeps_copies, horizon
-            return self._adapter
+            return self._adapter.resetting_with(self._options)
 
         return _HostedBatch(
             make,
@@ -159,7 +162,6 @@ class HostedEnvFactory:
             ends_with_last_agent=self._is_new_stack,
             closes=False,
             keeps_copies=keeps_copies,
-            reset_options=reset_options,
         )
 
     def data(self) -> None:

@@ -1,7 +1,4 @@
-"""A host in this process, for `verify` and the self-check.
-
-Here no program has to start, and the user's code goes through sets in the same order on both sides.
-"""
+"""A host in this process, for `verify` and the self-check. It patches Ray, so this must be ours."""
 
 import logging
 import tempfile

@@ -8,14 +8,15 @@ import numpy as np
 from typing_extensions import override
 
 from visualizer.core import AgentId, EnvSpec, Policy, Space
-from visualizer.errors import UserError
+from visualizer.errors import Flag, NotExportable, UserError
 from visualizer.options.declaration import as_json
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.mapping import PolicyMapping
+from visualizer.policies.model import PolicyModel
 from visualizer.portable.globs import first_match
 from visualizer.rllib.algorithms import stored_algorithm_name
-from visualizer.rllib.checkpoints.facts import custom_models, named_modules
+from visualizer.rllib.checkpoints.facts import named_modules
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.checkpoints.run_config import env_name
 from visualizer.rllib.checkpoints.unpickle import as_dict
@@ -25,10 +26,8 @@ from visualizer.rllib.hosted.connection import Connection, Served, pickled
 from visualizer.rllib.hosted.env import HostedEnvFactory, with_spaces
 from visualizer.rllib.hosted.proposals import DetachedSamplerPolicy, SamplerPolicy
 from visualizer.rllib.policy_set import PolicySet
-from visualizer.rllib.restore import with_own_rules
+from visualizer.rllib.restore import registered_models, with_own_rules
 from visualizer.rllib.unsaved_changes import warn_of_unsaved_changes
-from visualizer.user_code.model_registry import needs_registration
-from visualizer.user_code.registrations import registered
 
 ENV_NAME = "visualize-rllib"
 
@@ -42,6 +41,8 @@ class HostedPolicies(PolicySet):
         served: The run in the host.
         ray_version: The Ray of the host.
     """
+
+    travels_as_files = False
 
     def __init__(
         self,
@@ -68,25 +69,15 @@ class HostedPolicies(PolicySet):
         self._own_env: HostedEnvFactory | None = None
 
     def _run(self, creator: Callable[..., Any] | None) -> dict[str, Any]:
-        options, trial = self.options, self.checkpoint.location.trial
-        if not (creator or isinstance(options.env, str | bool | None)):
+        if not (creator or isinstance(self.options.env, str | bool | None)):
             raise UserError(
                 "With python=, env must be a name or 'module:factory', since a class cannot be "
                 "sent to the other interpreter."
             )
-        params = trial.absolute() / "params.pkl" if trial else None
-        return {
-            "path": str(self.checkpoint.root.absolute()),
-            "is_new_stack": self.checkpoint.is_new_stack,
-            "params": str(params) if params and params.is_file() else None,
-            "config": _as_rllib_takes_it(self.checkpoint.config),
-            "algorithm": self.algorithm,
-            "changes": options.config,
-            "env_config": options.env_config,
-            "env": ENV_NAME if creator else options.env or None,
-            "policy_map": dict(self.mapping.rules),
-            "modules": named_modules(self.checkpoint),
-            "registered": _registrations(self.checkpoint, creator) if creator else [],
+        entries = {**registered_models(self.checkpoint), ("env_creator", ENV_NAME): creator}
+        return for_rllib(self) | {
+            "env": ENV_NAME if creator else self.options.env or None,
+            "registered": [(*key, pickled(each)) for key, each in entries.items() if creator],
         }
 
     def env_factory(self, name: str = "", *, members: bool = False) -> HostedEnvFactory:
@@ -101,8 +92,8 @@ class HostedPolicies(PolicySet):
                 self._own_env.env.play = self._play(PlayOptions())
         return self._own_env
 
+    @override
     def as_guest(self) -> Self:
-        """Return the same policies, which play apart from the sampler of the run's own env."""
         guest = copy.copy(self)
         guest._own_env = None  # noqa: SLF001
         return guest
@@ -130,6 +121,22 @@ class HostedPolicies(PolicySet):
     @override
     def played_by(self) -> str:
         return f"RLlib {self.ray_version}"
+
+    @property
+    @override
+    def settings(self) -> dict[str, Any]:
+        # RLlib draws other random numbers, so a run must not be resumed on the other path.
+        return {} if self.options.python else {"played_by": "RLlib"}
+
+    @override
+    def whole_model(self, env: EnvSpec, agent: AgentId, name: str) -> PolicyModel:
+        if self.options.python:
+            raise NotExportable(f"another interpreter plays it. Try without {Flag('python')}")
+        raise NotExportable(f"only RLlib's own sampler plays it rightly ({self.self_check})")
+
+    @override
+    def for_actor(self, env: EnvSpec, agent: AgentId, seed: int) -> Self:
+        return self.as_guest()
 
     @override
     def trained_env(self) -> EnvSpec:
@@ -182,14 +189,21 @@ class HostedPolicies(PolicySet):
         return self.trained_action_space(self.policy_names([agent], 0)[0])
 
 
-def _registrations(checkpoint: Checkpoint, creator: Callable[..., Any]) -> list[Any]:
-    names = filter(needs_registration, custom_models(checkpoint))
-    entries = [("rllib_model", name, registered("rllib_model", name)) for name in names]
-    return [
-        (category, name, pickled(value))
-        for category, name, value in [*entries, ("env_creator", ENV_NAME, creator)]
-        if value
-    ]
+def for_rllib(policies: PolicySet) -> dict[str, Any]:
+    """Return what RLlib needs to restore a run with the user's changes, as plain data."""
+    checkpoint, trial = policies.checkpoint, policies.checkpoint.location.trial
+    params = trial.absolute() / "params.pkl" if trial else None
+    return {
+        "path": str(checkpoint.root.absolute()),
+        "is_new_stack": checkpoint.is_new_stack,
+        "params": str(params) if params and params.is_file() else None,
+        "config": _as_rllib_takes_it(checkpoint.config),
+        "algorithm": policies.algorithm,
+        "changes": policies.options.config,
+        "env_config": policies.options.env_config,
+        "policy_map": dict(policies.mapping.rules),
+        "modules": named_modules(checkpoint),
+    }
 
 
 def _as_rllib_takes_it(config: Mapping[str, Any]) -> Any:

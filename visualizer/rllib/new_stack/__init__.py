@@ -33,6 +33,8 @@ from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.batched import BatchedPolicy
 from visualizer.policies.model import PolicyModel
+from visualizer.portable.patching import is_users_module
+from visualizer.portable.randomness import IsolatedRandomState
 from visualizer.rllib.checkpoints.read import Checkpoint, sampled_steps
 from visualizer.rllib.config import config_for_play
 from visualizer.rllib.new_stack.connector_policy import ConnectorPolicy, remembers_steps
@@ -40,9 +42,7 @@ from visualizer.rllib.new_stack.connectors import Connectors
 from visualizer.rllib.new_stack.model import RLModuleModel, acts_by_q_values
 from visualizer.rllib.new_stack.modules import ModuleLoader
 from visualizer.rllib.new_stack.pipelines import Inputs, Pipelines, build_pipelines
-from visualizer.rllib.overrides import is_users_module
 from visualizer.rllib.policy_set import PolicySet
-from visualizer.system.randomness import IsolatedRandomState
 
 
 class NewStackPolicies(PolicySet):
@@ -142,10 +142,9 @@ class NewStackPolicies(PolicySet):
         return not acts_by_q_values(self._multi_module[name], self.config)
 
     @override
-    def probe(self, env: BatchEnv) -> None:
+    def probe_connectors(self, env: BatchEnv) -> None:
         if isinstance(policy := self.policy(env, PlayOptions()), ConnectorPolicy):
             self.allows_batches = not (self._has_random_state or remembers_steps(policy, env))
-        super().probe(env)
 
     @override
     def moved(self, rules: Mapping[str, str]) -> Self:

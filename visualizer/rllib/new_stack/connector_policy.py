@@ -30,12 +30,13 @@ from visualizer.core import (
 from visualizer.errors import EnvError
 from visualizer.policies.mapping import EpisodeMapping, PolicyMapping
 from visualizer.policies.model import ModelInput, choose, explanation, fill
+from visualizer.portable.patching import is_users_module
+from visualizer.portable.randomness import IsolatedRandomState
 from visualizer.rllib.new_stack.episodes import LaneEpisode
 from visualizer.rllib.new_stack.model import RLModuleModel
 from visualizer.rllib.new_stack.pipelines import Pipelines
-from visualizer.rllib.overrides import is_users_module
 from visualizer.spaces.batches import map_leaves
-from visualizer.system.randomness import IsolatedRandomState, RandomStreams
+from visualizer.system.randomness import RandomStreams
 
 _PROBE_STEPS = 4
 _RLLIB_SHARED_KEYS = {"vector_env_episodes_map", "memorized_map_structure", "_zero_padded_for_mid"}

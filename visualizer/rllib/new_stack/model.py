@@ -29,7 +29,7 @@ from visualizer.policies.model import (
     row_by_row,
     take_rows,
 )
-from visualizer.rllib.overrides import is_users_module
+from visualizer.portable.patching import is_users_module
 from visualizer.rllib.ray_internals import child_distributions
 from visualizer.spaces.batches import leaves
 

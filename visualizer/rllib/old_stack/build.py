@@ -13,7 +13,7 @@ from visualizer.rllib.checkpoints.unpickle import Pickled
 from visualizer.rllib.config.keys import is_in_use
 from visualizer.rllib.old_stack.policy_state import PolicyState
 from visualizer.rllib.overrides import find_overrides
-from visualizer.user_code.model_registry import BUILDERS, MODEL_2019, MODELS_2020
+from visualizer.user_code.registrations import BUILDERS, MODEL_2019, MODELS_2020
 
 # The methods of a Policy, and the arguments of its `with_updates`, that decide how it acts.
 _ACTING = {

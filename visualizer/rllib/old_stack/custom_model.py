@@ -18,12 +18,12 @@ from visualizer.errors import Flag, NotRegistered, UserError
 from visualizer.policies.distributions import ActionDistribution
 from visualizer.policies.model import ModelInput, ModelOutput
 from visualizer.portable.patching import plain_lstm_sizes
+from visualizer.portable.scripts.imports import registered
 from visualizer.portable.scripts.placeholders import check_bases
 from visualizer.rllib.old_stack.models import OldStackModel
 from visualizer.rllib.old_stack.policy_state import PolicyState
 from visualizer.rllib.rebuild import rebuild
-from visualizer.user_code.model_registry import needs_registration
-from visualizer.user_code.registrations import registered
+from visualizer.user_code.registrations import needs_registration
 
 _KNOWN_VIEWS = re.compile(r"obs|prev_actions|prev_rewards|state_(in|out)_\d+")
 

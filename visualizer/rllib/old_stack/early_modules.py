@@ -7,13 +7,13 @@ from typing import Any
 from torch import nn
 
 from visualizer.errors import UserError
+from visualizer.portable.patching import is_users_module
 from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict
 from visualizer.rllib.old_stack.default_models import MODEL_DEFAULTS, check_outputs, input_chain
 from visualizer.rllib.old_stack.layers import Chain, Layer, parameter, torch_layer
 from visualizer.rllib.old_stack.layouts import Config, LSTMWeights, dense_layers, strides_of
 from visualizer.rllib.old_stack.networks import FeedForward, LSTMNetwork
 from visualizer.rllib.old_stack.weights import Weights
-from visualizer.rllib.overrides import is_users_module
 
 
 def uses_modules(config: Config) -> bool:

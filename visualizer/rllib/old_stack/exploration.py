@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from visualizer.portable.patching import is_users_module
 from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict
-from visualizer.rllib.overrides import is_users_module
 
 Kind = Literal["sample", "soft_q", "random", "greedy", "other"]
 _KINDS: dict[str, Kind] = {

@@ -19,7 +19,7 @@ from visualizer.rllib.old_stack.preprocessing import rllibs_preprocessor
 from visualizer.rllib.old_stack.qmix import QMixModel
 from visualizer.rllib.old_stack.unnamed_weights import named_arrays
 from visualizer.rllib.old_stack.weights import Weights
-from visualizer.user_code.model_registry import MODELS_2020, Builder
+from visualizer.user_code.registrations import MODELS_2020, Builder
 
 
 def model_from_weights(

@@ -14,7 +14,7 @@ from visualizer.core import Array, Space
 from visualizer.errors import Flag, NotExportable, UserError
 from visualizer.policies.model import ModelInput, ModelOutput, row_by_row
 from visualizer.portable.merging import merged
-from visualizer.portable.patching import plain_lstm_sizes
+from visualizer.portable.patching import is_users_module, plain_lstm_sizes
 from visualizer.rllib.checkpoints.unpickle import Pickled
 from visualizer.rllib.old_stack.custom_model import (
     check_views,
@@ -25,7 +25,7 @@ from visualizer.rllib.old_stack.custom_model import (
 )
 from visualizer.rllib.old_stack.models import OldStackModel
 from visualizer.rllib.old_stack.policy_state import PolicyState
-from visualizer.rllib.overrides import is_users_module, overridden_in
+from visualizer.rllib.overrides import overridden_in
 from visualizer.rllib.ray_internals import algorithm_named
 from visualizer.rllib.rebuild import rebuild
 from visualizer.spaces.batches import objects

@@ -12,6 +12,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 from visualizer.core import Array, Space
 from visualizer.errors import UserError
 from visualizer.portable.merging import merged
+from visualizer.portable.patching import is_users_module
 from visualizer.rllib.algorithms import algorithm_named, algorithm_with_weights
 from visualizer.rllib.checkpoints.read import Checkpoint, policy_spec, policy_state
 from visualizer.rllib.checkpoints.run_config import differences, with_whole_sizes
@@ -21,7 +22,6 @@ from visualizer.rllib.config.keys import refuse_unsupported
 from visualizer.rllib.filters import FrozenFilter, Statistics
 from visualizer.rllib.old_stack.exploration import Exploration, read_exploration
 from visualizer.rllib.old_stack.unnamed_weights import name_weights
-from visualizer.rllib.overrides import is_users_module
 
 _BUILT_IN_CONNECTORS = re.compile(
     "ObsPreprocessor|StateBuffer|ViewRequirementAgent|ClipRewardAgent|EnvSamplingAgent"

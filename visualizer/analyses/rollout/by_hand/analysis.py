@@ -7,10 +7,10 @@ from typing import Any
 from typing_extensions import override
 
 from visualizer.analyses.analysis import Reduction
+from visualizer.analyses.rollout import RolloutOptions
 from visualizer.analyses.rollout.analysis import RolloutAnalysis
-from visualizer.analyses.rollout.options import RolloutOptions
 from visualizer.errors import Flag, UserError
-from visualizer.execution.conditions import Evaluation, Measured
+from visualizer.execution.chunks import Evaluation, Measured
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.seating import own_source
 from visualizer.policies.human import Human

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from typing_extensions import override
 
+from visualizer.analyses.rollout import RolloutOptions
 from visualizer.analyses.rollout.by_hand.controls import (
     action_from,
     board_of,
@@ -19,7 +20,6 @@ from visualizer.analyses.rollout.by_hand.controls import (
 )
 from visualizer.analyses.rollout.by_hand.server import serving
 from visualizer.analyses.rollout.files.recordings import write_episode
-from visualizer.analyses.rollout.options import RolloutOptions
 from visualizer.core import Array, EndEpisode, PlayAgain, Transition
 from visualizer.episodes.data import EpisodeData
 from visualizer.episodes.fingerprints import lane_checksum

@@ -5,7 +5,7 @@ from itertools import islice, repeat
 import numpy as np
 from typing_extensions import override
 
-from visualizer.analyses.rollout.options import RolloutOptions
+from visualizer.analyses.rollout import RolloutOptions
 from visualizer.episodes.data import EpisodeData
 from visualizer.episodes.spool import Capture
 from visualizer.errors import Flag

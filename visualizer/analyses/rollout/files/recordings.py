@@ -8,7 +8,7 @@ from pathlib import Path
 
 from typing_extensions import override
 
-from visualizer.analyses.rollout.options import RolloutOptions
+from visualizer.analyses.rollout import RolloutOptions
 from visualizer.episodes.data import Block, EpisodeData
 from visualizer.episodes.recording import read_recording, write_recording
 from visualizer.episodes.spool import Capture

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from typing_extensions import override
 
-from visualizer.analyses.rollout.options import RolloutOptions
+from visualizer.analyses.rollout import RolloutOptions
 from visualizer.episodes.data import EpisodeData
 from visualizer.episodes.series import Stretch, stretches
 from visualizer.episodes.spool import Capture

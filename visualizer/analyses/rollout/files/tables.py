@@ -10,7 +10,7 @@ import numpy as np
 from typing_extensions import override
 
 from visualizer.analyses.metric import Metric
-from visualizer.analyses.rollout.options import RolloutOptions
+from visualizer.analyses.rollout import RolloutOptions
 from visualizer.core import InnerKey
 from visualizer.episodes.data import INFO, AgentTotals, Block, EpisodeData, EpisodeTotals
 from visualizer.episodes.metrics import METRICS, relevant_metrics, social_metrics

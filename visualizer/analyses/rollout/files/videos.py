@@ -4,7 +4,7 @@ from pathlib import Path
 
 from typing_extensions import override
 
-from visualizer.analyses.rollout.options import RolloutOptions
+from visualizer.analyses.rollout import RolloutOptions
 from visualizer.core import Transition
 from visualizer.episodes.data import EpisodeData
 from visualizer.episodes.spool import Capture

@@ -1,7 +1,7 @@
-"""Policies that were trained on groups of agents, in an env whose agents are the members."""
+"""The policies of one run in an env that shows the members of their groups, or other agents."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ from visualizer.core import (
 )
 from visualizer.errors import UserError, listed
 from visualizer.options.playing import PlayOptions
-from visualizer.policies.source import PolicySource
+from visualizer.policies.source import EnvView, PolicySource
 from visualizer.spaces.batches import blank_column, objects
 
 
@@ -49,51 +49,77 @@ def _group_of(agent: AgentId, groups: Groups) -> AgentId:
 
 
 @dataclass(frozen=True, eq=False)
-class GroupedSource:
-    """The `PolicySource` of members whose groups `inner` plays."""
+class FittedSource:
+    """A `PolicySource` that shows the policies of one run an env as they were trained to see it.
+
+    Attributes:
+        inner: The run's policies.
+        groups: The groups that they decide for, if the env's agents are the members of those.
+        hidden: Agents that others play, and that they cannot play. They do not see them.
+        prefix: What goes before each policy's id to say which run it is from, such as "demo@14::".
+        plays_alone: Whether its episodes must be played one at a time, whatever `inner` says.
+    """
 
     inner: PolicySource
-    groups: Groups
+    groups: Groups = field(default_factory=dict)
+    hidden: frozenset[AgentId] = frozenset()
+    prefix: str = ""
+    plays_alone: bool = False
 
     @property
     def is_thread_safe(self) -> bool:
-        """Whether the groups' policies can play several episodes at once."""
+        """Whether the run's policies are thread safe."""
         return self.inner.is_thread_safe
 
     @property
     def allows_batches(self) -> bool:
-        """Whether the groups' policies can play several episodes at once."""
-        return self.inner.allows_batches
+        """Whether several episodes can be played at once."""
+        return self.inner.allows_batches and not self.plays_alone
+
+    @property
+    def played_by(self) -> str:
+        """Whose code plays the run's policies."""
+        return self.inner.played_by
 
     def policy(self, env: EnvSpec, options: PlayOptions) -> Policy:
-        """Return the policy that plays every agent of `env`."""
-        inner = self.inner.policy(as_grouped(env, self.groups), options)
-        return GroupedPolicy(inner, self.groups, env)
+        """Return the policy that plays every agent of `env` that is not hidden."""
+        policy = self.inner.policy(self._as_shown(env), options)
+        policy = GroupedPolicy(policy, self.groups, env) if self.groups else policy
+        return _NamedPolicy(policy, self) if self.prefix or self.hidden else policy
 
     def check_env(self, env: EnvSpec) -> None:
-        """Refuse an env with a group or agent that its policy cannot play."""
-        self.inner.check_env(as_grouped(env, self.groups))
+        """Refuse an env with a group or agent that is shown, and that its policy cannot play."""
+        self.inner.check_env(self._as_shown(env))
 
     def mode(self, options: PlayOptions) -> str:
-        """Return how the groups' actions are chosen."""
+        """Return how the run's actions are chosen."""
         return self.inner.mode(options)
 
     def policy_names(self, agents: Sequence[AgentId], seed: int) -> list[str]:
-        """Return the policy of each agent's group."""
+        """Return each agent's policy in the episode with this seed, or "" for a hidden agent."""
         owners = self._owners(agents)
         names = dict(zip(owners, self.inner.policy_names(owners, seed), strict=True))
-        return [names[_group_of(agent, self.groups)] for agent in agents]
+        return [
+            "" if agent in self.hidden else self.prefix + names[_group_of(agent, self.groups)]
+            for agent in agents
+        ]
 
     def action_space(self, agent: AgentId, agents: Sequence[AgentId]) -> Space | None:
-        """Return the agent's part of the action space that its group was trained on."""
+        """Return the agent's part of the action space that its policy was trained on, if known."""
+        if agent in self.hidden:
+            return None
         group = _group_of(agent, self.groups)
-        space = self.inner.action_space(group, self._owners(agents))
+        space = self.inner.action_space(group, self._owners(agents) if self.groups else agents)
         if group in self.groups and isinstance(space, Tuple):
             return space[self.groups[group].index(agent)]
         return space
 
+    def _as_shown(self, env: EnvSpec) -> EnvSpec:
+        return as_grouped(env, self.groups) if self.groups else EnvView(env, self.hidden)
+
     def _owners(self, agents: Sequence[AgentId]) -> list[AgentId]:
-        return list(dict.fromkeys(_group_of(agent, self.groups) for agent in agents))
+        seen = (agent for agent in agents if agent not in self.hidden)
+        return list(dict.fromkeys(_group_of(agent, self.groups) for agent in seen))
 
 
 @dataclass(frozen=True)
@@ -160,3 +186,27 @@ def _part(
         return AgentDecision(action, joint.policy, value=joint.value)
     own = np.split(joint.q_values, count, axis=1)[index]
     return AgentDecision(action, joint.policy, value=np.fmax.reduce(own, axis=1), q_values=own)
+
+
+@dataclass(frozen=True)
+class _NamedPolicy:
+    inner: Policy
+    source: FittedSource
+
+    def initial_state(self, seeds: Sequence[int], explain: Mask | None = None) -> Any:
+        return self.inner.initial_state(seeds, explain)
+
+    def branch(self, state: Any, lanes: int) -> Any:
+        return branch_of(self.inner, state, lanes)
+
+    def act(self, step: Step, state: Any) -> Decisions:
+        if hidden := self.source.hidden:
+            agents = {agent: each for agent, each in step.agents.items() if agent not in hidden}
+            others = {agent: each for agent, each in step.overridden.items() if agent not in hidden}
+            step = replace(step, agents=agents, overridden=others)
+        decisions = self.inner.act(step, state)
+        for decision in decisions.values():
+            names = decision.policy.copy()  # The inner policy reuses its array on later steps.
+            names[names.astype(bool)] = self.source.prefix + names[names.astype(bool)]
+            decision.policy = names
+        return decisions

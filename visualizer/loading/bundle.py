@@ -18,17 +18,14 @@ import gymnasium
 from ray import cloudpickle
 
 from visualizer.errors import Flag, UserError, listed
-from visualizer.execution.chunks import Chunk
 from visualizer.options.loading import LoadOptions
 from visualizer.portable.scripts.source import is_file_name
 from visualizer.rllib.checkpoints.locate import find_result
 from visualizer.rllib.checkpoints.read import read_checkpoint
-from visualizer.rllib.hosted.policies import HostedPolicies
 from visualizer.rllib.policy_set import PolicySet
-from visualizer.rllib.restore import load_policies
+from visualizer.rllib.restore import load_policies, registered_models
 from visualizer.user_code.imports import UserCode, module_name
-from visualizer.user_code.model_registry import BUILDERS
-from visualizer.user_code.registrations import add_registrations, local_registrations
+from visualizer.user_code.registrations import BUILDERS, add_registrations, local_registrations
 
 MAX_DATA_FILE, MAX_CODE = 16 * 2**20, 256 * 2**20
 _OUR_PACKAGES = ("visualizer", "dilemmas", "__main__", "__mp_main__")
@@ -72,23 +69,28 @@ class Bundle:
             local: Whether the workers are on this machine, and find the user's code themselves.
         """
         files = {} if local else dict(_user_code())
+        # Workers of Ray get the registrations from the cluster, so only local workers need them.
+        registrations = local_registrations() if local else {}
         places: dict[int, str] = {}  # by checkpoint, which several sources may share
         names = _module_names(imports)
 
         def as_files(value: Any) -> _PackedPolicies | None:
-            if not isinstance(value, PolicySet) or isinstance(value, HostedPolicies):
+            if not (isinstance(value, PolicySet) and value.travels_as_files):
                 return None
             _check_names_differ(value.options.imports, imports)
             place = places.setdefault(id(value.checkpoint), f"checkpoint_files/{len(places)}")
+            for key, model in registered_models(value.checkpoint).items() if local else ():
+                registrations[key] = cloudpickle.dumps(model)  # A running Ray may hold it.
             return _pack_policies(value, place, files)
 
-        # Workers of Ray get the registrations from the cluster, so only local workers need them.
-        registrations = local_registrations() if local else {}
+        pickled = _dump(contents, as_files)
         specs = {
             name: each for name, each in gymnasium.registry.items() if name == contents[0].name
         }
-        pickled = cloudpickle.dumps((BUILDERS, specs, registrations)), _dump(contents, as_files)
-        return cls(uuid.uuid4().hex, files, names, import_args, *pickled, Flag.for_command_line)
+        known = cloudpickle.dumps((BUILDERS, specs, registrations))
+        return cls(
+            uuid.uuid4().hex, files, names, import_args, known, pickled, Flag.for_command_line
+        )
 
     def unpack(self, parent: Path | None = None) -> list[Any]:
         """Load the contents, with the files in a new folder that lasts as long as this process."""
@@ -126,16 +128,15 @@ class Bundle:
         return [env, *sources]
 
 
-def dump_chunk(chunk: Chunk, contents: Sequence[Any]) -> bytes:
-    """Pickle `chunk`. Parts that the bundle already holds are written as references to it."""
+def dump_beside(value: Any, contents: Sequence[Any]) -> bytes:
+    """Pickle `value`. Parts that a bundle already holds are written as references to it."""
     indices = {id(each): index for index, each in enumerate(contents)}
-    return _dump(chunk, lambda value: indices.get(id(value)))
+    return _dump(value, lambda part: indices.get(id(part)))
 
 
-def load_chunk(pickled: bytes, contents: Sequence[Any]) -> Chunk:
-    """Read what `dump_chunk` wrote, given the unpacked contents of the bundle."""
-    chunk: Chunk = _load(pickled, contents.__getitem__)
-    return chunk
+def load_beside(pickled: bytes, contents: Sequence[Any]) -> Any:
+    """Read what `dump_beside` wrote, given the unpacked contents of the bundle."""
+    return _load(pickled, contents.__getitem__)
 
 
 def _dump(value: Any, substitute: Callable[[Any], Any]) -> bytes:

@@ -1,10 +1,17 @@
-"""The outcome of comparing our play with RLlib's."""
+"""`verify` compares our play with that of RLlib's own sampler."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from visualizer.errors import listed
+from visualizer.analyses.command import Command
+from visualizer.errors import UserError, listed
+from visualizer.options.declaration import Options, option
+from visualizer.options.playing import MAX_EPISODES
 from visualizer.render.summary import Summary
 from visualizer.rllib.comparison import Findings
+
+if TYPE_CHECKING:
+    from visualizer.loading.run import LoadedRun
 
 _COLUMNS = ("", "ours", "RLlib's")
 
@@ -68,3 +75,32 @@ class Verification(Findings):
 
     def __repr__(self) -> str:
         return "\n".join(each.text() for each in self.summaries())
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerifyOptions(Options, group="Play"):
+    """The options of `verify`."""
+
+    episodes: int = option(3, "How many episodes to compare.", least=1, most=MAX_EPISODES)
+    seed: int = option(0, "Episode k uses this seed plus k.", least=0, most=2**31)
+    horizon: int = option(1000, "Compare at most this many steps of each episode.", least=1)
+
+
+COMMAND = Command(
+    package=__name__,
+    help="Compare our env and our policies with those of the installed RLlib.\n\nThe exit status "
+    "is 1 if they differ.",
+    options=VerifyOptions,
+    loading={"self_check": False},
+)
+
+
+def perform(run: "LoadedRun", options: VerifyOptions) -> Verification:
+    """Let RLlib play episodes, play the same with our own env and policies, and compare."""
+    from visualizer.loading.verification import verify  # imports RLlib
+
+    run.require_own_policies("verify", takes_members=True)
+    findings = verify(run, range(options.seed, options.seed + options.episodes), options.horizon)
+    if not findings.actions:
+        raise UserError("No action could be compared: every agent acts at random, or none acts.")
+    return Verification(**vars(findings))

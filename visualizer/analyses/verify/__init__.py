@@ -1,1 +1,0 @@
-"""`verify` compares our actions with those of RLlib's own sampler."""

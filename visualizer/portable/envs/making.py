@@ -1,0 +1,121 @@
+"""Find the function that makes an env, and call it."""
+
+import inspect
+import os
+import re
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from ..advice import newer_game
+from ..errors import Flag, NotRegistered, UserError
+from ..patching import find
+from ..scripts.imports import import_name, registrations_of
+from ..scripts.run import RUNS
+
+
+class ScriptEnv(NamedTuple):
+    """The env of a script."""
+
+    env: Any  # a name or a class
+    config: "dict[str, Any]"
+    origin: str  # how we know, in words that continue "the env that"
+
+
+def file_name(module: ModuleType) -> str:
+    """Return the name by which a message mentions a module of the user's."""
+    name = os.path.basename(getattr(module, "__file__", None) or "__init__.py")  # noqa: PTH119
+    return module.__name__ if name == "__init__.py" else name
+
+
+def call_creator(creator: "Callable[..., Any]", context: Any) -> Any:
+    """Make an env.
+
+    RLlib passes the config as one dict, but PettingZoo and gymnasium take keywords.
+    """
+    first = next(iter(inspect.signature(creator).parameters.values()), None)
+    takes_keywords = first is None or first.kind in (first.VAR_KEYWORD, first.KEYWORD_ONLY)
+    library = getattr(creator, "__module__", "").partition(".")[0]
+    if takes_keywords or library in ("gymnasium", "pettingzoo", "mpe2"):
+        return creator(**context)
+    return creator(context)
+
+
+def make_for_rllib(creator: "Callable[..., Any]", context: Any) -> Any:
+    """Make an env for RLlib, which accepts a PettingZoo env only inside its own wrapper."""
+    env = call_creator(creator, context)
+    kinds = {cls.__name__ for cls in type(env).__mro__}
+    if "MultiAgentEnv" in kinds or not kinds & {"AECEnv", "ParallelEnv"}:
+        return env
+    home = find("ray.rllib.env.wrappers.pettingzoo_env", "ray.rllib.env.pettingzoo_env")
+    return (home.PettingZooEnv if "AECEnv" in kinds else home.ParallelPettingZooEnv)(env)
+
+
+def creator_named(name: str) -> Any:
+    """Return what makes an env that Tune does not know: a gymnasium id, or a function's name."""
+    module, _, attribute = name.rpartition(":")
+    newer = name.startswith(("mpe2.", "pettingzoo.")) and newer_game(name)
+    if newer:
+        raise NotRegistered(f"The env {name!r} is not installed, but {newer} is.", "env", name)
+    if module:
+        import_module(module, f"The env {name!r}")
+    if is_gymnasium_id(name):
+        return partial(_make_gymnasium, attribute)
+    if module:
+        return import_name(name, f"The env {name!r}")
+    if re.fullmatch(r"(\w+\.)+\w+", name):  # RLlib's "module.Class"
+        return import_name(":".join(name.rsplit(".", 1)), f"The env {name!r}")
+    raise NotRegistered(f"The env {name!r} is not registered.", "env", name)
+
+
+def is_gymnasium_id(name: str) -> bool:
+    """Tell whether gymnasium, or else gym, knows this name. A module may stand before it."""
+    library = find("gymnasium", "gym")
+    with suppress(library.error.Error):
+        return bool(library.spec(name.rpartition(":")[2]))
+    return False
+
+
+def _make_gymnasium(name: str, config: "Mapping[str, Any]") -> Any:
+    library = find("gymnasium", "gym")
+    try:
+        return library.make(name, **config)
+    except library.error.DependencyNotInstalled as error:
+        raise UserError(f"The env {name!r} cannot be made: {error}") from error
+
+
+def env_instead_of(named: str, modules: "Sequence[ModuleType]") -> "ScriptEnv | None":
+    """Return the scripts' own env for a run whose env is not registered, and warn that it plays."""
+    own = _env_of(modules)
+    if own is None or own.env == named:
+        return None
+    name = getattr(own.env, "__name__", own.env)
+    if named != name:
+        fault = f"The run's env, {named!r}, is not registered" if named else "No env is named"
+        warnings.warn(
+            f"{fault}, so {name!r} plays, which {own.origin}. To play in another env, pass "
+            f"{Flag('env')}.",
+            stacklevel=2,
+        )
+    return own
+
+
+def _env_of(modules: "Sequence[ModuleType]") -> "ScriptEnv | None":
+    """Return the env that a script hands to training, or else the only one that is registered."""
+    for module in reversed(modules):
+        run = RUNS.get(module)
+        if run and run.env:
+            return ScriptEnv(run.env, run.env_config, f"{file_name(module)} trains on")
+    for kind in ("env_creator", "gymnasium"):
+        found = {each.name: m for m in modules for each in registrations_of(m) if each.kind == kind}
+        if len(found) == 1:
+            ((name, module),) = found.items()
+            config = RUNS[module].env_config if module in RUNS else {}
+            return ScriptEnv(name, config, f"{file_name(module)} registers")
+        if found:
+            break
+    return None
