@@ -2,6 +2,7 @@ import os
 import shutil
 import signal
 import sys
+import uuid
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -9,10 +10,10 @@ from pathlib import Path
 import pytest
 from browsing import address
 from playwright.sync_api import sync_playwright
-from support import SHARED
+from support import ROOT, SHARED
 
 from visualizer import cli
-from visualizer.loading import self_check, verdicts
+from visualizer.loading import comparison, self_check, verdicts
 from visualizer.portable.interpreter import tune_interpreter
 from visualizer.rllib.checkpoints import unpickle
 from visualizer.rllib.local_ray import start_local_ray
@@ -72,11 +73,18 @@ def own_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def own_loader_only(request, monkeypatch, tmp_path_factory):
-    """The self-check would hide the faults of our own loader, so a test has to ask for it."""
-    if request.node.get_closest_marker("self_check"):
-        monkeypatch.setattr(verdicts, "folder", partial(Path, tmp_path_factory.mktemp("verdicts")))
-    else:
+def as_the_command_checks(request, monkeypatch, tmp_path_factory):
+    """The self-check is on, as users have it, and compares in this process, as the command does.
+
+    It would hide the faults of our own loader, so the tests of that loader turn it off.
+    """
+    folder = tmp_path_factory.getbasetemp() / "verdicts" / uuid.uuid4().hex
+    monkeypatch.setattr(verdicts, "folder", partial(Path, folder))
+    if not request.node.get_closest_marker("as_notebook"):
+        monkeypatch.setattr(comparison, "is_own_process", lambda: True)
+    if request.path.is_relative_to(ROOT / "tests/rllib") and not request.node.get_closest_marker(
+        "self_check"
+    ):
         monkeypatch.setattr(self_check, "is_customised", lambda *_: False)
 
 

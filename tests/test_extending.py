@@ -1,4 +1,4 @@
-"""A new option is one declaration, a new output one module, and a new analysis one package."""
+"""A new option is one declaration, and a new output or a new analysis one module."""
 
 import inspect
 import json
@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import pytest
@@ -48,9 +47,9 @@ visualizer.cli.run(["--help"])
 def test_two_files_add_an_option_and_its_output(command):
     command("--random", "--env", "harvest", "--horizon", 3, "--episodes", 2, "--save-dir", "older")
     package = Path(shutil.copytree(ROOT / "visualizer", "visualizer"))
-    source = (package / "analyses/rollout/options.py").read_text()
+    source = (package / "analyses/rollout/__init__.py").read_text()
     anchor = DECLARATION[DECLARATION.index("\n    html") :]
-    (package / "analyses/rollout/options.py").write_text(source.replace(anchor, DECLARATION))
+    (package / "analyses/rollout/__init__.py").write_text(source.replace(anchor, DECLARATION))
     (package / "analyses/rollout/files/lengths.py").write_text(OUTPUT)
     lines = [
         "new --lengths 10",
@@ -63,7 +62,7 @@ def test_two_files_add_an_option_and_its_output(command):
     done = subprocess.run(
         [sys.executable, "-c", SCRIPT, *lines], capture_output=True, text=True, check=True
     )
-    assert [line for line in done.stderr.splitlines() if line.isdigit()] == list("020200")
+    assert [line for line in done.stderr.splitlines() if line.isdigit()] == list("022200")
     assert Path("new/lengths.txt").read_text() == "13\n13\n"
     assert Path("python/lengths.txt").read_text() == "5\n"
     assert run_file("new")["settings"]["lengths"] == 10
@@ -111,63 +110,49 @@ def test_an_unknown_keyword_is_refused():
         RolloutOptions(horizons=3)
 
 
-TOY_ANALYSIS = {
-    "__init__.py": """
-        from dataclasses import dataclass
+TOY_ANALYSIS = """
+from dataclasses import dataclass, replace
 
-        from visualizer.analyses.command import Command
-        from visualizer.options.declaration import option
-        from visualizer.options.playing import AnalysisOptions
+from visualizer.analyses.analysis import Analysis
+from visualizer.analyses.command import Command
+from visualizer.analyses.result import Result, stored_table
+from visualizer.execution.chunks import Evaluation
+from visualizer.options.declaration import option
+from visualizer.options.playing import AnalysisOptions
+from visualizer.render.summary import Summary
+from visualizer.storage.output import Estimates
 
-        @dataclass(frozen=True, kw_only=True)
-        class PatienceOptions(AnalysisOptions, group="Patience"):
-            longest: int = option(3, "The longest horizon to try.", least=1)
+@dataclass(frozen=True, kw_only=True)
+class PatienceOptions(AnalysisOptions, group="Patience"):
+    longest: int = option(3, "The longest horizon to try.", least=1)
 
-        COMMAND = Command(package=__name__, help="Try each horizon.", options=PatienceOptions)
-    """,
-    "analysis.py": """
-        from dataclasses import replace
+COMMAND = Command(
+    package=__name__,
+    help="Try each horizon.",
+    options=PatienceOptions,
+    tables={"patience": ("horizon", "steps")},
+)
 
-        from visualizer.analyses.analysis import Analysis
-        from visualizer.analyses.run_info import run_info
-        from visualizer.execution.chunks import Evaluation
-        from visualizer.storage.output import Estimates
+class PatienceAnalysis(Analysis):
+    command = "patience"
 
-        class PatienceAnalysis(Analysis):
-            command = "patience"
+    def size(self):
+        return self.options.longest, "episodes"
 
-            def info(self):
-                return run_info(self.command, self.run, self.options, {})
+    def evaluations(self):
+        for horizon in range(1, self.options.longest + 1):
+            def reduce(values):
+                return Estimates({"patience": [(horizon, values[0][0])]}, part=(horizon,))
 
-            def size(self):
-                return self.options.longest, "episodes"
+            condition = replace(self.condition("", range(1)), horizon=horizon)
+            yield Evaluation(str(horizon), [condition], lambda t: t.steps), reduce
 
-            def evaluations(self):
-                rows = []
-                for horizon in range(1, self.options.longest + 1):
-                    def reduce(values, horizon=horizon):
-                        rows.append((horizon, values[0][0]))
-                        return Estimates({"patience": rows})
+class PatienceResult(Result):
+    table = stored_table("patience", "a row for each horizon.")
 
-                    condition = replace(self.condition("", range(1)), horizon=horizon)
-                    yield Evaluation(str(horizon), [condition], lambda t: t.steps), reduce
-    """,
-    "files.py": """
-        from visualizer.analyses.outputs import EstimateFiles
-
-        class PatienceFiles(EstimateFiles):
-            headers = {"patience": ("horizon", "steps")}
-    """,
-    "result.py": """
-        from visualizer.analyses.result import Result
-        from visualizer.render.summary import Summary
-
-        class PatienceResult(Result):
-            def _summaries(self):
-                steps = self._table("patience.csv")["steps"].sum()
-                return [Summary(f"{steps} steps in all", (), [])]
-    """,
-}
+    def _summaries(self):
+        return [Summary(f"{self.table['steps'].sum()} steps in all", (), [])]
+"""
 PLAY_TOY_ANALYSIS = """
 import sys, visualizer, visualizer.cli
 
@@ -177,12 +162,10 @@ print("opened:", visualizer.open("out"))
 """
 
 
-def test_one_package_and_one_line_add_an_analysis():
+def test_one_module_and_one_line_add_an_analysis():
     analyses = Path(shutil.copytree(ROOT / "visualizer", "visualizer"), "analyses")
-    (analyses / "patience").mkdir()
-    for name, source in TOY_ANALYSIS.items():
-        (analyses / "patience" / name).write_text(textwrap.dedent(source))
-    registry = analyses / "registry.py"
+    (analyses / "patience.py").write_text(TOY_ANALYSIS)
+    registry = analyses / "command.py"
     registry.write_text(
         registry.read_text().replace('    "sweep",\n', '    "sweep",\n    "patience",\n')
     )

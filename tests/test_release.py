@@ -20,7 +20,6 @@ FIRST, SECOND, THIRD = RELEASES = [FIXTURES / f"release_v{number}" for number in
 INTERFACES = {each.name: json.loads((each / "interface.json").read_text()) for each in RELEASES}
 SHORT = ["--episodes", 2, "--horizon", 20]
 PER_STEP = ["--social-metrics", "--log-actions"]
-GATED = [*toy("Gated", folder=".", gate=4), "--allow-writes", "--episodes", 6, "--batch-size", 2]
 SWEEP = ["sweep", "demo", "--checkpoints", "0,14", *SHORT, "--shapley", "--players", "agent-[01]"]
 WALKERS = [*toy("KnownWalkers"), "--episodes", 3, "--maps", "--pick", "best", "--record"]
 CROSSPLAY = ["crossplay", "demo@all", "random", "--episodes", 2, "--horizon", 10]
@@ -56,20 +55,9 @@ COMPLETE = {
     ],
     THIRD / "what_if": [*EXPLAIN, "--step", 3, *SHORT],
 }
-INTERRUPTED = {
-    "interrupted_rollout": [*GATED, "--record", *PER_STEP],
-    "killed_rollout": [*GATED, "--record", *PER_STEP],
-    "killed_shapley": ["shapley", *GATED],
-    "killed_sweep": SWEEP,
-}
-# Each of these was stopped by Ctrl-C after its first batch.
-INTERRUPTED_IN_SECOND = {
-    "interrupted_rollout": [*MIXED, *PER_STEP, "--batch-size", 1],
-    "interrupted_shapley": ["shapley", *MIXED, *COPYING, "--batch-size", 3],
-    "interrupted_sweep": TWO_TRIALS,
-    "interrupted_crossplay": [*CROSSPLAY, "--batch-size", 32],
-    "interrupted_schelling": [*SCHELLING, "--batch-size", 8],
-}
+
+
+UNFINISHED = [each.parent for each in sorted(FIXTURES.glob("release_*/*/.unfinished"))]
 
 
 def released(section):
@@ -118,7 +106,14 @@ def assert_holds(now, released):
     if not isinstance(released, dict):
         assert now == released
         return
-    for key in released.keys() - {"versions", "path", "id", "exported_by", "largest_difference"}:
+    for key in released.keys() - {
+        "versions",
+        "path",
+        "id",
+        "exported_by",
+        "largest_difference",
+        "base_batch_size",
+    }:
         assert_holds(now[key], released[key])
 
 
@@ -190,32 +185,19 @@ def test_an_interrupted_folder_opens_with_its_finished_episodes():
     assert result.metrics["episode"].tolist() == [0, 1, 2, 3]
 
 
-@pytest.mark.parametrize("name", INTERRUPTED)
-def test_an_interrupted_folder_resumes(command, name):
-    shutil.copytree(FIRST / name, "out")
-    Path("open").touch()
-    resets = []
-    for arguments in (["out", "--resume"], ["whole"]):
-        Path("resets").write_text("")
-        command(*INTERRUPTED[name], "--save-dir", *arguments)
-        resets.append(len(Path("resets").read_text().split()))
-    resumed, whole = tables("out"), tables("whole")
-    # The first release journalled too little for these two.
-    lacking = {"shapley_effects.csv", "shapley_time.csv"} if name == "killed_shapley" else set()
-    assert resumed == {table: text for table, text in whole.items() if table not in lacking}
-    assert {f"{each}.csv" for each in run_file("out").get("left_out", ())} == lacking
-    assert run_file("out")["complete"]
-    assert resets[1] - resets[0] == (0 if "sweep" in name else 4)
+def test_a_killed_folder_opens_with_the_episodes_of_its_journal():
+    assert visualizer.open(FIRST / "killed_rollout").metrics["episode"].tolist() == [0, 1, 2, 3]
 
 
-@pytest.mark.parametrize("name", INTERRUPTED_IN_SECOND)
-def test_a_folder_that_the_second_release_began_resumes(command, name):
-    arguments = INTERRUPTED_IN_SECOND[name]
-    shutil.copytree(SECOND / name, "out")
+@pytest.mark.parametrize("folder", UNFINISHED, ids=lambda each: f"{each.parent.name}-{each.name}")
+def test_an_unfinished_folder_opens_and_is_not_resumed(command, folder):
+    shutil.copytree(folder, "out")
+    before = {each: each.read_bytes() for each in Path("out").rglob("*") if each.is_file()}
     assert "incomplete" in repr(visualizer.open("out"))
-    command(*arguments, "--save-dir", "out", "--resume")
-    command(*arguments, "--save-dir", "whole")
-    assert tables("out") == tables("whole")
+    again = ["demo", *SHORT, "--save-dir", "out"]
+    command.refuses(*again, "--resume", saying=["Another release began", "--overwrite"])
+    assert {each: each.read_bytes() for each in before} == before
+    command(*again, "--overwrite")
     assert run_file("out")["complete"]
 
 

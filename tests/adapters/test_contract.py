@@ -1,6 +1,8 @@
-"""Every kind of env, through the one loop."""
+"""Every kind of env, through the one loop and through the host."""
 
 import random
+from functools import partial
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,14 @@ from support import toy
 import visualizer
 from dilemmas.pettingzoo import DilemmaParallelEnv
 from dilemmas.rllib import DilemmaEnv
+from visualizer.options.playing import PlayOptions
+from visualizer.policies.random_play import RandomPlay
+from visualizer.portable.envs.making import make_for_rllib
+from visualizer.portable.randomness import IsolatedRandomState, restoring_random_state
+from visualizer.portable.sampler import wire
+from visualizer.portable.sampler.served_env import ServedEnv, describe
+from visualizer.rllib.hosted.env import HostedEnvFactory
+from visualizer.rollout import run_episodes
 
 
 def grouped(config):
@@ -61,6 +71,66 @@ def test_an_episode_depends_on_its_seed_alone(env, steps, agents):
     assert batch.returns.query("seed == 7")["return"].tolist() == alone.returns["return"].tolist()
     among, single = (pd.read_csv(f"{name}/actions.csv") for name in ("batch", "alone"))
     assert among.query("episode == 2")["action"].tolist() == single["action"].tolist()
+
+
+class Noisy(toy_envs.Gambler):
+    """One normal number a step leaves NumPy with a spare one between two requests."""
+
+    def step(self, actions):
+        observations, rewards, *rest = super().step(actions)
+        return observations, {**rewards, "a": np.random.normal()}, *rest
+
+
+BOTH = {name: env for name, (env, *_) in ENVS.items() if name != "a game"} | {
+    "normal numbers": Noisy,
+    "a factory that takes keywords": lambda **config: toy_envs.Together(config),
+    "a picture": toy_envs.Painted,
+}
+
+
+class ServedAlone:
+    """Answers for an env as a host does, with no policies, and through the same encoding."""
+
+    def __init__(self, make, is_multi_agent):
+        self._make = make
+        with IsolatedRandomState(0):
+            self.description = {"env": wire.carried(describe(make()))}
+        # RLlib asks for its own base class, which the toys do without.
+        self.description["env"]["is_multi_agent"] = is_multi_agent
+
+    @restoring_random_state()
+    def ask(self, kind, seed=None, actions=None, **_):
+        if kind == "picture":
+            return wire.carried({"picture": self._env.picture()})
+        if kind == "reset":
+            self._env = ServedEnv(self._make, seed)
+            answer = self._env.reset(seed)
+        else:
+            self._env.step(wire.carried(actions))
+            answer = self._env.result
+        return wire.carried({"result": answer, "actions": {}, "policies": {}})
+
+
+def seen_and_paid(step):
+    present = {agent: each for agent, each in step.agents.items() if each.present[0]}
+    return {a: (each.observation[0], each.reward[0], each.acts[0]) for a, each in present.items()}
+
+
+@pytest.mark.parametrize("env", BOTH.values(), ids=BOTH)
+def test_the_host_plays_each_env_as_our_loop_does(env):
+    ours = visualizer.load(env=env)._loaded.env
+    make = partial(make_for_rllib, ours.creator, {})
+    served = ServedAlone(make, not ours.open().is_single_agent)
+    theirs = HostedEnvFactory("", {}, served, is_new_stack=True, members=False).open()
+    batch = ours.open()
+    for seed in (3, 4):
+        played = run_episodes(batch, RandomPlay().policy(batch, PlayOptions()), [seed], None)
+        for each in islice(played, 12):
+            actions = {agent: decision.action for agent, decision in each.decisions.items()}
+            step = theirs.reset([seed]) if each.is_reset else theirs.step(actions)
+            assert step.done == each.after.done
+            np.testing.assert_equal(seen_and_paid(step), seen_and_paid(each.after))
+            np.testing.assert_array_equal(theirs.frame(0), each.frame(0))
 
 
 def test_rewards_paid_out_of_turn_reach_their_agent():

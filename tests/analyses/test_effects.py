@@ -80,7 +80,7 @@ def test_a_function_as_the_metric():
     result = run.shapley(3, metric=lambda totals: totals.returns["b"], save_dir="out")
     own = run.rollout(3).returns.query("agent == 'b'")["return"].mean()
     assert result.values["value"].tolist() == pytest.approx([0, own, 0])
-    with pytest.raises(visualizer.UserError, match="metric code"):
+    with pytest.raises(visualizer.UserError, match="metric was a function with other code"):
         run.shapley(3, metric=lambda totals: totals.returns["c"], save_dir="out", resume=True)
     with pytest.raises(visualizer.UserError, match="one number"):
         run.shapley(metric=lambda totals: totals.returns)

@@ -144,9 +144,11 @@ def test_a_script_with_no_main_guard_runs_once_and_its_workers_end_with_it():
 COMMAND_SCRIPT = """
 print("begun", file=open("begun", "a"), flush=True)
 from visualizer.cli import main
+from visualizer.execution import processes
+processes.START_SECONDS = 1e-9
 main()
 """
-FORKED_ENV = """
+MARKED_ENV = """
 import multiprocessing, os, time, toy_envs
 
 class Marked(toy_envs.Gambler):
@@ -161,9 +163,9 @@ class Marked(toy_envs.Gambler):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has the fork server.")
-def test_a_long_command_forks_its_workers_and_leaves_no_process_behind(command):
+def test_a_long_command_starts_its_workers_and_leaves_no_process_behind(command):
     Path("script.py").write_text(COMMAND_SCRIPT)
-    Path("marked.py").write_text(FORKED_ENV)
+    Path("marked.py").write_text(MARKED_ENV)
     arguments = ["--random", "--env", "marked:Marked", "--episodes", "256", "--batch-size", "4"]
     arguments.append("--allow-writes")
     with subprocess.Popen(
@@ -174,10 +176,10 @@ def test_a_long_command_forks_its_workers_and_leaves_no_process_behind(command):
     ) as script:
         assert "256/256" in (progress := script.stderr.read())
     assert progress.count("\n") == 1, "Nothing else is printed, such as a warning."
-    worker, server = map(int, Path("worker").read_text().split())
+    worker, parent = map(int, Path("worker").read_text().split())
     assert (script.returncode, Path("begun").read_text()) == (0, "begun\n")
-    assert server != script.pid
-    wait_until(lambda: not any(map(is_alive, (worker, server))), patience=10)
+    assert parent == script.pid
+    wait_until(lambda: not is_alive(worker), patience=10)
     command(*arguments, "--cores", 1, "--save-dir", "alone")
     assert tables("shared") == tables("alone")
 

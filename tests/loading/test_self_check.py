@@ -1,8 +1,11 @@
 """A customised run is compared with RLlib's own sampler, which plays it if ours would be wrong."""
 
 import importlib
+import logging
 import shutil
+import signal
 import sys
+import threading
 import warnings
 from pathlib import Path
 
@@ -17,7 +20,6 @@ from visualizer.rllib.checkpoints.read import read_checkpoint
 from visualizer.rllib.overrides import is_customised
 from visualizer.user_code.imports import UserCode
 
-pytestmark = pytest.mark.self_check
 SHOP = ["--import", "shop.py", "--save-dir", "out", "--overwrite"]
 
 
@@ -42,7 +44,7 @@ def shop(trained):
 @pytest.fixture
 def checks(monkeypatch):
     made, compare = [], self_check._compare
-    monkeypatch.setattr(self_check, "_compare", lambda parts: made.append(1) or compare(parts))
+    monkeypatch.setattr(self_check, "_compare", lambda run: made.append(1) or compare(run))
     return made
 
 
@@ -151,3 +153,29 @@ def test_which_runs_count_as_customised(shared, name, expected):
 def test_a_stock_run_imports_nothing_of_the_check():
     imported = modules_imported_by("demo", "--horizon", 1)
     assert not {"visualizer.portable.sampler.host", "visualizer.rllib.comparison.envs"} & imported
+
+
+@pytest.mark.slow
+@pytest.mark.as_notebook
+@pytest.mark.filterwarnings("ignore:RLlib's own sampler plays", "ignore:Your code wrote")
+def test_a_notebook_has_a_worker_check_and_keeps_its_own_ray_logging_and_handlers(shop):
+    import ray
+
+    def usual():
+        return ray.get, ray.init, logging.Logger.handle, signal.getsignal(signal.SIGINT)
+
+    def watch():
+        while not has_ended.wait(0.005):
+            seen.add(usual())
+
+    seen, has_ended = {usual()}, threading.Event()
+    (watcher := threading.Thread(target=watch)).start()
+    try:
+        runs = [visualizer.load(name, imports=["shop.py"]) for name in ("Logs", "SetsPrice")]
+        outcomes = [each.rollout().info["self_check"] for each in runs]
+        assert runs[0].verify(episodes=1).passed
+    finally:
+        has_ended.set()
+        watcher.join()
+    assert outcomes == ["agreed", "differed"]
+    assert len(seen) == 1

@@ -40,7 +40,7 @@ def test_the_example_runs_without_ipywidgets_and_its_players_keep_apart(visit):
     at_step(seek(second, 7), 7)
     at_step(first, 50)
     assert page.locator("img[alt=Chart]").count() == 2
-    assert page.locator("progress").evaluate("bar => [bar.value, bar.max]") == [320, 320]
+    assert any("320/320" in each.get("text", "") for each in outputs)
 
 
 def test_a_still_and_a_hint_show_until_the_player_runs(visit):

@@ -294,3 +294,39 @@ def test_the_portable_folder_keeps_to_the_syntax_and_imports_of_python_3_6():
         imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
         assert not {"visualizer", "dataclasses"} & {str(n.module).split(".")[0] for n in imports}
         assert all(node.level <= len(file.relative_to(folder).parts) for node in imports)
+
+
+@pytest.mark.slow
+def test_comparisons_play_under_that_python_and_agree_with_its_rollouts(play, command):
+    result, *hosted = play
+    short = [*hosted, "--episodes", 2, "--deterministic", "--horizon", 6]
+    command(result, *short, "--save-dir", "alone")
+    command("evaluate", result, "random", *short, "--save-dir", "scores")
+    command("crossplay", result, "random", *short, "--save-dir", "matrix")
+    command("schelling", result, "random", *short, "--save-dir", "diagram")
+    returns = visualizer.open("alone").metrics["collective_return"]
+    assert visualizer.open("scores").scores["value"][0] == pytest.approx(returns.mean())
+    own = visualizer.open("matrix").table.query("focal == background == 'result'")
+    assert own["value"].item() == pytest.approx(returns.mean() / 2)
+    assert visualizer.open("diagram").table["value"][2] == pytest.approx(returns.mean() / 2)
+    assert "RLlib 2.10" in visualizer.open("scores").info["plan"]["played_by"]
+
+
+ZOO = """
+import case_env
+from ray.tune.registry import _global_registry
+
+def make(**config):
+    return _global_registry.get("env_creator", NAME)(config).par_env
+"""
+
+
+@pytest.mark.slow
+def test_the_host_makes_a_bare_pettingzoo_env_from_a_factory_with_keywords(shared, command):
+    result, _, script, *_ = arguments = case_arguments("ppo_pettingzoo_parallel")
+    name = visualizer.load(result, imports=[script])._loaded.env.name
+    Path("zoo.py").write_text(ZOO.replace("NAME", repr(name)))
+    arguments += ["--env", "zoo:make", *GREEDY[:-1]]
+    command(*arguments, "here")
+    command(*arguments, "hosted", "--python", sys.executable)
+    assert rows("hosted/returns.csv") == rows("here/returns.csv")

@@ -6,6 +6,7 @@ from matplotlib.image import imread
 from support import rows, run_file, tables, toy
 
 import visualizer
+from visualizer.rllib.checkpoints.training_log import logged_returns
 from visualizer.storage.reward_table import read_reward_table
 
 HEADERS = {
@@ -163,3 +164,21 @@ def test_ids_keep_their_letters_in_any_encoding(mark, encoding):
     Path("saved.csv").write_bytes(text.encode(encoding))
     (episode,) = read_reward_table(Path("saved.csv"))
     assert episode.returns == {"Jürgen": 1, "café €": 2}
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "decimal", "encoding"),
+    [(";", ",", "cp1252"), ("\t", ".", "utf-16"), (",", ".", "utf-8-sig"), (";", ".", "utf-8")],
+)
+def test_our_tables_and_trainings_log_are_read_alike_after_a_spreadsheet_has_saved_them(
+    command, delimiter, decimal, encoding
+):
+    def save_again(path, table):
+        table.to_csv(path, sep=delimiter, decimal=decimal, encoding=encoding, index=False)
+
+    command(*toy("Gambler", agents=["größe", "b.1"]), "--episodes", 2, "--save-dir", "out")
+    save_again("out/returns.csv", returns := visualizer.open("out").returns)
+    pd.testing.assert_frame_equal(visualizer.open("out").returns, returns)
+    log = pd.DataFrame({"training_iteration": [1, 2], "episode_reward_mean": [0.5, -1.25]})
+    save_again("progress.csv", log)
+    assert logged_returns(Path()) == {1: 0.5, 2: -1.25}

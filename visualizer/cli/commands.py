@@ -25,10 +25,6 @@ from visualizer.options.playing import (
 )
 from visualizer.system.tuning import without_collecting
 
-_MANY_EPISODES = 256
-# These play in threads. They are named again here, because importing the games is slow.
-_GAMES = ("harvest", "cleanup")
-
 Hidden = Annotated[str | None, Parameter(show=False)]
 Random = Annotated[
     bool, Parameter(group=GROUPS["Play"], help="Play at random in --env, with no RESULT.")
@@ -159,10 +155,6 @@ def _load(
             f"The checkpoint is given twice, as {number} and as --checkpoint "
             f"{keywords['checkpoint']}. Drop one."
         )
-    if _is_likely_to_need_workers(given):
-        from visualizer.user_code.workers import start_fork_server
-
-        start_fork_server()
     with without_collecting():
         return visualizer.load(result, **keywords)
 
@@ -178,14 +170,6 @@ def _load_for(
         if command.needs_env or given.get("env") or given.get("imports") or not lacks_env:
             raise
         return load(given | {"env": False})
-
-
-def _is_likely_to_need_workers(given: dict[str, Any]) -> bool:
-    """Guess before loading whether many episodes will run the user's code on this machine."""
-    is_elsewhere = any(given.get(name) for name in ("workers", "ray_address", "python"))
-    has_own_code = bool(given.get("imports")) or given.get("env") not in (None, *_GAMES)
-    is_long = (given.get("episodes") or 0) >= _MANY_EPISODES
-    return is_long and has_own_code and given.get("cores") != 1 and not is_elsewhere
 
 
 def _run(command: Command, operands: Sequence[Any], keywords: dict[str, Any]) -> int:

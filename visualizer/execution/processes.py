@@ -25,10 +25,9 @@ from visualizer.loading.bundle import Bundle, dump_beside
 from visualizer.portable.guard.kernel import freely
 from visualizer.system.memory import budget
 from visualizer.user_code.imports import UserCode
-from visualizer.user_code.workers import fork_context, start_workers, submit
+from visualizer.user_code.workers import start_workers, submit
 
-# About how long a worker takes to be ready, as a fresh interpreter and as a fork.
-START_SECONDS, FORK_SECONDS = 5.0, 1.0
+START_SECONDS = 5.0  # about how long a worker takes to be ready
 _AHEAD = 4  # Each process may finish this many chunks before it is their turn to be handed on.
 
 
@@ -63,8 +62,7 @@ class WorkerPool:
         `start_checksum` is that of its first chunk, and need not be complete yet.
         """
         contents = [first.env, *first.sources]
-        to_start = FORK_SECONDS if fork_context() else START_SECONDS
-        if not self.is_usable or contents == self._contents or seconds < 2 * to_start:
+        if not self.is_usable or contents == self._contents or seconds < 2 * START_SECONDS:
             return
         self._contents, self._expected = contents, start_checksum
         try:

@@ -22,7 +22,7 @@ from visualizer.options.playing import PlayOptions
 from visualizer.policies.source import ScriptedSource
 from visualizer.portable.calling import Caller, CannotCall, asks_for_env
 from visualizer.portable.randomness import IsolatedRandomState, restoring_random_state
-from visualizer.portable.scripts.imports import import_module
+from visualizer.portable.scripts.imports import import_users_module
 from visualizer.spaces.batches import as_member, blank_column
 from visualizer.system.interrupts import is_from_signal_handler
 from visualizer.system.memory import check_memory
@@ -74,7 +74,7 @@ class UserFunction(ScriptedSource):
             file = imported_file(home, text)
             module, home = import_path(file, text), str(file)
         elif Path(home, "__init__.py").exists() or not Path(home).is_dir() or "." in home:
-            module = import_module(home, text)
+            module = import_users_module(home, text)
         else:
             raise UserError(
                 f"{text} would be a function of the module {home}, which is a plain folder. For a "

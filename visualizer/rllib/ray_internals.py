@@ -1,6 +1,6 @@
 """Uses of Ray's private API. When a new Ray version breaks something, look here first.
 
-The other uses are in user_code/registrations.py and in sampler/. Each function imports what it
+The other uses are in user_code/registrations.py and in portable/. Each function imports what it
 needs, since many runs play without Ray.
 """
 

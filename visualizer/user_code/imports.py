@@ -10,7 +10,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from weakref import WeakKeyDictionary
@@ -22,6 +21,7 @@ from visualizer.portable.scripts.imports import (
     REGISTRATIONS,
     folder_of,
     import_and_record,
+    import_users_module,
     registrations_of,
 )
 from visualizer.portable.scripts.run import RUNS
@@ -155,7 +155,7 @@ def import_path(file: Path, wanted_by: str) -> ModuleType:
     content, known = file.read_bytes(), sys.modules.get(name)
     if known and _contents.get(known, content) != content:
         del sys.modules[name]
-    module = import_module(name, wanted_by)
+    module = import_users_module(name, wanted_by)
     if Path(getattr(module, "__file__", None) or "").resolve() != file:
         raise UserError(
             f"{wanted_by} needs {file}, but the name {name!r} belongs to another module that "

@@ -147,7 +147,7 @@ class SweepFiles(Tables):
     @override
     def open(self, folder: Folder, finished: int) -> None:
         super().open(folder, finished)
-        self.add_estimates(Estimates({"sweep": []}))  # An unfinished sweep can be opened too.
+        super().add_estimates(Estimates({"sweep": []}))  # An unfinished sweep can be opened too.
 
     @override
     def finish(self) -> None:

@@ -7,14 +7,13 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from importlib import import_module
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from ..advice import newer_game
 from ..errors import Flag, NotRegistered, UserError
 from ..patching import find
-from ..scripts.imports import import_name, registrations_of
+from ..scripts.imports import import_name, import_users_module, registrations_of
 from ..scripts.run import RUNS
 
 
@@ -62,7 +61,7 @@ def creator_named(name: str) -> Any:
     if newer:
         raise NotRegistered(f"The env {name!r} is not installed, but {newer} is.", "env", name)
     if module:
-        import_module(module, f"The env {name!r}")
+        import_users_module(module, f"The env {name!r}")
     if is_gymnasium_id(name):
         return partial(_make_gymnasium, attribute)
     if module:

@@ -16,6 +16,7 @@ from .places import Rules
 _OURS = (
     *("analyses/", "api/", "cli/", "compat/", "episodes/", "execution/", "loading/", "render/"),
     *("storage/", "rllib/checkpoints/", "rllib/hosted/process.py", "system/files.py"),
+    "system/text_table.py",
 )
 _CALLS_THE_USERS = "analyses/metric.py"
 _PLUMBING = ("portable/guard/", "portable/patching.py")

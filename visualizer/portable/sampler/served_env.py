@@ -56,7 +56,7 @@ def describe(env: Any) -> "dict[str, Any]":
     # The envs of early Ray versions do not declare their agents.
     if multi and not (attributes["possible_agents"] or attributes["_agent_ids"]):
         first = reset(stack, 0)
-        attributes["possible_agents"] = list(first[0] if has_gymnasium_api() else first)
+        attributes["possible_agents"] = list(first[0] if isinstance(first, tuple) else first)
     groups = groups_of(env)
     return {
         "is_multi_agent": bool(multi),

@@ -47,7 +47,7 @@ def import_and_record(
         stack.enter_context(_recording_tune(made))
         stack.enter_context(_recording({} if models is None else models, "rllib_model", made))
         stack.enter_context(_recording(getattr(ids, "env_specs", ids or {}), "gymnasium", made))
-        module = import_module(name, f"{Flag('imports')}", arguments, made)
+        module = import_users_module(name, f"{Flag('imports')}", arguments, made)
     for new in [key for key, each in list(sys.modules.items()) if before.get(key) is not each]:
         if new == name or folder_of(sys.modules[new]) == folder:
             REGISTRATIONS[sys.modules[new]] = made
@@ -92,7 +92,7 @@ def folder_of(module: ModuleType) -> "Path | None":
     return parents[levels] if levels < len(parents) else None
 
 
-def import_module(
+def import_users_module(
     name: str, wanted_by: str, arguments: "str | None" = None, made: "Sequence[Registration]" = ()
 ) -> ModuleType:
     """Import a module, from the working directory too. `wanted_by` starts an error message."""
@@ -118,7 +118,7 @@ def import_module(
 def import_name(reference: str, wanted_by: str) -> object:
     """Import the object that "module:name" refers to."""
     module, _, qualified = reference.rpartition(":")
-    found: object = import_module(module, wanted_by)
+    found: object = import_users_module(module, wanted_by)
     for part in qualified.split("."):
         if not hasattr(found, part):
             raise UserError(

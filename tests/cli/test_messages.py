@@ -163,3 +163,17 @@ def test_help_leads_with_the_ten_most_used_options(command, monkeypatch):
     first_panel = command("--help").split("╭")[2]
     flags = re.findall(r"^│ (--[\w-]+)", first_panel, re.MULTILINE)
     assert (len(flags), flags[0], flags[-1]) == (10, "--checkpoint", "--save-dir")
+
+
+def test_a_scripts_own_debug_flag_reaches_it(command):
+    Path("train.py").write_text("import sys, argparse\nassert sys.argv[1:] == ['--debug']")
+    script = ["--random", "--env", "harvest", "--horizon", 1, "--import", "train.py"]
+    command(*script, "--import-args", "--debug", "--save-dir", "out")
+    assert visualizer.open("out").info["settings"]["import_args"] == "--debug"
+
+
+def test_every_flag_in_the_help_is_spelled_with_hyphens(command, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    printed = command("shapley", "--help")
+    assert "--no-self-check" in printed
+    assert not [word for word in printed.split() if word.startswith("--") and "_" in word]

@@ -1,8 +1,6 @@
-"""A long job in a light env is played in wider batches."""
+"""The plan says how episodes are played. A long job in a light env gets wider batches."""
 
-import json
 import socket
-from pathlib import Path
 
 import numpy as np
 import pygame
@@ -39,14 +37,36 @@ def test_the_number_of_copies_follows_the_size_of_one(make, expected):
     assert copies_that_fit(env_holding(make), 32) == expected
 
 
-def test_a_job_that_began_in_narrow_batches_resumes_in_wide_ones(command):
+def test_a_long_job_gets_wide_batches_and_resumes_only_in_those(command):
     play = [*toy("Counter", length=1, agents=["a"]), "--episodes", 1024, "--cores", 1]
     command(*play, "--save-dir", "whole")
     assert run_file("whole")["settings"]["batch_size"] == 64
     with interrupted_after(3):
-        command(*play, "--batch-size", 32, "--save-dir", "out", status=130)
-    info = {key: value for key, value in run_file("out").items() if key != "base_batch_size"}
-    Path("out/run.json").write_text(json.dumps(info))  # as a release without wide batches wrote it
+        command(*play, "--save-dir", "out", status=130)
     command.refuses(*play, "--batch-size", 16, "--save-dir", "out", "--resume", saying="batch size")
     command(*play, "--save-dir", "out", "--resume")
     assert tables("out") == tables("whole")
+
+
+class Remembers(Counter):
+    resets = 0
+
+    def reset(self, *, seed=None, options=None):
+        self.resets += 1
+        self.config = {"length": 2 + self.resets % 2}
+        return super().reset(seed=seed)
+
+
+@pytest.mark.filterwarnings("ignore:The env keeps state")
+@pytest.mark.parametrize(
+    ("env", "keywords", "plan", "words"),
+    [
+        (Counter, {"cores": 1}, (20, None, 1), "No sign"),
+        (Counter, {"batch_size": 1}, (1, None, 1), "was given"),
+        (Remembers, {"seed": 105}, (1, 100, 1), "keeps state"),
+    ],
+)
+def test_run_json_has_the_plan_and_its_reason(env, keywords, plan, words):
+    found = visualizer.load(env=env).rollout(40, **keywords).info["plan"]
+    assert (found["batch_size"], found["one_copy_from"], found["cores"]) == plan
+    assert words in found["reason"]

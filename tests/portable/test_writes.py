@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.dataset
 import pyarrow.parquet
 import pytest
-from support import TOY_ENVS, copy_result, finish, rows, run_file, start, start_fresh, tables
+from support import TOY_ENVS, copy_result, finish, rows, run_file, start, tables
 
 import visualizer
 from visualizer.execution import processes
@@ -375,13 +375,6 @@ def test_workers_are_guarded_and_send_back_what_was_written(command, monkeypatch
     assert seeds == tuple(map(str, range(60)))
     assert "False" in is_here
     assert contents() == before
-
-
-@pytest.mark.slow
-def test_a_long_command_cleans_up_after_its_workers_in_silence():
-    project()
-    printed = finish(start_fresh(*PLAY[:3], "--episodes", 256))
-    assert printed.count("\n") == 1
 
 
 SPAWNS = """

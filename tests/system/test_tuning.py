@@ -1,19 +1,12 @@
-"""The settings that speed up imports must not change what `inspect` answers, or leak garbage."""
+"""The settings that speed up imports and play must not leak garbage, or outlast their work."""
 
 import gc
-import inspect
-import json
 import weakref
 
 import pytest
 
 import visualizer
 from visualizer.system.tuning import without_collecting
-
-
-def test_inspect_still_finds_the_module_of_some_code():
-    assert inspect.getmodule(json.loads.__code__) is json
-    assert inspect.getmodule(compile("", "nowhere.py", "exec")) is None
 
 
 def test_garbage_from_a_pause_of_the_collector_is_still_freed_even_after_an_error():

@@ -91,11 +91,11 @@ def test_the_bytecode_of_another_python_is_never_given_to_rllib(shared, command,
 
 FAULTS = {
     "action_dict_order": ("rllib.envs.action_order.by_policy", lambda agents, *_, **__: agents),
-    "batch_is_team": ("rllib.policy_set.mixes_episodes", lambda *_: False),
+    "batch_is_team": ("loading.probes.mixes_episodes", lambda *_: False),
     "config_builds_connector": ("rllib.new_stack.connectors.Connectors.is_rearranged", False),
-    "constructor_seed": ("rllib.comparison.whole_path.keeps_state", lambda *_: False),
+    "constructor_seed": ("loading.comparison.keeps_state", lambda *_: False),
     "mapping_reads_time": ("policies.episode_view.EpisodeView.env_t", 0),
-    "reset_needs_options": ("adapters.resetting.reset_keywords", lambda _, seed: {"seed": seed}),
+    "reset_needs_options": ("portable.envs.layers.reset_keywords", lambda _, seed: {"seed": seed}),
     "stale_horizon": ("loading.fast_path.has_horizons", lambda _: True),
 }
 
@@ -123,3 +123,11 @@ def test_the_members_of_a_group_are_compared(ray_instance, command, monkeypatch)
     part = fitted._part
     monkeypatch.setattr(fitted, "_part", lambda joint, index, *rest: part(joint, 1 - index, *rest))
     assert "agent a" in command("verify", "run", "--members", status=1)
+
+
+def test_an_env_that_draws_one_normal_number_a_step_passes(shared, command):
+    result, _, script, *_ = case_arguments("ppo_mlp_per_agent")
+    noisy = script.read_text().replace("- effort\n", "- effort + np.random.normal()\n")
+    assert noisy != script.read_text()
+    Path("noisy.py").write_text(noisy)
+    assert "The envs agree" in command("verify", result, "--import", "noisy.py", *SHORT)
