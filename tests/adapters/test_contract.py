@@ -119,7 +119,7 @@ def seen_and_paid(step):
 @pytest.mark.parametrize("env", BOTH.values(), ids=BOTH)
 def test_the_host_plays_each_env_as_our_loop_does(env):
     ours = visualizer.load(env=env)._loaded.env
-    make = partial(make_for_rllib, ours.creator, {})
+    make = partial(make_for_rllib, ours.creator, dict(ours.config))
     served = ServedAlone(make, not ours.open().is_single_agent)
     theirs = HostedEnvFactory("", {}, served, is_new_stack=True, members=False).open()
     batch = ours.open()

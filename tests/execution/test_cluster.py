@@ -106,7 +106,7 @@ def test_workers_need_none_of_the_drivers_files(shared):
     script = (
         "import pickle, visualizer; from visualizer.loading.load import LoadedRun;"
         "env, policies = pickle.load(open('bundle', 'rb')).unpack();"
-        "run = visualizer.Run(LoadedRun(None, policies.options, policies, env));"
+        "run = visualizer.Run(LoadedRun(policies.options, policies, env));"
         "print(run.rollout(2).returns.to_csv(), end='')"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == expected

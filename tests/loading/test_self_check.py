@@ -162,7 +162,7 @@ def test_a_notebook_has_a_worker_check_and_keeps_its_own_ray_logging_and_handler
     import ray
 
     def usual():
-        return ray.get, ray.init, logging.Logger.handle, signal.getsignal(signal.SIGINT)
+        return ray.get, ray.put, logging.Logger.handle, signal.getsignal(signal.SIGINT)
 
     def watch():
         while not has_ended.wait(0.005):

@@ -13,6 +13,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -28,7 +29,7 @@ from visualizer.portable.guard.places import Rules, resolved
 from visualizer.portable.guard.scope import Scope, trusted
 from visualizer.portable.guard.substitution import Patched
 from visualizer.portable.interpreter import is_own_process
-from visualizer.portable.patching import replaced
+from visualizer.portable.patching import find, replaced
 from visualizer.system import whereabouts
 from visualizer.system.interrupts import is_importing_library, passed_on
 
@@ -69,6 +70,9 @@ def in_callers_thread(function: Callable[..., Result], *args: Any) -> Result:
 def _in_scope(rules: Rules, work: Callable[[], Result]) -> Result:
     # In a notebook, importing Ray advises installing ipywidgets, which nothing here uses.
     quiet = replaced(logging.getLogger("ray.widgets.util"), disabled=True)
+    if "ipykernel" in sys.modules and "tqdm.auto" not in sys.modules:
+        with warnings.catch_warnings(action="ignore"):
+            find("tqdm.auto")  # So does this, which torch imports.
     with guards.guarding(Scope(rules)), quiet:
         return work()
 

@@ -8,9 +8,9 @@ from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
-import onnxruntime
 
 from visualizer.analyses.export.graph import Decider, named_leaves, observation_inputs
+from visualizer.analyses.export.runtime import onnxruntime
 from visualizer.core import AgentDecision, AgentId, Array, Decisions, Mask, Policy, Space, Step
 from visualizer.errors import ExportMismatch, NotExportable
 from visualizer.policies.episode_view import lone_step

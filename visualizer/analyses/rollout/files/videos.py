@@ -1,5 +1,6 @@
 """The outputs that film episodes, and that show play in a window while it happens."""
 
+import gc
 from pathlib import Path
 
 from typing_extensions import override
@@ -51,7 +52,8 @@ class LiveWindow(Output):
         from visualizer.render.video.window import Window
 
         super().__init__(options)
-        in_callers_thread(lambda: Window(options).close())  # This fails if there is no display.
+        self._window = in_callers_thread(Window, options)  # This fails if there is no display.
+        self.close()
 
     @classmethod
     @override
@@ -70,4 +72,5 @@ class LiveWindow(Output):
 
     @override
     def close(self) -> None:
-        in_callers_thread(self._window.close)
+        in_callers_thread(lambda: vars(self).pop("_window").close())
+        in_callers_thread(gc.collect)  # Tk aborts if another thread collects its objects.
