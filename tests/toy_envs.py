@@ -43,6 +43,13 @@ class Counter:
         return {a: np.float32([self.time % 100, i]) for i, a in enumerate(self.possible_agents)}
 
 
+class Attentive(Counter):
+    """Reads every key of its config."""
+
+    def __init__(self, config):
+        super().__init__({key: config[key] for key in config})
+
+
 class Painted(Counter):
     """Red, green and blue stripes, over a pixel whose brightness is the time."""
 
@@ -132,8 +139,6 @@ class Gated(Painted):
     """From the seed `gate` on, waits at reset until the file `open` exists. Logs every reset."""
 
     def reset(self, *, seed=None, options=None):
-        if seed > 10**6:  # This is the probe for state that lasts across resets.
-            return super().reset(seed=seed)
         folder = Path(self.config["folder"])
         with (folder / "resets").open("a") as log:
             print(seed, file=log)

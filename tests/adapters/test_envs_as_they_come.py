@@ -8,8 +8,10 @@ import visualizer
 
 
 def test_reset_options_choose_the_scenario_in_every_command(command):
-    scenario = [*toy("Factory"), "--reset-options", '{"price": 3, "prize": 1}', "--episodes", 2]
-    assert "did not read 'prize'" in command(*scenario, "--save-dir", "out")
+    scenario = [*toy("Factory"), "--episodes", 2, "--reset-options"]
+    command.refuses(*scenario, '{"price": 3, "prize": 1}', saying="does not read 'prize'")
+    scenario.append('{"price": 3}')
+    command(*scenario, "--save-dir", "out")
     assert {row["info_cost.holding"] for row in rows("out/returns.csv")} == {"15.0"}
     command("shapley", *scenario, "--metric", "info:cost.holding:max", "--save-dir", "values")
     assert {row["value"] for row in rows("values/coalitions.csv")} == {"3.0"}
@@ -45,7 +47,7 @@ def sharing_one_clock():
 
 @pytest.mark.parametrize("simulator", [refusing_a_second_copy, sharing_one_clock])
 def test_a_simulator_that_allows_one_copy_plays_without_a_flag(simulator):
-    with pytest.warns(UserWarning, match="one at a time"):
+    with pytest.warns(UserWarning, match="one after another"):
         alone = visualizer.load(env=simulator()).rollout(4, horizon=20)
     assert alone.returns.equals(visualizer.load(env=toy_envs.Counter).rollout(4).returns)
 
@@ -56,9 +58,10 @@ def test_a_simulator_that_starts_only_once_is_used_for_all_episodes():
     assert len(visualizer.load(env=engine).rollout(3).metrics) == 3
 
 
-@pytest.mark.parametrize("env", [toy_envs.Unseeded, toy_envs.Gambler])
-def test_an_env_with_chance_is_still_played_in_batches(env):
-    assert visualizer.load(env=env).rollout(4).info["settings"]["batch_size"] == 4
+@pytest.mark.filterwarnings("ignore:Episodes were played")
+@pytest.mark.parametrize(("env", "size"), [(toy_envs.Unseeded, 1), (toy_envs.Gambler, 4)])
+def test_an_env_with_chance_is_played_in_batches_if_its_seed_sets_that(env, size):
+    assert visualizer.load(env=env).rollout(4).info["settings"]["batch_size"] == size
 
 
 @pytest.mark.parametrize("rejection", [ValueError("seed must be positive"), NotImplementedError()])

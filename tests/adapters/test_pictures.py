@@ -19,11 +19,7 @@ def frames_of(env, **keywords):
 
 class Unseen(toy_envs.Counter):
     map_to_colors = None
-    steps = 0
-
-    def step(self, actions):
-        self.steps += 1
-        return super().step(actions)
+    steps = property(lambda self: self.time)
 
 
 class Late(Unseen):

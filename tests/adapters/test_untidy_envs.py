@@ -20,11 +20,15 @@ def test_one_object_in_new_wrappers_is_played_alone_and_never_closed():
     assert result.returns["return"].tolist() == [2, 3] * 4
 
 
-def test_a_pool_of_objects_is_refused():
+def test_a_pool_of_objects_plays_in_one_of_them():
     pool = itertools.cycle([toy_envs.Counter({}), toy_envs.Counter({})])
     run = visualizer.load(env=lambda config: next(pool))
     with pytest.raises(visualizer.UserError, match="batch_size=1"):
-        run.rollout(3)
+        run.rollout(3, batch_size=3)
+    with pytest.warns(UserWarning, match="one after another, because .*pool changes"):
+        assert run.rollout(3).returns.equals(
+            visualizer.load(env=toy_envs.Counter).rollout(3).returns
+        )
 
 
 def test_ids_that_read_the_same_are_refused(command):

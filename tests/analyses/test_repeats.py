@@ -79,8 +79,10 @@ def test_intervals_stay_within_a_metrics_bounds():
 
 def test_a_key_of_the_grid_that_changes_nothing_is_named():
     run, grid = FIXTURES / "runs/ray_2.2.0_torch_pg", {"length": [3, 4], "lenght": [1, 2]}
-    with pytest.warns(UserWarning, match="changed nothing in any episode") as seen:
+    with pytest.raises(visualizer.UserError, match="does not read 'lenght'"):
         visualizer.sweep(run, imports=MIXER[1], env_grid=grid, episodes=2)
+    with pytest.warns(UserWarning, match="changed nothing in any episode") as seen:
+        visualizer.sweep(run, imports=MIXER[1], env_grid=grid, episodes=2, play_anyway=True)
     assert [str(each.message).split()[2] for each in seen if "nothing" in str(each.message)] == [
         "'lenght'"
     ]

@@ -8,6 +8,7 @@ import pytest
 from support import FIXTURES, MIXER, case_arguments
 
 import visualizer
+from visualizer.adapters.factory import UserEnvFactory
 from visualizer.policies import fitted
 from visualizer.policies.history import AgentHistory
 from visualizer.policies.mapping import PolicyMapping
@@ -89,11 +90,14 @@ def test_the_bytecode_of_another_python_is_never_given_to_rllib(shared, command,
     command.refuses("verify", *case_arguments("dqn_single_agent"), saying="this version of Python")
 
 
+def with_fresh_copies(factory, *_, usual=UserEnvFactory.open, **__):
+    return usual(factory)
+
+
 FAULTS = {
     "action_dict_order": ("rllib.envs.action_order.by_policy", lambda agents, *_, **__: agents),
-    "batch_is_team": ("loading.probes.mixes_episodes", lambda *_: False),
     "config_builds_connector": ("rllib.new_stack.connectors.Connectors.is_rearranged", False),
-    "constructor_seed": ("loading.comparison.keeps_state", lambda *_: False),
+    "constructor_seed": ("adapters.factory.UserEnvFactory.open", with_fresh_copies),
     "mapping_reads_time": ("policies.episode_view.EpisodeView.env_t", 0),
     "reset_needs_options": ("portable.envs.layers.reset_keywords", lambda _, seed: {"seed": seed}),
     "stale_horizon": ("loading.fast_path.has_horizons", lambda _: True),

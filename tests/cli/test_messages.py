@@ -72,8 +72,9 @@ def all_groups(group):
 
 
 def test_python_hears_of_keywords_and_the_command_line_of_flags(command):
-    with pytest.warns(UserWarning, match="^config=.*lr, which has no effect"):
-        run = visualizer.load("demo", config={"lr": 1})
+    with pytest.raises(visualizer.UserError, match=r"^config=.*lr, which has no effect"):
+        visualizer.load("demo", config={"lr": 1})
+    run = visualizer.load("demo", config={"num_workers": 0})
     with pytest.raises(visualizer.UserError, match="deterministic=True and sample=True"):
         run.rollout(deterministic=True, sample=True)
     command.refuses("demo", "--deterministic", "--sample", saying="--deterministic and --sample")

@@ -137,7 +137,8 @@ def test_a_run_without_params_pkl(shared, command):
     shutil.copytree(run / "checkpoint_1", "run/checkpoint_1")
     params = (run / "params.json").read_text()
     Path("run/params.json").write_text(params)
-    assert "only in its params.pkl" in command("run", "--horizon", 2, "--save-dir", "out")
+    command.refuses("run", saying="only in its params.pkl")
+    command("run", "--horizon", 2, "--save-dir", "out", "--play-anyway")
     assert run_file("out")["env_config"]["edition"] == 2020
     own = json.dumps({"use_collective_reward": True})
     assert "Warning" not in command("run", "--horizon", 2, "--env-config", own)

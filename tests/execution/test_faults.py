@@ -176,7 +176,7 @@ def test_resuming_after_only_a_middle_lane_had_finished(analysis):
     assert tables("out") == tables("whole")
 
 
-def test_resuming_after_an_edit_names_the_file_and_the_episodes(command):
+def test_resuming_after_an_edit_names_the_file(command):
     Path("rules.py").write_text("def pay(seed):\n    return 1 / (seed - 2)")
     Path("game.py").write_text(
         "import rules, toy_envs\nclass Game(toy_envs.Counter):\n"
@@ -198,10 +198,7 @@ def test_resuming_after_an_edit_names_the_file_and_the_episodes(command):
     Path("rules.py").write_text("def pay(seed):\n    return 1")
     del sys.modules["game"], sys.modules["rules"]
     printed = " ".join(command(*play, "--resume").split())
-    assert (
-        "rules.py changed since the run stopped, and the old code played episodes 0 to 1" in printed
-    )
-    assert run_file("out")["source_changes"] == [{"files": ["rules.py"], "after_episodes": 2}]
+    assert "rules.py changed since the run stopped, so all episodes are played again" in printed
     assert list(run_file("out")["sources"]) == ["game.py", "rules.py"]
 
 

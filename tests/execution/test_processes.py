@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import loky
@@ -214,3 +215,20 @@ def test_functions_from_a_file_and_from_a_notebook_play_on_all_cores(monkeypatch
     run.rollout(**options, save_dir="alone", cores=1)
     assert sent
     assert tables("shared") == tables("alone")
+
+
+@pytest.mark.filterwarnings("ignore:Episodes were played")
+def test_plain_loops_of_several_conditions_share_the_cores():
+    Path("market.py").write_text(
+        "import itertools, os, toy_envs\nDAYS = itertools.count()\n"
+        "class Market(toy_envs.Counter):\n"
+        "    def step(self, actions):\n"
+        "        *parts, _ = super().step(actions)\n"
+        "        return *parts, {'a': {'day': next(DAYS), 'process': os.getpid()}}"
+    )
+    entrants = [partial(lambda observation, action: action, action=k) for k in range(4)]
+    metrics = ["info:day:max", "info:process:max"]
+    table = visualizer.evaluate(entrants, 3, env="market:Market", metric=metrics).by_episode
+    days, players = (table[table["metric"] == each]["value"] for each in metrics)
+    assert days.tolist() == [4, 9, 14] * 4
+    assert players.nunique() == 2

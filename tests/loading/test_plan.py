@@ -57,13 +57,13 @@ class Remembers(Counter):
         return super().reset(seed=seed)
 
 
-@pytest.mark.filterwarnings("ignore:The env keeps state")
+@pytest.mark.filterwarnings("ignore:Episodes were played")
 @pytest.mark.parametrize(
     ("env", "keywords", "plan", "words"),
     [
         (Counter, {"cores": 1}, (20, None, 1), "No sign"),
-        (Counter, {"batch_size": 1}, (1, None, 1), "was given"),
-        (Remembers, {"seed": 105}, (1, 100, 1), "keeps state"),
+        (Counter, {"batch_size": 1}, (1, 0, 1), "was given"),
+        (Remembers, {"seed": 105, "cores": 1}, (1, 100, 1), "Remembers."),
     ],
 )
 def test_run_json_has_the_plan_and_its_reason(env, keywords, plan, words):

@@ -7,14 +7,17 @@ import signal
 import sys
 import threading
 import warnings
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from support import ROOT, modules_imported_by, rows, run_file
 
 import visualizer
-from visualizer.loading import self_check
+from visualizer.loading import comparison, self_check
+from visualizer.options.loading import Purpose
 from visualizer.rllib.checkpoints.locate import find_result
 from visualizer.rllib.checkpoints.read import read_checkpoint
 from visualizer.rllib.overrides import is_customised
@@ -30,8 +33,8 @@ def trained(ray_instance, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(folder)
         shop = importlib.import_module("shop")
-        for callbacks in (shop.RLlibCallback, shop.Logs, shop.SetsPrice, shop.WrapsVector):
-            shop.save(folder / callbacks.__name__, callbacks)
+        for name in ("RLlibCallback", "Logs", "SetsPrice", "SetsPriceOnce", "WrapsVector"):
+            shop.save(folder / name, getattr(shop, name))
     del sys.modules["shop"]
     return folder
 
@@ -43,9 +46,15 @@ def shop(trained):
 
 @pytest.fixture
 def checks(monkeypatch):
-    made, compare = [], self_check._compare
-    monkeypatch.setattr(self_check, "_compare", lambda run: made.append(1) or compare(run))
+    made, compare = [], comparison.compare
+    monkeypatch.setattr(comparison, "compare", lambda *given: made.append(1) or compare(*given))
     return made
+
+
+@pytest.fixture
+def unseen_callbacks(monkeypatch):
+    """Leave it to the comparison to find what a callback does."""
+    monkeypatch.setattr(self_check, "uncalled_in_play", lambda *_: "")
 
 
 def path_of(folder):
@@ -60,15 +69,52 @@ def test_a_run_that_agrees_is_checked_once_for_each_version_of_its_code(shop, co
     assert Path("episodes.log").read_text() == "from training"
     Path("shop.py").write_text(Path("shop.py").read_text() + "# edited")
     command("Logs", *SHOP)
-    command("Logs", *SHOP, "--env-config", '{"unseeded": true}')
-    assert (path_of("out"), len(checks)) == (("visualize-rllib", "agreed"), 3)
+    assert "Comparing this customised run" in command("Logs", *SHOP, "--deterministic")
+    command("Logs", *SHOP, "--env-config", '{"length": 7}')
+    assert (path_of("out"), len(checks)) == (("visualize-rllib", "agreed"), 4)
+
+
+def test_the_check_covers_the_episodes_that_will_be_played(shop, unseen_callbacks):
+    run = visualizer.load("SetsPrice", imports="shop.py", env_config={"length": 90})
+    assert run.rollout(horizon=80).info["self_check"] == "agreed"
+    whole = self_check.verdict_for(replace(run._loaded, options=for_whole_episodes(run)))
+    assert whole == ("differed", "our own loop differs from it in the reward of agent-0")
+
+
+def for_whole_episodes(run):
+    return replace(run._loaded.options, purpose=Purpose())
+
+
+def test_an_env_that_does_not_repeat_itself_never_agrees(shop):
+    run = visualizer.load("Logs", imports="shop.py", env_config={"unseeded": True})
+    found = self_check.verdict_for(replace(run._loaded, options=for_whole_episodes(run)))
+    assert found.outcome == "differed"
+
+
+def test_an_error_of_ours_is_not_kept_as_a_verdict(shop, monkeypatch):
+    run = visualizer.load("Logs", imports="shop.py")
+    loaded = replace(run._loaded, options=for_whole_episodes(run))
+    with monkeypatch.context() as patch:
+        patch.setattr(comparison, "compare", Mock(side_effect=MemoryError))
+        assert self_check.verdict_for(loaded).outcome == "differed"
+    assert self_check.verdict_for(loaded).outcome == "agreed"
 
 
 @pytest.mark.slow
-def test_a_run_that_differs_plays_through_rllib(shop, command):
+def test_an_env_that_a_callback_has_set_up_is_not_made_again(shop):
+    with pytest.warns(
+        UserWarning, match="on_algorithm_init callback, in SetsPriceOnce, may change"
+    ):
+        run = visualizer.load("SetsPriceOnce", imports="shop.py")
+    for _ in range(2):
+        assert run.rollout(2).returns["return"].tolist() == [42, 42]
+
+
+@pytest.mark.slow
+def test_a_run_that_differs_plays_through_rllib(shop, command, unseen_callbacks):
     printed = command("SetsPrice", *SHOP)
     assert printed.count("Warning") == 1
-    assert "differs from it in the reward of agent-0. --no-self-check" in " ".join(printed.split())
+    assert "differs from it in the reward of agent-0." in " ".join(printed.split())
     assert (path_of("out"), rows("out/returns.csv")[0]["return"]) == (("RLlib", "differed"), "30.0")
     command("SetsPrice", *SHOP, "--no-self-check")
     assert (path_of("out"), rows("out/returns.csv")[0]["return"]) == (
@@ -111,6 +157,11 @@ def test_damage_is_refused_although_rllib_would_pass_over_it(shop, command):
     (state,) = Path("Logs").glob("learner_group/**/default_policy/module_state.pkl")
     state.unlink()
     command.refuses("Logs", *SHOP, saying="module_state")
+
+
+def test_a_callback_that_reaches_the_env_is_never_left_out_in_silence(shop, command):
+    command.refuses("SetsPrice", *SHOP, "--no-self-check", saying=["on_episode_start", "Drop --no"])
+    command("verify", "SetsPrice", *SHOP[:2], "--env-config", '{"unseeded": true}', status=1)
 
 
 def test_verify_says_when_the_env_does_not_repeat_itself(shop, command):
@@ -158,7 +209,9 @@ def test_a_stock_run_imports_nothing_of_the_check():
 @pytest.mark.slow
 @pytest.mark.as_notebook
 @pytest.mark.filterwarnings("ignore:RLlib's own sampler plays", "ignore:Your code wrote")
-def test_a_notebook_has_a_worker_check_and_keeps_its_own_ray_logging_and_handlers(shop):
+def test_a_notebook_has_a_worker_check_and_keeps_its_own_ray_logging_and_handlers(
+    shop, unseen_callbacks
+):
     import ray
 
     def usual():

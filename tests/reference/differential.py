@@ -4,7 +4,8 @@ The tests run a few dozen seeds. To run more, and count the outcomes:
 
     python tests/reference/differential.py FIRST_SEED COUNT [verify]
 
-With `verify`, that command must pass each run that matches.
+Each is also compared while it samples, for 60 steps, or 1,100 if its seed ends in 0. With `verify`,
+that command must pass each run that matches.
 """
 
 import collections
@@ -16,6 +17,7 @@ import tempfile
 import traceback
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import customised
 import mixer_env
@@ -28,6 +30,10 @@ from ray.rllib.policy.policy import PolicySpec
 from ray.tune.registry import get_trainable_cls
 
 import visualizer
+from visualizer.api.run import play
+from visualizer.loading import comparison
+from visualizer.options.playing import PlayOptions
+from visualizer.rllib.comparison import Sample
 from visualizer.rllib.local_ray import start_local_ray
 
 FLAT = ["vector", "doubles", "ram", "bytes", "integers"]
@@ -270,6 +276,15 @@ def compare(place, expected):
         assert_same_actions(folder, expected[episode], episode)
 
 
+def compare_sampling(place, length):
+    """Have RLlib sample an episode of this length. Raise AssertionError if we draw otherwise."""
+    run = visualizer.load(place, self_check=False, env_config={"length": length})
+    sample = Sample([0], length, PlayOptions(sample=True))
+    with mock.patch.object(comparison, "is_own_process", lambda: True):
+        found = play(run, comparison.compare_with_installed, sample)
+    assert (found.first_disagreement, found.env_difference) == (None, None), found
+
+
 def draw_kinds(seed):
     """Half of all cases are customised, in up to three ways."""
     draw = Draw(f"kinds {seed}")
@@ -288,6 +303,7 @@ def main(first, count, verifies):
             case, place, expected = write_run(seed, folder, draw_kinds(seed))
             try:
                 compare(place, expected)
+                compare_sampling(place, 60 if seed % 10 else 1100)
                 if verifies:
                     found = visualizer.load(place, self_check=False).verify()
                     assert found.passed and not found.env_left_out, found

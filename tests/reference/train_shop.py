@@ -15,6 +15,7 @@ class Shop(gymnasium.Env):
 
     def __init__(self, config):
         self.price, self.is_unseeded = 1, config.get("unseeded")
+        self.length = config.get("length", 6)
 
     def reset(self, *, seed=None, options=None):
         self.day, self.luck = 0, np.random.default_rng(None if self.is_unseeded else seed)
@@ -25,7 +26,13 @@ class Shop(gymnasium.Env):
 
     def step(self, action):
         self.day += 1
-        return self.observe(), float(self.price), self.day == 6, False, {}
+        return (
+            self.observe(),
+            float(self.price if self.day > self.length - 6 else 0),
+            self.day == self.length,
+            False,
+            {},
+        )
 
 
 class Logs(RLlibCallback):
@@ -36,6 +43,11 @@ class Logs(RLlibCallback):
 class SetsPrice(RLlibCallback):
     def on_episode_start(self, *, env, **_):
         env.unwrapped.envs[0].unwrapped.price = 5
+
+
+class SetsPriceOnce(RLlibCallback):
+    def on_algorithm_init(self, *, algorithm, **_):
+        algorithm.env_runner.env.unwrapped.envs[0].unwrapped.price = 7
 
 
 class WrapsVector(RLlibCallback):

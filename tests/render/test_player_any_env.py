@@ -197,8 +197,9 @@ def test_automatic_labels_are_short_and_hold_no_absolute_path(visit, tmp_path):
     (bot := tmp_path / "my bots/bot.py").parent.mkdir()
     bot.write_text("def act(observation): return 1")
     config = {"data": str(tmp_path / "prices.csv")} | {f"setting_{k}": k for k in range(9)}
-    first = visualizer.load(f"{bot}:act", env=toy_envs.Painted, env_config=config)
-    second = visualizer.load(env=toy_envs.Painted, policy_map={"a": f"{bot}:act"})
+    painted = type("Painted", (toy_envs.Attentive, toy_envs.Painted), {})
+    first = visualizer.load(f"{bot}:act", env=painted, env_config=config)
+    second = visualizer.load(env=painted, policy_map={"a": f"{bot}:act"})
     path = visualizer.compare(first.rollout(), second.rollout()).save("both.html")
     assert tmp_path.name not in path.read_text()
     labels = at_step(visit(path), 0).locator(".label span").all_inner_texts()

@@ -18,7 +18,8 @@ NASTY = "<b>50% & $x_1$ #{a}~\\ --"
 def folders(tmp_path):
     (bot := tmp_path / "bots/bot.py").parent.mkdir()
     bot.write_text("def act(observation, rng): return int(rng.integers(2, 4))")
-    env = {"env": toy_envs.Painted, "env_config": {"agents": [NASTY, "b"], "data": str(bot)}}
+    painted = type("Painted", (toy_envs.Attentive, toy_envs.Painted), {})
+    env = {"env": painted, "env_config": {"agents": [NASTY, "b"], "data": str(bot)}}
     visualizer.evaluate([f"{bot}:act", "random"], 8, save_dir="scores", **env)
     run = visualizer.load(policy_map={"b": f"{bot}:act"}, **env)
     run.rollout(2, record=True, series=True, save_dir="played")

@@ -117,3 +117,23 @@ def test_run_of_an_older_ray(command, run):
     command(run, *MIXER, *GREEDY, *(["--horizon", 12] if "soft" in run.name else []))
     assert_same_actions("out", json.loads((run / "actions.json").read_text()))
     assert "tensorflow" not in sys.modules
+
+
+@pytest.mark.parametrize(
+    "name", ["squashed_with_bounds", "own_exploration_restarts", "round_robin_mapping"]
+)
+@pytest.mark.filterwarnings("ignore:Episodes were played")
+def test_our_own_loop_earns_what_rllib_earns_while_it_samples(shared, name):
+    case = shared / "faults/play" / name
+    expected = json.loads((case / "expected.json").read_text())
+    run = visualizer.load(case / "result", imports=case / "case_env.py")
+    returns = run.rollout(len(expected["rllib_returns"])).returns
+    own = returns[returns["agent"] == expected.get("agent", "agent-0")]["return"]
+    assert own.mean() == pytest.approx(expected["mean_return"], abs=expected["tolerance"])
+
+
+def test_a_connector_sees_the_whole_of_a_long_episode(shared, command):
+    case = shared / "faults/play/connector_past_step_1000"
+    command(case / "result", "--import", case / "case_env.py", *GREEDY)
+    steps = json.loads((case / "expected.json").read_text())["steps"]
+    assert_same_actions("out", [[each["step"], each["agent"], each["action"]] for each in steps])

@@ -31,10 +31,14 @@ def load_case(shared, name):
 def test_reference_run(shared, command, name):
     case = shared / "customised" / name
     expected = json.loads((case / "expected.json").read_text())
-    printed = command(case / "result", "--import", case / "case_env.py", *GREEDY)
+    arguments = [case / "result", "--import", case / "case_env.py", *GREEDY]
     if "may_warn_naming" in expected:
-        assert re.search("on_train_result callback, in (League|EnvTaskCallback),", printed)
-        return
+        lost = "League, changed the policy mapping|EnvTaskCallback, changed the env"
+        assert re.search(f"on_train_result callback, in ({lost})", command(*arguments, status=2))
+        is_league = "league" in name
+        seats = ["--policy-map", "*0=p1", "--policy-map", "*1=p0"]
+        arguments += seats if is_league else ["--env-config", '{"horizon": 24}']
+    printed = command(*arguments)
     assert "Warning" not in printed
     assert_same_actions("out", [[s["step"], s["agent"], s["action"]] for s in expected["steps"]])
 
@@ -57,7 +61,7 @@ def test_each_kind_plays_as_in_rllib(ray_instance, monkeypatch, kind, is_new):
 def test_episodes_follow_each_other_as_in_rllib(shared):
     expected = json.loads((shared / "customised/constructor_seed/expected.json").read_text())
     run = load_case(shared, "constructor_seed")
-    with pytest.warns(UserWarning, match="keeps state from one episode to the next"):
+    with pytest.warns(UserWarning, match=r"because Game\.rng is not the same"):
         returns = run.rollout(8, deterministic=True).returns.groupby("episode")["return"].sum()
     assert returns.tolist() == expected["rllib_episode_returns"]
 
@@ -69,6 +73,13 @@ def test_a_module_that_mixes_rows_plays_as_with_one_episode_at_a_time(shared):
     assert together["return"].nunique() > 2
 
 
+def test_the_watch_finds_such_a_module_too(shared, monkeypatch):
+    apart = load_case(shared, "batch_is_team").rollout(7).returns
+    monkeypatch.setattr("visualizer.loading.probes.mixes_episodes", lambda *_: False)
+    with pytest.warns(UserWarning, match="another way when it is played alone"):
+        assert load_case(shared, "batch_is_team").rollout(7).returns.equals(apart)
+
+
 def test_a_module_that_keeps_rows_apart_still_plays_in_batches(shared):
     run = load_case(shared, "causal_mask_buffer")
     assert run.rollout(4).info["settings"]["batch_size"] == 4
@@ -78,7 +89,9 @@ def test_a_filter_that_has_counted_nothing_is_named(ray_instance):
     config = PPOConfig().environment("CartPole-v1").env_runners(num_env_runners=0)
     config.api_stack(enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False)
     algorithm = config.env_runners(observation_filter="MeanStdFilter").build_algo()
-    with pytest.warns(UserWarning, match="filter of policy 'default_policy' .* counted nothing"):
+    visualizer.load(algorithm)  # It is right to be empty before training.
+    algorithm._iteration = 3
+    with pytest.raises(visualizer.UserError, match="filter has counted nothing"):
         visualizer.load(algorithm)
     algorithm.stop()
 

@@ -4,6 +4,7 @@ import differential
 import pytest
 
 import visualizer
+from visualizer.policies.distributions import ActionDistribution
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("ray_instance")]
 ODD_NETWORKS = (68, 93, 216, 228, 1029, 1727)
@@ -14,6 +15,20 @@ def test_a_drawn_config_plays_as_in_rllib(seed):
     case, place, expected = differential.write_run(seed, ".")
     print(case)
     differential.compare(place, expected)
+    if seed < 8:
+        differential.compare_sampling(place, 1100 if seed == 0 else 60)
+
+
+def test_another_spread_of_the_draws_is_noticed(monkeypatch):
+    wanted = {"is_new": True, "algorithm": "PPO", "agents": [["agent-0", "vector", "box"]]}
+    _, place, _ = differential.write_run(0, ".", **wanted)
+    differential.compare_sampling(place, 200)
+    usual = ActionDistribution.choose
+    monkeypatch.setattr(
+        ActionDistribution, "choose", lambda own, logits, _: usual(own, logits, None)
+    )
+    with pytest.raises(AssertionError, match="first_disagreement=Disagreement"):
+        differential.compare_sampling(place, 200)
 
 
 @pytest.mark.parametrize("seed", [50041, 50066, 50211, 50239])

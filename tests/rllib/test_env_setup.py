@@ -36,8 +36,9 @@ def length_of(run, **keywords):
 
 def test_a_curriculum_is_replayed_from_the_log():
     run = old_run(env_task_fn=lambda result, env, _: env.get_task() - (result["score"] > 0))
-    with pytest.warns(UserWarning, match="env_task_fn, which cannot be replayed: result.json"):
-        assert length_of(run, env=Lessons) == [12, 12]
+    with pytest.raises(visualizer.UserError, match="env_task_fn, which cannot be replayed: result"):
+        length_of(run, env=Lessons)
+    assert length_of(run, env=Lessons, env_config={"length": 9}) == [9, 9]
     log = ({"training_iteration": i, "score": score} for i, score in enumerate([1, 0, 1, 1], 1))
     (run / "result.json").write_text("\n".join(map(json.dumps, log)))
     assert length_of(run, env=Lessons) == [10, 10]
@@ -70,14 +71,17 @@ def test_a_curriculum_in_a_callback_is_named():
         def on_train_result(self, *, algorithm, **keywords):
             algorithm.env_runner_group.foreach_env(lambda env: env.set_task(3))
 
-    with pytest.warns(UserWarning, match="on_train_result callback, in Harder, uses set_task"):
-        visualizer.load(old_run(callbacks=Harder))
+    run = old_run(callbacks=Harder)
+    with pytest.raises(visualizer.UserError, match="on_train_result callback, in Harder, changed"):
+        visualizer.load(run)
+    assert length_of(run, env_config={"length": 3}) == [3, 3]
 
 
 def test_callbacks_that_no_longer_import_are_named():
     run = old_run(callbacks=json.JSONDecoder, replace=(b"json.decoder", b"gone.decoder"))
-    with pytest.warns(UserWarning, match="callbacks are left out: gone.decoder:JSONDecoder"):
-        assert length_of(run) == [12, 12]
+    with pytest.raises(visualizer.UserError, match=r"gone\.decoder:JSONDecoder cannot be imported"):
+        length_of(run)
+    assert length_of(run, config={"callbacks": None}) == [12, 12]
 
 
 def test_a_tensorflow_policy_class_that_acts_in_its_own_way_is_refused(command):
@@ -89,7 +93,8 @@ def test_a_tensorflow_policy_class_that_acts_in_its_own_way_is_refused(command):
     command.refuses(run, saying=["its own compute_actions", "TensorFlow code cannot run"])
     params["multiagent"]["policies"]["agent_0"][0] = "<class 'lost.Masked'>"
     (run / "params.json").write_text(json.dumps(params))
-    assert "lost:Masked cannot be imported" in command(run)
+    command.refuses(run, saying="lost:Masked cannot be imported")
+    assert "lost:Masked cannot be imported" in command(run, "--play-anyway")
 
 
 def test_a_creator_that_cannot_be_made_does_not_become_the_built_in_game_in_silence(command):
@@ -98,9 +103,9 @@ def test_a_creator_that_cannot_be_made_does_not_become_the_built_in_game_in_sile
     # A dict around the pickle of a function from another Python.
     head = b"\x80\x04}(\x8c\x03env\x8c\x0bharvest_env\x8c\x0aenv_config}\x8c\x0bfunc_create"
     (run / "params.pkl").write_bytes(head + stored[2:-1] + b"su.")
-    printed = command(run, status=2)  # since the policy is not one for Harvest
+    printed = command(run, status=2)
     assert "made its env with func_create" in printed
-    assert "The usual 'harvest_env' plays instead" in printed
+    assert "The usual 'harvest_env' may be another env" in printed
 
 
 def test_a_soft_horizon_ends_the_episode_and_says_how_to_play_on():

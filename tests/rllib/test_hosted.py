@@ -194,10 +194,11 @@ def test_recordings_say_what_ours_do(shared, command, name):
 def test_an_env_that_keeps_state_is_kept(shared):
     case = shared / "customised/constructor_seed"
     run = visualizer.load(case / "result", imports=case / "case_env.py", python=sys.executable)
-    with pytest.warns(UserWarning, match="keeps state"):
-        returns = run.rollout(8, deterministic=True).returns.groupby("episode")["return"].sum()
-    expected = json.loads((case / "expected.json").read_text())
-    assert returns.tolist() == expected["rllib_episode_returns"]
+    returns = run.rollout(8, deterministic=True).returns.groupby("episode")["return"].sum()
+    expected = json.loads((case / "expected.json").read_text())["rllib_episode_returns"]
+    assert returns.tolist() == expected
+    with pytest.warns(UserWarning, match=r"because Game\.rng changes"):
+        assert run.rollout(seed=3, deterministic=True).returns["return"].sum() == expected[3]
 
 
 @pytest.mark.slow

@@ -257,10 +257,9 @@ def test_modules_on_their_own(command):
     expected = write_run(config)
     shutil.move("run/learner_group/learner/rl_module/p0", "alone")
     command.refuses("alone", saying="--env")
-    printed = command(
-        "alone", "--env", "mixer", "--env-config", json.dumps(config.env_config), *GREEDY
-    )
-    assert "without their connectors" in printed
+    play = ["alone", "--env", "mixer", "--env-config", json.dumps(config.env_config), *GREEDY]
+    command.refuses(*play, saying="without their connectors")
+    assert "without their connectors" in command(*play, "--play-anyway")
     assert_same_actions("out", expected)
 
 

@@ -91,7 +91,7 @@ def test_a_shared_text_keeps_only_the_last_part_of_a_path(path):
 
 def test_no_file_of_a_rollout_has_a_secret_and_a_resume_notices_a_new_one(command):
     def play(**changes):
-        game = toy("Counter", **SECRETS | changes)
+        game = toy("Attentive", **SECRETS | changes)
         return [*game, "--episodes", 2, "--batch-size", 1, "--html", "--save-dir", "out"]
 
     with interrupted_after(1):
@@ -110,7 +110,7 @@ def test_a_grid_of_secrets_and_a_functions_keywords_keep_their_rows_apart():
 
     entrants, grid = [partial(bot, api_key="S3CRET"), "random"], {"token": ["S3CRET1", "S3CRET2"]}
     with pytest.warns(UserWarning, match="changed nothing"):
-        visualizer.evaluate(entrants, 2, env="toy_envs:Counter", env_grid=grid, save_dir="out")
+        visualizer.evaluate(entrants, 2, env="toy_envs:Attentive", env_grid=grid, save_dir="out")
     visualizer.report("out")
     assert not leaks("out")
     conditions = {row["condition"] for row in rows("out/scores.csv")}
@@ -118,7 +118,7 @@ def test_a_grid_of_secrets_and_a_functions_keywords_keep_their_rows_apart():
 
 
 def test_a_report_cleans_a_folder_that_holds_secrets_and_leaves_it_as_it_is(command):
-    command("evaluate", "idle", "random", *toy("Counter", db="DB")[1:], "--save-dir", "out")
+    command("evaluate", "idle", "random", *toy("Attentive", db="DB")[1:], "--save-dir", "out")
     command("report", "out", "--save-dir", "plain")
     shutil.copytree("out", "old")  # as a release wrote it that hid nothing
     for file in [*Path("old").glob("*.csv"), Path("old/run.json")]:

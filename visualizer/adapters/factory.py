@@ -2,8 +2,9 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import nullcontext, suppress
+from functools import partial
 from typing import Any, Protocol, Self
 
 from visualizer.adapters.env_apis import (
@@ -18,9 +19,11 @@ from visualizer.core import BatchEnv, Groups
 from visualizer.options.playing import PlayOptions
 from visualizer.portable.advice import advising
 from visualizer.portable.envs.figures import Figures
-from visualizer.portable.envs.layers import check_takes_options, groups_of
-from visualizer.portable.envs.making import call_creator
+from visualizer.portable.envs.layers import check_takes_options, groups_of, layers
+from visualizer.portable.envs.making import call_creator, entry_point_of
+from visualizer.portable.envs.settings import call_with_settings
 from visualizer.portable.randomness import IsolatedRandomState
+from visualizer.portable.state.fresh import first_copy
 from visualizer.system.whereabouts import caller_in
 
 # It is called with each new env and its config. It returns the env, or another in its place.
@@ -66,6 +69,10 @@ class EnvFactory(Protocol):
     def makes_copies(self) -> bool:
         """Whether each episode, and each process, can have a copy of the env to itself."""
 
+    @property
+    def users_parts(self) -> Sequence[object]:
+        """The objects through which the user's code for the env can be reached."""
+
     def for_play(self, options: PlayOptions) -> Self:
         """Return the env as the options of play change it, or refuse what it cannot take."""
 
@@ -99,6 +106,7 @@ class UserEnvFactory:
         hooks: Sequence[EnvHook] = (),
         surroundings: Surroundings = nullcontext,
         shows_members: bool = False,
+        asked: Collection[str] = (),
     ) -> None:
         """Make the env, to learn what it declares and whether its copies are separate.
 
@@ -113,16 +121,21 @@ class UserEnvFactory:
             hooks: What is applied to each new copy.
             surroundings: Gives the context in which the env's code must run.
             shows_members: Whether the agents of a grouped env are its groups' members.
+            asked: The keys of `config` that the user has set, and that must be read.
         """
         self.shows_members, self.surroundings = shows_members, surroundings
         self.name, self.creator, self.config, self._hooks = name, creator, config, hooks
         self._is_multi_agent, self._ends_with_last_agent = is_multi_agent, ends_with_last_agent
+        self._makers = [creator, *hooks, *entry_point_of(name)]
         with IsolatedRandomState(0), advising(), Figures().in_use():
-            self._example: MultiAgentAdapter = caller_in(None)(self._make)
+            make = partial(caller_in(None), self._make, asked)
+            self._example: MultiAgentAdapter
+            self._example, conclude = first_copy(make, *self._makers)
             is_open = is_multi_agent is None and type(self._example) is SingleAgentAdapter
             if is_open and TupleAdapter.fits(self._example.env):
                 self._has_tuples, self._example = True, TupleAdapter(self._example.env)
             self.allows_batches = self.makes_copies = not self._is_one_object()
+        conclude(self.makes_copies)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Many envs cannot be pickled, so the other process makes its own example.
@@ -139,6 +152,12 @@ class UserEnvFactory:
         """The groups of `with_agent_groups`, if the env has any."""
         example = self._example
         return example.groups if isinstance(example, MembersAdapter) else groups_of(example.env)
+
+    @property
+    def users_parts(self) -> Sequence[object]:
+        """What makes the env, and its classes. An env that has no copies is among them itself."""
+        stack = self._example.stack
+        return [*self._makers, *map(type, stack), *(() if self.makes_copies else stack)]
 
     def with_members(self) -> Self:
         """Return the same env, with its groups' members as the agents."""
@@ -194,18 +213,24 @@ class UserEnvFactory:
         second.close()
         return False
 
-    def _make(self) -> MultiAgentAdapter:
+    def _make(self, asked: Collection[str] = ()) -> MultiAgentAdapter:
         from ray.rllib.env.env_context import EnvContext  # slow to import
 
         if self._is_only_copy:
             return self._example
         context = EnvContext(copy.deepcopy(dict(self.config)), worker_index=0, num_workers=0)
         with self.surroundings():
-            env = call_creator(self.creator, context)
-            for hook in self._hooks:
-                env = hook(env, context)
+            env = call_with_settings(
+                self._set_up, context, asked, layers, "env_config", *self._makers
+            )
         if self.shows_members:
             return MembersAdapter(env, env.env, groups_of(env))
         if self._has_tuples:
             return TupleAdapter(env)
         return adapt(env, multi_agent=bool(self._is_multi_agent))
+
+    def _set_up(self, context: Any) -> Any:
+        env = call_creator(self.creator, context)
+        for hook in self._hooks:
+            env = hook(env, context)
+        return env

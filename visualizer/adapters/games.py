@@ -19,6 +19,7 @@ class GameFactory:
     """Makes batches of a built-in game."""
 
     is_thread_safe, allows_batches, makes_copies, max_lanes = True, True, True, 256
+    users_parts = ()
 
     def __init__(self, settings: Settings, map_folder: TemporaryFolder | None = None) -> None:
         """`map_folder` holds the map file, if that is a copy made for this process."""

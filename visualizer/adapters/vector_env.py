@@ -47,7 +47,7 @@ class _Lane(LiveEnv):
     Attributes:
         adapter: The adapter of its API.
         time: The step that is being played or drawn, or None for the reset.
-        waiting: The agents that act next, in the action dict's order.
+        waiting: The agents that act next, in the env's order.
     """
 
     def __init__(self, make: Callable[[], MultiAgentAdapter], seed: int) -> None:
@@ -62,7 +62,7 @@ class _Lane(LiveEnv):
 
     def reset(self, seed: int, order: AgentOrder, *, is_only_episode: bool) -> EnvStep:
         self.order, self.time, self._in_episode = order, None, caller_in(seed)
-        self.waiting: Sequence[AgentId] = ()
+        self.waiting: tuple[AgentId, ...] = ()
         self.in_play: set[AgentId] = set()
         vars(self).pop("scenery", None)
         reset = partial(self.adapter.reset, seed)
@@ -92,13 +92,7 @@ class _Lane(LiveEnv):
 
 
 class VectorEnv:
-    """A `BatchEnv` that steps one copy of a user's env after another.
-
-    Attributes:
-        made_with: The seed under which every copy is made. By default that is its episode's seed.
-    """
-
-    made_with: int | None = None
+    """A `BatchEnv` that steps one copy of a user's env after another."""
 
     def __init__(
         self,
@@ -158,8 +152,7 @@ class VectorEnv:
         if not (self._keeps_copies and len(self._lanes) == len(seeds)):
             self.close()
             for seed in seeds:
-                made_with = seed if self.made_with is None else self.made_with
-                self._lanes.append(_Lane(self._make, made_with))
+                self._lanes.append(_Lane(self._make, seed))
         self._time, self._done = 0, np.zeros(len(seeds), bool)
         self._info_readers = [InfoReader(lane) for lane in range(len(seeds))]
         if len({id(lane.adapter.stack[-1]) for lane in self._lanes}) < len(seeds):
@@ -182,7 +175,7 @@ class VectorEnv:
         with self._surroundings():
             for index in np.flatnonzero(~self._done).tolist():
                 lane = self._lanes[index]
-                chosen = {agent: by_lane[agent][index] for agent in lane.waiting}
+                chosen = {agent: by_lane[agent][index] for agent in self.acting_in(index)}
                 lane.time = self._time
                 env_steps[index] = lane.call(lane.adapter.step, chosen)
         self._time += 1
@@ -190,7 +183,8 @@ class VectorEnv:
 
     def acting_in(self, lane: int) -> Sequence[AgentId]:
         """Return the agents that act next in a lane, in the order of its action dict."""
-        return self._lanes[lane].waiting
+        own = self._lanes[lane]
+        return own.order(own.waiting) if len(own.waiting) > 1 else own.waiting
 
     @restoring_random_state()
     def frame(self, lane: int) -> Array | None:
@@ -259,7 +253,7 @@ class VectorEnv:
         acting = tuple(agent for agent in alike.steps[0].observations if agent not in leaving)
         for index, env_step in zip(*alike, strict=True):
             lane = self._lanes[index]
-            lane.waiting = lane.order(acting) if len(acting) > 1 else acting
+            lane.waiting = acting
             lane.in_play.update(lane.waiting)
             if leaving:
                 lane.in_play -= leaving

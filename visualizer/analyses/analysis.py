@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -12,9 +13,9 @@ from visualizer.analyses.run_info import run_info
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.errors import Flag, UserError
 from visualizer.execution.chunks import Evaluation, Measured, split
-from visualizer.execution.one_copy import close_kept_copy
+from visualizer.execution.plain_loop import playing
 from visualizer.execution.play import FinishedEpisode, StepCallback, play_chunk
-from visualizer.loading.plan import Condition, Plan
+from visualizer.loading.plan import Condition, NotIndependent, Plan, Planner
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.seating import find_stand_in, own_source
 from visualizer.options.playing import DEFAULT_EPISODES, AnalysisOptions
@@ -36,6 +37,7 @@ class Analysis(ABC, Generic[Options]):
         options: What the user asked for.
         episodes: The episodes of each condition.
         stand_in: What plays the absent agents.
+        planner: What decides how they are played.
     """
 
     command: ClassVar[str]
@@ -46,7 +48,7 @@ class Analysis(ABC, Generic[Options]):
     _env: tuple[LoadedRun, EnvFactory] | None = None
 
     def __init__(self, run: LoadedRun, options: Options) -> None:
-        self.run, self.options = run, options
+        self.run, self.options, self.planner = run, options, Planner(options)
         self.episodes = range(options.episodes or self.usual_episodes)
         self.stand_in = find_stand_in(options.missing_agents_behaviour, run)
         seated = () if self.seats_humans else run.entrants.values()
@@ -117,9 +119,8 @@ class Analysis(ABC, Generic[Options]):
 
     def plan(self, evaluation: Evaluation) -> Plan:
         """Return how an evaluation is played."""
-        options = replace(self.options, batch_size=evaluation.batch_size or self.options.batch_size)
         may_widen = not evaluation.step_limit
-        return self.run.planner.plan(evaluation.conditions, options, may_widen=may_widen)
+        return self.planner.plan(evaluation.conditions, evaluation.batch_size, may_widen=may_widen)
 
     def preview(
         self,
@@ -131,13 +132,17 @@ class Analysis(ABC, Generic[Options]):
         first = conditions[0]
         length = first.horizon or first.env.episode_length
         evaluation = Evaluation("", conditions, id, cut_at=steps and min(steps, length or steps))
+        plan, given = self.plan(evaluation), 0
         try:
-            for chunk in split(evaluation, self.plan(evaluation), lambda _: None, self.options):
-                finished: list[FinishedEpisode] = []
-                play_chunk(chunk, Path(), finished, on_step)
-                yield from (each.totals for each in finished)
-        finally:
-            close_kept_copy(first.env)
+            with playing(evaluation, plan):
+                for chunk in split(evaluation, plan, lambda _: None, self.options):
+                    finished: list[FinishedEpisode] = []
+                    play_chunk(chunk, Path(), finished, on_step)
+                    yield from (each.totals for each in finished)
+                    given += len(finished)
+        except NotIndependent as found:
+            self.planner.note(found)
+            yield from islice(self.preview(conditions, steps, on_step), given, None)
 
     def find_agents(self, condition: Condition, enough: Sequence[str] = ()) -> list[str]:
         """Return the agents that the env declares. If it declares none, play to see who appears.

@@ -52,6 +52,9 @@ class Result:
         return [*self._tables(), Summary("The answer", (), [], note="\n".join(self._findings()))]
 
     def _tables(self) -> list[Summary]:
+        return [*summary.of_missing(self.info), *self._tables_so_far()]
+
+    def _tables_so_far(self) -> list[Summary]:
         if self.info["complete"]:
             return summary.with_interval_notes(self._summaries(), self.info)
         found = [summary.INCOMPLETE]

@@ -1,5 +1,6 @@
 """Run any analysis: claim its folder, play what the journal lacks, and feed its outputs."""
 
+import shutil
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -13,19 +14,23 @@ from visualizer.analyses.command import Command, command_named, keeps_results
 from visualizer.analyses.outputs import Tables, TiledVideo
 from visualizer.analyses.result import result_class
 from visualizer.core import Transition
-from visualizer.errors import Flag, UserError, listed
+from visualizer.errors import UserError, listed
+from visualizer.execution.chunks import Evaluation, Measured
 from visualizer.execution.executor import Executor
 from visualizer.execution.journal import ROLLOUT, Journal
+from visualizer.execution.plain_loop import ending_plain_loop
 from visualizer.execution.play import SoFar
 from visualizer.execution.scheduler import Scheduler, open_executor, progress_bar
+from visualizer.loading.plan import NotIndependent, Plan
 from visualizer.loading.run import LoadedRun
 from visualizer.options.playing import AnalysisOptions, GridOptions, VideoOptions
 from visualizer.portable.envs.layers import layers
+from visualizer.portable.inexact import missing_so_far
 from visualizer.storage.manifest import Writes
 from visualizer.storage.output import Output, OutputSet
 from visualizer.storage.run_file import RunInfo, write_run_file
 from visualizer.storage.save_dir import JOURNAL, Claim, SaveDir, open_save_dir
-from visualizer.storage.written import WrittenFiles
+from visualizer.storage.written import WRITTEN, WrittenFiles
 from visualizer.system.files import TemporaryFolder
 
 
@@ -54,7 +59,7 @@ def run_analysis(
         if options.resume:
             raise UserError("resume=True needs the save_dir of the run to complete.")
         place = (temporary := TemporaryFolder()).path
-    info = analysis.info()
+    info = analysis.info() | {"inexact": missing_so_far()}
     if isinstance(options, VideoOptions):
         options = options.at_frame_rate(_frame_rate(analysis.run))
         info["fps"] = options.fps
@@ -115,20 +120,20 @@ def _evaluate(
     save_dir: SaveDir,
 ) -> None:
     journal, repeats = _journal(save_dir, outputs), 0
-    _note_changed_sources(save_dir, journal)
+    if earlier := save_dir.info.pop("plan", None):
+        analysis.planner.go_on_with(earlier)
     with (
         outputs.writing(save_dir, len(journal.values(ROLLOUT))),
         closing(executor),
+        ending_plain_loop(written.add),
         progress_bar(*analysis.size(), shown=analysis.options.progress) as advance,
     ):
         for evaluation, reduce in analysis.evaluations():
             takers = outputs.among(tables=evaluation.for_tables, pictures=evaluation.for_pictures)
-            plan = analysis.plan(evaluation)
-            save_dir.info.setdefault("plan", asdict(plan))
             scheduler = Scheduler(
                 executor,
                 journal,
-                plan,
+                analysis.plan(evaluation),
                 analysis.options,
                 save_dir.scratch,
                 advance,
@@ -137,14 +142,45 @@ def _evaluate(
                 written.add,
                 _step_callback(takers),
             )
-            estimates = reduce(measured := scheduler.evaluate(evaluation))
+            estimates = reduce(measured := _measure(analysis, evaluation, scheduler, save_dir))
             repeats += measured.repeats
             save_dir.info |= {"repeated_episodes": repeats, **estimates.info}
             outputs.add_estimates(estimates)
+            save_dir.info["inexact"] = missing_so_far()
+
+
+def _measure(
+    analysis: Analysis[Any], evaluation: Evaluation, scheduler: Scheduler, save_dir: SaveDir
+) -> Measured:
+    """Play an evaluation. From the first batch that is in doubt, a plain loop plays the rest."""
+    if "plan" not in save_dir.info or analysis.planner.found:
+        _note_plan(scheduler.plan, save_dir)
+    shown: list[float] = [0]
+
+    def advance(amount: float) -> None:
+        shown[0] += amount
+        scheduler.advance(amount)
+
+    try:
+        return replace(scheduler, advance=advance).evaluate(evaluation)
+    except NotIndependent as found:
+        analysis.planner.note(found)
+    scheduler.advance(-shown[0])
+    _note_plan(plan := analysis.plan(evaluation), save_dir)
+    return replace(scheduler, plan=plan).evaluate(evaluation)
+
+
+def _note_plan(plan: Plan, save_dir: SaveDir) -> None:
+    """Write the plan to run.json at once, since a resumed run must keep to a plain loop."""
+    if save_dir.info.get("plan") != asdict(plan):
+        save_dir.info["plan"] = asdict(plan)
+        if plan.is_plain_loop and save_dir.info["settings"].get("batch_size"):
+            save_dir.info["settings"]["batch_size"] = 1
+        write_run_file(save_dir.path, save_dir.info)
 
 
 def _journal(save_dir: SaveDir, outputs: OutputSet) -> Journal:
-    """Open the journal. It is cleared if the files of its episodes were changed or removed."""
+    """Open the journal. It is cleared if the code or the files of its episodes have changed."""
     journal = Journal(save_dir.scratch / JOURNAL)
     finished = len(journal.values(ROLLOUT))
     if finished and (lost := outputs.recover(save_dir, finished)):
@@ -154,25 +190,17 @@ def _journal(save_dir: SaveDir, outputs: OutputSet) -> Journal:
             stacklevel=2,
         )
         journal.clear()
+    if save_dir.changed_sources and journal.count():
+        warnings.warn(
+            f"{listed(save_dir.changed_sources)} changed since the run stopped, so all episodes "
+            "are played again.",
+            stacklevel=2,
+        )
+        journal.clear()
+        shutil.rmtree(save_dir.path / WRITTEN, ignore_errors=True)
+        for stale in [*save_dir.scratch.glob("*.rows"), *save_dir.scratch.glob("*.npz")]:
+            stale.unlink()
     return journal
-
-
-def _note_changed_sources(save_dir: SaveDir, journal: Journal) -> None:
-    """Warn if the episodes of a resumed run were played by other code, and note it in run.json."""
-    if not (save_dir.changed_sources and (count := journal.count())):
-        return
-    played = f"{count} of its episodes"
-    if count == len(journal.values(ROLLOUT)):
-        played = f"episodes 0 to {count - 1}" if count > 1 else "episode 0"
-    warnings.warn(
-        f"{listed(save_dir.changed_sources)} changed since the run stopped, and the old code "
-        f"played {played}. If the change affects play, the results mix two versions. To play all "
-        f"with the new code, pass {Flag('overwrite', True)} instead of {Flag('resume', True)}.",
-        stacklevel=2,
-    )
-    change = {"files": save_dir.changed_sources, "after_episodes": count}
-    save_dir.info["source_changes"] = [*save_dir.info.get("source_changes", ()), change]
-    write_run_file(save_dir.path, save_dir.info)
 
 
 def _step_callback(outputs: OutputSet) -> Callable[..., None] | None:

@@ -1,6 +1,5 @@
 """One trained agent, for a loop that the user writes."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -21,6 +20,7 @@ from visualizer.loading.run import LoadedRun
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.episode_view import lone_step
 from visualizer.portable.guard.places import Rules
+from visualizer.portable.inexact import refuse_inexact
 from visualizer.portable.randomness import IsolatedRandomState
 from visualizer.spaces.foreign import as_gymnasium
 from visualizer.system.randomness import stable_hash
@@ -73,10 +73,10 @@ class Actor:
         self._policy, self._is_plain = source.policy(env, options), source.is_thread_safe
         self._code, self._rules = run.code, rules
         if run.policies and run.policies.may_join_agents(env):
-            warnings.warn(
-                "The run has connectors or a multi-module of its own, and an actor shows them one "
-                "agent only. If they combine several agents, use rollout() instead.",
-                stacklevel=2,
+            refuse_inexact(
+                "The run has a connector or a multi-module that may combine several agents, and "
+                "an actor shows it only one.",
+                "Use rollout() instead.",
             )
         self._start(options.seed)
 

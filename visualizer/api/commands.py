@@ -18,14 +18,23 @@ from visualizer.analyses.sweep import COMMAND as SWEEP
 from visualizer.analyses.sweep.result import SweepResult
 from visualizer.api import keyword_types as types
 from visualizer.api.keywords import takes
-from visualizer.api.run import Run, in_its_directory, load_options, path_of, rules_of, unwrapped
+from visualizer.api.run import (
+    Run,
+    checked,
+    in_its_directory,
+    load_options,
+    path_of,
+    rules_of,
+    unwrapped,
+)
 from visualizer.errors import UserError
 from visualizer.loading.entrants import is_scripted
 from visualizer.loading.field import load_field
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.trials import load_trials
-from visualizer.options.loading import LoadOptions, can_rank_checkpoints
+from visualizer.options.loading import LoadOptions, Purpose, can_rank_checkpoints
 from visualizer.options.references import set_secrets_aside
+from visualizer.portable.state.fresh import remember
 from visualizer.user_code.guarded_call import guarded
 
 
@@ -39,11 +48,16 @@ def run_command(command: Command, operands: Sequence[Any], keywords: Mapping[str
     loading["metric"] = next(iter(getattr(options, "metrics", ())), None)
     if not can_rank_checkpoints(loading["metric"]):
         del loading["metric"]
+    if command.name != "verify":
+        loading["purpose"] = Purpose.of(options)
+        for each in operands:
+            checked(each, loading["purpose"])
     given = [each if is_scripted(each) else _as_run_or_path(each) for each in operands]
     rules = rules_of([*operands, *given], load_options(loading)[0])
 
     def load_and_play() -> Any:
         subject: Any
+        remember(*(part for e in given if isinstance(e, LoadedRun) for part in e.users_parts))
         if command.takes == "entrants":
             subject = load_field(given, *load_options(loading))
         elif command.takes == "trials":

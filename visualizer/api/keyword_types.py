@@ -38,6 +38,7 @@ class LoadKeywords(TypedDict, total=False):
     imports: Path | Sequence[str | Path]
     members: bool
     metric: str | Callable[[EpisodeTotals], float | None] | None
+    play_anyway: bool
     policy_map: Mapping[str, Any] | None
     python: str | Path | None
     run: str | None
@@ -114,6 +115,7 @@ class SchellingKeywords(TypedDict, total=False):
     members: bool
     observation_noise: float | Sequence[float]
     overwrite: bool
+    play_anyway: bool
     plot_format: Literal["png", "pdf", "svg"]
     policy_map: Mapping[str, Any] | None
     progress: bool
@@ -191,6 +193,7 @@ class CallbackKeywords(TypedDict, total=False):
     members: bool
     missing_agents_behaviour: str | Callable[..., Any]
     observation_noise: float | Sequence[float]
+    play_anyway: bool
     plot_format: Literal["png", "pdf", "svg"]
     policy_map: Mapping[str, Any] | None
     port: int

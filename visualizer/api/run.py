@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, chdir
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar, Unpack, cast
 
@@ -31,14 +32,16 @@ from visualizer.api.keywords import takes
 from visualizer.core import AgentId, Space
 from visualizer.errors import UserError
 from visualizer.loading.entrants import EntrantFinder
-from visualizer.loading.load import load_run, plays_by_itself, without_self_check
+from visualizer.loading.load import load_run, plays_by_itself, ready_for, without_self_check
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.seating import as_reference
+from visualizer.loading.self_check import ANY_USE
 from visualizer.loading.trials import for_sweep
-from visualizer.options.loading import LoadOptions
+from visualizer.options.loading import LoadOptions, Purpose
 from visualizer.options.playing import PlayOptions
 from visualizer.options.references import BUNDLED_RUNS, set_secrets_aside
 from visualizer.portable.guard.places import Rules
+from visualizer.portable.state.fresh import remember
 from visualizer.rllib.checkpoints.remote import is_uri
 from visualizer.system.files import TemporaryFolder
 from visualizer.user_code.guarded_call import guarded, rules_for
@@ -64,9 +67,14 @@ def load(
             `Run`, a function or class, or a reference such as "other_run@120::main", "bot.py:act",
             "random" or "idle".
     """
+    return load_for(None, result, {"checkpoint": checkpoint, **keywords})
+
+
+def load_for(purpose: Purpose | None, result: Any, keywords: dict[str, Any]) -> "Run":
+    """Load a run for a command whose options may be known already."""
     if hasattr(result, "experiment_path") and len(result) > 1:
         keywords.setdefault("trial", "best")
-    options, finder = load_options({"checkpoint": checkpoint, **keywords})
+    options, finder = load_options({**keywords, "purpose": purpose})
     path, temporary = (result, None) if plays_by_itself(result) else path_of(result)
     rules = rules_of([path], options)
     with chdir(start := Path.cwd()):
@@ -81,7 +89,10 @@ def rules_of(operands: Sequence[Any], options: LoadOptions) -> Rules:
     places = [*operands, *options.imports, *(options.policy_map or {}).values()]
     places += [place for each in loaded for place in each.places]
     are_allowed = bool(loaded) and all(each.allows_writes for each in loaded)
-    return rules_for(places, allows_writes=options.allow_writes or are_allowed)
+    lists = [each.missing for each in loaded if each.missing is not None]
+    is_lenient = options.play_anyway or lists
+    missing = list(dict.fromkeys(chain(*lists))) if is_lenient else None
+    return rules_for(places, allows_writes=options.allow_writes or are_allowed, missing=missing)
 
 
 def load_options(keywords: Mapping[str, Any]) -> tuple[LoadOptions, EntrantFinder]:
@@ -90,10 +101,22 @@ def load_options(keywords: Mapping[str, Any]) -> tuple[LoadOptions, EntrantFinde
     if not isinstance(given, Mapping):
         raise UserError(f"policy_map is {given!r:.60}. Give a dict, as in {{'agent-*': 'shared'}}.")
     rules = {
-        str(glob): as_reference(set_secrets_aside(unwrapped(value)), finder)
+        str(glob): as_reference(
+            set_secrets_aside(checked(value, keywords.get("purpose") or ANY_USE)), finder
+        )
         for glob, value in given.items()
     }
     return LoadOptions(**{**keywords, "policy_map": rules or None}), finder
+
+
+def checked(given: Any, purpose: Purpose) -> Any:
+    """Return the `LoadedRun` inside a `Run`, once its self-check covers a purpose.
+
+    Any other value is returned as it is.
+    """
+    if isinstance(given, Run):
+        given._inactive = play(given, ready_for, purpose)  # noqa: SLF001
+    return unwrapped(given)
 
 
 def unwrapped(given: Any) -> Any:
@@ -176,6 +199,7 @@ class Run:
     ) -> RolloutResult:
         """Play one episode, or as many as `episodes` or `steps` asks for."""
         options = _options(RolloutOptions, episodes, seed, keywords)
+        checked(self, Purpose.of(options))
         analysis = play(self, rollout_analysis, options)
         folder, temporary = play(self, lambda _: run_analysis(analysis))
         again = partial(_play_again, self, analysis, RolloutResult(folder))
@@ -235,6 +259,7 @@ class Run:
         self._loaded.require_own_policies("actor()")
         options = PlayOptions(seed=seed, deterministic=deterministic, sample=sample)
         spaces = observation_space, action_space
+        checked(self, ANY_USE._replace(deterministic=deterministic, sample=sample))
         return guarded(self._rules, Actor, self._loaded, self._rules, agent, options, *spaces)
 
     @takes(VerifyOptions)
@@ -269,6 +294,8 @@ class Run:
     def _perform(self, name: str, options: Any) -> Any:
         command = command_named(name)
         is_sweep = command.takes == "trials"
+        if name != "verify":
+            checked(self, Purpose.of(options))
         return play(
             self, lambda run: perform(command, [for_sweep(run)] if is_sweep else run, options)
         )
@@ -290,8 +317,13 @@ def in_its_directory(run: Run) -> AbstractContextManager[None]:
 
 def play(run: Run, function: Callable[..., Result], *arguments: Any) -> Result:
     """Call a function with the loaded run, under the guard and in the run's directory."""
+
+    def work(loaded: LoadedRun) -> Result:
+        remember(*loaded.users_parts)
+        return function(loaded, *arguments)
+
     with in_its_directory(run):
-        return guarded(run._rules, function, run._loaded, *arguments)  # noqa: SLF001
+        return guarded(run._rules, work, run._loaded)  # noqa: SLF001
 
 
 def _play_again(

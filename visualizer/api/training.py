@@ -3,7 +3,8 @@
 import io
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -15,12 +16,13 @@ from tensorboardX.proto.summary_pb2 import Summary
 
 from visualizer.analyses.rollout import RolloutOptions
 from visualizer.analyses.rollout.result import RolloutResult
-from visualizer.api.run import load, unwrapped
+from visualizer.api.run import load, play, unwrapped
 from visualizer.episodes.metrics import relevant_metrics
 from visualizer.errors import UserError
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import MAX_EPISODES
 from visualizer.portable.randomness import lending_random_state
+from visualizer.portable.state.fresh import start_anew
 from visualizer.render.video.encoding import start_as_gif
 from visualizer.rllib.ray_internals import trial_storage
 from visualizer.storage.run_file import run_in
@@ -57,10 +59,9 @@ class TrainingCallback(RLlibCallback):  # type: ignore[misc]
         scratch = TemporaryFolder()
         folder = scratch.path / f"iteration_{algorithm.iteration:06}"
         options = RolloutOptions.among(self.keywords)
+        options |= {"save_video": True, "video_every": MAX_EPISODES, "cores": 1, "save_dir": folder}
         try:
-            run.rollout(
-                **options, save_video=True, video_every=MAX_EPISODES, cores=1, save_dir=folder
-            )
+            play(run, _leaving_no_trace, partial(run.rollout, **options))
         except UserError as error:
             if not (run_in(folder) or {}).get("complete"):
                 raise
@@ -71,6 +72,14 @@ class TrainingCallback(RLlibCallback):  # type: ignore[misc]
         write_events(scratch.path, int(steps or algorithm.iteration), values, gif)
         _keep(scratch.path, *trial_storage(algorithm))
         return values
+
+
+def _leaving_no_trace(_: object, work: Callable[[], object]) -> None:
+    """Put back what play changes in the user's modules, which training shares."""
+    try:
+        work()
+    finally:
+        start_anew()
 
 
 def _means(result: RolloutResult) -> dict[str, float]:

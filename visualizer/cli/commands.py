@@ -15,7 +15,7 @@ from visualizer.cli.terminal import show
 from visualizer.compat.options import OlderOptions, without_zero_limits
 from visualizer.errors import LoadError, NotRegistered, UserError
 from visualizer.options.declaration import Options
-from visualizer.options.loading import LoadOptions, can_rank_checkpoints
+from visualizer.options.loading import LoadOptions, Purpose, can_rank_checkpoints
 from visualizer.options.playing import (
     AnalysisOptions,
     MetricOptions,
@@ -42,6 +42,7 @@ def rollout(
     else:
         given = _with_logged_metric(number, given)
     older, keywords = OlderOptions(**OlderOptions.among(given)), _keywords(RolloutOptions, playing)
+    given = given | {"purpose": Purpose.of(RolloutOptions(**keywords))}
     if older == OlderOptions():
         _show(_load(result, number, random, given).rollout(**keywords))
     else:
@@ -60,7 +61,13 @@ def analysis_command(command: Command) -> Callable[..., int | None]:
         keywords = _keywords(command.options, given)
         if issubclass(command.options, MetricOptions):
             given = _with_logged_metric(number, given)
-        load = partial(_load, result, number, random)
+        load, purpose = (
+            partial(_load, result, number, random),
+            Purpose.of(command.options(**keywords)),
+        )
+        given["purpose"] = purpose._replace(
+            needs_our_loop=command.loading.get("self_check") is False
+        )
         return _run(command, [_load_for(command, load, {**given, **command.loading})], keywords)
 
     def on_checkpoint(result: str, number: Hidden = None, /, **given: Any) -> int:
@@ -156,7 +163,9 @@ def _load(
             f"{keywords['checkpoint']}. Drop one."
         )
     with without_collecting():
-        return visualizer.load(result, **keywords)
+        from visualizer.api.run import load_for
+
+        return load_for(keywords.pop("purpose"), result, keywords)
 
 
 def _load_for(

@@ -82,3 +82,20 @@ def lane_checksum(step: Step, lane: int) -> int:
     return checksum(
         [[str(a), e.observation[lane], e.reward[lane], e.acts[lane]] for a, e in present]
     )
+
+
+def is_close(ours: Any, theirs: Any, tolerance: float = 1e-5) -> bool:
+    """Tell whether two values have the same numbers and texts, however they are nested.
+
+    The built-in games, and some wrappers, round to 32 bits at other places than RLlib does.
+    """
+    leaves = [[np.ravel(leaf) for leaf in tree.flatten(each)] for each in (ours, theirs)]
+    # The host sends any other object as text, which may hold its address.
+    if any(each.dtype.hasobject for each in leaves[0]):
+        return True
+    if any(leaf.dtype.kind in "USO" for each in leaves for leaf in each):
+        return [leaf.tolist() for leaf in leaves[0]] == [leaf.tolist() for leaf in leaves[1]]
+    first, second = (np.concatenate([[], *each]) for each in leaves)
+    return first.shape == second.shape and np.allclose(
+        first, second, tolerance, tolerance, equal_nan=True
+    )

@@ -1,19 +1,27 @@
 """An evaluation is what an analysis wants to have played. It is split into chunks of episodes."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from itertools import count, islice
+from itertools import count, islice, repeat
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from visualizer.adapters.factory import EnvFactory
+from visualizer.adapters.noise import with_noise
+from visualizer.core import BatchEnv, Policy, Transition
 from visualizer.episodes.data import EpisodeData, EpisodeTotals
 from visualizer.episodes.fingerprints import Fingerprints, count_distinct
 from visualizer.episodes.spool import Capture
 from visualizer.loading.plan import Condition, Plan, is_thread_safe, sources_in
 from visualizer.options.playing import PlayOptions
-from visualizer.policies.fork import Fork
-from visualizer.policies.lineup import Lineup
+from visualizer.policies.fork import Fork, ForkedPolicy
+from visualizer.policies.lineup import Lineup, policy_for
 from visualizer.policies.source import PolicySource
+from visualizer.portable.randomness import IsolatedRandomState
+from visualizer.rollout import run_episodes
+from visualizer.system.randomness import stable_hash
 
 # It takes an episode's number, and returns None if only the totals are needed.
 CaptureFor = Callable[[int], Capture | None]
@@ -60,6 +68,7 @@ class Evaluation:
     only: Collection[int] | None = None  # if set, only these episodes are played, for a second time
     # If set, it gives each episode of `only` as it was first played, and nothing is played again.
     kept: Callable[[int], EpisodeData] | None = None
+    goes_on: bool = False  # whether the next evaluation continues its plain loop
 
     @property
     def episode_count(self) -> int:
@@ -99,6 +108,7 @@ class Chunk:
     plan: Plan
     full_horizon: int | None  # the horizon of the episodes before it, if one copy plays them all
     width: Width
+    ends_loop: bool  # whether a plain loop ends with it, so that it can be played anywhere
 
     @property
     def seeds(self) -> list[int]:
@@ -109,6 +119,26 @@ class Chunk:
     def is_thread_safe(self) -> bool:
         """Whether none of the user's code runs, so that chunks may share a process."""
         return is_thread_safe(self.env, self.sources)
+
+    @property
+    def users_parts(self) -> list[object]:
+        """The objects through which all of the user's code that plays can be reached."""
+        return [*self.env.users_parts, *(part for e in self.sources for part in e.users_parts)]
+
+    def transitions(
+        self, env: BatchEnv, around: Callable[[Policy], Policy] = lambda policy: policy
+    ) -> Generator[Transition, None, None]:
+        """Play the lanes side by side in `env`. `around` may put another policy in front."""
+        lanes, seeds = self.lanes, self.seeds
+        # The user's modules and connectors may draw from the global generators.
+        own = None if self.is_thread_safe else IsolatedRandomState(stable_hash("chunk", seeds[0]))
+        with own or nullcontext():
+            noisy = with_noise(env, [lane.noise for lane in lanes])
+            policy = policy_for([lane.lineup for lane in lanes], noisy, self.options)
+            if forks := [lane.fork for lane in lanes if lane.fork]:
+                policy = ForkedPolicy(policy, forks, [lane.episode for lane in lanes])
+            explain = np.array([bool(lane.capture and lane.capture.details) for lane in lanes])
+            yield from run_episodes(noisy, around(policy), seeds, self.horizon, explain)
 
 
 def lanes_of(conditions: Sequence[Condition], capture: CaptureFor) -> Iterator[Lane]:
@@ -131,7 +161,10 @@ def empty_chunk(evaluation: Evaluation, plan: Plan, options: PlayOptions) -> Chu
     """Return what all chunks of an evaluation have in common."""
     first, sources = evaluation.conditions[0], sources_in(evaluation.conditions)
     horizon = evaluation.cut_at or first.horizon
-    return Chunk((), first.env, horizon, options, sources, plan, first.horizon, Width())
+    # Only whole conditions can be spread over cores. Alone, each episode is handed on as it ends.
+    is_spread = plan.cores is None or (plan.cores > 1 and len(evaluation.conditions) > 1)
+    ends_loop = plan.is_plain_loop and is_spread
+    return Chunk((), first.env, horizon, options, sources, plan, first.horizon, Width(), ends_loop)
 
 
 def split(
@@ -139,5 +172,7 @@ def split(
 ) -> Iterator[Chunk]:
     """Yield the chunks of an evaluation, in order."""
     empty, lanes = empty_chunk(evaluation, plan, options), lanes_of(evaluation.conditions, capture)
-    while taken := list(islice(lanes, plan.batch_size)):
+    whole = (len(each.episodes) for each in evaluation.conditions if each.episodes)
+    sizes = whole if empty.ends_loop else repeat(plan.batch_size)
+    while taken := list(islice(lanes, next(sizes, 0))):
         yield replace(empty, lanes=taken)

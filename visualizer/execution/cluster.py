@@ -18,9 +18,11 @@ from visualizer.execution.chunks import Chunk
 from visualizer.execution.executor import Job, as_completed
 from visualizer.execution.play import FinishedEpisode, play_for_real
 from visualizer.loading.bundle import Bundle, dump_beside, load_beside
+from visualizer.loading.plan import NotIndependent
 from visualizer.portable.guard.guards import rules_now
 from visualizer.portable.guard.kernel import freely
 from visualizer.portable.guard.places import Rules, usual_temporary_folder
+from visualizer.portable.inexact import PlayedAnyway, pass_on
 from visualizer.portable.patching import environment_variables
 from visualizer.rllib.local_ray import loopback_only, start_local_ray
 from visualizer.rllib.ray_internals import running_cluster_address
@@ -124,13 +126,15 @@ class RayExecutor:
 
         try:
             for chunk, (results, messages) in as_completed(start, job, self._at_once):
-                for message in messages - self._warned:
-                    warnings.warn(f"On a Ray worker: {message}", stacklevel=2)
-                self._warned |= messages
+                for text in messages.keys() - self._warned:
+                    pass_on(f"On a Ray worker: {text}", is_missing=messages[text])
+                self._warned.update(messages)
                 del started[chunk]
                 job.advance(len(chunk.lanes))
                 yield [_with_local_spool(each, spool, job.scratch) for each, spool in results]
         except ray.exceptions.RayTaskError as error:
+            if isinstance(error.cause, NotIndependent):
+                raise error.cause from None
             if isinstance(error.cause, UserError):
                 raise UserError(f"On a Ray worker: {error.cause}") from error
             raise
@@ -148,8 +152,11 @@ def _play_guarded(rules: Rules, bundle: Bundle, chunk: bytes) -> Any:
 
 def _play_remotely(
     bundle: Bundle, chunk: bytes
-) -> tuple[list[tuple[FinishedEpisode, bytes | None]], set[str]]:
-    """Return each episode with the content of its spool file, and the warnings."""
+) -> tuple[list[tuple[FinishedEpisode, bytes | None]], dict[str, bool]]:
+    """Return each episode with the content of its spool file, and the warnings.
+
+    Each warning comes with whether it marks the outputs.
+    """
     finished: list[FinishedEpisode] = []
     with warnings.catch_warnings(record=True) as caught, tempfile.TemporaryDirectory() as scratch:
         if bundle.name not in _unpacked:
@@ -158,7 +165,7 @@ def _play_remotely(
         with one_thread():
             play_for_real(load_beside(chunk, _unpacked[bundle.name]), Path(scratch), finished)
         episodes = [(each, each.spool.read_bytes() if each.spool else None) for each in finished]
-    return episodes, {str(each.message) for each in caught}
+    return episodes, {str(each.message): each.category is PlayedAnyway for each in caught}
 
 
 def _with_local_spool(

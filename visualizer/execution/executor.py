@@ -85,7 +85,8 @@ def _finish_earlier_episodes(
     They stopped only because they shared its batch.
     """
     ended = {each.position for each in finished}
-    earlier = chunk.lanes[: chunk.seeds.index(error.seed)]
+    # In a plain loop, the seed may be one of those that come before the chunk's.
+    earlier = chunk.lanes[: chunk.seeds.index(error.seed)] if error.seed in chunk.seeds else ()
     if lanes := [lane for lane in earlier if lane.position not in ended]:
         with suppress(EpisodeError):
             play_for_real(replace(chunk, lanes=lanes), job.scratch, finished)

@@ -31,7 +31,8 @@ class LocalExecutor:
         if (first := next(chunks, None)) is None:
             return
         job = replace(job, chunks=chain([first], chunks))
-        cores = 1 if job.on_step or job.count == 1 else first.plan.cores or 1
+        is_one_loop = first.plan.is_plain_loop and not first.ends_loop
+        cores = 1 if job.on_step or job.count == 1 or is_one_loop else first.plan.cores or 1
         with one_thread(), collecting_rarely():
             if cores > 1 and first.is_thread_safe:
                 yield from _on_threads(job, cores)

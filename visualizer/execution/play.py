@@ -4,7 +4,7 @@ import gc
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from visualizer.adapters.noise import with_noise
 from visualizer.adapters.pictures import color_as_rgb
 from visualizer.adapters.vector_env import TooManyAgents
 from visualizer.core import AgentId, AgentSpec, BatchEnv, EndEpisode, PlayAgain, Transition
@@ -23,17 +22,15 @@ from visualizer.episodes.spool import Capture, SpoolWriter, read_spool
 from visualizer.episodes.totals import TotalsObserver
 from visualizer.errors import EpisodeError, Flag
 from visualizer.execution.chunks import Chunk
-from visualizer.execution.one_copy import env_in_one_copy
-from visualizer.policies.fork import ForkedPolicy
+from visualizer.execution.plain_loop import end_plain_loop, env_in_plain_loop
+from visualizer.execution.watch import Watch
+from visualizer.loading.plan import NotIndependent
 from visualizer.policies.human import Human
-from visualizer.policies.lineup import policy_for
 from visualizer.portable.guard.changes import Change, drop_unsettled, real_play
 from visualizer.portable.guard.refusals import WriteStopped
-from visualizer.portable.randomness import IsolatedRandomState
-from visualizer.rollout import run_episodes
+from visualizer.portable.state.fresh import going_on, remember
 from visualizer.spaces.batches import first_action
 from visualizer.system.memory import OverBudget, within_budget
-from visualizer.system.randomness import stable_hash
 from visualizer.system.whereabouts import numbering
 
 
@@ -77,8 +74,8 @@ def play_for_real(
     try:
         with numbering(dict(zip(chunk.seeds, episodes, strict=True))), real_play() as written:
             play_chunk(chunk, scratch, finished, on_step)
-    except WriteStopped:
-        del finished[count:]  # They may have read a file that should have been newer.
+    except (WriteStopped, NotIndependent):
+        del finished[count:]  # They may have read a stale file, or met each other.
         raise
     except BaseException as error:
         vars(error)["written"] = [] if finished[count:] else written
@@ -99,16 +96,20 @@ def play_chunk(
     If its episodes turn out not to fit side by side, it is played again in smaller batches.
     """
     count, lanes = len(finished), chunk.lanes
-    is_watched = chunk.plan.may_narrow and not chunk.env.is_thread_safe
-    size = min(len(lanes), chunk.width.most or len(lanes))
+    has_budget = chunk.plan.may_narrow and not chunk.env.is_thread_safe
+    size = min(len(lanes), chunk.width.most or chunk.plan.batch_size)
+    if not chunk.is_thread_safe:
+        remember(*chunk.users_parts)
     while True:
         try:
             for start in range(0, len(lanes), size):
                 part = replace(chunk, lanes=lanes[start : start + size])
-                with within_budget() if is_watched and size > 1 else nullcontext():
-                    _play_together(part, scratch, finished, on_step)
+                with within_budget() if has_budget and size > 1 else nullcontext():
+                    _play_batch(part, scratch, finished, on_step)
                 if size < len(lanes) and chunk.width.most:
                     gc.collect()  # A large env that refers to itself would stay for long.
+            if chunk.ends_loop:
+                end_plain_loop()
             return
         except PlayAgain:
             pass
@@ -129,44 +130,60 @@ def play_chunk(
             gc.collect()
 
 
-def _play_together(
+def _play_batch(
     chunk: Chunk, scratch: Path, finished: list[FinishedEpisode], on_step: StepCallback | None
 ) -> None:
-    seeds = chunk.seeds
-    # The user's modules and connectors may draw from the global generators.
-    isolation = (
-        nullcontext()
-        if chunk.is_thread_safe
-        else IsolatedRandomState(stable_hash("chunk", seeds[0]))
-    )
-    with isolation, open_env(chunk) as env:
-        policy = policy_for([lane.lineup for lane in chunk.lanes], env, chunk.options)
-        if forks := [lane.fork for lane in chunk.lanes if lane.fork]:
-            policy = ForkedPolicy(policy, forks, [lane.episode for lane in chunk.lanes])
-        explain = np.array([bool(lane.capture and lane.capture.details) for lane in chunk.lanes])
-        observers = _Observers(chunk, env, scratch)
-        try:
-            for transition in run_episodes(env, policy, seeds, chunk.horizon, explain):
+    """Play lanes side by side. If the plan has them watched, they count only once they pass."""
+    plan = chunk.plan
+    if not plan.is_watched:
+        opened = (
+            env_in_plain_loop(chunk)
+            if plan.is_plain_loop
+            else closing(chunk.env.open(chunk.horizon))
+        )
+        with going_on() if plan.is_plain_loop else nullcontext(), opened as env:
+            _play_together(chunk, env, scratch, finished, on_step)
+        return
+    watch, played = Watch(chunk), list[FinishedEpisode]()
+    try:
+        with going_on():
+            with watch.open_env() as env:
+                _play_together(chunk, env, scratch, played, on_step, watch)
+                watch.check_copies(env)
+            watch.check(np.array([each.totals.fingerprint for each in played]))
+    except NotIndependent:
+        watch.drop()
+        raise
+    finished += played
+
+
+def _play_together(
+    chunk: Chunk,
+    env: BatchEnv,
+    scratch: Path,
+    finished: list[FinishedEpisode],
+    on_step: StepCallback | None,
+    watch: Watch | None = None,
+) -> None:
+    observers = _Observers(chunk, env, scratch)
+    try:
+        with closing(chunk.transitions(env)) as transitions:
+            for transition in transitions:
+                if watch:
+                    watch.add(transition, env)
                 observers.add(transition)
                 if on_step:
                     on_step(transition, observers.so_far)
-        except EndEpisode:
-            observers.end()
-        except BaseException as error:
-            if isinstance(error, EpisodeError):
-                error.episode = chunk.lanes[seeds.index(error.seed)].episode
-            if any(isinstance(each, Human) for each in chunk.sources):
-                observers.end()  # What a person has played cannot be played again.
-            raise
-        finally:
-            finished += observers.finished()
-
-
-def open_env(chunk: Chunk) -> AbstractContextManager[BatchEnv]:
-    """Give the env in which a chunk is played, for the length of a block."""
-    if chunk.plan.one_copy_from is not None:
-        return env_in_one_copy(chunk, chunk.plan.one_copy_from)
-    return closing(with_noise(chunk.env.open(chunk.horizon), [lane.noise for lane in chunk.lanes]))
+    except EndEpisode:
+        observers.end()
+    except BaseException as error:
+        if isinstance(error, EpisodeError):
+            error.episode = chunk.lanes[chunk.seeds.index(error.seed)].episode
+        if any(isinstance(each, Human) for each in chunk.sources):
+            observers.end()  # What a person has played cannot be played again.
+        raise
+    finally:
+        finished += observers.finished()
 
 
 class _Observers:

@@ -22,6 +22,7 @@ from visualizer.execution.executor import Job, in_this_thread
 from visualizer.execution.play import FinishedEpisode, SoFar
 from visualizer.execution.worker import StartChecksum
 from visualizer.loading.bundle import Bundle, dump_beside
+from visualizer.loading.plan import NotIndependent
 from visualizer.portable.guard.kernel import freely
 from visualizer.system.memory import budget
 from visualizer.user_code.imports import UserCode
@@ -197,7 +198,9 @@ class SharedJob:
         chunk, future, is_remote = pending
         while not wait([future], 0.1).done:  # The timeout lets Ctrl-C through on every platform.
             self._hand_out()
-        if error := future.exception():
+        if isinstance(error := future.exception(), NotIndependent):
+            raise error
+        if error:
             yield from in_this_thread(replace(self._job, on_step=None), chunk)
             self._pool.give_up(f"some episodes failed at the first attempt only ({error!r})")
         elif is_remote:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from itertools import groupby, islice, takewhile
 from pathlib import Path
@@ -25,11 +25,11 @@ from visualizer.execution.chunks import (
 from visualizer.execution.executor import Advance, Executor, Job
 from visualizer.execution.journal import Journal
 from visualizer.execution.local import LocalExecutor
-from visualizer.execution.one_copy import close_kept_copy
+from visualizer.execution.plain_loop import ending_plain_loop, playing
 from visualizer.execution.play import FinishedEpisode, StepCallback
 from visualizer.loading.plan import Plan
 from visualizer.options.playing import PlayOptions, WorkerOptions
-from visualizer.portable.guard.changes import Change, real_play
+from visualizer.portable.guard.changes import Change
 from visualizer.user_code.imports import UserCode
 
 Batches = Generator[list[FinishedEpisode], None, None]
@@ -71,27 +71,28 @@ class Scheduler:
             return Measured([self._show_again(evaluation)])
         values = self.journal.values(evaluation.name)
         play = self._play_within_steps if evaluation.step_limit else self._play_all
-        try:
-            with closing(play(evaluation)) as batches:
-                for batch in batches:
-                    self._handle(
-                        evaluation, [each for each in batch if each.position not in values]
-                    )
-        except BaseException as error:
-            self.on_written(vars(error).pop("written", ()))
-            raise
-        finally:
-            with real_play() as written:
-                close_kept_copy(evaluation.conditions[0].env)
-            self.on_written(written)
-            for spool in self.scratch.rglob("*.spool"):
-                spool.unlink()
+        ending = nullcontext() if evaluation.goes_on else ending_plain_loop(self.on_written)
+        with playing(evaluation, self.plan), ending:
+            self._handle_all(evaluation, play(evaluation))
         positions, known = iter(range(len(values))), self.journal.fingerprints(evaluation.name)
         own = [list(islice(positions, len(each.episodes))) for each in evaluation.conditions]
         return Measured(
             ([values[k] for k in each] for each in own),
             [[known[k] for k in each] for each in own],
         )
+
+    def _handle_all(self, evaluation: Evaluation, batches: Batches) -> None:
+        known = self.journal.values(evaluation.name)
+        try:
+            with closing(batches):
+                for batch in batches:
+                    self._handle(evaluation, [each for each in batch if each.position not in known])
+        except BaseException as error:
+            self.on_written(vars(error).pop("written", ()))
+            raise
+        finally:
+            for spool in self.scratch.rglob("*.spool"):
+                spool.unlink()
 
     def _show_again(self, evaluation: Evaluation) -> list[Any]:
         measured = []
@@ -137,9 +138,11 @@ class Scheduler:
                     yield chunk
 
         count = math.ceil((evaluation.episode_count - len(finished)) / self.plan.batch_size)
-        job = Job(
-            unfinished(), self.scratch, self.advance, evaluation.in_order, self.on_step, count
-        )
+        if empty_chunk(evaluation, self.plan, self.options).ends_loop:
+            count = len(evaluation.conditions)
+        # A batch is that of a plain loop only if all before it have passed the watch too.
+        in_order = evaluation.in_order or self.plan.is_watched
+        job = Job(unfinished(), self.scratch, self.advance, in_order, self.on_step, count)
         return self.executor.run(job)
 
     def _play_within_steps(self, evaluation: Evaluation) -> Batches:
@@ -183,16 +186,14 @@ def play_again(
 
     Each is played in the same batch as before, because the batch decides how sums are rounded.
     """
-    wanted = evaluation.only or ()
+    wanted, plan = evaluation.only or (), replace(plan, is_watched=False)
+    plan = replace(plan, cores=1) if plan.is_plain_loop and plan.cores else plan
     chunks = split(evaluation, plan, lambda k: capture(k) if k in wanted else None, options)
     last = max(wanted, default=-1)
     chunks = takewhile(lambda chunk: chunk.lanes[0].episode <= last, chunks)
     needed = [each for each in chunks if any(lane.episode in wanted for lane in each.lanes)]
-    with ExitStack() as stack:
-        stack.callback(close_kept_copy, evaluation.conditions[0].env)
-        batches = stack.enter_context(
-            closing(executor.run(Job(needed, scratch, count=len(needed))))
-        )
+    job = Job(needed, scratch, count=len(needed))
+    with playing(evaluation, plan), closing(executor.run(job)) as batches:
         yield from (each for batch in batches for each in batch if each.totals.episode in wanted)
 
 

@@ -12,6 +12,7 @@ from visualizer.core import Transition
 from visualizer.episodes.fingerprints import checksum, step_checksum
 from visualizer.execution.play import FinishedEpisode, SoFar, play_chunk, play_for_real
 from visualizer.loading.bundle import load_beside
+from visualizer.portable.state.fresh import start_anew
 from visualizer.system.tuning import one_thread
 
 
@@ -40,19 +41,16 @@ class StartChecksum:
 
 
 def start_checksum(bundle: Path, pickled_chunk: bytes) -> int:
-    """Play the start of a chunk, and return the value of its `StartChecksum`.
-
-    Two of its lanes are played beforehand. If the env keeps state from one chunk to the next, that
-    changes the value.
-    """
+    """Play the start of a chunk, and return the value of its `StartChecksum`."""
     with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as scratch:
         chunk, found = load_beside(pickled_chunk, _unpacked(bundle)), StartChecksum()
-        lanes = [lane._replace(capture=None) for lane in chunk.lanes]
+        lanes = [lane._replace(capture=None) for lane in chunk.lanes[: chunk.plan.batch_size]]
         steps = StartChecksum.STEPS + 1  # On an episode's last step, nobody is asked to act.
         start = replace(chunk, lanes=lanes, horizon=min(chunk.horizon or steps, steps))
+        start = replace(start, plan=replace(chunk.plan, is_watched=False))
         with one_thread():
-            play_chunk(replace(start, lanes=lanes[:2]), Path(scratch), [])
             play_chunk(start, Path(scratch), [], found)
+        start_anew()
     return found.value
 
 

@@ -20,6 +20,7 @@ from ray import cloudpickle
 from visualizer.errors import Flag, UserError, listed
 from visualizer.options.loading import LoadOptions
 from visualizer.portable.scripts.source import is_file_name
+from visualizer.portable.state.fresh import start_anew
 from visualizer.rllib.checkpoints.locate import find_result
 from visualizer.rllib.checkpoints.read import read_checkpoint
 from visualizer.rllib.policy_set import PolicySet
@@ -125,6 +126,7 @@ class Bundle:
             # A run that only provides the env for a comparison need not fit that env.
             with suppress(UserError):
                 source.check_env(env.open())  # This builds its networks and connectors.
+        start_anew()
         return [env, *sources]
 
 

@@ -2,7 +2,6 @@
 
 import pickle
 import warnings
-from collections.abc import Sequence
 from concurrent.futures import wait
 from contextlib import nullcontext
 from dataclasses import replace
@@ -13,17 +12,15 @@ from weakref import WeakKeyDictionary
 from visualizer.adapters.factory import UserEnvFactory
 from visualizer.loading.bundle import Bundle
 from visualizer.loading.hosting import creator_for_rllib
-from visualizer.loading.probes import keeps_state
 from visualizer.loading.run import LoadedRun
-from visualizer.options.playing import PlayOptions
 from visualizer.policies.fitted import FittedSource
-from visualizer.policies.lineup import Lineup
 from visualizer.policies.source import PolicySource
 from visualizer.portable.guard.kernel import freely
 from visualizer.portable.interpreter import is_own_process
-from visualizer.rllib.comparison import Findings
-from visualizer.rllib.comparison.envs import EnvComparison, is_same
-from visualizer.rllib.comparison.judge import JudgedEpisode, judged_episodes
+from visualizer.portable.state.fresh import start_anew
+from visualizer.rllib.comparison import Findings, Sample
+from visualizer.rllib.comparison.envs import EnvComparison
+from visualizer.rllib.comparison.judge import judged_episodes
 from visualizer.rllib.comparison.policies import PolicyComparison, seated_as
 from visualizer.rllib.config import soft_horizon_of
 from visualizer.rllib.envs.action_order import ActionOrder
@@ -33,13 +30,11 @@ from visualizer.system.files import TemporaryFolder
 from visualizer.user_code.imports import UserCode
 from visualizer.user_code.workers import start_workers, submit
 
-# An env may repeat itself by chance, as when a coin that no seed sets decides who begins.
-_OUR_REPEATS, _THEIR_REPEATS = 12, 2
-_IDLE_SECONDS = 20
+_REPEATS, _IDLE_SECONDS = 12, 20
 _workers: WeakKeyDictionary[UserCode, Any] = WeakKeyDictionary()  # A sweep's checkpoints share one.
 
 
-def compare_with_installed(run: LoadedRun, seeds: Sequence[int], steps: int) -> Findings:
+def compare_with_installed(run: LoadedRun, sample: Sample) -> Findings:
     """Compare a run with the installed RLlib, or raise `RLlibFailed`.
 
     Both sides play in one process, where the user's code goes through sets in the same order. Ray
@@ -47,7 +42,7 @@ def compare_with_installed(run: LoadedRun, seeds: Sequence[int], steps: int) -> 
     """
     assert run.policies
     if is_own_process():
-        return _compare_here(run, seeds, steps)
+        return _compare_here(run, sample)
     if run.code not in _workers:
         _workers[run.code] = start_workers(1, _IDLE_SECONDS)
     scratch, facts = TemporaryFolder(), (run.horizon, run.groups, run.policies.allows_batches)
@@ -56,7 +51,7 @@ def compare_with_installed(run: LoadedRun, seeds: Sequence[int], steps: int) -> 
         bundle = Bundle.pack(contents, code.imports, code.arguments, local=True)
     except (pickle.PicklingError, TypeError) as error:
         raise RLlibFailed(repr(error)) from error
-    task = submit(_workers[code], _compare_in_worker, bundle, scratch.path, facts, seeds, steps)
+    task = submit(_workers[code], _compare_in_worker, bundle, scratch.path, facts, sample)
     try:
         while not wait([task], 0.1).done:  # The timeout lets Ctrl-C through on every platform.
             pass
@@ -75,51 +70,39 @@ def _compare_in_worker(bundle: Bundle, scratch: Path, facts: Any, *arguments: An
         return _compare_here(run, *arguments)
 
 
-def _compare_here(run: LoadedRun, seeds: Sequence[int], steps: int) -> Findings:
+def _compare_here(run: LoadedRun, sample: Sample) -> Findings:
     assert run.policies
     env, checkpoint, options = run.env, run.policies.checkpoint, run.policies.options
+    start_anew()
     surroundings = env.surroundings if isinstance(env, UserEnvFactory) else nullcontext
     with in_process_host(surroundings) as host:
         judge = HostedPolicies(checkpoint, options, host, creator_for_rllib(env))
-        return compare(run, judge, seeds, steps)
+        return compare(run, judge, sample)
 
 
-def compare(ours: LoadedRun, judge: HostedPolicies, seeds: Sequence[int], steps: int) -> Findings:
-    """Let RLlib play an episode of at most `steps` for each seed, and compare ours with those."""
+def compare(ours: LoadedRun, judge: HostedPolicies, sample: Sample) -> Findings:
+    """Let RLlib play some episodes, and compare ours with those."""
     assert ours.policies
-    findings, played = Findings(judge.ray_version), judged_episodes(judge, seeds, steps)
+    findings, played = Findings(judge.ray_version), judged_episodes(judge, sample)
     policies, groups = seated_as(played, ours.policies), ours.groups
     if not judge.env_factory().groups:  # QMIX plays a built-in game as one team, with no wrapper.
         groups = {}
     judged = [each.by_members(groups) for each in played] if groups else played
     source: PolicySource = FittedSource(policies, groups) if groups else policies
     spec = (ours.env_if_loaded or judge.env_factory()).open()
-    PolicyComparison(source, spec).add_to(findings, judged)
+    PolicyComparison(source, spec, sample.mode).add_to(findings, judged)
     if (env := ours.env_if_loaded) is None:
         findings.env_left_out = "it cannot be made in this Python"
         return findings
     # RLlib does not reset the env at a soft horizon, so we play on there too.
     horizon = None if soft_horizon_of(policies.config) else ours.horizon
-    is_series = not env.is_thread_safe and keeps_state(env, Lineup(source), horizon, PlayOptions())
     if isinstance(env, UserEnvFactory) and isinstance(order := env.action_order, ActionOrder):
         env = env.ordered_by(replace(order, mapping=policies.mapping))
-    is_batched = env.allows_batches and source.allows_batches
-    envs = EnvComparison(env, groups, horizon, is_series or not env.makes_copies, is_batched)
-    if difference := envs.first_difference(judged):
-        again = (envs.first_difference(judged) for _ in range(_OUR_REPEATS))
-        if all(each == difference for each in again) and _repeats(judge, played, steps):
-            findings.env_difference = difference
-        else:
+    envs = EnvComparison(env, groups, horizon)
+    findings.env_difference = envs.first_difference(judged)
+    if findings.env_difference and sample.looks_for_chance:
+        # An env may repeat itself by chance, as when a coin that no seed sets decides who begins.
+        again = (envs.first_difference(judged) for _ in range(_REPEATS))
+        if not all(each == findings.env_difference for each in again):
             findings.env_left_out = "it does not repeat itself for a seed"
     return findings
-
-
-def _repeats(judge: HostedPolicies, played: Sequence[JudgedEpisode], steps: int) -> bool:
-    """Tell whether RLlib's env gives the same observations and rewards when it is played again."""
-
-    def results(judged: Sequence[JudgedEpisode]) -> list[object]:
-        return [(step.observations, step.rewards) for each in judged for step in each.steps]
-
-    seeds = [each.seed for each in played]
-    again = (judged_episodes(judge, seeds, steps, played) for _ in range(_THEIR_REPEATS))
-    return all(is_same(results(each), results(played)) for each in again)

@@ -1,6 +1,5 @@
 """An entrant is what a reference stands for, before it is given any agents to play."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -22,6 +21,8 @@ from visualizer.policies.human import Human
 from visualizer.policies.source import EnvView, PolicySource, ScriptedSource
 from visualizer.policies.stand_ins import StandIn
 from visualizer.policies.user_function import UserFunction
+from visualizer.portable.inexact import refuse_inexact
+from visualizer.portable.state.fresh import remember
 from visualizer.rllib.checkpoints.locate import CheckpointPath, Trial
 from visualizer.rllib.envs.find import team_of
 from visualizer.rllib.hosted.env import HostedEnvFactory
@@ -220,6 +221,9 @@ def fit_to_seats(
         policy: The one policy that plays all these agents. If empty, the run's mapping chooses.
         pattern: The glob that selects `agents`.
     """
+    remember(*policies.users_parts, *env.users_parts)
+    if agents and not policy:
+        policies.refuse_lost_seats()
     groups, spec = _groups(policies, env), env.open()
     globs = dict.fromkeys(["*" if groups else pattern, "*"])
     variants = [policies.moved({glob: policy}) for glob in globs] if policy else [policies]
@@ -231,11 +235,10 @@ def fit_to_seats(
     part, inner = EnvView(spec, hidden), variants[-1]
     inner.check_env(part)
     if inner.may_join_agents(part):
-        warnings.warn(
-            f"The run that plays {listed(agents)} has connectors or a multi-module of its own. "
-            f"They are not shown {listed(sorted(hidden, key=str))}, because the run has no policy "
-            "that fits those agents. If they combine several agents, play differs from training.",
-            stacklevel=2,
+        refuse_inexact(
+            f"The run that plays {listed(agents)} has a connector or a multi-module that may "
+            f"combine several agents, and no policy that fits {listed(sorted(hidden, key=str))}.",
+            "Seat it in an env with the agents that it was trained with.",
         )
     # Testing whether connectors keep episodes apart needs all agents, so assume that they do not.
     return FittedSource(inner, {}, hidden, prefix, plays_alone=inner.runs_connectors(part))

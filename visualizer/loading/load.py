@@ -10,16 +10,18 @@ from visualizer.loading.fast_path import check_algorithm
 from visualizer.loading.hosting import load_hosted
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.seating import as_reference, with_seats
-from visualizer.loading.self_check import load_checked
-from visualizer.options.loading import LoadOptions
+from visualizer.loading.self_check import PENDING, load_checked, verdict_for
+from visualizer.options.loading import LoadOptions, Purpose
 from visualizer.policies.stand_ins import StandIn
+from visualizer.portable.inexact import refuse_inexact
 from visualizer.portable.merging import merged
+from visualizer.portable.state.fresh import start_anew
 from visualizer.rllib.checkpoints.locate import CheckpointPath, Trial, find_trials
 from visualizer.rllib.checkpoints.read import Checkpoint, read_checkpoint
 from visualizer.rllib.checkpoints.select import select
 from visualizer.rllib.config import (
     config_for_play,
-    warn_of_unused_overrides,
+    refuse_unused_overrides,
 )
 from visualizer.rllib.hosted.policies import HostedPolicies
 from visualizer.rllib.restore import may_restore
@@ -74,7 +76,7 @@ def load_checkpoint(
         plays: Whether the checkpoint's own policies will play. A comparison needs only the env and
             the seats of --policy-map.
     """
-    warn_of_unused_overrides(options)
+    refuse_unused_overrides(options, is_old_stack=bool(checkpoint and not checkpoint.is_new_stack))
     config = config_for_play(checkpoint.config if checkpoint else {}, options)
     may_be_named = options.env is not False and (config.get("env") or options.imports)
     if not (checkpoint or options.env or may_be_named):
@@ -97,8 +99,41 @@ def load_checkpoint(
         own = checkpoint.policies if checkpoint else ()
         alone = plays and all(text in own for text in (options.policy_map or {}).values())
         run = load_checked(checkpoint, options, code, plays_alone=alone)
+    _refuse_unsaved_changes(run, plays=plays)
     finder = finder or EntrantFinder()
-    return with_seats(replace(run, trial=trial, finder=finder), finder, plays=plays)
+    run = with_seats(replace(run, trial=trial, finder=finder), finder, plays=plays)
+    start_anew()  # Loading has made envs and mapped agents, which must use nothing up.
+    return run
+
+
+def _refuse_unsaved_changes(run: LoadedRun, *, plays: bool) -> None:
+    """Refuse a run whose curriculum or league is lost, unless the user has made up for it."""
+    if run.policies is None:
+        return
+    options = run.options
+    if plays and not (options.policy_map or (options.purpose and options.purpose.needs_our_loop)):
+        run.policies.refuse_lost_seats()
+    if not options.sets_level and (label := run.policies.unsaved(run.env.users_parts).level):
+        refuse_inexact(
+            f"The run's {label} changed the env during training, as a curriculum does, and the "
+            "checkpoint does not keep that.",
+            f"Set the level with {Flag('env_config')}.",
+        )
+
+
+def ready_for(run: LoadedRun, purpose: Purpose) -> LoadedRun:
+    """Return a loaded run as it may play for this purpose, which its self-check has to cover."""
+    if purpose == run.options.purpose:
+        return run
+    run = replace(run, options=replace(run.options, purpose=purpose))
+    if not (run.policies and run.policies.self_check in (PENDING, "agreed")):
+        return run
+    run.code.activate()
+    if (verdict := verdict_for(run)).outcome != "differed":
+        run.policies.self_check = verdict.outcome
+        start_anew()
+        return run
+    return load_checkpoint(run.trial, run.policies.checkpoint, run.options, run.finder, run.code)
 
 
 def load_again(
@@ -125,5 +160,6 @@ def without_self_check(run: LoadedRun) -> LoadedRun:
     """Return the run as our own loader gives it, if the self-check has handed it to RLlib."""
     if run.options.python or not isinstance(run.policies, HostedPolicies):
         return run
-    options = replace(run.options, self_check=False)
+    purpose = Purpose(sets_level=True, needs_our_loop=True)
+    options = replace(run.options, self_check=False, purpose=purpose)
     return load_checkpoint(run.trial, run.policies.checkpoint, options, run.finder, run.code)

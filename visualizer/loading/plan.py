@@ -2,38 +2,43 @@
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, TypeVar
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from visualizer.adapters.factory import EnvFactory
 from visualizer.adapters.noise import check_takes_noise
-from visualizer.loading.probes import (
-    allows_only_one_instance,
-    copies_that_fit,
-    keeps_state,
-    plays_differently_each_time,
-)
+from visualizer.errors import Flag
+from visualizer.loading.probes import copies_that_fit, plays_differently_each_time
 from visualizer.options.playing import AnalysisOptions, PlayOptions, WorkerOptions
 from visualizer.policies.fork import Fork
+from visualizer.policies.human import Human
 from visualizer.policies.lineup import Lineup
 from visualizer.policies.source import PolicySource
 from visualizer.policies.stand_ins import StandIn
 
-Answer = TypeVar("Answer")
 MAX_THREADS = 8  # More threads would mostly wait for the interpreter lock.
 # One copy begins at a multiple of this, so that a large seed does not wait for all before it.
 _COPY_STARTS_EVERY = 100
 # A light env gets wider batches, which share each policy call among more episodes. There must still
 # be enough of them to spread evenly over cores.
 _FEWEST_WIDE_BATCHES = 16
-_KEEPS_STATE = (
-    "The env keeps state from one episode to the next, so its episodes are played one after "
-    "another in a single copy, as RLlib plays them."
-)
-_ONE_INSTANCE = "Two copies of the env cannot run at once, so episodes are played one at a time."
+_ONE_AFTER_ANOTHER = "Episodes were played one after another, because "
+_FEW = 8  # Up to so many episodes that cannot share a batch are not worth spreading over cores.
+
+
+class NotIndependent(Exception):
+    """Play has shown that an episode may depend on others, so only a plain loop is right.
+
+    Attributes:
+        reason: What was found, as a clause that follows "because".
+        is_understood: Whether the state is known to lie in this process, and to be put back.
+    """
+
+    def __init__(self, reason: str, is_understood: bool = True) -> None:
+        super().__init__(reason, is_understood)
+        self.reason, self.is_understood = reason, is_understood
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,15 +63,16 @@ class Condition:
 
 @dataclass(frozen=True)
 class Plan:
-    """How some episodes are played. Only `cores` depends on the machine, and no result on that.
+    """How some episodes are played. No result depends on it, apart from how sums are rounded.
 
     Attributes:
         played_by: Whose code plays the trained policies. It is empty if there are none.
         batch_size: How many episodes are played side by side.
         reason: Why so many are, as a sentence.
         may_narrow: Whether a batch that outgrows its memory is played again in smaller ones.
-        one_copy_from: If one copy of the env plays all episodes in order, the seed of the first.
+        one_copy_from: If each condition plays in a plain loop, the seed of its first episode.
         cores: How many of this machine's cores may play, or None if Ray's workers do.
+        is_watched: Whether play must show that each episode is the same as in a plain loop.
     """
 
     played_by: str
@@ -75,62 +81,96 @@ class Plan:
     may_narrow: bool
     one_copy_from: int | None
     cores: int | None
+    is_watched: bool = False
+
+    @property
+    def is_plain_loop(self) -> bool:
+        """Whether one copy of the env plays the episodes of a condition in order."""
+        return self.one_copy_from is not None
 
 
 class Planner:
-    """Makes the plans of one loaded run, and asks each probe only once about an env."""
+    """Makes the plans of one analysis.
 
-    def __init__(self) -> None:
-        self._answers: WeakKeyDictionary[EnvFactory, dict[object, Any]] = WeakKeyDictionary()
+    Attributes:
+        found: What play has shown, if that calls for a plain loop.
+    """
+
+    def __init__(self, options: AnalysisOptions) -> None:
+        self._options, self._start = options, options.seed - options.seed % _COPY_STARTS_EVERY
+        self._fitting: WeakKeyDictionary[EnvFactory, int] = WeakKeyDictionary()
+        self.found: NotIndependent | None = None
+
+    def note(self, found: NotIndependent) -> None:
+        """Plan a plain loop from now on, and say why."""
+        self.found, last = found, self._options.seed - 1
+        unseen = (
+            f" Seeds {self._start} to {last} came first, unseen." if last >= self._start else ""
+        )
+        warnings.warn(
+            f"{_ONE_AFTER_ANOTHER}{found.reason}.{unseen} A {Flag('batch_size').name} above 1 "
+            "overrides that.",
+            stacklevel=2,
+        )
+
+    def go_on_with(self, earlier: Mapping[str, Any]) -> None:
+        """Keep to the plain loop of an interrupted run, whose plan this is."""
+        if (reason := earlier["reason"]).startswith(_ONE_AFTER_ANOTHER):
+            because = reason.removeprefix(_ONE_AFTER_ANOTHER).removesuffix(".")
+            self.note(NotIndependent(because, earlier["cores"] != 1))
 
     def plan(
-        self, conditions: Sequence[Condition], options: AnalysisOptions, *, may_widen: bool = True
+        self, conditions: Sequence[Condition], size: int | None = None, *, may_widen: bool = True
     ) -> Plan:
-        """Return the plan for conditions that share an env and a horizon."""
-        first, episodes = conditions[0], sum(len(each.episodes) for each in conditions)
-        sources = sources_in(conditions)
-        one_copy_from = self._one_copy_from(conditions, options)
-        if one_copy_from is not None:
-            size, reason = 1, _KEEPS_STATE
-        elif not (first.env.allows_batches and all(each.allows_batches for each in sources)):
+        """Return the plan for conditions that share an env and a horizon.
+
+        `size` takes the place of the batch size that the options ask for.
+        """
+        options, env, sources = self._options, conditions[0].env, sources_in(conditions)
+        episodes = sum(len(each.episodes) for each in conditions)
+        can_batch = env.allows_batches and all(each.allows_batches for each in sources)
+        if not can_batch:
             size, reason = 1, "The env or a policy can play only one episode at a time."
-        elif options.batch_size:
-            size, reason = options.batch_size, "The batch size was given."
-        elif episodes > 1 and self._allows_only_one_instance(first, options):
-            size, reason = 1, _ONE_INSTANCE
+        elif size := size or options.batch_size:
+            reason = "The batch size was given."
         else:
-            size = self._fitting_size(first.env, episodes, may_widen=may_widen)
+            size = self._fitting_size(env, episodes, may_widen=may_widen)
             reason = "No sign was seen that episodes affect each other."
-        cores = _cores(options) if episodes > size or options.workers or options.ray_address else 1
-        if cores and is_thread_safe(first.env, sources):
-            cores = min(cores, MAX_THREADS)
-        elif cores:
-            # A batch size of 1 is taken to mean that only one copy of the env may exist.
-            is_single = (options.batch_size == 1 or reason == _ONE_INSTANCE) and not options.cores
-            cores = (
-                cores if first.env.makes_copies and not is_single and one_copy_from is None else 1
-            )
         played_by = " and ".join(sorted({each.played_by for each in sources} - {""}))
-        return Plan(played_by, size, reason, not options.batch_size, one_copy_from, cores)
+        cores = _cores(options) if episodes > size or options.workers or options.ray_address else 1
+        plan = Plan(played_by, size, reason, not options.batch_size, None, cores)
+        if is_thread_safe(env, sources):
+            return replace(plan, cores=cores and min(cores, MAX_THREADS))
+        # A batch size of 1 is taken to mean that only one copy of the env may exist.
+        if cores and (not env.makes_copies or (options.batch_size == 1 and not options.cores)):
+            plan = replace(plan, cores=1)
+        return self._for_users_code(plan, conditions, can_batch=can_batch)
 
-    def repeats_itself(self, condition: Condition, options: PlayOptions) -> bool:
-        """Tell whether an episode comes out the same if it is played again."""
-        playing = condition.env, condition.lineup, condition.horizon, options
-        return condition.env.is_thread_safe or not plays_differently_each_time(*playing)
-
-    def _one_copy_from(self, conditions: Sequence[Condition], options: PlayOptions) -> int | None:
-        first, start = conditions[0], options.seed - options.seed % _COPY_STARTS_EVERY
+    def _for_users_code(
+        self, plan: Plan, conditions: Sequence[Condition], *, can_batch: bool
+    ) -> Plan:
+        """Decide between a plain loop, watched play, and the batches that the user insists on."""
+        options, most = self._options, max(len(each.episodes) for each in conditions)
         last = options.seed + max(each.episodes.stop for each in conditions) - 1
-        # The built-in games are thread safe, and are known to keep nothing.
-        if last == start or first.env.is_thread_safe or not first.env.makes_copies:
-            return None
-        probe = partial(keeps_state, first.env, first.lineup, first.horizon, options)
-        return start if self._ask(first.env, first.horizon, probe, _KEEPS_STATE) else None
+        loop = replace(plan, batch_size=1, one_copy_from=self._start)
+        if any(isinstance(each, Human) for each in sources_in(conditions)):
+            return replace(loop, one_copy_from=options.seed, cores=1)
+        if self.found:
+            is_spread = self.found.is_understood and conditions[0].env.makes_copies
+            cores = _cores(options) if is_spread and options.batch_size != 1 else plan.cores and 1
+            return replace(loop, reason=f"{_ONE_AFTER_ANOTHER}{self.found.reason}.", cores=cores)
+        if (options.batch_size or 1) > 1 or (last == self._start and len(conditions) == 1):
+            return plan
+        is_single = options.batch_size == 1 or not can_batch
+        needs_no_cores = plan.cores == 1 or bool(plan.cores and not options.cores and most <= _FEW)
+        if is_single and needs_no_cores and last - self._start < most:
+            return loop  # Nothing would be gained by showing that the episodes are independent.
+        return replace(plan, is_watched=True)
 
-    def _allows_only_one_instance(self, condition: Condition, options: PlayOptions) -> bool:
-        env = condition.env
-        probe = partial(allows_only_one_instance, env, condition.lineup, options)
-        return not env.is_thread_safe and self._ask(env, "instances", probe, _ONE_INSTANCE)
+    def repeats_itself(self, condition: Condition) -> bool:
+        """Tell whether an episode comes out the same if it is played again."""
+        playing = condition.env, condition.lineup, condition.horizon, self._options
+        return condition.env.is_thread_safe or not plays_differently_each_time(*playing)
 
     def _fitting_size(self, env: EnvFactory, episodes: int, *, may_widen: bool) -> int:
         batches = math.ceil(episodes / env.max_lanes)
@@ -139,19 +179,9 @@ class Planner:
         size, wide = math.ceil(episodes / batches), episodes // _FEWEST_WIDE_BATCHES
         if env.is_thread_safe or not (may_widen and 1 < size < wide):
             return size
-        fitting = self._ask(env, "weight", partial(copies_that_fit, env, env.max_lanes))
-        return min(wide, fitting) if fitting > env.max_lanes else size
-
-    def _ask(
-        self, env: EnvFactory, question: object, probe: Callable[[], Answer], warning: str = ""
-    ) -> Answer:
-        answers = self._answers.setdefault(env, {})
-        if question not in answers:
-            answers[question] = probe()
-            if answers[question] and warning:
-                warnings.warn(warning, stacklevel=2)
-        answer: Answer = answers[question]
-        return answer
+        if env not in self._fitting:
+            self._fitting[env] = copies_that_fit(env, env.max_lanes)
+        return min(wide, self._fitting[env]) if self._fitting[env] > env.max_lanes else size
 
 
 def sources_in(conditions: Sequence[Condition]) -> list[PolicySource]:

@@ -8,12 +8,12 @@ from visualizer.adapters.factory import EnvFactory
 from visualizer.core import EnvSpec, Groups
 from visualizer.errors import Flag, UserError
 from visualizer.loading.checkpoints import FoundCheckpoint, in_its_trial
-from visualizer.loading.plan import Planner
 from visualizer.options.loading import LoadOptions
 from visualizer.policies.fitted import FittedSource
 from visualizer.policies.lineup import Lineup, Seat
 from visualizer.policies.random_play import RandomPlay
 from visualizer.policies.source import PolicySource, ScriptedSource
+from visualizer.portable.inexact import missing_so_far
 from visualizer.rllib.checkpoints.locate import Trial
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.user_code.imports import UserCode
@@ -40,7 +40,6 @@ class LoadedRun:
     # the entrants that play, by their reference
     entrants: Mapping[str, "Entrant"] = field(default_factory=dict)
     finder: "EntrantFinder | None" = None  # shared with its other checkpoints
-    planner: Planner = field(default_factory=Planner)
 
     def __post_init__(self) -> None:
         if self.policies and self.groups and not self.own_source:
@@ -65,6 +64,12 @@ class LoadedRun:
     def lineup(self) -> Lineup:
         """What plays each agent."""
         return Lineup(self.source, self.seats)
+
+    @property
+    def users_parts(self) -> list[object]:
+        """The objects through which the user's code for the env and the policies is reached."""
+        players = [self.env_if_loaded, self.policies, *self.lineup.sources]
+        return [part for each in filter(None, players) for part in each.users_parts]
 
     @property
     def foreign_rules(self) -> dict[str, str]:
@@ -97,7 +102,8 @@ class LoadedRun:
             number = self.policies.checkpoint.location.number
             parts[1:] = self.policies.algorithm, None if number is None else f"checkpoint {number}"
         seated = (f"{glob}={text.rpartition('/')[2]}" for glob, text in self.foreign_rules.items())
-        return " · ".join(filter(None, [*parts, *seated]))
+        missing = (f"played anyway: {each}" for each in missing_so_far())
+        return " · ".join(filter(None, [*parts, *seated, *missing]))
 
     def require_own_policies(self, what: str, *, takes_members: bool = False) -> None:
         """Refuse `what`, which works on the checkpoint's policies as RLlib has them."""

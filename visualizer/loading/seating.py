@@ -1,6 +1,5 @@
 """Give seats to what the user names: in --policy-map, as an entrant, or as the stand-in."""
 
-import warnings
 from dataclasses import replace
 
 from visualizer.errors import Flag, UserError
@@ -18,6 +17,7 @@ from visualizer.policies.lineup import Seat
 from visualizer.policies.source import PolicySource, ScriptedSource
 from visualizer.policies.stand_ins import BEHAVIOURS
 from visualizer.portable.globs import check_patterns, first_match
+from visualizer.portable.inexact import refuse_inexact
 from visualizer.rllib.checkpoints.read import read_checkpoint
 from visualizer.rllib.hosted.policies import HostedPolicies
 
@@ -90,10 +90,10 @@ def own_source(run: LoadedRun) -> PolicySource:
             plain = load_guest(checkpoint, replace(run.options, policy_map=None), run.code)
             return fit_to_seats(plain, run.env, agents)
         except UserError:
-            warnings.warn(
+            refuse_inexact(
                 f"The run cannot be played without the rules of {Flag('policy_map').name} that "
-                "name its own policies, so those apply from the start.",
-                stacklevel=2,
+                "name its own policies, so those would apply from the start.",
+                f"Drop {Flag('from_step').name}.",
             )
     return run.source
 

@@ -1,7 +1,9 @@
 """Compare a customised run with RLlib's own sampler, and let that play if ours would be wrong."""
 
+import sys
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 
 from visualizer.adapters.factory import EnvFactory
 from visualizer.errors import DamagedFile, Flag, LoadError, NotRegistered, NotSupported, UserError
@@ -11,16 +13,25 @@ from visualizer.loading.hosting import creator_for_rllib, load_foreign_guest, lo
 from visualizer.loading.probes import try_to_play
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.verdicts import Verdict
-from visualizer.options.loading import LoadOptions
+from visualizer.options.loading import LoadOptions, Purpose
+from visualizer.options.playing import PlayOptions
+from visualizer.portable.inexact import Inexact, refuse_inexact
 from visualizer.rllib.checkpoints.read import Checkpoint
+from visualizer.rllib.comparison import Sample
 from visualizer.rllib.config import config_for_play
 from visualizer.rllib.envs.find import find_env
 from visualizer.rllib.overrides import is_customised
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.rllib.restore import load_policies, may_restore, with_own_rules
+from visualizer.rllib.uncalled import uncalled_in_play
 from visualizer.user_code.imports import UserCode
 
-SEEDS, STEPS = range(3), 50
+SEEDS = range(3)
+_ENOUGH_STEPS = 1000  # No further episode is begun after so many.
+_LONGEST = 10_000  # An episode with no limit is compared for so many steps.
+PENDING = "pending"
+# What is checked of a run whose use is not known, such as an actor or a guest in Python.
+ANY_USE = Purpose(horizon=1000)
 
 
 def load_checked(
@@ -40,13 +51,32 @@ def load_checked(
             return _through_rllib(checkpoint, options, code, None, Verdict("refused", _gist(error)))
         raise
     assert run.policies
-    verdict = Verdict(why_not) if why_not else _verdict(run)
+    if why_not != "not needed" and (part := _uncalled_part(run)):
+        if not why_not:
+            with suppress(UserError):
+                verdict = Verdict("refused", f"its {part} may change the env or the actions")
+                return _through_rllib(checkpoint, options, code, run.env, verdict)
+        python = f"Pass {Flag('python')} with the interpreter that trained the run."
+        refuse_inexact(
+            f"The run's {part} may change the env or the actions, and only RLlib's sampler "
+            "calls it.",
+            f"Drop {Flag('self_check', False)}."
+            if why_not == "off" and may_restore(checkpoint)
+            else python,
+        )
+        why_not = why_not or "not possible"
+    verdict = Verdict(why_not) if why_not else verdict_for(run)
     if verdict.outcome == "differed":
         return _through_rllib(checkpoint, options, code, run.env, verdict)
-    if verdict.reason:
-        warnings.warn(f"This run has code of its own, and {verdict.reason}", stacklevel=2)
     run.policies.self_check = verdict.outcome
     return run
+
+
+def _uncalled_part(run: LoadedRun) -> str:
+    purpose = run.options.purpose
+    if not (run.policies and run.env_if_loaded) or (purpose and purpose.needs_our_loop):
+        return ""
+    return uncalled_in_play(run.policies.config, run.code.modules, run.env.users_parts)
 
 
 def load_guest(checkpoint: Checkpoint, options: LoadOptions, code: UserCode) -> PolicySet:
@@ -57,6 +87,7 @@ def load_guest(checkpoint: Checkpoint, options: LoadOptions, code: UserCode) -> 
         with_own_rules(options, checkpoint),
         _why_not_checked(checkpoint, options, code),
     )
+    options = replace(options, purpose=options.purpose or ANY_USE)
     if not why_not:
         with suppress(UserError):  # Its own env may not be at hand.
             policies = load_checked(checkpoint, options, code, plays_alone=False).policies
@@ -81,7 +112,7 @@ def _why_not_checked(checkpoint: Checkpoint, options: LoadOptions, code: UserCod
 def _may_be_our_fault(error: Exception, checkpoint: Checkpoint, options: LoadOptions) -> bool:
     """Tell whether RLlib may play rightly what we refuse. It passes over some faults in silence."""
     faults = error.faults if isinstance(error, LoadError) else [error]
-    if any(isinstance(each, DamagedFile | NotRegistered) for each in faults):
+    if any(isinstance(each, DamagedFile | NotRegistered | Inexact) for each in faults):
         return False
     is_changed = options.env or options.env_config or options.config or options.policy_map
     is_ours = all(isinstance(each, NotSupported) for each in faults)
@@ -96,32 +127,37 @@ def _gist(error: Exception) -> str:
     )
 
 
-def _verdict(run: LoadedRun) -> Verdict:
+def verdict_for(run: LoadedRun) -> Verdict:
+    """Return how the run compares with RLlib, in the episodes that it is loaded for."""
     assert run.policies
-    key = verdicts.key_of(run.policies, run.env)
-    if (verdict := verdicts.recall(key)) is None:
-        with warnings.catch_warnings(action="ignore"):  # Play will give the same warnings.
-            verdict = _compare(run)
-        verdicts.remember(key, verdict)
-    return verdict
-
-
-def _compare(run: LoadedRun) -> Verdict:
+    if (purpose := run.options.purpose) is None:
+        return Verdict(PENDING)
+    mode = PlayOptions(deterministic=purpose.deterministic, sample=purpose.sample)
+    steps = purpose.horizon or run.horizon or _LONGEST
+    key = verdicts.key_of(run.policies, run.env, steps, sorted(run.policies.greedy_policies(mode)))
+    if verdict := verdicts.recall(key):
+        return verdict
     from visualizer.loading.comparison import compare_with_installed  # imports RLlib
     from visualizer.rllib.hosted.in_process import RLlibFailed
 
+    print("Comparing this customised run with RLlib's own sampler...", file=sys.stderr, flush=True)
+    # An error may come of this machine or of this moment, so it is not kept as a verdict.
     try:
-        found = compare_with_installed(run, SEEDS, STEPS)
-    except RLlibFailed as error:
-        reason = f"it could not be checked against RLlib's own sampler, which raised {error}."
-        return Verdict("not possible", reason)
+        with warnings.catch_warnings(action="ignore"):  # Play will give the same warnings.
+            found = compare_with_installed(run, Sample(SEEDS, steps, mode, _ENOUGH_STEPS))
+    except RLlibFailed:
+        return Verdict("not possible")
     except Exception as error:
         return Verdict("differed", _gist(error))
+    verdict = Verdict("agreed")
     if first := found.env_difference:
-        return Verdict("differed", f"our own loop differs from it in {first.what}")
-    if other := found.first_disagreement:
-        return Verdict("differed", f"our own loop differs from it in the action of {other.agent}")
-    return Verdict("agreed")
+        verdict = Verdict("differed", f"our own loop differs from it in {first.what}")
+    elif other := found.first_disagreement:
+        verdict = Verdict(
+            "differed", f"our own loop differs from it in the action of {other.agent}"
+        )
+    verdicts.keep(key, verdict)
+    return verdict
 
 
 def _through_rllib(
@@ -139,10 +175,9 @@ def _through_rllib(
         assert run.policies
         if verdict.outcome == "refused":
             try_to_play(run.env, run.policies)
-    run.policies.self_check = verdict.outcome
+    run.policies.self_check, run.policies.modules = verdict.outcome, code.modules
     warnings.warn(
-        f"RLlib's own sampler plays this run, which is slower, since {verdict.reason}. "
-        f"{Flag('self_check', False)} turns this off.",
+        f"RLlib's own sampler plays this run, which is slower, since {verdict.reason}.",
         stacklevel=2,
     )
     return run

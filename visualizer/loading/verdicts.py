@@ -25,12 +25,12 @@ from visualizer.user_code.digest import digest_of, files_of_modules, hash_of, so
 class Verdict(NamedTuple):
     """The outcome of one self-check."""
 
-    outcome: str  # "agreed", "differed" or "not possible"
+    outcome: str  # as in run.json
     reason: str = ""
 
 
-def key_of(policies: PolicySet, env: EnvFactory) -> str:
-    """Return a hash of all that the verdict depends on."""
+def key_of(policies: PolicySet, env: EnvFactory, *sample: object) -> str:
+    """Return a hash of all that the verdict depends on. `sample` says what is compared."""
     options, checkpoint = policies.options, policies.checkpoint
     is_in_notebook = type(layers(env.open().example)[-1]).__module__ == "__main__"
     settings = env.name, env.config, options.config, options.policy_map, options.import_args
@@ -39,7 +39,7 @@ def key_of(policies: PolicySet, env: EnvFactory) -> str:
         sources_of(env, policies, options),
         is_in_notebook and digest_of(env.creator),
     )
-    parts = [checkpoint.digest, code, as_json(settings), options.members]
+    parts = [checkpoint.digest, code, as_json(settings), options.members, sample]
     return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()
 
 
@@ -61,7 +61,7 @@ def recall(key: str) -> Verdict | None:
     return None
 
 
-def remember(key: str, verdict: Verdict) -> None:
+def keep(key: str, verdict: Verdict) -> None:
     """Store a verdict. Where that is not possible, the check is just made again next time."""
     with suppress(OSError):
         folder().mkdir(parents=True, exist_ok=True)

@@ -10,24 +10,34 @@ from visualizer.loading.fast_path import load_fast
 from visualizer.loading.load import without_self_check
 from visualizer.loading.run import LoadedRun
 from visualizer.rllib.checkpoints.facts import custom_models
-from visualizer.rllib.comparison import Findings
+from visualizer.rllib.comparison import Findings, Sample
 from visualizer.rllib.full_algorithm import cannot_restore, restorable
 from visualizer.rllib.hosted.in_process import RLlibFailed
 from visualizer.rllib.hosted.policies import HostedPolicies
 from visualizer.rllib.restore import load_policies
+from visualizer.rllib.uncalled import uncalled_in_play
 from visualizer.user_code.imports import UserCode
 
 
 def verify(run: LoadedRun, seeds: Sequence[int], steps: int) -> Findings:
     """Let RLlib play episodes, play the same with our own env and policies, and compare."""
-    run = without_self_check(run)
+    run, sample = without_self_check(run), Sample(seeds, steps, looks_for_chance=True)
     if isinstance(run.policies, HostedPolicies):
-        return compare(_loaded_here(run), run.policies.as_judge(), seeds, steps)
-    checkpoint = restorable(run.policies).checkpoint
-    try:
-        return compare_with_installed(run, seeds, steps)
-    except RLlibFailed as error:
-        raise cannot_restore(checkpoint, str(error)) from error
+        ours = _loaded_here(run)
+        found = compare(ours, run.policies.as_judge(), sample)
+    else:
+        ours, checkpoint = run, restorable(run.policies).checkpoint
+        try:
+            found = compare_with_installed(run, sample)
+        except RLlibFailed as error:
+            raise cannot_restore(checkpoint, str(error)) from error
+    # Chance excuses a difference only if RLlib calls nothing that could be its cause.
+    if found.env_difference and found.env_left_out and ours.policies:
+        if uncalled_in_play(ours.policies.config, ours.code.modules, ours.env.users_parts):
+            found.env_left_out = ""
+        else:
+            found.env_difference = None
+    return found
 
 
 def _loaded_here(run: LoadedRun) -> LoadedRun:

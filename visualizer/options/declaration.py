@@ -138,7 +138,7 @@ class Options:
     @classmethod
     def declared(cls) -> list[Option]:
         """Return the declaration of each option in this group."""
-        return [each.metadata["option"] for each in fields(cls)]
+        return [each.metadata["option"] for each in fields(cls) if each.metadata]
 
     @classmethod
     def among(cls, keywords: Mapping[str, Any]) -> dict[str, Any]:

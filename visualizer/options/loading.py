@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from visualizer.errors import Flag, UserError, listed
 from visualizer.options.declaration import (
@@ -14,7 +14,7 @@ from visualizer.options.declaration import (
     as_text,
     option,
 )
-from visualizer.options.playing import MetricOptions
+from visualizer.options.playing import AnalysisOptions, MetricOptions
 
 
 def can_rank_checkpoints(metric: Any) -> bool:
@@ -22,6 +22,37 @@ def can_rank_checkpoints(metric: Any) -> bool:
     return (
         metric in (None, "collective_return") or re.fullmatch("policy:.+", str(metric)) is not None
     )
+
+
+class Purpose(NamedTuple):
+    """What loading needs to know about the command that will play.
+
+    Attributes:
+        horizon: The most steps that an episode will take, if that is limited.
+        deterministic: Whether policies will take their best action.
+        sample: Whether they will sample, whatever the run's config says.
+        sets_level: Whether the command sets the env up in a way of its own, or does not need it.
+        needs_our_loop: Whether it is about our own loop, which RLlib's sampler must not replace.
+    """
+
+    horizon: int | None = None
+    deterministic: bool = False
+    sample: bool = False
+    sets_level: bool = False
+    needs_our_loop: bool = False
+
+    @classmethod
+    def of(cls, options: Any) -> "Purpose":
+        """Return the purpose of a command with these options."""
+        given = vars(options)
+        limits = [given[name] for name in ("horizon", "steps") if given.get(name)]
+        sets_level = given.get("reset_options") or given.get("env_grid")
+        return cls(
+            min(limits, default=None),
+            given.get("deterministic", False),
+            given.get("sample", False),
+            bool(sets_level) or not isinstance(options, AnalysisOptions),
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +118,11 @@ class LoadOptions(MetricOptions, group="Loading"):
         "Let your code change and delete files, as it does in training. That includes your script.",
         setting=None,
     )
+    play_anyway: bool = option(
+        False,
+        "Play what is refused because it may differ from RLlib's play. The outputs then say so.",
+        setting=None,
+    )
     self_check: bool = option(
         True,
         "Compare a run that has code of its own with RLlib's sampler, and let that play if they "
@@ -102,6 +138,9 @@ class LoadOptions(MetricOptions, group="Loading"):
         setting=None,
         accepts=int | Sequence[int],
     )
+
+    # This is no option. In Python it is known only when the run first plays.
+    purpose: Purpose | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -126,11 +165,21 @@ class LoadOptions(MetricOptions, group="Loading"):
     def refuse_for_loaded(self, what: str) -> None:
         """Refuse any option that was given for `what`, a run that is loaded already."""
         changed = (each for each in self.declared() if getattr(self, each.name) != each.default)
-        if names := [each.name for each in changed if each.name not in ("metric", "allow_writes")]:
+        if names := [
+            each.name
+            for each in changed
+            if each.name not in ("metric", "allow_writes", "play_anyway")
+        ]:
             raise UserError(
                 f"{what} is loaded already, so {listed(names)} cannot apply. Pass that to load() "
                 "when you load the run, or give the run's path here instead."
             )
+
+    @property
+    def sets_level(self) -> bool:
+        """Whether the user has said how the env is set up, so that no curriculum is needed."""
+        is_given = self.env_config or "env_config" in (self.config or ())
+        return bool(is_given or self.env is False or (self.purpose and self.purpose.sets_level))
 
     @property
     def best_policy(self) -> str | None:

@@ -81,6 +81,11 @@ class FittedSource:
         """Whose code plays the run's policies."""
         return self.inner.played_by
 
+    @property
+    def users_parts(self) -> Sequence[object]:
+        """The user's objects in the run's policies."""
+        return self.inner.users_parts
+
     def policy(self, env: EnvSpec, options: PlayOptions) -> Policy:
         """Return the policy that plays every agent of `env` that is not hidden."""
         policy = self.inner.policy(self._as_shown(env), options)
@@ -135,25 +140,43 @@ class GroupedPolicy:
 
     def initial_state(self, seeds: Sequence[int], explain: Mask | None = None) -> Any:
         """Return the state of the groups' policies."""
-        return self.inner.initial_state(seeds, explain)
+        return self.inner.initial_state(seeds, explain), {}
 
     def branch(self, state: Any, lanes: int) -> Any:
         """Return copies of the only lane of `state`, if the groups' policies can make them."""
-        return branch_of(self.inner, state, lanes)
+        inner = branch_of(self.inner, state[0], lanes)
+        return inner and (inner, {group: each.repeat(lanes) for group, each in state[1].items()})
 
     def act(self, step: Step, state: Any) -> Decisions:
-        """Decide for every agent that acts in `step`."""
-        agents = dict(step.agents)
+        """Decide for every agent that acts in `step`. The state has each group's last action."""
+        agents, (inner, last) = dict(step.agents), state
+        overridden = {
+            a: each for a, each in step.overridden.items() if _group_of(a, self.groups) == a
+        }
+        overridden |= {g: _as_taken(last[g], self.groups[g], step) for g in last}
+        last.clear()
         for group, members in self.groups.items():
             if parts := [agents.pop(member) for member in members if member in agents]:
                 agents[group] = _joined(parts, group, members)
-        decisions = dict(self.inner.act(Step(step.time, agents, step.done, step.overridden), state))
+        decisions = dict(self.inner.act(Step(step.time, agents, step.done, overridden), inner))
         for group in [group for group in self.groups if group in decisions]:
             joint, members = decisions.pop(group), self.groups[group]
+            last[group] = joint.action
             for index, member in enumerate(members):
                 space = self.env.agent_spec(member).action_space
                 decisions[member] = _part(joint, index, len(members), space, agents[group].acts)
         return decisions
+
+
+def _as_taken(chosen: Array, members: Sequence[AgentId], step: Step) -> tuple[Mask, Array]:
+    """Return where others acted for some members of a group, and what the group did in all."""
+    lanes, taken = np.zeros(len(chosen), bool), objects(list(chosen))
+    for index, member in enumerate(members):
+        theirs, actions = step.overridden.get(member, (lanes[:0], chosen))
+        for lane in theirs.nonzero()[0].tolist():
+            lanes[lane] = True
+            taken[lane] = (*taken[lane][:index], actions[lane], *taken[lane][index + 1 :])
+    return lanes, taken
 
 
 def _joined(parts: list[AgentStep], group: AgentId, members: Sequence[AgentId]) -> AgentStep:

@@ -8,6 +8,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
+from weakref import WeakValueDictionary
 
 from visualizer.core import AgentId
 from visualizer.errors import Flag, UserError, listed
@@ -20,6 +21,8 @@ from visualizer.system.randomness import stable_hash
 # A mapping function is tried on this many episodes, to learn which agents a policy can get.
 _SAMPLED_EPISODES = 16
 _PLAIN_BUILTINS = {"abs", "hash", "int", "isinstance", "len", "max", "min", "ord", "str"}
+
+_in_play: "WeakValueDictionary[tuple[str, int], EpisodeMapping]" = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,21 @@ class PolicyMapping:
 
     def new_episode(self, seed: int) -> "EpisodeMapping":
         """Start the mapping of the episode with this seed."""
-        return EpisodeMapping(self, seed)
+        episode = _in_play[self._key, seed] = EpisodeMapping(self, seed)
+        return episode
+
+    def episode_in_play(self, seed: int) -> "EpisodeMapping":
+        """Return the episode that a policy has begun with this mapping, or else a new one.
+
+        The function may have a memory, so it must not be asked twice about an agent.
+        """
+        return _in_play.get((self._key, seed)) or EpisodeMapping(self, seed)
+
+    @cached_property
+    def _key(self) -> str:
+        """What a worker's copies of one mapping have in common."""
+        function = getattr(self.function, "__code__", None)
+        return repr((self.policies, self.rules, function and (function.co_code, function.co_names)))
 
     def choose(self, agent: AgentId, seed: int, agents: Sequence[AgentId]) -> str:
         """Return the policy of `agent`, one of `agents`, if it acts first in an episode."""

@@ -30,6 +30,10 @@ class PolicySource(Protocol):
     def played_by(self) -> str:
         """Whose code turns observations into actions."""
 
+    @property
+    def users_parts(self) -> Sequence[object]:
+        """The objects through which the user's code that plays can be reached."""
+
     def policy(self, env: EnvSpec, options: PlayOptions) -> Policy:
         """Return the policy that plays every agent of `env`."""
 
@@ -82,6 +86,11 @@ class ScriptedSource(ABC):
 
     def check_env(self, env: EnvSpec) -> None:  # noqa: B027
         """Accept any env, since only the agents in this source's own seats need to fit."""
+
+    @property
+    def users_parts(self) -> Sequence[object]:
+        """The objects through which the user's code that plays can be reached."""
+        return ()
 
     @property
     def policy_ids(self) -> list[str]:

@@ -92,6 +92,11 @@ class UserFunction(ScriptedSource):
         home = self.reference.rpartition(":")[0]
         return _load_on_worker, (self.label, self.reference, module_name(home), self.file_hash)
 
+    @property
+    @override
+    def users_parts(self) -> Sequence[object]:
+        return [self.function]
+
     @override
     def policy(self, env: EnvSpec, options: PlayOptions) -> "FunctionPolicy":
         return FunctionPolicy(self, env)

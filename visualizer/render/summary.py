@@ -133,3 +133,12 @@ def short_labels(info: Mapping[str, Any]) -> dict[str, str]:
     """Return the short name of each entrant, for display. `info` is the content of run.json."""
     entrants = info["settings"]["entrants"]
     return dict(zip(entrants, without_shared_folder(entrants), strict=True))
+
+
+def of_missing(info: Mapping[str, Any]) -> list[Summary]:
+    """Return what says that a run was played anyway, if it was."""
+    missing, unknown = list(info.get("inexact", ())), info.get("unknown_settings")
+    if unknown and info["settings"].get("allow_unknown_settings"):
+        missing.append(f"The run uses {', '.join(unknown)}, which this release does not know.")
+    note = " ".join(missing)
+    return [Summary("Played anyway, so this may be wrong", (), [], note=note)] if note else []

@@ -1,6 +1,5 @@
 """RLlib's MeanStdFilter, with its statistics frozen."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -9,6 +8,7 @@ import numpy as np
 
 from visualizer.core import Array
 from visualizer.errors import UserError
+from visualizer.portable.inexact import refuse_inexact
 from visualizer.rllib.checkpoints.values import check_finite, read_array
 
 
@@ -34,16 +34,6 @@ class Statistics:
         check_finite({"its mean": mean, "its variance": squares}, place)
         return cls(int(first("num_pushes", "_n")), mean, squares)
 
-    def warn_if_empty(self, place: str) -> None:
-        """Warn if the filter has seen no observation. `place` starts the message."""
-        if self.count == 0:
-            warnings.warn(
-                f"{place} has counted nothing, so it cannot normalise observations as training "
-                "did, and the agents will play worse than they did. Either the checkpoint was "
-                "saved before training, or the workers' statistics were never copied into it.",
-                stacklevel=2,
-            )
-
     @classmethod
     def pooled(cls, parts: Sequence[Self]) -> Self:
         """Return the statistics of one filter that had seen all that `parts` saw."""
@@ -61,6 +51,7 @@ class FrozenFilter:
     scale: Array | float
     clip: float | None
     keeps_dtype: bool = True
+    count: int = 0  # how many observations it has seen
 
     def __call__(self, batch: Array) -> Array:
         """Normalise a batch."""
@@ -68,3 +59,13 @@ class FrozenFilter:
         if self.clip:
             result = result.clip(-self.clip, self.clip)
         return result.astype(batch.dtype if self.keeps_dtype else np.float32)
+
+
+def check_counted(counts: Sequence[int], trained_for: int | None) -> None:
+    """Refuse a trained run whose filters, which have seen so many observations, are all empty."""
+    if counts and trained_for and not any(counts):
+        refuse_inexact(
+            "The run's observation filter has counted nothing, so it cannot normalise as training "
+            "did. The workers' statistics were never copied into the checkpoint.",
+            "Save a checkpoint after the filters have been synchronised.",
+        )

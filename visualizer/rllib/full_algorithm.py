@@ -9,9 +9,9 @@ from ray.tune.registry import register_env
 from visualizer.adapters.factory import EnvFactory
 from visualizer.errors import Flag, UserError
 from visualizer.portable.envs.making import make_for_rllib
+from visualizer.portable.merging import ON_THIS_CPU
 from visualizer.portable.sampler.env_runner import restore_connectors
 from visualizer.portable.sampler.stored_config import (
-    ON_THIS_CPU,
     change_settings,
     changes_for_play,
     stored_class_and_config,

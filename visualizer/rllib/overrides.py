@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from visualizer.errors import UserError
 from visualizer.portable.patching import is_users_module
+from visualizer.portable.state.bytecode import texts_among
 from visualizer.rllib.checkpoints.facts import custom_models
 from visualizer.rllib.checkpoints.read import CONSTRUCTOR, Checkpoint, constructor_of
 from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict
@@ -79,10 +80,22 @@ def _is_users_class(stored: Pickled) -> bool:
     return is_users_module(home) and home.partition(".")[0] not in _PLAIN_DATA
 
 
-def texts_in(stored: Any) -> set[str]:
-    """Return the names and other texts in the bytecode of a stored function or class."""
-    tuples = (part for part in _parts(stored) if isinstance(part, tuple))
-    return {each for part in tuples for each in part if isinstance(each, str)}
+def names_and_bytecode(stored: Any, method: str) -> tuple[set[str], bytes]:
+    """Return what a stored function, or a method of a stored class, names and does.
+
+    The class's other functions that it names count too. Names of variables are left out.
+    """
+    members = {k: v for part in _parts(stored) if isinstance(part, dict) for k, v in part.items()}
+    names, bytecode, due = set[str](), b"", [members.get(method) if method else stored]
+    for function in due:
+        for part in _parts(function):
+            if isinstance(part, Pickled) and any(isinstance(each, bytes) for each in part.args):
+                constants, used, *_ = (each for each in part.args if isinstance(each, tuple))
+                new = texts_among((*constants, *used)) - names
+                names |= new
+                bytecode += next(each for each in part.args if isinstance(each, bytes))
+                due += [members[name] for name in new if _is_users_function(members.get(name))]
+    return names, bytecode
 
 
 def _classes_by_name(stored: Any) -> Iterator[Pickled]:
@@ -152,7 +165,8 @@ def is_customised(checkpoint: Checkpoint, modules: Sequence[ModuleType]) -> bool
         or any(map(as_dict(config.get("model")).get, _NAMED_PARTS))
         or any(value is False for key, value in config.items() if "default_connectors" in key)
         or bool(custom_models(checkpoint))
-        or _mapping_reads_episode(config.get("policy_mapping_fn"), modules)
+        or "vector_entry_point" in repr(config.get("gym_env_vectorize_mode")).lower()
+        or mapping_reads_episode(config.get("policy_mapping_fn"), modules)
     )
 
 
@@ -169,7 +183,8 @@ def _has_own_connectors(checkpoint: Checkpoint, way: str) -> bool:
     return has_users_code(checkpoint.config.get(f"_{way}_connector"))
 
 
-def _mapping_reads_episode(stored: Any, modules: Sequence[ModuleType]) -> bool:
+def mapping_reads_episode(stored: Any, modules: Sequence[ModuleType]) -> bool:
+    """Tell whether a stored mapping function looks at more than the agent's id."""
     if not (isinstance(stored, Pickled) and has_users_code(stored)):
         return False
     try:

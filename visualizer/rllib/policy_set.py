@@ -15,14 +15,15 @@ from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.mapping import PolicyMapping
 from visualizer.policies.model import PolicyModel
+from visualizer.portable.inexact import refuse_inexact
+from visualizer.portable.state.fresh import remember
 from visualizer.rllib.algorithms import resolve_algorithm
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.checkpoints.unpickle import Pickled
 from visualizer.rllib.config import config_for_play
 from visualizer.rllib.config.keys import UnknownKeys
-from visualizer.rllib.overrides import find_overrides
 from visualizer.rllib.rebuild import rebuild
-from visualizer.rllib.unsaved_changes import warn_of_unsaved_changes
+from visualizer.rllib.uncalled import Unsaved, unsaved_changes
 
 
 class PolicySet(ABC):
@@ -52,10 +53,9 @@ class PolicySet(ABC):
         self.config: Mapping[str, Any] = config_for_play(checkpoint.config, options)
         self.algorithm = resolve_algorithm(checkpoint, options.run)
         self.mapping, self.allows_batches = self._restore_mapping(), True
+        remember(self.mapping.function)
         self.unknown_keys = UnknownKeys(checkpoint)
         self.unknown_keys.add("config", checkpoint.config)
-        self._warn_of_own_sampler()
-        warn_of_unsaved_changes(self.config, modules)
 
     @property
     @abstractmethod
@@ -99,6 +99,11 @@ class PolicySet(ABC):
         return False
 
     @property
+    def users_parts(self) -> Sequence[object]:
+        """The mapping function, and whichever models and connectors may be the user's."""
+        return [self.mapping.function]
+
+    @property
     def description(self) -> dict[str, Any]:
         """What run.json says of the checkpoint."""
         checkpoint = self.checkpoint
@@ -122,6 +127,21 @@ class PolicySet(ABC):
     def settings(self) -> dict[str, Any]:
         """What `--resume` compares of how it plays, besides the checkpoint and the options."""
         return {}
+
+    def unsaved(self, env_parts: Sequence[object]) -> Unsaved:
+        """Return the curriculum or league of its training, if the checkpoint has lost one."""
+        modules = None if self.options.python else self.modules
+        return unsaved_changes(self.checkpoint, self.config, modules, env_parts)
+
+    def refuse_lost_seats(self) -> None:
+        """Refuse to go by the mapping that training began with, if a league has replaced that."""
+        if not self.mapping.rules and (label := self.unsaved(()).seats):
+            refuse_inexact(
+                f"The run's {label} changed the policy mapping during training, as a league does, "
+                "and the checkpoint does not keep that.",
+                f"Say which policy plays whom with {Flag('policy_map', {'GLOB': 'POLICY'})}. "
+                f"Policies: {listed(self.mapping.policies)}.",
+            )
 
     def as_guest(self) -> Self:
         """Return the same policies, for other observations than those of the run's own env."""
@@ -217,19 +237,3 @@ class PolicySet(ABC):
         except UserError as error:
             reason = f"The run's mapping function cannot be used: {str(error).rstrip('.')}"
             return build(None, reason)
-
-    def _warn_of_own_sampler(self) -> None:
-        """Warn of a custom sampler class.
-
-        It is often there for logging, and needs RLlib's own loop.
-        """
-        methods = ["sample", "_sample", "get_inference_input_dict", "make_module", "make_env"]
-        for key in ("env_runner_cls", "worker_cls", "sample_collector"):
-            found = find_overrides(self.config.get(key), methods, self.modules)
-            if found.methods or found.unknown:
-                warnings.warn(
-                    f"The run has its own {key}, {self.config[key].kind}, which a replay does not "
-                    "run. If that changes how agents act, play differs from training. The "
-                    "self-check and `visualize-rllib verify` look for that.",
-                    stacklevel=2,
-                )

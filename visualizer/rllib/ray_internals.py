@@ -66,11 +66,6 @@ def runner_pipeline(env_runner: Any, direction: str) -> Any:
     return getattr(env_runner, f"_{direction}")
 
 
-def child_distributions(distribution: Any) -> list[Any]:
-    """Return the parts of a TorchMultiDistribution."""
-    return list(distribution._flat_child_distributions)
-
-
 def is_multi_agent(connector: Any) -> bool:
     """Tell whether one of RLlib's own connectors was made with `multi_agent=True`."""
     return bool(connector._multi_agent)
@@ -95,3 +90,10 @@ def freeze_filter(connector: Any) -> None:
 def filters_of(connector: Any) -> Mapping[Any, Any]:
     """Return a MeanStdFilter connector's filters by agent. A single agent's key is None."""
     return dict(connector._filters)
+
+
+def bound_arguments(distribution: Any) -> tuple[Any, dict[str, Any]]:
+    """Return a distribution's class and the arguments that `get_partial_dist_cls` has bound."""
+    if "_merge_kwargs" not in getattr(distribution, "__dict__", ()):
+        return distribution, {}
+    return distribution.__base__, distribution._merge_kwargs()

@@ -103,6 +103,8 @@ def difference(earlier: RunInfo, now: RunInfo) -> str | None:
     before, after = (
         {"command": each.get("command"), **each.get("settings", {})} for each in (earlier, now)
     )
+    if earlier.get("plan", {}).get("one_copy_from") is not None:  # Play itself may have set it.
+        before["batch_size"] = after.get("batch_size")
     for key in sorted({**after, **before}, key="hidden".__eq__):
         value, new = before.get(key), after.get(key)
         if key == "hidden" and value != new:

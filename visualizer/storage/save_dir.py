@@ -199,10 +199,10 @@ def _resumed(folder: Path, info: RunInfo) -> SaveDir:
         return SaveDir(path, earlier)
     if isinstance(hashes := earlier["settings"].get("checkpoint_hash"), dict):
         info["settings"]["checkpoint_hash"] |= hashes
-    kept = {key: earlier[key] for key in ("id", "files", "source_changes") if key in earlier}
     before, now = earlier.get("sources", {}), info.get("sources", {})
     changed = [name for name in before if now.get(name, before[name]) != before[name]]
-    save_dir = SaveDir(path, info | kept, changed)
+    lasting = ("id", "files") if changed else ("id", "files", "plan")
+    save_dir = SaveDir(path, info | {k: earlier[k] for k in lasting if k in earlier}, changed)
     for place in (path, make_writable(save_dir.scratch)):
         remove_partial_files(place)
     write_run_file(path, save_dir.info)

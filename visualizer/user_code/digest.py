@@ -14,6 +14,7 @@ import numpy as np
 
 from visualizer.portable.patching import is_installed
 from visualizer.portable.scripts.source import project_files
+from visualizer.portable.state.bytecode import with_inner
 
 _DEEPEST, _MOST_PARTS = 24, 200_000  # A closure may reach a whole model or simulator.
 
@@ -78,7 +79,8 @@ def _function_parts(function: FunctionType) -> list[Any]:
         with suppress(ValueError):  # The variable has no value yet.
             variables.append(cell.cell_contents)
     known = function.__globals__
-    named = {name: known[name] for name in names_in_code(function.__code__) if name in known}
+    used = (name for code in with_inner(function.__code__) for name in code.co_names)
+    named = {name: known[name] for name in used if name in known}
     return [function.__code__, function.__defaults__, function.__kwdefaults__, variables, named]
 
 
@@ -86,13 +88,6 @@ def _is_users(value: Any) -> bool:
     """Tell whether a function or class is defined in the user's files or in their notebook."""
     file = getattr(sys.modules.get(value.__module__), "__file__", None)
     return value.__module__ != "builtins" and not (file and is_installed(Path(file)))
-
-
-def names_in_code(code: CodeType) -> Iterator[str]:
-    """Yield the globals and attributes that some code names, also in the functions inside it."""
-    yield from code.co_names
-    for constant in code.co_consts:
-        yield from names_in_code(constant) if isinstance(constant, CodeType) else ()
 
 
 def files_of_modules(names: Iterable[str]) -> list[Path]:

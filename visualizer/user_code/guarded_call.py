@@ -30,6 +30,7 @@ from visualizer.portable.guard.scope import Scope, trusted
 from visualizer.portable.guard.substitution import Patched
 from visualizer.portable.interpreter import is_own_process
 from visualizer.portable.patching import find, replaced
+from visualizer.portable.state.fresh import one_call
 from visualizer.system import whereabouts
 from visualizer.system.interrupts import is_importing_library, passed_on
 
@@ -38,10 +39,13 @@ Task = tuple[Future[Any], Callable[[], Any]]
 _PATIENCE = 3.0  # seconds that an interrupt waits for a thread that is blocked
 
 
-def rules_for(given: Iterable[Any], *, allows_writes: bool) -> Rules:
+def rules_for(
+    given: Iterable[Any], *, allows_writes: bool, missing: list[str] | None = None
+) -> Rules:
     """Return the rules for work in this folder, on the runs and files among `given`."""
     paths = [".", *(each for each in given if isinstance(each, str | os.PathLike))]
-    return Rules(allows_writes, tuple(str(resolved(Path(each).expanduser())) for each in paths))
+    places = tuple(str(resolved(Path(each).expanduser())) for each in paths)
+    return Rules(allows_writes, places, missing)
 
 
 def guarded(rules: Rules, function: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Result:
@@ -73,7 +77,7 @@ def _in_scope(rules: Rules, work: Callable[[], Result]) -> Result:
     if "ipykernel" in sys.modules and "tqdm.auto" not in sys.modules:
         with warnings.catch_warnings(action="ignore"):
             find("tqdm.auto")  # So does this, which torch imports.
-    with guards.guarding(Scope(rules)), quiet:
+    with guards.guarding(Scope(rules)), quiet, one_call():
         return work()
 
 

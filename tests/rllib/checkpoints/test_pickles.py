@@ -60,7 +60,7 @@ def test_only_this_pythons_bytecode_is_trusted(file):
 def test_a_stored_env_creator_is_used_though_other_objects_no_longer_import(command):
     run = Path(shutil.copytree(FIXTURES / "runs/ray_0.8.7_tf_clipped", "copy"))
     params = json.loads((run / "params.json").read_text())
-    params |= {"env": "unregistered", "callbacks": json.JSONDecoder}
+    params |= {"env": "unregistered", "logger_config": {"type": json.JSONDecoder}}
     params["env_config"]["func_create"] = lambda config: mixer_env.Mixer(config)
     content = cloudpickle.dumps(params).replace(b"json.decoder", b"gone.decoder")
     (run / "params.pkl").write_bytes(content)

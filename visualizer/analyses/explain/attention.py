@@ -4,6 +4,7 @@ import math
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
@@ -21,7 +22,9 @@ from visualizer.loading.plan import Condition
 from visualizer.policies.source import PolicySource, ScriptedSource
 from visualizer.policies.user_function import UserFunction
 from visualizer.portable.calling import asks_for_env
+from visualizer.portable.inexact import refuse_inexact
 from visualizer.portable.randomness import IsolatedRandomState
+from visualizer.portable.state.fresh import fresh, retaken
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.system.randomness import stable_hash
 
@@ -120,7 +123,8 @@ class Attention:
         for block in episode.blocks():
             rows: dict[str, list[Track]] = defaultdict(list)
             # The user's modules may draw from the global generators.
-            with IsolatedRandomState(stable_hash("explain", totals.seed, block.first_frame)):
+            own = IsolatedRandomState(stable_hash("explain", totals.seed, block.first_frame))
+            with _without_memory(), own:
                 for step, taken in block.steps:
                     for agent in filter(self.explains, taken):
                         is_counted = next(turns[policies[str(agent)]])
@@ -229,3 +233,16 @@ def _with_rows(track: Track, rows: Sequence[Track]) -> Track:
     for name, values in added.items():
         columns[name][places] = values
     return track | columns
+
+
+@contextmanager
+def _without_memory() -> Iterator[None]:
+    """Refuse a policy whose answers in the block go into a memory that cannot be copied."""
+    before = retaken(fresh())
+    yield
+    if change := next((each for each in before.changes() if not each.is_filled), None):
+        refuse_inexact(
+            f"The policy changes {change.name} as it acts, so questions would disturb its memory.",
+            "Keep that memory in an instance of a class, and give the class as the policy.",
+        )
+    before.restore()

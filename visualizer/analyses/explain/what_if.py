@@ -106,7 +106,9 @@ class WhatIf:
 
         def note(transition: Transition, _: object) -> None:
             before, decisions = transition.before, transition.decisions.items()
-            if not transition.is_reset:
+            if transition.is_reset:  # The episode may be begun again, in a plain loop.
+                del trace.actions[:], trace.checksums[:], trace.asked[:]
+            else:
                 trace.actions.append(
                     {a: each.action for a, each in decisions if before.agents[a].acts[0]}
                 )

@@ -75,7 +75,7 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
     @override
     def outputs(self, usual: Sequence[Output]) -> Sequence[Output]:
         options, (condition,) = self.options, self._evaluation.conditions
-        if options.pick and not self.run.planner.repeats_itself(condition, options):
+        if options.pick and not self.planner.repeats_itself(condition):
             pictures = OutputSet(usual).among(tables=False, pictures=True)
             self._candidates = Candidates(options, self._metric, pictures.capture)
             return [*usual, self._candidates]

@@ -5,10 +5,11 @@ import inspect
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
-from ..errors import Flag, UserError, listed
+from ..errors import Flag, UserError
+from .settings import call_with_settings
 
 _INNER = ("par_env", "aec_env", "env", "_env", "gym_env", "unwrapped")
 _signature = lru_cache(maxsize=256)(inspect.signature)
@@ -70,22 +71,20 @@ def reset(stack: "list[Any]", seed: int, options: "Mapping[str, Any] | None" = N
     An env that rejects the seed is reset without one.
     """
     check_takes_options(stack, options)
-    given = _WatchedOptions(copy.deepcopy(dict(options))) if options else None
+    if not options:
+        return _reset_somehow(stack, seed, None)
+    function, given = partial(_reset_somehow, stack, seed), copy.deepcopy(dict(options))
+    return call_with_settings(function, given, options, lambda _: stack, "reset_options")
+
+
+def _reset_somehow(stack: "list[Any]", seed: int, options: Any) -> Any:
     try:
-        result = _reset(stack, seed, given)
+        return _reset(stack, seed, options)
     except Exception as error:
         # A fault that only this seed brings out is the env's own, and is reported as such.
-        if "seed" not in repr(error).lower() and not _fails(stack, seed + 1, given):
+        if "seed" not in repr(error).lower() and not _fails(stack, seed + 1, options):
             raise
-        result = _reset_unseeded(stack, given, error)
-    if given and given.read and set(given) - given.read:
-        unread = listed([repr(key) for key in given if key not in given.read])
-        warnings.warn(
-            f"The env's reset() did not read {unread} of {Flag('reset_options').name}. It asked "
-            f"for {listed(sorted(map(repr, given.read)))}.",
-            stacklevel=2,
-        )
-    return result
+        return _reset_unseeded(stack, options, error)
 
 
 def check_takes_options(stack: "list[Any]", options: "Mapping[str, Any] | None") -> None:
@@ -136,36 +135,6 @@ def _reset_unseeded(stack: "list[Any]", options: Any, rejection: Exception) -> A
         stacklevel=2,
     )
     return result
-
-
-class _WatchedOptions(dict):  # type: ignore[type-arg]
-    """Notes which keys the env asks for, so that a misspelt key can be named.
-
-    Attributes:
-        read: The keys that were asked for. It is empty if the env read them in some other way.
-    """
-
-    def __init__(self, values: Any = ()) -> None:
-        super().__init__(values)
-        self.read: set[Any] = set()
-
-    def __getitem__(self, key: Any) -> Any:
-        self.read.add(key)
-        return super().__getitem__(key)
-
-    def __contains__(self, key: Any) -> bool:
-        self.read.add(key)
-        return super().__contains__(key)
-
-    def get(self, key: Any, default: Any = None) -> Any:
-        """Return the value of `key`, and note that it was asked for."""
-        self.read.add(key)
-        return super().get(key, default)
-
-    def items(self) -> Any:
-        """Return all items, which are then all read."""
-        self.read.update(self)
-        return super().items()
 
 
 def groups_of(env: Any) -> "dict[Any, Any]":

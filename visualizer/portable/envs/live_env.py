@@ -21,8 +21,9 @@ class LiveEnv:
     """
 
     def __init__(self, make: "Callable[[], Any]", seed: int) -> None:
-        self.seed, self.generators, self._figures = seed, IsolatedRandomState(seed), Figures()
-        self._made_with, self._when_made = seed, self.generators
+        """Make the env. All copies are made under seed 0, as the one env of a plain loop is."""
+        self.seed, self.generators, self._figures = seed, IsolatedRandomState(0), Figures()
+        self._when_made = self.generators
         with self._figures.in_use():
             self.env = self.call(make)
         set_rgb_render_mode(layers(self.env))
@@ -34,10 +35,10 @@ class LiveEnv:
     def begin(self, seed: int, reset: "Callable[[], Any]", *, is_only_episode: bool = False) -> Any:
         """Start an episode by calling `reset`, and return what that gives.
 
-        With the seed that the env was made with, the generators go on from its constructor's draws.
-        Their state is copied for later episodes, unless this is the only one.
+        With seed 0, the generators go on from the constructor's draws. Their state is copied for
+        later episodes, unless this is the only one.
         """
-        if seed != self._made_with:
+        if seed:
             self.generators = IsolatedRandomState(seed)
         elif not is_only_episode:
             self.generators = self._when_made.copy()

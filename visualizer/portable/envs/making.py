@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from ..advice import newer_game
 from ..errors import Flag, NotRegistered, UserError
+from ..inexact import refuse_inexact
 from ..patching import find
 from ..scripts.imports import import_name, import_users_module, registrations_of
 from ..scripts.run import RUNS
@@ -79,6 +80,16 @@ def is_gymnasium_id(name: str) -> bool:
     return False
 
 
+def entry_point_of(name: str) -> "list[Any]":
+    """Return the class or function behind a gymnasium id, with its keywords. Else return none."""
+    library = find("gymnasium", "gym")
+    with suppress(Exception):  # Making the env will report what is wrong with it.
+        spec = library.spec(name.rpartition(":")[2])
+        maker = spec.entry_point
+        return [find(maker) if isinstance(maker, str) else maker, spec.kwargs]
+    return []
+
+
 def _make_gymnasium(name: str, config: "Mapping[str, Any]") -> Any:
     library = find("gymnasium", "gym")
     try:
@@ -88,17 +99,19 @@ def _make_gymnasium(name: str, config: "Mapping[str, Any]") -> Any:
 
 
 def env_instead_of(named: str, modules: "Sequence[ModuleType]") -> "ScriptEnv | None":
-    """Return the scripts' own env for a run whose env is not registered, and warn that it plays."""
+    """Return the scripts' own env for a run whose env is not registered, if it may play."""
     own = _env_of(modules)
     if own is None or own.env == named:
         return None
     name = getattr(own.env, "__name__", own.env)
-    if named != name:
-        fault = f"The run's env, {named!r}, is not registered" if named else "No env is named"
-        warnings.warn(
-            f"{fault}, so {name!r} plays, which {own.origin}. To play in another env, pass "
-            f"{Flag('env')}.",
-            stacklevel=2,
+    if not named:
+        warnings.warn(f"No env is named, so {name!r} plays, which {own.origin}.", stacklevel=2)
+    elif named != name:
+        refuse_inexact(
+            f"The run's env, {named!r}, is not registered, and {own.origin} {name!r}.",
+            f"Pass {Flag('imports')} with the script that registers the run's env, or "
+            f"{Flag('env', own.env if isinstance(own.env, str) else 'module:factory')} to choose "
+            "the other.",
         )
     return own
 

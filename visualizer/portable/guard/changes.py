@@ -32,43 +32,85 @@ class _Settled:
     def __init__(self) -> None:
         self.removed: dict[Path, Any] = {}
         self.own: set[Path] = set()  # the files whose content is no copy of a real file
+        self.by_trial: set[Path] = set()  # those that a trial has made, and nobody has been told of
+
+
+class _RealPlay:
+    """What the user's code has written in a stretch of real episodes.
+
+    Attributes:
+        changes: What has been collected so far.
+        fetchers: The functions that fetch the changes of the hosts that take part.
+    """
+
+    def __init__(self) -> None:
+        self.changes: list[Change] = []
+        self.fetchers: set[Callable[[], list[Change]]] = set()
+        self._folder = Path.cwd()
+
+    def collect(self) -> None:
+        with trusted():
+            self.changes += [_change_of(each, self._folder) for each in _changed_files()]
+            _settle()
+        while self.fetchers:
+            self.changes += self.fetchers.pop()()
 
 
 _settled = _Settled()
-# While real episodes play, the functions that fetch the changes of the hosts that take part.
-_fetchers: "list[set[Callable[[], list[Change]]]]" = []
+_playing: "list[_RealPlay]" = []
 
 
 @contextmanager
 def real_play() -> "Iterator[list[Change]]":
     """Give a list, which is filled at the end with what the user's code wrote in the block."""
-    changes: list[Change] = []
-    folder, hosts = Path.cwd(), set()  # type: ignore[var-annotated]
+    play = _RealPlay()
     drop_unsettled()
-    _fetchers.append(hosts)
+    _playing.append(play)
     try:
-        yield changes
+        yield play.changes
     finally:
-        _fetchers.remove(hosts)
-        with trusted():
-            changes += [_change_of(each, folder) for each in _changed_files()]
-            _settle()
-        for fetch in hosts:
-            changes += fetch()
+        _playing.remove(play)
+        play.collect()
     refusals.check()
+
+
+@contextmanager
+def trial() -> "Iterator[None]":
+    """Drop what the user's code writes in the block, also in the middle of real play."""
+    paused, _playing[:] = _playing[:], []
+    try:
+        for play in paused:
+            play.collect()
+        yield
+    finally:
+        _playing[:] = paused
+        drop_unsettled()
 
 
 def joins_real_play(fetch: "Callable[[], list[Change]]") -> bool:
     """Tell whether real episodes are playing. If so, `fetch` is called when they have ended."""
-    for each in _fetchers[-1:]:
-        each.add(fetch)
-    return bool(_fetchers)
+    for each in _playing[-1:]:
+        each.fetchers.add(fetch)
+    return bool(_playing)
+
+
+def forgetting_files() -> "Callable[[], None]":
+    """Return a function that hides from the user's code the files that it writes from now on."""
+    earlier = {*_settled.own}
+
+    def forget() -> None:
+        with trial(), trusted():
+            for file in _settled.own - earlier:
+                if not _handles_of(file):
+                    _uncover(file)
+
+    return forget
 
 
 @contextmanager
 def lasting() -> "Iterator[None]":
     """Let the user's code go on seeing what it writes in the block, which is an import."""
-    if _fetchers:
+    if _playing:
         yield
         return
     drop_unsettled()
@@ -98,8 +140,10 @@ def drop_unsettled() -> None:
             before, rewrites = OVERLAY.stamps.get(file), OVERLAY.rewrites[file]
             if before and not rewrites and before.has_only_grown(file):
                 _cut(file, before.size)
-            elif file in _settled.own or (rewrites <= 1 and file not in OVERLAY.appended):
+            elif file in _settled.own:
                 continue
+            elif rewrites <= 1 and file not in OVERLAY.appended:
+                _settled.by_trial.add(file)
             elif _handles_of(file):
                 _cut(file, 0)
             else:
@@ -147,9 +191,10 @@ def _has_changed(entry: Any) -> bool:
 
 def _change_of(file: Path, folder: Path) -> Change:
     before, named = OVERLAY.stamps.get(file), OVERLAY.named(file)
-    is_addition = not OVERLAY.rewrites[file] and (
+    is_addition = not (OVERLAY.rewrites[file] or file in _settled.by_trial) and (
         before.has_only_grown(file) if before else file in OVERLAY.appended
     )
+    _settled.by_trial.discard(file)
     with file.open("rb") as content:
         content.seek(before.size if before and is_addition else 0)
         written = content.read()
@@ -176,3 +221,4 @@ def _uncover(file: Path) -> None:
     OVERLAY.covered.pop(named, None)
     OVERLAY.shown.discard(named)
     _settled.own.discard(file)
+    _settled.by_trial.discard(file)

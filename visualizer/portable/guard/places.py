@@ -26,10 +26,12 @@ class Rules(NamedTuple):
     Attributes:
         allows_writes: Whether the user's code may change files.
         places: The user's project and runs. No folder that holds one of them is left open.
+        missing: With --play-anyway, a sentence for each thing that play does without. Else None.
     """
 
     allows_writes: bool = False
     places: "tuple[str, ...]" = ()
+    missing: "list[str] | None" = None
 
     def caches(self) -> "list[Path]":
         """Return the folders in which libraries keep what they can make again."""

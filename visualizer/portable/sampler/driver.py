@@ -6,7 +6,6 @@ The sampler wants to drive the env. So it runs in a thread of its own, where the
 
 import copy
 import queue
-import random
 import threading
 from abc import ABC, abstractmethod
 from collections import OrderedDict, defaultdict, deque
@@ -17,12 +16,11 @@ from typing import Any
 
 import numpy as np
 
-from ..patching import is_users_module, replaced
+from ..patching import find, is_before, replaced
 from ..randomness import IsolatedRandomState
 
 _RESET = object()
 _POLICY_STREAM = 2**31 + 11  # The policies must not draw the same numbers as the env.
-_GENERATORS = (random.Random, np.random.RandomState, getattr(np.random, "Generator", ()))
 
 
 class Sampler(ABC):
@@ -32,7 +30,7 @@ class Sampler(ABC):
         env: The env object that it holds.
         can_sample: For each policy, whether it explores by sampling its own distribution.
         action_spaces: The action space of each policy.
-        snapshot: The state of all that may remember an episode, from before the first one.
+        users_parts: The user's objects in it, which may remember an episode.
         horizon: The number of steps after which RLlib ends an episode, or None.
         outputs: For each agent, what its policy gave besides the latest action: "logits",
             "q_values" or "value". The key of a single agent may be anything.
@@ -45,7 +43,7 @@ class Sampler(ABC):
         self.can_sample: dict[str, bool] = {}
         self.action_spaces: dict[str, Any] = {}
         self.outputs: dict[Any, dict[str, Any]] = {}
-        self.snapshot = Snapshot(())
+        self.users_parts: list[Any] = []
         self._turns: Turns | None = None
 
     @abstractmethod
@@ -62,6 +60,9 @@ class Sampler(ABC):
 
     def add_values(self) -> None:  # noqa: B027
         """Add the critic's estimates to `outputs`. An episode needs this on every step."""
+
+    def note_taken(self, agent: Any, action: Any) -> None:  # noqa: B027
+        """Replace an agent's latest action in RLlib's record, since the env was given another."""
 
     def is_set_by_seed(self, greedy: "Collection[str]") -> bool:
         """Tell whether the seed of `begin` decides all that the policies draw."""
@@ -171,16 +172,19 @@ class Turns:
             self._to_caller.put((None, None, True))
 
 
-class Snapshot:
-    """The attributes of some objects. Containers are copied, and other objects are only held."""
+def in_networks_terms(action: Any, space: Any, config: Any) -> Any:
+    """Return an action of the env as the policy would have given it."""
+    normalize = find("ray.rllib.utils.spaces.space_utils:normalize_action")
+    structure = find("ray.rllib.utils.spaces.space_utils:get_base_struct_from_space")
+    is_normalized = normalize and config.get("normalize_actions") and not is_before(1, 5)
+    return normalize(action, structure(space)) if is_normalized else action
+
+
+class Bookkeeping:
+    """The attributes of some of RLlib's objects. Containers are copied, and others only held."""
 
     def __init__(self, objects: "Iterable[Any]") -> None:
         self._saved = [(each, _copied(vars(each))) for each in objects if hasattr(each, "__dict__")]
-
-    @classmethod
-    def of_users(cls, objects: "Iterable[Any]") -> "Snapshot":
-        """Return the snapshot of those objects whose class is the user's."""
-        return cls(each for each in objects if is_users_module(type(each).__module__))
 
     def restore(self) -> None:
         """Give each object its attributes again."""
@@ -190,8 +194,8 @@ class Snapshot:
 
 
 def _copied(value: Any, depth: int = 8) -> Any:
-    if isinstance(value, (np.ndarray, _GENERATORS)):
-        return copy.deepcopy(value)
+    if isinstance(value, np.ndarray):
+        return value.copy()
     if not depth or type(value) not in (dict, defaultdict, OrderedDict, list, deque, set):
         return value
     twin = copy.copy(value)

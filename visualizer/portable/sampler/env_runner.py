@@ -8,7 +8,7 @@ from typing import Any
 
 from ..patching import find, replaced
 from ..randomness import IsolatedRandomState
-from .driver import Sampler, Snapshot
+from .driver import Sampler, in_networks_terms
 
 
 class EnvRunnerSampler(Sampler):
@@ -32,7 +32,8 @@ class EnvRunnerSampler(Sampler):
             runner._callbacks if isinstance(runner._callbacks, list) else [runner._callbacks]
         )
         pieces = [*runner._env_to_module.connectors, *runner._module_to_env.connectors]
-        self.snapshot = Snapshot.of_users([*modules, *parts, *callbacks, *pieces])
+        self.users_parts = [*modules, *parts, *callbacks, *pieces]
+        self._recorded: Any = None  # the actions that RLlib is about to enter in its episode
         self._inputs: dict[str, Any] = {}
         self._rows: dict[str, list[Any]] = {}  # the agent in each row of each module's batch
         self._critic_states: dict[Any, Any] = {}
@@ -61,6 +62,9 @@ class EnvRunnerSampler(Sampler):
 
         def note_outputs(**keywords: Any) -> Any:
             batch = to_env(**keywords)
+            self._recorded = batch.get("actions")
+            if self._recorded is not None and "actions_for_env" not in batch:
+                batch["actions_for_env"] = copy.deepcopy(self._recorded)
             for column, name in (("action_dist_inputs", "logits"), ("qf_preds", "q_values")):
                 for given in batch.get(column, ())[:1]:
                     for agent, value in (given if self._is_multi_agent else {0: given}).items():
@@ -69,6 +73,18 @@ class EnvRunnerSampler(Sampler):
 
         pipelines = _Recording(to_module, note_inputs), _Recording(to_env, note_outputs)
         return [replaced(self._runner, _env_to_module=pipelines[0], _module_to_env=pipelines[1])]
+
+    def note_taken(self, agent: Any, action: Any) -> None:
+        """Replace an agent's latest action in RLlib's record, since the env was given another."""
+        owners = (name for name, agents in self._rows.items() if agent in agents)
+        space = self.action_spaces.get(next(owners, "default_policy"))
+        action = in_networks_terms(action, space, vars(self._runner.config))
+        if self._is_multi_agent:
+            self._recorded[0][agent] = action
+        else:
+            tree = find("tree")
+            for column, part in zip(tree.flatten(self._recorded), tree.flatten(action)):
+                column[0] = part
 
     def add_values(self) -> None:
         """Add the critic's estimates to `outputs`. An episode needs this on every step."""

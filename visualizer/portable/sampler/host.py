@@ -20,6 +20,7 @@ from ..guard.places import resolved
 from ..randomness import IsolatedRandomState, restoring_random_state
 from ..scripts.imports import import_and_record
 from ..scripts.run import folder_for, import_file
+from ..state.snapshot import Snapshot
 from .served_run import ServedRun
 
 
@@ -32,6 +33,7 @@ class Host:
         self._scripts: list[Any] = []
         self._workplace: Path | None = None  # the folder that the user's code expects to run in
         self._playing: Any = None  # the run whose env was reset last
+        self._functions = Snapshot()  # the functions that play, as they were imported
 
     @restoring_random_state()
     def answer(
@@ -53,6 +55,11 @@ class Host:
             return {"action": served.call(run=self._playing, **values)}
         if kind == "reset":
             self._playing = served
+            if values["is_new"]:
+                self._functions.restore()
+        if kind == "what_lasts":
+            for change in self._functions.changes():
+                return {"name": change.name}
         return getattr(served, kind)(**values)
 
     def _import(self, imports: "list[list[str]]", path: "list[str]") -> "dict[str, Any]":
@@ -92,12 +99,14 @@ class Host:
         home = import_file(module, None, lambda: True)
         file = Path(str(home.__file__))
         found = {"file": str(file), "sha256": hashlib.sha256(file.read_bytes()).hexdigest()}
+        self._functions.add(attrgetter(name)(home))
         return ServedFunction(attrgetter(name)(home), label), found
 
     def _load_callable(
         self, function: Any, label: str
     ) -> "tuple[ServedFunction, Mapping[str, Any]]":
-        return ServedFunction(pickle.loads(function.tobytes()), label), {}
+        self._functions.add(pickle.loads(function.tobytes()))
+        return ServedFunction(self._functions.roots[-1], label), {}
 
 
 class ServedFunction:

@@ -7,14 +7,22 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NoReturn
 
-from ..envs.making import creator_named, env_instead_of, is_gymnasium_id, make_for_rllib
+from ..envs.layers import layers
+from ..envs.making import (
+    creator_named,
+    entry_point_of,
+    env_instead_of,
+    is_gymnasium_id,
+    make_for_rllib,
+)
+from ..envs.settings import call_with_settings
 from ..errors import Flag, NotRegistered, UserError
 from ..globs import first_match
 from ..patching import find, is_before, plain_lstm_sizes, replaced
 from ..scripts.imports import registered
+from ..state.snapshot import Snapshot
 from .driver import Sampler, close_quietly
 from .env_runner import EnvRunnerSampler, restore_connectors
 from .rollout_worker import EvolvedSampler, RolloutWorkerSampler, noting_sampler_arguments
@@ -33,6 +41,8 @@ _NEED_AN_INSTANCE = (
     *("Worker", "WorkerSet", "FilterManager"),
     *("create_shared_noise", "SharedNoiseTable"),
 )
+_SETTING_UP = ("on_algorithm_init", "on_checkpoint_loaded")
+_creators: "list[Any]" = []
 
 
 def without_instance() -> ExitStack:
@@ -77,6 +87,8 @@ class Restored:
     Attributes:
         mapping: Which policy plays which agent.
         sampler: What plays its episodes.
+        imported: The user's code as it was before the Algorithm was built.
+        sets_env_up: Whether a callback had the chance to change the env as the Algorithm began.
     """
 
     def __init__(self, run: "Mapping[str, Any]", episode: "Mapping[str, Any]", folder: str) -> None:
@@ -96,7 +108,14 @@ class Restored:
         self.mapping = RuledMapping(function, run["policy_map"])
         if section.get("policies"):
             section["policy_mapping_fn"] = self.mapping
-        _register_env(config, run["env"], run["scripts"])
+        callbacks = [v for k, v in settings_of(config).items() if k.startswith("callbacks")]
+        self.imported = Snapshot(*_register_env(config, run), *callbacks, function, *run["scripts"])
+        self.sets_env_up = any(
+            name in _SETTING_UP and self.imported.is_own(getattr(member, "__module__", None))
+            for node in self.imported.nodes.values()
+            if isinstance(node.holder, type)
+            for name, member in vars(node.holder).items()
+        ) or any(settings_of(config).get(f"callbacks_{name}") for name in _SETTING_UP)
         if is_evolved:  # ES and ARS insist on workers, which play does not need.
             home = vars(sys.modules[algorithm_class.__module__])
             home.update(dict.fromkeys(_NEED_AN_INSTANCE, _Absent()))
@@ -151,11 +170,11 @@ class _Absent:
         return self
 
 
-def _register_env(config: Any, wanted: "str | None", scripts: "Sequence[ModuleType]") -> None:
-    """Have RLlib make the env that our own loader would make."""
+def _register_env(config: Any, run: "Mapping[str, Any]") -> "list[Any]":
+    """Have RLlib make the env that our own loader would make, and return what makes it."""
     from ray.tune.registry import register_env
 
-    settings = settings_of(config)
+    settings, wanted, scripts = settings_of(config), run["env"], run["scripts"]
     env_config = settings.get("env_config") or {}
     name = wanted or settings.get("env") or env_config.get("env_name") or ""
     try:
@@ -170,8 +189,19 @@ def _register_env(config: Any, wanted: "str | None", scripts: "Sequence[ModuleTy
             f"{Flag('env', 'module:factory')}."
         )
     settings["env"] = name
-    if creator:
-        register_env(name, partial(make_for_rllib, creator))
+    if not creator:
+        return entry_point_of(name) if isinstance(name, str) else [name]
+    if getattr(creator, "func", None) is _make:  # An earlier Algorithm has registered it.
+        creator = _creators[creator.args[0]]
+    # The registry would copy the creator, with all that it remembers.
+    _creators.append(creator)
+    register_env(name, partial(_make, len(_creators) - 1, run["asked"]))
+    return [creator]
+
+
+def _make(number: int, asked: "Sequence[str]", context: Any) -> Any:
+    make = partial(make_for_rllib, _creators[number])
+    return call_with_settings(make, context, asked, layers, "env_config", _creators[number])
 
 
 def _creator(name: Any, stored: Any) -> Any:

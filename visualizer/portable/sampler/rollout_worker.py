@@ -8,7 +8,7 @@ from typing import Any
 from ..errors import Flag, UserError
 from ..patching import find, has_gymnasium_api, is_before, replaced
 from . import tf_draws
-from .driver import Sampler, Snapshot, close_quietly
+from .driver import Bookkeeping, Sampler, close_quietly, in_networks_terms
 
 _SAMPLING = ("StochasticSampling", "SoftQ", "Random", "NoneType")  # kinds of exploration
 _PROCESS = "_process_policy_eval_results"  # This is given the policies' outputs in every version.
@@ -54,7 +54,8 @@ class RolloutWorkerSampler(Sampler):
             own += [policy, getattr(policy, "model", None), getattr(policy, "exploration", None)]
             for way in ("agent_connectors", "action_connectors"):
                 self._parts += getattr(getattr(policy, way, None), "connectors", ())
-        self._own_state, self.snapshot = Snapshot(self._parts), Snapshot.of_users(own)
+        self._own_state, self.users_parts = Bookkeeping(self._parts), own
+        self._episodes: Any = {}  # RLlib's episode objects, in a sampler that has no connectors
         homes = (
             find("ray.rllib.evaluation.sampler"),
             find("ray.rllib.evaluation.env_runner_v2:EnvRunnerV2"),
@@ -107,6 +108,7 @@ class RolloutWorkerSampler(Sampler):
 
         def note(*args: Any, **kwargs: Any) -> Any:
             given = signature.bind(*args, **kwargs).arguments
+            self._episodes = given.get("active_episodes", {})
             for policy, rows in given["to_eval"].items():
                 self._rows[policy] = [row.agent_id for row in rows]
                 extras = given["eval_results"][policy][2]
@@ -116,6 +118,21 @@ class RolloutWorkerSampler(Sampler):
             return process(*args, **kwargs)
 
         return note
+
+    def note_taken(self, agent: Any, action: Any) -> None:
+        """Replace an agent's latest action in RLlib's record, since the env was given another."""
+        for name, agents in self._rows.items():
+            policy = self._policies[name]
+            # RLlib has an id of its own for a single agent.
+            for key in (each for each in agents if agent is None or each == agent):
+                own = in_networks_terms(action, policy.action_space, policy.config)
+                for episode in self._episodes.values():
+                    episode._set_last_action(key, own)
+                for connector in getattr(
+                    getattr(policy, "agent_connectors", None), "connectors", ()
+                ):
+                    for latest in getattr(connector, "_states", {}).values():
+                        latest[key] = (own, *latest[key][1:])
 
     def add_values(self) -> None:
         """Add the estimates of a critic that RLlib does not ask as it samples, as in IMPALA."""

@@ -22,6 +22,7 @@ from ..guard.changes import Change, real_play
 from ..guard.guards import guard_for_good, naming_stopped_writes
 from ..guard.kernel import freely
 from ..guard.places import Rules, scratch
+from ..inexact import PlayedAnyway
 from ..interpreter import own_this_process
 from ..scripts.old_imports import OldImports
 from . import wire
@@ -96,8 +97,8 @@ def _send_our_warnings(answers: IO[bytes]) -> None:
     show = warnings.showwarning
 
     def send(message: Any, category: Any, filename: str, *rest: Any) -> None:
-        if filename.startswith(_OUR_PACKAGE) and category is UserWarning:
-            wire.send(answers, "warning", text=str(message))
+        if filename.startswith(_OUR_PACKAGE) and category in (UserWarning, PlayedAnyway):
+            wire.send(answers, "warning", text=str(message), is_missing=category is PlayedAnyway)
         else:
             show(message, category, filename, *rest)
 

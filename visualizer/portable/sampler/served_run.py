@@ -5,9 +5,12 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from ..envs.layers import declared, layers
 from ..patching import has_gymnasium_api
 from ..randomness import IsolatedRandomState
+from ..state.snapshot import Snapshot
 from .driver import close_quietly
 from .restoring import Restored
 from .served_env import ServedEnv, describe
@@ -22,7 +25,10 @@ class ServedRun:
 
     def __init__(self, run: "Mapping[str, Any]", folder: str) -> None:
         self._run, self._folder, self._changes = run, folder, {}  # type: ignore[var-annotated]
-        self._restored: Restored = IsolatedRandomState(0).call(Restored, run, {}, folder)
+        self._restore(0, {})
+        self._uses_up = False  # whether making an env has been seen to change the user's code
+        self._at_start: Snapshot | None = None
+        self._proposed: Any = None
         self._is_multi_agent = self._is_sampling = self._keeps_env = False
         self.live: Any = None
 
@@ -32,11 +38,11 @@ class ServedRun:
         env = IsolatedRandomState(0).call(describe, sampler.env)
         agents = env["attributes"].get("possible_agents") or env["attributes"].get("_agent_ids")
         self._is_multi_agent = env["is_multi_agent"]
+        usual = {a: IsolatedRandomState(0).call(mapping.outside_episodes, a) for a in agents or ()}
+        self._built.restore()
         return {
             "env": env,
-            "mapping": {
-                a: IsolatedRandomState(0).call(mapping.outside_episodes, a) for a in agents or ()
-            },
+            "mapping": usual,
             "can_sample": sampler.can_sample,
             "action_spaces": sampler.action_spaces,
             "horizon": sampler.horizon,
@@ -63,11 +69,16 @@ class ServedRun:
         self._keeps_env, self._is_sampling = keeps_env, play is not None
         if play is not None:
             self._prepare(seed, play, is_new=is_new)
-        sampler = self._restored.sampler
         if is_new:
-            make = sampler.make_env if play else lambda: sampler.make_env().env
-            self.live = ServedEnv(make, seed)
-        reset = partial(self.live.reset, seed, options)
+            self._make_env(seed, shows_members=play is None)
+        sampler, self._is_unused = self._restored.sampler, False
+        self._reset_again = partial(self.live.reset, seed, options)
+
+        def reset() -> Any:
+            result, own = self._reset_again(), self._built.own_among(layers(self.live.env))
+            self._at_start = None if keeps_env else Snapshot(*own, beside=self._built)
+            return result
+
         if play is None:
             reset()
             return self._answer({})
@@ -80,10 +91,21 @@ class ServedRun:
         is_over, sampler = self.live.step(actions), self._restored.sampler
         if not self._is_sampling:
             return self._answer({})
+        self._note_taken(actions if self._is_multi_agent else {None: actions})
         if is_over and self._keeps_env:  # A callback may prepare the env for its next episode.
             with suppress(Exception):  # What RLlib does only for training need not work here.
                 sampler.advance(self.live.result)
         return self._answer(None if is_over else sampler.advance(self.live.result))
+
+    def what_lasts(self) -> "dict[str, Any]":
+        """Return the name of something that the last episode has changed for later ones, if any."""
+        changes = list(self._built.changes())
+        if not changes and self._at_start:
+            self._reset_again()
+            changes = list(self._at_start.changes())
+        if self._restored.sets_env_up:
+            return {"name": "what the run's callback sets up once"}
+        return {"name": changes[0].name if changes else ""}
 
     def close_env(self) -> "dict[str, Any]":
         """Close the env of the last episode, unless it will play further ones."""
@@ -97,10 +119,16 @@ class ServedRun:
         """Return the env's picture."""
         return {"picture": self.live.picture()}
 
-    def observe(self, step: "list[Any]", seed: int, play: "Mapping[str, Any] | None") -> Any:
+    def observe(
+        self,
+        step: "list[Any]",
+        seed: int,
+        play: "Mapping[str, Any] | None",
+        taken: "dict[Any, Any]",
+    ) -> Any:
         """Return RLlib's actions on another env's observations, rewards, dones and infos.
 
-        An episode begins if `play` is given.
+        An episode begins if `play` is given. `taken` has the last actions that others chose.
         """
         observations, rewards, dones, infos = (
             step if self._is_multi_agent else [next(iter(each.values())) for each in step]
@@ -109,9 +137,11 @@ class ServedRun:
         if self._is_multi_agent:
             flags = [{**dones, "__all__": False}, dict.fromkeys([*dones, "__all__"], False)]
         if play is None:
+            self._note_taken(taken if self._is_multi_agent else dict(zip([None], taken.values())))
             result = (observations, rewards, *flags[: 1 + has_gymnasium_api()], infos)
             return self._proposal(self._restored.sampler.advance(result))
         self._prepare(seed, play, is_new=True)
+        self._policies.restore()
         first = (observations, infos) if has_gymnasium_api() else observations
         return self._proposal(self._restored.sampler.begin(seed, play["greedy"], lambda: first))
 
@@ -135,6 +165,52 @@ class ServedRun:
         """End the Algorithm."""
         self._restored.close()
 
+    def _restore(self, seed: int, changes: "Mapping[str, Any]", *, renews: bool = False) -> None:
+        """Build the Algorithm. If it `renews`, the user's code is first made as it was imported."""
+        if renews:
+            (self._restored.imported if self._uses_up else self._built).restore()
+        restored = IsolatedRandomState(seed).call(Restored, self._run, changes, self._folder)
+        self._restored: Restored = restored
+        self._changes = {key: value for key, value in changes.items() if key != "seed"}
+        classes = [type(layer) for layer in layers(restored.sampler.env)]
+        own = [*restored.sampler.users_parts, restored.mapping.function]
+        self._built: Snapshot = Snapshot()
+        for each in classes:
+            self._built.adopt(each)
+        self._built.add(*restored.imported.roots, *classes, *own)
+        self._policies, self._is_unused = Snapshot(*restored.sampler.users_parts), True
+
+    def _make_env(self, seed: int, *, shows_members: bool) -> None:
+        """Start from the user's code as it was imported, with a new env.
+
+        An env that a callback has set up, or whose making uses something up, can only be the one
+        that a new Algorithm makes for itself.
+        """
+
+        def shown(env: Any) -> Any:
+            return env.env if shows_members else env
+
+        self._built.restore(clears_caches=self._keeps_env)
+        if not (self._restored.sets_env_up or self._uses_up):
+            self._is_unused = False
+            self.live = ServedEnv(lambda: shown(self._restored.sampler.make_env()), seed)
+            self._uses_up = any(self._built.changes())
+            if not self._uses_up:
+                return
+        if not self._is_unused:
+            mapping = self._restored.mapping
+            self.close()
+            self._restore(0, self._changes, renews=True)
+            self._restored.mapping.rules = mapping.rules
+        self.live = ServedEnv(lambda: shown(self._restored.sampler.env), seed)
+
+    def _note_taken(self, taken: "Mapping[Any, Any]") -> None:
+        """Tell RLlib of the actions that were taken in the place of those that it proposed."""
+        proposed = self._proposed if self._is_multi_agent else {None: self._proposed}
+        for agent in taken.keys() & (proposed or {}).keys():
+            if _numbers(taken[agent]) != _numbers(proposed[agent]):
+                self._restored.sampler.note_taken(agent, taken[agent])
+
     def _prepare(self, seed: int, play: "Mapping[str, Any]", *, is_new: bool) -> None:
         """Make the Algorithm ready for an episode. It is built again only where it must be."""
         sampler, changes = self._restored.sampler, dict(self._changes)
@@ -147,16 +223,20 @@ class ServedRun:
             if not is_new:
                 sampler.env.__dict__ = {}  # This keeps the env that we hold from being closed.
             self.close()
-            self._restored = IsolatedRandomState(seed).call(
-                Restored, self._run, changes, self._folder
-            )
-            self._changes = {key: value for key, value in changes.items() if key != "seed"}
-        elif is_new:
-            sampler.snapshot.restore()
+            self._restore(seed, changes, renews=is_new)
         self._restored.mapping.rules, self._restored.mapping.chosen = play["rules"], {}
 
     def _answer(self, actions: Any) -> "dict[str, Any]":
         return {"result": self.live.result, **self._proposal(actions)}
 
     def _proposal(self, actions: Any) -> "dict[str, Any]":
+        self._proposed = actions
         return {"actions": actions, "policies": dict(self._restored.mapping.chosen)}
+
+
+def _numbers(action: Any) -> "list[Any]":
+    if isinstance(action, dict):
+        action = [action[key] for key in sorted(action)]
+    if isinstance(action, (list, tuple)):
+        return [number for part in action for number in _numbers(part)]
+    return list(np.ravel(action).tolist())

@@ -8,22 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import Flag, UserError
-from ..merging import KEYS_THAT_MATTER, merged, with_changes
+from ..merging import KEYS_THAT_MATTER, ON_THIS_CPU, merged, with_changes
 from ..patching import find
 from ..scripts.run import import_file
 
-# The settings, under the names of every Ray, for an Algorithm with no workers and no GPU.
-ON_THIS_CPU = {
-    **dict.fromkeys(("num_workers", "num_rollout_workers", "num_env_runners"), 0),
-    **dict.fromkeys(("evaluation_num_workers", "evaluation_num_env_runners"), 0),
-    **dict.fromkeys(("num_learner_workers", "num_learners", "num_aggregation_workers"), 0),
-    **dict.fromkeys(("num_gpus", "num_gpus_per_worker", "num_gpus_per_env_runner"), 0),
-    **dict.fromkeys(("num_gpus_per_learner", "num_gpus_per_learner_worker"), 0),
-    **dict.fromkeys(("create_env_on_driver", "create_env_on_local_worker"), True),
-    "create_local_env_runner": True,
-    "evaluation_parallel_to_training": False,
-    "num_aggregator_actors_per_learner": 0,
-}
 # The further settings for a sampler that steps one env, and neither checks nor records it.
 FOR_PLAY = {
     **ON_THIS_CPU,

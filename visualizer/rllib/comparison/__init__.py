@@ -1,7 +1,11 @@
 """Compare our play with that of RLlib's own sampler. These classes hold what was found."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from visualizer.options.playing import PlayOptions
 
 
 class Choice(NamedTuple):
@@ -48,3 +52,21 @@ class Findings:
     def passed(self) -> bool:
         """Whether actions were compared, and neither they nor the envs differ."""
         return self.agreeing == self.actions > 0 and self.env_difference is None
+
+
+class Sample(NamedTuple):
+    """The episodes that are compared.
+
+    Attributes:
+        seeds: The seed of each.
+        steps: The number of steps after which each is cut.
+        mode: How the policies choose their actions.
+        enough: The number of steps in all, after which no further episode is begun.
+        looks_for_chance: Whether to find out if a difference between the envs is due to chance.
+    """
+
+    seeds: Sequence[int]
+    steps: int
+    mode: PlayOptions = PlayOptions(deterministic=True)
+    enough: float = math.inf
+    looks_for_chance: bool = False

@@ -1,6 +1,6 @@
 """Have RLlib's own sampler play the episodes that ours are compared with."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from visualizer.core import SINGLE_AGENT, AgentId, Groups
+from visualizer.rllib.comparison import Sample
 from visualizer.rllib.envs.action_order import by_policy
 from visualizer.rllib.hosted.policies import HostedPolicies
 
@@ -37,37 +38,25 @@ class JudgedEpisode:
         return JudgedEpisode(self.seed, [_by_members(each, groups) for each in self.steps])
 
 
-def judged_episodes(
-    judge: HostedPolicies, seeds: Sequence[int], steps: int, like: Sequence[JudgedEpisode] = ()
-) -> list[JudgedEpisode]:
-    """Play episodes in one copy of the env, as RLlib does, with exploration off.
-
-    Args:
-        judge: The run in a host.
-        seeds: The seed of each episode.
-        steps: The number of steps after which an episode is cut.
-        like: Earlier episodes, whose actions are played instead of those that RLlib now chooses.
-    """
-    env = judge.env_factory().env
-    env.play = {"greedy": list(judge.mapping.policies), "rules": dict(judge.mapping.rules)}
+def judged_episodes(judge: HostedPolicies, sample: Sample) -> list[JudgedEpisode]:
+    """Have a run in a host play episodes in one copy of the env, as RLlib does."""
+    env, played = judge.env_factory().env, list[JudgedEpisode]()
+    env.play = judge.how_to_play(sample.mode)
     env.is_new, env.keeps_copy, env.horizon = True, True, None
-    earlier = {each.seed: each for each in like}
-    return [
-        JudgedEpisode(seed, list(_play(judge, seed, steps, earlier.get(seed)))) for seed in seeds
-    ]
+    for seed in sample.seeds:
+        if sum(len(each.steps) for each in played) < sample.enough:
+            played.append(JudgedEpisode(seed, list(_play(judge, seed, sample.steps))))
+    return played
 
 
-def _play(
-    judge: HostedPolicies, seed: int, steps: int, like: JudgedEpisode | None
-) -> Iterator[JudgedStep]:
+def _play(judge: HostedPolicies, seed: int, steps: int) -> Iterator[JudgedStep]:
     env = judge.env_factory().env
     env.reset(seed=seed)
     for time in range(steps + 1):
         yield (step := _latest_step(judge))
-        if step.is_end or time == (len(like.steps) - 1 if like else steps):
+        if step.is_end or time == steps:
             return
-        actions = like.steps[time].actions if like else step.actions
-        env.step_in_order(actions if env.is_multi_agent else actions[SINGLE_AGENT])
+        env.step_in_order(step.actions if env.is_multi_agent else step.actions[SINGLE_AGENT])
 
 
 def _latest_step(judge: HostedPolicies) -> JudgedStep:

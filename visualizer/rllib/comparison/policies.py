@@ -2,8 +2,10 @@
 
 import copy
 import json
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from visualizer.episodes.data import action_text
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.source import PolicySource
 from visualizer.portable.randomness import IsolatedRandomState
+from visualizer.portable.state.fresh import going_on, start_anew
 from visualizer.rllib.comparison import Choice, Disagreement, Findings
 from visualizer.rllib.comparison.judge import JudgedEpisode, JudgedStep
 from visualizer.rllib.policy_set import PolicySet
@@ -26,9 +29,11 @@ from visualizer.system.tuning import one_thread
 
 TOLERANCE = 1e-3
 _MAPPING_DRAWS = 200
-# Each episode is played with two seeds this far apart, to find the policies that act at random.
-_SEED_SHIFT = 2**32 + 1
+# Each episode is played with several seeds this far apart, to see how our policies draw.
+_SEED_SHIFT, _DRAWS = 2**32 + 1, 4
+_UNLIKELY = 1e-5  # Two distributions differ if the p-value of their draws is below this.
 _NONE = Choice(None, None)
+_Key = tuple[int, int, AgentId]  # the episode, the step and the agent
 
 
 def seated_as(judged: Sequence[JudgedEpisode], policies: PolicySet) -> PolicySet:
@@ -49,66 +54,102 @@ def seated_as(judged: Sequence[JudgedEpisode], policies: PolicySet) -> PolicySet
             seed: {a: p for a, p in each.items() if p in possible[a] and len(possible[a]) > 1}
             for seed, each in drawn.items()
         }
-    shifted = {seed + _SEED_SHIFT: each for seed, each in drawn.items()}
-    return policies.with_mapping(by_seed=drawn | shifted)
+    shifts = range(0, _DRAWS * _SEED_SHIFT, _SEED_SHIFT)
+    return policies.with_mapping(by_seed={s + k: each for s, each in drawn.items() for k in shifts})
 
 
 @dataclass(frozen=True)
 class PolicyComparison:
-    """Our policies, and what the env declares."""
+    """Our policies, what the env declares, and how actions are chosen."""
 
     source: PolicySource
     spec: EnvSpec
+    mode: PlayOptions
 
     def add_to(self, findings: Findings, judged: Sequence[JudgedEpisode]) -> None:
-        """Count the actions that agree, and note the first that does not."""
+        """Count the actions that agree, and note the first that does not.
+
+        Of a policy that acts at random, the distributions of the two sides are compared.
+        """
         theirs = {
             (number, time, agent): _their_choice(step, agent)
             for number, each in enumerate(judged)
             for time, step in enumerate(each.steps[:-1])
             for agent in step.actions
         }
-        ours, again = (dict(self._choices(judged, seed)) for seed in (0, 1))
-        drawn = {str(each.policy) for key, each in ours.items() if each != again.get(key)}
+        draws = [self._choices(judged, shift) for shift in (0, 1)]
+        ours, is_sampled = draws[0], self.source.mode(self.mode) != "deterministic"
+        drawn = {str(e.policy) for key, e in ours.items() if is_sampled or e != draws[1].get(key)}
+        draws += [self._choices(judged, shift) for shift in range(2, _DRAWS) if drawn]
         findings.random_policies = sorted(drawn)
-        for key in sorted({**theirs, **ours}, key=lambda key: (*key[:2], str(key[2]))):
+        keys = sorted({**theirs, **ours}, key=lambda key: (*key[:2], str(key[2])))
+        by_policy: dict[str | None, list[_Key]] = defaultdict(list)
+        for key in keys:
             pair = ours.get(key, _NONE), theirs.get(key, _NONE)
             if pair[0].policy == pair[1].policy and pair[0].policy in drawn:
-                continue
-            findings.actions += 1
-            if _agree(*pair):
-                findings.agreeing += 1
-            elif findings.first_disagreement is None:
-                findings.first_disagreement = Disagreement(key[0], key[1], str(key[2]), *pair)
+                by_policy[pair[0].policy].append(key)
+                is_fixed = pair[0].probabilities == draws[1].get(key, _NONE).probabilities
+                if not is_fixed or _agree(pair[0]._replace(action=pair[1].action), pair[1]):
+                    continue
+            _count(findings, key, *pair, agrees=pair[0].policy not in drawn and _agree(*pair))
+        for first, *_ in filter(partial(_drawn_otherwise, theirs, draws), by_policy.values()):
+            _count(findings, first, ours[first], theirs[first], agrees=False)
 
-    def _choices(
-        self, judged: Sequence[JudgedEpisode], shift: int
-    ) -> list[tuple[tuple[int, int, AgentId], Choice]]:
-        numbers = list(range(len(judged)))
-        with IsolatedRandomState(shift), one_thread():
-            return [
-                ((batch[lane], time, agent), choice)
-                for batch in ([numbers] if self.source.allows_batches else [[k] for k in numbers])
-                for lane, time, agent, choice in self._play([judged[k] for k in batch], shift)
-            ]
+    def _choices(self, judged: Sequence[JudgedEpisode], shift: int) -> dict[_Key, Choice]:
+        """Show our policies the episodes in order, as a plain loop would."""
+        start_anew()
+        with IsolatedRandomState(shift), one_thread(), going_on():
+            return {
+                (number, time, agent): choice
+                for number, each in enumerate(judged)
+                for time, agent, choice in self._play(each, each.seed + shift * _SEED_SHIFT)
+            }
 
-    def _play(
-        self, judged: Sequence[JudgedEpisode], shift: int
-    ) -> Iterator[tuple[int, int, AgentId, Choice]]:
-        playbacks = [MultiAgentAdapter(_Playback(each.steps)) for each in judged]
-        env = VectorEnv(iter(playbacks).__next__, playbacks[0], ends_with_last_agent=False)
-        policy = self.source.policy(self.spec, PlayOptions(deterministic=True))
-        seeds = [each.seed + shift * _SEED_SHIFT for each in judged]
-        for transition in run_episodes(env, policy, seeds, None, np.ones(len(seeds), bool)):
+    def _play(self, judged: JudgedEpisode, seed: int) -> Iterator[tuple[int, AgentId, Choice]]:
+        playback = MultiAgentAdapter(_Playback(judged.steps))
+        env = VectorEnv(lambda: playback, playback, ends_with_last_agent=False)
+        policy = self.source.policy(self.spec, self.mode)
+        for transition in run_episodes(env, policy, [seed], None, np.ones(1, bool)):
+            time = transition.before.time
             for agent, decision in transition.decisions.items():
-                given = decision.probabilities
-                for lane in transition.before.agents[agent].acts.nonzero()[0].tolist():
-                    is_given = given is not None and not np.isnan(given[lane]).all()
-                    probabilities = given[lane].tolist() if given is not None and is_given else None
-                    choice = Choice(
-                        decision.policy[lane], _text(decision.action[lane]), probabilities
-                    )
-                    yield lane, transition.before.time, agent, choice
+                if transition.before.agents[agent].acts[0]:
+                    given = decision.probabilities
+                    shown = None if given is None or np.isnan(given).all() else given[0].tolist()
+                    yield time, agent, Choice(decision.policy[0], _text(decision.action[0]), shown)
+            if not (transition.is_reset or self.mode.deterministic):
+                # A policy that is shown its previous action must be shown the one that RLlib drew.
+                taken = judged.steps[time].actions.items()
+                transition.after.overridden = {
+                    a: (np.ones(1, bool), objects([v])) for a, v in taken
+                }
+
+
+def _count(findings: Findings, key: _Key, ours: Choice, theirs: Choice, *, agrees: bool) -> None:
+    findings.actions, findings.agreeing = findings.actions + 1, findings.agreeing + agrees
+    if not agrees and findings.first_disagreement is None:
+        findings.first_disagreement = Disagreement(key[0], key[1], str(key[2]), ours, theirs)
+
+
+def _drawn_otherwise(
+    theirs: Mapping[_Key, Choice], draws: Sequence[Mapping[_Key, Choice]], keys: Sequence[_Key]
+) -> bool:
+    """Tell whether RLlib's actions come from another distribution than ours.
+
+    If they came from the same, the rank of each among our draws for that step would be uniform.
+    """
+    from scipy.stats import kstest  # slow to import
+
+    ranks, generator = defaultdict(list), np.random.default_rng(0)
+    for key in keys:
+        sides = (each.get(key, _NONE).action for each in [theirs, *draws])
+        first, *others = (tree.flatten(json.loads(each)) for each in sides if each)
+        for place, value in enumerate(first):
+            gaps = (
+                np.array([each[place] for each in others if len(each) == len(first)], float) - value
+            )
+            below, ties = (gaps < -TOLERANCE).sum(), (abs(gaps) <= TOLERANCE).sum()
+            ranks[place].append((below + generator.random() * (ties + 1)) / (len(gaps) + 1))
+    return any(kstest(each, "uniform").pvalue < _UNLIKELY / len(ranks) for each in ranks.values())
 
 
 class _Playback:

@@ -1,24 +1,34 @@
 """A run's config with the user's changes on top. `keys` checks it against RLlib's own keys."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from visualizer.errors import Flag, UserError
+from visualizer.errors import Flag, UserError, listed
 from visualizer.options.loading import LoadOptions
-from visualizer.portable.merging import KEYS_THAT_MATTER, with_changes
+from visualizer.portable.inexact import refuse_inexact
+from visualizer.portable.merging import KEYS_THAT_MATTER, ON_THIS_CPU, with_changes
 from visualizer.rllib.checkpoints.run_config import with_whole_sizes
 from visualizer.rllib.checkpoints.unpickle import as_dict
+from visualizer.rllib.config.keys import key_table
 
 
-def warn_of_unused_overrides(options: LoadOptions) -> None:
-    """Warn about the keys of `--config` that a replay does not read."""
-    if ignored := [key for key in options.config or () if key not in KEYS_THAT_MATTER]:
-        warnings.warn(
-            f"{Flag('config')} sets {', '.join(ignored)}, which has no effect on a replay. A "
-            f"replay reads these keys: {', '.join(KEYS_THAT_MATTER)}.",
-            stacklevel=2,
+def refuse_unused_overrides(options: LoadOptions, *, is_old_stack: bool) -> None:
+    """Refuse keys of `--config` that a replay does not read. It needs no workers or GPUs anyway."""
+    known, table = {*KEYS_THAT_MATTER, *ON_THIS_CPU}, key_table()["config"]
+    if is_old_stack:  # Its policies are rebuilt from the config.
+        known.update(table["honoured"], table["refused"])
+    if ignored := [key for key in options.config or () if key not in known]:
+        refuse_inexact(
+            f"{Flag('config')} sets {listed(ignored)}, which has no effect on a replay.",
+            f"A replay reads these keys: {listed(KEYS_THAT_MATTER)}.",
         )
+
+
+def changed_env_keys(stored: Mapping[str, Any], options: LoadOptions) -> list[str]:
+    """Return the keys of the env config to which the user has given other values."""
+    given = config_for_play({}, options)["env_config"]
+    usual = as_dict(stored.get("env_config"))
+    return [key for key in given if key not in usual or repr(given[key]) != repr(usual[key])]
 
 
 def config_for_play(stored: Mapping[str, Any], options: LoadOptions) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from importlib.resources import files
 from typing import Any, Literal
 
 from visualizer.errors import Flag, UserError, listed
+from visualizer.portable.inexact import is_lenient, note_missing
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.checkpoints.unpickle import Pickled
 
@@ -81,13 +82,13 @@ class UnknownKeys:
                 f"uses {listed(theirs)}, which this release does not know and which may change "
                 "how agents act."
             )
-            if not allowed:
+            if not (allowed or is_lenient()):
                 raise UserError(
                     f"{fault} Upgrade visualize-rllib, or play regardless with "
                     f"{Flag('allow_unknown_settings', True)}. `visualize-rllib verify` takes that "
                     "option too, and shows whether the actions are right."
                 )
-            warnings.warn(fault, stacklevel=2)
+            note_missing(fault)
         elif self.names and not allowed and not _is_users_class(checkpoint.algorithm_class):
             warnings.warn(
                 f"The run's config has {listed(self.names)}, which RLlib does not define. A replay "

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from numbers import Integral
 from typing import Self
 
@@ -33,7 +33,7 @@ class ActionOrder:
 
     def __call__(self, seed: int) -> AgentOrder:
         """Return the function that orders the acting agents in the episode with this seed."""
-        episode = self.mapping.new_episode(seed)
+        episode = cache(partial(self.mapping.episode_in_play, seed))  # The policy begins it later.
         group_of = {member: group for group, members in self.groups.items() for member in members}
 
         @lru_cache(maxsize=64)
@@ -41,7 +41,7 @@ class ActionOrder:
             units = list(dict.fromkeys(group_of.get(agent, agent) for agent in agents))
             policies: dict[AgentId, str] = {}
             with suppress(UserError):  # Other runs may play agents that this one cannot map.
-                policies = {unit: episode.policy_of(unit, units) for unit in units}
+                policies = {unit: episode().policy_of(unit, units) for unit in units}
             ordered = by_policy(units, policies, is_new_stack=self.is_new_stack)
             members = (member for unit in ordered for member in self.groups.get(unit, [unit]))
             acting = set(agents)

@@ -1,6 +1,5 @@
 """Find the env that a run was trained on."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager, nullcontext
 from dataclasses import replace
@@ -16,6 +15,7 @@ from visualizer.core import Groups
 from visualizer.errors import Flag, NotRegistered, UserError
 from visualizer.options.loading import LoadOptions
 from visualizer.portable.envs.making import creator_named, env_instead_of
+from visualizer.portable.inexact import refuse_inexact
 from visualizer.portable.merging import merged
 from visualizer.portable.scripts.imports import registered
 from visualizer.portable.scripts.old_imports import OldImports
@@ -23,6 +23,7 @@ from visualizer.portable.scripts.run import folder_for
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.checkpoints.run_config import env_name
 from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict
+from visualizer.rllib.config import changed_env_keys
 from visualizer.rllib.envs.games import (
     GAME_NAMES,
     game_config,
@@ -79,7 +80,8 @@ def _named_env(
         is_multi_agent=has_several if checkpoint else None,
         # The old API stack plays on after the last agent has left, until the env says "__all__".
         ends_with_last_agent=checkpoint is None or checkpoint.is_new_stack,
-        hooks=env_hooks(config, checkpoint, modules) if checkpoint else (),
+        hooks=env_hooks(config, checkpoint, modules, options) if checkpoint else (),
+        asked=changed_env_keys(checkpoint.config if checkpoint else {}, options),
     )
     try:
         factory = make_factory(surroundings=partial(_as_its_script_ran, folder_for(modules)))
@@ -132,11 +134,11 @@ def _stored_creator(env_config: Mapping[str, Any], name: str, modules: Sequence[
         return rebuild(stored.fields.get("func", stored), modules)
     except UserError as error:
         if name in GAME_NAMES or name in gymnasium.registry:
-            warnings.warn(
-                f"The run made its env with func_create, and {error} The usual {name!r} plays "
-                f"instead. If yours differed from it, pass {Flag('imports')} with the module that "
-                f"registers it, or {Flag('env', 'module:factory')}.",
-                stacklevel=2,
+            refuse_inexact(
+                f"The run made its env with func_create, and {error} The usual {name!r} may be "
+                "another env.",
+                f"Pass {Flag('imports')} with the module that registers yours, or "
+                f"{Flag('env', name)} if it is the usual one.",
             )
             return None
         message = f"The env {name!r} is not registered, and {error}"

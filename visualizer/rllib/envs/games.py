@@ -1,13 +1,13 @@
 """Recognise a run of the built-in games, and read its settings."""
 
 import dataclasses
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from visualizer.adapters.factory import EnvFactory
-from visualizer.errors import Flag, UserError
+from visualizer.errors import Flag, UserError, listed
 from visualizer.options.loading import LoadOptions
+from visualizer.portable.inexact import refuse_inexact
 from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict
 from visualizer.user_code.registrations import MODELS_2020
 
@@ -33,12 +33,12 @@ def game_config(
     known = {field.name for field in dataclasses.fields(Settings)}
     given = {*(options.env_config or ()), *(options.config or {}).get("env_config", ())}
     config = {key: value for key, value in stored.items() if key in known | given}
-    if dropped := [key for key in stored if key not in config and key not in _BOOKKEEPING]:
-        warnings.warn(
-            f"The run's env_config has {', '.join(dropped)}, which the built-in game lacks. If "
-            f"the run was trained on your own variant, pass {Flag('imports')} with the module "
-            "that registers it.",
-            stacklevel=2,
+    dropped = [key for key in stored if key not in config and key not in _BOOKKEEPING]
+    if dropped and not options.env:
+        refuse_inexact(
+            f"The run's env_config has {listed(dropped)}, which the built-in game lacks.",
+            f"If the run was trained on your own variant, pass {Flag('imports')} with the module "
+            f"that registers it. Otherwise pass {Flag('env', name)}.",
         )
     if is_2020_run(run_config) and "edition" not in config and GAME_NAMES[name]:
         config = settings_2020(run_config) | config
@@ -87,11 +87,10 @@ def settings_2020(config: Mapping[str, Any]) -> dict[str, Any]:
     variables = _closure(env_config.get("func_create"))
     variables = as_dict(variables.get("args")) | variables
     if "use_collective_reward" not in variables | env_config:
-        warnings.warn(
-            "The run's reward options are only in its params.pkl, which is missing or has none. "
-            "Each agent is paid what it earns. To change that, pass "
-            f"{Flag('env_config', {'use_collective_reward': True})}.",
-            stacklevel=2,
+        refuse_inexact(
+            "The run's reward options are only in its params.pkl, which is missing or has none.",
+            f"Say whether the reward was shared, as with "
+            f"{Flag('env_config', {'use_collective_reward': False})}.",
         )
     settings = {"edition": 2020, "use_collective_reward": bool(variables.get(_REWARD_KEYS[0]))}
     # The 2020 training script passes an unrelated number for this switch, together with weights of

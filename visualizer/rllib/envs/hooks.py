@@ -1,6 +1,5 @@
 """Repeat what RLlib and the run's callbacks did to each env that training made."""
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +11,8 @@ import gymnasium
 from visualizer.adapters.factory import EnvHook
 from visualizer.adapters.wrappers import OneEnvAsVector
 from visualizer.errors import Flag, NotSupported, UserError
+from visualizer.options.loading import LoadOptions
+from visualizer.portable.inexact import is_lenient, note_missing, refuse_inexact
 from visualizer.rllib.checkpoints.files import json_rows
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.checkpoints.run_config import callback_classes, stored_objects
@@ -22,9 +23,12 @@ from visualizer.rllib.rebuild import rebuild
 
 
 def env_hooks(
-    config: Mapping[str, Any], checkpoint: Checkpoint, modules: Sequence[ModuleType]
+    config: Mapping[str, Any],
+    checkpoint: Checkpoint,
+    modules: Sequence[ModuleType],
+    options: LoadOptions,
 ) -> list[EnvHook]:
-    """Return what to apply to each new env, in RLlib's order. Warn of what cannot be applied."""
+    """Return what to apply to each new env, in RLlib's order. Refuse what cannot be applied."""
     hooks: list[EnvHook] = [] if checkpoint.is_new_stack else [AtariWrappers.of(config, checkpoint)]
     hooks += _callback_hooks(config, checkpoint.is_new_stack, modules)
     if (
@@ -33,7 +37,7 @@ def env_hooks(
         and (horizon := horizon_of(config))
     ):
         hooks.append(partial(_raise_time_limit, horizon))
-    return hooks + list(_curriculum_hooks(config, checkpoint, modules))
+    return hooks + list(_curriculum_hooks(config, checkpoint, modules, options.sets_level))
 
 
 def has_horizons(checkpoint: Checkpoint) -> bool:
@@ -62,10 +66,10 @@ def _callback_hooks(
     for stored in callback_classes(config):
         overrides = find_overrides(stored, [method], modules)
         if overrides.unknown:
-            warnings.warn(
-                f"The run's callbacks are left out: {overrides.unknown}. That matters only if they "
-                "changed the env.",
-                stacklevel=2,
+            refuse_inexact(
+                f"The run's callbacks may change its env, and {overrides.unknown}.",
+                f"Pass {Flag('imports')} with their module, or "
+                f"{Flag('config', {'callbacks': None})} if they only log.",
             )
         elif method in overrides.methods:
             callbacks = _rebuilt(stored, modules, f"The run's callback {method} sets up the env")
@@ -92,7 +96,7 @@ def _call_method(callbacks: type, method: str, **keywords: Any) -> None:
 
 def _as_rollout_worker_does(callback: Callable[..., Any], env: Any, context: Any) -> Any:
     worker = SimpleNamespace(worker_index=0, env=env, env_context=context)
-    _call_or_warn(callback, worker=worker, sub_environment=env, env_context=context)
+    _call_or_refuse(callback, worker=worker, sub_environment=env, env_context=context)
     return worker.env
 
 
@@ -104,7 +108,7 @@ def _as_env_runner_does(callback: Callable[..., Any], env: Any, context: Any) ->
     vector_env = OneEnvAsVector(outer)
     runner = SimpleNamespace(worker_index=0, env=vector_env, num_envs=1)
     keywords = {"env_runner": runner, "metrics_logger": MetricsLogger(), "env": vector_env}
-    _call_or_warn(callback, **keywords, env_context=context)
+    _call_or_refuse(callback, **keywords, env_context=context)
     if runner.env is not vector_env:
         raise NotSupported(
             "The run's callback on_environment_created replaces the env runner's whole vector env, "
@@ -114,21 +118,26 @@ def _as_env_runner_does(callback: Callable[..., Any], env: Any, context: Any) ->
     return outer.env if result is outer and outer is not env else result
 
 
-def _call_or_warn(callback: Callable[..., Any], **keywords: Any) -> None:
+def _call_or_refuse(callback: Callable[..., Any], **keywords: Any) -> None:
     try:
         callback(**keywords)
     except AttributeError as error:
         if not isinstance(error.obj, SimpleNamespace | OneEnvAsVector):
             raise
-        warnings.warn(
-            f"The run's callback for new envs stopped at {error.name!r}, which only RLlib's own "
-            "workers have. If it went on to change the env, play differs from training.",
-            stacklevel=2,
-        )
+        what = f"The run's callback for new envs needs {error.name!r}, which a replay lacks."
+        if not is_lenient():
+            raise NotSupported(
+                f"{what} If it only logs, pass {Flag('config', {'callbacks': None})}. To play "
+                f"regardless, pass {Flag('play_anyway', True)}."
+            ) from error
+        note_missing(what)
 
 
 def _curriculum_hooks(
-    config: Mapping[str, Any], checkpoint: Checkpoint, modules: Sequence[ModuleType]
+    config: Mapping[str, Any],
+    checkpoint: Checkpoint,
+    modules: Sequence[ModuleType],
+    sets_level: bool,
 ) -> Iterator[EnvHook]:
     stored, trial = config.get("env_task_fn"), checkpoint.location.trial
     if stored in (None, -1, "None") or checkpoint.iteration == 0:
@@ -143,11 +152,12 @@ def _curriculum_hooks(
             return
         except UserError as error:
             fault = str(error).rstrip(".")
-    warnings.warn(
-        f"Training set the env's task with env_task_fn, which cannot be replayed: {fault}. The "
-        f"env plays its first task. Set another task with {Flag('env_config')}.",
-        stacklevel=2,
-    )
+    if not sets_level:
+        refuse_inexact(
+            f"Training set the env's task with env_task_fn, which cannot be replayed: {fault}.",
+            f"Set the task with {Flag('env_config')}, or play the first with "
+            f"{Flag('config', {'env_task_fn': None})}.",
+        )
 
 
 @dataclass

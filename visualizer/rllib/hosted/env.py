@@ -92,6 +92,10 @@ class HostedEnv:
             self._functions[function] = HostedFunction.sent_to(self.served.host, function)
         return self._functions[function]
 
+    def what_lasts(self) -> str:
+        """Return what the last episode has changed in the host for later ones, if anything."""
+        return str(self.served.ask("what_lasts")["name"])
+
     def map_to_colors(self) -> Any:
         """Return the env's picture, however it gives that, or None."""
         return self.served.ask("picture")["picture"]
@@ -113,7 +117,7 @@ class HostedEnvFactory:
     """
 
     episode_length, is_thread_safe, max_lanes, allows_batches = None, False, 1, False
-    variant, makes_copies = "", True
+    variant, makes_copies, users_parts = "", True, ()
     _options: Mapping[str, Any] | None = None
 
     def __init__(

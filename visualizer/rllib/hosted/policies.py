@@ -20,14 +20,13 @@ from visualizer.rllib.checkpoints.facts import named_modules
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.checkpoints.run_config import env_name
 from visualizer.rllib.checkpoints.unpickle import as_dict
-from visualizer.rllib.config import config_for_play
+from visualizer.rllib.config import changed_env_keys, config_for_play
 from visualizer.rllib.config.keys import UnknownKeys
 from visualizer.rllib.hosted.connection import Connection, Served, pickled
 from visualizer.rllib.hosted.env import HostedEnvFactory, with_spaces
 from visualizer.rllib.hosted.proposals import DetachedSamplerPolicy, SamplerPolicy
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.rllib.restore import registered_models, with_own_rules
-from visualizer.rllib.unsaved_changes import warn_of_unsaved_changes
 
 ENV_NAME = "visualize-rllib"
 
@@ -61,8 +60,6 @@ class HostedPolicies(PolicySet):
         self.algorithm, self.modules = options.run or stored_algorithm_name(checkpoint), ()
         self.mapping = PolicyMapping(list(checkpoint.policies), self.options.policy_map or {})
         self.unknown_keys = UnknownKeys(checkpoint)
-        if not host.has_our_interpreter:  # Otherwise our own loader has warned already.
-            warn_of_unsaved_changes(self.config, None)
         self.served = Served(host, "run", self._run(creator))
         self._described, self._idle = self.served.description, [self.served]
         self.ray_version: str = self._described["ray"]
@@ -89,7 +86,7 @@ class HostedPolicies(PolicySet):
             self._own_env = HostedEnvFactory(name, config, self.served, is_new_stack, members)
             self._idle.clear()  # The first sampler belongs to this env from now on.
             if self._own_env.env.play:
-                self._own_env.env.play = self._play(PlayOptions())
+                self._own_env.env.play = self.how_to_play(PlayOptions())
         return self._own_env
 
     @override
@@ -144,7 +141,7 @@ class HostedPolicies(PolicySet):
 
     @override
     def policy(self, env: EnvSpec, options: PlayOptions) -> Policy:
-        play, first = self._play(options), self.mapping.policies[0]
+        play, first = self.how_to_play(options), self.mapping.policies[0]
         own = self._own_env
         # The sampler of the run's own env sees that env's observations, and never our noise.
         is_plain = own and not own.shows_members and not any(options.observation_noise)
@@ -154,7 +151,8 @@ class HostedPolicies(PolicySet):
         # A guest must not end its episode before the env does.
         return DetachedSamplerPolicy(self.served, self._idle, play | {"horizon": 2**31}, env, first)
 
-    def _play(self, options: PlayOptions) -> dict[str, Any]:
+    def how_to_play(self, options: PlayOptions) -> dict[str, Any]:
+        """Return what the host must know of the options of play."""
         greedy = sorted(self.greedy_policies(options))
         return {"greedy": greedy, "rules": dict(self.mapping.rules)}
 
@@ -201,6 +199,7 @@ def for_rllib(policies: PolicySet) -> dict[str, Any]:
         "algorithm": policies.algorithm,
         "changes": policies.options.config,
         "env_config": policies.options.env_config,
+        "asked": changed_env_keys(checkpoint.config, policies.options),
         "policy_map": dict(policies.mapping.rules),
         "modules": named_modules(checkpoint),
     }

@@ -11,7 +11,6 @@ import sys
 import tempfile
 import threading
 import time
-import warnings
 import weakref
 from collections.abc import Sequence
 from contextlib import suppress
@@ -25,6 +24,7 @@ from visualizer.errors import Flag, UserError
 from visualizer.portable.guard.changes import Change, joins_real_play
 from visualizer.portable.guard.guards import rules_now
 from visualizer.portable.guard.places import Rules
+from visualizer.portable.inexact import pass_on
 from visualizer.portable.sampler import wire
 from visualizer.rllib.hosted.connection import Connection
 from visualizer.system import whereabouts
@@ -115,7 +115,7 @@ class HostProcess(Connection):
                     raise self._error(f"failed:\n{answer['text'].strip()}")
                 if kind != "warning":
                     return answer
-                warnings.warn(answer["text"], stacklevel=2)
+                pass_on(answer["text"], is_missing=answer["is_missing"])
         except KeyboardInterrupt as error:
             for line in self._line_reached():
                 error.add_note(f"{self._name} was at {line}.")

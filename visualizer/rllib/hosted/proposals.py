@@ -82,7 +82,8 @@ class DetachedSamplerPolicy:
             {agent: each.info(0) for agent, each in observed.items()},
         ]
         play, state.has_begun = None if state.has_begun else self.play, True
-        answer = state.served.ask("observe", step=result, seed=state.seed, play=play)
+        taken = {agent: each[0] for agent, (lanes, each) in step.overridden.items() if lanes[0]}
+        answer = state.served.ask("observe", step=result, seed=state.seed, play=play, taken=taken)
         return _decisions(answer, step, state, self.spec, self.only_policy)
 
 

@@ -1,7 +1,6 @@
 """RLlib's current API stack, Ray 2.40 on, played with no Ray instance and no Learner."""
 
 import copy
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -33,8 +32,11 @@ from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.batched import BatchedPolicy
 from visualizer.policies.model import PolicyModel
+from visualizer.portable.inexact import refuse_inexact
 from visualizer.portable.patching import is_users_module
 from visualizer.portable.randomness import IsolatedRandomState
+from visualizer.portable.state.fresh import remember
+from visualizer.portable.state.snapshot import Snapshot
 from visualizer.rllib.checkpoints.read import Checkpoint, sampled_steps
 from visualizer.rllib.config import config_for_play
 from visualizer.rllib.new_stack.connector_policy import ConnectorPolicy, remembers_steps
@@ -54,16 +56,17 @@ class NewStackPolicies(PolicySet):
         super().__init__(checkpoint, options, modules)
         self.mapping = replace(self.mapping, maps_when_paid=True)
         if not checkpoint.config:
-            warnings.warn(
-                f"{checkpoint.root} holds modules without their connectors, so observations reach "
-                "them as the env gives them. If training used a filter, give the whole checkpoint.",
-                stacklevel=2,
+            refuse_inexact(
+                "The checkpoint holds modules without their connectors, so any filter is missing.",
+                "Give the whole checkpoint.",
             )
         overrides = config_for_play({}, options).get("model") or {}
         loader = ModuleLoader(modules, overrides, self.unknown_keys)
         self._multi_module, self._with_critic = loader.load(checkpoint.policies)
         self._to_module, self._to_env = (
-            Connectors(checkpoint.root, self.config, direction, modules, self.mapping)
+            Connectors(
+                checkpoint.root, self.config, direction, modules, self.mapping, checkpoint.iteration
+            )
             for direction in ("env_to_module", "module_to_env")
         )
         modules_of_run = list(self._multi_module.values())
@@ -73,6 +76,13 @@ class NewStackPolicies(PolicySet):
         )
         self._sampled_steps = sampled_steps(checkpoint)
         self._built: list[tuple[Any, Pipelines]] = []  # for each env that was played
+        remember(*self.users_parts)
+
+    @property
+    @override
+    def users_parts(self) -> Sequence[object]:
+        pieces = (piece for _, each in self._built for piece in each.own_pieces)
+        return [*super().users_parts, self._multi_module, *self._multi_module.values(), *pieces]
 
     @property
     @override
@@ -161,15 +171,9 @@ class NewStackPolicies(PolicySet):
 
     @override
     def may_join_agents(self, env: EnvSpec) -> bool:
-        pipelines = self._pipelines(env)
-        pieces = [*pipelines.env_to_module.connectors, *pipelines.module_to_env.connectors]
-        classes = map(type, [self._multi_module, *pieces])
-        own = (
-            each
-            for each in classes
-            if not each.__module__.startswith(("ray.rllib.connectors", "ray.rllib.core"))
-        )
-        return not env.is_single_agent and any(own)
+        pieces = self._pipelines(env).own_pieces
+        is_joint = is_users_module(type(self._multi_module).__module__)
+        return not env.is_single_agent and (is_joint or any(map(_sees_several_agents, pieces)))
 
     def _model(self, name: str, pipelines: Pipelines) -> RLModuleModel:
         return RLModuleModel(
@@ -193,6 +197,7 @@ class NewStackPolicies(PolicySet):
             if known == key:
                 return pipelines
         self._built.append((key, build_pipelines(self._to_module, self._to_env, env)))
+        remember(*self._built[-1][1].own_pieces)
         return self._built[-1][1]
 
 
@@ -232,3 +237,14 @@ def _run_once(module: Any) -> tuple[Any, Any]:
 def _layout(state: Any) -> list[Any]:
     parts = ((path, np.asarray(part)) for path, part in tree.flatten_with_path(state))
     return [(path, part.shape, part.dtype.kind) for path, part in parts]
+
+
+def _sees_several_agents(connector: Any) -> bool:
+    """Tell whether a connector's code gets at more than one agent's episode at a time."""
+    if any("MultiAgent" in each.__name__ for each in type(connector).__mro__):
+        return True
+    names = Snapshot(connector, beside=Snapshot()).mentioned
+    is_by_agent = "single_agent_episode_iterator" in names or hasattr(connector, "preprocess")
+    return "agent_episodes" in names or (
+        not is_by_agent and any("observations" in e for e in names)
+    )

@@ -26,7 +26,7 @@ from visualizer.errors import UserError, listed
 from visualizer.policies.mapping import PolicyMapping
 from visualizer.rllib.checkpoints.read import CONSTRUCTOR, constructor_of
 from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict, read_pickle
-from visualizer.rllib.filters import Statistics
+from visualizer.rllib.filters import Statistics, check_counted
 from visualizer.rllib.overrides import find_overrides
 from visualizer.rllib.ray_internals import filters_of, freeze_filter
 from visualizer.rllib.rebuild import ForeignBytecode, rebuild
@@ -58,6 +58,7 @@ class Connectors:
     direction: str  # "env_to_module" or "module_to_env"
     modules: Sequence[ModuleType]
     mapping: PolicyMapping
+    iteration: int | None
 
     @property
     def folder(self) -> Path:
@@ -170,7 +171,7 @@ class Connectors:
             if isinstance(piece, ConnectorPipelineV2):
                 self._restore(piece, path.parent)
             elif isinstance(piece, MeanStdFilter):
-                _restore_filter(piece, path, self.mapping)
+                _restore_filter(piece, path, self.mapping, self.iteration)
             elif path.exists():
                 piece.set_state(rebuild(read_pickle(path), self.modules))
             if names.count(name) > 1 and path.exists():
@@ -181,10 +182,12 @@ class Connectors:
                 )
 
 
-def _restore_filter(piece: Any, path: Path, mapping: PolicyMapping) -> None:
+def _restore_filter(
+    piece: Any, path: Path, mapping: PolicyMapping, trained_for: int | None
+) -> None:
     state, place = as_dict(read_pickle(path)), f"The observation filter in {path}"
     freeze_filter(piece)
-    upgraded = {}
+    upgraded, counts = {}, []
     for agent in filters_of(piece):
         sources = mapping.trained_like(agent, state)
         if not sources:
@@ -195,8 +198,9 @@ def _restore_filter(piece: Any, path: Path, mapping: PolicyMapping) -> None:
         leaves = zip(*(state[source]["running_stats"] for source in sources), strict=True)
         parts = [[Statistics.read(each, place) for each in leaf] for leaf in leaves]
         merged = [Statistics.pooled(part) if len(part) > 1 else part[0] for part in parts]
-        merged[0].warn_if_empty(place)
+        counts.append(merged[0].count)
         upgraded[agent] = {**state[sources[0]], "running_stats": list(map(_current, merged))}
+    check_counted(counts, trained_for)
     piece.set_state(upgraded)
     if new := [agent for agent in upgraded if agent not in state]:
         warnings.warn(

@@ -12,8 +12,8 @@ from visualizer.core import SINGLE_AGENT, AgentId, Step
 from visualizer.rllib.new_stack.pipelines import Pipelines
 from visualizer.spaces.batches import to_batch, to_column, with_dtypes
 
-# An episode object keeps every step, so it is cut from time to time. Training does that too, and
-# keeps fewer steps.
+# An episode object keeps every step. It is cut from time to time, unless a connector of the user's
+# could tell.
 CUT_EVERY, LOOKBACK = 1000, 100
 
 ByAgent = dict[AgentId, Any]
@@ -80,7 +80,7 @@ class LaneEpisode:
             }
             left = {agent: True for agent, agent_step in agents if agent_step.left[lane]}
             self._add_step(observations, rewards, infos, left)
-        if step.time and step.time % CUT_EVERY == 0:
+        if step.time and step.time % CUT_EVERY == 0 and not self._pipelines.own_pieces:
             lookback = max(LOOKBACK, self._pipelines.config.get("episode_lookback_horizon", 0))
             self.episode = self.episode.cut(len_lookback_buffer=lookback)
         if isinstance(self.episode, _QuickEpisode):

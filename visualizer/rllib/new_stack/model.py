@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -19,7 +19,6 @@ from ray.rllib.core.rl_module.apis import QNetAPI, ValueFunctionAPI
 from torch import nn
 
 from visualizer.core import AgentId, AgentSpec, Array, Space
-from visualizer.errors import UserError
 from visualizer.policies.distributions import ActionDistribution, clip, unsquash
 from visualizer.policies.model import (
     Encoder,
@@ -30,7 +29,8 @@ from visualizer.policies.model import (
     take_rows,
 )
 from visualizer.portable.patching import is_users_module
-from visualizer.rllib.ray_internals import child_distributions
+from visualizer.portable.state.fresh import goes_on
+from visualizer.rllib.ray_internals import bound_arguments
 from visualizer.spaces.batches import leaves
 
 _BUILT_IN_DISTRIBUTIONS = (
@@ -149,10 +149,10 @@ class RLModuleModel:
         return module.forward_exploration(dict(batch), t=self.sampled_steps)
 
     def _follow_rule(self, one: ModelInput, seed: int) -> ModelOutput:
-        """Run a rule-based module. Each episode has its own copy, since a module may keep state."""
+        """Run a rule-based module. It may keep state, so outside real play it is copied."""
         ((_, episode),) = one.rows()
         if id(self) not in episode.objects:
-            episode.objects[id(self)] = copy.deepcopy(self.module)
+            episode.objects[id(self)] = self.module if goes_on() else copy.deepcopy(self.module)
         module, batch = episode.objects[id(self)], self._batch(one.inputs, one.state)
         module.action_space.seed(seed)
         output = self.interpret(
@@ -213,24 +213,9 @@ class RLModuleModel:
         """Whether the module has no weights."""
         return not isinstance(self.module, torch.nn.Module) or not list(self.module.parameters())
 
-    def _parts_of(self, cls: Any) -> list[Any]:
-        """Return the distributions of the parts of a Tuple or Dict space.
-
-        The user may have chosen them.
-        """
-        if not (
-            isinstance(cls, type) and issubclass(cls, torch_distribution.TorchMultiDistribution)
-        ):
-            return []
-        try:
-            logits = torch.zeros(1, ActionDistribution(self.module.action_space).width)
-            return child_distributions(cls.from_logits(logits))  # type: ignore[attr-defined]
-        except (RuntimeError, ValueError, TypeError, UserError):  # Its parts take other inputs.
-            return [self]
-
     @cached_property
     def _distribution(self) -> type | None:
-        """Return our equivalent of an RLlib distribution, or None for the user's own class."""
+        """Return the module's kind of distribution if ours is equal to it, and otherwise None."""
         try:
             used = {
                 self.module.get_inference_action_dist_cls(),
@@ -238,12 +223,8 @@ class RLModuleModel:
             }
         except (NotImplementedError, ValueError):
             return None
-        # RLlib binds arguments by making a subclass.
-        kinds = {cls.__base__ if cls and "Partial" in cls.__name__ else cls for cls in used}
-        parts = (type(each) for cls in used for each in self._parts_of(cls))
-        if any(is_users_module(part.__module__) for part in parts):
-            return None
-        if len(kinds) > 1 or (kind := kinds.pop()) not in _BUILT_IN_DISTRIBUTIONS:
+        kinds = set(map(_equal_to_ours, used))
+        if len(kinds) > 1 or (kind := kinds.pop()) is None:
             return None
         is_categorical = kind in (
             torch_distribution.TorchCategorical,
@@ -251,6 +232,15 @@ class RLModuleModel:
         )
         has_box = any(isinstance(leaf, Box) for leaf in leaves(self.module.action_space))
         return None if is_categorical and has_box else kind
+
+
+def _equal_to_ours(distribution: Any) -> type | None:
+    """Return the class of one of RLlib's distributions, if nothing was changed about it."""
+    kind, arguments = bound_arguments(distribution)
+    parts = map(_equal_to_ours, tree.flatten(arguments.pop("child_distribution_cls_struct", ())))
+    is_usual = kind in _BUILT_IN_DISTRIBUTIONS and arguments.keys() <= {"space", "input_lens"}
+    has_usual_parts = {None, torch_distribution.TorchSquashedGaussian}.isdisjoint(parts)
+    return cast(type, kind) if is_usual and has_usual_parts else None
 
 
 class _IdleEncoder(nn.Module):

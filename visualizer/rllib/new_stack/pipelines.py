@@ -15,6 +15,8 @@ from visualizer.errors import UserError, listed
 from visualizer.policies.history import AgentHistory
 from visualizer.policies.mapping import PolicyMapping
 from visualizer.policies.model import Encoder
+from visualizer.portable.patching import is_users_module
+from visualizer.portable.state.fresh import goes_on
 from visualizer.rllib.new_stack.batched_connectors import batched_transforms, can_be_batched
 from visualizer.rllib.new_stack.connectors import Connectors
 from visualizer.spaces.batches import check_fit, to_batch, with_dtypes
@@ -45,6 +47,13 @@ class Pipelines:
         return has_defaults and not self.module_to_env.connectors
 
     @property
+    def own_pieces(self) -> list[Any]:
+        """The connectors whose classes are the user's."""
+        return list(
+            filter(_is_own, [*self.env_to_module.connectors, *self.module_to_env.connectors])
+        )
+
+    @property
     def unbatched(self) -> str:
         """What keeps the run from being batched, for a message."""
         pieces = self.env_to_module.connectors
@@ -55,15 +64,15 @@ class Pipelines:
         return f"the connector {listed([type(piece).__name__ for piece in found])}"
 
     def env_to_module_pieces(self, policies: Sequence[str]) -> list[Any]:
-        """Return copies of the whole pipeline, so that no chunk sees another chunk's state."""
-        pieces: list[Any] = copy.deepcopy(self.env_to_module.connectors)
+        """Return the whole pipeline, for one batch of episodes."""
+        pieces = _for_batch(self.env_to_module.connectors)
         if not self.input_lacks_defaults:
             return pieces
         return pieces + copy.deepcopy(_input_defaults(frozenset(policies), self.is_multi_agent))
 
     def module_to_env_pieces(self) -> list[Any]:
-        """Return copies of the whole pipeline, with a GetActions where actions are drawn."""
-        return copy.deepcopy(self._whole_output)
+        """Return the whole pipeline for one batch, with a GetActions where actions are drawn."""
+        return _for_batch(self._whole_output)
 
     @cached_property
     def _whole_output(self) -> list[Any]:
@@ -85,6 +94,14 @@ class Pipelines:
             *pieces,
             finisher,
         ]
+
+
+def _is_own(piece: Any) -> bool:
+    return is_users_module(type(piece).__module__)
+
+
+def _for_batch(pieces: Sequence[Any]) -> list[Any]:
+    return [each if goes_on() and _is_own(each) else copy.deepcopy(each) for each in pieces]
 
 
 @lru_cache(16)

@@ -1,6 +1,5 @@
 """RLlib's old API stack, Ray 0.6 to 2.61, played without TensorFlow or the Ray that wrote it."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from types import ModuleType
@@ -13,9 +12,12 @@ from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.batched import BatchedPolicy, SoftHorizon
 from visualizer.policies.model import PolicyModel
+from visualizer.portable.inexact import refuse_inexact
+from visualizer.portable.state.fresh import remember
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.config import soft_horizon_of
 from visualizer.rllib.envs.hooks import has_horizons
+from visualizer.rllib.filters import check_counted
 from visualizer.rllib.old_stack.build import ModelBuilder
 from visualizer.rllib.old_stack.models import OldStackModel
 from visualizer.rllib.old_stack.policy_state import read_policy
@@ -36,17 +38,18 @@ class OldStackPolicies(PolicySet):
         given = options.config or {}
         overrides = {**(given.get("evaluation_config") or {}), **given}
         if not checkpoint.config and "model" not in overrides:
-            warnings.warn(
-                f"{checkpoint.root} comes with no params file, so RLlib's default activations and "
-                "strides are assumed. If training changed them, the agents will play worse than "
-                f'they did. Name those settings with {Flag("config")}, as in {{"model": '
-                '{"fcnet_activation": "relu"}}.',
-                stacklevel=2,
+            refuse_inexact(
+                "The checkpoint comes with no params file, which alone has the network's "
+                "activations and strides.",
+                "Give the whole trial folder, or name them as in "
+                f"{Flag('config', {'model': {'fcnet_activation': 'tanh'}})}.",
             )
         self.states = {
             name: read_policy(checkpoint, name, self.config, overrides, self.algorithm)
             for name in checkpoint.policies
         }
+        filters = [state.filter for state in self.states.values() if state.filter]
+        check_counted([each.count for each in filters], checkpoint.iteration)
         for state in self.states.values():
             self.unknown_keys.add(
                 "config", {k: v for k, v in state.config.items() if k not in given}
@@ -68,6 +71,13 @@ class OldStackPolicies(PolicySet):
     @override
     def is_for_members(self) -> bool:
         return any(state.head == "qmix" for state in self.states.values())
+
+    @property
+    @override
+    def users_parts(self) -> Sequence[object]:
+        own = (each for name, each in self._models.items() if self._builders[name].runs_user_code)
+        parts = (part for each in own for part in vars(each).values())
+        return [*super().users_parts, *(e for e in parts if hasattr(e, "get_initial_state"))]
 
     @override
     def trained_env(self) -> EnvSpec:
@@ -123,6 +133,7 @@ class OldStackPolicies(PolicySet):
                 _either(state.observation_space, spec.observation_space, "observation", agent),
                 _either(state.action_space, spec.action_space, "action", agent),
             )
+            remember(*self.users_parts)
         return self._models[name]
 
 

@@ -1,14 +1,14 @@
 """Decide what runs an old-stack policy: our own network, the user's model, or its Policy class."""
 
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
 
 from visualizer.core import Space
-from visualizer.errors import UserError, listed
+from visualizer.errors import Flag, UserError, listed
 from visualizer.policies.model import PolicyModel
+from visualizer.portable.inexact import refuse_inexact
 from visualizer.rllib.checkpoints.unpickle import Pickled
 from visualizer.rllib.config.keys import is_in_use
 from visualizer.rllib.old_stack.policy_state import PolicyState
@@ -51,7 +51,7 @@ class ModelBuilder:
                 {*_BUILDING, "__init__"} if self._is_known else set()
             )
             if found.unknown:
-                self._warn(found.unknown)
+                self._do_without_class(found.unknown)
         # These are the things that only the Policy object itself can do.
         self._needs = sorted(self._overrides & _ACTING)
         self._needs += ["custom_action_dist"] * is_in_use(policy.model.get("custom_action_dist"))
@@ -72,7 +72,7 @@ class ModelBuilder:
             try:
                 return self._from_policy_class(*spaces)
             except Exception as error:  # The user's class may fail in any way under another Ray.
-                self._refuse_or_warn(error)
+                self._refuse_class(error)
         try:
             return self._from_weights(*spaces)
         except UserError:
@@ -111,25 +111,20 @@ class ModelBuilder:
 
         return model_from_weights(self._policy, self._name, self._builder, self._modules, *spaces)
 
-    def _refuse_or_warn(self, error: Exception) -> None:
-        """Handle a Policy class that cannot run.
-
-        If it adds only to `__init__`, a warning is enough.
-
-        Such a subclass is nearly always there for training alone.
-        """
+    def _refuse_class(self, error: Exception) -> None:
+        """Refuse a Policy class that cannot run. If only `__init__` is new, it may play anyway."""
         cause = str(error).rstrip(".") if isinstance(error, UserError) else repr(error)
         if needs := [*self._needs, *sorted(self._overrides & _BUILDING)]:
             raise UserError(
                 f"Policy {self._policy.name!r} acts through its own {listed(needs)}, so its Policy "
                 f"class has to run, and that failed: {cause}."
             ) from error
-        self._warn(cause)
+        self._do_without_class(cause)
 
-    def _warn(self, cause: str) -> None:
-        warnings.warn(
-            f"Policy {self._policy.name!r} is played as RLlib's own class would play it, since its "
-            f"class cannot run: {cause}. If that class changes how it acts, play differs from "
-            "training.",
-            stacklevel=2,
-        )
+    def _do_without_class(self, cause: str) -> None:
+        if not self._is_known:  # A known model comes with all that its Policy class did in play.
+            refuse_inexact(
+                f"The class of policy {self._policy.name!r} may change how it acts, and cannot "
+                f"run: {cause}.",
+                f"Pass {Flag('imports')} with its module, or {Flag('python')}.",
+            )

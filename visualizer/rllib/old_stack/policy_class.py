@@ -15,6 +15,7 @@ from visualizer.errors import Flag, NotExportable, UserError
 from visualizer.policies.model import ModelInput, ModelOutput, row_by_row
 from visualizer.portable.merging import merged
 from visualizer.portable.patching import is_users_module, plain_lstm_sizes
+from visualizer.portable.state.fresh import goes_on
 from visualizer.rllib.checkpoints.unpickle import Pickled
 from visualizer.rllib.old_stack.custom_model import (
     check_views,
@@ -111,7 +112,7 @@ def _plain(config: Mapping[str, Any]) -> dict[str, Any]:
 class PolicyObjectModel(OldStackModel):
     """Asks a Policy for one action at a time, as RLlib's sampler does with one env.
 
-    A Policy with no network is built anew for each episode, since it may keep state in itself.
+    A Policy with no network may keep state in itself. Outside real play, each episode has its own.
     """
 
     def __init__(
@@ -144,7 +145,9 @@ class PolicyObjectModel(OldStackModel):
     def _act(self, one: ModelInput, seed: int) -> ModelOutput:
         ((agent, episode),) = one.rows()
         if self not in episode.objects:
-            episode.objects[self] = self._first if self.policy.arrays else self._build()
+            episode.objects[self] = (
+                self._first if self.policy.arrays or goes_on() else self._build()
+            )
         policy = episode.objects[self]
         for name in ("action_space", "action_space_for_sampling"):
             getattr(policy, name, policy.action_space).seed(seed)
@@ -154,7 +157,7 @@ class PolicyObjectModel(OldStackModel):
         actions, state, extras = policy.compute_actions_from_input_dict(
             SampleBatch(batch),
             explore=not one.greedy,
-            timestep=policy.global_timestep,
+            timestep=self.policy.timestep + episode.length,
             episodes=[episode],
         )
         has_logits = (

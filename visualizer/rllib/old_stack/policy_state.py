@@ -17,7 +17,7 @@ from visualizer.rllib.algorithms import algorithm_named, algorithm_with_weights
 from visualizer.rllib.checkpoints.read import Checkpoint, policy_spec, policy_state
 from visualizer.rllib.checkpoints.run_config import differences, with_whole_sizes
 from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict
-from visualizer.rllib.checkpoints.values import check_finite, read_arrays, read_space
+from visualizer.rllib.checkpoints.values import check_finite, read_array, read_arrays, read_space
 from visualizer.rllib.config.keys import refuse_unsupported
 from visualizer.rllib.filters import FrozenFilter, Statistics
 from visualizer.rllib.old_stack.exploration import Exploration, read_exploration
@@ -49,6 +49,7 @@ class PolicyState:
     weights: Any  # as they are stored
     # their names. There are none before Ray 2.3, or if connectors were switched off.
     connectors: Collection[str]
+    timestep: int = 0  # how far training had come, by which an exploration is annealed
 
     @cached_property
     def exploration(self) -> Exploration:
@@ -151,7 +152,14 @@ def read_policy(
         algorithm,
         weights,
         list(connectors),
+        _timestep(checkpoint, state),
     )
+
+
+def _timestep(checkpoint: Checkpoint, state: Any) -> int:
+    stored = read_array(as_dict(state).get("global_timestep"))
+    logged = as_dict(checkpoint.worker.get("global_vars")).get("timestep")
+    return int(logged or 0) if stored is None else int(stored)
 
 
 def _is_rule(weights: Any, policy_class: Any, is_flat_era: bool) -> bool:
@@ -260,7 +268,6 @@ def _read_filter(stored: Any, config: Mapping[str, Any], place: str) -> FrozenFi
     ):
         raise UserError(f"{place} is a custom or nested {kind}, which is not supported.")
     statistics = Statistics.read(as_dict(running), place)
-    statistics.warn_if_empty(place)
     variance = (
         statistics.squares / (statistics.count - 1) if statistics.count > 1 else statistics.mean**2
     )
@@ -271,4 +278,5 @@ def _read_filter(stored: Any, config: Mapping[str, Any], place: str) -> FrozenFi
         np.sqrt(variance) + (1e-6 if is_later else 1e-8) if fields["destd"] else 1.0,
         fields["clip"],
         keeps_dtype=is_later,
+        count=statistics.count,
     )

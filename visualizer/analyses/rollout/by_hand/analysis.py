@@ -75,4 +75,4 @@ class HandPlayedAnalysis(RolloutAnalysis):
             )
             # The journal has the earlier episodes, so only the last one is played.
             so_far = replace(condition, episodes=range(episode + 1))
-            yield replace(self._evaluation, conditions=[so_far]), count_repeats
+            yield replace(self._evaluation, conditions=[so_far], goes_on=True), count_repeats

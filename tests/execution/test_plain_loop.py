@@ -7,7 +7,7 @@ from support import interrupted_after, tables
 
 import visualizer
 
-pytestmark = pytest.mark.filterwarnings("ignore:The env keeps state")
+pytestmark = pytest.mark.filterwarnings("ignore:Episodes were played")
 
 
 class Market(gymnasium.Env):
@@ -17,7 +17,7 @@ class Market(gymnasium.Env):
 
     def __init__(self, config):
         self.keeps, self.level, self.resets = config["keeps"], 0, 0
-        self.own = np.random.default_rng(None if self.keeps == "no seed" else 7)
+        self.own = np.random.default_rng(7)
         if self.keeps == "global generator":
             np.random.seed(7)
         if self.keeps == "nothing":
@@ -25,13 +25,13 @@ class Market(gymnasium.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.time, self.resets = 0, self.resets + 1
+        self.time, self.resets = 0, self.resets + (self.keeps == "level by resets")
         self.level += self.keeps == "level by resets" and self.resets % 3 == 0
         return 0, {}
 
     def step(self, action):
         self.time += 1
-        generators = {"own generator": self.own, "no seed": self.own}
+        generators = {"own generator": self.own}
         generators |= dict.fromkeys(("global generator", "nothing"), np.random)
         pay = self.level + (generators[self.keeps].random() if self.keeps in generators else 0)
         self.level += self.keeps == "level by play" and self.time == 4 and action
@@ -78,9 +78,10 @@ def test_a_constructor_that_seeds_the_global_generator_gives_distinct_episodes()
     assert returns(run, 6) == returns(run, 6, batch_size=2)
 
 
-@pytest.mark.parametrize("keeps", ["nothing", "no seed"])
-def test_other_envs_stay_in_batches(keeps):
-    assert load(keeps).rollout(6).info["settings"]["batch_size"] == 6
+def test_what_the_constructor_draws_is_the_same_in_all_episodes():
+    result = load("nothing").rollout(6)
+    assert result.info["settings"]["batch_size"] == 6
+    assert result.returns.equals(load("nothing").rollout(6, batch_size=1).returns)
 
 
 def test_resuming_plays_the_earlier_episodes_again():
