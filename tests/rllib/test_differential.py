@@ -19,6 +19,12 @@ def test_a_drawn_config_plays_as_in_rllib(seed):
         differential.compare_sampling(place, 1100 if seed == 0 else 60)
 
 
+def test_rllibs_sampler_draws_the_actions_of_sac():
+    case, place, _ = differential.write_run(70031, ".", differential.draw_kinds(70031))
+    assert (case["algorithm"], case["is_new"]) == ("SAC", True)
+    differential.compare_sampling(place, 60)
+
+
 def test_another_spread_of_the_draws_is_noticed(monkeypatch):
     wanted = {"is_new": True, "algorithm": "PPO", "agents": [["agent-0", "vector", "box"]]}
     _, place, _ = differential.write_run(0, ".", **wanted)

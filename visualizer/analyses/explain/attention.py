@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -25,6 +25,7 @@ from visualizer.portable.calling import asks_for_env
 from visualizer.portable.inexact import refuse_inexact
 from visualizer.portable.randomness import IsolatedRandomState
 from visualizer.portable.state.fresh import fresh, retaken
+from visualizer.portable.state.snapshot import Snapshot
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.system.randomness import stable_hash
 
@@ -124,7 +125,7 @@ class Attention:
             rows: dict[str, list[Track]] = defaultdict(list)
             # The user's modules may draw from the global generators.
             own = IsolatedRandomState(stable_hash("explain", totals.seed, block.first_frame))
-            with _without_memory(), own:
+            with _without_memory(sources), own:
                 for step, taken in block.steps:
                     for agent in filter(self.explains, taken):
                         is_counted = next(turns[policies[str(agent)]])
@@ -236,11 +237,12 @@ def _with_rows(track: Track, rows: Sequence[Track]) -> Track:
 
 
 @contextmanager
-def _without_memory() -> Iterator[None]:
-    """Refuse a policy whose answers in the block go into a memory that cannot be copied."""
-    before = retaken(fresh())
+def _without_memory(sources: Iterable[PolicySource]) -> Iterator[None]:
+    """Refuse a function whose answers in the block go into a memory that cannot be copied."""
+    functions = [each.function for each in sources if isinstance(each, UserFunction)]
+    before, own = retaken(fresh()), Snapshot(*functions, beside=Snapshot())
     yield
-    if change := next((each for each in before.changes() if not each.is_filled), None):
+    if change := next((each for each in own.changes() if not each.is_filled), None):
         refuse_inexact(
             f"The policy changes {change.name} as it acts, so questions would disturb its memory.",
             "Keep that memory in an instance of a class, and give the class as the policy.",

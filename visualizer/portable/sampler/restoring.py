@@ -130,10 +130,11 @@ class Restored:
             self.sampler = RolloutWorkerSampler(runner)
         else:
             learner = getattr(getattr(self._algorithm, "learner_group", None), "_learner", None)
+            kinds = {each.__name__ for each in algorithm_class.__mro__}
             self.sampler = EnvRunnerSampler(
                 runner,
                 getattr(learner, "module", None),
-                learns_q_values=any("DQN" in each.__name__ for each in algorithm_class.__mro__),
+                learns_q_values="DQN" in kinds and "SAC" not in kinds,  # SAC derives from DQN.
             )
 
     def _restore_runner(self, path: Path, *, keeps_mapping: bool) -> Any:

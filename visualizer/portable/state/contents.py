@@ -224,7 +224,7 @@ def _position(file: Any) -> "Whole | None":
 
 def _generator(value: Any, name: str) -> "Whole | None":
     kind = type(value)
-    if kind is random.Random:
+    if issubclass(kind, random.Random) and not issubclass(kind, random.SystemRandom):
         return Whole(value.getstate(), partial(value.setstate, value.getstate()))
     if kind is np.random.RandomState or (
         name.startswith("torch.") and kind.__name__ == "Generator"

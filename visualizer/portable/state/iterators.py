@@ -1,10 +1,11 @@
 """Iterators cannot be copied or looked into, so one that notes its items takes their place."""
 
-import io
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from typing import Any
+
+_HOMES = ("builtins", "itertools", "csv", "_csv", "collections", "_collections")
 
 
 class Rewindable:
@@ -45,11 +46,9 @@ class Rewindable:
         self.position = position
 
 
-def is_library_iterator(value: Any, is_own: "Callable[[str], bool]") -> bool:
-    """Tell whether a value is an iterator whose position is hidden. A file tells its own."""
-    kind = type(value)
-    is_iterator = hasattr(kind, "__next__") and not is_own(kind.__module__)
-    return is_iterator and not (kind is Rewindable or issubclass(kind, io.IOBase))
+def is_plain_iterator(value: Any) -> bool:
+    """Tell whether a value is an iterator and nothing more, unlike a file or a cursor."""
+    return hasattr(type(value), "__next__") and type(value).__module__ in _HOMES
 
 
 def with_iterators(value: Any, substitute: "Callable[[Any], Any]") -> Any:

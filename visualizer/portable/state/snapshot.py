@@ -16,7 +16,7 @@ from ..inexact import refuse_inexact
 from ..patching import is_installed
 from .bytecode import names_in
 from .contents import MEMOISED, Attributes, Whole, content_of, write
-from .iterators import Rewindable, is_library_iterator, with_iterators
+from .iterators import Rewindable, is_plain_iterator, with_iterators
 
 _PLAIN = frozenset([str, bytes, int, float, complex, bool, range, type(None)])
 _CONTAINERS = (list, dict, set, deque)
@@ -133,7 +133,7 @@ class Snapshot:
         return content_of(holder, self.is_own)
 
     def _substitute(self, value: Any) -> Any:
-        if self._rewindable is None or not is_library_iterator(value, self.is_own):
+        if self._rewindable is None or not is_plain_iterator(value):
             return value
         return self._rewindable.setdefault(id(value), Rewindable(value, _kept))
 
