@@ -38,7 +38,7 @@ _FIXED_PARTS = {
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
 }
-_C_DATA = (ctypes.c_int.__base__, ctypes.Array, ctypes.Structure)
+_C_DATA: Any = (ctypes.c_int.__base__, ctypes.Array, ctypes.Structure)
 _DEFAULTS = ("__defaults__", "__kwdefaults__")
 MEMOISED = type(lru_cache()(id))
 
@@ -252,7 +252,10 @@ def write(holder: Any, before: Any, content: Any) -> None:
     elif isinstance(holder, (list, dict, collections.deque)):
         holder.clear()
         for key in content:
-            holder.__setitem__(key, content[key]) if type(content) is dict else holder.append(key)
+            if isinstance(holder, dict):
+                holder[key] = content[key]
+            else:
+                holder.append(key)
 
 
 def _set(holder: Any, name: str, *value: Any) -> None:

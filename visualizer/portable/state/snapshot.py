@@ -196,7 +196,7 @@ class Snapshot:
         return False
 
     def _is_closed(self, value: Any) -> bool:
-        kind = type(value)
+        kind: Any = type(value)
         is_value = kind.__eq__ is not object.__eq__ and issubclass(kind, (Hashable, np.ndarray))
         if is_value or (hasattr(kind, "__next__") and not hasattr(kind, "write")):
             return False
