@@ -65,11 +65,14 @@ def own_folder(tmp_path, monkeypatch):
     """Each test starts in an empty folder, and its imports from there end with it."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    mixer = sys.modules.get("mixer_env")
     yield
     for name, module in list(sys.modules.items()):
         file = str(getattr(module, "__dict__", {}).get("__file__"))
         if file.startswith((str(tmp_path), str(SHARED))):
             del sys.modules[name]
+    if mixer:  # A test's own copy of the file takes its place.
+        sys.modules["mixer_env"] = mixer
 
 
 @pytest.fixture(autouse=True)
@@ -117,12 +120,14 @@ def paper(shared):
 @pytest.fixture(scope="module")
 def ray_instance():
     """Building an Algorithm would otherwise start one with Ray's own defaults."""
+    import mixer_env
     import ray
 
     from visualizer.user_code.registrations import keeping_registrations
 
     with keeping_registrations():
         start_local_ray(num_cpus=2, log_to_driver=False)
+        mixer_env.register()  # A replay may have registered its own import of that file.
         yield
         ray.shutdown()
 

@@ -55,7 +55,12 @@ COMPLETE = {
     ],
     THIRD / "what_if": [*EXPLAIN, "--step", 3, *SHORT],
 }
-
+# Wins were judged across seats, and what-if kept the env's luck.
+MENDED = {
+    "ratings.csv": ["elo"],
+    "crossplay.csv": ["win", "draw", "loss"],
+    "what_if.csv": ["value"],
+}
 
 UNFINISHED = [each.parent for each in sorted(FIXTURES.glob("release_*/*/.unfinished"))]
 
@@ -111,10 +116,15 @@ def assert_holds(now, released):
         "path",
         "id",
         "exported_by",
+        "meaning",
+        "gain",
         "largest_difference",
         "base_batch_size",
     }:
-        assert_holds(now[key], released[key])
+        if key == "sources":  # These are hashes of the tests' own envs, which grow.
+            assert now[key].keys() == released[key].keys()
+        else:
+            assert_holds(now[key], released[key])
 
 
 @pytest.mark.parametrize("folder", COMPLETE, ids=lambda each: f"{each.parent.name}-{each.name}")
@@ -125,6 +135,7 @@ def test_the_same_command_gives_the_same_columns_and_values(command, folder):
         now = pd.read_csv(Path("out", table)).iloc[:, : len(stored.columns)]
         assert list(now) == list(stored)
         same = [name for name in stored if not name.startswith("ci_")]  # Those were too narrow.
+        same = [name for name in same if name not in MENDED.get(table, ())]
         pd.testing.assert_frame_equal(now[same], stored[same])
     assert_holds(run_file("out"), run_file(folder))
 
@@ -173,7 +184,9 @@ def test_folders_of_the_third_release_open_and_make_a_report():
 
 
 def test_an_export_has_the_released_files_and_keys(command):
-    command("export", "demo", "--episodes", 1, "--horizon", 5, "--save-dir", "out")
+    command(
+        "export", "demo", "--episodes", 1, "--horizon", 5, "--deterministic", "--save-dir", "out"
+    )
     now, released = (json.loads(Path(e, "export.json").read_text()) for e in ("out", THIRD))
     assert_holds(now, released)
     assert all(Path("out", name).exists() for name in released["files"])

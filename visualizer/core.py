@@ -4,7 +4,7 @@ B episodes run in lockstep, each in its own lane. Every per-agent value is an ar
 lanes, and masks say where it counts.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
@@ -49,6 +49,7 @@ class AgentStep:
     # the infos that are text, by key and then by lane
     texts: dict[str, dict[int, str]] = field(default_factory=dict)
     large_infos: frozenset[str] = frozenset()  # the keys of the infos that are too large to keep
+    flags: frozenset[str] = frozenset()  # the keys of those that are true or false
 
     @property
     def is_ours(self) -> Mask:
@@ -91,6 +92,7 @@ class Step:
     # The same for the current step. Only a source that copies others is shown these.
     chosen: Mapping[AgentId, tuple[Mask, Array]] = field(default_factory=dict)
     common: AgentStep | None = None  # holds the infos that belong to no agent, and nothing else
+    at_horizon: Mask | None = None  # [B] done only because the horizon was reached
 
     def in_lanes(self, lanes: Array) -> "Step":
         """Return what a policy reads of some lanes. A lane may be taken several times."""
@@ -206,6 +208,9 @@ class BatchEnv(EnvSpec, Protocol):
     def step(self, actions: Mapping[AgentId, Array]) -> Step:
         """Advance every live lane. An agent's actions count in the lanes where it acts."""
 
+    def redraw(self, seeds: Sequence[int]) -> None:
+        """Let these seeds decide all that each lane draws from now on."""
+
     def frame(self, lane: int) -> Array | None:
         """Return a lane's picture as [H, W, 3] uint8 RGB, or None if the env has none."""
 
@@ -238,13 +243,14 @@ class Policy(Protocol):
         """Decide for every agent that acts in `step`, and update `state` in place."""
 
 
-def branch_of(policy: Policy, state: Any, lanes: int) -> Any:
+def branch_of(policy: Policy, state: Any, lanes: int, agents: Collection[AgentId] | None) -> Any:
     """Return a separate state with so many copies of the only lane of `state`.
 
-    A policy that can do this has a method `branch`. For any other the result is None.
+    It need only serve `agents`, unless that is None. A policy that can do this has a method
+    `branch`. For any other the result is None.
     """
     branch = getattr(policy, "branch", None)
-    return branch(state, lanes) if branch else None
+    return branch(state, lanes, agents) if branch else None
 
 
 class PlayAgain(Exception):

@@ -29,6 +29,6 @@ def run_episodes(
         decisions = policy.act(step, state)
         after = env.step({agent: decision.action for agent, decision in decisions.items()})
         if after.time == horizon:
-            after.done = after.done | True
+            after.at_horizon, after.done = ~after.done, after.done | True
         yield Transition(step, decisions, after, *looks)
         step = after

@@ -68,10 +68,16 @@ def test_trials_that_differ_only_in_their_seed_are_one_entrant(chain):
     assert own["value"].tolist() == pytest.approx(alone["collective_return"].tolist(), rel=1e-4)
     assert len(result.differences) == 6
     assert "both training seeds and episodes" in repr(result)
+    whole = repr(visualizer.evaluate([experiment, "chain:base_stock"], **loading))
+    assert (
+        "chain:base_stock scored best in collective return, at -30.3 (higher is better)." in whole
+    )
+    assert "chain:base_stock beat each of the 6 trained runs" in whole
+    assert "3 runs of each setting are too few" in whole
     assert str(experiment.parent) not in "".join(tables(result.folder).values())
 
 
-def test_runs_that_are_listed_are_joined_only_if_their_seeds_differ(chain):
+def test_what_is_named_is_never_pooled_and_nor_are_trials_with_one_seed(chain):
     experiment, loading = chain
     for name, trial in {
         "old": "fast_seed0",
@@ -81,11 +87,18 @@ def test_runs_that_are_listed_are_joined_only_if_their_seeds_differ(chain):
     }.items():
         shutil.copytree(experiment / trial, name)
 
-    def entrants(*given):
-        return visualizer.evaluate(list(given), 1, horizon=2, **loading).scores["entrant"].tolist()
+    for name in ("old", "new", "run_1"):
+        shutil.copytree(name, f"twins/{name}")
+
+    def entrants(*given, **keywords):
+        result = visualizer.evaluate(list(given), 1, horizon=2, **loading, **keywords)
+        return result.scores["entrant"].tolist()
 
     assert entrants("old", "new") == ["old", "new"]
-    assert entrants("run_1", "run_2", "random") == ["run_*", "random"]
+    assert entrants("run_1", "run_2", "random") == ["run_1", "run_2", "random"]
+    assert entrants("run_1@4", "run_2@4") == ["run_1@4", "run_2@4"]
+    assert sorted(entrants("twins")) == ["new", "old", "run_1"]
+    assert len(entrants(experiment, each=True)) == 6
     assert entrants("run_1@4", "run_1") == ["run_1@4", "run_1"]
 
 

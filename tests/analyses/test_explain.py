@@ -1,20 +1,22 @@
 """`explain`, on policies whose reasons are known."""
 
 import json
+import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
 import toy_envs
 from browsing import at_step, pixels, seek
-from gymnasium.spaces import Box, Dict, Discrete
-from support import case_arguments, decode, rows, toy
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
+from support import case_arguments, decode, interrupted_after, rows, tables, toy
 
 import visualizer
 from visualizer.analyses.explain.questioning import Follower
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.lineup import policy_for
 from visualizer.rollout import run_episodes
+from visualizer.spaces.batches import objects
 
 
 def observing(space, draw, **attributes):
@@ -61,6 +63,93 @@ def test_a_dicts_parts_are_features_and_its_mask_is_not():
 
     found = importance(lambda observation: observation["hand"], observing(space, draw))
     assert found == {"hand": pytest.approx(0.75, abs=0.1), "table": 0}
+
+
+def test_only_a_part_that_fits_the_actions_is_a_mask():
+    space = Dict(mask_wearing=Box(0, 1, (1,)), legal_mask=Box(0, 1, (4,)), day=Discrete(9))
+
+    def draw(rng, _):
+        return {"mask_wearing": rng.random(1), "legal_mask": np.ones(4), "day": rng.integers(9)}
+
+    found = importance(lambda seen: int(seen["mask_wearing"][0] > 0.5), observing(space, draw))
+    assert found == {"day": 0, "mask_wearing": pytest.approx(0.5, abs=0.1)}
+
+
+def test_a_class_that_cannot_be_copied_keeps_its_memory():
+    class Locked:
+        def __init__(self):
+            self.lock, self.turns = threading.Lock(), 0
+
+        def __call__(self, observation):
+            self.turns += 1
+            return int(observation[int(self.turns > 1)] > 0)
+
+    env = observing(toy_envs.VECTOR, lambda rng, _: rng.normal(size=2).astype(np.float32))
+    first, second = importance(Locked, env).values()
+    assert first < 0.1 < 0.35 < second
+
+
+def test_a_question_copies_only_the_player_that_is_asked():
+    copies = []
+
+    class Counted:
+        def __call__(self, observation):
+            return 0
+
+        def __deepcopy__(self, memo):
+            copies.append(1)
+            return Counted()
+
+    def count(agents, length):
+        copies.clear()
+        config = {"agents": [f"a{k}" for k in range(agents)], "length": length}
+        visualizer.load(Counted, env=toy_envs.Counter, env_config=config).explain(1)
+        return len(copies)
+
+    assert 0 < count(6, 5) <= count(1, 30)
+
+
+def test_a_draw_that_was_clipped_still_shows_what_moves_it(shared):
+    result, _, module, *_ = case_arguments("ppo_box_actions")
+    run = visualizer.load(result, imports=module)._loaded
+    env, options, clipped = run.env.open(), PlayOptions(), 0
+    follower = Follower(run.source, lambda _: True, run.env.open(), options, 3)
+    for each in run_episodes(env, policy_for([run.lineup], env, options), [3], 8):
+        for agent, decision in each.decisions.items():
+            seen, space = each.before.agents[agent].observation, env.agent_spec(agent).action_space
+            actions = follower.ask(
+                each.before, agent, np.r_[seen, objects([seen[0] + 0.01])]
+            ).actions
+            is_clipped = (decision.action[0] == space.low) | (decision.action[0] == space.high)
+            clipped += (is_clipped & (actions[1] != actions[0])).sum()
+        if each.decisions:
+            follower.follow(each.before, {a: e.action for a, e in each.decisions.items()})
+    assert clipped > 3
+
+
+@pytest.mark.parametrize("question", [[], ["--step", 2, "--agent", "a", "--html"]])
+def test_an_explanation_resumes(command, question):
+    Path("bot.py").write_text("def act(seen, rng): return int(seen[0] + rng.integers(2)) % 4")
+    playing = ["explain", "bot.py:act", *toy("Counter")[1:], *question, "--episodes", 4]
+    playing += ["--batch-size", 2, "--save-dir"]
+    command(*playing, "whole")
+    with interrupted_after(1):
+        command(*playing, "out", status=130)
+    assert "played again" not in command(*playing, "out", "--resume")
+    assert tables("out") == tables("whole")
+
+
+def test_every_action_of_a_small_space_is_tried():
+    class Lock(toy_envs.Counter):
+        action_space = MultiDiscrete([2, 3])
+
+        def step(self, actions):
+            observations, _, *rest = super().step({"a": 0})
+            return observations, {"a": float(actions["a"].tolist() == [1, 2])}, *rest
+
+    run = visualizer.load(lambda observation: [0, 0], env=Lock, env_config={"agents": ["a"]})
+    result = run.explain(2, step=1)
+    assert (len(result.what_if), "With [1, 2], the return" in repr(result)) == (6, True)
 
 
 def test_a_class_is_asked_with_its_real_memory_and_is_not_disturbed():

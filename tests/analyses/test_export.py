@@ -12,9 +12,12 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import torch
+from scipy.special import ndtri
 from support import FIXTURES, MIXER, ROOT, case_arguments, case_names, plain_env
 
 import visualizer
+from visualizer.analyses.export import traced_array
 from visualizer.analyses.export.analysis import file_name
 from visualizer.user_code.registrations import BUILDERS
 
@@ -53,7 +56,7 @@ def part(value, name):
 @pytest.mark.parametrize("name", case_names("checkpoints"))
 def test_graphs_take_the_actions_that_rllib_took(shared, command, name):
     case = shared / "checkpoints" / name
-    command("export", *case_arguments(name), *SHORT)
+    command("export", *case_arguments(name), *SHORT, "--deterministic")
     info, steps = exported(), json.loads((case / "expected.json").read_text())["steps"]
     expected = {(each["step"], str(each["agent"])): each["action"] for each in steps}
     graphs = {file: onnxruntime.InferenceSession(f"out/{file}") for file in info["files"]}
@@ -91,7 +94,8 @@ def test_graphs_take_the_actions_that_rllib_took(shared, command, name):
     ],
 )
 def test_other_algorithms_and_networks(command, run, inputs, outputs):
-    printed = command("export", FIXTURES / f"runs/ray_{run}", *MIXER, *SHORT)
+    mode = ["--deterministic"] if "attention" in run else []  # Its random weights draw infinity.
+    printed = command("export", FIXTURES / f"runs/ray_{run}", *MIXER, *SHORT, *mode)
     assert "same actions" in printed
     assert not exported()["refused"]
     for entry in exported()["files"].values():
@@ -99,6 +103,27 @@ def test_other_algorithms_and_networks(command, run, inputs, outputs):
         assert outputs <= entry["outputs"].keys()
         assert entry["check"]["decisions"] > 0
         assert entry["check"]["largest_difference"] < 1e-4
+
+
+def test_a_graph_draws_where_a_replay_does_and_remembers_what_it_drew(shared):
+    case = shared / "checkpoints/ppo_lstm_prev_action_reward"
+    result = visualizer.load(case / "result", imports=case / "case_env.py").export(horizon=5)
+    graph = onnxruntime.InferenceSession(result.agents["agent-0"])
+    inputs = {e.name: np.zeros((4000, *e.shape[1:]), np.float32) for e in graph.get_inputs()}
+    action, chances, state = graph.run(["action", "probabilities", "state_out"], inputs)
+    shares = np.bincount(action, minlength=chances.shape[1]) / len(action)
+    np.testing.assert_allclose(shares, chances[0], atol=0.045)
+    assert sum((column == action).all() for column in state.T) == 1
+    assert result.info["returns"]["modes"].keys() == {"drawn", "the best"}
+    assert re.search(r"drawn +exported", repr(result))
+
+
+def test_a_graph_that_draws_from_another_distribution_is_refused(shared, command, monkeypatch):
+    exporting = ["export", *case_arguments("ppo_box_actions"), *SHORT]
+    monkeypatch.setitem(traced_array._UFUNCS, ndtri, lambda like: 0.5 * torch.randn_like(like))
+    assert "otherwise than the policy" in command(*exporting, status=1)
+    monkeypatch.setitem(traced_array._UFUNCS, ndtri, torch.randn_like)
+    assert "same distribution" in command(*exporting)
 
 
 def test_the_published_run_names_its_source_and_no_path(shared, command):
@@ -142,7 +167,7 @@ def test_what_is_python_is_refused_by_name(shared, command):
         ("x.reshape(len(x), -1).tanh()", 0, "same actions"),
         ("torch.from_numpy(x.numpy().clip(-0.5, 0.5))", 0, "same actions"),
         ("x if x[:, 0].max() > -99 else -x", 2, "line 16 of own.py takes a Python value"),
-        ("torch.from_numpy(x.numpy().cumsum(1))", 2, "cumsum"),
+        ("torch.from_numpy(x.numpy().cumprod(1))", 2, "cumprod"),
         ("x.special_op() if torch.jit.is_tracing() else x", 2, "torch cannot export"),
         ("x + 0.1 * torch.jit.is_tracing()", 1, "Nothing was written"),
     ],
@@ -162,7 +187,7 @@ def test_a_module_of_the_users(command, result, status, saying):
 def test_the_loop_of_the_manual_needs_only_onnxruntime_and_numpy(shared):
     case = shared / "checkpoints/ppo_lstm_prev_action_reward"
     run = visualizer.load(case / "result", imports=case / "case_env.py")
-    result = run.export(episodes=1, horizon=5)
+    result = run.export(episodes=1, horizon=5, deterministic=True)
     actor, rng = run.actor("agent-0", deterministic=True), np.random.default_rng(0)
     size = result.info["files"][result.agents["agent-0"].name]["inputs"]["observation"]["shape"][1]
     np.save("seen.npy", seen := rng.normal(size=(30, size)).astype(np.float32))

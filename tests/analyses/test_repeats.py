@@ -1,4 +1,4 @@
-"""Episodes that repeat one another count as one, and intervals say no more than is known."""
+"""Episodes that are all the same count as one, and intervals say no more than is known."""
 
 import shutil
 
@@ -48,14 +48,14 @@ def test_an_observation_an_action_or_a_reward_sets_episodes_apart(
     run = visualizer.load(player, env=Varying, env_config={"what": what})
     result = run.rollout(9, batch_size=batch_size)
     assert result.info["repeated_episodes"] == repeats
-    assert ("repeat an earlier one" in repr(result)) == bool(repeats)
+    assert ("repeat an earlier one" in repr(result)) == (repeats == 8)
     assert ("An interval is left empty" in repr(result)) or what == "reward"
 
 
 def test_a_deterministic_match_has_no_interval_without_width(shared, command):
     shutil.copytree(shared / "projects/tic_tac_toe", ".", dirs_exist_ok=True)
     play = ["crossplay", "run@all", "--import", "train.py", "--deterministic", "--save-dir", "out"]
-    assert "count such episodes as one" in " ".join(command(*play, "--episodes", 20).split())
+    assert "count that as one observation" in " ".join(command(*play, "--episodes", 20).split())
     result = visualizer.open("out")
     assert (result.ratings["ci_high"] - result.ratings["ci_low"]).min() > 200
     assert (result.table["ci_high"] - result.table["ci_low"]).min() > 1

@@ -4,6 +4,7 @@ import json
 import pickle
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,9 @@ from scipy.stats import trim_mean
 from support import interrupted_after, run_file, tables
 
 import visualizer
-from visualizer.rllib.checkpoints.locate import DEMO
+from visualizer.analyses.metric import Metric
+from visualizer.rllib.checkpoints.groups import seed_groups
+from visualizer.rllib.checkpoints.locate import DEMO, find_trials
 
 SHORT = {"episodes": 2, "horizon": 20}
 
@@ -64,9 +67,47 @@ def test_trials_are_grouped_by_all_but_their_seed(command):
     }
 
 
+@pytest.mark.parametrize(
+    ("key", "values", "groups"),
+    [
+        ("log_dir", ["logs/seed_0", "logs/seed_1"], 1),
+        ("layout_path", ["maps/0", "maps/1"], 2),
+        ("checkpoint_path", ["teachers/weak", "teachers/strong"], 2),
+    ],
+)
+def test_only_a_path_that_follows_the_seed_is_no_setting(key, values, groups):
+    for seed, value in enumerate(values):
+        write_trial(f"exp/run{seed}", [0], seed=seed, env_config={key: value})
+    assert len(set(seed_groups(find_trials("exp"), ["a", "b"]))) == groups
+
+
+def test_trials_that_differ_in_a_stored_object_are_not_pooled(shared):
+    trials = find_trials(shared / "faults/answers/trials_differ_in_model/exp")
+    names = [each.training for each in seed_groups(trials, "abcd", brief=True)]
+    assert [name.partition("fcnet_hiddens=")[2] for name in names] == ["[1]"] * 2 + ["[32]"] * 2
+
+
+def test_a_flag_that_first_shows_at_a_late_checkpoint_was_false_before():
+    calls = iter(range(99))
+
+    def late(_, totals):  # A flag is read as the fields of its reading.
+        return [1.0, 1.0, False, False] if next(calls) >= 2 else float("nan")
+
+    with patch.object(Metric, "read", late):
+        table = visualizer.sweep("demo", **SHORT, metric="info:tagged").table
+    assert table.query("measure == 'info:tagged'")["value"].tolist() == [0, 1, 1]
+
+
+def test_a_point_that_not_all_trials_reached_is_not_said_to_be_of_all():
+    write_trial("exp/long", [0, 2, 14], (1000, 2000, 3000), seed=0)
+    write_trial("exp/short", [0, 2], seed=1)
+    (sentence,) = visualizer.sweep("exp", **SHORT)._findings()
+    assert "at checkpoint 1, over 2 trials. Fewer trials reached the other" in sentence
+
+
 def test_several_runs_in_different_envs_are_pooled_too():
-    for name, agents in (("a/result", 2), ("b/result", 2), ("c/result", 3), ("d/result", 3)):
-        write_trial(name, [14], env_config={"num_agents": agents})
+    for seed, (name, agents) in enumerate(zip("abcd", (2, 2, 3, 3), strict=True)):
+        write_trial(f"{name}/result", [14], env_config={"num_agents": agents}, seed=seed)
     result = visualizer.sweep(
         ["a/result", "b/result", Path("c/result"), visualizer.load("d/result")], **SHORT
     )

@@ -177,9 +177,13 @@ def described(config):
     return env
 
 
-register_env("described", described)
-register_env("grouped", grouped)
-register_env("with_spec", with_spec)
-register_env("limited", lambda config: TimeLimit(with_spec(config), 6))
-register_env("solo_mixer", lambda config: SoloMixer(config))
-register_env("mixer", lambda config: Mixer(config))  # Ray 0.8 takes no class
+def register():
+    register_env("described", described)
+    register_env("grouped", grouped)
+    register_env("with_spec", with_spec)
+    register_env("limited", lambda config: TimeLimit(with_spec(config), 6))
+    register_env("solo_mixer", lambda config: SoloMixer(config))
+    register_env("mixer", lambda config: Mixer(config))  # Ray 0.8 takes no class
+
+
+register()

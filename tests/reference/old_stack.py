@@ -167,9 +167,11 @@ def steady(running_stats):
 
 def play(worker, episodes):
     wanted = len(mixer_env.PLAYED) + episodes
-    while len(mixer_env.PLAYED) < wanted:
+    for _ in range(1000):
+        if len(mixer_env.PLAYED) >= wanted:
+            return mixer_env.PLAYED[-1]
         worker.sample()
-    return mixer_env.PLAYED[-1]
+    raise SystemExit("The worker's env does not report its episodes to mixer_env.PLAYED.")
 
 
 def prepare(worker, generator):

@@ -61,7 +61,7 @@ def test_social_metrics_show_mean_returns_so_far_and_each_episode():
     rewards.to_csv("rewards.csv", index=False)
     metrics = pd.DataFrame({"episode": [0, 1], "collective_return": [2, 9], "equality": [0.5, 0.9]})
     metrics[["efficiency", "sustainability", "peace"]] = np.nan
-    found = panels(metrics_chart(metrics, return_curves(Path("rewards.csv"), 2), {}))
+    found = panels(metrics_chart(metrics, return_curves(Path("rewards.csv"), [0, 1]), {}))
     assert list(found) == ["mean return so far", "collective return", "equality"]
     curves = [line.get_ydata().tolist() for line in found["mean return so far"].lines]
     assert curves == [[0, 3, 4.5], [0, 0, -1, 1]]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, logit
 
+from visualizer.episodes.metrics import bounds_of
 from visualizer.options.playing import DEFAULT_EPISODES as EPISODES
 from visualizer.stats.intervals import mean_interval
 from visualizer.stats.ratings import ELO_PER_LOGIT, Tournament
@@ -24,6 +25,13 @@ def test_the_value_of_a_lopsided_game(rate):
     found = [mean_interval(each, outcomes=[*each, *-each]) for each in games]
     assert coverage(found, 2 * rate - 1) >= 0.9
     assert np.abs(found).max() <= 1
+
+
+@pytest.mark.parametrize("chances", [(0.05, 0.05, 0.9), (0.1, 0.3, 0.6), (0.02, 0.9, 0.08)])
+def test_the_value_of_a_game_with_draws(chances):
+    games = np.random.default_rng(0).choice([-1, 0, 1], (600, EPISODES), p=chances)
+    found = [mean_interval(each, outcomes=[-1, 0, 1] * 3) for each in games]
+    assert coverage(found, chances[2] - chances[0]) >= 0.93
 
 
 SKEWED = {
@@ -83,7 +91,7 @@ def test_sampled_shapley_values(monkeypatch, name, players, budget, noise):
     def estimate(design, noise):
         values = GAMES[name](members(design.coalitions, players)).astype(float)[:, None]
         noisy = values + noise * generator.normal(size=(len(values), EPISODES))
-        return design.estimate(noisy, None if noise else 1)
+        return design.estimate(noisy, is_one=not noise)
 
     found = [estimate(design_for(players, budget=budget, seed=seed), noise) for seed in range(40)]
     assert coverage(found, estimate(design_for(players), 0).value).mean() >= 0.9
@@ -95,8 +103,24 @@ def test_values_that_agree_have_no_interval_unless_the_other_outcomes_are_known(
     assert mean_interval([1] * 10, outcomes=[0, 1] * 5) == pytest.approx((1, 0.679, 1), abs=1e-3)
 
 
-def test_repeats_widen_an_interval_and_leave_the_mean():
-    values = [1.5, 2.5, 4.0, 9.0]
-    once, often = mean_interval(values), mean_interval(values * 2, distinct=4)
-    assert often == pytest.approx(once)
-    assert mean_interval(values * 2)[2] < once[2]
+def test_episodes_that_are_all_the_same_are_one_observation():
+    once, often = (mean_interval([1] * 50, outcomes=[0, 1] * 5, is_one=e) for e in (True, False))
+    assert (once[0], once[1] < 0.2, often[1] > 0.9) == (1, True, True)
+
+
+@pytest.mark.parametrize(
+    ("metric", "seen", "bounds"),
+    [
+        ("info:put_back", [3, 24], (0, np.inf)),
+        ("info:fine", [-3, 0], (-np.inf, 0)),
+        ("info:fill_rate:mean", [0.4, 0.9], (0, 1)),
+        ("info:arrived", [0, 3] * 3, (0, 3)),
+        ("info:profit", [-1, 2], (-np.inf, np.inf)),
+        ("collective_return", [0.4, 0.9], (-np.inf, np.inf)),
+        ("collective_return", np.linspace(0.1, 0.9, 9), (0, np.inf)),
+        ("return", [1, -1, 0], (-1, 1)),
+        ("equality", [0.5, 0.6], (0, 1)),
+    ],
+)
+def test_what_a_metric_can_be(metric, seen, bounds):
+    assert bounds_of(metric, seen) == bounds

@@ -34,6 +34,7 @@ def test_metrics_replaces_its_one_table(played, command):
     assert {name for name, content in contents().items() if content != played[name]} == {
         "rewards.csv",
         "social_metrics.csv",
+        "run.json",  # It no longer vouches for that table's rows.
     }
     assert contents().keys() == played.keys()
     assert visualizer.open("out").metrics["collective_return"].tolist() == [7]
@@ -186,7 +187,7 @@ def test_a_sweep_goes_on_beside_training_that_prunes_and_adds_checkpoints(monkey
 
     def train_on(output, report):
         usual(output, report)
-        if report.rows["sweep"][0][0] == 0:
+        if report.parts[0].rows["sweep"][0][0] == 0:
             freely(shutil.rmtree, "trial/checkpoint_000002/env_runner")  # as another program would
         else:
             raise KeyboardInterrupt

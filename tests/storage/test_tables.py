@@ -119,7 +119,7 @@ def test_tables_as_people_save_them(command, text, encoding):
         ("0;0;1.000;0\n", "thousands"),
         (",0,0,0\n0,1,0,0\n", "Is a cell empty"),
         (OURS.replace("1.5", "n/a"), "line 2, has 'n/a'"),
-        (OURS.replace("1.5", ""), "line 2, has 3 values"),
+        (OURS.replace("1.5", ""), "line 2, has nothing in column 'reward'"),
         (OURS.replace("0,0,a", "#N/A,0,a"), "line 2, has '#N/A'"),
         ("0,0\n0,1\n", "has no reward"),
         ("", "has no rows"),

@@ -106,6 +106,10 @@ class BatchedGame:
             *self._game.step(np.array([actions[a] for a in self.agents], np.int64))
         )
 
+    def redraw(self, seeds: Sequence[int]) -> None:
+        """Give each lane another stream of random numbers."""
+        self._game.state.stream[:, 0] = seeds
+
     def frame(self, lane: int) -> Array:
         """Return a lane's board."""
         return self._game.frame(lane)

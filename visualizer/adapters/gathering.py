@@ -25,7 +25,7 @@ MAX_LISTED, MAX_INNER_KEYS, MAX_TEXT = 32, 256, 200
 # These types are checked for every agent and step, so the slow abstract class comes last.
 NUMBERS = (float, int, np.floating, np.integer, np.bool_, Real)
 _FOR_THE_POLICY = "action_mask"
-_SCALARS = (np.generic, int)
+_SCALARS, _FLAGS = (np.generic, int), (bool, np.bool_)
 _DICTS = (dict, Mapping)  # This is checked for every info, so the slow abstract class comes last.
 
 
@@ -58,6 +58,8 @@ class InfoReader:
     def _enter_number(self, step: AgentStep, key: str, value: Any) -> None:
         if key not in step.infos:
             step.infos[key] = np.full(len(step.reward), np.nan)
+            if isinstance(value, _FLAGS):
+                step.flags |= {key}
         step.infos[key][self._lane] = value
         if value != value:  # In the column, NaN means that the env did not give this info.
             step.texts.setdefault(key, {})[self._lane] = "NaN"

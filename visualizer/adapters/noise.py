@@ -1,5 +1,6 @@
 """Gaussian noise on the float observations of any batch."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
@@ -43,6 +44,10 @@ class _NoisyEnv:
     def step(self, actions: Mapping[AgentId, Array]) -> Step:
         return self._noisy(self._env.step(actions))
 
+    def redraw(self, seeds: Sequence[int]) -> None:
+        self._streams = RandomStreams(seeds, "observation noise")
+        self._env.redraw(seeds)
+
     def _noisy(self, step: Step) -> Step:
         from scipy.special import ndtri  # slow to import
 
@@ -72,7 +77,7 @@ def _taker(draws: Array) -> Callable[[int], Array]:
 def _inner(space: Dict | Tuple) -> list[tuple[Any, Space]]:
     """Return the keys and spaces of the parts that may get noise. A mask must stay exact."""
     keys: Any = sorted(space.spaces) if isinstance(space, Dict) else range(len(space))
-    return [(key, space[key]) for key in keys if "mask" not in str(key)]
+    return [(key, space[key]) for key in keys if not re.search("masks?$|^action_mask", str(key))]
 
 
 def _float_count(space: Space | None) -> int:

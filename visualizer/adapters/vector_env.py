@@ -181,6 +181,12 @@ class VectorEnv:
         self._time += 1
         return self._gather(env_steps)
 
+    @restoring_random_state()
+    def redraw(self, seeds: Sequence[int]) -> None:
+        """Seed each copy's random generators anew."""
+        for lane, seed in zip(self._lanes, seeds, strict=True):
+            lane.redraw(seed)
+
     def acting_in(self, lane: int) -> Sequence[AgentId]:
         """Return the agents that act next in a lane, in the order of its action dict."""
         own = self._lanes[lane]

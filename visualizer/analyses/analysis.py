@@ -1,4 +1,4 @@
-"""The base class of every analysis."""
+"""The base classes of every analysis."""
 
 import math
 from abc import ABC, abstractmethod
@@ -29,8 +29,8 @@ Options = TypeVar("Options", bound=AnalysisOptions)
 Reduction = Callable[[Measured], Estimates]
 
 
-class Analysis(ABC, Generic[Options]):
-    """Says what to play, and how the measured values become rows of tables.
+class Stage(Generic[Options]):
+    """Makes the conditions in which a run plays, and can play them without keeping anything.
 
     Attributes:
         run: The run whose env is played.
@@ -43,6 +43,7 @@ class Analysis(ABC, Generic[Options]):
     command: ClassVar[str]
     usual_episodes: ClassVar[int] = DEFAULT_EPISODES
     seats_humans: ClassVar[bool] = False
+    compares = False  # whether it sets one policy's results against another's
     # Each has the latest run that was asked about, since its conditions must share the answer.
     _own_source: tuple[LoadedRun, PolicySource] | None = None
     _env: tuple[LoadedRun, EnvFactory] | None = None
@@ -65,30 +66,6 @@ class Analysis(ABC, Generic[Options]):
                 f"and none are named. Add {more}{Flag('policy_map')}."
             )
 
-    def info(self) -> dict[str, Any]:
-        """Return what run.json says before any play. Its "settings" decide the results."""
-        return self.described({})
-
-    @abstractmethod
-    def size(self) -> tuple[int, str]:
-        """Return the amount of work and its unit, for the progress bar."""
-
-    @abstractmethod
-    def evaluations(self) -> Iterator[tuple[Evaluation, Reduction]]:
-        """Yield what to play, each with the pure function that reduces its values."""
-
-    def outputs(self, usual: Sequence[Output]) -> Sequence[Output]:
-        """Return the outputs to feed, given those that the options ask for."""
-        return usual
-
-    def described(
-        self, resolved: Mapping[str, Any], lineups: Sequence[Lineup] = ()
-    ) -> dict[str, Any]:
-        """Return the usual content of run.json. The arguments are those of `run_info`."""
-        resolved = {"episodes": len(self.episodes), **resolved}
-        seeds = [self.options.seed + episode for episode in self.episodes]
-        return run_info(self.command, self.run, self.options, resolved, lineups) | {"seeds": seeds}
-
     def condition(
         self, label: str, episodes: range, absent: Sequence[str] = (), run: LoadedRun | None = None
     ) -> Condition:
@@ -109,7 +86,8 @@ class Analysis(ABC, Generic[Options]):
         if self._env is None or self._env[0] is not run:
             self._env = run, run.env.for_play(self.options)
         horizon = self.options.horizon or run.horizon
-        return Condition(label, self._env[1], lineup, horizon, episodes, self.options.noise)
+        changes = self.options.noise, None, self.compares
+        return Condition(label, self._env[1], lineup, horizon, episodes, *changes)
 
     def own_source(self, run: LoadedRun) -> PolicySource:
         """Return what plays in `run` before other policies take over."""
@@ -174,6 +152,38 @@ class Analysis(ABC, Generic[Options]):
                 f"Give a number from 0 to {len(agents)}."
             )
         return (*without, *exact_patterns([] if active is None else agents[active:]))
+
+
+class Analysis(Stage[Options], ABC):
+    """Says what to play, and how the measured values become rows of tables."""
+
+    def info(self) -> dict[str, Any]:
+        """Return what run.json says before any play. Its "settings" decide the results."""
+        return self.described({})
+
+    @abstractmethod
+    def size(self) -> tuple[int, str]:
+        """Return the amount of work and its unit, for the progress bar."""
+
+    @abstractmethod
+    def evaluations(self) -> Iterator[tuple[Evaluation, Reduction]]:
+        """Yield what to play, each with the pure function that reduces its values."""
+
+    def conclude(self) -> Estimates:
+        """Return what can be estimated only once all evaluations have been reduced."""
+        return Estimates()
+
+    def outputs(self, usual: Sequence[Output]) -> Sequence[Output]:
+        """Return the outputs to feed, given those that the options ask for."""
+        return usual
+
+    def described(
+        self, resolved: Mapping[str, Any], lineups: Sequence[Lineup] = ()
+    ) -> dict[str, Any]:
+        """Return the usual content of run.json. The arguments are those of `run_info`."""
+        resolved = {"episodes": len(self.episodes), **resolved}
+        seeds = [self.options.seed + episode for episode in self.episodes]
+        return run_info(self.command, self.run, self.options, resolved, lineups) | {"seeds": seeds}
 
 
 def check_finite_returns(totals: EpisodeTotals) -> None:

@@ -28,13 +28,13 @@ class Played(dict[tuple[Seating, int], dict[str, Any]]):
         super().__init__(zip(keys, chain(*measured), strict=True))
         self._fingerprints = dict(zip(keys, chain(*measured.fingerprints), strict=True))
 
-    def distinct(self, seatings_by_episode: Sequence[Sequence[Seating]]) -> int:
-        """Return how many seeds differ from one another, in the games of these seatings."""
-        games = [
-            [self._fingerprints[each, k] for each in own]
+    def is_one(self, seatings_by_episode: Sequence[Sequence[Seating]]) -> bool:
+        """Tell whether all seeds gave the same games, in these seatings."""
+        games = (
+            frozenset(self._fingerprints[each, k] for each in own)
             for k, own in enumerate(seatings_by_episode)
-        ]
-        return len(set(map(frozenset, games)))
+        )
+        return len(set(games)) == 1
 
     @property
     def repeats(self) -> int:
@@ -50,6 +50,8 @@ class MatchAnalysis(Analysis[Options]):
         field: The entrants and their env.
         agents: The agents that entrants can play, because --policy-map does not assign them.
     """
+
+    compares = True
 
     def __init__(self, field: Field, options: Options) -> None:
         super().__init__(field.run, options)

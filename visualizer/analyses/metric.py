@@ -2,21 +2,37 @@
 
 import math
 import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from visualizer.core import COMMON
-from visualizer.episodes.data import EpisodeTotals, InfoTotals
+from visualizer.episodes.data import EpisodeTotals, InfoTotals, over_agents
 from visualizer.episodes.metrics import METRICS, social_metrics
 from visualizer.errors import Flag, UserError, listed
 from visualizer.loading.run import LoadedRun
+from visualizer.options.playing import metric_name
 from visualizer.options.references import names_policy
 from visualizer.policies.stand_ins import BEHAVIOURS
 from visualizer.portable.globs import check_patterns, matches_any
 from visualizer.user_code.digest import digest_of
 
 _KINDS = ("return", "policy", "info")
+# What is kept of an episode: a number, the fields of a `_Flag`, or None if it counts in no mean.
+Reading = float | Sequence[float] | None
+
+
+class _Flag(NamedTuple):
+    """The metric of an info that is true or false, and what shows how the env gives that."""
+
+    as_given: float  # over the steps that have it
+    by_steps: float  # over all steps, with false where it is absent
+    says_false: float
+    is_early: float
 
 
 class Metric:
@@ -32,8 +48,8 @@ class Metric:
 
     def __init__(self, given: str | Callable[[EpisodeTotals], float | None] | None) -> None:
         self._function = given if callable(given) else None
-        name = getattr(given, "__name__", type(given).__name__) if callable(given) else str(given)
-        self.name, self.warns = name.replace("<lambda>", "metric"), True
+        name = self.name = metric_name(given)
+        self.warns = True
         kind, _, argument = ("" if self._function else name).partition(":")
         key, _, ending = argument.rpartition(":")
         has_ending = kind == "info" and ending in InfoTotals._fields and key
@@ -92,11 +108,39 @@ class Metric:
         """Whether it is an info that each agent has its own value of."""
         return self.kind == "info" and not self.argument.startswith(f"{COMMON}.")
 
-    def info_by_agent(self, totals: EpisodeTotals) -> dict[str, float]:
-        """Return the metric's info, reduced over the steps of each agent that reported it."""
-        self._warn_if_not_reported(totals)
-        own = {each.agent: each.info_totals.get(self.argument) for each in totals.agents}
-        return {agent: getattr(each, self.reduction) for agent, each in own.items() if each}
+    def read(self, totals: EpisodeTotals) -> Reading:
+        """Return what `values_of` needs of one episode, as JSON data."""
+        value, key = self(totals), self.argument
+        holders = totals.agents if self.is_by_agent else [totals.of_no_agent]
+        given = [each for each in holders if key in each.flags and self.kind == "info"]
+        if not given:
+            return value
+
+        def joined(own: Iterable[InfoTotals]) -> float:
+            values = [getattr(each, self.reduction) for each in own]
+            return over_agents(values + [0.0] * (len(holders) - len(given)), self.reduction)
+
+        return _Flag(
+            joined(each.info_totals[key] for each in given),
+            joined(each.flags[key].totals for each in given),
+            any(each.info_totals[key].min == 0 for each in given),
+            any(each.flags[key].is_early for each in given),
+        )
+
+    def measure(self, totals: EpisodeTotals, agents: Collection[str] | None = None) -> Reading:
+        """Read an episode for a comparison, if wanted of some agents only. Infinity is refused."""
+        if not totals.is_whole:
+            return None
+        if agents is not None:
+            self._warn_if_not_reported(totals)
+            totals = replace(totals, agents=[e for e in totals.agents if e.agent in agents])
+        reading = self.read(totals)
+        if isinstance(reading, float) and math.isinf(reading):
+            raise UserError(
+                f"{Flag('metric', self.name)} is {reading} with seed {totals.seed}, so no mean can "
+                "be taken. Have the env or the function give a finite number there, or none."
+            )
+        return reading
 
     def missing_from(self, episodes: Sequence[EpisodeTotals]) -> str:
         """If these episodes lack the metric's info, say so and name the infos that they have."""
@@ -109,7 +153,7 @@ class Metric:
 
     def _warn_if_not_reported(self, totals: EpisodeTotals) -> None:
         # The info may tell of a rare event, so this is only a warning.
-        if self.warns and (missing := self.missing_from([totals])):
+        if self.warns and self.kind == "info" and (missing := self.missing_from([totals])):
             warnings.warn(f"The first episode has {missing}", stacklevel=2)
         self.warns = False
 
@@ -133,6 +177,29 @@ class Metric:
             raise UserError(
                 f"The function {self.name} gave {value!r:.80}. Have it return one number."
             ) from error
+
+
+def values_of(readings: Sequence[Reading]) -> list[float]:
+    """Return the value of each reading, given all that an analysis has taken of one metric.
+
+    An absent flag is false. It takes all episodes to tell a flag from a number that is missing, and
+    to tell whether the env says false on a step by leaving the flag out.
+    """
+    flags = [_Flag(*each) for each in readings if isinstance(each, Sequence)]
+    by_steps = any(e.is_early for e in flags) and not any(e.says_false for e in flags)
+
+    def value(reading: Reading) -> float:
+        if isinstance(reading, Sequence):
+            return _Flag(*reading).by_steps if by_steps else _Flag(*reading).as_given
+        return math.nan if reading is None else 0.0 if flags and math.isnan(reading) else reading
+
+    return list(map(value, readings))
+
+
+def undefined_in(values: Mapping[str, ArrayLike]) -> dict[str, Any]:
+    """Return the entry of run.json that says in how many episodes each of these has no value."""
+    missing = {name: np.isnan(each) for name, each in values.items()}
+    return {"undefined": {k: [int(v.sum()), v.size] for k, v in missing.items() if v.any()}}
 
 
 def several_metrics(given: Sequence[Any], default: str = METRICS[0]) -> list[Metric]:

@@ -52,12 +52,11 @@ class Tables(Output):
 
     @override
     def add_estimates(self, estimates: Estimates) -> None:
-        if estimates.part:
-            with atomic_file(
-                self.folder.scratch / f"{'_'.join(map(str, estimates.part))}.rows"
-            ) as file:
-                file.write_text(json.dumps(estimates.rows))
-        self._keep(estimates.part, estimates.rows)
+        for each in (estimates, *estimates.parts):
+            if name := "_".join(map(str, each.part)):
+                with atomic_file(self.folder.scratch / f"{name}.rows") as file:
+                    file.write_text(json.dumps(each.rows))
+            self._keep(each.part, each.rows)
         if time.monotonic() >= self._write_at:
             self._write_tables()
 
@@ -67,10 +66,17 @@ class Tables(Output):
 
     @override
     def finish(self) -> None:
+        for name in self.command.tables:
+            if (self.folder.path / f"{name}.csv").exists():
+                self.note_table(name)
         for name in self.command.charts:
             if any(name in rows for rows in self._parts.values()):
                 chart = self.command.draw(name, self._table, self.folder.info)
                 chart.write(self.folder.path / self.chart_file(name))
+
+    def write(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
+        """Write a whole table."""
+        write_table(self.folder.path / f"{table}.csv", self.header(table), rows)
 
     def _table(self, file: str) -> Any:
         return read_table(path) if (path := self.folder.path / file).exists() else None
@@ -83,8 +89,7 @@ class Tables(Output):
         started, parts = time.monotonic(), [self._parts[key] for key in sorted(self._parts)]
         while self._due:
             name = self._due.pop()
-            rows = (row for part in parts for row in part.get(name, ()))
-            write_table(self.folder.path / f"{name}.csv", self.header(name), rows)
+            self.write(name, [row for part in parts for row in part.get(name, ())])
         self._write_at = time.monotonic() + _WAIT_PER_WRITE * (time.monotonic() - started)
 
 

@@ -18,7 +18,7 @@ from visualizer.render.summary import Summary
 from visualizer.storage.growing_table import read_unpublished
 from visualizer.storage.run_file import RunInfo, read_run_file, run_in, runs_by_command
 from visualizer.storage.save_dir import JOURNAL, UNFINISHED
-from visualizer.storage.tables import read_table
+from visualizer.storage.tables import as_written, read_table
 from visualizer.system.files import TemporaryFolder
 
 if TYPE_CHECKING:
@@ -103,7 +103,14 @@ class Result:
         # The run is still playing, or was killed.
         if (scratch / name).exists() and not self.info["complete"]:
             return read_unpublished(scratch / name, episodes_finished(scratch / JOURNAL))
-        return read_table(self.folder / name)
+        table = read_table(path := self.folder / name)
+        if self.info["complete"] and (shape := self.info.get("tables", {}).get(name)):
+            table = as_written(table, path, shape)
+        return self._in_order(name, table)
+
+    def _in_order(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
+        """Undo any sorting by a spreadsheet, as far as a sentence or a chart depends on it."""
+        return table
 
     def __repr__(self) -> str:
         return "\n\n".join(each.text() for each in self.summaries())

@@ -147,6 +147,8 @@ def _evaluate(
             save_dir.info |= {"repeated_episodes": repeats, **estimates.info}
             outputs.add_estimates(estimates)
             save_dir.info["inexact"] = missing_so_far()
+        save_dir.info |= (estimates := analysis.conclude()).info
+        outputs.add_estimates(estimates)
 
 
 def _measure(

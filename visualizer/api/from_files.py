@@ -1,6 +1,6 @@
 """Make new files from those that an earlier run wrote. This needs no Ray, torch or env."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -11,7 +11,12 @@ import pandas as pd
 from visualizer.analyses.rollout import ReplayOptions
 from visualizer.analyses.rollout.episode import data_of, video_options_of
 from visualizer.analyses.rollout.files.tables import METRICS_HEADER, metrics_row
-from visualizer.analyses.rollout.summary import episodes_summary, metrics_summary
+from visualizer.analyses.rollout.summary import (
+    counted,
+    episodes_summary,
+    left_out_summary,
+    metrics_summary,
+)
 from visualizer.analyses.running import files_implied_by
 from visualizer.api.comparison import compare, first_of, scenes_of
 from visualizer.api.opening import episodes_of
@@ -25,7 +30,7 @@ from visualizer.storage.output import episode_file
 from visualizer.storage.reward_table import read_reward_table
 from visualizer.storage.run_file import run_in
 from visualizer.storage.save_dir import Claim, locked, make_folder, open_save_dir
-from visualizer.storage.tables import read_table, write_table
+from visualizer.storage.tables import CUT_SHORT, read_table, write_table
 
 _METRICS = "social_metrics.csv"
 
@@ -79,24 +84,31 @@ def metrics_from_table(table: Path, **keywords: Any) -> tuple[list[Summary], Pat
         **keywords: The options in `SaveOptions`.
     """
     options, episodes = SaveOptions(**keywords), read_reward_table(table.expanduser())
-    folder, rows = make_folder(options.save_dir or NewFolderIn()), map(metrics_row, episodes)
+    folder, marks = make_folder(options.save_dir or NewFolderIn()), any(e.is_cut for e in episodes)
+    header = (*METRICS_HEADER, CUT_SHORT) if marks else METRICS_HEADER
+    rows = ([*metrics_row(each), each.is_cut][: len(header)] for each in episodes)
     path = folder / _METRICS
     if path.exists() and path.samefile(table.expanduser()):
         raise UserError(f"{path} is the input, and would be replaced. Choose another --save-dir.")
     if (run := run_in(folder)) and run["command"] != "metrics":
-        _add_metrics(folder, rows, options.overwrite)
+        _add_metrics(folder, header, rows, options.overwrite)
     else:
         description = {"command": "metrics", "table": str(table)}
         claim = Claim(description, _METRICS.__eq__, files_implied_by, options.overwrite)
         with open_save_dir(folder, claim) as saved:
-            write_table(saved.path / _METRICS, METRICS_HEADER, rows)
+            write_table(saved.path / _METRICS, header, rows)
     written = read_table(path)
     earned = [(each.episode, agent.reward) for each in episodes for agent in each.agents]
     returns = pd.DataFrame(earned, columns=["episode", "return"])
-    return [episodes_summary(written), metrics_summary(written, returns, {})], path
+    kept, returns = counted(written, returns)
+    left_out = left_out_summary(written, kept)
+    found = (episodes_summary(written), left_out, metrics_summary(kept, returns, {}))
+    return [each for each in found if each], path
 
 
-def _add_metrics(folder: Path, rows: Iterable[list[Any]], overwrite: bool) -> None:
+def _add_metrics(
+    folder: Path, header: Sequence[str], rows: Iterable[list[Any]], overwrite: bool
+) -> None:
     """Add social_metrics.csv to the folder of another command, without taking the folder over."""
     with locked(folder):
         refuse_to_overwrite_unknown_files(folder, _METRICS.__eq__, files_implied_by)
@@ -105,5 +117,5 @@ def _add_metrics(folder: Path, rows: Iterable[list[Any]], overwrite: bool) -> No
                 f"{folder / _METRICS} exists already. Pass --overwrite to replace that one file, "
                 "or choose another --save-dir."
             )
-        write_table(folder / _METRICS, METRICS_HEADER, rows)
+        write_table(folder / _METRICS, header, rows)
         add_files(folder, [_METRICS], files_implied_by)

@@ -18,12 +18,12 @@ from visualizer.rllib.checkpoints.facts import (
     python_version,
     stored_code,
 )
+from visualizer.rllib.checkpoints.groups import differing_settings
 from visualizer.rllib.checkpoints.locate import Trial, find_trials
 from visualizer.rllib.checkpoints.read import Checkpoint, read_checkpoint
 from visualizer.rllib.checkpoints.run_config import env_name
 from visualizer.rllib.checkpoints.select import (
     checkpoint_returns,
-    differing_settings,
     iterations,
     matching_trials,
     select,

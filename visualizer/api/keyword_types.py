@@ -23,7 +23,9 @@ class VerifyKeywords(TypedDict, total=False):
 
 
 class ExportKeywords(VerifyKeywords, total=False):
+    deterministic: bool
     overwrite: bool
+    sample: bool
     save_dir: str | Path | None
 
 
@@ -55,6 +57,7 @@ class ShapleyKeywords(TypedDict, total=False):
     horizon: int | None
     idle_action: Any
     index: Literal["shapley", "banzhaf"]
+    lower_is_better: Sequence[str]
     metric: str | Callable[[EpisodeTotals], float | None] | None
     missing_agents_behaviour: str | Callable[..., Any]
     observation_noise: float | Sequence[float]
@@ -79,6 +82,7 @@ class ExplainKeywords(TypedDict, total=False):
     horizon: int | None
     html: bool
     idle_action: Any
+    lower_is_better: Sequence[str]
     metric: str | Callable[[EpisodeTotals], float | None] | None
     observation_noise: float | Sequence[float]
     overwrite: bool
@@ -86,6 +90,7 @@ class ExplainKeywords(TypedDict, total=False):
     progress: bool
     ray_address: str | None
     reset_options: Mapping[str, Any] | None
+    resume: bool
     sample: bool
     save_dir: str | Path | None
     save_video: bool
@@ -143,6 +148,7 @@ class SweepKeywords(TypedDict, total=False):
     horizon: int | None
     idle_action: Any
     index: Literal["shapley", "banzhaf"]
+    lower_is_better: Sequence[str]
     metric: str | Callable[[EpisodeTotals], float | None] | Sequence[Any] | None
     missing_agents_behaviour: str | Callable[..., Any]
     observation_noise: float | Sequence[float]
@@ -168,6 +174,7 @@ class SweepKeywords(TypedDict, total=False):
 class CrossplayKeywords(LoadKeywords, SchellingKeywords, total=False):
     budget: int | None
     focal: Sequence[str]
+    lower_is_better: Sequence[str]
 
 
 class CallbackKeywords(TypedDict, total=False):
@@ -189,6 +196,7 @@ class CallbackKeywords(TypedDict, total=False):
     import_args: str | None
     imports: Path | Sequence[str | Path]
     log_actions: bool
+    lower_is_better: Sequence[str]
     maps: bool
     members: bool
     missing_agents_behaviour: str | Callable[..., Any]
@@ -224,6 +232,7 @@ class RolloutKeywords(TypedDict, total=False):
     html: bool
     idle_action: Any
     log_actions: bool
+    lower_is_better: Sequence[str]
     maps: bool
     metric: str | Callable[[EpisodeTotals], float | None] | None
     missing_agents_behaviour: str | Callable[..., Any]
@@ -255,9 +264,11 @@ class RolloutKeywords(TypedDict, total=False):
 
 
 class EvaluateKeywords(SchellingKeywords, total=False):
+    each: bool
     env_grid: Mapping[str, Any] | None
     focal: Sequence[str]
     fps: float
+    lower_is_better: Sequence[str]
     metric: str | Callable[[EpisodeTotals], float | None] | Sequence[Any] | None
     missing_agents_behaviour: str | Callable[..., Any]
     save_video: bool

@@ -18,7 +18,7 @@ from visualizer.errors import UserError
 from visualizer.options.playing import NewFolderIn, ReportOptions
 from visualizer.render.display import Display
 from visualizer.render.report import Section, facts_of, report_page, title_of
-from visualizer.storage.manifest import add_files
+from visualizer.storage.manifest import add_files, forget_tables
 from visualizer.storage.run_file import run_in, runs_by_command, without_secrets, write_run_file
 from visualizer.storage.save_dir import locked, make_folder
 from visualizer.storage.tables import from_text, read_table, write_table
@@ -114,6 +114,7 @@ def clean_copy(folder: Path) -> TemporaryFolder | None:
     if info is None or (clean := without_secrets(info, cleaner)) == info:
         return None
     copy, has_secret_label = TemporaryFolder(), False
+    forget_tables(clean, lambda _: True)
     write_run_file(copy.path, clean)
     for table in folder.glob("*.csv"):
         header, *rows = [list(map(from_text, row)) for row in TextTable(table).rows()] or [[]]

@@ -97,7 +97,7 @@ class PairsAnalysis(ShapleyAnalysis):
 
     @override
     def reduce(self, measured: list[list[Any]]) -> Estimates:
-        values = [[each["value"] for each in own] for own in measured]
+        values = self.values([[each["value"] for each in own] for own in measured])
         known = dict(zip(self._needed, np.nan_to_num(values).ravel().tolist(), strict=True))
         outcomes = np.array(  # [episodes, players, 2]
             [
@@ -106,7 +106,7 @@ class PairsAnalysis(ShapleyAnalysis):
             ]
         )
         gains = (outcomes[..., 0] - outcomes[..., 1]).T
-        estimates = self.tables(values, over_seeds(gains), exact=False)
+        estimates = self.tables(values.tolist(), over_seeds(gains), exact=False)
         rows = [
             [agent, k + 1, self.stand_in.label, *outcomes[k, i].tolist()]
             for i, agent in enumerate(self.players)
@@ -139,4 +139,5 @@ class PairsTable(Output):
 
     @override
     def add_estimates(self, estimates: Estimates) -> None:
-        write_table(self._path, None, estimates.rows["pairs"])
+        if "pairs" in estimates.rows:
+            write_table(self._path, None, estimates.rows["pairs"])

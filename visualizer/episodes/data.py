@@ -31,6 +31,13 @@ class InfoTotals(NamedTuple):
     max: float
 
 
+class FlagTotals(NamedTuple):
+    """An info that is true or false, reduced over all steps, with false where it was absent."""
+
+    totals: InfoTotals
+    is_early: bool  # whether it was given before the last step
+
+
 def over_agents(values: Collection[float], reduction: str) -> float:
     """Join the agents' values of an info, each already reduced over its steps. None gives NaN."""
     ways: dict[str, Any] = {"mean": fmean, "min": min, "max": max}
@@ -52,6 +59,7 @@ class AgentTotals:
     infos: dict[str, float] = field(default_factory=dict)  # the sum of each
     # Recordings hold only the sums.
     info_totals: dict[str, InfoTotals] = field(default_factory=dict, compare=False, repr=False)
+    flags: dict[str, FlagTotals] = field(default_factory=dict, compare=False, repr=False)
     earlier_policy: str = ""  # the policy that played it before `from_step`, if another took over
     from_step: int = 0
 
@@ -92,8 +100,17 @@ class EpisodeTotals:
     spans: RewardSpans | None = field(default=None, compare=False, repr=False)  # not recorded
     # the same for episodes that repeat one another. It is not recorded either.
     fingerprint: int | None = field(default=None, compare=False, repr=False)
-    # of the infos that belong to no agent. They are not recorded either.
-    common_totals: dict[str, InfoTotals] = field(default_factory=dict, compare=False, repr=False)
+    # It holds the infos that belong to no agent. They are not recorded either.
+    of_no_agent: AgentTotals = field(
+        default_factory=lambda: AgentTotals(""), compare=False, repr=False
+    )
+    # whether a limit on all steps, or a person, ended it early. Nor is this recorded.
+    is_cut: bool = field(default=False, compare=False, repr=False)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it counts in a mean: it was not cut short, and some agent acted in it."""
+        return not self.is_cut and any(each.actions for each in self.agents)
 
     @property
     def returns(self) -> dict[str, float]:
@@ -113,7 +130,7 @@ class EpisodeTotals:
     @property
     def common(self) -> dict[str, float]:
         """The sum of each info under `__common__`, by a key such as "common.demand"."""
-        return {key: each.sum for key, each in self.common_totals.items()}
+        return self.of_no_agent.infos
 
     def info(self, key: str, reduction: str = "sum") -> float:
         """Return what the metric `info:KEY:REDUCTION` measures, or NaN if there is no such info.
@@ -124,9 +141,8 @@ class EpisodeTotals:
                 "sum" and "last" add the agents up, and the others reduce them in the same way.
         """
         check_choice("reduction", reduction, InfoTotals._fields)
-        if key in self.common_totals:
-            return float(getattr(self.common_totals[key], reduction))
-        own = [each.info_totals[key] for each in self.agents if key in each.info_totals]
+        holders = (*self.agents, self.of_no_agent)
+        own = [each.info_totals[key] for each in holders if key in each.info_totals]
         return over_agents([getattr(each, reduction) for each in own], reduction)
 
 

@@ -53,9 +53,13 @@ def _bits(value: Any) -> int:
     return checksum(value)
 
 
-def count_distinct(*conditions: Fingerprints) -> int:
-    """Return how many seeds differ from one another, in their episode of some condition."""
-    return len(set(zip(*conditions, strict=True)))
+def are_all_same(*conditions: Fingerprints) -> bool:
+    """Tell whether every seed gave the same episode, in each of these conditions.
+
+    The seed then has no effect, and there is one observation. If only some episodes coincide, they
+    are still independent draws.
+    """
+    return all(len(set(each)) <= 1 for each in conditions)
 
 
 def checksum(values: Any, start: int = 0) -> int:

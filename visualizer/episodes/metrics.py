@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from visualizer.episodes.data import AgentTotals, EpisodeTotals
-from visualizer.stats.intervals import UNBOUNDED, Bounds
+from visualizer.stats.intervals import UNBOUNDED, Bounds, few_levels
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_LEAST_RETURNS = 6  # Fewer returns than this may well share their sign by chance.
+RETURNS = ("collective_return", "mean_return", "efficiency", "return", "policy")
 METRICS = ("collective_return", "mean_return", "efficiency", "equality", "sustainability", "peace")
 
 
@@ -20,6 +22,8 @@ def social_metrics(episode: EpisodeTotals) -> dict[str, float]:
     """Return every metric in `METRICS`."""
     agents, steps = episode.agents, episode.steps
     collective = float(sum(agent.reward for agent in agents))
+    if abs(collective) < 1e-12 * sum(abs(agent.reward) for agent in agents):
+        collective = 0.0  # The returns cancel out, apart from rounding.
     return {
         "collective_return": collective,
         "mean_return": collective / len(agents) if agents else nan,
@@ -30,10 +34,29 @@ def social_metrics(episode: EpisodeTotals) -> dict[str, float]:
     }
 
 
-def bounds_of(metric: str, agents: int) -> Bounds:
-    """Return the lowest and the highest value that a metric can have, with so many agents."""
+def is_return(metric: str) -> bool:
+    """Tell whether a metric adds up rewards."""
+    return metric.partition(":")[0] in RETURNS
+
+
+def bounds_of(metric: str, seen: ArrayLike, agents: float = inf) -> Bounds:
+    """Return the lowest and the highest value that a metric can have, with so many agents.
+
+    Unless its definition gives them, they follow from all values that an analysis has `seen`. A
+    count keeps its sign, a share stays within 0 and 1, and so do a few outcomes within their range.
+    """
     known = {"equality": (0, 1), "peace": (0, agents), "sustainability": (0, inf)}
-    return known.get(metric, UNBOUNDED)
+    values = np.ravel(np.asarray(seen, float))
+    values = values[np.isfinite(values)]
+    if metric not in known and {-1, 1} <= set(values) <= {-1, 0, 1}:  # wins, draws and losses
+        return -1, 1
+    if metric in known or len(values) < (_LEAST_RETURNS if is_return(metric) else 1):
+        return known.get(metric, UNBOUNDED)
+    if levels := few_levels(values):
+        return levels[0], levels[-1]
+    if values.min() < 0:
+        return -inf, 0 if values.max() <= 0 else inf
+    return 0, 1 if values.max() <= 1 and not is_return(metric) else inf
 
 
 def equality(returns: Sequence[float]) -> float:

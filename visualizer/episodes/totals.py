@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from visualizer.core import AgentId, AgentStep, Array, Transition
-from visualizer.episodes.data import AgentTotals, InfoTotals, RewardSpans
+from visualizer.core import AgentId, AgentStep, Array, Mask, Transition
+from visualizer.episodes.data import AgentTotals, FlagTotals, InfoTotals, RewardSpans
 
 MAX_SPANS = 20
 _STEPS_AT_ONCE = 64  # Reducing many steps in one call is far quicker than reducing each.
@@ -19,6 +19,7 @@ class _RunningInfo:
         self._sum, self._count = np.zeros((2, lanes))
         self._last, self._min, self._max = np.full((3, lanes), np.nan)
         self._pending: list[Array] = []
+        self.flagged_at: Array | None = None  # for a flag, the last step at which it was given
 
     def add(self, values: Array) -> None:
         self._pending.append(values)
@@ -32,6 +33,19 @@ class _RunningInfo:
             return None
         total, *rest = (each.item(lane) for each in (self._sum, self._last, self._min, self._max))
         return InfoTotals(total, total / count, *rest)
+
+    def as_flag(self, lane: int, steps: int, last_step: int) -> FlagTotals | None:
+        """Return the totals of a flag, for an agent that took so many steps."""
+        if self.flagged_at is None or (given := self.totals(lane)) is None:
+            return None
+        count, is_at_end = self._count.item(lane), self.flagged_at.item(lane) == last_step
+        last, lowest = given.last if is_at_end else 0.0, given.min if count >= steps else 0.0
+        totals = given._replace(mean=given.sum / max(steps, count), last=last, min=lowest)
+        return FlagTotals(totals, is_early=count > 1 or not is_at_end)
+
+    def note_flag(self, values: Array, step: int) -> None:
+        earlier = -1 if self.flagged_at is None else self.flagged_at
+        self.flagged_at = np.where(np.isnan(values), earlier, step)
 
     def _reduce(self) -> None:
         values, self._pending = np.array(self._pending, float), []
@@ -52,6 +66,7 @@ class _RunningTotals:
         self.is_named = np.zeros(lanes, bool)
         self.reward = np.zeros(lanes)
         self.actions, self.gains, self.gain_times, self.tagged = np.zeros((4, lanes), int)
+        self.last_step = np.zeros(lanes, int)  # in which it was present
         self.infos: dict[str, _RunningInfo] = defaultdict(lambda: _RunningInfo(lanes))
 
     def add_reward(self, agent_step: AgentStep, step: int) -> None:
@@ -61,18 +76,18 @@ class _RunningTotals:
         self.gain_times += gained * step
         for key, values in agent_step.infos.items():
             self.infos[key].add(values)
+        for key in agent_step.flags:
+            self.infos[key].note_flag(agent_step.infos[key], step)
         if "tagged" in agent_step.infos:
             self.tagged += agent_step.infos["tagged"] > 0
 
-    def info_totals(self, lane: int) -> dict[str, InfoTotals]:
-        return {key: found for key, each in self.infos.items() if (found := each.totals(lane))}
-
     def totals(self, agent: AgentId, lane: int, from_step: int | None) -> AgentTotals:
-        reduced = self.info_totals(lane)
+        reduced = {key: found for key, each in self.infos.items() if (found := each.totals(lane))}
         infos = {key: each.sum for key, each in reduced.items()}
         counts = (int(each[lane]) for each in (self.actions, self.gains, self.gain_times))
         totals = AgentTotals(str(agent), self.policy[lane], float(self.reward[lane]), infos=infos)
-        totals.info_totals = reduced
+        totals.info_totals, span = reduced, (self.actions.item(lane), self.last_step.item(lane))
+        totals.flags = {k: flag for k, e in self.infos.items() if (flag := e.as_flag(lane, *span))}
         if from_step and self.earlier_policy[lane] not in ("", totals.policy):
             totals.earlier_policy, totals.from_step = self.earlier_policy[lane], from_step
         totals.actions, totals.gains, totals.gain_times = counts
@@ -107,6 +122,7 @@ class TotalsObserver:
         """`from_step` is the step at which other policies may take agents over."""
         self._from_step = from_step
         self.steps, self.done = np.zeros(lanes, int), np.zeros(lanes, bool)
+        self.at_horizon: Mask | None = None
         self._running: dict[AgentId, _RunningTotals] = defaultdict(lambda: _RunningTotals(lanes))
         self._spans, self._common = _RunningSpans(lanes), _RunningTotals(lanes)
 
@@ -125,16 +141,20 @@ class TotalsObserver:
             self._running[agent].seen |= agent_step.present
             if not transition.is_reset:
                 self._running[agent].add_reward(agent_step, before.time)
+                self._running[agent].last_step[agent_step.present] = before.time
                 self._spans.add(agent_step.reward, before.time)
         if not transition.is_reset:
             self.steps += ~before.done
             if after.common:
                 self._common.add_reward(after.common, before.time)
-        self.done = after.done
+        self.done, self.at_horizon = after.done, after.at_horizon
 
-    def common(self, lane: int) -> dict[str, InfoTotals]:
+    def common(self, lane: int) -> AgentTotals:
         """Return the totals of the infos in `lane` that belong to no agent."""
-        return self._common.info_totals(lane)
+        if not self._common.infos:
+            return AgentTotals("")
+        self._common.actions, self._common.last_step = self.steps, self.steps - 1
+        return self._common.totals("", lane, None)
 
     def spans(self, lane: int) -> RewardSpans:
         """Return the collective reward in `lane` by span of steps."""

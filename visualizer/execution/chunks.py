@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Generator, Iterable, Iterator,
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import count, islice, repeat
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -12,11 +12,11 @@ from visualizer.adapters.factory import EnvFactory
 from visualizer.adapters.noise import with_noise
 from visualizer.core import BatchEnv, Policy, Transition
 from visualizer.episodes.data import EpisodeData, EpisodeTotals
-from visualizer.episodes.fingerprints import Fingerprints, count_distinct
+from visualizer.episodes.fingerprints import Fingerprints, are_all_same
 from visualizer.episodes.spool import Capture
 from visualizer.loading.plan import Condition, Plan, is_thread_safe, sources_in
 from visualizer.options.playing import PlayOptions
-from visualizer.policies.fork import Fork, ForkedPolicy
+from visualizer.policies.fork import Fork, ForkedEnv, ForkedPolicy
 from visualizer.policies.lineup import Lineup, policy_for
 from visualizer.policies.source import PolicySource
 from visualizer.portable.randomness import IsolatedRandomState
@@ -41,14 +41,14 @@ class Measured(list[list[Any]]):
         self.fingerprints = fingerprints
 
     @property
-    def distinct(self) -> int:
-        """How many seeds differ from one another, if all conditions play the same seeds."""
-        return count_distinct(*self.fingerprints)
+    def is_one(self) -> bool:
+        """Whether the episodes of each condition are all the same."""
+        return are_all_same(*self.fingerprints)
 
     @property
     def repeats(self) -> int:
         """The number of episodes that repeat an earlier one of their condition."""
-        return sum(len(each) - count_distinct(each) for each in self.fingerprints)
+        return sum(len(each) - len(set(each)) for each in self.fingerprints)
 
 
 @dataclass(frozen=True)
@@ -106,9 +106,10 @@ class Chunk:
     # all sources of the evaluation, so that workers load them only once
     sources: Sequence[PolicySource]
     plan: Plan
-    full_horizon: int | None  # the horizon of the episodes before it, if one copy plays them all
+    full_horizon: int | None  # that of a whole episode, where `horizon` may cut one short
     width: Width
     ends_loop: bool  # whether a plain loop ends with it, so that it can be played anywhere
+    is_compared: bool
 
     @property
     def seeds(self) -> list[int]:
@@ -136,7 +137,9 @@ class Chunk:
             noisy = with_noise(env, [lane.noise for lane in lanes])
             policy = policy_for([lane.lineup for lane in lanes], noisy, self.options)
             if forks := [lane.fork for lane in lanes if lane.fork]:
-                policy = ForkedPolicy(policy, forks, [lane.episode for lane in lanes])
+                numbers = [lane.episode for lane in lanes]
+                policy = ForkedPolicy(policy, forks, numbers)
+                noisy = cast(BatchEnv, ForkedEnv(noisy, forks[0].opening.step, numbers))
             explain = np.array([bool(lane.capture and lane.capture.details) for lane in lanes])
             yield from run_episodes(noisy, around(policy), seeds, self.horizon, explain)
 
@@ -164,7 +167,8 @@ def empty_chunk(evaluation: Evaluation, plan: Plan, options: PlayOptions) -> Chu
     # Only whole conditions can be spread over cores. Alone, each episode is handed on as it ends.
     is_spread = plan.cores is None or (plan.cores > 1 and len(evaluation.conditions) > 1)
     ends_loop = plan.is_plain_loop and is_spread
-    return Chunk((), first.env, horizon, options, sources, plan, first.horizon, Width(), ends_loop)
+    rest = first.horizon, Width(), ends_loop, first.is_compared
+    return Chunk((), first.env, horizon, options, sources, plan, *rest)
 
 
 def split(

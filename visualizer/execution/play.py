@@ -14,8 +14,8 @@ import numpy as np
 
 from visualizer.adapters.pictures import color_as_rgb
 from visualizer.adapters.vector_env import TooManyAgents
-from visualizer.core import AgentId, AgentSpec, BatchEnv, EndEpisode, PlayAgain, Transition
-from visualizer.episodes.data import Appearance, Block, EpisodeData, EpisodeTotals
+from visualizer.core import AgentId, AgentSpec, BatchEnv, EndEpisode, EnvSpec, PlayAgain, Transition
+from visualizer.episodes.data import Appearance, Block, EpisodeData, EpisodeTotals, action_text
 from visualizer.episodes.fingerprints import FingerprintObserver
 from visualizer.episodes.observations import ObservationLayout
 from visualizer.episodes.spool import Capture, SpoolWriter, read_spool
@@ -28,8 +28,9 @@ from visualizer.loading.plan import NotIndependent
 from visualizer.policies.human import Human
 from visualizer.portable.guard.changes import Change, drop_unsettled, real_play
 from visualizer.portable.guard.refusals import WriteStopped
+from visualizer.portable.inexact import refuse_inexact
 from visualizer.portable.state.fresh import going_on, remember
-from visualizer.spaces.batches import first_action
+from visualizer.spaces.batches import are_within, first_action, leaves
 from visualizer.system.memory import OverBudget, within_budget
 from visualizer.system.whereabouts import numbering
 
@@ -139,7 +140,7 @@ def _play_batch(
         opened = (
             env_in_plain_loop(chunk)
             if plan.is_plain_loop
-            else closing(chunk.env.open(chunk.horizon))
+            else closing(chunk.env.open(chunk.full_horizon))
         )
         with going_on() if plan.is_plain_loop else nullcontext(), opened as env:
             _play_together(chunk, env, scratch, finished, on_step)
@@ -171,6 +172,8 @@ def _play_together(
             for transition in transitions:
                 if watch:
                     watch.add(transition, env)
+                if chunk.is_compared and env.example is not None:
+                    refuse_stray_actions(transition, env)
                 observers.add(transition)
                 if on_step:
                     on_step(transition, observers.so_far)
@@ -191,6 +194,8 @@ class _Observers:
         self._lanes, self._seeds, self._env = chunk.lanes, chunk.seeds, env
         self._totals = TotalsObserver(len(chunk.lanes), chunk.lanes[0].lineup.from_step or None)
         self._fingerprints = FingerprintObserver(len(chunk.lanes))
+        self._is_stopped = np.zeros(len(chunk.lanes), bool)
+        self._is_shortened = chunk.horizon != chunk.full_horizon
         self._appearance: dict[AgentId, Appearance] = {}
         self._spools: dict[int, Path] = {}
         groups: dict[Capture, dict[int, Path]] = defaultdict(dict)
@@ -211,8 +216,8 @@ class _Observers:
         self._totals.add(transition)  # This comes last, because it marks a lane as finished.
 
     def end(self) -> None:
-        """Count each episode that has had a step as finished."""
-        self._totals.done = self._totals.steps > 0
+        """Count each episode that has had a step as finished, and as cut short if it went on."""
+        self._is_stopped, self._totals.done = ~self._totals.done, self._totals.steps > 0
 
     def episode(self, index: int) -> FinishedEpisode:
         lane, agents = self._lanes[index], self._env.agents
@@ -222,6 +227,8 @@ class _Observers:
         fingerprint = int(self._fingerprints.values[index])
         unrecorded = self._totals.spans(index), fingerprint, self._totals.common(index)
         totals = EpisodeTotals(lane.episode, self._seeds[index], steps, by_agent, *unrecorded)
+        ended = self._totals.at_horizon if self._is_shortened else None
+        totals.is_cut = bool(self._is_stopped[index] or (ended is not None and ended[index]))
         return FinishedEpisode(
             lane.position, lane.label, totals, appearance, self._spools.get(index)
         )
@@ -248,6 +255,23 @@ class _Observers:
         for writer in self._writers if lanes else ():
             writer.flush()
         return [self.episode(index) for index in lanes]
+
+
+def refuse_stray_actions(transition: Transition, env: EnvSpec) -> None:
+    """Refuse an action outside its space, since the policies that keep to it play another game."""
+    for agent, decision in transition.decisions.items():
+        space, acts = env.agent_spec(agent).action_space, transition.before.agents[agent].acts
+        if space is not None and acts.any() and not are_within(space, decision.action[acts]):
+            lane = next(k for k in acts.nonzero()[0] if not are_within(space, decision.action[[k]]))
+            fix = "Wrap the env so that its space holds all that the policy does"
+            if any(np.any(getattr(leaf, "start", 0)) for leaf in leaves(space)):
+                fix = "RLlib ignores a space's start. Train in a wrapper whose space starts at 0"
+            refuse_inexact(
+                f"The policy {decision.policy[lane]} acts outside the action space {space}, so it "
+                "cannot be compared with what keeps to that space.",
+                f"It gave agent {agent!r} the action {action_text(decision.action[[lane]])[0]}. "
+                f"{fix}.",
+            )
 
 
 def appearance_of(spec: AgentSpec) -> Appearance:

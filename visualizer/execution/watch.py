@@ -57,7 +57,7 @@ class Watch:
             layers(example)
         )
         try:
-            with closing(chunk.env.open(chunk.horizon, keeps_copies=bool(is_open))) as env:
+            with closing(chunk.env.open(chunk.full_horizon, keeps_copies=bool(is_open))) as env:
                 yield env
         except (EpisodeError, UserError) as error:
             with unnoticed():
@@ -124,7 +124,7 @@ class Watch:
         """A true cache gives the same episodes full and empty, and fills with the same values."""
         filled = retaken(fresh())
         lanes = [lane._replace(capture=None) for lane in self._chunk.lanes]
-        with closing(self._chunk.env.open(self._chunk.horizon)) as env:
+        with closing(self._chunk.env.open(self._chunk.full_horizon)) as env:
             again = _fingerprints(replace(self._chunk, lanes=lanes), env)
         if np.array_equal(again, fingerprints) and not any(filled.changes()):
             start_anew()
@@ -139,7 +139,7 @@ class Watch:
         """Play a few whole episodes again, one after another in one copy of the env."""
         chunk = self._chunk
         asks = not all(each.is_thread_safe for each in chunk.sources)
-        with closing(chunk.env.open(chunk.horizon, keeps_copies=True)) as env:
+        with closing(chunk.env.open(chunk.full_horizon, keeps_copies=True)) as env:
             for place, lane in enumerate(self._replayed.tolist()):
                 actions = [{a: v[place : place + 1] for a, v in e.items()} for e in self._actions]
                 alone = replace(chunk, lanes=[chunk.lanes[lane]._replace(capture=None)])
@@ -158,7 +158,7 @@ class Watch:
                 e for e, seed in zip(chunk.lanes, chunk.seeds, strict=True) if seed == error.seed
             ]
             for lane in failed:
-                with closing(chunk.env.open(chunk.horizon)) as env:
+                with closing(chunk.env.open(chunk.full_horizon)) as env:
                     if (
                         _fingerprints(replace(chunk, lanes=[lane._replace(capture=None)]), env)
                         is None

@@ -52,6 +52,7 @@ class Condition:
     episodes: range
     noise: float = 0.0  # the standard deviation of the noise on its observations
     fork: Fork | None = None  # If set, its episodes are continuations of the first seed's episode.
+    is_compared: bool = False  # If so, an action outside the action space is refused.
 
     def check(self, options: PlayOptions) -> None:
         """Refuse a lineup that cannot be played, before any episode starts."""

@@ -8,7 +8,7 @@ from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from visualizer.errors import Flag, UserError
+from visualizer.errors import Flag, UserError, listed
 from visualizer.options.declaration import (
     DECIMALS,
     JSON_OBJECT,
@@ -53,7 +53,39 @@ class MetricOptions(Options, group="Metric"):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SeveralMetricsOptions(MetricOptions, group="Metric"):
+class MeasuringOptions(MetricOptions, group="Metric"):
+    """Also says which end of a metric is the better one."""
+
+    lower_is_better: Sequence[str] = option(
+        (),
+        "A metric, or the key of its info, of which less is better. Without this, the direction "
+        "is taken from how the metric goes with the return.",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        names = list(map(metric_name, self.metrics)) or ["return", "collective_return"]
+        for given in self.lower_is_better:
+            if not any(names_metric(given, name) for name in names):
+                raise UserError(
+                    f"{Flag('lower_is_better', given)} names no metric that is measured. Add it "
+                    f"with {Flag('metric')}, or name one of: {listed(names)}."
+                )
+
+
+def metric_name(given: Any) -> str:
+    """Return a metric as the user wrote it, or the name of their function."""
+    name = getattr(given, "__name__", type(given).__name__) if callable(given) else str(given)
+    return name.replace("<lambda>", "metric")
+
+
+def names_metric(given: str, metric: str) -> bool:
+    """Tell whether `given` is a metric's name, or its info's key with or without `info:`."""
+    return any(f"{metric}:".startswith(f"{each}:") for each in (given, f"info:{given}"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeveralMetricsOptions(MeasuringOptions, group="Metric"):
     """The same option, for a command that takes it several times."""
 
     metric: Sequence[Any] = option(  # type: ignore[assignment]
@@ -75,7 +107,27 @@ class NewFolderIn:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlayOptions(Options, group="Play"):
+class ModeOptions(Options, group="Play"):
+    """Whether trained policies sample. By default they do as their run's config says."""
+
+    deterministic: bool = option(
+        False, "Take the best action instead of sampling.", setting=None
+    )  # Resuming compares the resulting mode instead, since the run's config can set that too.
+    sample: bool = option(
+        False, "Sample actions although the run's config turns exploration off.", setting=None
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.deterministic and self.sample:
+            raise UserError(
+                f"{Flag('deterministic', True)} and {Flag('sample', True)} contradict each other. "
+                "Pass one of them."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlayOptions(ModeOptions, group="Play"):
     """How episodes are played."""
 
     episodes: int | None = option(
@@ -95,12 +147,6 @@ class PlayOptions(Options, group="Play"):
     )
     reset_options: Mapping[str, Any] | None = option(
         None, "The options for the env's `reset`, such as a scenario.", text=JSON_OBJECT
-    )
-    deterministic: bool = option(
-        False, "Take the best action instead of sampling.", setting=None
-    )  # Resuming compares the resulting mode instead, since the run's config can set that too.
-    sample: bool = option(
-        False, "Sample actions although the run's config turns exploration off.", setting=None
     )
     missing_agents_behaviour: str | Callable[..., Any] = option(
         "idle",
@@ -145,11 +191,6 @@ class PlayOptions(Options, group="Play"):
                 "point for its decimals, as in 0.1."
             )
         object.__setattr__(self, "observation_noise", tuple(map(float, levels)))
-        if self.deterministic and self.sample:
-            raise UserError(
-                f"{Flag('deterministic', True)} and {Flag('sample', True)} contradict each other. "
-                "Pass one of them."
-            )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -82,7 +82,7 @@ class BatchedPolicy:
             list(map(self.mapping.new_episode, seeds)), explain, RandomStreams(seeds, "policy")
         )
 
-    def branch(self, state: _State, lanes: int) -> _State:
+    def branch(self, state: _State, lanes: int, agents: Collection[AgentId] | None) -> _State:
         """Return a separate state with so many copies of the only lane of `state`."""
         (episode,) = state.episodes
         # A rule-based policy keeps its memory in the episode, which each lane then needs a copy of.
@@ -95,6 +95,7 @@ class BatchedPolicy:
                 for name, each in own.items()
             }
             for agent, own in state.slots.items()
+            if agents is None or agent in agents
         }
         return _State(
             [episode.copy() for _ in range(copies)] * (lanes // copies),

@@ -1,6 +1,6 @@
 """The policies of one run in an env that shows the members of their groups, or other agents."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -142,9 +142,9 @@ class GroupedPolicy:
         """Return the state of the groups' policies."""
         return self.inner.initial_state(seeds, explain), {}
 
-    def branch(self, state: Any, lanes: int) -> Any:
+    def branch(self, state: Any, lanes: int, agents: Collection[AgentId] | None) -> Any:
         """Return copies of the only lane of `state`, if the groups' policies can make them."""
-        inner = branch_of(self.inner, state[0], lanes)
+        inner = branch_of(self.inner, state[0], lanes, None if self.groups else agents)
         return inner and (inner, {group: each.repeat(lanes) for group, each in state[1].items()})
 
     def act(self, step: Step, state: Any) -> Decisions:
@@ -219,8 +219,8 @@ class _NamedPolicy:
     def initial_state(self, seeds: Sequence[int], explain: Mask | None = None) -> Any:
         return self.inner.initial_state(seeds, explain)
 
-    def branch(self, state: Any, lanes: int) -> Any:
-        return branch_of(self.inner, state, lanes)
+    def branch(self, state: Any, lanes: int, agents: Collection[AgentId] | None) -> Any:
+        return branch_of(self.inner, state, lanes, agents)
 
     def act(self, step: Step, state: Any) -> Decisions:
         if hidden := self.source.hidden:

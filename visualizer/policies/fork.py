@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from visualizer.core import AgentId, Array, Decisions, Mask, Policy, Step
+from visualizer.core import AgentId, Array, BatchEnv, Decisions, Mask, Policy, Step
 from visualizer.episodes.fingerprints import lane_checksum
 from visualizer.errors import UserError
-from visualizer.system.randomness import ForkedSeed
+from visualizer.system.randomness import ForkedSeed, stable_hash
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,30 @@ class Fork(NamedTuple):
 
     opening: Opening
     action: Array
+
+
+class ForkedEnv:
+    """An env that draws afresh from the step of a fork on, so that no action has hindsight."""
+
+    def __init__(self, env: BatchEnv, step: int, continuations: Sequence[int]) -> None:
+        """Lanes with the same number in `continuations` get the same random numbers."""
+        self._env, self._fork, self._continuations = env, step, continuations
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._env, name)
+
+    def reset(self, seeds: Sequence[int]) -> Step:
+        """Start the opening in each lane."""
+        pairs = zip(seeds, self._continuations, strict=True)
+        self._time, self._later = 0, [stable_hash("env", seed, number) for seed, number in pairs]
+        return self._env.reset(seeds)
+
+    def step(self, actions: Mapping[AgentId, Array]) -> Step:
+        """Advance every lane."""
+        if self._time == self._fork:
+            self._env.redraw(self._later)
+        self._time += 1
+        return self._env.step(actions)
 
 
 class ForkedPolicy:

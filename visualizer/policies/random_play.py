@@ -25,7 +25,7 @@ from visualizer.policies.source import ScriptedSource
 from visualizer.spaces.batches import choices, leaves, map_leaves, to_column
 from visualizer.system.randomness import RandomStreams
 
-KEY = "action_mask"
+MASK_KEY = "action_mask"
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ def legal_actions(agent: AgentId, agent_step: AgentStep, space: Space) -> Mask |
         flags = np.concatenate([np.ravel(part) for part in parts]) > 0
         if not isinstance(space, Discrete | MultiDiscrete) or len(flags) != width:
             raise UserError(
-                f"The {KEY} of agent {agent!r} has {len(flags)} values, which do not fit its "
+                f"The {MASK_KEY} of agent {agent!r} has {len(flags)} values, which do not fit its "
                 f"action space {space}, so random play cannot keep to it. Give it one value for "
                 "each choice of a Discrete or MultiDiscrete space, or use idle stand-ins."
             )
@@ -155,6 +155,6 @@ def legal_actions(agent: AgentId, agent_step: AgentStep, space: Space) -> Mask |
 def _find(value: Any) -> Any:
     if not isinstance(value, Mapping):
         return None
-    if KEY in value:
-        return value[KEY]
+    if MASK_KEY in value:
+        return value[MASK_KEY]
     return next((mask for part in value.values() if (mask := _find(part)) is not None), None)

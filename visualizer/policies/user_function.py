@@ -5,7 +5,7 @@ import hashlib
 import os
 import re
 import reprlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import attrgetter
@@ -21,7 +21,7 @@ from visualizer.errors import PolicyError, UserError, listed
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.source import ScriptedSource
 from visualizer.portable.calling import Caller, CannotCall, asks_for_env
-from visualizer.portable.randomness import IsolatedRandomState, restoring_random_state
+from visualizer.portable.randomness import IsolatedRandomState, reseed, restoring_random_state
 from visualizer.portable.scripts.imports import import_users_module
 from visualizer.spaces.batches import as_member, blank_column
 from visualizer.system.interrupts import is_from_signal_handler
@@ -209,13 +209,16 @@ class FunctionPolicy:
         """Return the state of new episodes. Each player is made when its agent first acts."""
         return _State(seeds)
 
-    def branch(self, state: _State, lanes: int) -> _State | None:
+    def branch(
+        self, state: _State, lanes: int, agents: Collection[AgentId] | None
+    ) -> _State | None:
         """Return a separate state with so many copies of the only lane of `state`, or None."""
         rewards = {agent: values.repeat(lanes) for agent, values in state.rewards.items()}
         try:
             players = {
                 (agent, lane): player.copy()
                 for (agent, _), player in state.players.items()
+                if agents is None or agent in agents
                 for lane in range(lanes)
             }
         except TypeError:  # The user's object holds something that cannot be copied.
@@ -253,6 +256,8 @@ class FunctionPolicy:
             self._reseed(player, agent, lane, seed.later)
 
         def value_of(what: str) -> Any:
+            if what == "seed":  # A function in the host has its random numbers there.
+                return int(player.seed)
             if what == "reward":
                 return float(state.rewards[agent][lane])
             if what in ("observation", "info"):  # The function may change what it is given.
@@ -286,7 +291,7 @@ class FunctionPolicy:
             IsolatedRandomState(stable_hash("function", seed, agent)),
         )
         if rng := player.lasting.get("rng"):
-            rng.bit_generator.state = self._lasting("rng", agent, lane, seed).bit_generator.state
+            reseed(rng, stable_hash("function rng", seed, agent))
         if (space := player.lasting.get("action_space")) is not None:
             space.seed(stable_hash("function space", seed, agent) % 2**31)
 

@@ -106,6 +106,21 @@ class _Generators(NamedTuple):
             sys.modules["torch"].default_generator.set_state(self.torch)
 
 
+def is_generator(value: Any) -> bool:
+    """Tell whether a value is a random generator of Python, NumPy or torch."""
+    homes = (np.random, sys.modules.get("torch"))
+    kinds = [getattr(each, "Generator", random.Random) for each in homes]
+    return issubclass(type(value), (random.Random, np.random.RandomState, *kinds))
+
+
+def reseed(generator: Any, seed: int) -> None:
+    """Seed such a generator in place."""
+    if hasattr(generator, "bit_generator"):
+        generator.bit_generator.state = type(generator.bit_generator)(seed).state
+    else:
+        getattr(generator, "manual_seed", generator.seed)(seed)
+
+
 @contextmanager
 def restoring_random_state() -> "Iterator[None]":
     """Put the global generators of Python, NumPy and torch back after the block."""

@@ -12,7 +12,7 @@ def short(value: float) -> str:
     if math.isnan(value):
         return "-"
     size = abs(value)
-    if size >= 1e7 or 1e-9 < size < 1e-3:
+    if size >= 1e7 or 0 < size < 1e-3:
         return f"{value:.2e}"
     text = f"{value:.{3 if size < 1 else 2 if size < 100 else 1}f}".rstrip("0").rstrip(".")
     return "0" if text == "-0" else text

@@ -5,6 +5,7 @@ import html
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from visualizer.errors import listed
 from visualizer.options.references import without_shared_folder
 
 
@@ -62,12 +63,19 @@ INCOMPLETE = Summary(
 
 
 def with_interval_notes(summaries: list[Summary], info: Mapping[str, Any]) -> list[Summary]:
-    """Add a note on repeated episodes and on empty intervals, if there are any."""
+    """Add a note on missing values, on repeated episodes and on empty intervals, if any."""
     notes, seeds = [], len(info.get("seeds", ()))
-    if seeds != 1 and (repeats := info.get("repeated_episodes")):
+    if missing := [
+        f"{name} has no value in {count} of {count_episodes(total)}"
+        for name, (count, total) in info.get("undefined", {}).items()
+    ]:
+        note = f"{listed(missing, 8)}. The means are over the other episodes."
+        summaries = [*summaries, Summary("Missing values", (), [], note=note)]
+    if (repeats := info.get("repeated_episodes", 0)) >= seeds - 1 > 0:
         notes.append(
             f"{count_episodes(repeats)} repeat{'s' * (repeats == 1)} an earlier one in every "
-            "observation, action and reward. Intervals count such episodes as one."
+            "observation, action and reward. Where every seed gives the same episode, the "
+            "intervals count that as one observation."
         )
     if seeds > 1 and any(map(_lacks_an_interval, summaries)):
         notes.append(

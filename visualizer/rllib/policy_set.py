@@ -12,7 +12,7 @@ from typing import Any, Self
 from visualizer.core import AgentId, BatchEnv, EnvSpec, Policy, Space
 from visualizer.errors import Flag, NotExportable, UserError, listed
 from visualizer.options.loading import LoadOptions
-from visualizer.options.playing import PlayOptions
+from visualizer.options.playing import ModeOptions, PlayOptions
 from visualizer.policies.mapping import PolicyMapping
 from visualizer.policies.model import PolicyModel
 from visualizer.portable.inexact import refuse_inexact
@@ -174,7 +174,7 @@ class PolicySet(ABC):
         """Tell whether the user's code could make one agent's action from others' observations."""
         return False
 
-    def greedy_policies(self, options: PlayOptions) -> set[str]:
+    def greedy_policies(self, options: ModeOptions) -> set[str]:
         """Return the ids of the policies that take their best action."""
         return {
             name

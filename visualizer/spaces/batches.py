@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import tree
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 
 from visualizer.core import Array, Mask, Space
@@ -101,6 +102,21 @@ def as_member(space: Space | None, value: Any) -> Any:
         raise ValueError(value) from error
 
 
+def are_within(space: Space, column: Array) -> bool:
+    """Tell whether all values of a column keep to the bounds of `space`, apart from rounding."""
+
+    def is_within(leaf: Any, values: Array) -> bool:
+        if isinstance(leaf, Box):
+            slack = 1e-5 * np.abs(values)
+            return bool(((values + slack >= leaf.low) & (values - slack <= leaf.high)).all())
+        if not isinstance(leaf, Discrete | MultiDiscrete):
+            return True
+        count: Any = leaf.n if isinstance(leaf, Discrete) else leaf.nvec
+        return bool(((values >= leaf.start) & (values < leaf.start + count)).all())
+
+    return all(tree.flatten(map_leaves(is_within, space, to_batch(space, column))))
+
+
 def to_batch(space: Space, column: Sequence[Any] | Array) -> Any:
     """Turn a column into a batch. A value of the wrong size is refused."""
     if isinstance(column, Batched):
@@ -169,6 +185,12 @@ def choices(leaf: Space) -> list[int]:
     if isinstance(leaf, Discrete):
         return [int(leaf.n)]
     return leaf.nvec.ravel().tolist() if isinstance(leaf, MultiDiscrete) else []
+
+
+def has_bounds(space: Space | None) -> bool:
+    """Tell whether a space is declared, and none of its numbers can grow without limit."""
+    boxes = () if space is None else (leaf for leaf in leaves(space) if isinstance(leaf, Box))
+    return space is not None and all(each.is_bounded() for each in boxes)
 
 
 def first_action(space: Space | None) -> int:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from visualizer.core import Array
-from visualizer.stats.intervals import do_agree, mean_interval
+from visualizer.stats.intervals import do_agree, mean_interval, without_rounding
 
 
 def verdict(cooperating: Array, defecting: Array) -> dict[str, Any]:
@@ -27,7 +27,9 @@ def verdict(cooperating: Array, defecting: Array) -> dict[str, Any]:
 
 
 def _exceeds(first: Array, second: Array) -> bool | None:
-    mean, low, high = mean_interval(differences := first - second)
+    mean, low, high = mean_interval(
+        differences := without_rounding(first - second, [first, second])
+    )
     if len(differences) > 1 and do_agree(differences):  # The game has no noise to speak of.
         low = high = mean
-    return True if low > 1e-9 else False if high <= 1e-9 else None
+    return True if low > 0 else False if high <= 0 else None

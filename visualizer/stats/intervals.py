@@ -15,14 +15,18 @@ RESAMPLES = 1000
 Bounds = tuple[float, float]
 UNBOUNDED = (-inf, inf)
 _FEW_OUTCOMES = 3  # a win, a draw and a loss
+_ROUNDING = 1e-9  # as a share of the values that a number was computed from
+# A sample that has missed the long tail also understates its skew. With this many times the usual
+# correction, 30 log-normal values keep the level.
+_SKEW_FACTOR = 4
 
 
 def mean_interval(
     values: ArrayLike,
     level: float = 0.95,
     *,
-    distinct: int | None = None,
-    outcomes: ArrayLike = (),
+    is_one: bool = False,
+    outcomes: ArrayLike | None = (),
     bounds: Bounds = UNBOUNDED,
 ) -> tuple[float, float, float]:
     """Return the mean of the values that are not NaN, and the ends of its interval.
@@ -34,24 +38,30 @@ def mean_interval(
     Args:
         values: One value for each episode.
         level: How often the interval should cover the truth.
-        distinct: How many of the episodes differ from one another. By default they all do.
+        is_one: Whether the episodes are all the same, and so are one observation.
         outcomes: What single games gave anywhere in the analysis. By default it is `values`.
+            Pass None if the values may seem to have few outcomes, and have more.
         bounds: The lowest and the highest value that the quantity can have.
     """
     sample = _defined(values)
     if len(sample) < 2:
         return float(sample[0]) if len(sample) else nan, nan, nan
-    mean, count = float(sample.mean()), min(distinct or len(sample), len(sample))
     if not np.isfinite(sample).all():
-        return mean, nan, nan
-    levels = _few_levels(_defined(outcomes) if np.size(outcomes) else sample)
+        return sum(sample.tolist()), nan, nan
+    mean, count = float(without_rounding(sample.mean(), sample)), 1 if is_one else len(sample)
+    seen = _defined(() if outcomes is None else outcomes)
+    levels = [] if outcomes is None else few_levels(seen if len(seen) else sample)
     has_spread = count > 1 and not do_agree(sample)
     if not (levels or has_spread):
         return mean, nan, nan
     span = (levels[0], levels[-1]) if levels else (sample.min(), sample.max())
     ends = list(padded_interval(sample, count, span, level))
-    if has_spread and not (len(levels) == 2 and np.size(outcomes)):
-        ends += _student(sample, count, level)
+    if has_spread and not (len(levels) == 2 and len(seen)):
+        error = sample.std(ddof=1) / count**0.5
+        # If all outcomes are known, there is no unseen tail, and the padding allows for the skew.
+        skew = 0 if levels and len(seen) else skew_of(sample)
+        below, above = skewed_quantiles(count, skew, 1 - level)
+        ends += [mean - below * error, mean + above * error]
     low, high = np.clip([min(ends), max(ends)], *(span if levels else UNBOUNDED))
     return mean, *within(mean, low, high, bounds)
 
@@ -63,7 +73,18 @@ def within(value: float, low: float, high: float, bounds: Bounds) -> Bounds:
 
 def do_agree(sample: Array) -> bool:
     """Tell whether some values are all the same, apart from rounding."""
-    return bool(np.ptp(sample) <= 1e-9 * max(np.abs(sample).max(), 1e-3))
+    return bool(np.ptp(sample) <= _ROUNDING * np.abs(sample).max())
+
+
+def without_rounding(results: ArrayLike, sources: ArrayLike) -> Array:
+    """Return `results` with 0 for each that is only the rounding of sums of `sources`."""
+    scale = np.abs(_defined(sources)).max(initial=0)
+    return np.where(np.abs(results) <= _ROUNDING * scale, 0.0, results)
+
+
+def bounds_of_difference(bounds: Bounds) -> Bounds:
+    """Return the bounds on the difference between two quantities that lie within `bounds`."""
+    return bounds[0] - bounds[1], bounds[1] - bounds[0]
 
 
 def padded_interval(sample: Array, count: float, span: Bounds, level: float = 0.95) -> Bounds:
@@ -80,23 +101,37 @@ def padded_interval(sample: Array, count: float, span: Bounds, level: float = 0.
     return centre - reach, centre + reach
 
 
-def _student(sample: Array, count: int, level: float) -> list[float]:
-    """Return the ends of Student's interval, and one more on the side of the longer tail."""
-    deviations = sample - sample.mean()
-    spread, quantile = float(np.mean(deviations**2)) ** 0.5, t_quantile(count - 1, level)
-    quantiles = np.array([-quantile, quantile])
-    if count > 2:
-        skew = np.mean((deviations / spread) ** 3) * (count * (count - 1)) ** 0.5 / (count - 2)
-        # This is twice the term of Cornish and Fisher, since few values understate their skew.
-        shift = skew * (2 * quantile**2 + 1) / (3 * count**0.5)
-        quantiles = np.append(quantiles, np.sign(shift) * quantile + shift)
-    return list(sample.mean() + quantiles * spread / (count - 1) ** 0.5)
+def skew_of(sample: Array) -> float:
+    """Return the skewness of a sample, or 0 if it is too small or has no spread."""
+    if (count := len(sample)) < 3 or do_agree(sample):
+        return 0.0
+    standard = (sample - sample.mean()) / sample.std()
+    return float(np.mean(standard**3) * (count * (count - 1)) ** 0.5 / (count - 2))
 
 
-def _few_levels(outcomes: Array) -> list[float]:
+def skewed_quantiles(count: float, skew: float, alpha: float) -> tuple[float, float]:
+    """Return how many standard errors the interval of a mean reaches below and above it.
+
+    That is Student's t, and on the side of the longer tail the term of Cornish and Fisher too.
+    """
+    from scipy.special import stdtrit  # slow to import
+
+    quantile = -float(stdtrit(count - 1, alpha / 2))
+    shift = _SKEW_FACTOR * skew * (2 * quantile**2 + 1) / (6 * count**0.5)
+    return quantile + max(-shift, 0), quantile + max(shift, 0)
+
+
+def few_levels(outcomes: Array) -> list[float]:
     """Return the different outcomes in order, if there are so few that they seem to be all."""
-    levels: list[float] = np.unique(outcomes.round(9)).tolist()
+    levels = levels_of(outcomes)
     return levels if 1 < len(levels) <= min(_FEW_OUTCOMES, len(outcomes) / 3) else []
+
+
+def levels_of(values: Array) -> list[float]:
+    """Return the values that differ by more than rounding, in order."""
+    ordered = np.sort(_defined(values))
+    is_new = np.append(True, without_rounding(np.diff(ordered), ordered) > 0)
+    return list(map(float, ordered[is_new[: len(ordered)]]))
 
 
 def _defined(values: ArrayLike) -> Array:

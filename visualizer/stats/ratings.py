@@ -1,30 +1,29 @@
 """Bradley-Terry ratings on the Elo scale, and the cycles that one ranking cannot show."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from visualizer.core import Array
 from visualizer.errors import Flag, UserError
 from visualizer.stats.intervals import (
     Estimate,
     bootstrap_reach,
-    do_agree,
+    levels_of,
     mean_interval,
     t_quantile,
+    without_rounding,
 )
 
 MEAN_RATING, ELO_PER_LOGIT = 1500, 400 / math.log(10)
 PRIOR_DEVIATION = 1000  # in Elo points. This prior keeps the rating of an unbeaten entrant finite.
 _RESAMPLES, _PRECISION = 300, (ELO_PER_LOGIT / PRIOR_DEVIATION) ** 2
 MAX_PAIRS = 500
-
-
-_OPPOSED = -0.5  # The returns of opposed sides have a correlation below this.
 
 
 Pair = tuple[int, int]
@@ -39,7 +38,7 @@ class Tournament:
     # [pairs, seeds] the points of the pair's first entrant: 1 for a win, and 0.5 for a draw
     points: Array
     games: Array  # [pairs, seeds]
-    distinct: Array | None = None  # [pairs] how many seeds differ from one another, if not all do
+    is_one: Array | bool = False  # [pairs] whether all seeds gave the same games
 
     def ratings(self) -> Estimate:
         """Return each entrant's rating, with an interval that spans two others.
@@ -57,8 +56,8 @@ class Tournament:
         return Estimate(*(MEAN_RATING + ELO_PER_LOGIT * each for each in ends))
 
     def _posterior_ends(self, strength: Array) -> list[Array]:
-        """Return bounds on each strength, when repeated seeds count once."""
-        share = 1 if self.distinct is None else self.distinct / self.games.shape[1]
+        """Return bounds on each strength, where seeds that are all the same count once."""
+        share = np.where(self.is_one, 1 / self.games.shape[1], 1)
         won, played = share * self.points.sum(axis=1), share * self.games.sum(axis=1)
         # As in the empirical logit, each entrant gets half a win and half a loss more.
         added = self.entrants / (2 * len(self.pairs))
@@ -129,6 +128,31 @@ class Tournament:
         return np.asarray(strength - strength.mean())
 
 
+def judged(scores: Mapping[Pair, Array]) -> tuple[dict[Pair, Array], bool]:
+    """Return 1, 0 or -1 for each win, draw or loss, and whether those are of pairs of games.
+
+    `scores` has, for each focal and background entrant, [seeds, seatings, 2] for the two sides.
+    Sides cannot be compared with each other, as a predator cannot with its prey. So a side is
+    compared with itself under the other entrant. Only a game with a winner, which either side can
+    win by the same margin, is judged by itself.
+    """
+    everything = np.concatenate(list(scores.values()))
+
+    def has_winner(sides: Array) -> bool:
+        levels = [each for each in levels_of(signed(sides[:, 0] - sides[:, 1])) if each]
+        return len(levels) == 2 and not signed(sum(levels))
+
+    def signed(margins: ArrayLike) -> Array:
+        return without_rounding(margins, scale)
+
+    scale = np.abs(np.nan_to_num(everything)).max()
+    if all(map(has_winner, everything.swapaxes(0, 1))):
+        return {k: np.sign(signed(own[..., 0] - own[..., 1])) for k, own in scores.items()}, False
+    gains = {(i, j): (own - scores[j, i]) * [1, -1] for (i, j), own in scores.items()}
+    margins = {pair: np.ma.masked_invalid(each).sum(axis=2) for pair, each in gains.items()}
+    return {pair: np.sign(signed(each.filled(np.nan))) for pair, each in margins.items()}, True
+
+
 def choose_pairs(entrants: int, budget: int | None, seed: int) -> list[Pair]:
     """Return every pair of entrants, or a sample of `budget` pairs.
 
@@ -154,12 +178,3 @@ def choose_pairs(entrants: int, budget: int | None, seed: int) -> list[Pair]:
             (min(pair), max(pair)): None for pair in zip(order, order[1:] + order[:1], strict=True)
         }
     return sorted(list(pairs)[:budget])
-
-
-def are_opposed(returns: Sequence[Array]) -> bool:
-    """Tell whether one side gains as the other loses, from the `returns` of each cell."""
-    games = np.ma.masked_invalid(np.concatenate(returns))
-    ours, theirs = (games - games.mean(axis=0)).filled(0).reshape(-1, 2).T
-    if do_agree(ours) and do_agree(theirs):
-        return bool(np.ma.any(games[..., 0] * games[..., 1] < 0))
-    return bool(ours @ theirs < _OPPOSED * np.linalg.norm(ours) * np.linalg.norm(theirs))

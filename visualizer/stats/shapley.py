@@ -15,11 +15,14 @@ import numpy as np
 from visualizer.core import Array
 from visualizer.errors import Flag, UserError
 from visualizer.stats.intervals import (
+    UNBOUNDED,
     Bounds,
     Estimate,
+    bounds_of_difference,
     mean_interval,
     padded_interval,
     t_quantile,
+    without_rounding,
 )
 
 MAX_EXACT_PLAYERS = 12
@@ -38,21 +41,26 @@ class Design:
     weights: Array  # [terms, players]
     is_exact: bool
 
-    def estimate(self, values: Array, distinct: int | None = None) -> Estimate:
+    def estimate(
+        self, values: Array, bounds: Bounds = UNBOUNDED, *, is_one: bool = False
+    ) -> Estimate:
         """Estimate each player's value from `values` [coalitions, seeds], all on the same seeds.
 
-        `distinct` says how many of the seeds differ from one another.
+        The values lie within `bounds`. With `is_one`, each coalition's episodes are all the same.
         """
         samples = [
             np.einsum("tp,tps->ps", self.weights, values[joined] - values[apart])
             for joined, apart in zip(self.joined, self.apart, strict=True)
         ]
-        estimates = np.stack(samples, axis=1)
+        estimates = without_rounding(np.stack(samples, axis=1), values)
         if self.is_exact:
-            return over_seeds(estimates[:, 0], distinct)
-        means = values.mean(axis=1)
-        gains = means[self.joined] - means[self.apart]
-        return _over_samples_and_seeds(estimates, (gains.min(), gains.max()), distinct)
+            value, low, high = over_seeds(estimates[:, 0], is_one=is_one)
+        else:
+            means = values.mean(axis=1)
+            gains = without_rounding(means[self.joined] - means[self.apart], values)
+            span = gains.min(), gains.max()
+            value, low, high = _over_samples_and_seeds(estimates, span, is_one)
+        return Estimate(value, *np.clip([low, high], *bounds_of_difference(bounds)))
 
 
 def design_for(
@@ -128,7 +136,7 @@ def _subset_and_complement(players: int, generator: np.random.Generator) -> list
     ]
 
 
-def interactions(values: Array, index: Index, distinct: int | None = None) -> Estimate:
+def interactions(values: Array, index: Index, *, is_one: bool = False) -> Estimate:
     """Return the interaction index of each pair, in the order of `itertools.combinations`.
 
     The index is what two players add together, beyond what each adds alone. shapiq calls it SII or
@@ -143,7 +151,7 @@ def interactions(values: Array, index: Index, distinct: int | None = None) -> Es
         gains = joint - values[rest | first] - values[rest | second]
         weights = np.take(by_size, np.bitwise_count(rest)) if index == "shapley" else None
         found.append(np.average(gains, axis=0, weights=weights))
-    return over_seeds(np.array(found), distinct)
+    return over_seeds(without_rounding(np.array(found), values), is_one=is_one)
 
 
 def independent_pairs(players: int, index: Index, count: int, seed: int) -> Iterator[Pairs]:
@@ -156,13 +164,12 @@ def independent_pairs(players: int, index: Index, count: int, seed: int) -> Iter
     return (draw(players, generator)[0] for _ in range(count))
 
 
-def over_seeds(estimates: Array, distinct: int | None = None) -> Estimate:
+def over_seeds(estimates: Array, *, is_one: bool = False) -> Estimate:
     """Return the mean of `estimates` [players, seeds], with a 95% interval."""
-    rows = [mean_interval(each, distinct=distinct)[1:] for each in estimates]
-    return Estimate(estimates.mean(axis=1), *np.array(rows).T)
+    return Estimate(*np.array([mean_interval(each, is_one=is_one) for each in estimates]).T)
 
 
-def _over_samples_and_seeds(estimates: Array, span: Bounds, distinct: int | None) -> Estimate:
+def _over_samples_and_seeds(estimates: Array, span: Bounds, is_one: bool) -> Estimate:
     """Return the mean of `estimates` [players, samples, seeds], with a 95% interval.
 
     The errors from the seeds and from the samples add as squares. A few samples may all miss the
@@ -173,9 +180,9 @@ def _over_samples_and_seeds(estimates: Array, span: Bounds, distinct: int | None
     mean, by_sample = estimates.mean(axis=(1, 2)), estimates.mean(axis=2)
     if samples < 2 or seeds < 2:
         return Estimate(mean, mean * np.nan, mean * np.nan)
-    by_seeds = np.nan_to_num(np.array(over_seeds(estimates.mean(axis=1), distinct)[1:]) - mean)
+    by_seeds = np.nan_to_num(np.array(over_seeds(estimates.mean(axis=1), is_one=is_one)[1:]) - mean)
     padded = np.array([padded_interval(each, samples, span) for each in by_sample]).T - mean
     student = t_quantile(samples - 1) * by_sample.std(axis=1, ddof=1) / samples**0.5
     below, above = np.hypot(by_seeds, np.maximum(padded * [[-1], [1]], student))
-    has_width = np.where(below + above > 1e-9 * np.maximum(np.abs(mean), 1e-3), 1, np.nan)
+    has_width = np.where(without_rounding(below + above, estimates) > 0, 1, np.nan)
     return Estimate(mean, mean - below * has_width, mean + above * has_width)

@@ -10,7 +10,7 @@ import hashlib
 import io
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,9 @@ from visualizer.system.text_table import TextTable
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+Revision = Callable[[int, str], Any]  # It takes a cell's episode and text, and gives the new cell.
 
 
 class GrowingTable:
@@ -41,6 +44,7 @@ class GrowingTable:
         names = _header(self._path) if keep_episodes else header
         self.columns = {name: place for place, name in enumerate(names)}
         self._is_empty = not keep_episodes
+        self._revisions: dict[str, Revision] = {}
         self._begin_with(_rows(self._path, keep_episodes) if keep_episodes else [])
 
     def add(self, rows: Iterable[Iterable[Any]]) -> None:
@@ -60,6 +64,15 @@ class GrowingTable:
             with _late_columns_file(self._path).open("a") as file:
                 file.write("\n" + json.dumps(new))
 
+    def with_cell(self, row: Sequence[Any], column: str, cell: Any) -> list[Any]:
+        """Return a row with one more cell, in a column that comes after all that it has."""
+        self.widen([column])
+        return [*row, *[""] * (self.columns[column] - len(row)), cell]
+
+    def revise(self, column: str, revision: Revision) -> None:
+        """Have the cells of a column changed when the table is published, if it has that column."""
+        self._revisions[column] = revision
+
     def commit(self) -> None:
         """Mark the rows so far as whole episodes."""
         self._committed = os.fstat(self._file.fileno()).st_size
@@ -67,15 +80,17 @@ class GrowingTable:
     def publish(self) -> None:
         """Give the committed rows their final name.
 
-        This needs free space only if columns came late.
+        This needs free space only if columns came late, or are revised.
         """
         with suppress(OSError):  # If the disk is full, only rows that are not committed are lost.
             self._file.close()
         if not self._path.exists():
             return
         os.truncate(self._path, self._committed)
-        if len(self.columns) > self._header_width:
-            self._rewrite(_rows(self._path))
+        due = {self.columns[k]: each for k, each in self._revisions.items() if k in self.columns}
+        if due or len(self.columns) > self._header_width:
+            rows = _padded(_rows(self._path), len(self.columns))
+            self._rewrite(_revised(list(row), due) for row in rows)
         self._path.replace(self._final)
         with suppress(OSError), atomic_file(_checksum_file(self._path)) as partial:
             partial.write_text(_checksum(self._final))
@@ -153,6 +168,12 @@ def _rows(work: Path, episodes: float = float("inf")) -> Iterator[list[str]]:
     rows = TextTable(work, is_unedited=True).rows()
     next(rows)
     return (row for row in rows if len(row) > 1 and int(row[0]) < episodes)
+
+
+def _revised(row: list[Any], revisions: Mapping[int, Revision]) -> list[Any]:
+    for place, revision in revisions.items():
+        row[place] = revision(int(row[0]), row[place])
+    return row
 
 
 def _padded(rows: Iterable[Any], width: int) -> Iterator[Sequence[Any]]:

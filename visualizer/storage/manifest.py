@@ -47,7 +47,16 @@ def refuse_to_overwrite_unknown_files(folder: Path, writes: Writes, implied: Imp
 def add_files(folder: Path, names: Iterable[str], implied: Implied) -> None:
     """Add files to the list of those that belong to the run in `folder`."""
     info = read_run_file(folder)
-    write_run_file(folder, info | {"files": sorted(files_of(folder, info, implied).union(names))})
+    added = set(names)
+    forget_tables(info, added.__contains__)
+    write_run_file(folder, info | {"files": sorted(files_of(folder, info, implied) | added)})
+
+
+def forget_tables(info: RunInfo, is_rewritten: Writes) -> None:
+    """Remove what run.json says of the tables that we have written anew since their run."""
+    for run in (info, *info.get("earlier_runs", {}).values()):
+        for name in list(filter(is_rewritten, run.get("tables", ()))):
+            del run["tables"][name]
 
 
 def _remove(path: Path) -> None:

@@ -16,6 +16,7 @@ from visualizer.core import Transition
 from visualizer.episodes.data import EpisodeData
 from visualizer.episodes.spool import Capture
 from visualizer.errors import UserError
+from visualizer.storage.tables import read_table, shape_of
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Estimates:
     rows: Mapping[str, Sequence[Sequence[Any]]] = field(default_factory=dict)
     info: Mapping[str, Any] = field(default_factory=dict)
     part: tuple[int, ...] = ()  # where the rows stand in their tables, if other estimates add more
+    parts: Sequence["Estimates"] = ()  # further rows, which replace any earlier ones of their part
 
 
 class Folder(Protocol):
@@ -67,6 +69,11 @@ class Output:
     def writes(self, name: str) -> bool:
         """Tell whether this run may write a file of this name in its folder."""
         return any(re.fullmatch(pattern, name) for pattern in self.files)
+
+    def note_table(self, stem: str) -> None:
+        """Say in run.json what a finished table holds, so that a later edit can be refused."""
+        shape = shape_of(read_table(self.folder.path / f"{stem}.csv"))
+        self.folder.info.setdefault("tables", {})[f"{stem}.csv"] = shape
 
     def chart_file(self, stem: str) -> str:
         """Return the name of a chart's file."""

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from visualizer.episodes.data import AgentTotals, EpisodeTotals
 from visualizer.errors import UserError
-from visualizer.storage.tables import from_text
+from visualizer.storage.tables import CUT_SHORT, from_text
 from visualizer.system.text_table import TextTable
 
 MAX_STEP = 10**8
@@ -32,13 +32,15 @@ class Layout:
     step: int
     agent: int | None  # None where each agent has a column
     rewards: dict[int, str]  # column -> agent
-    has_names: bool = False  # whether a header names those columns
+    names: Sequence[str] = ()  # of all columns, if a header gives them
+    cut_short: int | None = None
 
 
 @dataclass
 class _Episode:
     agents: dict[str, AgentTotals] = field(default_factory=dict)
     seen: dict[str, bytearray] = field(default_factory=dict)  # by agent, a flag for each step
+    is_cut: bool = False
 
 
 def read_reward_table(path: Path) -> list[EpisodeTotals]:
@@ -81,18 +83,21 @@ class _Reader:
                 appended = "Are two runs appended into one file? Split them"
                 fix = appended if row == header else "Remove it"
                 raise self._fault(f"is not a row of data: {self.delimiter.join(row)[:60]!r}. {fix}")
+            if layout.agent is not None and layout.names and len(row) <= len(layout.names):
+                values = width  # Only the named columns count, and others may be left empty.
             if values != width:
                 cause = "Is a cell empty or missing, or is the file cut short? Mend it"
                 if row[:2] == ["0", "0"] and self.rows_added > 1:
                     cause = "Are two runs appended into one file? Split them"
                 raise self._fault(f"has {values} values where the first row has {width}. {cause}")
+            self._check_filled(layout, row)
             self._add(layout, row)
             self.empty_ends.add(self.empty_end)
         if layout is None:
             raise UserError(f"{self.path} has no rows of rewards. {_LAYOUTS}")
         self._check_marks()
         self._check_spellings()
-        if layout.agent is None and not layout.has_names and min(self.empty_ends):
+        if layout.agent is None and not layout.names and min(self.empty_ends):
             warnings.warn(
                 f"Every row of {self.path} ends in an empty cell, so it is read as having "
                 f"{len(layout.rewards)} agents. If that column is one more agent, fill it with 0.",
@@ -112,16 +117,18 @@ class _Reader:
         names = [name.lower() for name in header or ()]
         if "episode" in names and "step" in names and header:
             episode, step = names.index("episode"), names.index("step")
-            if len(names) != len(row):
+            if len(names) < len(row):
                 raise self._fault(
                     f"has {len(row)} values under a header of {len(names)}. Make them agree"
                 )
             if "agent" in names and "reward" in names:
-                return Layout(episode, step, names.index("agent"), {names.index("reward"): ""})
+                mark = names.index(CUT_SHORT) if CUT_SHORT in names else None
+                rewards = {names.index("reward"): ""}
+                return Layout(episode, step, names.index("agent"), rewards, header, mark)
             if "agent" in names:
                 raise self._fault(f"has no reward column. {_LAYOUTS[:-1]}")
             agents = {i: name for i, name in enumerate(header) if name and i not in (episode, step)}
-            return Layout(episode, step, None, agents, has_names=True)
+            return Layout(episode, step, None, agents, header)
         if "episode" in names or ("step" in names and (len(row) < 4 or names[0] == "step")):
             missing = "step" if "episode" in names else "episode"
             raise self._fault(f"has no {missing} column. {_LAYOUTS[:-1]}")
@@ -133,9 +140,23 @@ class _Reader:
         agents = {column: f"agent-{i}" for i, column in enumerate(range(first + 2, len(row)))}
         return Layout(first, first + 1, None, agents)
 
+    def _check_filled(self, layout: Layout, row: Sequence[str]) -> None:
+        needed = layout.episode, layout.step, layout.agent, layout.cut_short, *layout.rewards
+        for column in needed:
+            if column is not None and not (column < len(row) and row[column]):
+                name = repr(layout.names[column]) if layout.names else column + 1
+                raise self._fault(
+                    f"has nothing in column {name}. Fill it in, or delete a column that is not "
+                    f"needed. {_LAYOUTS[:-1]}"
+                )
+
     def _add(self, layout: Layout, row: Sequence[str]) -> None:
         number, step = self._count(row[layout.episode]), self._count(row[layout.step])
         episode = self.episodes.setdefault(number, _Episode())
+        if layout.cut_short is not None:
+            if (mark := row[layout.cut_short].lower()) not in ("true", "false", "0", "1"):
+                raise self._fault(f"has {mark!r} under {CUT_SHORT}. Write True or False")
+            episode.is_cut |= mark in ("true", "1")
         owner = "" if layout.agent is None else from_text(row[layout.agent])
         seen = episode.seen.setdefault(owner, bytearray())
         seen.extend(bytes(max(step + 1 - len(seen), 0)))
@@ -228,9 +249,8 @@ class _Reader:
                 f"{self.path} lacks step {missing} of episode {number}. Steps count from 0, with "
                 "a row for each."
             )
-        return EpisodeTotals(
-            number, 0, max(map(len, episode.seen.values())), list(episode.agents.values())
-        )
+        steps, agents = max(map(len, episode.seen.values())), list(episode.agents.values())
+        return EpisodeTotals(number, 0, steps, agents, is_cut=episode.is_cut)
 
     def _fault(self, what: str) -> UserError:
         return UserError(f"{self.path}, line {self.line}, {what}.")

@@ -2,11 +2,14 @@
 
 import csv
 import re
-from collections.abc import Iterable, Sequence
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from visualizer.errors import UserError
+import numpy as np
+
+from visualizer.errors import UserError, listed
 from visualizer.system.files import atomic_file
 from visualizer.system.text_table import TextTable
 
@@ -18,6 +21,7 @@ TEXT_COLUMNS = (
     *("trial", "group", "focal", "background", "entrant", "role"),
     *("condition", "metric", "feature"),
 )
+CUT_SHORT = "cut_short"  # the column that marks an episode which was ended early
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _NUMBER = re.compile(r"-\d+(\.\d+)?(e[+-]?\d+)?")
 
@@ -60,11 +64,54 @@ def read_table(path: Path, columns: Sequence[str] | None = None) -> "pd.DataFram
         ) from error
 
 
+def shape_of(table: "pd.DataFrame") -> dict[str, Any]:
+    """Return what run.json says of a table. No sorting or rounding by a spreadsheet changes it."""
+    return {"rows": len(table), "columns": {str(k): _content_of(v) for k, v in table.items()}}
+
+
+def _content_of(column: "pd.Series[Any]") -> str:
+    if column.name in TEXT_COLUMNS and column.dtype.kind not in "biuf":
+        counts = sorted(column.value_counts().items())
+        return f"text {zlib.crc32(repr(counts).encode(errors='replace')):08x}"
+    if column.dtype.kind not in "biuf":
+        return "text"
+    return f"{np.isfinite(column).sum()} numbers"
+
+
+def as_written(table: "pd.DataFrame", path: Path, shape: Mapping[str, Any]) -> "pd.DataFrame":
+    """Return just the columns that a run wrote, in their order. Refuse a table that was edited."""
+    columns, fault = list(map(str, shape["columns"])), ""
+    if missing := [name for name in columns if name not in table]:
+        fault = f"has no column {listed(missing, 5)} in its first row"
+    elif len(table) != shape["rows"]:
+        fault = f"has {len(table)} rows, and the run wrote {shape['rows']}"
+    elif odd := [name for name in columns if _content_of(table[name]) != shape["columns"][name]]:
+        fault = (
+            f"has a changed name, a gap, or text in the place of a number under {listed(odd, 5)}"
+        )
+    if fault:
+        raise UserError(
+            f"{path} {fault}. Put back the file that the run wrote, and save changes to a copy."
+        )
+    return table[columns]
+
+
+def in_order(table: "pd.DataFrame", **orders: Sequence[Any] | None) -> "pd.DataFrame":
+    """Sort rows by these columns, each in the given order of its values, or if None ascending."""
+
+    def key(column: "pd.Series[Any]") -> "pd.Series[Any]":
+        order = orders[str(column.name)]
+        return column if order is None else column.map({v: k for k, v in enumerate(order)})
+
+    columns = [name for name in orders if name in table]
+    return table.sort_values(columns, key=key, kind="stable", ignore_index=True)
+
+
 def parse_table(
     table: TextTable, name: str, columns: Sequence[str] | None = None
 ) -> "pd.DataFrame":
     """Parse the table of this name. Ids stay text, and only an empty cell is NaN."""
-    header = columns or next(table.rows(), [])
+    header = columns or next((row for row in table.rows() if "".join(row).strip()), [])
     # This table holds only numbers, and the user's own metric gives one of its columns any name.
     texts = () if name == "social_metrics.csv" else TEXT_COLUMNS
     (frame,) = table.frames(

@@ -12,7 +12,7 @@ Rating = Callable[[Iterator[list[str]]], int]
 
 
 def _narrowest(rows: Iterator[list[str]]) -> int:
-    return min(map(len, islice(filter(None, rows), 20)), default=0)
+    return min(map(len, islice((row for row in rows if "".join(row).strip()), 20)), default=0)
 
 
 class TextTable:
@@ -68,6 +68,9 @@ class TextTable:
         import pandas as pd  # slow to import
 
         with self._text() as text:
+            if isinstance(self._source, bytes):  # A spreadsheet writes an empty row as delimiters.
+                empty = rf'(?m)^(?:[ "]*{re.escape(self.delimiter)})+[ "]*\r?$'
+                text = io.StringIO(re.sub(empty, "", text.read()), newline="")
             marks = {"sep": self.delimiter, "decimal": self.decimal}
             found = pd.read_csv(text, chunksize=chunksize, **marks, **options)  # type: ignore[call-overload]
             yield from found if chunksize else [found]

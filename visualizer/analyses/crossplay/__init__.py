@@ -11,13 +11,13 @@ from visualizer.options.playing import (
     MAX_EPISODES,
     NOT_FOR_ENTRANTS,
     AnalysisOptions,
-    MetricOptions,
+    MeasuringOptions,
 )
 from visualizer.options.references import REFERENCE_HELP
 
 
 @dataclass(frozen=True, kw_only=True)
-class CrossplayOptions(MetricOptions, AnalysisOptions, group="Comparison"):
+class CrossplayOptions(MeasuringOptions, AnalysisOptions, group="Comparison"):
     """The options of cross-play."""
 
     focal: Sequence[str] = option(

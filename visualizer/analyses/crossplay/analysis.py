@@ -11,30 +11,32 @@ from typing_extensions import override
 
 from visualizer.analyses.analysis import select_agents
 from visualizer.analyses.crossplay import CrossplayOptions
+from visualizer.analyses.direction import direction_of
 from visualizer.analyses.matches import MatchAnalysis, Played, Seating, mean_over
-from visualizer.analyses.metric import Metric
+from visualizer.analyses.metric import Metric, undefined_in, values_of
 from visualizer.core import Array
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.episodes.metrics import bounds_of
 from visualizer.errors import Flag, UserError, listed
 from visualizer.loading.field import Field
 from visualizer.options.references import without_shared_folder
-from visualizer.stats.intervals import mean_by_seed, mean_interval
-from visualizer.stats.ratings import Pair, Tournament, are_opposed, choose_pairs
+from visualizer.stats.correlations import are_opposed, trend
+from visualizer.stats.intervals import Bounds, mean_by_seed, mean_interval
+from visualizer.stats.ratings import Pair, Tournament, choose_pairs, judged
 from visualizer.storage.output import Estimates
 
 
 class _Cell(NamedTuple):
     """The games of one entrant as the focal agents against another entrant.
 
-    A value is NaN if the focal agents took no part in that episode.
+    A value is NaN if its agents took no part in that episode.
     """
 
     values: Array  # [seeds, seatings]
-    outcomes: Array  # [seeds, seatings] 1 for a win, 0 for a draw, -1 for a loss
+    scores: Array  # [seeds, seatings, 2] what the focal agents are judged by, and the others
+    returns: Array  # [seeds, seatings, 2] the mean return of both
     episodes: int
-    distinct: int  # how many of its seeds differ from one another
-    returns: Array  # [seeds, seatings, 2] the mean return of the focal agents, and of the others
+    is_one: bool  # whether all seeds gave the same games
 
 
 class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
@@ -76,24 +78,23 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
 
     @override
     def measure(self, totals: EpisodeTotals) -> dict[str, Any]:
-        measured = super().measure(totals)
-        if self._metric and self._metric.is_by_agent:
-            return measured | {"infos": self._metric.info_by_agent(totals)}
-        return measured | ({"value": self._metric(totals)} if self._metric else {})
+        measured, metric = super().measure(totals), self._metric
+        if metric and metric.is_by_agent:
+            return measured | {"infos": {a: metric.measure(totals, [a]) for a in totals.returns}}
+        return measured | ({"value": metric.measure(totals)} if metric else {})
 
     @override
     def reduce(self, played: Played) -> Estimates:
-        labels = self.field.labels
+        labels, info = self.field.labels, self._settle(played)
         cells = {pair: self._cell(pair, played) for pair in self._cells}
-        if self._metric and self._metric.is_by_agent:
-            infos = (value for each in played.values() for value in each["infos"].values())
-            self._metric.check_defined(list(infos))
-        elif self._metric:
-            self._metric.check_defined([each["value"] for each in played.values()])
-        tournament = self._tournament(cells, played)
+        name = self._metric.name if self._metric and self._metric.is_by_agent else "return"
+        trends = {name: trend(list(self._beside_returns(played)))} if name != "return" else {}
+        upwards = direction_of(name, self.options.lower_is_better, trends.get(name, 0)).upwards
+        results, by_pairs = judged({pair: upwards * each.scores for pair, each in cells.items()})
+        tournament = self._tournament(results, played, by_pairs=by_pairs)
         outcomes = np.ravel([each.values for each in cells.values()])
         ratings = [
-            (name, *row) for name, row in zip(labels, tournament.ratings().rows(), strict=True)
+            (label, *row) for label, row in zip(labels, tournament.ratings().rows(), strict=True)
         ]
         if cycle := tournament.cycle():
             names = without_shared_folder(list(labels))
@@ -103,28 +104,40 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
                 "matrix instead of the ratings.",
                 stacklevel=2,
             )
-        rows = {
-            "crossplay": [
-                (labels[i], labels[j], *self._row(cell, outcomes)) for (i, j), cell in cells.items()
-            ],
-            "ratings": sorted(ratings, key=lambda row: -round(row[1], 3)),
-        }
-        info = {"pairs": len(self._pairs), "cycle": [labels[i] for i in cycle]}
-        return Estimates(
-            rows, info | {"opposed": are_opposed([each.returns for each in cells.values()])}
-        )
-
-    def _row(self, cell: _Cell, outcomes: Array) -> tuple[Any, ...]:
-        games = cell.outcomes[~np.isnan(cell.outcomes)]
-        rates = [float(np.mean(games == each)) if len(games) else math.nan for each in (1, 0, -1)]
         bounds = bounds_of(
-            self._metric.name if self._metric else "",
+            self._metric.name if self._metric else "return",
+            outcomes,
             len(self.run.env.open().agents) or len(self.agents),
         )
-        estimate = mean_interval(
-            mean_by_seed(cell.values), distinct=cell.distinct, outcomes=outcomes, bounds=bounds
+        matrix = [
+            (labels[i], labels[j], *_row(cell, results[i, j], outcomes, bounds))
+            for (i, j), cell in cells.items()
+        ]
+        info |= {"pairs": len(self._pairs), "cycle": [labels[i] for i in cycle]}
+        info |= {"opposed": are_opposed([each.returns for each in cells.values()])}
+        return Estimates(
+            {"crossplay": matrix, "ratings": sorted(ratings, key=lambda row: -round(row[1], 3))},
+            info | {"trends": trends, "judged_by_pairs": by_pairs},
         )
-        return (*estimate, cell.episodes, *rates)
+
+    def _settle(self, played: Played) -> dict[str, Any]:
+        """Turn the metric's readings into values, and return what run.json says of those."""
+        if (metric := self._metric) is None:
+            return {}
+        holders = [each["infos"] if metric.is_by_agent else each for each in played.values()]
+        keys = [[*each] if metric.is_by_agent else ["value"] for each in holders]
+        places = [(each, key) for each, own in zip(holders, keys, strict=True) for key in own]
+        metric.check_defined(values := values_of([each[key] for each, key in places]))
+        for (each, key), value in zip(places, values, strict=True):
+            each[key] = value
+        by_episode = ([each[key] for key in own] for each, own in zip(holders, keys, strict=True))
+        return undefined_in({metric.name: [np.fmax.reduce([math.nan, *e]) for e in by_episode]})
+
+    def _beside_returns(self, played: Played) -> Iterator[tuple[list[float], list[float]]]:
+        """Yield each agent's values of the info, with its returns in the same episodes."""
+        for agent in self.agents:
+            own = [each for each in played.values() if agent in each["returns"]]
+            yield [e["infos"][agent] for e in own], [e["returns"][agent] for e in own]
 
     @cached_property
     def _cells(self) -> list[Pair]:
@@ -149,34 +162,41 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
             ]
         )
         episodes = len(set(seatings)) * len(self.episodes)
-        distinct = played.distinct([seatings] * len(self.episodes))
-        return _Cell(games[..., 0], games[..., 1], episodes, distinct, games[..., 2:])
+        is_one = played.is_one([seatings] * len(self.episodes))
+        return _Cell(games[..., 0], games[..., 1:3], games[..., 3:], episodes, is_one)
 
-    def _game(self, measured: dict[str, Any], focal: Sequence[str]) -> tuple[float, ...]:
-        """Return the value and the outcome of one game, and the mean return of each side.
+    def _game(self, measured: dict[str, Any], focal: Sequence[str]) -> list[float]:
+        """Return the value of one game, the score of each side, and the mean return of each.
 
-        If an info metric is chosen, it replaces the return in all of them.
+        The score is the return, unless the metric is an info of the agents.
         """
-        scores = measured["returns"]
+        scores = returns = measured["returns"]
         if "infos" in measured:
-            # An info that was never reported sums to 0, but has no mean, last or extreme value.
-            is_summed = self._metric and self._metric.reduction == "sum"
-            scores = dict.fromkeys(scores if is_summed else (), 0.0) | measured["infos"]
-        ours = mean_over(scores, focal)
-        theirs = mean_over(scores, [agent for agent in self.agents if agent not in focal])
-        is_draw = math.isclose(ours, theirs, rel_tol=1e-9, abs_tol=1e-9)
-        outcome = 0.0 if is_draw else float(np.sign(ours - theirs))
-        return measured.get("value", ours), outcome, ours, theirs
+            scores = {a: value for a, value in measured["infos"].items() if not math.isnan(value)}
+            # Beside an agent that reports it, an info that was never reported sums to 0.
+            if scores and self._metric and self._metric.reduction == "sum":
+                scores = dict.fromkeys(returns, 0.0) | scores
+        sides = focal, [agent for agent in self.agents if agent not in focal]
+        means = [mean_over(values, side) for values in (scores, returns) for side in sides]
+        return [measured.get("value", means[0]), *means]
 
-    def _tournament(self, cells: dict[Pair, _Cell], played: Played) -> Tournament:
-        outcomes = np.array(
-            [np.hstack([cells[i, j].outcomes, -cells[j, i].outcomes]) for i, j in self._pairs]
-        )
+    def _tournament(
+        self, results: dict[Pair, Array], played: Played, *, by_pairs: bool
+    ) -> Tournament:
+        outcomes = np.array([np.hstack([results[i, j], -results[j, i]]) for i, j in self._pairs])
         # With two agents, both cells of a pair hold the same episodes.
         both = [*self._seatings((0, 1)), *self._seatings((1, 0))]
-        weight = len(set(both)) / len(both)
+        weight = len(set(both)) / len(both) / (2 if by_pairs else 1)
         points, games = np.nansum((outcomes + 1) / 2, axis=2), (~np.isnan(outcomes)).sum(axis=2)
         seatings = ([*self._seatings(pair), *self._seatings(pair[::-1])] for pair in self._pairs)
-        distinct = np.array([played.distinct([each] * len(self.episodes)) for each in seatings])
+        is_one = np.array([played.is_one([each] * len(self.episodes)) for each in seatings])
         pairs = np.array(self._pairs)
-        return Tournament(len(self.field.labels), pairs, weight * points, weight * games, distinct)
+        return Tournament(len(self.field.labels), pairs, weight * points, weight * games, is_one)
+
+
+def _row(cell: _Cell, results: Array, outcomes: Array, bounds: Bounds) -> tuple[Any, ...]:
+    games = results[~np.isnan(results)]
+    rates = [float(np.mean(games == each)) if len(games) else math.nan for each in (1, 0, -1)]
+    by_seed = mean_by_seed(cell.values)
+    estimate = mean_interval(by_seed, is_one=cell.is_one, outcomes=outcomes, bounds=bounds)
+    return (*estimate, cell.episodes, *rates)

@@ -6,10 +6,12 @@ from typing import Any
 import pandas as pd
 from typing_extensions import override
 
+from visualizer.analyses.direction import advice_on, direction_in
 from visualizer.analyses.result import PlottedResult, stored_table
 from visualizer.errors import listed
 from visualizer.render.numbers import estimate_text, interval, measure_name, with_interval
 from visualizer.render.summary import Summary, how_played, short_labels
+from visualizer.storage.tables import in_order
 
 _MOST_COLUMNS = 8
 
@@ -19,6 +21,14 @@ class CrossplayResult(PlottedResult):
 
     table = stored_table("crossplay", "a row for each focal and background entrant.")
     ratings = stored_table("ratings", "each entrant's rating on the Elo scale, the highest first.")
+
+    @override
+    def _in_order(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
+        entrants = self.info["settings"]["entrants"]
+        table = in_order(table, entrant=entrants, focal=entrants, background=entrants)
+        if "elo" not in table:
+            return table
+        return table.sort_values("elo", key=lambda e: -e.round(3), kind="stable", ignore_index=True)
 
     @override
     def _summaries(self) -> list[Summary]:
@@ -32,8 +42,20 @@ class CrossplayResult(PlottedResult):
         )
         warning = " The results have a cycle, so this ranking misleads." * bool(self.info["cycle"])
         return [
-            f"The highest Elo rating is that of {first}. The next is that of {second}.{warning}"
+            f"The highest Elo rating is that of {first}. The next is that of {second}.{warning}",
+            *filter(None, [_what_wins(self.info)]),
         ]
+
+
+def _what_wins(info: Mapping[str, Any]) -> str:
+    """Say which way an info decides the games, if one does."""
+    if (metric := info["settings"]["metric"]) not in info.get("trends", ()):
+        return ""
+    direction = direction_in(info, metric)
+    end = "lower" if direction.sign < 0 else "higher"
+    return (
+        f"The {end} {metric} counts as a win: {direction}. {advice_on(direction, metric)}".strip()
+    )
 
 
 def value_name(info: Mapping[str, Any]) -> str:
@@ -98,7 +120,9 @@ def _ratings_summary(
         ]
         for name, elo, low, high in ratings.itertuples(index=False)
     ]
-    notes, count = [], len(ratings)
+    notes, count = list(filter(None, [_what_wins(info)])), len(ratings)
+    if info.get("judged_by_pairs"):
+        notes.append("A win is judged over two games on one seed, with the seats swapped.")
     if info["cycle"]:
         notes.append("The results have a cycle, so this ranking misleads.")
     if (rates["draw"] == 1).all():

@@ -22,7 +22,11 @@ class EvaluateOptions(
     focal: Sequence[str] = option(
         (),
         "A glob of the agents that each entrant plays, while the first run plays the others. Their "
-        "return is then the default metric. By default an entrant plays all agents.",
+        "return is then the default metric. By default an entrant plays all agents, or, if "
+        "those are opposed, each side against the other entrants.",
+    )
+    each: bool = option(
+        False, "Make every trial of an experiment an entrant of its own, and pool none."
     )
 
     compares_noise = True
@@ -34,8 +38,8 @@ COMMAND = Command(
     options=EvaluateOptions,
     takes="entrants",
     operands={
-        "entrant": f"{REFERENCE_HELP} Trials that differ only in their seed are one entrant. They "
-        "play in the env of the first run.",
+        "entrant": f"{REFERENCE_HELP} The trials of an experiment that differ only in their seed "
+        "are one entrant. All play in the env of the first run.",
         "*more": "The other entrants.",
     },
     without=("checkpoint", "video_every"),
@@ -44,6 +48,7 @@ COMMAND = Command(
         "differences": (
             *("entrant", "other", "condition", "metric"),
             *("difference", "ci_low", "ci_high", "p_value", "improvement"),
+            *("pairings", "won", "lost"),
         ),
         "score_episodes": ("entrant", "trial", "condition", "metric", "episode", "seed", "value"),
     },

@@ -1,51 +1,83 @@
 """An evaluation plays every entrant on the same seeds, in each env and under each noise."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 from typing_extensions import override
 
 from visualizer.analyses.analysis import Reduction, check_finite_returns
 from visualizer.analyses.evaluate import EvaluateOptions
-from visualizer.analyses.evaluate.entrants import entrant_groups, own_lineups, with_policy_map
+from visualizer.analyses.evaluate.entrants import (
+    entrant_groups,
+    own_lineups,
+    unequally_trained,
+    with_policy_map,
+)
+from visualizer.analyses.evaluate.games import (
+    EPISODES_AHEAD,
+    Game,
+    Side,
+    find_sides,
+    games_against,
+    games_alone,
+    scores_in,
+)
 from visualizer.analyses.evaluate.tables import Sample, tables_of
 from visualizer.analyses.grid import GridAnalysis
-from visualizer.analyses.metric import settings_of
+from visualizer.analyses.metric import Metric, Reading, settings_of, values_of
 from visualizer.analyses.outputs import MAX_TILES
 from visualizer.episodes.data import EpisodeTotals
-from visualizer.episodes.fingerprints import Fingerprints
-from visualizer.episodes.metrics import METRICS, bounds_of, cancel_out
+from visualizer.episodes.fingerprints import are_all_same
+from visualizer.episodes.metrics import METRICS, bounds_of, shared_outcomes
 from visualizer.errors import Flag, UserError
 from visualizer.execution.chunks import Evaluation, Measured
+from visualizer.execution.play import StepCallback
 from visualizer.loading.field import Field
 from visualizer.loading.plan import Condition
 from visualizer.options.playing import MAX_EPISODES
 from visualizer.options.references import without_shared_folder
 from visualizer.policies.lineup import Lineup
+from visualizer.portable.globs import matches_any
+from visualizer.render.summary import count_episodes
 from visualizer.storage.output import Estimates
 
 MAX_ENTRANTS = 50
-_FIRST_STEPS, _WHOLE_EPISODES = 3, 3  # how much is played ahead, to refuse what would fail late
+_FIRST_STEPS, _WHOLE_EPISODES = 3, (3, 30)  # how much is played ahead, to refuse what would fail
+_OF_A_SIDE = "mean_return"
+
+
+class _Env(NamedTuple):
+    """What is played in one env of the grid."""
+
+    sides: Sequence[Side | None]  # the agents that are scored, where None stands for all
+    games: Sequence[Game]
+    conditions: Sequence[Condition]  # for each level of noise, one for each game
 
 
 class EvaluateAnalysis(GridAnalysis[EvaluateOptions]):
-    """Plays one evaluation for each env of the grid, with a condition for each noise and trial."""
+    """Plays one evaluation for each env of the grid, with a condition for each noise and game."""
 
     command, usual_episodes = "evaluate", 30
 
     def __init__(self, field: Field, options: EvaluateOptions) -> None:
         usual = f"return:{','.join(options.focal)}" if options.focal else METRICS[0]
         super().__init__(field.run, options, usual)
-        self._field, self._groups = field, entrant_groups(field)
+        self._field, self._groups = field, entrant_groups(field, pools=not options.each)
+        self.compares = len(self._groups) > 1
         self._levels = options.observation_noise or [0.0]
-        self._check_size()
+        self._check_size(len(field.entrants) * len(self.cells) * len(self._levels))
         self._absent: Sequence[str] = ()
         self._tiles = self._choose_tiles()
-        self._conditions = list(map(self._conditions_in, self.cells))
+        self._envs: list[_Env] = []
+        for cell in self.cells:
+            with self.checking(cell):
+                self._envs.append(self._env_of(cell))
+        self._check_size(sum(len(each.conditions) for each in self._envs))
         for metric in self.metrics:
             metric.warns = False  # The preview has shown that the env reports its info.
         self._measured: list[Measured] = []
@@ -55,7 +87,11 @@ class EvaluateAnalysis(GridAnalysis[EvaluateOptions]):
         labels = self._field.labels
         resolved = {"entrants": labels, "absent": self._absent, **settings_of(self.metrics)}
         short = without_shared_folder(labels)
-        return self.described(resolved, [each.lineup for each in self._conditions[0]]) | {
+        first = self._envs[0]
+        return self.described(resolved, [each.lineup for each in first.conditions]) | {
+            "sides": [list(side) for side in first.sides if side],
+            "against_each_other": self._are_rivals,
+            "iterations": unequally_trained(self._field, self._groups),
             "groups": {name: [short[k] for k in own] for name, own in self._groups.items()},
             "conditions": {
                 self._name(cell, level): {"env": self._name(cell, None), "noise": level}
@@ -67,27 +103,43 @@ class EvaluateAnalysis(GridAnalysis[EvaluateOptions]):
 
     @override
     def size(self) -> tuple[int, str]:
-        count = len(self._field.entrants) * len(self.cells) * len(self._levels)
-        return count * len(self.episodes), "episodes"
+        return sum(len(each.conditions) for each in self._envs) * len(self.episodes), "episodes"
 
     @override
     def evaluations(self) -> Iterator[tuple[Evaluation, Reduction]]:
-        for cell, conditions in enumerate(self._conditions):
-            is_filmed = any(each.label for each in conditions)
-            evaluation = Evaluation(
-                f"env {cell}", conditions, self._measure, for_pictures=is_filmed
-            )
+        for cell, (sides, _, conditions) in enumerate(self._envs):
+            is_filmed, measure = any(e.label for e in conditions), partial(self._measure, sides)
+            evaluation = Evaluation(f"env {cell}", conditions, measure, for_pictures=is_filmed)
             yield evaluation, partial(self._reduce, cell)
 
-    def _check_size(self) -> None:
+    @override
+    def conclude(self) -> Estimates:
+        self.warn_of_idle_keys()
+        episodes = [each for measured in self._measured for own in measured for each in own]
+        self._check_told_apart([each["returns"] for each in episodes])
+        scored = [side for each in episodes for side in each["sides"]]
+        agents, bounds = max(len(each["returns"]) for each in episodes), {}
+        for index, metric in enumerate(self.metrics):
+            metric.check_defined(values := values_of([side[index] for side in scored]))
+            bounds[metric.name] = bounds_of(metric.name, values, agents)
+            for side, value in zip(scored, values, strict=True):
+                side[index] = value
+        rivals = len(self._groups) - 1 if self._are_rivals else 0
+        return tables_of(list(self._samples()), bounds, self.options, rivals)
+
+    @property
+    def _are_rivals(self) -> bool:
+        return len(self._envs[0].sides) > 1
+
+    def _check_size(self, conditions: int) -> None:
         if len(self._groups) > MAX_ENTRANTS:
             raise UserError(
                 f"There are {len(self._groups)} entrants, and the limit is {MAX_ENTRANTS}. Choose "
                 f"fewer, for example with {Flag('trial')}, or plot them all with `sweep`."
             )
-        if self.size()[0] > MAX_EPISODES:
+        if (count := conditions * len(self.episodes)) > MAX_EPISODES:
             raise UserError(
-                f"This would take {self.size()[0]:,} episodes, and the limit is {MAX_EPISODES:,}. "
+                f"This would take {count:,} episodes, and the limit is {MAX_EPISODES:,}. "
                 f"Lower {Flag('episodes')}."
             )
 
@@ -111,29 +163,66 @@ class EvaluateAnalysis(GridAnalysis[EvaluateOptions]):
             )
         return dict(list(tiles.items())[:MAX_TILES])
 
-    def _conditions_in(self, cell: int) -> list[Condition]:
-        """Return the conditions of one env, and refuse any that cannot be played or measured."""
-        with self.checking(cell):
-            field = self._field.in_env_of(self.load(self.run, cell, plays=False))
-            own = own_lineups(field, self.options.focal, plays_first=bool(self.options.from_step))
-            first = self.condition_of(with_policy_map(own[0], field), "", self.episodes, field.run)
-            self._absent = self.absent_patterns(first, self.options.without)
+    def _env_of(self, cell: int) -> _Env:
+        """Return what is played in one env, and refuse what cannot be played or measured."""
+        field = self._field.in_env_of(self.load(self.run, cell, plays=False))
+        own = own_lineups(field, self.options.focal, plays_first=bool(self.options.from_step))
+        first = self.condition_of(with_policy_map(own[0], field), "", self.episodes, field.run)
+        self._absent = self.absent_patterns(first, self.options.without)
 
-            def in_play(lineup: Lineup) -> Lineup:
-                changed = with_policy_map(lineup, field).without(self._absent, self.stand_in)
-                return self.taking_over(changed, lambda: lineup)
+        def in_play(lineup: Lineup) -> Condition:
+            changed = with_policy_map(lineup, field).without(self._absent, self.stand_in)
+            return replace(first, lineup=self.taking_over(changed, lambda: lineup))
 
-            lineups = list(map(in_play, own))
-            conditions = [
-                replace(
-                    first, lineup=each, noise=level, label=self._tiles.get((cell, level, k), "")
-                )
-                for level in self._levels
-                for k, each in enumerate(lineups)
-            ]
-            self.check(field.run, conditions)
-            self._check_infos(conditions[: len(lineups)])
-        return conditions
+        self.check(field.run, alone := list(map(in_play, own)))
+        sides = self._sides(own, in_play)
+        if len(sides) > 1:
+            games = games_against(own, list(self._groups.values()), sides)
+        else:
+            games = games_alone(own)
+        played = alone if len(sides) < 2 else [in_play(game.lineup) for game in games]
+        self._check_infos(played)
+        # An entrant's tile is the first game in which it takes the first side.
+        filmed = {
+            game.scorers[0][0]: k for k, game in [*enumerate(games)][::-1] if 0 in game.scorers
+        }
+        tiles = {
+            (level, filmed[k]): text for (at, level, k), text in self._tiles.items() if at == cell
+        }
+        conditions = [
+            replace(each, noise=level, label=tiles.get((level, k), ""))
+            for level in self._levels
+            for k, each in enumerate(played)
+        ]
+        return _Env(sides or [None], games, conditions)
+
+    def _sides(self, own: Sequence[Lineup], in_play: Callable[[Lineup], Condition]) -> list[Side]:
+        """Return the sides that are open to the entrants, if they are scored by side."""
+        is_social = self.options.metrics and all(each.name in METRICS for each in self.metrics)
+        if self.options.focal or is_social or (self._envs and self._envs[0].sides == [None]):
+            return []
+
+        def preview(lineups: Sequence[Lineup], note: StepCallback) -> Iterator[EpisodeTotals]:
+            few = [replace(in_play(each), episodes=range(EPISODES_AHEAD)) for each in lineups]
+            return self.preview(few, on_step=note)
+
+        first, leaders = in_play(own[0]), [own[members[0]] for members in self._groups.values()]
+        agents = self.find_agents(replace(first, episodes=range(EPISODES_AHEAD)))
+        found = find_sides(leaders, agents, preview)
+        if self._envs and not found:  # All envs of a grid are scored in the same way.
+            found = [(agent,) for agent in agents]
+        sides = [open_ for side in found if (open_ := tuple(filter(first.lineup.is_default, side)))]
+        if len(sides) > 1 and len(leaders) == 1:
+            return []
+        if sides and not self.options.metrics:
+            self.metrics = [Metric(_OF_A_SIDE)]
+        elif len(sides) > 1 and (odd := [e.name for e in self.metrics if _is_of_game(e)]):
+            raise UserError(
+                f"The agents are opposed, so the entrants take turns on each side, where {odd[0]} "
+                f"cannot be credited to one of them. Give them one side with "
+                f"{Flag('focal', sides[0][0])}, or all agents with {Flag('focal', '*')}."
+            )
+        return sides
 
     def _check_infos(self, conditions: Sequence[Condition]) -> None:
         """Play each condition's first steps, and refuse a metric whose info does not come.
@@ -146,64 +235,77 @@ class EvaluateAnalysis(GridAnalysis[EvaluateOptions]):
             return list(self.preview(few, steps))
 
         played = play(1, _FIRST_STEPS + conditions[0].lineup.from_step)
-        if any(metric.missing_from(played) for metric in self.metrics):
-            played += play(_WHOLE_EPISODES, None)
+        for count in _WHOLE_EPISODES:
+            if any(metric.missing_from(played) for metric in self.metrics):
+                played += play(count, None)
         for metric in self.metrics:
             if missing := metric.missing_from(played):
                 raise UserError(
-                    f"{Flag('metric', metric.name)} cannot be measured. In {_WHOLE_EPISODES} "
-                    f"episodes of each entrant, the env gave {missing} If the info tells of a rare "
-                    "event, have the env give 0 on the other steps."
+                    f"{Flag('metric', metric.name)} cannot be measured. In "
+                    f"{count_episodes(min(count, len(self.episodes)))} of each entrant, the env "
+                    f"gave {missing} If the info tells of a rare event, have the env give 0 on "
+                    "the other steps."
                 )
             if metric.name == "peace":
                 metric(played[0])  # This refuses an env that reports no tags.
 
-    def _measure(self, totals: EpisodeTotals) -> list[float]:
-        """Return the metrics, and then the sum and the size of the returns, and their number."""
+    def _measure(self, sides: Sequence[Side | None], totals: EpisodeTotals) -> dict[str, Any]:
+        """Return all returns, and for each side the readings of the metrics and then its return."""
         check_finite_returns(totals)
-        returns = list(totals.returns.values())
-        return [
-            *(each(totals) for each in self.metrics),
-            sum(returns),
-            sum(map(abs, returns)),
-            len(returns),
-        ]
+
+        def readings(side: Side | None) -> list[Reading]:
+            team = side or self.options.focal
+            own = (value for a, value in totals.returns.items() if not team or _is_in(a, team))
+            metrics = (e.measure(totals, None if _is_of_game(e) else side) for e in self.metrics)
+            return [*metrics, sum(own)]
+
+        return {"returns": list(totals.returns.values()), "sides": list(map(readings, sides))}
 
     def _reduce(self, cell: int, measured: Measured) -> Estimates:
         self._measured.append(measured)
         self.note_played("all entrants", cell, measured)
-        if cell != self.cells[-1]:
-            return Estimates()
-        sizes = map(len, (self.cells, self._levels, self._field.entrants, self.episodes))
-        values = np.array(self._measured, float).reshape(*sizes, -1)
-        for index, metric in enumerate(self.metrics):
-            metric.check_defined(values[..., index].ravel().tolist())
-        self._warn_of_empty_comparisons(values)
-        bounds = {
-            each.name: bounds_of(each.name, int(values[..., -1].max())) for each in self.metrics
-        }
-        return tables_of(list(self._samples(values)), bounds, self.options.seed)
+        return Estimates()
 
-    def _samples(self, values: Any) -> Iterator[Sample]:
-        count, trials = len(self._field.entrants), without_shared_folder(self._field.labels)
-        for cell, place in np.ndindex(values.shape[:2]):
-            prints: Sequence[Fingerprints] = self._measured[cell].fingerprints[place * count :]
-            for index, metric in enumerate(self.metrics):
-                for name, members in self._groups.items():
-                    yield Sample(
-                        name,
-                        self._name(cell, self._levels[place]),
-                        metric.name,
-                        values[cell, place, members, :, index],
-                        [trials[k] for k in members],
-                        [prints[k] for k in members],
-                    )
+    def _samples(self) -> Iterator[Sample]:
+        trials = without_shared_folder(self._field.labels)
+        for cell, (place, level) in product(self.cells, enumerate(self._levels)):
+            games, measured = self._envs[cell].games, self._measured[cell]
+            own = slice(place * len(games), (place + 1) * len(games))
+            played = np.array([[e["sides"] for e in each] for each in measured[own]], float)
+            values, prints = scores_in(games, played), measured.fingerprints[own]
+            for (index, metric), (name, members) in product(
+                enumerate(self.metrics), self._groups.items()
+            ):
+                theirs = (p for g, p in zip(games, prints, strict=True) if g.counts_for(members))
+                yield Sample(
+                    name,
+                    self._name(cell, level),
+                    metric.name,
+                    values[members, :, index],
+                    values[members, :, -1],
+                    [trials[k] for k in members],
+                    are_all_same(*theirs),
+                )
 
-    def _warn_of_empty_comparisons(self, values: Any) -> None:
-        self.warn_of_idle_keys()
-        if self.metrics[0].name == METRICS[0] and cancel_out(values[..., -3], values[..., -2]):
-            warnings.warn(
-                "The returns sum to 0 in every episode, so their sum cannot tell the entrants "
-                f"apart. Give them one side with {Flag('focal', 'GLOB')}, or use `crossplay`.",
-                stacklevel=2,
-            )
+    def _check_told_apart(self, returns: Sequence[Sequence[float]]) -> None:
+        """Refuse a default metric that is always 0, and warn of one that the user chose."""
+        if self.metrics[0].name != METRICS[0] or not shared_outcomes(returns):
+            return
+        text = (
+            "The returns sum to 0 in every episode, so their sum says nothing of an entrant. Give "
+            f"the entrants one side with {Flag('focal', 'GLOB')}, or use `crossplay`."
+        )
+        if len(self._groups) > 1 and not self.options.metrics:
+            raise UserError(text)
+        warnings.warn(text, stacklevel=2)
+
+
+def _is_of_game(metric: Metric) -> bool:
+    """Tell whether a metric is about the whole game, or itself says whom it is about."""
+    is_common = metric.kind == "info" and not metric.is_by_agent
+    is_social = metric.name in METRICS and metric.name != _OF_A_SIDE
+    return is_common or is_social or metric.kind in ("return", "policy")
+
+
+def _is_in(agent: str, team: Sequence[str]) -> bool:
+    return agent in team or matches_any(agent, team)

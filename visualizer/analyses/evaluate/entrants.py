@@ -1,8 +1,7 @@
 """The entrants of an evaluation: which trials count as one, their names and their lineups."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from os.path import commonprefix
+from collections.abc import Iterator, Mapping, Sequence
 
 from visualizer.errors import Flag, UserError, listed
 from visualizer.loading.entrants import TrainedEntrant
@@ -10,29 +9,25 @@ from visualizer.loading.field import Field
 from visualizer.options.references import Reference, without_shared_folder
 from visualizer.policies.lineup import Lineup, Seat
 from visualizer.portable.globs import check_patterns, matches_any
+from visualizer.rllib.checkpoints.groups import seed_groups
 from visualizer.rllib.checkpoints.locate import Trial
-from visualizer.rllib.checkpoints.select import differing_settings, seed_groups
 
 Group = tuple[str, list[int]]  # a name, and the places of its members in the field
 
 
-def entrant_groups(field: Field) -> dict[str, list[int]]:
-    """Return the members of each entrant by its name, in the order in which they were given."""
-    trials = {
-        place: each.trial
-        for place, each in enumerate(field.entrants)
-        if isinstance(each, TrainedEntrant) and each.trial
-    }
+def entrant_groups(field: Field, *, pools: bool) -> dict[str, list[int]]:
+    """Return the members of each entrant by its name, in the order in which they were given.
+
+    Only the trials of an experiment are pooled, and never what the user has named one by one.
+    """
     by_reference: dict[str, dict[int, Trial]] = defaultdict(dict)
-    for place, trial in trials.items():
-        by_reference[field.given_as[place]][place] = trial
+    for place, each in enumerate(field.entrants):
+        if pools and isinstance(each, TrainedEntrant) and each.trial:
+            by_reference[field.given_as[place]][place] = each.trial
     experiments = [own for own in by_reference.values() if len({t.path for t in own.values()}) > 1]
-    single = {k: trial for k, trial in trials.items() if not any(k in own for own in experiments)}
-    groups = [(label, [k]) for k, label in enumerate(field.labels) if k not in trials]
+    pooled = {place for own in experiments for place in own}
+    groups = [(label, [k]) for k, label in enumerate(field.labels) if k not in pooled]
     groups += [group for own in experiments for group in _groups(field, own)]
-    groups += [
-        each for group in _groups(field, single) for each in _if_seeds_differ(field, group, single)
-    ]
     groups.sort(key=lambda group: group[1])
     uses = Counter(name for name, _ in groups)
     # Two experiments may have a group of the same settings.
@@ -47,35 +42,28 @@ def entrant_groups(field: Field) -> dict[str, list[int]]:
 
 
 def _groups(field: Field, trials: dict[int, Trial]) -> Iterator[Group]:
-    """Group some members by their settings, and by the checkpoint and the policy asked for."""
-    results = list(trials.values())
-    settings = seed_groups(results, [each.name or each.path.name for each in results], brief=True)
+    """Group an experiment by its settings, and by the checkpoint and the policy asked for."""
+    results = list({each.path: each for each in trials.values()}.values())
+    found = seed_groups(results, [each.name or each.path.name for each in results], brief=True)
+    settings = {each.path: group for each, group in zip(results, found, strict=True)}
     members: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for place, group in zip(trials, settings, strict=True):
+    for place, trial in trials.items():
         ending = str(Reference.parse(field.labels[place])._replace(result=""))
-        members[", ".join(filter(None, group)), ending].append(place)
+        members[", ".join(filter(None, settings[trial.path])), ending].append(place)
     for (label, ending), places in members.items():
-        yield _name(label, ending, [field.given_as[place] for place in places]), places
+        experiment = Reference.parse(field.given_as[places[0]]).result
+        yield f"{label} {ending}".strip() if label else experiment + ending, places
 
 
-def _name(settings: str, ending: str, given: Sequence[str]) -> str:
-    if settings:
-        return f"{settings} {ending}".strip()
-    results = {Reference.parse(each).result for each in given}
-    return commonprefix(list(results)) + "*" * (len(results) > 1) + ending  # noqa: RUF071
-
-
-def _if_seeds_differ(field: Field, group: Group, trials: dict[int, Trial]) -> list[Group]:
-    """Keep runs that were given one by one together only if each has its own seed.
-
-    Runs with the same settings and seed were probably trained with different code.
-    """
-    places = group[1]
-    differing = differing_settings([trials[place] for place in places])
-    seeds = [texts for key, texts in differing.items() if key.endswith("seed")]
-    if len(set(zip(*seeds, strict=True))) == len(places) > 1:
-        return [group]
-    return [(field.labels[place], [place]) for place in places]
+def unequally_trained(field: Field, groups: Mapping[str, Sequence[int]]) -> dict[str, list[int]]:
+    """Return the fewest and the most iterations of each entrant whose trials differ in those."""
+    found = {}
+    for name, members in groups.items():
+        entrants = (field.entrants[k] for k in members)
+        own = (e.policies.checkpoint.iteration for e in entrants if isinstance(e, TrainedEntrant))
+        if len(counts := set(filter(None, own))) > 1:
+            found[name] = [min(counts), max(counts)]
+    return found
 
 
 def own_lineups(field: Field, focal: Sequence[str], *, plays_first: bool) -> list[Lineup]:

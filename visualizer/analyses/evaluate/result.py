@@ -1,17 +1,19 @@
 """The result of an evaluation."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pandas as pd
 from typing_extensions import override
 
+from visualizer.analyses.direction import direction_in
+from visualizer.analyses.evaluate.answers import answers, metrics_in
 from visualizer.analyses.result import PlottedResult, stored_table
-from visualizer.render.numbers import estimate_text, measure_name, rounded_alike
+from visualizer.errors import Flag, listed
+from visualizer.render.numbers import measure_name, rounded_alike
 from visualizer.render.summary import Summary, count_episodes, how_played
-
-_ALPHA, _MOST_RIVALS, _MOST_SENTENCES = 0.05, 3, 10
+from visualizer.storage.tables import in_order
 
 
 class EvaluateResult(PlottedResult):
@@ -27,6 +29,11 @@ class EvaluateResult(PlottedResult):
     by_episode = stored_table(
         "score_episodes", "the value of each metric in each trial and episode."
     )
+
+    @override
+    def _in_order(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
+        orders = {"condition": self.info["conditions"], "metric": metrics_in(self.info)}
+        return in_order(table, **orders, entrant=self.info["groups"], other=self.info["groups"])
 
     @override
     def _summaries(self) -> list[Summary]:
@@ -46,106 +53,68 @@ def what_intervals_cover(scores: pd.DataFrame) -> str:
     return f"The 95% intervals cover both training seeds and episodes.{ending}"
 
 
+def how_seated(info: Mapping[str, Any]) -> str:
+    """Say which agents the entrants played, if those were not simply all."""
+    sides = [listed(side, 4) for side in info.get("sides", ())]
+    if info.get("against_each_other"):
+        return (
+            "The agents are opposed, so each entrant played against each of the others, on every "
+            f"side ({'; '.join(sides[:6])}), and is scored by its own agents. To have it play all "
+            f"agents, pass {Flag('focal', '*')}."
+        )
+    return f"The agents are opposed, so an entrant is scored by {sides[0]}." if sides else ""
+
+
 def evaluate_summaries(
     scores: pd.DataFrame, differences: pd.DataFrame, info: Mapping[str, Any]
 ) -> list[Summary]:
     """Return a table of scores for each metric, and one of differences if there are any."""
     keys = ["condition"] * bool(scores["condition"].any())
     played = f"{count_episodes(len(info['seeds']))} each{how_played(info)}"
-    groups = [
-        f"{name} is {', '.join(own)}." for name, own in info["groups"].items() if len(own) > 1
-    ]
-    corrected = f"The p-values are corrected for {len(differences)} comparisons by Holm's method. "
-    notes = [
-        " ".join([what_intervals_cover(scores), *groups]),
-        "Each difference is the entrant's score less the other's, paired by seed. "
-        + corrected * (len(differences) > 1)
-        + "Improvement is the probability that the entrant scores above the other.",
-    ]
-    found = []
-    for metric, own in scores.groupby("metric", sort=False):
-        name, pairs = measure_name(str(metric)), differences[differences["metric"] == metric]
+    notes, found = (_note_on_scores(scores, info), _note_on_differences(differences, info)), []
+    for metric in metrics_in(info):
+        own, pairs = (each[each["metric"] == metric] for each in (scores, differences))
         rows = [
             [*[e.condition] * len(keys), e.entrant, *_estimate(e.value, e), str(e.trials)]
             for e in _rows(own)
         ]
+        name, direction = measure_name(metric), direction_in(info, metric)
+        title = f"Scores in {name} ({direction}), over {played}"
         header = [*keys, "entrant", "mean", "95% interval", "trials"]
-        found.append(
-            Summary(f"Scores in {name}, over {played}", header, rows, len(keys) + 1, notes[0])
-        )
-        rows = [[*[e.condition] * len(keys), *_difference_cells(e)] for e in _rows(pairs)]
-        header = [*keys, "entrant", "other", "difference", "95% interval", "p", "improvement"]
-        found += [Summary(f"Differences in {name}", header, rows, len(keys) + 2, notes[1])] * bool(
-            rows
-        )
-        notes = ["", ""]
+        found.append(Summary(title, header, rows, len(keys) + 1, notes[0]))
+        # An earlier release, which stored no trends, always gave the chance of a higher score.
+        chance = "improvement" if direction.sign and "trends" in info else "chance of higher"
+        header = [*keys, "entrant", "other", "difference", "95% interval", "p", chance]
+        if rows := [[*[e.condition] * len(keys), *_difference_cells(e)] for e in _rows(pairs)]:
+            found.append(Summary(f"Differences in {name}", header, rows, len(keys) + 2, notes[1]))
+        notes = "", ""
     return found
+
+
+def _note_on_scores(scores: pd.DataFrame, info: Mapping[str, Any]) -> str:
+    groups = [f"{k} is {', '.join(own)}." for k, own in info["groups"].items() if len(own) > 1]
+    lengths = [
+        f"The trials of {name} were trained for {fewest} to {most} iterations."
+        for name, (fewest, most) in info.get("iterations", {}).items()
+    ]
+    apart = [f"To keep trials apart, pass {Flag('each', True)}."] if groups else []
+    parts = [how_seated(info), what_intervals_cover(scores), *groups, *lengths, *apart]
+    return " ".join(filter(None, parts))
+
+
+def _note_on_differences(differences: pd.DataFrame, info: Mapping[str, Any]) -> str:
+    note = "Each difference is the entrant's score less the other's, paired by seed."
+    if len(differences) > 1:
+        note += f" The p-values are corrected for {len(differences)} comparisons by Holm's method."
+    note += " Improvement is the probability that the entrant does better than the other."
+    if (rarest := len(info["seeds"]) // 3) > 1:
+        note += f" An outcome that comes in fewer than 1 of {rarest} episodes may not have shown."
+    return note
 
 
 def _difference_cells(row: Any) -> list[str]:
     chances = _p_text(row.p_value), _share(row.improvement)
     return [row.entrant, row.other, *_estimate(row.difference, row), *chances]
-
-
-def answers(scores: pd.DataFrame, differences: pd.DataFrame, info: Mapping[str, Any]) -> list[str]:
-    """Compare the highest score of each metric and condition with the next ones, in sentences."""
-    pairs = {
-        tuple(row[:4]): (row, needed)
-        for row, needed in zip(differences.itertuples(index=False), info["needed"], strict=True)
-    }
-    rivals = _MOST_RIVALS if len(info["conditions"]) == 1 else 1
-    found = []
-    ordered = pd.concat(
-        own for _, own in scores.dropna(subset="value").groupby("metric", sort=False)
-    )
-    for (metric, condition), own in ordered.groupby(["metric", "condition"], sort=False):
-        best, *others = own.sort_values("value", ascending=False, kind="stable").itertuples()
-        mean = estimate_text(*own.nlargest(1, "value")[["value", "ci_low", "ci_high"]].iloc[0])
-        texts = (
-            [] if others else [f"{best.entrant} has a mean {measure_name(str(metric))} of {mean}."]
-        )
-        for other in others[:rivals]:
-            key = best.entrant, other.entrant, condition, metric
-            row, needed = pairs.get(key) or pairs[other.entrant, best.entrant, condition, metric]
-            texts.append(_compared(row, needed, is_reversed=key not in pairs))
-        found += [f"With {condition}: {text}" if condition else text for text in texts]
-    more = ["The table of differences has the other comparisons."] * (len(found) > _MOST_SENTENCES)
-    return found[:_MOST_SENTENCES] + more
-
-
-def _compared(row: Any, needed: Sequence[int | None], *, is_reversed: bool) -> str:
-    """Say by how much one entrant is ahead of the other, or that the data cannot tell."""
-    first, second, lead, low, high = row.entrant, row.other, row.difference, row.ci_low, row.ci_high
-    if is_reversed:
-        first, second, lead, low, high = second, first, -lead, -high, -low
-    name = measure_name(row.metric)
-    if math.isnan(lead):
-        return f"{first} and {second} have no episode in which {name} is defined for both."
-    if abs(lead) < 1e-9 and math.isnan(low):
-        return f"{first} and {second} have the same {name} in every episode."
-    is_return = row.metric == "collective_return"
-    size = rounded_alike(lead, low, high)[0]
-    claim = (
-        f"earns {size} more than {second}" if is_return else f"is {size} above {second} in {name}"
-    )
-    if row.p_value <= _ALPHA:
-        return f"{first} {claim}{_range(low, high) or ', in every episode'}."
-    if math.isnan(row.p_value):
-        return f"{first} {claim}, but that rests on one distinct episode."
-    amounts = zip(needed, ("episodes", "training seeds for each"), strict=True)
-    more = " and ".join(f"{count:,} {what}" for count, what in amounts if count)
-    advice = f"About {more} would show a difference of that size." if more else ""
-    if low > 0 or not more:
-        advice = "That is not clear enough, given the number of comparisons or episodes. " + advice
-    lead_text = f"{first} is ahead by {size}{_range(low, high)}"
-    if needed[1] and row.improvement in (0, 1):
-        lead_text += ", and in every pairing of trials, but those are few"
-    return f"The data cannot tell {first} from {second} in {name}: {lead_text}. {advice}".strip()
-
-
-def _range(low: Any, high: Any) -> str:
-    _, *ends = rounded_alike(low, low, high)
-    return "" if math.isnan(low) else f" (95%: {ends[0]} to {ends[1]})"
 
 
 def _estimate(value: float, row: Any) -> list[str]:

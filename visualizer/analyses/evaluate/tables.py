@@ -4,9 +4,14 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations, groupby
 from typing import NamedTuple
 
+import numpy as np
+
+from visualizer.analyses.direction import direction_of
+from visualizer.analyses.evaluate import EvaluateOptions
+from visualizer.analyses.metric import undefined_in
 from visualizer.core import Array
-from visualizer.episodes.fingerprints import Fingerprints, count_distinct
-from visualizer.stats.differences import difference, holm, score
+from visualizer.stats.correlations import trend
+from visualizer.stats.differences import ALPHA, Difference, clear_leads, difference, holm, score
 from visualizer.stats.intervals import Bounds
 from visualizer.storage.output import Estimates
 
@@ -18,38 +23,53 @@ class Sample(NamedTuple):
     condition: str
     metric: str
     values: Array  # [trials, episodes]
+    returns: Array  # [trials, episodes] of the agents that it is scored by
     trials: Sequence[str]
-    fingerprints: Sequence[Fingerprints]  # by trial
+    is_one: bool  # whether each trial's episodes are all the same
+
+
+Pair = tuple[Sample, Sample]
 
 
 def tables_of(
-    samples: Sequence[Sample], bounds: Mapping[str, Bounds], first_seed: int
+    samples: Sequence[Sample], bounds: Mapping[str, Bounds], options: EvaluateOptions, rivals: int
 ) -> Estimates:
     """Return the scores, the differences and the values behind them.
 
-    The samples of one condition and metric stand together.
+    Args:
+        samples: All samples. Those of one condition and metric stand together.
+        bounds: The lowest and the highest value of each metric.
+        options: What the user asked for.
+        rivals: Against how many others each entrant has played, or 0 if it played alone.
     """
-    scores = [
-        (
-            *each[:3],
-            *score(each.values, count_distinct(*each.fingerprints), bounds[each.metric]),
-            *each.values.shape[::-1],
-        )
-        for each in samples
-    ]
-    alike = groupby(samples, lambda each: (each.condition, each.metric))
-    pairs = [pair for _, own in alike for pair in combinations(own, 2)]
+    alike = [list(own) for _, own in groupby(samples, lambda each: (each.condition, each.metric))]
+    scores = []
+    for own in alike:
+        outcomes = np.vstack([each.values for each in own])
+        for one in own:
+            estimate = score(one.values, bounds[one.metric], outcomes, is_one=one.is_one)
+            scores.append((*one[:3], *estimate, *one.values.shape[::-1]))
+    trends = {name: _trend([own for own in alike if own[0].metric == name]) for name in bounds}
+    signs = {k: direction_of(k, options.lower_is_better, v).upwards for k, v in trends.items()}
+    pairs = [pair for own in alike for pair in combinations(own, 2)]
+    leverage = 1 + 1 / rivals if rivals else 1
     found = [
-        difference(a.values, b.values, count_distinct(*a.fingerprints, *b.fingerprints))
+        difference(
+            a.values, b.values, bounds[a.metric], is_one=a.is_one and b.is_one, leverage=leverage
+        )
         for a, b in pairs
     ]
     corrected = holm([each.p_value for each in found])
-    differences = [
-        (a.entrant, *b[:3], each.value, each.low, each.high, p_value, each.improvement)
-        for (a, b), each, p_value in zip(pairs, found, corrected, strict=True)
-    ]
+    differences = []
+    for (a, b), each, p_value, leads in zip(
+        pairs, found, corrected, _clear_leads(pairs, found, corrected), strict=True
+    ):
+        sign = signs[a.metric]
+        chance = each.improvement if sign > 0 else 1 - each.improvement
+        record = len(leads), leads.count(sign), leads.count(-sign)
+        differences.append((a.entrant, *b[:3], *each[:3], p_value, chance, *record))
     episodes = [
-        (each.entrant, trial, each.condition, each.metric, episode, first_seed + episode, value)
+        (each.entrant, trial, each.condition, each.metric, episode, options.seed + episode, value)
         for each in samples
         for trial, values in zip(each.trials, each.values.tolist(), strict=True)
         for episode, value in enumerate(values)
@@ -57,5 +77,36 @@ def tables_of(
     needed = [[each.episodes_needed, each.trials_needed] for each in found]
     return Estimates(
         {"scores": scores, "differences": differences, "score_episodes": episodes},
-        {"needed": needed},
+        {"needed": needed, "trends": trends, **undefined_in({_name(e): e.values for e in samples})},
     )
+
+
+def _name(sample: Sample) -> str:
+    where = f" with {sample.condition}" if sample.condition else ""
+    return f"{sample.metric} of {sample.entrant}{where}"
+
+
+def _trend(conditions: Sequence[Sequence[Sample]]) -> int:
+    return trend(
+        [
+            (np.vstack([each.values for each in own]), np.vstack([each.returns for each in own]))
+            for own in conditions
+        ]
+    )
+
+
+def _clear_leads(
+    pairs: Sequence[Pair], found: Sequence[Difference], corrected: Sequence[float]
+) -> list[list[int]]:
+    """Compare each trial of one entrant with each of the other, over their episodes alone.
+
+    A pairing gives the sign of its difference if that is clear, and otherwise 0.
+    """
+    leads = []
+    for (a, b), whole, p_value in zip(pairs, found, corrected, strict=True):
+        if len(a.trials) == len(b.trials) == 1:
+            leads.append([int(np.sign(whole.value)) if p_value <= ALPHA else 0])
+        else:
+            is_one = a.is_one and b.is_one
+            leads.append(clear_leads(a.values, b.values, len(pairs), is_one=is_one))
+    return leads

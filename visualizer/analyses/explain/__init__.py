@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from visualizer.analyses.command import ESTIMATE, Command
 from visualizer.errors import Flag, UserError
 from visualizer.options.declaration import option
-from visualizer.options.playing import AnalysisOptions, MetricOptions, VideoOptions
+from visualizer.options.playing import AnalysisOptions, MeasuringOptions, VideoOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExplainOptions(MetricOptions, VideoOptions, AnalysisOptions, group="Explanation"):
+class ExplainOptions(MeasuringOptions, VideoOptions, AnalysisOptions, group="Explanation"):
     """The options of an explanation."""
 
     agent: str | None = option(None, "Explain only this agent.", accepts=str | int | None)
@@ -43,7 +43,7 @@ COMMAND = Command(
     package=__name__,
     help="Show what a policy attends to, or what other actions would have earned at one step.",
     options=ExplainOptions,
-    without=("from_step", "missing_agents_behaviour", "resume", "video_every"),
+    without=("from_step", "missing_agents_behaviour", "video_every"),
     tables={"what_if": ("agent", "action", *ESTIMATE, "taken")},
     charts={"what_if": ("what_if",)},
 )

@@ -12,6 +12,7 @@ from visualizer.analyses.explain.files import AttentionFiles
 from visualizer.analyses.explain.what_if import WhatIf
 from visualizer.errors import Flag, UserError, listed
 from visualizer.execution.chunks import Evaluation
+from visualizer.execution.journal import ROLLOUT
 from visualizer.loading.run import LoadedRun
 from visualizer.storage.output import Estimates, Output
 
@@ -55,7 +56,5 @@ class ExplainAnalysis(Analysis[ExplainOptions]):
         if self._what_if:
             yield from self._what_if.evaluations()
             return
-        played = Evaluation(
-            "played", [self._played], lambda _: None, in_order=True, for_tables=True
-        )
+        played = Evaluation(ROLLOUT, [self._played], lambda _: None, in_order=True, for_tables=True)
         yield played, lambda _: Estimates()

@@ -41,6 +41,7 @@ class Findings:
     Attributes:
         seen: A sample of its observations in all episodes, from which features are swapped in.
         shifts: By episode, for each measured decision, how far each feature moves the action.
+        varied: The places of the features whose swaps have ever changed an observation.
         responses: For each measured decision, the observed numbers and the action's numbers.
         saliency: The sum of the maps of the policy and of the value, over the measured decisions.
     """
@@ -50,6 +51,7 @@ class Findings:
     seen: list[tuple[float, Array]] = field(default_factory=list)  # each with a random rank
     features: Sequence[Feature] = ()
     shifts: dict[int, list[Array]] = field(default_factory=lambda: defaultdict(list))
+    varied: set[int] = field(default_factory=set)
     responses: list[tuple[Array, Array]] = field(default_factory=list)
     saliency: Any = 0.0
 
@@ -208,6 +210,8 @@ def _measure(
                 ] = shift
         if episode is not None:
             findings.shifts[episode].append(shifts)
+            constant = (k for k in range(len(features)) if k not in findings.varied)
+            findings.varied |= {k for k in constant if features[k].differs(own, donors)}
             numbers = layout.number_column(own).get("observation", np.zeros((1, 0)))
             findings.responses.append((numbers[0], answers.actions[0].copy()))
     if findings.picture:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from visualizer.analyses.explain.summary import outcome_name
+from visualizer.analyses.explain.summary import outcome_name, ranked_actions
 from visualizer.analyses.explain.variants import feature_name
 from visualizer.core import Array
 from visualizer.render.charts.chart import ACCENT, Chart, add_note, literal, reach, styled
@@ -47,11 +47,13 @@ def importance_chart(table: pd.DataFrame, findings: Sequence["Findings"] = ()) -
 
 
 def _draw_bars(axes: Axes, rows: pd.DataFrame) -> None:
-    leading = rows.nlargest(_MOST_FEATURES, "value")
+    leading = rows.sort_values("value", ascending=False, kind="stable")[:_MOST_FEATURES]
     axes.barh(
         range(len(leading)), leading["value"], xerr=reach(leading), color=ACCENT, ecolor="0.25"
     )
     axes.set_yticks(range(len(leading)), [literal(name, 32) for name in leading["feature"]])
+    for place in np.flatnonzero(leading["value"].isna()).tolist():
+        axes.text(0, place, " never varied", va="center", size=8, color="0.45", style="italic")
     axes.set(ylim=(len(leading) - 0.4, -0.6), xlim=(0, None))
     if len(rows) > len(leading):
         axes.set_xlabel(f"the first {len(leading)} of {len(rows)} features")
@@ -108,7 +110,7 @@ def _leading(findings: "Findings") -> list[tuple[str, Array]]:
         if places := findings.layout.places_of(feature.part)[
             feature.places.start : feature.places.stop
         ]:
-            place = places[int(numbers[:, places].std(axis=0).argmax())]
+            place = places[int(np.ma.masked_invalid(numbers[:, places]).std(axis=0).argmax())]
             found.append((feature_name(findings.layout.names[place]), numbers[:, place]))
     return found[:_LEADING]
 
@@ -123,7 +125,7 @@ def _action_names(findings: "Findings") -> dict[int, str]:
 
 
 def _draw_response(axes: Axes, feature: Array, action: Array, label: str) -> None:
-    points = pd.DataFrame({"feature": feature, "action": action})
+    points = pd.DataFrame({"feature": feature, "action": action})[np.isfinite(feature)]
     is_continuous = points["feature"].nunique() > _BINS
     bins = (
         pd.qcut(points["feature"], _BINS, duplicates="drop")
@@ -139,9 +141,7 @@ def _draw_response(axes: Axes, feature: Array, action: Array, label: str) -> Non
 
 def what_if_chart(table: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
     """Draw each action's outcome with its interval, the best first."""
-    ranked = table.assign(name=info["action_names"]).sort_values(
-        "value", ascending=False, kind="stable"
-    )
+    ranked = ranked_actions(table, info)
     rows = ranked[(np.arange(len(ranked)) < 30) | ranked["taken"]]
     chart, settings = Chart((6.4, 1.5 + 0.28 * len(rows)), layout="constrained"), info["settings"]
     axes = styled(chart.add_subplot(), f"{settings['agent']} at step {settings['step']}", "x")
@@ -152,7 +152,8 @@ def what_if_chart(table: pd.DataFrame, info: Mapping[str, Any]) -> Chart:
             own["value"], places[rows["taken"] == is_taken], xerr=reach(own), fmt="o", color=color
         )
     names = (
-        literal(name, 36) + " (taken)" * taken for name, taken in rows[["name", "taken"]].to_numpy()
+        literal(name, 36) + " (taken)" * taken
+        for name, taken in rows[["action", "taken"]].to_numpy()
     )
     axes.set_yticks(places, list(names))
     axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=literal(outcome_name(info)))

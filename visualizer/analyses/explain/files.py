@@ -15,11 +15,12 @@ from typing_extensions import override
 from visualizer.analyses.command import ESTIMATE
 from visualizer.analyses.explain import ExplainOptions
 from visualizer.analyses.outputs import Tables
-from visualizer.episodes.data import EpisodeData
+from visualizer.episodes.data import Block, EpisodeData
 from visualizer.episodes.recording import read_recording, write_recording
 from visualizer.episodes.spool import Capture, append_block, read_spool
 from visualizer.execution.scheduler import progress_bar
 from visualizer.render.player import save_page
+from visualizer.spaces.batches import has_bounds
 from visualizer.stats.intervals import mean_interval
 from visualizer.storage.output import Folder, Output, episode_file
 from visualizer.storage.tables import read_table, write_table
@@ -29,13 +30,13 @@ if TYPE_CHECKING:
     from visualizer.analyses.explain.attention import Attention
 
 _SHOWN = Capture(math.inf, details=True, positions=True)
-_FALLS = 3
+_UNMEASURED = (math.nan,) * 3
+_FALLS, _KEPT = 3, ("steps", "npz")  # An episode's blocks are kept, and a recording of its totals.
 
 
 class AttentionFiles(Output):
     """Keeps the episodes in scratch space, questions their policies, and writes what it finds."""
 
-    is_resumable = False
     attention: "Attention"
 
     @classmethod
@@ -60,6 +61,20 @@ class AttentionFiles(Output):
     def open(self, folder: Folder, finished: int) -> None:
         super().open(folder, finished)
         self._episodes: list[EpisodeData] = []
+        for number in range(finished):
+            kept = replace(read_recording(self._kept(number, "npz")), blocks=self._blocks(number))
+            self._take(kept)
+
+    @override
+    def recover(self, folder: Folder, finished: int) -> list[str]:
+        files = (folder.scratch / f"{k}.{ending}" for k in range(finished) for ending in _KEPT)
+        return [each.name for each in files if not each.exists()]
+
+    def _kept(self, number: int, ending: str) -> Path:
+        return self.folder.scratch / f"{number}.{ending}"
+
+    def _blocks(self, number: int) -> Callable[[], Iterator[Block]]:
+        return partial(read_spool, self._kept(number, "steps"))
 
     @override
     def capture(self, episode: int) -> Capture:
@@ -68,11 +83,17 @@ class AttentionFiles(Output):
 
     @override
     def add_episode(self, episode: EpisodeData) -> None:
-        path = self.folder.scratch / f"{episode.totals.episode}.steps"
+        number = episode.totals.episode
+        self._kept(number, "steps").write_bytes(b"")
+        for block in episode.blocks():
+            append_block(self._kept(number, "steps"), block)
+        write_recording(self._kept(number, "npz"), replace(episode, blocks=lambda: iter(())))
+        self._take(replace(episode, blocks=self._blocks(number)))
+
+    def _take(self, episode: EpisodeData) -> None:
         for block in episode.blocks():
             self.attention.sample(episode, block)
-            append_block(path, block)
-        self._episodes.append(replace(episode, blocks=partial(read_spool, path)))
+        self._episodes.append(episode)
         if episode.totals.episode == 0:
             self.folder.info["falls"] = largest_falls(episode, self.attention.explains)
 
@@ -94,6 +115,7 @@ class AttentionFiles(Output):
                 else:
                     deque(blocks(), 0)
         write_table(path / "importance.csv", ("policy", "feature", *ESTIMATE), self._rows())
+        self.note_table("importance")
         findings = [each for each in self.attention.findings.values() if each.shifts]
         importance_chart(read_table(path / "importance.csv"), findings).write(
             path / self.chart_file("importance")
@@ -104,15 +126,19 @@ class AttentionFiles(Output):
             self._show(read_recording(recording))
 
     def _rows(self) -> Iterator[tuple[Any, ...]]:
-        distinct = len({each.totals.fingerprint for each in self._episodes})
+        is_one = self.folder.info["repeated_episodes"] == len(self._episodes) - 1
         for each in self.attention.findings.values():
             by_episode = np.array([np.mean(own, axis=0) for own in each.shifts.values()])
-            for feature, values in zip(each.features, by_episode.T, strict=False):
-                # A shift has no few outcomes, even where few episodes happen to give few values.
-                estimate = mean_interval(
-                    values, distinct=distinct, outcomes=range(9), bounds=(0, math.inf)
+            bounds = 0, 1 if has_bounds(each.spec.action_space) else math.inf
+            for place, (feature, values) in enumerate(
+                zip(each.features, by_episode.T, strict=False)
+            ):
+                estimate = mean_interval(values, is_one=is_one, outcomes=None, bounds=bounds)
+                yield (
+                    each.policy,
+                    feature.name,
+                    *(estimate if place in each.varied else _UNMEASURED),
                 )
-                yield each.policy, feature.name, *estimate
 
     def _show(self, episode: EpisodeData) -> None:
         from visualizer.render.video.attention import attention_strips
@@ -128,8 +154,6 @@ class AttentionFiles(Output):
 
 class WhatIfFiles(Tables):
     """Writes what_if.csv and its chart."""
-
-    is_resumable = False
 
     @classmethod
     @override
@@ -158,7 +182,9 @@ class WhatIfPictures(Output):
     @override
     def open(self, folder: Folder, finished: int) -> None:
         super().open(folder, finished)
-        self._sides: list[Path] = []
+        self._sides = {
+            read_recording(each).label: each for each in folder.scratch.glob("side_*.npz")
+        }
 
     @override
     def capture(self, episode: int) -> Capture:
@@ -166,17 +192,17 @@ class WhatIfPictures(Output):
 
     @override
     def add_episode(self, episode: EpisodeData) -> None:
-        self._sides.append(self.folder.scratch / f"side_{len(self._sides)}.npz")
-        write_recording(
-            self._sides[-1], replace(episode, totals=replace(episode.totals, episode=0))
-        )
+        path = self.folder.scratch / f"side_{len(self._sides)}.npz"
+        first = replace(episode, totals=replace(episode.totals, episode=0))
+        write_recording(self._sides.setdefault(episode.label, path), first)
 
     @override
     def finish(self) -> None:
         from visualizer.render.video.encoding import save_tiled_video
 
         title = f"{self.folder.info['env']} · seed {self.options.seed}"
-        scene = [replace(read_recording(each), shared_label=title) for each in self._sides]
+        sides = map(read_recording, sorted(self._sides.values()))
+        scene = [replace(each, shared_label=title) for each in sides]
         if self.options.html:
             save_page(self.folder.path / "replay.html", [scene])
         if self.options.save_video:

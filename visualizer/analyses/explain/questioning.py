@@ -1,5 +1,6 @@
 """Ask a policy what it would do on other observations, with the memory that it really had."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -8,13 +9,25 @@ import numpy as np
 import tree
 from gymnasium.spaces import Box
 
-from visualizer.core import AgentDecision, AgentId, Array, EnvSpec, Space, Step, branch_of
+from visualizer.core import (
+    AgentDecision,
+    AgentId,
+    Array,
+    EnvSpec,
+    Mask,
+    Policy,
+    Space,
+    Step,
+    branch_of,
+)
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.fitted import FittedSource
 from visualizer.policies.source import PolicySource
+from visualizer.policies.user_function import UserFunction
 from visualizer.spaces.batches import choices, leaves, to_batch
 
 _ROUNDING = 1e-6  # Equal rows of one batch may be rounded differently by this much.
+_WHOLE_CHECKS = 4
 
 
 class Answers(NamedTuple):
@@ -67,17 +80,23 @@ class Follower:
             plays,
         )
         self._state = self._policy.initial_state([seed])
-        self.is_quick = branch_of(self._policy, self._state, 1) is not None
+        self.is_quick = branch_of(self._policy, self._state, 1, ()) is not None
         self._allows_batches = source.allows_batches
         is_grouped = isinstance(source, FittedSource) and bool(source.groups)
         self._needs_others = is_grouped or not (self.is_quick and source.allows_batches)
         self._overridden: dict[AgentId, tuple[Array, Array]] = {}
         self._history: list[Step] = []
+        self._has_memory, self._agreements = False, 0
+        # Whether an instance of the user's class can be copied shows only once it has been made.
+        self._keeps_history = not self.is_quick or isinstance(source, UserFunction)
+        greedy = replace(options, deterministic=True, sample=False)
+        is_sampled = self.is_quick and source.mode(options) in ("sampled", "mixed")
+        self._greedy = source.policy(env, greedy) if is_sampled else None
 
     def follow(self, step: Step, taken: Mapping[AgentId, Array]) -> None:
         """Go through a step. `taken` has the actions that were really taken."""
         view = self._view(step)
-        self._history += [] if self.is_quick else [view]
+        self._history += [view] if self._keeps_history else []
         decisions = self._policy.act(view, self._state)
         self._overridden = {
             agent: (np.ones(1, bool), action)
@@ -94,14 +113,12 @@ class Follower:
         view = self._view(step)
         if not self._needs_others:
             view.agents = {agent: view.agents[agent]}
-        history = self._history
-        if history:  # A policy with no memory need not be shown the earlier steps.
-            with_memory, without = (
-                self._decide(view, agent, observations[:1], each) for each in (history, [])
-            )
-            history = (
-                [] if np.allclose(with_memory.actions, without.actions, 0, _ROUNDING) else history
-            )
+        can_branch = self.is_quick and not self._keeps_history
+        if self.is_quick and self._keeps_history:
+            can_branch = branch_of(self._policy, self._state, 1, view.agents) is not None
+        history = None if can_branch else self._history
+        if history and not self._remembers(view, agent, observations):
+            history = []
         if self._allows_batches:
             return self._decide(view, agent, observations, history)
         rows = [
@@ -111,6 +128,17 @@ class Follower:
         actions, weights, values = zip(*rows, strict=True)
         return Answers(np.concatenate(actions), weights[0], np.concatenate(values))
 
+    def _remembers(self, view: Step, agent: AgentId, observations: Array) -> bool:
+        """Tell whether the earlier steps have ever changed an answer, and so must be replayed."""
+        if not self._has_memory:
+            # One discrete action often agrees by chance, so the first questions compare them all.
+            is_early = self._agreements < _WHOLE_CHECKS and self.is_quick
+            rows = observations if is_early else observations[:1]
+            ours, fresh = (self._decide(view, agent, rows, each) for each in (self._history, []))
+            self._has_memory = not np.allclose(ours.actions, fresh.actions, 0, _ROUNDING)
+            self._agreements += 1
+        return self._has_memory
+
     def _view(self, step: Step) -> Step:
         agents = {
             a: replace(each, replaced=np.array([not self._plays(a)]))
@@ -119,20 +147,42 @@ class Follower:
         return Step(step.time, agents, step.done, self._overridden)
 
     def _decide(
-        self, view: Step, agent: AgentId, observations: Array, history: list[Step]
+        self, view: Step, agent: AgentId, observations: Array, history: list[Step] | None
     ) -> Answers:
-        lanes = np.zeros(len(observations), int)
+        """Ask a copy of the policy's memory, or one that has been taken through `history`."""
+        lanes, space = np.zeros(len(observations), int), self._env.agent_spec(agent).action_space
         step = view.in_lanes(lanes)
         step.agents[agent].observation = observations
-        state = branch_of(self._policy, self._state, len(lanes)) if self.is_quick else None
-        if state is None:
-            state = self._policy.initial_state([self._seed] * len(lanes), lanes == 0)
-            for earlier in history:
-                self._policy.act(earlier.in_lanes(lanes), state)
-            step.time = len(history)
-        return _answers(
-            self._policy.act(step, state)[agent], self._env.agent_spec(agent).action_space
-        )
+
+        def ask(policy: Policy) -> Answers:
+            if history is None:
+                state = branch_of(policy, self._state, len(lanes), view.agents)
+            else:
+                state = policy.initial_state([self._seed] * len(lanes), lanes == 0)
+                for earlier in history:
+                    policy.act(earlier.in_lanes(lanes), state)
+                step.time = len(history)
+            return _answers(policy.act(step, state)[agent], space)
+
+        answers = ask(self._policy)
+        if self._greedy and (clipped := _at_bounds(answers, space)).any():
+            # A draw that was clipped stays at its bound, although the mean behind it moves.
+            means = ask(self._greedy).actions[:, clipped]
+            answers.actions[:, clipped] = answers.actions[0, clipped] + means - means[0]
+        return answers
+
+
+def _at_bounds(answers: Answers, space: Space | None) -> Mask:
+    """Return which numbers of the first answer are continuous, and lie at a bound."""
+    bounds = [
+        np.c_[np.ravel(leaf.low), np.ravel(leaf.high)]
+        if isinstance(leaf, Box)
+        else np.full((sum(choices(leaf)) or math.prod(leaf.shape or ()), 2), np.nan)
+        for leaf in (() if space is None else leaves(space))
+    ]
+    if sum(map(len, bounds)) != answers.actions.shape[1]:
+        return np.zeros(answers.actions.shape[1], bool)
+    return np.asarray(np.isclose(answers.actions[0, :, None], np.vstack(bounds)).any(axis=1))
 
 
 def _are_close(first: Array, second: Array) -> bool:

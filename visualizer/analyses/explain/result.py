@@ -1,9 +1,11 @@
 """The result of an explanation."""
 
+import json
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import pandas as pd
+import tree
 from typing_extensions import override
 
 from visualizer.analyses.explain import summary
@@ -56,6 +58,19 @@ class ExplainResult(PlottedResult):
     @override
     def _figures(self) -> list[bytes]:
         return self._stored_figures() or super()._figures()
+
+    @override
+    def _in_order(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
+        if name != "what_if.csv":
+            return table
+        try:
+            numbers = [tree.flatten(json.loads(each)) for each in table["action"]]
+        except ValueError as error:
+            raise UserError(
+                f"{self.folder / name} has an action that is not JSON: {error}. Put back the file "
+                "that the run wrote."
+            ) from error
+        return table.iloc[sorted(range(len(table)), key=numbers.__getitem__)].reset_index(drop=True)
 
     @override
     def _summaries(self) -> list[Summary]:

@@ -11,7 +11,8 @@ import numpy as np
 from visualizer.core import AgentSpec, Array
 from visualizer.episodes.observations import ObservationLayout, Part, has_channels_first, parts_of
 from visualizer.episodes.series import dotted
-from visualizer.spaces.batches import objects
+from visualizer.policies.random_play import MASK_KEY
+from visualizer.spaces.batches import choices, leaves, objects
 
 MAX_FEATURES = 256
 _MOST_SPOTS, _FEWEST_CELLS = 20, 17  # along one side of a picture; in a grid that counts as one
@@ -28,16 +29,33 @@ class Feature(NamedTuple):
         """Return its numbers in some observations, as [rows, numbers]."""
         return self.part.values(column).reshape(len(column), -1)[:, self.places]
 
+    def differs(self, own: Array, others: Array) -> bool:
+        """Tell whether any of `others` has other numbers than the one observation in `own`."""
+        ours, theirs = self.values(own), self.values(others)
+        return bool(((ours != theirs) & ((ours == ours) | (theirs == theirs))).any())
+
 
 def picture_of(spec: AgentSpec) -> Part | None:
     """Return the first part of an observation that is an image or a large grid."""
+    return ObservationLayout(spec).view or next(filter(_is_picture, _parts_but_masks(spec)), None)
+
+
+def _parts_but_masks(spec: AgentSpec) -> list[Part]:
+    """Return the parts of an observation, without those that say which actions are legal."""
+    actions = [] if spec.action_space is None else leaves(spec.action_space)
+    counts = [count for leaf in actions for count in choices(leaf)]
+    sizes = {*counts, sum(counts), math.prod(counts)} if counts else set()
+
+    def is_mask(part: Part) -> bool:
+        return MASK_KEY in part.keys or ("mask" in part.name and part.size in sizes)
+
     parts = [] if spec.observation_space is None else parts_of(spec.observation_space)
-    return ObservationLayout(spec).view or next(filter(_is_picture, parts), None)
+    return [each for each in parts if not is_mask(each) and each.space.shape is not None]
 
 
 def _is_picture(part: Part) -> bool:
     if len(part.shape) == 3:
-        return math.prod(sorted(part.shape)[1:]) >= _FEWEST_CELLS and "mask" not in part.name
+        return math.prod(sorted(part.shape)[1:]) >= _FEWEST_CELLS
     return len(part.shape) == 2 and part.size > MAX_FEATURES and min(part.shape) > 2
 
 
@@ -47,9 +65,7 @@ def features_of(spec: AgentSpec, seen: Array) -> list[Feature]:
     Each part of a Dict or Tuple is one feature. A part that stands alone, or whose numbers the env
     names, is split into its numbers and its one-hot groups.
     """
-    space, picture, layout = spec.observation_space, picture_of(spec), ObservationLayout(spec)
-    every = [] if space is None else parts_of(space)
-    parts = [each for each in every if "mask" not in each.name and each.space.shape is not None]
+    parts, picture, layout = _parts_but_masks(spec), picture_of(spec), ObservationLayout(spec)
     features = []
     for part in parts:
         usual = list(map(feature_name, part.number_names())) if part.size <= 2**16 else []

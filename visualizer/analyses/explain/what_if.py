@@ -3,33 +3,33 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-import tree
-from gymnasium.spaces import Box, MultiBinary
 
 from visualizer.analyses.analysis import Analysis, Reduction, check_finite_returns
+from visualizer.analyses.direction import direction_of
 from visualizer.analyses.explain import ExplainOptions
-from visualizer.analyses.metric import Metric
-from visualizer.core import AgentId, AgentStep, Array, Space, Step, Transition
+from visualizer.analyses.explain.alternatives import alternatives
+from visualizer.analyses.explain.luck import refuse_hidden_luck
+from visualizer.analyses.metric import Metric, Reading, undefined_in, values_of
+from visualizer.core import AgentId, Array, Step, Transition
 from visualizer.episodes.data import EpisodeTotals, action_text
-from visualizer.episodes.fingerprints import count_distinct, lane_checksum
+from visualizer.episodes.fingerprints import are_all_same, lane_checksum
+from visualizer.episodes.metrics import bounds_of
 from visualizer.errors import Flag, UserError, listed
 from visualizer.execution.chunks import Evaluation, Measured
 from visualizer.execution.play import appearance_of
 from visualizer.loading.plan import Condition
 from visualizer.policies.fork import Fork, Opening
-from visualizer.policies.random_play import legal_actions
 from visualizer.policies.source import EnvView
 from visualizer.render.numbers import action_name
-from visualizer.spaces.batches import choices, leaves, objects
-from visualizer.stats.intervals import mean_interval
+from visualizer.stats.correlations import trend
+from visualizer.stats.intervals import bounds_of_difference, mean_interval, without_rounding
 from visualizer.storage.output import Estimates
 
 _LOOK_AHEAD, _NEAREST = 50, 4  # steps
-MAX_ACTIONS = 512
-_NUDGES = (-0.3, -0.1, 0.1, 0.3)  # as shares of a continuous action's range
 
 
 class _Trace(NamedTuple):
@@ -49,14 +49,16 @@ class WhatIf:
 
     def __init__(self, played: Condition, analysis: Analysis[ExplainOptions]) -> None:
         run, options, self._preview = analysis.run, analysis.options, analysis.preview
-        self._played, self._options, self._step = played, options, options.step or 0
+        self._played = replace(played, is_compared=True)
+        self._options, self._step = options, options.step or 0
         trace, again = self._trace(), self._trace()
         agent = self._agent = self._acting_agent(trace)
         self._check_repeats(trace, again)
+        refuse_hidden_luck(played, options, len(trace.actions))
         opening = Opening(agent, trace.actions[: self._step + 1], trace.checksums[self._step])
         spec, taken = played.env.open().agent_spec(agent), opening.actions[-1][agent]
         space = EnvView(played.env.open(), trained=run.source).agent_spec(agent).action_space
-        actions = alternatives(agent, trace.asked[0].agents[agent], space, taken)
+        actions, self._are_all = alternatives(agent, trace.asked[0].agents[agent], space, taken)
         self._forks = [Fork(opening, each) for each in actions]
         self._texts = [str(action_text(each)[0]) for each in actions]
         self._names = [action_name(text, appearance_of(spec)) for text in self._texts]
@@ -155,86 +157,41 @@ class WhatIf:
                 f"the seed does not set. {fix if usable else 'No step would work.'}"
             )
 
-    def _measure(self, totals: EpisodeTotals) -> float:
+    def _measure(self, totals: EpisodeTotals) -> list[Reading]:
+        """Return the reading of the outcome, and the agent's return."""
         check_finite_returns(totals)
-        return self._metric(totals) if self._metric else totals.returns[str(self._agent)]
+        own = totals.returns[str(self._agent)]
+        return [self._metric.measure(totals) if self._metric else own, own]
 
     def _reduce(self, measured: Measured) -> Estimates:
-        values = np.array(measured, float)  # [actions, continuations]
+        readings, returns = zip(*chain(*measured), strict=True)
+        values = np.reshape(values_of(readings), (len(measured), -1))  # [actions, continuations]
+        name = self._metric.name if self._metric else "return"
         if self._metric:
             self._metric.check_defined(values.ravel().tolist())
+        trends, bounds = {name: trend([(values, returns)])}, bounds_of(name, values)
+        upwards = direction_of(name, self._options.lower_is_better, trends[name]).upwards
         estimates = [
-            mean_interval(own, distinct=count_distinct(prints), outcomes=values)
+            mean_interval(own, is_one=are_all_same(prints), outcomes=values, bounds=bounds)
             for own, prints in zip(values, measured.fingerprints, strict=True)
         ]
-        means = np.nan_to_num([each[0] for each in estimates], nan=-np.inf)
+        means = np.nan_to_num([upwards * each[0] for each in estimates], nan=-np.inf)
         others: Sequence[int] = [k for k in range(len(means)) if k != self._taken] or [self._taken]
         best = max(others, key=means.__getitem__)
         # The continuation that is shown is the most typical one, and not the luckiest.
-        self._best_other = (
-            best,
-            int(np.nan_to_num(np.abs(values[best] - means[best]), nan=np.inf).argmin()),
+        distances = np.nan_to_num(np.abs(values[best] - estimates[best][0]), nan=np.inf)
+        self._best_other = best, int(distances.argmin())
+        gain = mean_interval(
+            without_rounding(values[best] - values[self._taken], values),
+            1 - 0.05 / len(others),  # The best of many actions is partly best by luck.
+            is_one=are_all_same(measured.fingerprints[best], measured.fingerprints[self._taken]),
+            outcomes=None,
+            bounds=bounds_of_difference(bounds),
         )
-        prints = measured.fingerprints[best], measured.fingerprints[self._taken]
-        gain = mean_interval(values[best] - values[self._taken], distinct=count_distinct(*prints))
         rows = [
             (str(self._agent), text, *estimate, place == self._taken)
             for place, (text, estimate) in enumerate(zip(self._texts, estimates, strict=True))
         ]
-        info = {
-            "action_names": self._names,
-            "best_other": best,
-            "gain": [None if np.isnan(e) else e for e in gain],
-        }
-        return Estimates({"what_if": rows}, info)
-
-
-def alternatives(agent: AgentId, step: AgentStep, space: Space | None, taken: Array) -> list[Array]:
-    """Return the actions to try, with the one `taken` among them, each as a column of one row.
-
-    Of an action with several numbers, one number is changed at a time.
-    """
-    if space is None:
-        raise UserError(f"The env declares no action space for agent {agent!r}. Give it one.")
-    legal = legal_actions(agent, step, space) if choices(space) else None
-    flags = iter(() if legal is None else legal[0].tolist())
-    parts, found = (
-        tree.flatten(taken[0]) if len(leaves(space)) > 1 or taken.dtype == object else [taken[0]],
-        [taken],
-    )
-    for place, (leaf, part) in enumerate(zip(leaves(space), parts, strict=True)):
-        for index, value in _changes(leaf, np.ravel(part)):
-            if next(flags, True):
-                changed = np.array(part)
-                changed.flat[index] = value
-                whole = [*parts[:place], changed[()], *parts[place + 1 :]]
-                is_nested = isinstance(taken[0], dict | tuple)
-                action = tree.unflatten_as(taken[0], whole) if is_nested else whole[0]
-                found.append(objects([action]) if taken.dtype == object else np.array([action]))
-    distinct = {str(action_text(each)[0]): each for each in reversed(found)}
-    if len(distinct) > MAX_ACTIONS:
-        raise UserError(
-            f"Agent {agent!r} has {len(distinct):,} actions to try, and the limit is "
-            f"{MAX_ACTIONS}. Give the env an action mask, or choose a step with fewer legal moves."
-        )
-    return sorted(
-        distinct.values(),
-        key=lambda each: np.hstack(list(map(np.ravel, tree.flatten(each[0])))).tolist(),
-    )
-
-
-def _changes(leaf: Any, taken: Array) -> Iterator[tuple[int, float]]:
-    """Yield each number's other values. Discrete choices come in the order of an action mask."""
-    for index, value in enumerate(taken.tolist()):
-        if isinstance(leaf, Box):
-            low, high = float(leaf.low.flat[index]), float(leaf.high.flat[index])
-            span = high - low if np.isfinite(high - low) else max(abs(value), 1)
-            nudged = (float(np.clip(value + share * span, low, high)) for share in _NUDGES)
-            yield from (
-                (index, each if leaf.low.dtype.kind == "f" else round(each)) for each in nudged
-            )
-        elif isinstance(leaf, MultiBinary):
-            yield index, 1 - value
-        else:
-            start = int(np.ravel(leaf.start)[index])
-            yield from ((index, start + choice) for choice in range(choices(leaf)[index]))
+        info = {"action_names": self._names, "all_actions": self._are_all, "best_other": best}
+        info |= {"gain": [None if np.isnan(each) else each for each in gain], "trends": trends}
+        return Estimates({"what_if": rows}, info | undefined_in({name: values}))

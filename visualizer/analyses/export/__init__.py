@@ -1,15 +1,18 @@
 """An export writes each policy as an ONNX graph, from the env's observation to its action."""
 
 import json
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from visualizer.analyses.command import Command
-from visualizer.errors import UserError
+from visualizer.errors import Flag, UserError
 from visualizer.options.declaration import option
-from visualizer.options.playing import SaveOptions
+from visualizer.options.playing import ModeOptions, SaveOptions
+from visualizer.render.numbers import interval, measure_name, short
 from visualizer.render.summary import Summary
 from visualizer.system.files import TemporaryFolder
 
@@ -17,7 +20,7 @@ EXPORT_FILE = "export.json"
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExportOptions(SaveOptions, group="Play"):
+class ExportOptions(ModeOptions, SaveOptions, group="Play"):
     """The options of `export`."""
 
     episodes: int = option(2, "On how many episodes to check the graphs.", least=1, most=100)
@@ -60,19 +63,44 @@ class ExportResult:
 
     def summaries(self) -> list[Summary]:
         """Return the short table that the command prints."""
+        files, returns = self.info["files"], self.info.get("returns")
         rows = [
             [
                 name,
                 ", ".join(entry["inputs"]),
+                "drawn" if entry.get("samples") else "the best",
                 entry["check"]["on"],
                 f"{entry['check']['decisions']:,}",
                 f"{entry['check']['largest_difference']:.1e}",
             ]
-            for name, entry in self.info["files"].items()
+            for name, entry in files.items()
         ]
-        header = ("file", "inputs", "checked on", "decisions", "largest difference")
+        header = ("file", "inputs", "action", "checked on", "decisions", "largest difference")
         title = "Each graph takes the same actions under ONNX Runtime as its policy"
-        return [Summary(title, header, rows, text_columns=3, note=" ".join(self.info["notes"]))]
+        if any(entry.get("samples") for entry in files.values()):
+            title += ", or draws them from the same distribution"
+        found = [Summary(title, header, rows, text_columns=4, note=" ".join(self.info["notes"]))]
+        if returns:
+            rows = [
+                [
+                    mode,
+                    "exported" if mode == returns["exported"] else "",
+                    short(mean),
+                    interval(*ends),
+                ]
+                for mode, (mean, *ends) in _with_nan(returns["modes"]).items()
+            ]
+            title = (
+                f"The policies' {measure_name(returns['metric'])} in {returns['episodes']} "
+                f"episodes of up to {returns['horizon']} steps"
+            )
+            note = f"{Flag('deterministic', True)} or {Flag('sample', True)} chooses the actions."
+            found.append(Summary(title, ("actions", "", "mean", "95% interval"), rows, 2, note))
+        return found
 
     def __repr__(self) -> str:
-        return "\n".join(each.text() for each in self.summaries())
+        return "\n\n".join(each.text() for each in self.summaries())
+
+
+def _with_nan(estimates: Mapping[str, Sequence[float | None]]) -> dict[str, list[float]]:
+    return {k: [math.nan if e is None else e for e in own] for k, own in estimates.items()}

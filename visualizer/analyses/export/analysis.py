@@ -4,16 +4,17 @@ import json
 import re
 import warnings
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from typing import Any
 
 import onnx
 
 from visualizer.analyses.export import EXPORT_FILE, ExportOptions, ExportResult
-from visualizer.analyses.export.check import Agreement, check
+from visualizer.analyses.export.check import Agreement, check, check_draws
 from visualizer.analyses.export.export_plan import ExportPlan, Role
 from visualizer.analyses.export.graph import build_graph
+from visualizer.analyses.export.returns import returns_by_mode
 from visualizer.analyses.running import files_implied_by
 from visualizer.core import AgentId
 from visualizer.errors import ExportMismatch, NotExportable, UserError
@@ -30,7 +31,7 @@ _MEANINGS = {
     "observation": "The observation as the env gives it.",
     "state": "All that the agent remembers. Give zeros at an episode's start, and then state_out.",
     "reward": "What the agent was paid since its last action.",
-    "action": "The best action, as the env takes it.",
+    "action": "The action, as the env takes it: drawn if `samples` is true, and else the best.",
     "state_out": "The state for the agent's next decision.",
     "probabilities": "The probability of each action.",
     "value": "The critic's estimate, or the highest Q value.",
@@ -57,12 +58,21 @@ class _Graphs:
 
 
 def _checked_graph(role: Role) -> tuple[onnx.ModelProto, Agreement]:
-    graph = build_graph(role.decider)
+    """Check the network by its best actions, which must be equal, and then any draws."""
+
+    def checked(*, row_by_row: bool) -> tuple[onnx.ModelProto, Agreement]:
+        graph, best = build_graph(replace(role.decider, samples=False), row_by_row=row_by_row)
+        agreement = check(graph, best, role.trajectories)
+        if role.decider.samples:
+            with warnings.catch_warnings(action="ignore"):  # The first graph has given them.
+                graph, drawing = build_graph(role.decider, row_by_row=row_by_row)
+            check_draws(graph, drawing, role.trajectories[0])
+        return graph, agreement
+
     try:
-        return graph, check(graph.SerializeToString(), role.decider, role.trajectories)
+        return checked(row_by_row=False)
     except (NotExportable, ExportMismatch):  # The network may have kept the trace's batch size.
-        graph = build_graph(role.decider, row_by_row=True)
-        return graph, check(graph.SerializeToString(), role.decider, role.trajectories)
+        return checked(row_by_row=True)
 
 
 def perform(run: LoadedRun, options: ExportOptions) -> ExportResult:
@@ -91,6 +101,7 @@ def perform(run: LoadedRun, options: ExportOptions) -> ExportResult:
         "files": built.entries,
         "refused": refused,
         "notes": _notes(run, export_plan),
+        "returns": returns_by_mode(run, run.policies, options) if run.env_if_loaded else None,
     }
     return _write(built.graphs, info, options)
 
@@ -153,6 +164,7 @@ def describe(graph: onnx.ModelProto, role: Role, agreement: Agreement) -> dict[s
     """Return a graph's entry in export.json."""
     return {
         "policy": role.decider.policy,
+        "samples": role.decider.samples,
         "inputs": _ports(graph.graph.input),
         "outputs": _ports(graph.graph.output),
         "check": {

@@ -3,19 +3,26 @@
 import copy
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
+import onnx
 
 from visualizer.analyses.export.graph import Decider, named_leaves, observation_inputs
 from visualizer.analyses.export.runtime import onnxruntime
 from visualizer.core import AgentDecision, AgentId, Array, Decisions, Mask, Policy, Space, Step
-from visualizer.errors import ExportMismatch, NotExportable
+from visualizer.errors import ExportMismatch, Flag, NotExportable
 from visualizer.policies.episode_view import lone_step
+from visualizer.policies.model import join_rows
+from visualizer.portable.randomness import IsolatedRandomState
 
 _TOLERANCE = 1e-3  # as a share of an output's scale, and far above the rounding of float32
+_DRAWN_DECISIONS, _DRAWS, _DRAWS_AT_ONCE = 3, 2000, 250
+_LARGEST_GAP = 0.1  # Two samples of so many draws differ by more in 1 of 200 million checks.
+_PROVIDERS = ["CPUExecutionProvider"]
 
 
 class Moment(NamedTuple):
@@ -95,22 +102,66 @@ class Agreement:
     largest_difference: float = 0.0
 
 
-def check(graph: bytes, decider: Decider, trajectories: Sequence[Trajectory]) -> Agreement:
+def check(
+    graph: onnx.ModelProto, decider: Decider, trajectories: Sequence[Trajectory]
+) -> Agreement:
     """Run the graph on one trajectory, and on all in one batch. Raise if it decides otherwise."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    try:
-        session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+    with _running(graph) as session:
         alone = list(_replay(session, decider, trajectories[:1]))
         # No batch then has the size of the trace.
         together = list(_replay(session, decider, [*trajectories, *trajectories]))
+    return Agreement(len(together) // 2, max(alone + together))
+
+
+def check_draws(graph: onnx.ModelProto, decider: Decider, trajectory: Trajectory) -> None:
+    """Have the graph draw many times at some decisions. Raise if the policy draws otherwise.
+
+    The actions are compared, and the states that hold them, each by its distribution.
+    """
+    with _running(graph) as session, IsolatedRandomState(0):
+        shapes = {each.name: each.shape for each in session.get_inputs()}
+        names = [each.name for each in session.get_outputs()]
+        state = np.zeros((1, shapes.get("state", [0])[-1]), np.float32)
+        for time, moment in enumerate(trajectory[:_DRAWN_DECISIONS]):
+            known = observation_inputs(decider.space, [moment.observation])
+            known |= {"reward": np.array([moment.reward], np.float32), "state": state}
+            inputs = {name: known[name].repeat(_DRAWS_AT_ONCE, axis=0) for name in shapes}
+            runs = [session.run(names, inputs) for _ in range(_DRAWS // _DRAWS_AT_ONCE)]
+            given = dict(zip(names, map(np.concatenate, zip(*runs, strict=True)), strict=True))
+            wanted = join_rows([decider(inputs) for _ in runs])
+            for name in wanted.keys() & given.keys():
+                if not _are_alike(given[name], wanted[name]):
+                    raise ExportMismatch(
+                        f"The graph of policy {decider.policy!r} draws {name} otherwise than the "
+                        f"policy, in an agent's decision number {time + 1}. Nothing was written. "
+                        f"Its best action can be exported, with {Flag('deterministic', True)}."
+                    )
+            state = given.get("state_out", state)[:1]
+
+
+def _are_alike(first: Array, second: Array) -> bool:
+    """Tell whether two samples have the same distribution in each column, apart from rounding."""
+    ours, theirs = (
+        np.sort(np.nan_to_num(e.reshape(len(e), -1).astype(float)), 0) for e in (first, second)
+    )
+    slack, shift = _TOLERANCE * max(1, np.abs(theirs).max()), int(_LARGEST_GAP * len(ours))
+    # This is the test of Kolmogorov and Smirnov: no quantile may lie beyond a nearby one.
+    return all((a[:-shift] <= b[shift:] + slack).all() for a, b in ((ours, theirs), (theirs, ours)))
+
+
+@contextmanager
+def _running(graph: onnx.ModelProto) -> Iterator[onnxruntime.InferenceSession]:
+    """Give a session of the graph, and refuse the policy if ONNX Runtime fails in the block."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    try:
+        yield onnxruntime.InferenceSession(graph.SerializeToString(), options, _PROVIDERS)
     except Exception as error:
         if not type(error).__module__.startswith("onnxruntime"):
             raise
         raise NotExportable(
             f"ONNX Runtime cannot run what torch made of its network ({str(error).strip()})"
         ) from error
-    return Agreement(len(together) // 2, max(alone + together))
 
 
 def _replay(

@@ -126,6 +126,7 @@ class ExportPlan:
             trajectories = [shown(policies.policy(env, _GREEDY), agent, sights)]
         example = trajectories[0][0].observation
         decider = Decider(name, model, model.encoder(agent, spec), spec.observation_space, example)
+        decider = replace(decider, samples=name not in policies.greedy_policies(self._options))
         return Role(decider, [agent], trajectories, is_sampled)
 
 

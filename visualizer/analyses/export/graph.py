@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
@@ -13,11 +13,12 @@ from gymnasium.spaces import Dict, Tuple
 from onnx import helper, numpy_helper
 
 from visualizer.analyses.export.memory import GraphHistory
+from visualizer.analyses.export.traced_array import uniform_rows
 from visualizer.analyses.export.tracing import trace
 from visualizer.core import Array, Space
-from visualizer.errors import NotExportable
+from visualizer.errors import Flag, NotExportable
 from visualizer.policies.history import AgentHistory
-from visualizer.policies.model import Encoder, ModelInput, PolicyModel, choose
+from visualizer.policies.model import Encoder, ModelInput, PolicyModel, Row, choose
 from visualizer.spaces.batches import Batched, leaves, map_leaves, objects, to_batch, with_dtypes
 
 # The batch size of the trace. The check uses others, so that a size that was kept is noticed.
@@ -51,6 +52,7 @@ class Decider:
         example: One observation from the env. The order of its keys can matter.
         keeps_action: Whether the state holds the previous action.
         gives_value: Whether the critic is part of the graph.
+        samples: Whether it draws its action, or else takes the best one.
     """
 
     policy: str
@@ -60,6 +62,7 @@ class Decider:
     example: Any
     keeps_action: bool = False
     gives_value: bool = False
+    samples: bool = False
 
     @cached_property
     def _initial_state(self) -> Sequence[Array]:
@@ -82,7 +85,10 @@ class Decider:
         encoded = self.encode(cast(Array, Batched(batch)), cast(AgentHistory, history))
         rows = torch.arange(torch.from_numpy(ones).shape[0]).numpy()
         explain = rows if self.gives_value else np.empty(0, int)
-        model_input = ModelInput(encoded, history.state, True, explain, _no_draws)
+        uniform = partial(uniform_rows, ones) if self.samples else _no_draws
+        model_input = ModelInput(
+            encoded, history.state, not self.samples, explain, uniform, _no_rows
+        )
         output = self.model.forward(model_input)
         actions = choose(self.policy, distribution, output, model_input)
         for_env = map_leaves(self.model.for_env, distribution.space, actions)
@@ -101,6 +107,13 @@ def _no_draws(count: int) -> Array:
     raise NotExportable("it draws random numbers even for its best action")
 
 
+def _no_rows() -> list[Row]:
+    raise NotExportable(
+        "it draws its actions with Python code of its own. Its best action can be exported, with "
+        f"{Flag('deterministic', True)}"
+    )
+
+
 def _like(name: str, space: Space, example: Any, inputs: Mapping[str, Any]) -> Any:
     """Arrange a graph's inputs as the batch `example`, with the same order of keys."""
     if isinstance(space, Dict):
@@ -110,8 +123,8 @@ def _like(name: str, space: Space, example: Any, inputs: Mapping[str, Any]) -> A
     return inputs[name]
 
 
-def build_graph(decider: Decider, *, row_by_row: bool = False) -> onnx.ModelProto:
-    """Return the graph, with only those inputs and that memory which its outputs depend on.
+def build_graph(decider: Decider, *, row_by_row: bool = False) -> tuple[onnx.ModelProto, Decider]:
+    """Return the graph, with only the inputs and memory that its outputs need, and what it does.
 
     `row_by_row` is for a network that fixes its batch size when it is traced, as len() does.
     """
@@ -138,7 +151,7 @@ def build_graph(decider: Decider, *, row_by_row: bool = False) -> onnx.ModelProt
         )
     graph = for_any_batch(graph) if row_by_row else graph
     _declare_inputs(graph, seen)
-    return graph
+    return graph, decider
 
 
 def _trace(decider: Decider, inputs: dict[str, Array]) -> onnx.ModelProto:

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 import tree
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from scipy.special import ndtri
 
 from visualizer.errors import NotExportable
 
@@ -28,6 +29,9 @@ _UFUNCS: Mapping[np.ufunc, Callable[..., torch.Tensor]] = {
     np.exp: torch.exp,
     np.tanh: torch.tanh,
     np.sign: torch.sign,
+    np.floor: torch.floor,
+    # It is only given fresh uniform draws, and ONNX has no inverse of the normal distribution.
+    ndtri: torch.randn_like,
 }
 
 
@@ -82,8 +86,13 @@ class TracedArray(NDArrayOperatorsMixin):
         """Return the index of the first of the largest values."""
         return TracedArray(self.tensor.argmax(axis))
 
+    def cumsum(self, axis: int) -> "TracedArray":
+        """Return the running sums."""
+        return TracedArray(self.tensor.cumsum(axis))
+
     def _reduce(self, name: str, axis: int | None = None, keepdims: bool = False) -> "TracedArray":
-        return TracedArray(getattr(self.tensor, name)(() if axis is None else axis, keepdims))
+        tensor = self.tensor.long() if self.dtype.kind == "b" else self.tensor
+        return TracedArray(getattr(tensor, name)(() if axis is None else axis, keepdims))
 
     max, sum = partialmethod(_reduce, "amax"), partialmethod(_reduce, "sum")
 
@@ -106,6 +115,14 @@ class TracedArray(NDArrayOperatorsMixin):
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any, keywords: Any = None) -> Any:
         return function(*_unwrapped(args), **_unwrapped(keywords or {}))
+
+
+def uniform_rows(ones: Any, count: int) -> Any:
+    """Return [rows, count] numbers between 0 and 1, which a graph draws anew whenever it runs."""
+    like = ones[:, None] * np.ones(count, np.float32)
+    is_traced = isinstance(like, TracedArray)
+    drawn = TracedArray(torch.rand_like(like.tensor)) if is_traced else np.random.random(like.shape)
+    return np.maximum(drawn, np.float32(1e-9))  # With 0, a masked action could be drawn.
 
 
 def _unknown(name: str) -> NotExportable:

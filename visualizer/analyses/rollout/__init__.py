@@ -13,7 +13,7 @@ from visualizer.options.declaration import (
 from visualizer.options.playing import (
     AbsenceOptions,
     AnalysisOptions,
-    MetricOptions,
+    MeasuringOptions,
     SaveOptions,
     VideoOptions,
 )
@@ -23,7 +23,9 @@ PICKS = ("best", "worst", "median")
 
 
 @dataclass(frozen=True, kw_only=True)
-class RolloutOptions(AbsenceOptions, MetricOptions, VideoOptions, AnalysisOptions, group="Files"):
+class RolloutOptions(
+    AbsenceOptions, MeasuringOptions, VideoOptions, AnalysisOptions, group="Files"
+):
     """The options of a rollout."""
 
     steps: int | None = option(None, "Stop after this many steps in all.", group="Play", least=1)

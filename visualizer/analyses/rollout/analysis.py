@@ -10,14 +10,14 @@ from typing_extensions import override
 
 from visualizer.adapters.suites import Scenery
 from visualizer.analyses.analysis import Analysis, Reduction
-from visualizer.analyses.metric import Metric
+from visualizer.analyses.metric import Metric, values_of
 from visualizer.analyses.rollout import RolloutOptions
 from visualizer.analyses.rollout.files.recordings import recording_capture
 from visualizer.analyses.rollout.picking import Candidates, Picker
 from visualizer.analyses.run_info import run_info
 from visualizer.episodes.data import EpisodeData
 from visualizer.errors import Flag, UserError
-from visualizer.execution.chunks import Evaluation
+from visualizer.execution.chunks import Evaluation, Measured
 from visualizer.execution.journal import ROLLOUT
 from visualizer.execution.local import LocalExecutor
 from visualizer.execution.scheduler import play_again
@@ -63,14 +63,18 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
     @override
     def evaluations(self) -> Iterator[tuple[Evaluation, Reduction]]:
         if not self.options.pick:
-            # There is nothing to reduce, since the outputs have seen every episode.
-            yield self._evaluation, lambda _: Estimates()
+            yield self._evaluation, self._reduce
             return
-        picker = Picker(self.options.pick, self._metric)
+        picker = Picker(self.options, self._metric)
         yield replace(self._evaluation, measure=picker.measure, for_pictures=False), picker.choose
         again = replace(self._evaluation, measure=picker.check, for_tables=False)
         kept = self._candidates.episode if self._candidates else None
         yield replace(again, only=picker.episodes, kept=kept), lambda _: Estimates()
+
+    def _reduce(self, measured: Measured) -> Estimates:
+        """Give the final values of the user's metric. The outputs have seen all else."""
+        values = values_of(measured[0]) if self.options.metric else []
+        return Estimates({"metric": [[each] for each in values]} if values else {})
 
     @override
     def outputs(self, usual: Sequence[Output]) -> Sequence[Output]:
@@ -120,7 +124,7 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
         return Evaluation(
             ROLLOUT,
             [condition],
-            measure=lambda _: None,
+            measure=self._metric.read if options.metric else lambda _: None,
             batch_size=1 if options.render else None,
             in_order=True,
             step_limit=options.steps,

@@ -1,6 +1,6 @@
 """The charts of a rollout: its returns and social metrics, and one episode's series."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -52,8 +52,8 @@ def metrics_chart(metrics: pd.DataFrame, curves: Mapping[str, Array], colors: Co
     return chart
 
 
-def return_curves(rewards: Path, episodes: int) -> dict[str, Array]:
-    """Return each agent's cumulative reward by step, averaged over episodes.
+def return_curves(rewards: Path, episodes: Collection[int]) -> dict[str, Array]:
+    """Return each agent's cumulative reward by step, averaged over these episodes.
 
     The table of rewards is read in pieces, since it may not fit in memory.
     """
@@ -61,13 +61,13 @@ def return_curves(rewards: Path, episodes: int) -> dict[str, Array]:
     table = TextTable(rewards, is_unedited=True)
     types = {"dtype": {"agent": str}, "keep_default_na": False, "na_values": {"reward": [""]}}
     for piece in table.frames(50_000, **types):
-        for agent, rows in piece.groupby("agent", sort=False):
+        for agent, rows in piece[piece["episode"].isin(episodes)].groupby("agent", sort=False):
             name = from_text(str(agent))
             if name in sums or len(sums) < MOST_LINES:
                 before = sums.get(name, np.zeros(0))
                 sums[name] = np.bincount(rows["step"] + 1, rows["reward"], len(before))
                 sums[name][: len(before)] += before
-    return {agent: values.cumsum() / episodes for agent, values in sums.items()}
+    return {agent: values.cumsum() / len(episodes) for agent, values in sums.items()}
 
 
 def series_chart(episode: EpisodeData) -> Chart:

@@ -2,19 +2,20 @@
 
 import math
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from typing_extensions import override
 
-from visualizer.analyses.metric import Metric
+from visualizer.analyses.direction import direction_of
+from visualizer.analyses.metric import Metric, values_of
 from visualizer.analyses.rollout import RolloutOptions
 from visualizer.episodes.data import EpisodeData, EpisodeTotals
 from visualizer.episodes.recording import read_recording, write_recording
 from visualizer.episodes.spool import Capture
 from visualizer.errors import Flag, UserError
 from visualizer.execution.chunks import CaptureFor
+from visualizer.stats.correlations import trend
 from visualizer.storage.output import Estimates, Output
 
 
@@ -25,23 +26,27 @@ class Picker:
         episodes: What was measured of each picked episode, by its number.
     """
 
-    def __init__(self, picks: Sequence[str], metric: Metric) -> None:
-        self._picks, self._metric = picks, metric
+    def __init__(self, options: RolloutOptions, metric: Metric) -> None:
+        self._options, self._metric = options, metric
         self.episodes: dict[int, Any] = {}
 
-    def measure(self, totals: EpisodeTotals) -> list[float]:
-        """Return the metric, and two numbers that show whether a replay went the same way."""
+    def measure(self, totals: EpisodeTotals) -> list[Any]:
+        """Return the reading and the return, and what shows whether a replay went the same way."""
+        reading = self._metric.read(totals) if totals.is_whole else None
         weighted = sum(place * each.reward for place, each in enumerate(totals.agents, 1))
-        return [self._metric(totals), totals.steps, weighted]
+        return [reading, sum(totals.returns.values()), self._metric(totals), totals.steps, weighted]
 
-    def choose(self, values: list[list[Any]]) -> Estimates:
+    def choose(self, measured: list[list[Any]]) -> Estimates:
         """Pick among the episodes whose metric is defined. The first one wins a tie."""
-        (measured,) = values
-        self._metric.check_defined([each[0] for each in measured])
-        defined = {k: each[0] for k, each in enumerate(measured) if not math.isnan(each[0])}
-        ranked = sorted(defined.values())
-        wanted = {"best": ranked[-1], "worst": ranked[0], "median": ranked[(len(ranked) - 1) // 2]}
-        if len(ranked) > 1 and math.isclose(ranked[0], ranked[-1], abs_tol=1e-9):
+        readings, returns, *_ = zip(*measured[0], strict=True)
+        values, name = values_of(readings), self._metric.name
+        self._metric.check_defined(values)
+        defined = {k: value for k, value in enumerate(values) if not math.isnan(value)}
+        ranked, trends = sorted(defined.values()), {name: trend([(values, returns)])}
+        direction = direction_of(name, self._options.lower_is_better, trends[name])
+        worst, best = [ranked[0], ranked[-1]][:: direction.upwards]
+        wanted = {"best": best, "worst": worst, "median": ranked[(len(ranked) - 1) // 2]}
+        if len(ranked) > 1 and math.isclose(ranked[0], ranked[-1]):
             warnings.warn(
                 f"Every episode has the same {self._metric.name}, {ranked[0]:.6g}, so "
                 f"{Flag('pick')} has nothing to go by. In a zero-sum game, take one side with "
@@ -49,14 +54,14 @@ class Picker:
                 stacklevel=2,
             )
         first_with = {value: episode for episode, value in reversed(defined.items())}
-        picked = {name: first_with[wanted[name]] for name in self._picks}
-        self.episodes = {episode: measured[episode] for episode in picked.values()}
+        picked = {name: first_with[wanted[name]] for name in self._options.pick}
+        self.episodes = {episode: measured[0][episode][2:] for episode in picked.values()}
         entries = {name: {"episode": k, "value": defined[k]} for name, k in picked.items()}
-        return Estimates(info={"picked": entries})
+        return Estimates(info={"picked": entries, "trends": trends})
 
     def check(self, totals: EpisodeTotals) -> None:
         """Refuse an episode that went another way the second time."""
-        pairs = zip(self.episodes[totals.episode], self.measure(totals), strict=True)
+        pairs = zip(self.episodes[totals.episode], self.measure(totals)[2:], strict=True)
         if not all(math.isclose(a, b, rel_tol=1e-3) or math.isnan(a + b) for a, b in pairs):
             raise UserError(
                 f"Episode {totals.episode} was picked, but went another way when its seed was "
@@ -81,9 +86,9 @@ class Candidates(Output):
     @override
     def add_episode(self, episode: EpisodeData) -> None:
         value = self._metric(episode.totals)
-        # Any episode may turn out to be the median.
-        may_be = {"best": value >= self._highest, "worst": value <= self._lowest, "median": True}
-        if any(may_be[name] for name in self.options.pick):
+        # Only all episodes together show which end is the best, the median, and what a flag means.
+        is_flag = not isinstance(self._metric.read(episode.totals), float)
+        if "median" in self.options.pick or is_flag or not self._lowest < value < self._highest:
             write_recording(self._path(episode.totals.episode), episode)
         self._lowest, self._highest = min(self._lowest, value), max(self._highest, value)
 

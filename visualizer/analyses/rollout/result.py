@@ -13,6 +13,8 @@ from visualizer.analyses.result import Result, stored_table
 from visualizer.analyses.rollout.episode import Episode, data_of
 from visualizer.analyses.rollout.summary import (
     agents_summary,
+    counted,
+    left_out_summary,
     metrics_summary,
     own_metric_summary,
     picked_summary,
@@ -25,7 +27,7 @@ from visualizer.episodes.recording import read_recording
 from visualizer.errors import Flag, UserError
 from visualizer.render import summary
 from visualizer.storage.run_file import RunInfo, run_in, runs_by_command
-from visualizer.storage.tables import from_text
+from visualizer.storage.tables import from_text, in_order
 from visualizer.system.files import TemporaryFolder
 
 SHOWN_EPISODES = 3
@@ -53,7 +55,8 @@ class RolloutResult(Result):
     def by_policy(self) -> pd.DataFrame:
         """A row for each policy: the mean return of the agents that it played, and its interval."""
         columns = ["policy", "value", "ci_low", "ci_high", "episodes"]
-        return pd.DataFrame(policy_returns(self.returns, self.info), columns=columns)
+        _, returns = counted(self.metrics, self.returns)
+        return pd.DataFrame(policy_returns(returns, self.info), columns=columns)
 
     @cached_property
     def episodes(self) -> Sequence[Episode]:
@@ -106,19 +109,26 @@ class RolloutResult(Result):
         return Episode(data, temporary=self._temporary, run=rollout_in(self.folder))
 
     @override
+    def _in_order(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
+        is_summed = name in ("returns.csv", "social_metrics.csv")
+        return in_order(table, episode=None) if is_summed else table
+
+    @override
     def _summaries(self) -> list[summary.Summary]:
+        metrics, returns = counted(self.metrics, self.returns)
         tables = (
-            agents_summary(self.returns, self.info),
-            policies_summary(self.returns, self.info),
-            metrics_summary(self.metrics, self.returns, self.info),
-            own_metric_summary(self.metrics, self.returns, self.info),
+            left_out_summary(self.metrics, metrics),
+            agents_summary(returns, self.info),
+            policies_summary(returns, self.info),
+            metrics_summary(metrics, returns, self.info),
+            own_metric_summary(metrics, returns, self.info),
             picked_summary(self.info),
         )
         return [each for each in tables if each]
 
     @override
     def _findings(self) -> list[str]:
-        return [rollout_finding(self.metrics, self.returns, self.info)]
+        return [rollout_finding(*counted(self.metrics, self.returns), self.info)]
 
     @override
     def _scenes(self) -> list[list[EpisodeData]]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from visualizer.analyses.direction import advice_on, direction_in
 from visualizer.core import Array
 from visualizer.episodes.data import INFO
 from visualizer.episodes.metrics import METRICS, bounds_of, is_zero_sum, relevant_metrics
@@ -15,6 +16,7 @@ from visualizer.errors import Flag, listed
 from visualizer.render.numbers import estimate_text, interval, measure_name, short
 from visualizer.render.summary import Summary, count_episodes, how_played
 from visualizer.stats.intervals import mean_interval
+from visualizer.storage.tables import CUT_SHORT
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,14 +26,45 @@ TOLERANCE = 0.2
 STANDARD_ERRORS = 3
 
 
+def counted(
+    metrics: "pd.DataFrame", returns: "pd.DataFrame"
+) -> tuple["pd.DataFrame", "pd.DataFrame"]:
+    """Return the rows of social_metrics.csv and returns.csv whose episodes count in a mean.
+
+    If no episode does, the last one is shown by itself.
+    """
+    moved = (
+        returns.loc[returns["steps"] > 0, "episode"] if "steps" in returns else returns["episode"]
+    )
+    is_cut = metrics[CUT_SHORT].eq(True) if CUT_SHORT in metrics else False
+    kept = metrics.loc[metrics["episode"].isin(moved) > is_cut, "episode"]
+    kept = kept if len(kept) else metrics["episode"].nlargest(1)
+    return metrics[metrics["episode"].isin(kept)], returns[returns["episode"].isin(kept)]
+
+
+def left_out_summary(metrics: "pd.DataFrame", kept: "pd.DataFrame") -> Summary | None:
+    """Name the episodes of social_metrics.csv that are in no mean, if there are any."""
+    is_cut = metrics[CUT_SHORT].eq(True) if CUT_SHORT in metrics else metrics["steps"] < 0
+    is_kept = metrics["episode"].isin(kept["episode"])
+    notes = [
+        f"Episode {each.episode} was cut short after {each.steps} steps, "
+        + ("so these are only its totals so far." if shown else "and is in no mean.")
+        for each, shown in zip(metrics[is_cut].itertuples(), is_kept[is_cut], strict=True)
+    ]
+    if idle := sorted(metrics.loc[~is_cut & ~is_kept, "episode"]):
+        notes.append(f"Nobody moved in episode {listed(idle, 8)}, which the means leave out.")
+    return Summary("Not a whole episode", (), [], note=" ".join(notes)) if notes else None
+
+
 def _interval(
     values: Any, returns: "pd.DataFrame", info: Mapping[str, Any], metric: str = ""
 ) -> tuple[float, float, float]:
     """Return the mean and the interval of some agents' returns, or else of a `metric`."""
-    distinct = returns["episode"].nunique() - info.get("repeated_episodes", 0)
+    is_one = info.get("repeated_episodes", 0) >= returns["episode"].nunique() - 1
     outcomes = returns["return"] if not metric and is_zero_sum(returns) else ()
-    bounds = bounds_of(metric, max(returns.groupby("episode").size(), default=0))
-    return mean_interval(values, distinct=distinct, outcomes=outcomes, bounds=bounds)
+    agents = max(returns.groupby("episode").size(), default=0)
+    bounds = bounds_of(metric or "return", outcomes if len(outcomes) else values, agents)
+    return mean_interval(values, is_one=is_one, outcomes=outcomes, bounds=bounds)
 
 
 def _estimate(values: Any, *context: Any, skips_undefined: bool = False) -> list[str]:
@@ -52,6 +85,8 @@ def rollout_finding(
     if not all(map(math.isfinite, values)):
         return "The env gave a reward that is NaN or infinite, so the mean return is undefined."
     earned = estimate_text(*_interval(values, returns, info))
+    if CUT_SHORT in metrics and metrics[CUT_SHORT].eq(True).any():
+        return f"{who} {earned} in {metrics['steps'].max()} steps of an episode that was cut short."
     return f"{who} {earned} in an episode, over {count_episodes(len(metrics))}."
 
 
@@ -148,7 +183,9 @@ def own_metric_summary(
     name = info.get("settings", {}).get("metric")
     if name in metrics and name not in METRICS:
         row = [name, *_estimate(metrics[name], returns, info, name, skips_undefined=True)]
-        return Summary("Your metric", ("metric", "mean", "95% interval"), [row])
+        missing = metrics[name].isna().sum()
+        note = f"It has no value in {missing} of {count_episodes(len(metrics))}." if missing else ""
+        return Summary("Your metric", ("metric", "mean", "95% interval"), [row], note=note)
     keys = [each.removeprefix(INFO) for each in returns.columns if each.startswith(INFO)]
     if name or not keys or "tagged" in keys:  # The social metrics cover the built-in games.
         return None
@@ -168,9 +205,11 @@ def picked_summary(info: Mapping[str, Any]) -> Summary | None:
     ]
     if not rows:
         return None
-    return Summary(
-        "Picked", ("", "episode", "seed", measure_name(info["settings"]["metric"])), rows
-    )
+    direction = direction_in(info, metric := info["settings"]["metric"])
+    note = f"For {measure_name(metric)}, {direction}. {advice_on(direction, metric)}".strip()
+    if not direction.sign:
+        note += " Until then, `best` is the highest and `worst` the lowest."
+    return Summary("Picked", ("", "episode", "seed", measure_name(metric)), rows, note=note)
 
 
 def episodes_summary(metrics: "pd.DataFrame") -> Summary:

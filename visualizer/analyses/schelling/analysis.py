@@ -8,6 +8,7 @@ from typing_extensions import override
 
 from visualizer.analyses.matches import MatchAnalysis, Played, Seating, mean_over
 from visualizer.core import Array
+from visualizer.episodes.metrics import bounds_of
 from visualizer.errors import UserError, listed
 from visualizer.loading.field import Field
 from visualizer.options.playing import AnalysisOptions
@@ -45,10 +46,11 @@ class SchellingAnalysis(MatchAnalysis[AnalysisOptions]):
         cooperating = np.array([self._payoffs(played, each + 1, COOPERATOR) for each in others])
         defecting = np.array([self._payoffs(played, each, DEFECTOR) for each in others])
         outcomes = [value for each in played.values() for value in each["returns"].values()]
+        bounds = bounds_of("return", outcomes)
 
         def estimate(payoffs: Array, cooperators: int) -> tuple[float, float, float]:
-            distinct = played.distinct([self._seatings(cooperators, k) for k in self.episodes])
-            return mean_interval(payoffs, distinct=distinct, outcomes=outcomes)
+            is_one = played.is_one([self._seatings(cooperators, k) for k in self.episodes])
+            return mean_interval(payoffs, is_one=is_one, outcomes=outcomes, bounds=bounds)
 
         rows = [
             (count, role, *estimate(payoffs[count], count + (role == "cooperator")))

@@ -9,6 +9,7 @@ from typing_extensions import override
 from visualizer.analyses.result import PlottedResult, stored_table
 from visualizer.render.numbers import interval, short
 from visualizer.render.summary import Summary, count_episodes, how_played, short_labels
+from visualizer.storage.tables import in_order
 
 _CONDITIONS = {
     "cooperation_beats_defection": "all cooperating pays more than all defecting",
@@ -33,6 +34,10 @@ class SchellingResult(PlottedResult):
         # Reading the table refuses a run that is incomplete or was replaced.
         self._table("schelling.csv")
         return dict(self.info["verdict"])
+
+    @override
+    def _in_order(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
+        return in_order(table, others_cooperating=None, role=None)
 
     @override
     def _summaries(self) -> list[Summary]:

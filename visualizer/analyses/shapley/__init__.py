@@ -9,13 +9,13 @@ from visualizer.analyses.command import ESTIMATE, Command
 from visualizer.options.declaration import (
     option,
 )
-from visualizer.options.playing import MAX_EPISODES, AnalysisOptions, MetricOptions
+from visualizer.options.playing import MAX_EPISODES, AnalysisOptions, MeasuringOptions
 from visualizer.stats.shapley import Index
 
 
 @dataclass(frozen=True, kw_only=True)
 class AttributionOptions(
-    MetricOptions, group="Attribution", defaults={"metric": "collective_return"}
+    MeasuringOptions, group="Attribution", defaults={"metric": "collective_return"}
 ):
     """The options that say what is attributed to which agents."""
 

@@ -6,18 +6,18 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
 from typing_extensions import override
 
 from visualizer.analyses.analysis import Analysis, Reduction, check_finite_returns, select_agents
-from visualizer.analyses.metric import several_metrics
+from visualizer.analyses.metric import Reading, several_metrics, values_of
 from visualizer.analyses.shapley import ShapleyOptions
 from visualizer.core import Array
 from visualizer.episodes.data import EpisodeTotals
-from visualizer.episodes.metrics import cancel_out
+from visualizer.episodes.metrics import METRICS, bounds_of, cancel_out
 from visualizer.episodes.totals import widened
 from visualizer.errors import Flag, UserError, listed
 from visualizer.execution.chunks import Evaluation, Measured
@@ -35,7 +35,7 @@ MAX_AFFECTED = 200
 class ShapleyAnalysis(Analysis[ShapleyOptions]):
     """Estimates each player's contribution to a metric."""
 
-    command = "shapley"
+    command, compares = "shapley", True
 
     def __init__(self, run: LoadedRun, options: ShapleyOptions, absent: Sequence[str] = ()) -> None:
         """The agents that match `absent` are in no coalition."""
@@ -95,10 +95,9 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
 
     def reduce(self, measured: Measured) -> Estimates:
         """Estimate the contributions, the effects on other agents, and the interactions."""
-        estimates = self.contributions(
-            Measured(([e["value"] for e in own] for own in measured), measured.fingerprints)
-        )
-        more = _effects(self._design, self.players, self.options.index, measured)
+        readings = Measured(([e["value"] for e in own] for own in measured), measured.fingerprints)
+        estimates, values = self.contributions(readings), np.nan_to_num(self.values(readings))
+        more = _effects(self._design, self.players, self.options.index, measured, values)
         if self._metric.name in ("collective_return", "mean_return") and _is_zero_sum(measured):
             warnings.warn(
                 "The returns sum to 0 in every episode, so nobody adds to their sum. Attribute "
@@ -107,16 +106,29 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
             )
         return Estimates({**estimates.rows, **more.rows}, {**estimates.info, **more.info})
 
-    def contributions(self, values: Measured) -> Estimates:
-        """Estimate the contributions alone. An undefined value counts as 0."""
-        estimate = self._design.estimate(np.nan_to_num(values), values.distinct)
-        return self.tables(values, estimate, exact=self._design.is_exact)
+    def values(self, readings: Sequence[Sequence[Reading]]) -> Array:
+        """Return the values as [coalitions, seeds]. Only a social metric may be undefined."""
+        values = np.reshape(values_of(list(chain(*readings))), (len(readings), -1))
+        self._metric.check_defined(values.ravel())
+        if (missing := np.isnan(values).sum()) and self._metric.name not in METRICS:
+            raise UserError(
+                f"{Flag('metric', self._metric.name)} has no value in {missing} of {values.size} "
+                "episodes, and every coalition needs one in each. Have the env give the number "
+                "in every episode, or pass a function that says what such an episode is worth."
+            )
+        return values
+
+    def contributions(self, readings: Measured) -> Estimates:
+        """Estimate the contributions alone. An undefined social metric counts as 0."""
+        known = np.nan_to_num(values := self.values(readings))
+        bounds = bounds_of(self._metric.name, known, len(self._agents))
+        estimate = self._design.estimate(known, bounds, is_one=readings.is_one)
+        return self.tables(values.tolist(), estimate, exact=self._design.is_exact)
 
     def tables(
         self, values: Sequence[Sequence[float]], estimate: Estimate, *, exact: bool
     ) -> Estimates:
         """Return the rows of coalitions.csv and shapley.csv, and their entries for run.json."""
-        self._metric.check_defined(np.ravel(values))
         coalitions = [
             (condition.label, episode, self.options.seed + episode, value)
             for condition, own in zip(self.conditions, values, strict=True)
@@ -152,8 +164,8 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
         for_effects = {"returns": totals.returns, "steps": totals.steps, "spans": totals.spans}
         return {"value": self.value(totals), **for_effects}
 
-    def value(self, totals: EpisodeTotals) -> float:
-        """Return the metric of a coalition's episode."""
+    def value(self, totals: EpisodeTotals) -> Reading:
+        """Read the metric of a coalition's episode."""
         check_finite_returns(totals)
         if new := [each.agent for each in totals.agents if each.agent not in self._known]:
             self._known.update(new)
@@ -163,7 +175,8 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
                     "declare them. They are not attributed, and play in every coalition.",
                     stacklevel=2,
                 )
-        return self._metric(self._as_mapped(totals) if self._metric.kind == "policy" else totals)
+        is_by_policy = self._metric.kind == "policy"
+        return self._metric.measure(self._as_mapped(totals) if is_by_policy else totals)
 
     def _as_mapped(self, totals: EpisodeTotals) -> EpisodeTotals:
         """Credit each stand-in's return to the policy that the stand-in replaces."""
@@ -185,7 +198,9 @@ def _is_zero_sum(measured: list[list[Any]]) -> bool:
     return cancel_out([sum(each) for each in returns], [sum(map(abs, each)) for each in returns])
 
 
-def _effects(design: Design, players: Sequence[str], index: Index, measured: Measured) -> Estimates:
+def _effects(
+    design: Design, players: Sequence[str], index: Index, measured: Measured, values: Array
+) -> Estimates:
     """Return the rows of the three tables, and the reason for each table that is left out."""
     rows, left_out = {"shapley_time": _by_span(design, players, measured)}, {}
     agents = list(dict.fromkeys(a for own in measured for each in own for a in each["returns"]))
@@ -198,10 +213,9 @@ def _effects(design: Design, players: Sequence[str], index: Index, measured: Mea
             "it needs every coalition, and only a sample of them was played"
         )
     elif len(players) > 1:
-        values = np.nan_to_num([[each["value"] for each in own] for own in measured])
         found = zip(
             combinations(players, 2),
-            interactions(values, index, measured.distinct).rows(),
+            interactions(values, index, is_one=measured.is_one).rows(),
             strict=True,
         )
         rows["shapley_interactions"] = [(*pair, *row) for pair, row in found]
@@ -215,7 +229,7 @@ def _on_agents(
         [[each["returns"].get(agent, 0.0) for agent in agents] for each in own] for own in measured
     ]
     return _estimates(
-        design, players, [(agent,) for agent in agents], np.array(returns), measured.distinct
+        design, players, [(agent,) for agent in agents], np.array(returns), measured.is_one
     )
 
 
@@ -229,7 +243,7 @@ def _by_span(design: Design, players: Sequence[str], measured: Measured) -> list
     spans = [(first, min(first + width, steps) - 1) for first in range(0, steps, width)]
     rewards = np.array([[sums(*each["spans"]) for each in own] for own in measured])
     return _estimates(
-        design, players, spans, rewards[..., : math.ceil(steps / width)], measured.distinct
+        design, players, spans, rewards[..., : math.ceil(steps / width)], measured.is_one
     )
 
 
@@ -238,10 +252,12 @@ def _estimates(
     players: Sequence[str],
     parts: Sequence[tuple[Any, ...]],
     values: Array,
-    distinct: int,
+    is_one: bool,
 ) -> list[tuple[Any, ...]]:
     """Return a row for each player and part, from `values` of shape [coalitions, seeds, parts]."""
-    by_part = [design.estimate(values[..., index], distinct).rows() for index in range(len(parts))]
+    by_part = [
+        design.estimate(values[..., index], is_one=is_one).rows() for index in range(len(parts))
+    ]
     return [
         (player, *part, *rows[index])
         for index, player in enumerate(players)

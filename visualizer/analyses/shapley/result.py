@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any, Literal
 import pandas as pd
 from typing_extensions import override
 
+from visualizer.analyses.direction import direction_in
 from visualizer.analyses.result import PlottedResult, stored_table
 from visualizer.errors import UserError, check_choice
 from visualizer.render.numbers import estimate_text, interval, measure_name, short
 from visualizer.render.summary import Summary, count_episodes, how_played
+from visualizer.storage.tables import in_order
 
 if TYPE_CHECKING:
     from visualizer.render.charts.chart import Chart
@@ -68,6 +70,11 @@ class ShapleyResult(PlottedResult):
         return [self.plot(), self.plot("effects")] if has_others else [self.plot()]
 
     @override
+    def _in_order(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
+        players = self.info["settings"]["players"]
+        return in_order(table, agent=players, other=players, first_step=None)
+
+    @override
     def _summaries(self) -> list[Summary]:
         effects = effects_summary(self.effects, self.info) if self._has("shapley_effects") else []
         return [shapley_summary(self.values, self.info), *effects]
@@ -76,7 +83,9 @@ class ShapleyResult(PlottedResult):
     def _findings(self) -> list[str]:
         ranked = self.values.sort_values("value", ascending=False, kind="stable").to_numpy()
         most, least = (f"{row[0]}, with {estimate_text(*row[1:])}" for row in ranked[[0, -1]])
-        metric = measure_name(self.info["settings"]["metric"])
+        metric = measure_name(name := self.info["settings"]["metric"])
+        if (direction := direction_in(self.info, name)).sign < 0:
+            metric += f" ({direction})"
         ending = f" The smallest is that of {least}." * (len(ranked) > 1)
         return [f"The largest estimated contribution to {metric} is that of {most}.{ending}"]
 
@@ -103,9 +112,9 @@ def shapley_summary(values: pd.DataFrame, info: Mapping[str, Any]) -> Summary:
 
 def effects_summary(effects: pd.DataFrame, info: Mapping[str, Any]) -> list[Summary]:
     """List the largest effects on other agents, among those whose interval does not include 0."""
-    is_clear = (effects["ci_low"] > 1e-9) | (effects["ci_high"] < -1e-9)
+    is_clear = (effects["ci_low"] > 0) | (effects["ci_high"] < 0)
     if len(info["seeds"]) > 1 and info["exact"]:  # An effect has no interval if all seeds agree.
-        is_clear |= effects["ci_low"].isna() & (effects["value"].abs() > 1e-9)
+        is_clear |= effects["ci_low"].isna() & (effects["value"].abs() > 0)
     clear = effects[is_clear & (effects["agent"] != effects["on_agent"])]
     largest = clear.sort_values("value", key=abs, ascending=False, kind="stable")
     rows = [

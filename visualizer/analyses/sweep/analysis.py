@@ -3,18 +3,18 @@
 import math
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import product
+from functools import cached_property, partial
+from itertools import chain, product
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from typing_extensions import override
 
 from visualizer.analyses.analysis import Reduction, check_finite_returns
 from visualizer.analyses.grid import GridAnalysis
-from visualizer.analyses.metric import settings_of
+from visualizer.analyses.metric import settings_of, undefined_in, values_of
 from visualizer.analyses.outputs import MAX_TILES
 from visualizer.analyses.shapley.analysis import ShapleyAnalysis
 from visualizer.analyses.sweep import SweepOptions
@@ -24,12 +24,14 @@ from visualizer.errors import Flag, UserError, listed
 from visualizer.execution.chunks import Evaluation, Measured
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.trials import checkpoint_numbers
+from visualizer.rllib.checkpoints.groups import seed_groups
 from visualizer.rllib.checkpoints.locate import CheckpointPath, Trial
 from visualizer.rllib.checkpoints.read import iteration_of, read_checkpoint
-from visualizer.rllib.checkpoints.select import seed_groups
 from visualizer.rllib.checkpoints.training_log import env_steps
-from visualizer.stats.intervals import mean_interval
+from visualizer.stats.intervals import Bounds, mean_interval
 from visualizer.storage.output import Estimates
+
+Samples = dict[tuple[str, str], list[float]]  # by measure and agent
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,13 @@ class _Point:
     number: int
     location: CheckpointPath
     digest: str | None
+
+
+class _Reduced(NamedTuple):
+    """What one checkpoint played in one env, and what gives its rows their place in the table."""
+
+    measured: Measured
+    in_table: Callable[[Iterable[Sequence[Any]]], Estimates]
 
 
 class SweepAnalysis(GridAnalysis[SweepOptions]):
@@ -61,6 +70,7 @@ class SweepAnalysis(GridAnalysis[SweepOptions]):
         if not self._points:
             raise UserError("None of the checkpoints can be read any more. Load the run again.")
         self._players: list[str] = []
+        self._reduced: list[_Reduced] = []
         self._episodes_of_cells = list(map(self._check_cell, self.cells))
 
     @override
@@ -90,7 +100,12 @@ class SweepAnalysis(GridAnalysis[SweepOptions]):
                     _warn_of_skipping(point)
                     break
                 yield from self._evaluations_of(run, point, cell)
+
+    @override
+    def conclude(self) -> Estimates:
+        """Estimate all points again, since a flag may first show at a late checkpoint."""
         self.warn_of_idle_keys()
+        return self._reduce(self._reduced) if self._reduced else Estimates()
 
     def _evaluations_of(
         self, run: LoadedRun, point: _Point, cell: int
@@ -105,7 +120,8 @@ class SweepAnalysis(GridAnalysis[SweepOptions]):
 
         def reduce_episodes(measured: Measured) -> Estimates:
             self.note_played(point.key, cell, measured)
-            return in_table(_rows(measured[0], measured.distinct), 0)
+            self._reduced.append(_Reduced(measured, partial(in_table, place=0)))
+            return self._reduce(self._reduced[-1:])
 
         def reduce_coalitions(measured: Measured) -> Estimates:
             rows = shapley.contributions(measured).rows["shapley"]
@@ -118,6 +134,28 @@ class SweepAnalysis(GridAnalysis[SweepOptions]):
         if self.options.shapley:
             shapley = ShapleyAnalysis(run, self.options, self._absent)
             yield shapley.evaluation(f"{name}/coalitions", shapley.value), reduce_coalitions
+
+    def _reduce(self, points: Sequence[_Reduced]) -> Estimates:
+        episodes = [episode for each in points for episode in each.measured[0]]
+        names, count = list(episodes[0].get("metric", ())), len(self.episodes)
+        own = {name: values_of([each["metric"][name] for each in episodes]) for name in names}
+        samples = [
+            _samples(
+                each.measured[0],
+                {k: v[place * count : (place + 1) * count] for k, v in own.items()},
+            )
+            for place, each in enumerate(points)
+        ]
+        seen: dict[str, list[float]] = defaultdict(list)
+        for (measure, _), values in chain(*(each.items() for each in samples)):
+            seen[measure] += values
+        agents = max(len(each["returns"]) for each in episodes)
+        bounds = {measure: bounds_of(measure, values, agents) for measure, values in seen.items()}
+        parts = [
+            each.in_table(_rows(each.measured, sample, bounds))
+            for each, sample in zip(points, samples, strict=True)
+        ]
+        return Estimates(info=undefined_in(own), parts=parts)
 
     @cached_property
     def _filmed(self) -> set[tuple[str, int]]:
@@ -173,9 +211,10 @@ class SweepAnalysis(GridAnalysis[SweepOptions]):
             **social_metrics(totals),
             "returns": totals.returns,
             "policies": totals.policies,
+            "is_whole": totals.is_whole,
         }
         if own := [each for each in self.metrics if each.name not in METRICS]:
-            measured["metric"] = {each.name: each(totals) for each in own}
+            measured["metric"] = {each.name: each.measure(totals) for each in own}
         return measured
 
 
@@ -222,9 +261,10 @@ def _warn_of_skipping(point: _Point) -> None:
     )
 
 
-def _rows(episodes: Sequence[dict[str, Any]], distinct: int) -> list[tuple[Any, ...]]:
-    """Return rows of measure, agent, mean and interval."""
-    samples: dict[tuple[str, str], list[float]] = defaultdict(list)
+def _samples(played: Sequence[dict[str, Any]], own: Mapping[str, list[float]]) -> Samples:
+    """Return the values of each measure and agent. `own` has those of the user's metrics."""
+    samples: Samples = defaultdict(list)
+    episodes = [each for each in played if each["is_whole"]]
     for episode in episodes:
         for agent, value in episode["returns"].items():
             samples["return", agent].append(value)
@@ -233,16 +273,16 @@ def _rows(episodes: Sequence[dict[str, Any]], distinct: int) -> list[tuple[Any, 
     policies = dict.fromkeys(name for each in by_policy for name in each)
     if len(policies) > 1 and any(("return", name) not in samples for name in policies):
         samples |= {(f"policy:{p}", ""): [e.get(p, math.nan) for e in by_policy] for p in policies}
-    for name in episodes[0].get("metric", ()):
-        samples[name, ""] = [episode["metric"][name] for episode in episodes]
-    returns = [list(each["returns"].values()) for each in episodes]
-    outcomes, agents = shared_outcomes(returns), max(map(len, returns))
+    return samples | {(name, ""): values for name, values in own.items()}
+
+
+def _rows(measured: Measured, samples: Samples, bounds: Mapping[str, Bounds]) -> list[Any]:
+    """Return rows of measure, agent, mean and interval."""
+    outcomes = shared_outcomes([list(each["returns"].values()) for each in measured[0]])
 
     def estimate(measure: str, sample: list[float]) -> tuple[float, float, float]:
         known = outcomes if measure == "return" or measure.startswith("policy:") else []
-        return mean_interval(
-            sample, distinct=distinct, outcomes=known, bounds=bounds_of(measure, agents)
-        )
+        return mean_interval(sample, is_one=measured.is_one, outcomes=known, bounds=bounds[measure])
 
     return [(*key, *estimate(key[0], sample)) for key, sample in samples.items()]
 

@@ -13,12 +13,13 @@ from visualizer.analyses.outputs import Tables
 from visualizer.episodes.metrics import METRICS, bounds_of, relevant_metrics
 from visualizer.stats.intervals import iqm_interval
 from visualizer.storage.output import Estimates, Folder
-from visualizer.storage.tables import read_table, write_table
+from visualizer.storage.tables import read_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
 TOLERANCE = 0.05  # Checkpoints count as one point if their env steps differ by at most this share.
+ALL_TRIALS = "all trials"  # the name of the only group
 Point = tuple[str, int]  # a trial and a checkpoint
 
 
@@ -30,7 +31,8 @@ def grid_columns(info: Mapping[str, Any]) -> list[str]:
 
 def team_measures(table: "pd.DataFrame", info: Mapping[str, Any]) -> list[str]:
     """Return the team's measures that are worth showing, with the user's metric first."""
-    table = table.assign(episode=table["measure"].eq(METRICS[-1]).shift(fill_value=False).cumsum())
+    point = [each for each in ("trial", "checkpoint", *grid_columns(info)) if each in table]
+    table = table.assign(episode=table.groupby(point, dropna=False).ngroup())
     social = table[table["measure"].isin(METRICS)]
     metrics = social.pivot(index="episode", columns="measure", values="value")
     returns = table[table["measure"] == "return"].rename(columns={"value": "return"})
@@ -63,6 +65,9 @@ def shown_measures(table: "pd.DataFrame", info: Mapping[str, Any]) -> list[tuple
 def over_seeds(table: "pd.DataFrame", info: Mapping[str, Any]) -> Iterator[tuple[Any, ...]]:
     """Yield the rows of sweep_seeds.csv: the interquartile mean over each group's trials."""
     cells, agents = grid_columns(info), table.loc[table["measure"] == "return", "agent"].nunique()
+    # The ends of the trials' own intervals show whether their episodes left a range.
+    seen = table.groupby("measure")[["value", "ci_low", "ci_high"]]
+    bounds = {name: bounds_of(str(name), own.to_numpy(float), agents) for name, own in seen}
     for label, strata in groups(info).items():
         stratum_of = {name: index for index, names in enumerate(strata) for name in names}
         own = table[table["trial"].isin(stratum_of)].dropna(subset="value")
@@ -80,7 +85,7 @@ def over_seeds(table: "pd.DataFrame", info: Mapping[str, Any]) -> Iterator[tuple
         ):
             number = min(checkpoint for _, checkpoint in points[index])
             mean_steps = fmean(steps[each] for each in points[index])
-            estimate = iqm_interval(list(values.values()), bounds_of(measure, agents))
+            estimate = iqm_interval(list(values.values()), bounds[measure])
             count = sum(map(len, values.values()))
             rounded = round(mean_steps) if math.isfinite(mean_steps) else math.nan
             yield number, measure, agent, *estimate, label, rounded, count, *cell
@@ -98,7 +103,7 @@ def groups(info: Mapping[str, Any]) -> dict[str, list[list[str]]]:
     for training, by_env in by_training.items():
         pooled = {"all envs": list(by_env.values())} if len(by_env) > 1 else {}
         for env, strata in ({env: [names] for env, names in by_env.items()} | pooled).items():
-            found[", ".join(filter(None, [training, env])) or "all trials"] = strata
+            found[", ".join(filter(None, [training, env])) or ALL_TRIALS] = strata
     return found
 
 
@@ -153,6 +158,5 @@ class SweepFiles(Tables):
     def finish(self) -> None:
         path, info = self.folder.path, self.folder.info
         if len(info["trials"]) > 1:
-            rows = over_seeds(read_table(path / "sweep.csv"), info)
-            write_table(path / "sweep_seeds.csv", self.header("sweep_seeds"), rows)
+            self.write("sweep_seeds", list(over_seeds(read_table(path / "sweep.csv"), info)))
         super().finish()

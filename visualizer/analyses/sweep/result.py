@@ -8,11 +8,19 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from typing_extensions import override
 
+from visualizer.analyses.direction import direction_in
 from visualizer.analyses.result import PlottedResult, stored_table
-from visualizer.analyses.sweep.files import grid_columns, series_labels, shown_measures
+from visualizer.analyses.sweep.files import (
+    ALL_TRIALS,
+    grid_columns,
+    groups,
+    series_labels,
+    shown_measures,
+)
 from visualizer.errors import UserError
 from visualizer.render.numbers import estimate_text, interval, measure_name, short
 from visualizer.render.summary import Summary, how_played
+from visualizer.storage.tables import in_order
 
 if TYPE_CHECKING:
     from visualizer.render.charts.chart import Chart
@@ -45,6 +53,11 @@ class SweepResult(PlottedResult):
     @property
     def _has_trials(self) -> bool:
         return bool(self.info["complete"] and len(self.info.get("trials", ())) > 1)
+
+    @override
+    def _in_order(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
+        names = {"trial": list(self.info.get("trials", ())), "group": list(groups(self.info))}
+        return in_order(table, **names, **({} if "group" in table else {"checkpoint": None}))
 
     @override
     def _summaries(self) -> list[Summary]:
@@ -91,14 +104,32 @@ def sweep_findings(rows: pd.DataFrame, table: pd.DataFrame, info: Mapping[str, A
         own = rows[(rows["measure"] == measure) & (rows["agent"] == agent)]
         keys = [*["group"] * ("group" in rows), *grid_columns(info)]
         for label, line in own.groupby(pd.Series(series_labels(own, keys), own.index), sort=False):
-            ends = line.sort_values("checkpoint").iloc[[0, -1]].drop_duplicates("checkpoint")
+            fullest = line[line["trials"] == line["trials"].max()] if "trials" in line else line
+            order = [each for each in ("env_steps", "checkpoint") if each in line]
+            ends = fullest.sort_values(order).iloc[[0, -1]].drop_duplicates(order)
             points = ends[["value", "ci_low", "ci_high", "checkpoint"]].to_numpy()
             course = ", and ".join(
                 f"{estimate_text(*e[:3])} at checkpoint {e[3]:.0f}" for e in points
             )
             name = measure_name(measure) + f" of {agent}" * bool(agent)
-            found.append(f"{f'With {label}, the' if label else 'The'} {name} is {course}.")
+            if (direction := direction_in(info, measure)).sign < 0:
+                name += f" ({direction})"
+            own_label = label.removeprefix(ALL_TRIALS).removeprefix(", ")
+            who = f"With {own_label}, the" if own_label else "The"
+            found.append(f"{who} {name} is {course}{_reached_by(line, info)}.")
     return found[:_MOST_MEASURES]
+
+
+def _reached_by(line: pd.DataFrame, info: Mapping[str, Any]) -> str:
+    """Say how many of a group's trials are behind its fullest points."""
+    if "trials" not in line:
+        return ""
+    most, members = line["trials"].max(), sum(map(len, groups(info)[line["group"].iloc[0]]))
+    if most < members:
+        return f", in {most} of the {members} trials, since no point has more"
+    is_even = (line["trials"] == most).all()
+    others = "" if is_even else ". Fewer trials reached the other checkpoints"
+    return f", over {members} trials{others}" if members > 1 else ""
 
 
 def _measures(table: pd.DataFrame, info: Mapping[str, Any]) -> list[tuple[str, str]]:

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..randomness import IsolatedRandomState
+from ..randomness import IsolatedRandomState, is_generator, reseed
+from ..state.snapshot import Snapshot
 from .camera import Camera, set_rgb_render_mode
 from .figures import Figures
 from .layers import layers
@@ -46,6 +47,13 @@ class LiveEnv:
         self._for_drawing: IsolatedRandomState | None = None
         with self._figures.in_use():
             return self.call(reset)
+
+    def redraw(self, seed: int) -> None:
+        """Seed the global generators anew, and each one that can be reached from the env."""
+        self.generators = IsolatedRandomState(seed)
+        reached = Snapshot(*layers(self.env), beside=Snapshot()).nodes.values()
+        for place, node in enumerate(node for node in reached if is_generator(node.holder)):
+            reseed(node.holder, (seed + place + 1) % 2**32)
 
     def drawing(self, is_at_reset: bool) -> Any:
         """Return the env's pixels or its text, or None if it shows nothing."""

@@ -18,6 +18,7 @@ import numpy as np
 
 from ..patching import find, is_before, replaced
 from ..randomness import IsolatedRandomState
+from .tf_draws import seed_from_numpy
 
 _RESET = object()
 _POLICY_STREAM = 2**31 + 11  # The policies must not draw the same numbers as the env.
@@ -84,6 +85,11 @@ class Sampler(ABC):
             result = reset() if result is None else result
             message = self._resume(result)
         return message and message[0]
+
+    def redraw(self, seed: int) -> None:
+        """Let another seed decide what the policies draw in the rest of the episode."""
+        self._generators = IsolatedRandomState(seed + _POLICY_STREAM)
+        self._generators.call(seed_from_numpy)
 
     def advance(self, result: Any) -> Any:
         """Return RLlib's actions on the result of a step, or None if it ends the episode there."""

@@ -17,7 +17,7 @@ from ..calling import Caller, CannotCall
 from ..errors import UserError
 from ..guard.overlay import OVERLAY
 from ..guard.places import resolved
-from ..randomness import IsolatedRandomState, restoring_random_state
+from ..randomness import IsolatedRandomState, reseed, restoring_random_state
 from ..scripts.imports import import_and_record
 from ..scripts.run import folder_for, import_file
 from ..state.snapshot import Snapshot
@@ -115,43 +115,40 @@ class ServedFunction:
     def __init__(self, function: "Callable[..., Any]", label: str) -> None:
         self._function, self._label = function, label
         Caller(function, label)  # This refuses parameters that cannot be filled.
-        self._players: dict[Any, tuple[Caller, IsolatedRandomState, dict[str, Any]]] = {}
+        self._players: dict[Any, tuple[Caller, dict[str, Any]]] = {}
+        self._generators: dict[Any, IsolatedRandomState] = {}
 
-    def call(self, values: "Mapping[str, Any]", seeds: "list[int] | None", run: Any) -> Any:
+    def call(
+        self, values: "Mapping[str, Any]", seeds: "list[int] | None", is_new: bool, run: Any
+    ) -> Any:
         """Return the function's action.
 
         Args:
             values: The agent, and its observation, reward and info.
-            seeds: For the agent's first action of an episode, the seeds of the global generators,
-                of `rng` and of `action_space`.
+            seeds: New seeds for the global generators, for `rng` and for `action_space`, if any.
+            is_new: Whether this is the agent's first action of an episode.
             run: The `ServedRun` whose env is being played, or None.
         """
         agent = values["agent"]
-        if seeds:
-            env, space = run and run.live.env, run and run.action_space(agent)
+        if is_new:
             generator = getattr(np.random, "default_rng", None)
             lasting = {
-                "env": env,
-                "rng": generator and generator(seeds[1]),
-                "action_space": _seeded(space, seeds[2]),
+                "env": run and run.live.env,
+                "rng": generator and generator(0),
+                "action_space": copy.deepcopy(run and run.action_space(agent)),
             }
-            self._players[agent] = (
-                Caller(self._function, self._label),
-                IsolatedRandomState(seeds[0]),
-                lasting,
-            )
-        caller, generators, lasting = self._players[agent]
+            self._players[agent] = Caller(self._function, self._label), lasting
+        caller, lasting = self._players[agent]
+        if seeds:  # The function may have kept these objects, so they are seeded in place.
+            self._generators[agent] = IsolatedRandomState(seeds[0])
+            if lasting["rng"]:
+                reseed(lasting["rng"], seeds[1])
+            if hasattr(lasting["action_space"], "seed"):
+                lasting["action_space"].seed(seeds[2] % 2**31)
 
         def value_of(what: str) -> Any:
             if what not in values and lasting[what] is None:
                 raise CannotCall(f"{self._label} asks for `{what}`, which this run cannot give it.")
             return values[what] if what in values else lasting[what]
 
-        return generators.call(caller, value_of)
-
-
-def _seeded(space: Any, seed: int) -> Any:
-    space = copy.deepcopy(space)
-    if hasattr(space, "seed"):
-        space.seed(seed)
-    return space
+        return self._generators[agent].call(caller, value_of)

@@ -97,6 +97,16 @@ class ServedRun:
                 sampler.advance(self.live.result)
         return self._answer(None if is_over else sampler.advance(self.live.result))
 
+    def redraw_env(self, seed: int) -> "dict[str, Any]":
+        """Let a seed decide what the env draws from now on."""
+        self.live.redraw(seed)
+        return {}
+
+    def redraw_policies(self, seed: int) -> "dict[str, Any]":
+        """Do the same for the policies."""
+        self._restored.sampler.redraw(seed)
+        return {}
+
     def what_lasts(self) -> "dict[str, Any]":
         """Return the name of something that the last episode has changed for later ones, if any."""
         changes = list(self._built.changes())

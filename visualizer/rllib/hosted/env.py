@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 from typing_extensions import override
@@ -105,6 +105,10 @@ class _HostedBatch(VectorEnv):
     @override
     def copy_in(self, lane: int) -> None:
         """Return None, since the env lives in the host."""
+
+    @override
+    def redraw(self, seeds: Sequence[int]) -> None:
+        self._lanes[0].env.served.ask("redraw_env", seed=seeds[0])
 
 
 class HostedEnvFactory:

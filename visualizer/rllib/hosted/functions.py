@@ -15,6 +15,7 @@ from visualizer.system.randomness import stable_hash
 from visualizer.user_code.imports import locate
 
 _EACH_STEP = ("agent", "observation", "reward", "info")
+_STREAMS = ("function", "function rng", "function space")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +52,12 @@ class HostedFunction(UserFunction):
     def caller(
         self, agent: AgentId, seed: int, env: EnvSpec
     ) -> Callable[[Callable[[str], Any]], Any]:
-        kinds = ("function", "function rng", "function space")
-        first = [[stable_hash(kind, seed, agent) for kind in kinds]]
-        first[0][-1] %= 2**31
+        sent: list[int] = []  # the seeds that the host has been given
 
         def call(value_of: Callable[[str], Any]) -> Any:
-            values = {name: value_of(name) for name in _EACH_STEP}
-            return self.function("call", values=values, seeds=first and first.pop())["action"]
+            values, own = {name: value_of(name) for name in _EACH_STEP}, value_of("seed")
+            seeds = None if own in sent else [stable_hash(kind, own, agent) for kind in _STREAMS]
+            is_new, sent[:] = not sent, [own]
+            return self.function("call", values=values, seeds=seeds, is_new=is_new)["action"]
 
         return call

@@ -14,6 +14,7 @@ from visualizer.policies.distributions import ActionDistribution
 from visualizer.rllib.hosted.connection import Served
 from visualizer.rllib.hosted.env import HostedEnv, with_spaces
 from visualizer.spaces.batches import objects
+from visualizer.system.randomness import ForkedSeed
 
 
 @dataclass
@@ -22,6 +23,13 @@ class _Episode:
     seed: int
     explains: bool
     has_begun: bool = False
+    is_own_luck: bool = True
+
+    def redraw_after(self, time: int) -> None:
+        """Give the policies other random numbers, if the episode forks after this step."""
+        if isinstance(self.seed, ForkedSeed) and time >= self.seed.step and self.is_own_luck:
+            self.served.ask("redraw_policies", seed=self.seed.later)
+            self.is_own_luck = False
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,7 @@ class SamplerPolicy:
 
     def act(self, step: Step, state: _Episode) -> Decisions:
         """Return RLlib's decision for every agent that acts."""
+        state.redraw_after(step.time)
         return _decisions(self.env.answer, step, state, self.spec, self.only_policy)
 
 
@@ -83,7 +92,9 @@ class DetachedSamplerPolicy:
         ]
         play, state.has_begun = None if state.has_begun else self.play, True
         taken = {agent: each[0] for agent, (lanes, each) in step.overridden.items() if lanes[0]}
-        answer = state.served.ask("observe", step=result, seed=state.seed, play=play, taken=taken)
+        seed = int(state.seed)
+        answer = state.served.ask("observe", step=result, seed=seed, play=play, taken=taken)
+        state.redraw_after(step.time)
         return _decisions(answer, step, state, self.spec, self.only_policy)
 
 

@@ -65,7 +65,7 @@ class HandPlayedAnalysis(RolloutAnalysis):
         def count_repeats(measured: Measured) -> Estimates:
             if not measured[0]:
                 raise UserError("No step was played, so there is nothing to keep.")
-            return Estimates(info={"repeated_episodes": measured.repeats})
+            return replace(self._reduce(measured), info={"repeated_episodes": measured.repeats})
 
         for episode in condition.episodes:
             if self._session.is_over:

@@ -1,6 +1,6 @@
 """The tables of a rollout, and the chart that is made from them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache
 from itertools import repeat
@@ -11,13 +11,14 @@ from typing_extensions import override
 
 from visualizer.analyses.metric import Metric
 from visualizer.analyses.rollout import RolloutOptions
+from visualizer.analyses.rollout.summary import counted
 from visualizer.core import InnerKey
 from visualizer.episodes.data import INFO, AgentTotals, Block, EpisodeData, EpisodeTotals
 from visualizer.episodes.metrics import METRICS, relevant_metrics, social_metrics
 from visualizer.episodes.spool import Capture
 from visualizer.storage.growing_table import GrowingTable, recover_table
-from visualizer.storage.output import Folder, Output
-from visualizer.storage.tables import as_text, cells, read_table
+from visualizer.storage.output import Estimates, Folder, Output
+from visualizer.storage.tables import CUT_SHORT, as_text, cells, read_table
 
 METRICS_HEADER = ("episode", "steps", *METRICS)
 _HEADERS = {
@@ -26,6 +27,7 @@ _HEADERS = {
     "rewards": ("episode", "step", "agent", "reward"),
     "actions": ("episode", "step", "agent", "policy", "action"),
 }
+_SUMMED = ("social_metrics", "returns")
 
 
 def metrics_row(totals: EpisodeTotals) -> list[Any]:
@@ -61,11 +63,9 @@ class SocialMetricsChart(Output):
         from visualizer.analyses.rollout.chart import metrics_chart, return_curves
 
         path, info = self.folder.path, self.folder.info
-        curves = return_curves(path / "rewards.csv", len(info["seeds"]))
-        metrics = read_table(path / "social_metrics.csv")
-        relevant = relevant_metrics(
-            metrics, read_table(path / "returns.csv", ["episode", "return"])
-        )
+        metrics, returns = counted(*(read_table(path / f"{name}.csv") for name in _SUMMED))
+        curves = return_curves(path / "rewards.csv", metrics["episode"])
+        relevant = relevant_metrics(metrics, returns)
         chart = metrics_chart(metrics[["episode", *relevant]], curves, info["colors"])
         chart.write(path / self.chart_file("social_metrics"))
 
@@ -100,6 +100,8 @@ class EpisodeTables(Output):
             )
             for name in self._names
         }
+        for table in self._tables.values():
+            table.revise(CUT_SHORT, lambda _, cell: cell or False)
         folder.info["seeds"] = list(range(self.options.seed, self.options.seed + finished))
 
     @override
@@ -112,17 +114,25 @@ class EpisodeTables(Output):
         keys = [key for agent in totals.agents for key in agent.infos]
         keys.sort(key=lambda key: isinstance(key, InnerKey))
         returns.widen(INFO + key for key in [*keys, *totals.common])
-        returns.add(_returns_row(totals, agent, returns.columns) for agent in totals.agents)
+        self._add(
+            "returns", totals, [_returns_row(totals, a, returns.columns) for a in totals.agents]
+        )
         metrics, row = self._tables["social_metrics"], metrics_row(totals)
         if self._metric and self._metric.name not in METRICS_HEADER:
             metrics.widen([self._metric.name])
             row.append(self._metric(totals))
-        metrics.add([cells(row)])
+        self._add("social_metrics", totals, [cells(row)])
         for block in episode.blocks() if self._has_steps else ():
             self._add_steps(totals, block)
         for table in self._tables.values():
             table.commit()
         self.folder.info["seeds"].append(totals.seed)
+
+    @override
+    def add_estimates(self, estimates: Estimates) -> None:
+        if self._metric and self._metric.kind == "info" and "metric" in estimates.rows:
+            values = cells(value for (value,) in estimates.rows["metric"])
+            self._tables["social_metrics"].revise(self._metric.name, lambda k, _: values[k])
 
     @override
     def close(self) -> None:
@@ -133,10 +143,18 @@ class EpisodeTables(Output):
     @override
     def finish(self) -> None:
         returns = read_table(self.folder.path / "returns.csv", ["agent", "policy"])
+        for name in _SUMMED:
+            self.note_table(name)
         played = returns[returns["policy"] != ""].groupby("agent", sort=False)["policy"].unique()
         self.folder.info["mapping"] = {
             agent: names[0] if len(names) == 1 else list(names) for agent, names in played.items()
         }
+
+    def _add(self, name: str, totals: EpisodeTotals, rows: Iterable[Sequence[Any]]) -> None:
+        table = self._tables[name]
+        table.add(
+            [table.with_cell(row, CUT_SHORT, True) for row in rows] if totals.is_cut else rows
+        )
 
     def _add_steps(self, totals: EpisodeTotals, block: Block) -> None:
         agents = [agent for agent in totals.agents if agent.agent in block.tracks]
@@ -154,7 +172,7 @@ class EpisodeTables(Output):
 
         lead = (repeat(totals.episode), column("step"), labels(agent.agent for agent in agents))
         if "rewards" in self._tables:
-            self._tables["rewards"].add(zip(*lead, cells(column("reward")), strict=False))
+            self._add("rewards", totals, zip(*lead, cells(column("reward")), strict=False))
         if "actions" in self._tables:
             names = (a.policy_at(t["step"]) for a, t in zip(agents, tracks, strict=True))
             policies = map(cache(as_text), np.concatenate(list(names))[order])
