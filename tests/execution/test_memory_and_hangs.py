@@ -60,10 +60,11 @@ def test_the_users_batch_size_is_kept(monkeypatch):
 
 
 class Stuck(Counter):
-    free = threading.Event()
+    # An Event is written in Python, so an interrupt could arrive while its inner lock is held.
+    gate = None
 
     def step(self, actions):
-        while self.episode_seed == 12 and not self.free.wait(self.config["pause"]):
+        while self.episode_seed == 12 and not self.gate.acquire(timeout=self.config["pause"]):
             pass
         return super().step(actions)
 
@@ -75,15 +76,17 @@ def test_a_hang_is_named_after_a_while_and_at_ctrl_c(monkeypatch, capsys, pause)
     say, said = whereabouts.say_hung, []
 
     def interrupt(place):
-        say(place)
-        said.append(capsys.readouterr().err)
-        os.kill(os.getpid(), signal.SIGINT)
+        if "seed 12" in place and not said:  # On a busy machine, other calls take as long.
+            say(place)
+            said.append(capsys.readouterr().err)
+            os.kill(os.getpid(), signal.SIGINT)
 
     monkeypatch.setattr(whereabouts, "say_hung", interrupt)
-    Stuck.free.clear()
+    monkeypatch.setattr(Stuck, "gate", gate := threading.Lock())
+    gate.acquire()
     with pytest.raises(KeyboardInterrupt) as caught:
         visualizer.load(env=Stuck, env_config={"pause": pause}).rollout(3, seed=10)
-    Stuck.free.set()
+    gate.release()
     wait_until(lambda: type(os.mkdir) is type(os.getpid))  # The thread has cleaned up.
     line = Stuck.step.__code__.co_firstlineno + 1
     for text in (said[0], caught.value.__notes__[0]):
