@@ -11,7 +11,7 @@ from support import decode, toy
 import visualizer
 from visualizer.analyses.rollout.files.videos import Videos
 from visualizer.render import player
-from visualizer.render.video.dashboard import dashboard_moments
+from visualizer.render.video.dashboard import Dashboard
 from visualizer.system.randomness import RandomStreams
 
 
@@ -53,7 +53,7 @@ def test_the_memory_of_a_dashboard_does_not_grow_with_the_steps():
         run = visualizer.load(env=toy_envs.Factory, env_config={"length": steps, "agents": ["a"]})
         episode = run.rollout().episodes[0]._data
         tracemalloc.start()
-        count = sum(1 for _ in dashboard_moments(episode))
+        count = sum(1 for _ in Dashboard(episode).moments())
         found = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert count == steps + 1

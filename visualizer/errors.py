@@ -50,6 +50,8 @@ class LoadError(UserError):
         faults: The error of each fault.
         arguments: The command line that failed, to which the suggested flags are added. None if the
             run was loaded from Python.
+        lacks_only_scripts: Whether importing `scripts` should mend every fault.
+        remark: What the command line says before the command to try.
     """
 
     def __init__(self, findings: "list[str]", flags: "list[tuple[str, str]]") -> None:
@@ -57,6 +59,12 @@ class LoadError(UserError):
         self.findings, self._flags = findings, flags
         self.faults: Sequence[UserError] = ()
         self.arguments: Sequence[str] | None = None
+        self.lacks_only_scripts, self.remark = False, ""
+
+    @property
+    def scripts(self) -> "list[str]":
+        """The files that are advised as imports."""
+        return [value for flag, value in self._flags if flag == "--import"]
 
     def __str__(self) -> str:
         text = "The run cannot be played yet." + "".join(f"\n- {each}" for each in self.findings)
@@ -69,12 +77,12 @@ class LoadError(UserError):
             place = words.index("--env")
             del words[place : place + 2]
         command = shlex.join(["visualize-rllib", *words, *chain(*self._flags)])
-        return f"{text}\nTry:\n  {command}"
+        return "\n".join(filter(None, [text, self.remark, f"Try:\n  {command}"]))
 
     def _keywords(self) -> str:
         rules = (value.rsplit("=", 1) for flag, value in self._flags if flag == "--policy-map")
         values = {
-            "imports": [value for flag, value in self._flags if flag == "--import"],
+            "imports": self.scripts,
             "env": dict(self._flags).get("--env"),
             "policy_map": dict(rules),
         }

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import visualizer
-from visualizer.loading.suggestions import ENV_REGISTRARS, files_that_register, policy_rules
+from visualizer.loading.suggestions import Need, policy_rules, scripts_for
 
 SCRIPT = """
 from pathlib import Path
@@ -78,8 +78,11 @@ def test_the_search_covers_the_folders_around_the_run(monkeypatch):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)
     monkeypatch.chdir("elsewhere")
-    found = files_that_register("far", ENV_REGISTRARS, top / "project/results/PPO/trial/checkpoint")
-    assert found == [top / "project/envs.py", top / "project/src/deep/train.py"]
+    wanted = [Need("env", "far")], top / "project/results/PPO/trial/checkpoint"
+    assert [each.file for each in scripts_for(*wanted)] == [top / "project/envs.py"]
+    (top / "project/envs.py").unlink()
+    ((file, _, others),) = scripts_for(*wanted)
+    assert (file, others) == (top / "project/src/deep/train.py", [])
 
 
 @pytest.mark.parametrize(

@@ -94,6 +94,7 @@ class UserEnvFactory:
     episode_length, is_thread_safe, max_lanes, variant = None, False, 32, ""
     action_order: Callable[[int], AgentOrder] | None = None
     _reset_options: Mapping[str, Any] | None = None
+    _reads: Sequence[str] = ()
     _has_tuples = _is_only_copy = False
 
     def __init__(
@@ -140,7 +141,7 @@ class UserEnvFactory:
     def __reduce__(self) -> tuple[Any, ...]:
         # Many envs cannot be pickled, so the other process makes its own example.
         arguments = self._arguments(shows_members=self.shows_members)
-        state = {"action_order": self.action_order, "_reset_options": self._reset_options}
+        state = {name: getattr(self, name) for name in ("action_order", "_reset_options", "_reads")}
         return type(self), arguments, state
 
     def _arguments(self, *, shows_members: bool) -> tuple[Any, ...]:
@@ -170,7 +171,8 @@ class UserEnvFactory:
     def for_play(self, options: PlayOptions) -> Self:
         """Return the env as the options of play change it."""
         check_takes_options(self._example.stack, options.reset_options)
-        return self._with(_reset_options=options.reset_options) if options.reset_options else self
+        changes = {"_reset_options": options.reset_options, "_reads": options.read}
+        return self._with(**changes) if any(changes.values()) else self
 
     def _with(self, **changes: Any) -> Self:
         changed = object.__new__(type(self))  # copy.copy would make the env anew.
@@ -187,6 +189,7 @@ class UserEnvFactory:
             keeps_copies=keeps_copies,
             action_order=self.action_order,
             surroundings=self.surroundings,
+            reads=self._reads,
         )
 
     def data(self) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from dilemmas import Game, Settings
 from visualizer.adapters.suites import grid_extent
 from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Extent, Step
+from visualizer.errors import Flag, UserError
 from visualizer.options.playing import PlayOptions
 from visualizer.portable.envs.layers import takes_no_options
 from visualizer.system.files import TemporaryFolder
@@ -45,6 +46,11 @@ class GameFactory:
         """Return this game, or refuse options that only a user's env can take."""
         if options.reset_options:
             raise takes_no_options()
+        if options.read:
+            raise UserError(
+                f"{Flag('read')} is for an env of your own. A built-in game gives its numbers as "
+                "infos, so drop it."
+            )
         return self
 
     def open(self, horizon: int | None = None, *, keeps_copies: bool = False) -> "BatchedGame":

@@ -24,7 +24,7 @@ from visualizer.adapters.suites import Scenery
 from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Extent, Step
 from visualizer.errors import EnvError, Flag, UserError
 from visualizer.portable.advice import advising
-from visualizer.portable.envs.layers import layers
+from visualizer.portable.envs.layers import layers, read_attributes
 from visualizer.portable.envs.live_env import LiveEnv
 from visualizer.portable.randomness import restoring_random_state
 from visualizer.system.interrupts import is_from_signal_handler
@@ -104,6 +104,7 @@ class VectorEnv:
         keeps_copies: bool = False,
         action_order: Callable[[int], AgentOrder] | None = None,
         surroundings: Surroundings = nullcontext,
+        reads: Sequence[str] = (),
     ) -> None:
         """Prepare a batch. Copies are made on `reset`.
 
@@ -117,7 +118,9 @@ class VectorEnv:
             action_order: Gives the order of the action dicts for a seed. By default the env's
                 own order is kept.
             surroundings: Gives the context in which the env's code must run.
+            reads: The attributes of the env that are recorded as infos after each step.
         """
+        self._reads = reads
         self._closes, self._keeps_copies, self._surroundings = closes, keeps_copies, surroundings
         self._action_order = action_order or (lambda _: list)
         self._make, self._example, self._ends_with_last_agent = make, example, ends_with_last_agent
@@ -171,15 +174,25 @@ class VectorEnv:
     @restoring_random_state()
     def step(self, actions: Mapping[AgentId, Array]) -> Step:
         """Step each copy whose episode goes on."""
-        env_steps, by_lane = {}, actions_by_lane(actions)
+        env_steps, by_lane, attributes = {}, actions_by_lane(actions), {}
         with self._surroundings():
             for index in np.flatnonzero(~self._done).tolist():
                 lane = self._lanes[index]
                 chosen = {agent: by_lane[agent][index] for agent in self.acting_in(index)}
                 lane.time = self._time
                 env_steps[index] = lane.call(lane.adapter.step, chosen)
+                if self._reads:
+                    attributes[index] = lane.call(self._read, lane.env)
         self._time += 1
-        return self._gather(env_steps)
+        step = self._gather(env_steps)
+        for index, infos in attributes.items():
+            step.common = step.common or blank_step(len(self._lanes))
+            step.common.present[index] = True
+            self._info_readers[index].enter(step.common, infos)
+        return step
+
+    def _read(self, env: Any) -> Mapping[str, Any]:
+        return read_attributes(env, self._reads)
 
     @restoring_random_state()
     def redraw(self, seeds: Sequence[int]) -> None:

@@ -6,19 +6,26 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from visualizer.adapters.factory import EnvFactory
+from visualizer.analyses.metric import Metric
 from visualizer.analyses.run_info import run_info
 from visualizer.episodes.data import EpisodeTotals
+from visualizer.episodes.metrics import METRICS
 from visualizer.errors import Flag, UserError
 from visualizer.execution.chunks import Evaluation, Measured, split
 from visualizer.execution.plain_loop import playing
 from visualizer.execution.play import FinishedEpisode, StepCallback, play_chunk
-from visualizer.loading.plan import Condition, NotIndependent, Plan, Planner
+from visualizer.loading.plan import Condition, NotIndependent, Plan, Planner, sources_in
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.seating import find_stand_in, own_source
-from visualizer.options.playing import DEFAULT_EPISODES, AnalysisOptions
+from visualizer.options.playing import (
+    DEFAULT_EPISODES,
+    AnalysisOptions,
+    MeasuringOptions,
+    names_metric,
+)
 from visualizer.policies.human import Human
 from visualizer.policies.lineup import Lineup
 from visualizer.policies.source import PolicySource
@@ -27,6 +34,7 @@ from visualizer.storage.output import Estimates, Output
 
 Options = TypeVar("Options", bound=AnalysisOptions)
 Reduction = Callable[[Measured], Estimates]
+_FIRST_STEPS, MOST_EPISODES_AHEAD = 3, 30  # how much is played ahead, to refuse what would fail
 
 
 class Stage(Generic[Options]):
@@ -138,6 +146,47 @@ class Stage(Generic[Options]):
                     return list(found)
         return list(found)
 
+    def episodes_with_infos(
+        self, metrics: Sequence[Metric], conditions: Sequence[Condition]
+    ) -> list[EpisodeTotals]:
+        """Play each condition's first steps, to see whether the infos of some metrics come.
+
+        An info may come only at the end or with a rare event, so whole episodes are then tried.
+        """
+
+        def play(count: int, steps: int | None) -> list[EpisodeTotals]:
+            return list(
+                self.preview([replace(e, episodes=e.episodes[:count]) for e in conditions], steps)
+            )
+
+        played = play(1, _FIRST_STEPS + conditions[0].lineup.from_step)
+        for count in (3, MOST_EPISODES_AHEAD):
+            if any(metric.missing_from(played) for metric in metrics):
+                played += play(count, None)
+        return played
+
+    def check_names(self, metrics: Sequence[Metric], conditions: Sequence[Condition]) -> None:
+        """Refuse a name in --metric or --lower-is-better that is no metric and no info."""
+        options = cast(MeasuringOptions, self.options)
+        known = [*(each.name for each in metrics), *(options.kpis or ()), "return", *METRICS]
+        given = [e for e in options.lower_is_better if not any(names_metric(e, k) for k in known)]
+        lower = {each: Metric(f"info:{each.removeprefix('info:')}") for each in given}
+        bare = [each for each in metrics if each.kind == "kpi"]
+        is_by_hand = any(isinstance(each, Human) for each in sources_in(conditions))
+        if is_by_hand or not (bare or lower):
+            return
+        longer = [replace(each, episodes=range(MOST_EPISODES_AHEAD)) for each in conditions]
+        played = self.episodes_with_infos([*bare, *lower.values()], longer)
+        for metric in bare:
+            if missing := metric.missing_from(played):
+                raise metric.unknown(f" The env gave {missing}")
+        for name, metric in lower.items():
+            if missing := metric.missing_from(played):
+                raise UserError(
+                    f"{Flag('lower_is_better', name)} names no metric that is measured, and the "
+                    f"env gave {missing}"
+                )
+
     def absent_patterns(
         self, condition: Condition, without: Sequence[str], active: int | None = None
     ) -> tuple[str, ...]:
@@ -182,7 +231,7 @@ class Analysis(Stage[Options], ABC):
     ) -> dict[str, Any]:
         """Return the usual content of run.json. The arguments are those of `run_info`."""
         resolved = {"episodes": len(self.episodes), **resolved}
-        seeds = [self.options.seed + episode for episode in self.episodes]
+        seeds = list(map(self.options.seed_of, self.episodes))
         return run_info(self.command, self.run, self.options, resolved, lineups) | {"seeds": seeds}
 
 

@@ -9,6 +9,7 @@ from itertools import chain, combinations
 from typing import Any, TypeVar
 
 from visualizer.analyses.analysis import Analysis
+from visualizer.analyses.kpis import Kpis
 from visualizer.analyses.metric import several_metrics
 from visualizer.episodes.fingerprints import Fingerprints
 from visualizer.episodes.metrics import METRICS
@@ -36,12 +37,13 @@ class GridAnalysis(Analysis[Options]):
     Attributes:
         cells: The numbers of the envs. With no grid there is one.
         metrics: What is measured of each episode.
+        kpis: What is measured beside those.
     """
 
     def __init__(self, run: LoadedRun, options: Options, usual_metric: str = METRICS[0]) -> None:
         super().__init__(run, options)
         self.cells, self._settings = range(len(options.cells)), options.cells
-        self.metrics = several_metrics(options.metrics, usual_metric)
+        self.metrics, self.kpis = several_metrics(options, usual_metric), Kpis(options)
         self._played: dict[object, dict[int, Fingerprints]] = defaultdict(dict)
 
     def values_in(self, cell: int) -> dict[str, Any]:
@@ -75,10 +77,11 @@ class GridAnalysis(Analysis[Options]):
 
     def check(self, run: LoadedRun, conditions: Sequence[Condition]) -> None:
         """Refuse conditions that cannot be played in the env of `run`, or measured there."""
-        for metric in self.metrics:
+        for metric in (*self.metrics, *self.kpis.named):
             metric.check(run)
         for condition in conditions:
             condition.check(self.options)
+        self.check_names(self.metrics, conditions)
 
     def note_played(self, player: object, cell: int, measured: Measured) -> None:
         """Keep what tells whether the envs differ for a player."""

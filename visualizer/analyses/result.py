@@ -12,8 +12,10 @@ from visualizer.analyses.command import command_named, keeps_results
 from visualizer.episodes.data import EpisodeData
 from visualizer.errors import UserError
 from visualizer.execution.journal import episodes_finished
+from visualizer.options.references import brief
 from visualizer.render import summary
 from visualizer.render.display import Display
+from visualizer.render.numbers import interval, measure_name, short
 from visualizer.render.summary import Summary
 from visualizer.storage.growing_table import read_unpublished
 from visualizer.storage.run_file import RunInfo, read_run_file, run_in, runs_by_command
@@ -56,7 +58,12 @@ class Result:
 
     def _tables_so_far(self) -> list[Summary]:
         if self.info["complete"]:
-            return summary.with_interval_notes(self._summaries(), self.info)
+            more = (
+                _further_metrics(self._table("more_metrics.csv"))
+                if self._has("more_metrics")
+                else []
+            )
+            return summary.with_interval_notes([*self._summaries(), *more], self.info)
         found = [summary.INCOMPLETE]
         with suppress(UserError):  # An incomplete run may have no tables yet.
             found += self._summaries() if self._shows_unfinished else []
@@ -85,6 +92,9 @@ class Result:
 
     def _repr_html_(self) -> str:
         return display_of(self).html()
+
+    def _has(self, table: str) -> bool:
+        return f"{table}.csv" in self.info.get("files", ())
 
     def _check_not_replaced(self) -> None:
         if self._run is None:
@@ -133,6 +143,23 @@ class PlottedResult(Result):
     @override
     def _figures(self) -> list[bytes]:
         return [each.png() for each in self._charts()]
+
+
+def _further_metrics(table: pd.DataFrame) -> list[Summary]:
+    """Summarise more_metrics.csv, whose rows have a metric, some labels and an estimate."""
+    labels = list(table.columns[1:-3])
+    return [
+        Summary(
+            f"The same for {measure_name(str(metric))}",
+            [*labels, "value", "95% interval"],
+            [
+                [*map(brief, row[1:-3]), short(row[-3]), interval(*row[-2:])]
+                for row in own.to_numpy()
+            ],
+            len(labels),
+        )
+        for metric, own in table.groupby("metric", sort=False)
+    ]
 
 
 def stored_table(name: str, rows: str) -> "cached_property[pd.DataFrame]":

@@ -1,15 +1,16 @@
 """The callback for RLlib's config. RLlib is imported only when a callback is made."""
 
-from typing import Unpack
+from typing import Any, Unpack
 
 from visualizer.analyses.rollout import RolloutOptions
 from visualizer.api import keyword_types as types
 from visualizer.api.keywords import takes
 from visualizer.errors import check_at_least
 from visualizer.options.loading import LoadOptions
+from visualizer.options.project import project_options
 
 _FIXED = (
-    *("checkpoint", "trial", "python", "metric", "pick", "render", "save_video", "video_every"),
+    *("checkpoint", "trial", "python", "pick", "render", "save_video", "video_every"),
     *("save_dir", "overwrite", "resume", "workers", "cores", "ray_address", "progress", "steps"),
     "self_check",
 )
@@ -28,12 +29,15 @@ def callback(
         every: The number of training iterations between two rollouts.
         episodes: How many episodes to measure. The first episode is filmed.
     """
+    from visualizer.analyses.metric import several_metrics
     from visualizer.api.training import TrainingCallback  # imports RLlib
 
     check_at_least("every", every or 0, 1)
     # The self-check patches Ray, which must not happen beside training.
-    given = {**keywords, "episodes": episodes, "self_check": False}
+    given: dict[str, Any] = {**keywords, "episodes": episodes, "self_check": False}
+    if given.get("imports") == project_options().get("imports"):
+        given |= {"imports": (), "import_args": None}  # Training has registered all that it needs.
     # Bad options are refused now, since a failure during training is only logged.
-    for group in (LoadOptions, RolloutOptions):
-        group(**group.among(given))
+    LoadOptions(**LoadOptions.among({**given, "metric": None}))
+    several_metrics(RolloutOptions(**RolloutOptions.among(given)))
     return type("VisualizerCallback", (TrainingCallback,), {"every": every, "keywords": given})

@@ -45,7 +45,7 @@ def run_command(command: Command, operands: Sequence[Any], keywords: Mapping[str
     """
     options = command.options(**command.options.among(keywords))
     loading = LoadOptions.among(keywords)
-    loading["metric"] = next(iter(getattr(options, "metrics", ())), None)
+    loading["metric"] = next(iter(getattr(options, "metric", ())), None)
     if not can_rank_checkpoints(loading["metric"]):
         del loading["metric"]
     if command.name != "verify":

@@ -39,7 +39,7 @@ class LoadKeywords(TypedDict, total=False):
     import_args: str | None
     imports: Path | Sequence[str | Path]
     members: bool
-    metric: str | Callable[[EpisodeTotals], float | None] | None
+    metric: str | None
     play_anyway: bool
     policy_map: Mapping[str, Any] | None
     python: str | Path | None
@@ -57,8 +57,9 @@ class ShapleyKeywords(TypedDict, total=False):
     horizon: int | None
     idle_action: Any
     index: Literal["shapley", "banzhaf"]
+    kpis: Mapping[str, Any] | None
     lower_is_better: Sequence[str]
-    metric: str | Callable[[EpisodeTotals], float | None] | None
+    metric: str | Callable[[EpisodeTotals], float | None] | Sequence[Any] | None
     missing_agents_behaviour: str | Callable[..., Any]
     observation_noise: float | Sequence[float]
     overwrite: bool
@@ -66,10 +67,12 @@ class ShapleyKeywords(TypedDict, total=False):
     plot_format: Literal["png", "pdf", "svg"]
     progress: bool
     ray_address: str | None
+    read: str | Sequence[str]
     reset_options: Mapping[str, Any] | None
     resume: bool
     sample: bool
     save_dir: str | Path | None
+    seeds: Sequence[int]
     workers: int | None
 
 
@@ -82,19 +85,22 @@ class ExplainKeywords(TypedDict, total=False):
     horizon: int | None
     html: bool
     idle_action: Any
+    kpis: Mapping[str, Any] | None
     lower_is_better: Sequence[str]
-    metric: str | Callable[[EpisodeTotals], float | None] | None
+    metric: str | Callable[[EpisodeTotals], float | None] | Sequence[Any] | None
     observation_noise: float | Sequence[float]
     overwrite: bool
     plot_format: Literal["png", "pdf", "svg"]
     progress: bool
     ray_address: str | None
+    read: str | Sequence[str]
     reset_options: Mapping[str, Any] | None
     resume: bool
     sample: bool
     save_dir: str | Path | None
     save_video: bool
     scale: int | None
+    seeds: Sequence[int]
     step: int | None
     style: Literal["pretty", "fast"]
     video_format: Literal["mp4", "gif"]
@@ -126,41 +132,22 @@ class SchellingKeywords(TypedDict, total=False):
     progress: bool
     python: str | Path | None
     ray_address: str | None
+    read: str | Sequence[str]
     reset_options: Mapping[str, Any] | None
     resume: bool
     run: str | None
     sample: bool
     save_dir: str | Path | None
+    seeds: Sequence[int]
     self_check: bool
     trial: str | None
     workers: int | None
 
 
-class SweepKeywords(TypedDict, total=False):
-    batch_size: int | None
-    budget: int | None
+class SweepKeywords(ShapleyKeywords, total=False):
     checkpoints: int | str | Sequence[int | str]
-    cores: int | None
-    deterministic: bool
     env_grid: Mapping[str, Any] | None
     fps: float
-    from_step: int | None
-    horizon: int | None
-    idle_action: Any
-    index: Literal["shapley", "banzhaf"]
-    lower_is_better: Sequence[str]
-    metric: str | Callable[[EpisodeTotals], float | None] | Sequence[Any] | None
-    missing_agents_behaviour: str | Callable[..., Any]
-    observation_noise: float | Sequence[float]
-    overwrite: bool
-    players: Sequence[str]
-    plot_format: Literal["png", "pdf", "svg"]
-    progress: bool
-    ray_address: str | None
-    reset_options: Mapping[str, Any] | None
-    resume: bool
-    sample: bool
-    save_dir: str | Path | None
     save_video: bool
     scale: int | None
     shapley: bool
@@ -168,13 +155,60 @@ class SweepKeywords(TypedDict, total=False):
     video_format: Literal["mp4", "gif"]
     video_length: int | None
     without: Sequence[str]
-    workers: int | None
 
 
-class CrossplayKeywords(LoadKeywords, SchellingKeywords, total=False):
+class CrossplayKeywords(SchellingKeywords, total=False):
     budget: int | None
     focal: Sequence[str]
+    kpis: Mapping[str, Any] | None
     lower_is_better: Sequence[str]
+    metric: str | Callable[[EpisodeTotals], float | None] | Sequence[Any] | None
+
+
+class RolloutKeywords(TypedDict, total=False):
+    agents_active: int | None
+    batch_size: int | None
+    cores: int | None
+    deterministic: bool
+    fps: float
+    frames: bool
+    from_step: int | None
+    horizon: int | None
+    html: bool
+    idle_action: Any
+    kpis: Mapping[str, Any] | None
+    log_actions: bool
+    lower_is_better: Sequence[str]
+    maps: bool
+    metric: str | Callable[[EpisodeTotals], float | None] | Sequence[Any] | None
+    missing_agents_behaviour: str | Callable[..., Any]
+    observation_noise: float | Sequence[float]
+    overwrite: bool
+    pick: Sequence[str]
+    plot_format: Literal["png", "pdf", "svg"]
+    port: int
+    position: str | None
+    progress: bool
+    ray_address: str | None
+    read: str | Sequence[str]
+    record: bool
+    render: bool
+    reset_options: Mapping[str, Any] | None
+    resume: bool
+    sample: bool
+    save_dir: str | Path | None
+    save_video: bool
+    scale: int | None
+    seeds: Sequence[int]
+    series: bool
+    social_metrics: bool
+    steps: int | None
+    style: Literal["pretty", "fast"]
+    video_every: int
+    video_format: Literal["mp4", "gif"]
+    video_length: int | None
+    without: Sequence[str]
+    workers: int | None
 
 
 class CallbackKeywords(TypedDict, total=False):
@@ -195,10 +229,12 @@ class CallbackKeywords(TypedDict, total=False):
     idle_action: Any
     import_args: str | None
     imports: Path | Sequence[str | Path]
+    kpis: Mapping[str, Any] | None
     log_actions: bool
     lower_is_better: Sequence[str]
     maps: bool
     members: bool
+    metric: str | Callable[[EpisodeTotals], float | None] | Sequence[Any] | None
     missing_agents_behaviour: str | Callable[..., Any]
     observation_noise: float | Sequence[float]
     play_anyway: bool
@@ -206,61 +242,20 @@ class CallbackKeywords(TypedDict, total=False):
     policy_map: Mapping[str, Any] | None
     port: int
     position: str | None
+    read: str | Sequence[str]
     record: bool
     reset_options: Mapping[str, Any] | None
     run: str | None
     sample: bool
     scale: int | None
     seed: int
+    seeds: Sequence[int]
     series: bool
     social_metrics: bool
     style: Literal["pretty", "fast"]
     video_format: Literal["mp4", "gif"]
     video_length: int | None
     without: Sequence[str]
-
-
-class RolloutKeywords(TypedDict, total=False):
-    agents_active: int | None
-    batch_size: int | None
-    cores: int | None
-    deterministic: bool
-    fps: float
-    frames: bool
-    from_step: int | None
-    horizon: int | None
-    html: bool
-    idle_action: Any
-    log_actions: bool
-    lower_is_better: Sequence[str]
-    maps: bool
-    metric: str | Callable[[EpisodeTotals], float | None] | None
-    missing_agents_behaviour: str | Callable[..., Any]
-    observation_noise: float | Sequence[float]
-    overwrite: bool
-    pick: Sequence[str]
-    plot_format: Literal["png", "pdf", "svg"]
-    port: int
-    position: str | None
-    progress: bool
-    ray_address: str | None
-    record: bool
-    render: bool
-    reset_options: Mapping[str, Any] | None
-    resume: bool
-    sample: bool
-    save_dir: str | Path | None
-    save_video: bool
-    scale: int | None
-    series: bool
-    social_metrics: bool
-    steps: int | None
-    style: Literal["pretty", "fast"]
-    video_every: int
-    video_format: Literal["mp4", "gif"]
-    video_length: int | None
-    without: Sequence[str]
-    workers: int | None
 
 
 class EvaluateKeywords(SchellingKeywords, total=False):
@@ -268,6 +263,7 @@ class EvaluateKeywords(SchellingKeywords, total=False):
     env_grid: Mapping[str, Any] | None
     focal: Sequence[str]
     fps: float
+    kpis: Mapping[str, Any] | None
     lower_is_better: Sequence[str]
     metric: str | Callable[[EpisodeTotals], float | None] | Sequence[Any] | None
     missing_agents_behaviour: str | Callable[..., Any]

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 from visualizer.errors import UnknownKeyword
 from visualizer.options.declaration import Option, Options, declared_in
 from visualizer.options.loading import LoadOptions
+from visualizer.options.project import with_project
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -35,7 +36,12 @@ def takes(*groups: type[Options], without: Collection[str] = ()) -> Callable[[Fu
             for name in keywords:
                 if name not in known:
                     raise _unknown_keyword(function.__qualname__, name, known)
-            return function(*arguments, **keywords)
+            by_place = dict(zip(own, arguments, strict=False))
+            with with_project(by_place | keywords, options, arguments) as given:
+                return function(
+                    *arguments,
+                    **{k: v for k, v in given.items() if k not in by_place or k in keywords},
+                )
 
         vars(call)["__signature__"] = _signature_with(function, options.values())
         call.__doc__ = _docstring_with(function, options.values())

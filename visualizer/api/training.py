@@ -21,6 +21,7 @@ from visualizer.episodes.metrics import relevant_metrics
 from visualizer.errors import UserError
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import MAX_EPISODES
+from visualizer.options.project import with_project
 from visualizer.portable.randomness import lending_random_state
 from visualizer.portable.state.fresh import start_anew
 from visualizer.render.video.encoding import start_as_gif
@@ -44,13 +45,14 @@ class TrainingCallback(RLlibCallback):  # type: ignore[misc]
         if algorithm.iteration % self.every:
             return
         try:
-            with lending_random_state():
+            # The project file was read when the callback was made.
+            with lending_random_state(), with_project({}, ()):
                 result["visualizer"] = self._measure(algorithm, result)
         except (Exception, SystemExit):
             _log.warning("The rollout of iteration %s failed.", algorithm.iteration, exc_info=True)
 
     def _measure(self, algorithm: Any, logged: Mapping[str, Any]) -> dict[str, float]:
-        run = load(algorithm, **LoadOptions.among(self.keywords))
+        run = load(algorithm, **LoadOptions.among({**self.keywords, "metric": None}))
         if not unwrapped(run).env.allows_batches:
             raise UserError(
                 "The env's creator gives the same object each time, so a rollout could step the "
@@ -85,6 +87,7 @@ def _leaving_no_trace(_: object, work: Callable[[], object]) -> None:
 def _means(result: RolloutResult) -> dict[str, float]:
     names = relevant_metrics(result.metrics, result.returns)
     means = {name: float(result.metrics[name].mean()) for name in names}
+    means |= {name: float(result.totals[name].mean()) for name in result.info["kpis"]}
     means |= {f"policy_{p}": v for p, v in result.by_policy[["policy", "value"]].to_numpy()}
     return {name: value for name, value in means.items() if math.isfinite(value)}
 

@@ -19,6 +19,7 @@ import cyclopts
 
 from visualizer.analyses.command import ANALYSES, command_named
 from visualizer.cli import commands
+from visualizer.cli.asking import with_missing_scripts
 from visualizer.cli.terminal import complain
 from visualizer.errors import ExportMismatch, Flag, LoadError, UserError
 from visualizer.portable.interpreter import own_this_process
@@ -70,7 +71,7 @@ def run(arguments: Sequence[str]) -> int:
     try:
         with warnings.catch_warnings(), replaced(Flag, for_command_line=True):
             warnings.showwarning = lambda message, *_, **__: complain("Warning", message)
-            return app(tokens, exit_on_error=False, print_error=False) or 0
+            return with_missing_scripts(_run_app, tokens)
     except cyclopts.CycloptsError as error:
         complain("Error", f"{error} See visualize-rllib --help.")
         return 2
@@ -79,9 +80,15 @@ def run(arguments: Sequence[str]) -> int:
         complain("Error", "Your code called sys.exit(), as shown above, before the work was done.")
         return 1
     except (Exception, KeyboardInterrupt) as error:
-        if isinstance(error, LoadError):
-            error.arguments = tokens
         return _report(error, debug=debug)
+
+
+def _run_app(tokens: Sequence[str]) -> int:
+    try:
+        return app(tokens, exit_on_error=False, print_error=False) or 0
+    except LoadError as error:
+        error.arguments = tokens
+        raise
 
 
 def _report(error: BaseException, *, debug: bool) -> int:

@@ -18,7 +18,7 @@ from visualizer.options.declaration import Options
 from visualizer.options.loading import LoadOptions, Purpose, can_rank_checkpoints
 from visualizer.options.playing import (
     AnalysisOptions,
-    MetricOptions,
+    MeasuringOptions,
     NewFolderIn,
     ReportOptions,
     SaveOptions,
@@ -36,11 +36,7 @@ def rollout(
     result: Hidden = None, number: Hidden = None, /, *, random: Random = False, **given: Any
 ) -> None:
     """Play episodes."""
-    playing = without_zero_limits(given)
-    if _goes_by_best(number, given) and not given.get("pick"):
-        playing = playing | {"metric": None}
-    else:
-        given = _with_logged_metric(number, given)
+    playing, given = without_zero_limits(given), _with_logged_metric(number, given)
     older, keywords = OlderOptions(**OlderOptions.among(given)), _keywords(RolloutOptions, playing)
     given = given | {"purpose": Purpose.of(RolloutOptions(**keywords))}
     if older == OlderOptions():
@@ -59,7 +55,7 @@ def analysis_command(command: Command) -> Callable[..., int | None]:
         result: str | None = None, number: Hidden = None, /, *, random: Random = False, **given: Any
     ) -> int:
         keywords = _keywords(command.options, given)
-        if issubclass(command.options, MetricOptions):
+        if issubclass(command.options, MeasuringOptions):
             given = _with_logged_metric(number, given)
         load, purpose = (
             partial(_load, result, number, random),
@@ -128,14 +124,11 @@ def metrics(table: Path, /, **given: Any) -> None:
     show(*metrics_from_table(table, **given))
 
 
-def _goes_by_best(number: str | None, given: dict[str, Any]) -> bool:
-    return "best" in (number, given.get("checkpoint"), given.get("trial"))
-
-
 def _with_logged_metric(number: str | None, given: dict[str, Any]) -> dict[str, Any]:
     """Return the flags for loading. They keep --metric only if it chooses the best checkpoint."""
-    is_for_best = _goes_by_best(number, given) and can_rank_checkpoints(given.get("metric"))
-    return given if is_for_best else given | {"metric": None}
+    first = next(iter(given.get("metric") or ()), None)
+    goes_by_best = "best" in (number, given.get("checkpoint"), given.get("trial"))
+    return given | {"metric": first if goes_by_best and can_rank_checkpoints(first) else None}
 
 
 def _keywords(group: type[Options], given: dict[str, Any]) -> dict[str, Any]:

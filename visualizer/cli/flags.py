@@ -10,6 +10,7 @@ from cyclopts import Group, Parameter, Token
 
 from visualizer.errors import UserError
 from visualizer.options.declaration import ARGUMENTS, Option, Options, declared_in
+from visualizer.options.project import with_project
 
 _SECTIONS = (
     "Most used",
@@ -46,11 +47,8 @@ def with_flags(
     *groups: type[Options], only: Collection[str] = (), without: Collection[str] = ()
 ) -> Callable[[Handler], Handler]:
     """Give a command a flag for each option. Its `**keywords` get the values that were given."""
-    options = {
-        name: each
-        for name, each in declared_in(groups, without).items()
-        if not each.python_only and (name in only or not only)
-    }
+    taken = {k: each for k, each in declared_in(groups, without).items() if k in only or not only}
+    options = {name: each for name, each in taken.items() if not each.python_only}
 
     def decorate(command: Handler) -> Handler:
         @wraps(command)
@@ -58,7 +56,8 @@ def with_flags(
             for name, option in options.items():
                 if name in given and option.text:
                     given[name] = option.text.parse(option.flag, given[name])
-            return command(*arguments, **given)
+            with with_project(given, taken, arguments) as keywords:
+                return command(*arguments, **keywords)
 
         own = inspect.signature(command).parameters.values()
         parameters = [each for each in own if each.kind != each.VAR_KEYWORD]

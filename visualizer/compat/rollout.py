@@ -59,7 +59,7 @@ def _sample_pairs(
     loaded: LoadedRun, older: OlderOptions, options: RolloutOptions, table: Path | None
 ) -> ShapleyResult:
     shared = ShapleyOptions.among(vars(options) | {"episodes": older.shapley_m})
-    del shared["metric"]  # The metric of a rollout is for picking, and does not apply here.
+    del shared["metric"]  # The metric of a rollout does not apply here.
     used = {*shared, "without", "agents_active"}
     unused = [
         each.flag

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -38,6 +38,25 @@ class FlagTotals(NamedTuple):
     is_early: bool  # whether it was given before the last step
 
 
+class InfoCourse(NamedTuple):
+    """How a numeric info went, which shows whether it counts events or is a level."""
+
+    given: int  # on how many steps
+    nonzero: int
+    is_whole: bool  # whether all its values are whole numbers
+    rises: bool
+    falls: bool
+    is_given_at_end: bool
+
+
+class Kpi(NamedTuple):
+    """An info that is shown under a name, and how it is reduced over steps and agents."""
+
+    name: str
+    key: str
+    reduction: str
+
+
 def over_agents(values: Collection[float], reduction: str) -> float:
     """Join the agents' values of an info, each already reduced over its steps. None gives NaN."""
     ways: dict[str, Any] = {"mean": fmean, "min": min, "max": max}
@@ -60,6 +79,9 @@ class AgentTotals:
     # Recordings hold only the sums.
     info_totals: dict[str, InfoTotals] = field(default_factory=dict, compare=False, repr=False)
     flags: dict[str, FlagTotals] = field(default_factory=dict, compare=False, repr=False)
+    info_courses: dict[str, InfoCourse] = field(default_factory=dict, compare=False, repr=False)
+    # how often it took each discrete action, by the action's name
+    action_counts: dict[str, int] = field(default_factory=dict, compare=False, repr=False)
     earlier_policy: str = ""  # the policy that played it before `from_step`, if another took over
     from_step: int = 0
 
@@ -106,6 +128,13 @@ class EpisodeTotals:
     )
     # whether a limit on all steps, or a person, ended it early. Nor is this recorded.
     is_cut: bool = field(default=False, compare=False, repr=False)
+    # those that its pictures show. They are chosen only if its steps are kept.
+    kpis: Sequence[Kpi] = field(default=(), compare=False, repr=False)
+
+    def among(self, agents: Collection[str] | None) -> "EpisodeTotals":
+        """Return the totals of only some agents. None stands for all."""
+        kept = [each for each in self.agents if agents is None or each.agent in agents]
+        return self if agents is None else replace(self, agents=kept)
 
     @property
     def is_whole(self) -> bool:

@@ -99,13 +99,25 @@ def peace(agents: Sequence[AgentTotals], steps: int) -> float:
     return (len(agents) * steps - sum(tagged)) / steps if tagged and steps else nan
 
 
+def relevant_in(episode: EpisodeTotals) -> dict[str, float]:
+    """Return the metrics to show of one episode: none in a zero-sum game, and one for one agent."""
+    returns, metrics = list(episode.returns.values()), social_metrics(episode)
+    if len(returns) == 1:
+        return {"return": returns[0]}
+    if not any(returns):  # This may be a draw.
+        return {name: metrics[name] for name in (METRICS[0], "peace")}
+    return {} if shared_outcomes([returns]) else metrics
+
+
 def relevant_metrics(metrics: "pd.DataFrame", returns: "pd.DataFrame") -> list[str]:
     """Return the metrics to show, from the tables of social_metrics.csv and returns.csv."""
     defined = [name for name in METRICS if name in metrics and metrics[name].notna().any()]
-    if is_zero_sum(returns):
-        return [name for name in defined if name == "peace"]
     by_episode = returns.groupby("episode")["return"]
-    empty = {"mean_return", "equality"} if by_episode.size().max() == 1 else set()
+    if is_zero_sum(returns):
+        return []
+    if by_episode.size().max() == 1 or not returns["return"].ne(0).any():
+        return [METRICS[0]]
+    empty = set()
     # All agents get the same reward.
     if by_episode.ngroups > 1 and by_episode.nunique().max() == 1:
         empty.add("equality")

@@ -1,7 +1,8 @@
 """The series of a whole episode, thinned out so that they take little memory and can be drawn."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 from visualizer.core import Array
 from visualizer.episodes.data import EpisodeData
 from visualizer.episodes.series import Stretch, stretches
+from visualizer.episodes.sights import is_mask
 
 RETURN = "return"  # the name of the series that adds up the rewards
 MOST_AGENTS, MOST_EVENTS = 8, 200
@@ -61,6 +63,7 @@ class Overview:
         self.curves: dict[str, dict[str, Curve]] = defaultdict(dict)
         self.events: list[Event] = []
         self._names: set[str] = set()
+        self._kpis = {each.key for each in episode.totals.kpis}
         self._kinds = Counter[str]()
         self._last_texts: dict[tuple[str, str], tuple[int, str]] = {}
         for batch in with_returns(episode):
@@ -69,20 +72,23 @@ class Overview:
                     (self._add_texts if stretch.is_text else self._add_numbers)(stretch)
             self.events = sorted(self.events)[:MOST_EVENTS]
 
-    def chosen(self, count: int) -> tuple[list[str], int]:
-        """Return at most `count` series that are worth drawing, and how many others there are.
+    def chosen(self, count: int, hidden: Collection[str] = ()) -> tuple[list[str], int]:
+        """Return at most `count` series that are worth drawing, and how many others are.
 
-        The return comes first. Infos, observations and actions then take turns, and among each of
-        them the series that vary come first.
+        The return comes first. Infos, observations and actions then take turns. A mask, a series
+        that never changes, and one that is `hidden` are not worth drawing.
         """
-        varying = [name for name in self.curves if self._varies(name)]
-        kinds = ([n for n in varying if n.startswith(k)] for k in ("info.", "obs", "action."))
+        worthy = [n for n in self.curves if self._varies(n) and not (is_mask(n) or n in hidden)]
+        worthy.sort(key=lambda name: name.removeprefix("info.") not in self._kpis)
+        # The env's own numbers say more than observations that have no name.
+        named = [n for n in worthy if not (self._kpis and re.fullmatch(r"observation[\d.]+", n))]
+        kinds = ([n for n in named if n.startswith(k)] for k in ("info.", "obs", "action."))
         in_turn = [name for names in zip_longest(*kinds) for name in names if name]
-        names = list(dict.fromkeys([RETURN, *in_turn, "reward", *self.curves]))[:count]
+        names = list(dict.fromkeys([RETURN, *in_turn, *worthy]))
+        shown = [name for name in names[:count] if self.curves[name]]
         order = [RETURN, "reward", "info", "observation", "action"]
-        names = [name for name in names if self.curves[name]]
-        names.sort(key=lambda name: order.index(name.partition(".")[0]))
-        return names, len(self._names) - len(names)
+        shown.sort(key=lambda name: order.index(name.partition(".")[0]))
+        return shown, len(names[count:]) + len(self._names - self.curves.keys())
 
     def range_of(self, name: str) -> tuple[float, float]:
         """Return the lowest and the highest value of a series."""

@@ -21,8 +21,10 @@ from visualizer.episodes.data import (
     Block,
     EpisodeData,
     EpisodeTotals,
+    Kpi,
     Track,
 )
+from visualizer.episodes.kpis import WORDS
 from visualizer.errors import Flag, UserError
 from visualizer.system.files import atomic_file, check_version
 
@@ -83,6 +85,7 @@ def write_recording(path: Path, episode: EpisodeData) -> None:
                 agent: _stored(each, _APPEARANCE_KEYS) for agent, each in episode.appearance.items()
             },
             "blocks": blocks,
+            "kpis": [each._asdict() for each in episode.totals.kpis],
         }
         _write_array(archive, "header", np.frombuffer(json.dumps(header).encode(), np.uint8))
 
@@ -143,7 +146,8 @@ def read_recording(path: Path) -> EpisodeData:
         agents = [
             AgentTotals(**_attributes(LATER_AGENT | each, _AGENT_KEYS)) for each in header["agents"]
         ]
-        totals = EpisodeTotals(**_attributes(header, _EPISODE_KEYS), agents=agents)
+        kpis = [Kpi(*map(each.get, Kpi._fields)) for each in header.get("kpis", ())]
+        totals = EpisodeTotals(**_attributes(header, _EPISODE_KEYS), agents=agents, kpis=kpis)
         appearance = {
             agent: Appearance(**_attributes(LATER_APPEARANCE | each, _APPEARANCE_KEYS))
             for agent, each in header["looks"].items()
@@ -227,6 +231,9 @@ def check_header(header: Mapping[str, Any]) -> None:
             len(color) == 3 and all(each in range(256) for each in color),
             "a color is not three bytes",
         )
+    for kpi in header.get("kpis", ()):
+        _check_types(kpi, dict.fromkeys(Kpi._fields, str))
+        _require(kpi["reduction"] in WORDS, f"a KPI is reduced by {kpi['reduction']!r:.60}")
     agents = {agent["agent"] for agent in header["agents"]}
     for block in header["blocks"]:
         _check_types(LATER_BLOCK | block, _BLOCK | dict.fromkeys(LATER_BLOCK, dict))

@@ -137,8 +137,8 @@ class SpoolWriter:
             for agent in transition.roster(lane):
                 self._joined[lane].setdefault(str(agent), time)
         if not transition.is_reset:
-            lacks_frames = bool(self._capture.frames and not self._last_frame)
-            self._tracks.has_series = self._capture.series or lacks_frames
+            self._tracks.lacks_frames = bool(self._capture.frames and not self._last_frame)
+            self._tracks.has_series = self._capture.series or self._tracks.lacks_frames
             self._tracks.add(transition, live)
             for lane in lanes if self._capture.steps else ():
                 self._add_step(transition, lane)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from visualizer.core import AgentId, AgentStep, Array, Mask, Transition
-from visualizer.episodes.data import AgentTotals, FlagTotals, InfoTotals, RewardSpans
+from visualizer.episodes.data import AgentTotals, FlagTotals, InfoCourse, InfoTotals, RewardSpans
 
 MAX_SPANS = 20
 _STEPS_AT_ONCE = 64  # Reducing many steps in one call is far quicker than reducing each.
@@ -18,11 +18,15 @@ class _RunningInfo:
     def __init__(self, lanes: int) -> None:
         self._sum, self._count = np.zeros((2, lanes))
         self._last, self._min, self._max = np.full((3, lanes), np.nan)
+        self._nonzero, self._given_at = np.zeros((2, lanes), int)
+        self._has_fraction, self._rises, self._falls = np.zeros((3, lanes), bool)
         self._pending: list[Array] = []
-        self.flagged_at: Array | None = None  # for a flag, the last step at which it was given
+        self._steps: list[int] = []
+        self.is_flag = False
 
-    def add(self, values: Array) -> None:
+    def add(self, values: Array, step: int) -> None:
         self._pending.append(values)
+        self._steps.append(step)
         if len(self._pending) == _STEPS_AT_ONCE:
             self._reduce()
 
@@ -34,18 +38,21 @@ class _RunningInfo:
         total, *rest = (each.item(lane) for each in (self._sum, self._last, self._min, self._max))
         return InfoTotals(total, total / count, *rest)
 
+    def course(self, lane: int, last_step: int) -> InfoCourse:
+        """Return how it went in a lane whose `totals` are known."""
+        counts = int(self._count.item(lane)), self._nonzero.item(lane)
+        trend = self._rises.item(lane), self._falls.item(lane)
+        is_at_end = self._given_at.item(lane) == last_step
+        return InfoCourse(*counts, not self._has_fraction.item(lane), *trend, is_at_end)
+
     def as_flag(self, lane: int, steps: int, last_step: int) -> FlagTotals | None:
         """Return the totals of a flag, for an agent that took so many steps."""
-        if self.flagged_at is None or (given := self.totals(lane)) is None:
+        if not self.is_flag or (given := self.totals(lane)) is None:
             return None
-        count, is_at_end = self._count.item(lane), self.flagged_at.item(lane) == last_step
+        count, is_at_end = self._count.item(lane), self._given_at.item(lane) == last_step
         last, lowest = given.last if is_at_end else 0.0, given.min if count >= steps else 0.0
         totals = given._replace(mean=given.sum / max(steps, count), last=last, min=lowest)
         return FlagTotals(totals, is_early=count > 1 or not is_at_end)
-
-    def note_flag(self, values: Array, step: int) -> None:
-        earlier = -1 if self.flagged_at is None else self.flagged_at
-        self.flagged_at = np.where(np.isnan(values), earlier, step)
 
     def _reduce(self) -> None:
         values, self._pending = np.array(self._pending, float), []
@@ -55,8 +62,16 @@ class _RunningInfo:
         self._count = self._count + given.sum(axis=0)
         self._min = np.fmin(self._min, np.fmin.reduce(values))
         self._max = np.fmax(self._max, np.fmax.reduce(values))
-        latest = values[-1 - given[::-1].argmax(axis=0), np.arange(values.shape[1])]
-        self._last = np.where(given.any(axis=0), latest, self._last)
+        self._nonzero += (given & (values != 0)).sum(axis=0)
+        self._has_fraction |= (given & (values != np.trunc(values))).any(axis=0)
+        # Each row now holds the latest value so far, and the first row that of earlier steps.
+        rows = np.maximum.accumulate(given * np.arange(1, len(values) + 1)[:, None])
+        latest = np.take_along_axis(np.vstack([self._last, values]), rows, 0)
+        earlier = np.vstack([self._last, latest[:-1]])
+        self._rises |= (latest > earlier).any(axis=0)
+        self._falls |= (latest < earlier).any(axis=0)
+        steps, self._steps, self._last = np.array([0, *self._steps]), [], latest[-1]
+        self._given_at = np.where(rows[-1], steps[rows[-1]], self._given_at)
 
 
 class _RunningTotals:
@@ -75,9 +90,9 @@ class _RunningTotals:
         self.gains += gained
         self.gain_times += gained * step
         for key, values in agent_step.infos.items():
-            self.infos[key].add(values)
+            self.infos[key].add(values, step)
         for key in agent_step.flags:
-            self.infos[key].note_flag(agent_step.infos[key], step)
+            self.infos[key].is_flag = True
         if "tagged" in agent_step.infos:
             self.tagged += agent_step.infos["tagged"] > 0
 
@@ -88,6 +103,7 @@ class _RunningTotals:
         totals = AgentTotals(str(agent), self.policy[lane], float(self.reward[lane]), infos=infos)
         totals.info_totals, span = reduced, (self.actions.item(lane), self.last_step.item(lane))
         totals.flags = {k: flag for k, e in self.infos.items() if (flag := e.as_flag(lane, *span))}
+        totals.info_courses = {key: self.infos[key].course(lane, span[1]) for key in reduced}
         if from_step and self.earlier_policy[lane] not in ("", totals.policy):
             totals.earlier_policy, totals.from_step = self.earlier_policy[lane], from_step
         totals.actions, totals.gains, totals.gain_times = counts

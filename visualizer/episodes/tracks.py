@@ -49,13 +49,15 @@ class TrackWriter:
         finals: Each agent's last observation.
         common: The infos that belong to no agent, under the agent "".
         has_series: Whether the numbers that agents observe are kept, although details are not.
+        lacks_frames: Whether their images and grids are kept too, to be drawn in place of frames.
     """
 
     def __init__(
         self, agent_spec: Callable[[AgentId], AgentSpec], *, details: bool, raw: bool
     ) -> None:
         self._layout = cache(lambda agent: ObservationLayout(agent_spec(agent)))
-        self._details, self._raw, self.has_series = details, raw, False
+        self._details, self._raw = details, raw
+        self.has_series = self.lacks_frames = False
         self.steps, self.finals, self.common = Rows(), Rows(), Rows()
 
     def add(self, transition: Transition, live: Mask) -> None:
@@ -101,7 +103,11 @@ class TrackWriter:
 
     def _observed(self, agent: AgentId, step: AgentStep, lanes: Array) -> Track:
         layout, column = self._layout(agent), step.observation[lanes]
-        return layout.columns(column) if self._details else layout.number_column(column)
+        return (
+            layout.columns(column)
+            if self._details or self.lacks_frames
+            else layout.number_column(column)
+        )
 
     def _infos(self, step: AgentStep, lanes: Array) -> Track:
         columns = {INFO + key: values[lanes] for key, values in step.infos.items()}

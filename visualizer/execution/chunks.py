@@ -114,7 +114,7 @@ class Chunk:
     @property
     def seeds(self) -> list[int]:
         """The seed of each lane."""
-        return [self.options.seed + (0 if lane.fork else lane.episode) for lane in self.lanes]
+        return [self.options.seed_of(0 if lane.fork else lane.episode) for lane in self.lanes]
 
     @property
     def is_thread_safe(self) -> bool:

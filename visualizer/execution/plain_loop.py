@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from visualizer.core import BatchEnv, PlayAgain
 from visualizer.execution.chunks import Chunk, Evaluation, Lane, empty_chunk
-from visualizer.loading.plan import Plan
+from visualizer.loading.plan import Plan, first_seed_before
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.human import Human
 from visualizer.portable.envs.layers import layers
@@ -50,6 +50,9 @@ def env_in_plain_loop(chunk: Chunk) -> Iterator[BatchEnv]:
     The env is kept for the next episode, until `end_plain_loop` is called.
     """
     (lane,), (seed,), first_seed = chunk.lanes, chunk.seeds, chunk.plan.one_copy_from or 0
+    takes_back = any(isinstance(each, Human) for each in chunk.sources)
+    if chunk.options.seeds:  # Each is the episode that its seed gives by itself.
+        first_seed = seed if takes_back else first_seed_before(seed)
     history = chunk.env, first_seed, chunk.full_horizon, lane.lineup, lane.noise
     loop: _Loop | None = getattr(_thread, "loop", None)
     if loop is None or loop.history != history or loop.next_seed > seed:
@@ -57,14 +60,16 @@ def env_in_plain_loop(chunk: Chunk) -> Iterator[BatchEnv]:
         start_anew(clears_caches=True)
         env = chunk.env.open(chunk.full_horizon, keeps_copies=True)
         loop = _thread.loop = _Loop(env, history, first_seed, forgetting_files())
-    takes_back = any(isinstance(each, Human) for each in chunk.sources)
     before = _where_it_stands(loop.env) if takes_back else []
     try:
         for earlier in range(loop.next_seed, seed):
-            unseen = Lane(0, earlier - chunk.options.seed, lane.lineup, noise=lane.noise)
-            for _ in replace(chunk, lanes=[unseen], horizon=chunk.full_horizon).transitions(
-                loop.env
-            ):
+            unseen = replace(
+                chunk,
+                lanes=[Lane(0, earlier - chunk.options.seed, lane.lineup, noise=lane.noise)],
+                horizon=chunk.full_horizon,
+                options=replace(chunk.options, seeds=()),
+            )
+            for _ in unseen.transitions(loop.env):
                 pass
         yield loop.env
         loop.next_seed = seed + 1

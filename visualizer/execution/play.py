@@ -15,8 +15,10 @@ import numpy as np
 from visualizer.adapters.pictures import color_as_rgb
 from visualizer.adapters.vector_env import TooManyAgents
 from visualizer.core import AgentId, AgentSpec, BatchEnv, EndEpisode, EnvSpec, PlayAgain, Transition
+from visualizer.episodes.action_counts import ActionCounts
 from visualizer.episodes.data import Appearance, Block, EpisodeData, EpisodeTotals, action_text
 from visualizer.episodes.fingerprints import FingerprintObserver
+from visualizer.episodes.kpis import kpis_to_show
 from visualizer.episodes.observations import ObservationLayout
 from visualizer.episodes.spool import Capture, SpoolWriter, read_spool
 from visualizer.episodes.totals import TotalsObserver
@@ -194,6 +196,10 @@ class _Observers:
         self._lanes, self._seeds, self._env = chunk.lanes, chunk.seeds, env
         self._totals = TotalsObserver(len(chunk.lanes), chunk.lanes[0].lineup.from_step or None)
         self._fingerprints = FingerprintObserver(len(chunk.lanes))
+        self._actions = (
+            ActionCounts(len(chunk.lanes), env.agent_spec) if chunk.options.counts_actions else None
+        )
+        self._named_kpis = getattr(chunk.options, "kpis", None)
         self._is_stopped = np.zeros(len(chunk.lanes), bool)
         self._is_shortened = chunk.horizon != chunk.full_horizon
         self._appearance: dict[AgentId, Appearance] = {}
@@ -213,6 +219,8 @@ class _Observers:
         for writer in self._writers:
             writer.add(transition)
         self._fingerprints.add(transition)
+        if self._actions:
+            self._actions.add(transition)
         self._totals.add(transition)  # This comes last, because it marks a lane as finished.
 
     def end(self) -> None:
@@ -229,6 +237,11 @@ class _Observers:
         totals = EpisodeTotals(lane.episode, self._seeds[index], steps, by_agent, *unrecorded)
         ended = self._totals.at_horizon if self._is_shortened else None
         totals.is_cut = bool(self._is_stopped[index] or (ended is not None and ended[index]))
+        if self._actions:
+            for each in by_agent:
+                each.action_counts = self._actions.of(each.agent, index)
+        if lane.capture:
+            totals.kpis = kpis_to_show(totals, self._named_kpis)
         return FinishedEpisode(
             lane.position, lane.label, totals, appearance, self._spools.get(index)
         )

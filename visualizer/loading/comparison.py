@@ -76,7 +76,8 @@ def _compare_here(run: LoadedRun, sample: Sample) -> Findings:
     start_anew()
     surroundings = env.surroundings if isinstance(env, UserEnvFactory) else nullcontext
     with in_process_host(surroundings) as host:
-        judge = HostedPolicies(checkpoint, options, host, creator_for_rllib(env))
+        creator = creator_for_rllib(env)
+        judge = HostedPolicies(checkpoint, options, host, creator, run.policies.modules)
         return compare(run, judge, sample)
 
 

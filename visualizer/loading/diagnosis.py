@@ -9,23 +9,23 @@ from pathlib import Path
 from types import ModuleType
 from typing import TypeVar
 
-import gymnasium
-
 from visualizer.core import AgentId
 from visualizer.errors import DamagedFile, Flag, LoadError, NotRegistered, UserError, listed
 from visualizer.loading.suggestions import (
-    ENV_REGISTRARS,
-    MODEL_REGISTRARS,
-    files_that_register,
+    MAPPING,
+    Need,
+    Script,
     policy_rules,
     public_env,
+    scripts_for,
 )
 from visualizer.options.loading import LoadOptions
 from visualizer.policies.mapping import PolicyMapping
-from visualizer.portable.envs.making import file_name
+from visualizer.portable.envs.making import file_name, gymnasium_id
 from visualizer.portable.globs import check_patterns
 from visualizer.portable.scripts.imports import registered, registrations_of
 from visualizer.portable.scripts.source import reads_arguments
+from visualizer.rllib.algorithms import stored_algorithm_name
 from visualizer.rllib.checkpoints.facts import custom_models, python_version
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.checkpoints.run_config import env_name
@@ -48,6 +48,8 @@ class Diagnosis:
         self._checkpoint, self._options = checkpoint, options
         self._notes: list[str] = []
         self._flags: list[tuple[str, str]] = []
+        self._mapping_faults: list[UserError] = []
+        self._explained: set[Need] = set()
 
     def attempt(self, step: Callable[[], Value]) -> Value | None:
         """Return the result of `step`. If it raises a UserError, note that and return None."""
@@ -75,6 +77,7 @@ class Diagnosis:
                 )
             )
         if len(self.faults) > before:
+            self._mapping_faults = [] if mapping.function else self.faults[before:]
             likely = policy_rules(agents or (), mapping.policies).items()
             self._flags += [("--policy-map", f"{glob}={policy}") for glob, policy in likely]
 
@@ -95,49 +98,69 @@ class Diagnosis:
 
         if self.missing:
             self._notes += map(_what_it_registered, modules)
-        for fault in self.missing:
-            self._suggest(fault.kind, fault.name)
-        is_ours = any(not isinstance(each, NotRegistered | DamagedFile) for each in self.faults)
+        unmet = self._suggest_scripts()
+        for need in (each for each in unmet if each != MAPPING):
+            self._suggest_otherwise(need)
+        mended = [*self.missing, *([] if MAPPING in unmet else self._mapping_faults)]
+        is_ours = any(not (each in mended or isinstance(each, DamagedFile)) for each in self.faults)
         is_advised = any(str(Flag("python")) in str(each) for each in self.faults)
         if self._checkpoint and is_ours and not is_advised and _is_foreign(self._checkpoint):
             self._notes.append(advise_python())
         if len(self.faults) == 1 and not (self._notes or self._flags):
             raise self.faults[0]
-        flags = list(dict.fromkeys(self._flags))
-        report = [*map(str, self.faults), *self._notes]
-        error = LoadError(report, flags)
+        error = LoadError([*map(str, self.faults), *self._notes], list(dict.fromkeys(self._flags)))
         error.faults = self.faults
+        error.lacks_only_scripts = not unmet and all(each in mended for each in self.faults)
         raise error from self.faults[0]
 
-    def _suggest(self, kind: str, name: str) -> None:
-        run = self._checkpoint.root if self._checkpoint else Path.cwd()
+    def _suggest_scripts(self) -> list[Need]:
+        """Advise the scripts that give what is missing. Return the needs that are left."""
+        needs = list(dict.fromkeys(Need(each.kind, each.name) for each in self.missing))
+        needs += [MAPPING] if self._mapping_faults else []
         imported = {Path(each).resolve() for each in self._options.imports}
-        registrars = ENV_REGISTRARS if kind == "env" else MODEL_REGISTRARS
-        found = files_that_register(name, registrars, run) if name else []
-        files = [_shortest(file) for file in found if file.resolve() not in imported]
-        if files:
-            others = f" So may: {listed(files[1:], 5)}." if files[1:] else ""
-            self._notes.append(f"{files[0]} seems to register {name!r}.{others}")
-            self._flags.append(("--import", files[0]))
-        elif found:
-            fix = "Mend what stopped it, or move the registration before the start of training."
-            if reads_arguments(found[0]):
-                fix = f"Pass the arguments that it was trained with in {Flag('import_args')}."
-            self._notes.append(f"{_shortest(found[0])} did not come to register {name!r}. {fix}")
-        elif kind == "env" and (public := public_env(name)):
+        for script in _scripts_for([each for each in needs if each.name], self._checkpoint):
+            name, gives = _shortest(script.file), " and ".join(map(str, script.gives))
+            if script.file.resolve() not in imported:
+                others = [_shortest(each) for each in script.alternatives]
+                also = f" So may: {listed(others, 5)}." if others else ""
+                self._notes.append(f"{name} seems to give {gives}.{also}")
+                if MAPPING in script.gives:  # The script knows better than our guesses do.
+                    self._flags = [each for each in self._flags if each[0] != "--policy-map"]
+                self._flags.append(("--import", name))
+                needs = [each for each in needs if each not in script.gives]
+            elif names := [repr(each.name) for each in script.gives if each != MAPPING]:
+                fix = "Mend what stopped it, or move the registration before the start of training."
+                if reads_arguments(script.file):
+                    fix = f"Pass the arguments that it was trained with in {Flag('import_args')}."
+                self._notes.append(f"{name} did not come to register {listed(names)}. {fix}")
+                self._explained.update(script.gives)
+        return needs
+
+    def _suggest_otherwise(self, need: Need) -> None:
+        if need in self._explained:
+            return
+        if need.kind == "env" and (public := public_env(need.name)):
             self._notes.append(
                 f"{public} may be the env. It would lack any wrappers that training added, and "
                 "its rules may have changed since then."
             )
             self._flags.append(("--env", public))
-        else:
-            ways = [f"{Flag('imports')} with the script that registers it"] * (not imported)
-            ways += [f"{Flag('env', 'NAME')}", f"{Flag('env', 'module:factory')}"] * (kind == "env")
-            self._notes.append(
-                f"Pass {' or '.join(ways)}."
-                if ways
-                else f"Import the file that registers {name!r} too."
-            )
+            return
+        ways = (
+            []
+            if self._options.imports
+            else [f"{Flag('imports')} with the script that registers it"]
+        )
+        if need.kind == "env":
+            ways += [f"{Flag('env', 'NAME')}", f"{Flag('env', 'module:factory')}"]
+        other = f"Import the file that registers {need.name!r} too."
+        self._notes.append(f"Pass {' or '.join(ways)}." if ways else other)
+
+
+def _scripts_for(needs: Sequence[Need], checkpoint: Checkpoint | None) -> list[Script]:
+    if checkpoint is None:
+        return scripts_for(needs, None)
+    return scripts_for(needs, checkpoint.root, stored_algorithm_name(checkpoint) or "")
 
 
 def _what_it_registered(module: ModuleType) -> str:
@@ -174,28 +197,30 @@ def needs(checkpoint: Checkpoint) -> Iterator[str]:
     """Yield what a replay will need besides the run's files, judged without running any code."""
     env = checkpoint.config.get("env")
     name = env_name(env)
-    is_known = name in GAME_NAMES or name in gymnasium.registry
+    is_known = name in GAME_NAMES or gymnasium_id(name)
+    models = filter(needs_registration, custom_models(checkpoint))
+    wanted = [Need("model", str(each)) for each in models]
     if not name:
         yield f"{Flag('env')}, since the run names none"
     elif isinstance(env, str) and re.fullmatch(r"[^.:]+", name) and not is_known:
-        yield _registration("env", name, ENV_REGISTRARS, checkpoint)
-    for model in filter(needs_registration, custom_models(checkpoint)):
-        yield _registration("model", model, MODEL_REGISTRARS, checkpoint)
+        wanted.insert(0, Need("env", name))
+    function = checkpoint.config.get("policy_mapping_fn")
+    is_usable = isinstance(function, Pickled) and not function.origin.has_foreign_bytecode
+    if len(checkpoint.policies) > 1 and not is_usable:
+        wanted.append(MAPPING)
+    for script in _scripts_for(wanted, checkpoint):
+        gives = " and ".join(map(str, script.gives))
+        yield f"{Flag('imports', _shortest(script.file))}, which gives {gives}"
+        wanted = [each for each in wanted if each not in script.gives]
+    for need in (each for each in wanted if each != MAPPING):
+        yield f"{Flag('imports')} with the script that registers {need}"
     stored = [env, *custom_models(checkpoint)]
     modules = {each.name.partition(":")[0] for each in stored if isinstance(each, Pickled)}
     for module in sorted(modules - {""}):
         if not module.startswith(("ray.", "dilemmas.")):
             yield f"the module {module}, installed or in the working directory"
-    function = checkpoint.config.get("policy_mapping_fn")
-    is_usable = isinstance(function, Pickled) and not function.origin.has_foreign_bytecode
-    if len(checkpoint.policies) > 1 and not is_usable:
+    if MAPPING in wanted:
         yield f"{Flag('policy_map')}, unless each agent has the same id as its policy"
-
-
-def _registration(kind: str, name: str, registrars: Sequence[str], checkpoint: Checkpoint) -> str:
-    files = files_that_register(name, registrars, checkpoint.root)
-    script = _shortest(files[0]) if files else "with the script"
-    return f"{Flag('imports', script)}, which registers the {kind} {name!r}"
 
 
 def advise_python() -> str:

@@ -19,7 +19,7 @@ from visualizer.options.references import Reference
 from visualizer.policies.fitted import FittedSource, as_grouped
 from visualizer.policies.human import Human
 from visualizer.policies.source import EnvView, PolicySource, ScriptedSource
-from visualizer.policies.stand_ins import StandIn
+from visualizer.policies.stand_ins import Constant, StandIn
 from visualizer.policies.user_function import UserFunction
 from visualizer.portable.inexact import refuse_inexact
 from visualizer.portable.state.fresh import remember
@@ -31,7 +31,7 @@ from visualizer.rllib.restore import with_own_rules
 from visualizer.user_code.imports import UserCode
 
 # The kinds of reference that name no checkpoint. A new kind of policy is one more entry here.
-SCRIPTED_KINDS: tuple[type[ScriptedSource], ...] = (StandIn, UserFunction, Human)
+SCRIPTED_KINDS: tuple[type[ScriptedSource], ...] = (StandIn, Constant, UserFunction, Human)
 
 
 @dataclass(frozen=True)

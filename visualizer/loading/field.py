@@ -15,7 +15,8 @@ from visualizer.loading.seating import as_reference
 from visualizer.options.loading import LoadOptions
 from visualizer.options.references import Reference
 from visualizer.policies.lineup import Lineup, Seat
-from visualizer.policies.source import PolicySource
+from visualizer.policies.source import EnvView, PolicySource
+from visualizer.policies.stand_ins import EVERY_CONSTANT, every_constant
 from visualizer.portable.globs import exact_patterns
 
 
@@ -86,6 +87,11 @@ def load_field(given: Sequence[Any], options: LoadOptions, finder: EntrantFinder
     run = _first_run(runs, origin, options, finder)
     loading = replace(run.options, trial=options.trial, metric=options.metric)
     texts = [as_reference(each, finder) for each in given]
+    if EVERY_CONSTANT in texts:
+        env = EnvView(run.env.open(), trained=run.policies)
+        agents = [agent for agent in env.agents if run.lineup.is_default(agent)]
+        place = texts.index(EVERY_CONSTANT)
+        texts[place : place + 1] = every_constant(env, agents)
     found = [
         (text, each) for text in texts for each in finder.find(text, origin, loading, run.code)
     ]
@@ -131,7 +137,7 @@ def _first_run(
     if not runs:
         return load_checkpoint(None, None, options, finder, plays=False)
     if isinstance(runs[0], LoadedRun):
-        replace(options, trial=None).refuse_for_loaded("The first entrant")
+        replace(options, trial=None).refuse_for_loaded("The first entrant", runs[0].options)
         return runs[0]
     first = find_checkpoints(runs[0], origin, options)[0]
     return load_checkpoint(first.trial, first.checkpoint, options, finder, plays=False)

@@ -1,5 +1,6 @@
 """Load a run into a host, where RLlib's own sampler plays it."""
 
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -14,7 +15,10 @@ from visualizer.options.loading import LoadOptions
 from visualizer.policies.source import ScriptedSource
 from visualizer.policies.user_function import UserFunction
 from visualizer.portable.globs import check_patterns
+from visualizer.portable.inexact import refuse_inexact
+from visualizer.rllib.checkpoints.facts import python_version
 from visualizer.rllib.checkpoints.read import Checkpoint
+from visualizer.rllib.checkpoints.unpickle import is_python
 from visualizer.rllib.hosted.functions import HostedFunction
 from visualizer.rllib.hosted.policies import HostedPolicies
 from visualizer.rllib.hosted.process import HostProcess
@@ -41,7 +45,10 @@ def load_hosted(
     env_name: str = "",
 ) -> LoadedRun:
     """Load a run with its own env. `creator` makes that env, if the host has our interpreter."""
-    policies = HostedPolicies(checkpoint, options, host_for(code, options), creator)
+    host = host_for(code, options)
+    if options.python and (needed := python_version(checkpoint)):
+        _refuse_other_python(options.python, host.python_version(), needed)
+    policies = HostedPolicies(checkpoint, options, host, creator, code.modules)
     if options.env is False:
         return LoadedRun(options, policies, None, code=code)
     env = policies.env_factory(env_name, members=options.members)
@@ -54,6 +61,16 @@ def load_hosted(
     if env.shows_members:
         return LoadedRun(options, policies, env, policies.horizon, code, env.groups)
     return LoadedRun(options, policies, env, code=code)  # The run's own RLlib applies the horizon.
+
+
+def _refuse_other_python(python: str, found: tuple[int, ...], needed: str) -> None:
+    if found and not is_python(needed, found):
+        ours = "{}.{}".format(*sys.version_info)
+        refuse_inexact(
+            f"{Flag('python', python)} is Python {found[0]}.{found[1]}, and the run holds code "
+            f"that Python {needed.replace('this one', ours)} compiled.",
+            "Give an interpreter of that version, with the run's Ray.",
+        )
 
 
 def load_foreign_guest(checkpoint: Checkpoint, options: LoadOptions, code: UserCode) -> PolicySet:

@@ -98,7 +98,10 @@ class Planner:
     """
 
     def __init__(self, options: AnalysisOptions) -> None:
-        self._options, self._start = options, options.seed - options.seed % _COPY_STARTS_EVERY
+        self._options, self._start = (
+            options,
+            first_seed_before(min(options.seeds or [options.seed])),
+        )
         self._fitting: WeakKeyDictionary[EnvFactory, int] = WeakKeyDictionary()
         self.found: NotIndependent | None = None
 
@@ -108,6 +111,8 @@ class Planner:
         unseen = (
             f" Seeds {self._start} to {last} came first, unseen." if last >= self._start else ""
         )
+        if self._options.seeds:
+            unseen = f" Each seed came after those since the last multiple of {_COPY_STARTS_EVERY}."
         warnings.warn(
             f"{_ONE_AFTER_ANOTHER}{found.reason}.{unseen} A {Flag('batch_size').name} above 1 "
             "overrides that.",
@@ -152,7 +157,7 @@ class Planner:
     ) -> Plan:
         """Decide between a plain loop, watched play, and the batches that the user insists on."""
         options, most = self._options, max(len(each.episodes) for each in conditions)
-        last = options.seed + max(each.episodes.stop for each in conditions) - 1
+        last = max(options.seeds or [options.seed + max(e.episodes.stop for e in conditions) - 1])
         loop = replace(plan, batch_size=1, one_copy_from=self._start)
         if any(isinstance(each, Human) for each in sources_in(conditions)):
             return replace(loop, one_copy_from=options.seed, cores=1)
@@ -183,6 +188,11 @@ class Planner:
         if env not in self._fitting:
             self._fitting[env] = copies_that_fit(env, env.max_lanes)
         return min(wide, self._fitting[env]) if self._fitting[env] > env.max_lanes else size
+
+
+def first_seed_before(seed: int) -> int:
+    """Return the seed with which a plain loop begins, on its way to this one."""
+    return seed - seed % _COPY_STARTS_EVERY
 
 
 def sources_in(conditions: Sequence[Condition]) -> list[PolicySource]:

@@ -175,7 +175,7 @@ def _through_rllib(
         assert run.policies
         if verdict.outcome == "refused":
             try_to_play(run.env, run.policies)
-    run.policies.self_check, run.policies.modules = verdict.outcome, code.modules
+    run.policies.self_check = verdict.outcome
     warnings.warn(
         f"RLlib's own sampler plays this run, which is slower, since {verdict.reason}.",
         stacklevel=2,

@@ -1,83 +1,123 @@
 """Guess the flags that a run lacks. None of the user's code is run."""
 
 import ast
-import os
 import re
 import tempfile
-from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
-
-import gymnasium
+from typing import NamedTuple
 
 from visualizer.core import AgentId
 from visualizer.portable.advice import installed_game
+from visualizer.portable.envs.making import gymnasium_id
 from visualizer.portable.guard.places import shared_folders
-from visualizer.portable.scripts.source import calls, parse
+from visualizer.portable.project_files import folders_under
+from visualizer.portable.scripts.source import calls, project_code, trains
 
-ENV_REGISTRARS = ("register_env", "register")
-MODEL_REGISTRARS = ("register_custom_model", "register_model")
-_LEVELS_UP, _LEVELS_DOWN, _MAX_FOLDERS, _MAX_FILE_BYTES = 4, 4, 3000, 2**23
-_NOT_SOURCE = re.compile(r"\..*|__pycache__|node_modules|(site|dist)-packages|checkpoint_\d+")
+_REGISTRARS = {
+    "env": ("register_env", "register"),
+    "model": ("register_custom_model", "register_model"),
+}
+_LEVELS_UP, _MAX_FILE_BYTES, _MAX_SCRIPTS = 4, 2**23, 300
 
 
-def files_that_register(name: str, registrars: Sequence[str], run: Path) -> list[Path]:
-    """Return the files that seem to register `name`, with the likeliest first.
+class Need(NamedTuple):
+    """Something that a run lacks, and that a script of its project may give."""
+
+    kind: str  # "env", "model" or "mapping"
+    name: str
+
+    def __str__(self) -> str:
+        return "the policy mapping" if self == MAPPING else f"the {self.kind} {self.name!r}"
+
+
+MAPPING = Need("mapping", "policy_mapping_fn")
+
+
+class Script(NamedTuple):
+    """A file to import."""
+
+    file: Path
+    gives: list[Need]
+    alternatives: list[Path]  # the files that seem to do just as well
+
+
+def scripts_for(needs: Sequence[Need], run: Path | None, algorithm: str = "") -> list[Script]:
+    """Return as few files as give all that can be found. One that trains is preferred.
 
     The search covers the working directory and the folders around `run`.
     """
-    shared = {Path(tempfile.gettempdir()), *shared_folders(), Path(run.anchor), Path.home().parent}
-    around = [folder for folder in run.parents[:_LEVELS_UP] if folder not in shared]
-    files = dict.fromkeys(file for top in (Path.cwd(), *around) for file in _python_files(top))
-    certainty = {file: _certainty(file, name, registrars) for file in files}
-    return sorted(filter(certainty.get, files), key=lambda file: -certainty[file])
+    certainty = {file: _certainties(file, needs) for file in _candidates(needs, run)}
+    chosen, left = [], list(needs)
+
+    def merit(file: Path) -> tuple[int, bool, int]:
+        own = [certainty[file][need] for need in left]
+        return sum(map(bool, own)), any(own) and trains(file), sum(own)
+
+    while (best := max(map(merit, certainty), default=(0,)))[0]:
+        first, *others = sorted(
+            (file for file in certainty if merit(file) == best),
+            key=lambda file: (algorithm.encode() not in _content(file), "train" not in file.stem),
+        )
+        chosen.append(Script(first, [need for need in left if certainty[first][need]], others))
+        left = [need for need in left if not certainty[first][need]]
+    return chosen
+
+
+def _candidates(needs: Sequence[Need], run: Path | None) -> list[Path]:
+    """Return the files that mention a name, and then those that may import one of them."""
+    shared = {Path(tempfile.gettempdir()), *shared_folders(), Path.home().parent}
+    above = run.parents[:_LEVELS_UP] if run else ()
+    tops = [Path.cwd(), *(each for each in above if each not in shared and each.name)]
+    named, scripts = [], []
+    for file in dict.fromkeys(file for top in tops for file in _python_files(top)):
+        content = _content(file)
+        if any(need.name.encode() in content for need in needs):
+            named.append(file)
+        elif re.search(rb"(from|import) ray\b", content):
+            scripts.append(file)
+    return [*named, *scripts][:_MAX_SCRIPTS] if named else []
 
 
 def _python_files(top: Path) -> Iterator[Path]:
-    for folder in islice(_folders(top), _MAX_FOLDERS):
+    for folder in folders_under(top):
         yield from sorted(folder.glob("*.py")) + sorted(folder.glob("*.ipynb"))
 
 
-def _folders(top: Path) -> Iterator[Path]:
-    waiting = deque([(top, 0)])
-    while waiting:
-        folder, depth = waiting.popleft()
-        with suppress(OSError), os.scandir(folder) as entries:
-            inner = sorted(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
-            if (folder / "pyvenv.cfg").exists() or "conda-meta" in inner:
-                continue
-            yield folder
-            names = [name for name in inner if not _NOT_SOURCE.fullmatch(name)]
-            waiting += [(folder / name, depth + 1) for name in names if depth < _LEVELS_DOWN]
+def _content(file: Path) -> bytes:
+    with suppress(OSError):
+        return file.read_bytes() if file.stat().st_size <= _MAX_FILE_BYTES else b""
+    return b""
 
 
-def _certainty(file: Path, name: str, registrars: Sequence[str]) -> int:
-    """Return 2 if the file registers `name`, 1 if it may do so under a computed name, or else 0."""
-    try:
-        if file.stat().st_size > _MAX_FILE_BYTES or name.encode() not in file.read_bytes():
-            return 0
-    except OSError:
-        return 0
-    tree = parse(file)
-    names = [
-        [*call.args, *(keyword.value for keyword in call.keywords)][0]
+def _certainties(file: Path, needs: Sequence[Need]) -> dict[Need, int]:
+    """Return 2 for each need that importing a file meets, 1 if it may do so, and otherwise 0."""
+    nodes = [node for _, tree in project_code(file) for node in ast.walk(tree)]
+    words = {node.value for node in nodes if isinstance(node, ast.Constant)}
+    words |= {node.arg for node in nodes if isinstance(node, ast.keyword)}
+    firsts = [
+        (function.rpartition(".")[2], arguments[0])
+        for _, tree in project_code(file)
         for function, call in calls(tree)
-        if function.rpartition(".")[2] in registrars and (call.args or call.keywords)
+        if (arguments := [*call.args, *(keyword.value for keyword in call.keywords)])
     ]
-    if any(isinstance(each, ast.Constant) and each.value == name for each in names):
-        return 2
-    mentions = any(isinstance(n, ast.Constant) and n.value == name for n in ast.walk(tree))
-    return int(mentions and not all(isinstance(each, ast.Constant) for each in names))
+
+    def certainty(need: Need) -> int:
+        if need.name not in words or need == MAPPING:
+            return 2 * (need.name in words and trains(file))
+        names = [first for function, first in firsts if function in _REGISTRARS[need.kind]]
+        if any(isinstance(each, ast.Constant) and each.value == need.name for each in names):
+            return 2
+        return int(not all(isinstance(each, ast.Constant) for each in names))  # a computed name
+
+    return {need: certainty(need) for need in needs}
 
 
 def public_env(name: str) -> str | None:
     """Return a gymnasium id in its current version, or the PettingZoo game of that name."""
-    stem = _without_version(name)
-    versions = [spec for spec in gymnasium.registry.values() if spec.id.rpartition("-v")[0] == stem]
-    if versions:
-        return max(versions, key=lambda spec: spec.version or 0).id
+    if latest := gymnasium_id(_without_version(name)):
+        return latest
     # The name may be a module's, with or without its function, as in mpe2.simple_tag_v3:env.
     module, _, function = name.partition(":")
     last = next((part for part in module.split(".") if re.search(r"_v\d+$", part)), module)

@@ -49,8 +49,8 @@ def load_trials(
         for trial in selected_trials(find_trials(path), options)
     ]
     runs = []
-    if len(paths) < len(given):
-        options.refuse_for_loaded("One of the runs")
+    for loaded in (each for each in given if isinstance(each, LoadedRun)):
+        options.refuse_for_loaded("One of the runs", loaded.options)
     if len(found) == 1:
         matching_trials([found[0][1]], options.trial)  # This refuses a --trial that does not match.
     if found:

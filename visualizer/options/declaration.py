@@ -230,6 +230,13 @@ def _parse_checkpoints(flag: str, text: str) -> list[int | str]:
     return [int(part) if part.isdecimal() else part for part in parts]
 
 
+def _parse_seeds(flag: str, text: str) -> list[int]:
+    parts = text.strip("[] ").replace(",", " ").split()
+    if not (parts and all(map(str.isdecimal, parts))):
+        raise UserError(f"{flag} {text} is not a list of seeds. Write it as in 3,11,42.")
+    return list(map(int, parts))
+
+
 def _parse_decimals(flag: str, text: str) -> list[float]:
     try:
         return [float(part) for part in text.replace(",", " ").split()]
@@ -245,3 +252,4 @@ JSON_OBJECT = TextForm(str, _parse_json_object, "As JSON.")
 POLICY_RULES = TextForm(list[str], _parse_policy_rules, "As GLOB=REFERENCE.")
 CHECKPOINTS = TextForm(str, _parse_checkpoints, "As in 1000,4000,last.")
 DECIMALS = TextForm(str, _parse_decimals)
+SEEDS = TextForm(str, _parse_seeds, "As in 3,11,42.")

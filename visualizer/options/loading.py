@@ -11,10 +11,11 @@ from visualizer.options.declaration import (
     ARGUMENTS,
     JSON_OBJECT,
     POLICY_RULES,
+    Options,
     as_text,
     option,
 )
-from visualizer.options.playing import AnalysisOptions, MetricOptions
+from visualizer.options.playing import AnalysisOptions
 
 
 def can_rank_checkpoints(metric: Any) -> bool:
@@ -56,9 +57,16 @@ class Purpose(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LoadOptions(MetricOptions, group="Loading"):
+class LoadOptions(Options, group="Loading"):
     """Which policies and env to load. Resuming compares what these options resolve to."""
 
+    metric: str | None = option(
+        None,
+        "The logged return that says which checkpoint or trial is the `best`: collective_return or "
+        "policy:NAME.",
+        group="Metric",
+        setting=None,
+    )
     checkpoint: int | str = option(
         "last",
         "The checkpoint to load: the number in its folder's name, `last` or `best`.",
@@ -89,8 +97,8 @@ class LoadOptions(MetricOptions, group="Loading"):
     )
     env: str | Callable[..., Any] | Literal[False] | None = option(
         None,
-        "The env to play in: a registered name, a gymnasium id, module:factory, harvest or "
-        "cleanup.",
+        "The env to play in: a registered name, a gymnasium id, MODULE:NAME, FILE.py:NAME, harvest "
+        "or cleanup.",
         text=as_text(str),
         setting=None,
     )
@@ -162,9 +170,13 @@ class LoadOptions(MetricOptions, group="Loading"):
                 f"as in {Flag('imports', 'train.py')} {Flag('import_args', '--agents 3')}."
             )
 
-    def refuse_for_loaded(self, what: str) -> None:
-        """Refuse any option that was given for `what`, a run that is loaded already."""
-        changed = (each for each in self.declared() if getattr(self, each.name) != each.default)
+    def refuse_for_loaded(self, what: str, loaded: "LoadOptions") -> None:
+        """Refuse any other option for `what` than those that it is `loaded` with already."""
+        changed = (
+            each
+            for each in self.declared()
+            if getattr(self, each.name) not in (each.default, getattr(loaded, each.name))
+        )
         if names := [
             each.name
             for each in changed

@@ -8,11 +8,12 @@ from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from visualizer.errors import Flag, UserError, listed
+from visualizer.errors import Flag, UserError, check_at_least
 from visualizer.options.declaration import (
     DECIMALS,
     JSON_OBJECT,
     JSON_VALUE,
+    SEEDS,
     Options,
     as_json,
     as_text,
@@ -31,46 +32,37 @@ Style = Literal["pretty", "fast"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class MetricOptions(Options, group="Metric"):
-    """Says which number is measured of an episode. An analysis stores what this resolves to."""
+class MeasuringOptions(Options, group="Metric"):
+    """Says what is measured of an episode. An analysis stores what `metric` resolves to."""
 
-    metric: str | Callable[["EpisodeTotals"], float | None] | None = option(
-        None,
-        "What is measured of an episode: a social metric, return:GLOB for the summed return of "
-        "those agents, policy:NAME for the mean return of a policy's agents, or info:KEY, which "
-        "may end in :sum, :mean, :last, :min or :max. In Python it may also be a function of the "
-        "episode's totals. The `best` checkpoint or trial goes by the logged value of "
-        "collective_return or policy:NAME.",
-        text=as_text(str),
+    metric: Sequence[Any] = option(
+        (),
+        "What is measured of an episode: a KPI or a social metric by its name, return:GLOB for the "
+        "summed return of those agents, policy:NAME for the mean return of a policy's agents, or "
+        "info:KEY, which may end in :sum, :mean, :last, :min or :max. In Python it may also be a "
+        "function of the episode's totals. The first metric is the one that ranks.",
+        text=as_text(list[str]),
+        accepts=str | Callable[["EpisodeTotals"], float | None] | Sequence[Any] | None,
         setting=None,
     )
-
-    @property
-    def metrics(self) -> Sequence[Any]:
-        """Each metric that was given."""
-        given: Any = self.metric
-        return given if isinstance(given, tuple) else () if given is None else (given,)
-
-
-@dataclass(frozen=True, kw_only=True)
-class MeasuringOptions(MetricOptions, group="Metric"):
-    """Also says which end of a metric is the better one."""
-
     lower_is_better: Sequence[str] = option(
         (),
         "A metric, or the key of its info, of which less is better. Without this, the direction "
         "is taken from how the metric goes with the return.",
     )
+    kpis: Mapping[str, Any] | None = option(
+        None,
+        "Metrics by their names, to show as the KPIs in place of the env's infos. The default is "
+        "the table `metrics` of the project file.",
+        python_only=True,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        names = list(map(metric_name, self.metrics)) or ["return", "collective_return"]
-        for given in self.lower_is_better:
-            if not any(names_metric(given, name) for name in names):
-                raise UserError(
-                    f"{Flag('lower_is_better', given)} names no metric that is measured. Add it "
-                    f"with {Flag('metric')}, or name one of: {listed(names)}."
-                )
+        if not isinstance(self.kpis, Mapping | None):
+            raise UserError(
+                f"kpis is {self.kpis!r:.60}. Give a dict, as in {{'backlog': 'info:cost.backlog'}}."
+            )
 
 
 def metric_name(given: Any) -> str:
@@ -82,21 +74,6 @@ def metric_name(given: Any) -> str:
 def names_metric(given: str, metric: str) -> bool:
     """Tell whether `given` is a metric's name, or its info's key with or without `info:`."""
     return any(f"{metric}:".startswith(f"{each}:") for each in (given, f"info:{given}"))
-
-
-@dataclass(frozen=True, kw_only=True)
-class SeveralMetricsOptions(MeasuringOptions, group="Metric"):
-    """The same option, for a command that takes it several times."""
-
-    metric: Sequence[Any] = option(  # type: ignore[assignment]
-        "collective_return",
-        "What is measured of an episode: a social metric, return:GLOB, policy:NAME or info:KEY, "
-        "which may end in :sum, :mean, :last, :min or :max. In Python it may also be a function of "
-        "the episode's totals, or a list of metrics. The default is collective_return.",
-        text=as_text(list[str]),
-        accepts=str | Callable[["EpisodeTotals"], float | None] | Sequence[Any] | None,
-        setting=None,
-    )
 
 
 @dataclass(frozen=True)
@@ -139,6 +116,7 @@ class PlayOptions(ModeOptions, group="Play"):
         most=MAX_EPISODES,
     )
     seed: int = option(0, "Episode k uses this seed plus k.", least=0, most=2**62)
+    seeds: Sequence[int] = option((), "Play just the episodes with these seeds.", text=SEEDS)
     horizon: int | None = option(
         None,
         "The most steps that an episode may take. In the built-in games, it sets their length.",
@@ -172,15 +150,43 @@ class PlayOptions(ModeOptions, group="Play"):
         accepts=float | Sequence[float],
     )
 
+    read: Sequence[str] = option(
+        (),
+        "After each step, record this dotted attribute of the env as the info env.ATTRIBUTE.",
+        accepts=str | Sequence[str],
+    )
+
     compares_noise: ClassVar[bool] = False  # whether it takes several levels of noise
+    counts_actions: ClassVar[bool] = False  # whether it needs each agent's count of each action
 
     @property
     def noise(self) -> float:
         """The one level of observation noise."""
         return self.observation_noise[0] if self.observation_noise else 0.0
 
+    def seed_of(self, episode: int) -> int:
+        """Return an episode's seed. Trial episodes may go on beyond a list of seeds."""
+        if not self.seeds:
+            return self.seed + episode
+        return self.seeds[episode] if episode < len(self.seeds) else max(self.seeds) + episode
+
+    def _take_seeds(self) -> None:
+        for each in self.seeds:
+            check_at_least(Flag("seeds").name, each, 0)
+        if len(set(self.seeds)) < len(self.seeds) or max(self.seeds) > 2**62:
+            raise UserError(f"{Flag('seeds').name} has a seed twice, or one above 2**62. Drop it.")
+        if self.seed not in (0, self.seeds[0]) or self.episodes not in (None, len(self.seeds)):
+            raise UserError(
+                f"{Flag('seeds')} lists the episodes to play, so drop {Flag('seed')} and "
+                f"{Flag('episodes')}."
+            )
+        vars(self).update(seeds=tuple(map(int, self.seeds)), episodes=len(self.seeds))
+        vars(self).update(seed=self.seeds[0])
+
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.seeds:
+            self._take_seeds()
         levels, name = list(self.observation_noise), Flag("observation_noise").name
         are_sizes = all(isinstance(each, Real) and 0 <= float(each) < math.inf for each in levels)
         if not are_sizes or len(set(levels)) < len(levels):
@@ -327,9 +333,7 @@ class VideoOptions(Options, group="Video"):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GridOptions(
-    SeveralMetricsOptions, AbsenceOptions, VideoOptions, AnalysisOptions, group="Loading"
-):
+class GridOptions(MeasuringOptions, AbsenceOptions, VideoOptions, AnalysisOptions, group="Loading"):
     """The options of a comparison that is played in each env of a grid."""
 
     env_grid: Mapping[str, Any] | None = option(

@@ -12,7 +12,7 @@ Given = TypeVar("Given")
 BUNDLED_RUNS = ("demo", "demo-restrained")
 REFERENCE_HELP = (
     "`RESULT[@CHECKPOINT][::POLICY]`, a function of yours as `MODULE:NAME` or `FILE.py:NAME`, "
-    "`random` or `idle`."
+    "`random`, `idle`, or `constant:ACTION` with the action as JSON or `*`."
 )
 _PARTS = re.compile(r"(.*?)(?:@(\d+|last|best|all))?(?:::(.+))?", re.DOTALL)
 _FOLDERS = re.compile(

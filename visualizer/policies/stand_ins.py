@@ -1,22 +1,26 @@
-"""How an agent acts when it is absent from a coalition."""
+"""The simplest rules: how an absent agent acts, and the baselines that take one action."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Discrete
 from typing_extensions import override
 
 from visualizer.core import AgentDecision, AgentId, Array, Decisions, EnvSpec, Mask, Step
-from visualizer.errors import Flag, UserError
+from visualizer.errors import Flag, UserError, listed
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.random_play import random_actions
 from visualizer.policies.source import ScriptedSource
-from visualizer.spaces.batches import as_column, as_member, where
+from visualizer.spaces.batches import as_column, as_member, first_action, where
 from visualizer.system.randomness import RandomStreams
 
 BEHAVIOURS = ("idle", "random", "random_player_action")
+CONSTANT, EVERY_CONSTANT, _MOST_CONSTANTS = "constant:", "constant:*", 48
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,31 @@ class StandIn(ScriptedSource):
     def check_agent(self, env: EnvSpec, agent: AgentId, options: PlayOptions) -> None:
         policy = self.policy(env, options)
         policy.actions(agent, Step(0, {}, np.zeros(1, bool)), policy.initial_state([0]))
+
+
+@dataclass(frozen=True)
+class Constant(StandIn):
+    """Always takes one action. Its label is constant:ACTION, with the action as JSON."""
+
+    copies_others = False
+
+    @classmethod
+    @override
+    def is_named_by(cls, reference: object) -> bool:
+        if not (isinstance(reference, str) and reference.startswith(CONSTANT)):
+            return False
+        # A function of the user's may lie in a module of that name.
+        return not (
+            reference.removeprefix(CONSTANT).isidentifier() and Path("constant.py").exists()
+        )
+
+    @override
+    def mode(self, options: PlayOptions) -> str:
+        return "deterministic"
+
+    @override
+    def policy(self, env: EnvSpec, options: PlayOptions) -> "StandInPolicy":
+        return _ConstantPolicy(self.label, env)
 
 
 class StandInPolicy:
@@ -94,3 +123,42 @@ class StandInPolicy:
                 f"The idle action {action!r} is not in the action space of agent {agent!r}, "
                 f"{space}. Pass an action from that space in {Flag('idle_action')}."
             ) from error
+
+
+class _ConstantPolicy(StandInPolicy):
+    @override
+    def _idle_action(self, agent: AgentId) -> Any:
+        text, spec = self._behaviour.removeprefix(CONSTANT), self._spec(agent)
+        space, names = spec.action_space, list(map(str, spec.action_names or ()))
+        if text == "*":
+            raise UserError(
+                f"{EVERY_CONSTANT} stands for several entrants, which `evaluate` and `crossplay` "
+                f"compare. Here, name one action, as in {CONSTANT}0."
+            )
+        try:
+            action = first_action(space) + names.index(text) if text in names else json.loads(text)
+            return as_member(space, action)
+        except ValueError as error:
+            raise UserError(
+                f"{self._behaviour} names no action of agent {agent!r}. Give one from {space}, as "
+                f"JSON{f' or by its name: {listed(names)}' if names else ''}."
+            ) from error
+
+
+def every_constant(env: EnvSpec, agents: Sequence[AgentId]) -> list[str]:
+    """Return a reference for each discrete action that all of `agents` have."""
+    spaces = [env.agent_spec(agent).action_space for agent in agents]
+    discrete = [each for each in spaces if isinstance(each, Discrete)]
+    if not spaces or len(discrete) < len(spaces):
+        raise UserError(
+            f"{EVERY_CONSTANT} needs an env that declares its agents and their discrete actions. "
+            f"Name each action instead, as in '{CONSTANT}[0.5]'."
+        )
+    first = max(int(each.start) for each in discrete)
+    end = min(int(each.start) + int(each.n) for each in discrete)
+    if end - first > _MOST_CONSTANTS:
+        raise UserError(
+            f"{EVERY_CONSTANT} stands for {end - first:,} actions, and the limit is "
+            f"{_MOST_CONSTANTS}. Name a few of them, as in {CONSTANT}{first}."
+        )
+    return [f"{CONSTANT}{action}" for action in range(first, end)]

@@ -22,7 +22,7 @@ from visualizer.options.playing import PlayOptions
 from visualizer.policies.source import ScriptedSource
 from visualizer.portable.calling import Caller, CannotCall, asks_for_env
 from visualizer.portable.randomness import IsolatedRandomState, reseed, restoring_random_state
-from visualizer.portable.scripts.imports import import_users_module
+from visualizer.portable.scripts.imports import import_users_module, imported_file
 from visualizer.spaces.batches import as_member, blank_column
 from visualizer.system.interrupts import is_from_signal_handler
 from visualizer.system.memory import check_memory
@@ -30,7 +30,7 @@ from visualizer.system.randomness import ForkedSeed, stable_hash
 from visualizer.system.secrets import Cleaner
 from visualizer.system.whereabouts import caller_in
 from visualizer.user_code.digest import digest_of
-from visualizer.user_code.imports import import_path, imported_file, module_name
+from visualizer.user_code.imports import import_path, module_name
 
 _REFERENCE = re.compile(r"(?:.+\.py|[\w.]+):[^\W\d][\w.]*|.+\.py:?")
 

@@ -18,7 +18,7 @@ def advice_for(error: "BaseException | None") -> str:
     if isinstance(error, FileNotFoundError):
         return (
             "Your code needs that file. Put it back, or start the replay in the folder that "
-            "training was started in."
+            f"training was started in. If a setting names it, use {Flag('env_config')}."
         )
     newer = newer_game(str(error))
     if newer or is_library_change(error):

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from types import ModuleType
@@ -15,9 +15,12 @@ from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import ModeOptions, PlayOptions
 from visualizer.policies.mapping import PolicyMapping
 from visualizer.policies.model import PolicyModel
+from visualizer.portable.envs.making import file_name
 from visualizer.portable.inexact import refuse_inexact
+from visualizer.portable.scripts.run import RUNS
 from visualizer.portable.state.fresh import remember
 from visualizer.rllib.algorithms import resolve_algorithm
+from visualizer.rllib.checkpoints.facts import constants_of
 from visualizer.rllib.checkpoints.read import Checkpoint
 from visualizer.rllib.checkpoints.unpickle import Pickled
 from visualizer.rllib.config import config_for_play
@@ -230,10 +233,28 @@ class PolicySet(ABC):
         names, missing = list(self.checkpoint.policies), self.checkpoint.missing_policies()
         build = partial(PolicyMapping, names, self.options.policy_map or {}, missing=missing)
         stored = self.config.get("policy_mapping_fn")
-        if not isinstance(stored, Pickled) or (len(names) == 1 and not missing):
+        if len(names) == 1 and not missing:
             return build()
+        reason = PolicyMapping.why_no_function
         try:
-            return build(rebuild(stored.fields.get("func", stored), self.modules))
+            if isinstance(stored, Pickled):
+                return build(rebuild(stored.fields.get("func", stored), self.modules))
         except UserError as error:
             reason = f"The run's mapping function cannot be used: {str(error).rstrip('.')}"
-            return build(None, reason)
+        for script in (each for each in reversed(self.modules) if each in RUNS):
+            if function := RUNS[script].handed.mapping:
+                if _is_same_mapping(stored, function, [*names, *missing]):
+                    return build(function)
+                reason += f". The one in {file_name(script)} differs from it"
+        return build(None, reason)
+
+
+def _is_same_mapping(stored: Any, function: Any, policies: Sequence[str]) -> bool:
+    """Tell whether a script's function names the same policies as the stored one, in order."""
+
+    def named(constants: Iterable[Any]) -> list[str]:
+        parts = (each if isinstance(each, tuple) else (each,) for each in constants)
+        return list(dict.fromkeys(name for each in parts for name in each if name in policies))
+
+    code, known = getattr(function, "__code__", None), constants_of(stored)
+    return code is None or known is None or named(known) == named(code.co_consts)

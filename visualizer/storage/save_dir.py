@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from visualizer.errors import Flag, UserError
+from visualizer.errors import EnvError, Flag, UserError
 from visualizer.options.playing import NewFolderIn
 from visualizer.portable.advice import advice_for
 from visualizer.storage.manifest import (
@@ -147,8 +147,9 @@ def _note_stop(save_dir: SaveDir, folder: Path, claim: Claim, error: BaseExcepti
         return
     with suppress(OSError):  # run.json already says that the run is incomplete.
         _write_with_files(save_dir, claim, stopped_by=type(error).__name__)
-    # If the cause is known, the error has advice of its own, and resuming would fail again.
-    if claim.is_resumable and not advice_for(error.__cause__):
+    # Resuming would fail again if the env cannot start, or if the error has advice of its own.
+    cannot_start = isinstance(error, EnvError) and error.step is None
+    if claim.is_resumable and not (cannot_start or advice_for(error.__cause__)):
         error.add_note(
             f"The run in {folder} is incomplete. Add {Flag('resume', True)} to complete it."
         )

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 TEXT_COLUMNS = (
     *("agent", "on_agent", "other", "policy", "action", "coalition", "measure"),
     *("trial", "group", "focal", "background", "entrant", "role"),
-    *("condition", "metric", "feature"),
+    *("condition", "metric", "feature", "agents", "baseline"),
 )
 CUT_SHORT = "cut_short"  # the column that marks an episode which was ended early
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
@@ -112,8 +112,8 @@ def parse_table(
 ) -> "pd.DataFrame":
     """Parse the table of this name. Ids stay text, and only an empty cell is NaN."""
     header = columns or next((row for row in table.rows() if "".join(row).strip()), [])
-    # This table holds only numbers, and the user's own metric gives one of its columns any name.
-    texts = () if name == "social_metrics.csv" else TEXT_COLUMNS
+    # These tables hold only numbers, and the user's own metrics give columns any name.
+    texts = () if name in ("social_metrics.csv", "totals.csv") else TEXT_COLUMNS
     (frame,) = table.frames(
         usecols=list(columns) if columns else None,
         converters=dict.fromkeys(texts, from_text),
@@ -122,4 +122,4 @@ def parse_table(
         low_memory=False,  # A column may hold both numbers and text.
         float_precision="round_trip",
     )
-    return cast("pd.DataFrame", frame)
+    return cast("pd.DataFrame", frame.rename(columns=from_text) if name == "totals.csv" else frame)

@@ -14,14 +14,14 @@ from pathlib import Path
 from types import ModuleType
 from weakref import WeakKeyDictionary
 
-from visualizer.errors import Flag, UserError
 from visualizer.portable.envs.camera import silence_pygame
 from visualizer.portable.patching import is_installed
 from visualizer.portable.scripts.imports import (
     REGISTRATIONS,
     folder_of,
     import_and_record,
-    import_users_module,
+    import_from_file,
+    imported_file,
     registrations_of,
 )
 from visualizer.portable.scripts.run import RUNS
@@ -138,16 +138,6 @@ def locate(name: str) -> tuple[Path, str]:
     return as_module(imported_file(name)) if is_file_name(name) else (Path.cwd(), name)
 
 
-def imported_file(name: str, wanted_by: str = "") -> Path:
-    """Return the full path of a file that the user named, or refuse one that is missing."""
-    file = Path(name).expanduser().resolve()
-    if not file.is_file():
-        raise UserError(
-            f"{wanted_by or Flag('imports', name)}: there is no file {file}. Check the path."
-        )
-    return file
-
-
 def import_path(file: Path, wanted_by: str) -> ModuleType:
     """Import a .py file from any folder. If it was edited since the last call, import it anew."""
     folder, name = as_module(file)
@@ -155,12 +145,7 @@ def import_path(file: Path, wanted_by: str) -> ModuleType:
     content, known = file.read_bytes(), sys.modules.get(name)
     if known and _contents.get(known, content) != content:
         del sys.modules[name]
-    module = import_users_module(name, wanted_by)
-    if Path(getattr(module, "__file__", None) or "").resolve() != file:
-        raise UserError(
-            f"{wanted_by} needs {file}, but the name {name!r} belongs to another module that "
-            "is imported already. Rename the file."
-        )
+    module = import_from_file(file, wanted_by)
     _contents[module] = content
     return module
 

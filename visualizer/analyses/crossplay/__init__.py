@@ -44,6 +44,7 @@ COMMAND = Command(
     tables={
         "crossplay": ("focal", "background", *ESTIMATE, "episodes", "win", "draw", "loss"),
         "ratings": ("entrant", "elo", "ci_low", "ci_high"),
+        "more_metrics": ("metric", "focal", "background", *ESTIMATE),
     },
     charts={"crossplay": ("crossplay", "ratings")},
 )

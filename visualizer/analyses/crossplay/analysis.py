@@ -13,7 +13,7 @@ from visualizer.analyses.analysis import select_agents
 from visualizer.analyses.crossplay import CrossplayOptions
 from visualizer.analyses.direction import direction_of
 from visualizer.analyses.matches import MatchAnalysis, Played, Seating, mean_over
-from visualizer.analyses.metric import Metric, undefined_in, values_of
+from visualizer.analyses.metric import Metric, settings_of, several_metrics, undefined_in, values_of
 from visualizer.core import Array
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.episodes.metrics import bounds_of
@@ -54,9 +54,11 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
             )
         self._pairs = choose_pairs(len(field.labels), options.budget, options.seed)
         super().__init__(field, options)
-        self._metric = None if options.metric is None else Metric(options.metric)
-        if self._metric:
-            self._metric.check(self.run)
+        self._metrics = several_metrics(options, None)
+        self._metric = next(iter(self._metrics), None)
+        for metric in self._metrics:
+            metric.check(self.run)
+        self.check_names(self._metrics, [self._condition(self._alone[0], self.episodes)])
         self._teams = [[agent] for agent in self.agents]
         if options.focal:
             self._teams = [select_agents("focal", options.focal, self.agents)]
@@ -68,7 +70,7 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
 
     @override
     def settings(self) -> dict[str, Any]:
-        return super().settings() | (self._metric.settings() if self._metric else {"metric": None})
+        return super().settings() | settings_of(self._metrics)
 
     @override
     def needed(self) -> Iterator[tuple[Seating, range]]:
@@ -78,15 +80,14 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
 
     @override
     def measure(self, totals: EpisodeTotals) -> dict[str, Any]:
-        measured, metric = super().measure(totals), self._metric
-        if metric and metric.is_by_agent:
-            return measured | {"infos": {a: metric.measure(totals, [a]) for a in totals.returns}}
-        return measured | ({"value": metric.measure(totals)} if metric else {})
+        measured = super().measure(totals)
+        first, *more = [_read(each, totals) for each in self._metrics] or [{}]
+        return measured | first | ({"more": more} if more else {})
 
     @override
     def reduce(self, played: Played) -> Estimates:
-        labels, info = self.field.labels, self._settle(played)
-        cells = {pair: self._cell(pair, played) for pair in self._cells}
+        labels, info = self.field.labels, _settle(self._metric, list(played.values()))
+        cells = {pair: self._cell(pair, played, self._metric) for pair in self._cells}
         name = self._metric.name if self._metric and self._metric.is_by_agent else "return"
         trends = {name: trend(list(self._beside_returns(played)))} if name != "return" else {}
         upwards = direction_of(name, self.options.lower_is_better, trends.get(name, 0)).upwards
@@ -115,23 +116,23 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
         ]
         info |= {"pairs": len(self._pairs), "cycle": [labels[i] for i in cycle]}
         info |= {"opposed": are_opposed([each.returns for each in cells.values()])}
-        return Estimates(
-            {"crossplay": matrix, "ratings": sorted(ratings, key=lambda row: -round(row[1], 3))},
-            info | {"trends": trends, "judged_by_pairs": by_pairs},
-        )
+        ratings.sort(key=lambda row: -round(row[1], 3))
+        rows: dict[str, Any] = {"crossplay": matrix, "ratings": ratings}
+        if further := list(self._of_further_metrics(played)):
+            rows["more_metrics"] = further
+        return Estimates(rows, info | {"trends": trends, "judged_by_pairs": by_pairs})
 
-    def _settle(self, played: Played) -> dict[str, Any]:
-        """Turn the metric's readings into values, and return what run.json says of those."""
-        if (metric := self._metric) is None:
-            return {}
-        holders = [each["infos"] if metric.is_by_agent else each for each in played.values()]
-        keys = [[*each] if metric.is_by_agent else ["value"] for each in holders]
-        places = [(each, key) for each, own in zip(holders, keys, strict=True) for key in own]
-        metric.check_defined(values := values_of([each[key] for each, key in places]))
-        for (each, key), value in zip(places, values, strict=True):
-            each[key] = value
-        by_episode = ([each[key] for key in own] for each, own in zip(holders, keys, strict=True))
-        return undefined_in({metric.name: [np.fmax.reduce([math.nan, *e]) for e in by_episode]})
+    def _of_further_metrics(self, played: Played) -> Iterator[tuple[Any, ...]]:
+        """Yield the rows of their matrices. Each metric takes the first one's place in `played`."""
+        for place, metric in enumerate(self._metrics[1:]):
+            for key, each in played.items():
+                played[key] = {k: each[k] for k in ("returns", "more")} | each["more"][place]
+            _settle(metric, list(played.values()))
+            cells = {pair: self._cell(pair, played, metric) for pair in self._cells}
+            outcomes = np.ravel([each.values for each in cells.values()])
+            for pair, cell in cells.items():
+                estimate = _estimate(cell, outcomes, bounds_of(metric.name, outcomes))
+                yield metric.name, *(self.field.labels[k] for k in pair), *estimate
 
     def _beside_returns(self, played: Played) -> Iterator[tuple[list[float], list[float]]]:
         """Yield each agent's values of the info, with its returns in the same episodes."""
@@ -150,12 +151,12 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
     def _seatings(self, cell: Pair) -> list[Seating]:
         return [self.seating(team, *cell) for team in self._teams]
 
-    def _cell(self, pair: Pair, played: Played) -> _Cell:
+    def _cell(self, pair: Pair, played: Played, metric: Metric | None) -> _Cell:
         seatings = self._seatings(pair)
         games = np.array(
             [
                 [
-                    self._game(played[each, k], team)
+                    self._game(played[each, k], team, metric)
                     for each, team in zip(seatings, self._teams, strict=True)
                 ]
                 for k in self.episodes
@@ -165,7 +166,9 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
         is_one = played.is_one([seatings] * len(self.episodes))
         return _Cell(games[..., 0], games[..., 1:3], games[..., 3:], episodes, is_one)
 
-    def _game(self, measured: dict[str, Any], focal: Sequence[str]) -> list[float]:
+    def _game(
+        self, measured: dict[str, Any], focal: Sequence[str], metric: Metric | None
+    ) -> list[float]:
         """Return the value of one game, the score of each side, and the mean return of each.
 
         The score is the return, unless the metric is an info of the agents.
@@ -174,7 +177,7 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
         if "infos" in measured:
             scores = {a: value for a, value in measured["infos"].items() if not math.isnan(value)}
             # Beside an agent that reports it, an info that was never reported sums to 0.
-            if scores and self._metric and self._metric.reduction == "sum":
+            if scores and metric and metric.kind == "info" and metric.reduction == "sum":
                 scores = dict.fromkeys(returns, 0.0) | scores
         sides = focal, [agent for agent in self.agents if agent not in focal]
         means = [mean_over(values, side) for values in (scores, returns) for side in sides]
@@ -194,9 +197,32 @@ class CrossplayAnalysis(MatchAnalysis[CrossplayOptions]):
         return Tournament(len(self.field.labels), pairs, weight * points, weight * games, is_one)
 
 
+def _read(metric: Metric, totals: EpisodeTotals) -> dict[str, Any]:
+    if metric.is_by_agent:
+        return {"infos": {agent: metric.measure(totals, [agent]) for agent in totals.returns}}
+    return {"value": metric.measure(totals)}
+
+
+def _settle(metric: Metric | None, episodes: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Turn the metric's readings into values, and return what run.json says of those."""
+    if metric is None:
+        return {}
+    holders = [each["infos"] if metric.is_by_agent else each for each in episodes]
+    keys = [[*each] if metric.is_by_agent else ["value"] for each in holders]
+    places = [(each, key) for each, own in zip(holders, keys, strict=True) for key in own]
+    metric.check_defined(values := values_of([each[key] for each, key in places]))
+    for (each, key), value in zip(places, values, strict=True):
+        each[key] = value
+    by_episode = ([each[key] for key in own] for each, own in zip(holders, keys, strict=True))
+    return undefined_in({metric.name: [np.fmax.reduce([math.nan, *e]) for e in by_episode]})
+
+
+def _estimate(cell: _Cell, outcomes: Array, bounds: Bounds) -> tuple[float, float, float]:
+    by_seed = mean_by_seed(cell.values)
+    return mean_interval(by_seed, is_one=cell.is_one, outcomes=outcomes, bounds=bounds)
+
+
 def _row(cell: _Cell, results: Array, outcomes: Array, bounds: Bounds) -> tuple[Any, ...]:
     games = results[~np.isnan(results)]
     rates = [float(np.mean(games == each)) if len(games) else math.nan for each in (1, 0, -1)]
-    by_seed = mean_by_seed(cell.values)
-    estimate = mean_interval(by_seed, is_one=cell.is_one, outcomes=outcomes, bounds=bounds)
-    return (*estimate, cell.episodes, *rates)
+    return (*_estimate(cell, outcomes, bounds), cell.episodes, *rates)

@@ -21,6 +21,7 @@ class CrossplayResult(PlottedResult):
 
     table = stored_table("crossplay", "a row for each focal and background entrant.")
     ratings = stored_table("ratings", "each entrant's rating on the Elo scale, the highest first.")
+    more_metrics = stored_table("more_metrics", "the matrix of each further metric.")
 
     @override
     def _in_order(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
@@ -61,7 +62,7 @@ def _what_wins(info: Mapping[str, Any]) -> str:
 def value_name(info: Mapping[str, Any]) -> str:
     """Return what the cells of a cross-play matrix hold."""
     metric = info["settings"]["metric"]
-    if metric is None or metric.startswith("info:"):
+    if metric is None or metric.startswith("info:") or metric in info.get("trends", ()):
         return f"focal agents' mean {metric or 'return'}"
     return measure_name(metric)
 

@@ -12,11 +12,7 @@ from visualizer.options.references import REFERENCE_HELP
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateOptions(
-    GridOptions,
-    group="Comparison",
-    defaults={"metric": ()},
-):
+class EvaluateOptions(GridOptions, group="Comparison"):
     """The options of an evaluation."""
 
     focal: Sequence[str] = option(
@@ -29,9 +25,15 @@ class EvaluateOptions(
         False, "Make every trial of an experiment an entrant of its own, and pool none."
     )
 
-    compares_noise = True
+    compares_noise = counts_actions = True
 
 
+_SCORES = ("entrant", "condition", "metric", *ESTIMATE, "episodes", "trials")
+_DIFFERENCES = (
+    *("entrant", "other", "condition", "metric"),
+    *("difference", "ci_low", "ci_high", "p_value", "improvement"),
+    *("pairings", "won", "lost"),
+)
 COMMAND = Command(
     package=__name__,
     help="Play each entrant on the same seeds, and say which is better and by how much.",
@@ -44,13 +46,16 @@ COMMAND = Command(
     },
     without=("checkpoint", "video_every"),
     tables={
-        "scores": ("entrant", "condition", "metric", *ESTIMATE, "episodes", "trials"),
-        "differences": (
-            *("entrant", "other", "condition", "metric"),
-            *("difference", "ci_low", "ci_high", "p_value", "improvement"),
-            *("pairings", "won", "lost"),
-        ),
+        "scores": _SCORES,
+        "differences": _DIFFERENCES,
         "score_episodes": ("entrant", "trial", "condition", "metric", "episode", "seed", "value"),
+        "kpis": _SCORES,
+        "kpi_differences": _DIFFERENCES,
+        "action_shares": ("entrant", "condition", "agents", "action", "share"),
+        "changes": (
+            *("entrant", "condition", "baseline", "metric"),
+            *("change", "ci_low", "ci_high", "p_value"),
+        ),
     },
     charts={"scores": ("scores", "score_episodes")},
 )

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from typing_extensions import override
 
-from visualizer.analyses.analysis import Reduction, check_finite_returns
+from visualizer.analyses.analysis import MOST_EPISODES_AHEAD, Reduction, check_finite_returns
 from visualizer.analyses.evaluate import EvaluateOptions
+from visualizer.analyses.evaluate.behaviour import action_shares, actions_in, kpi_tables
 from visualizer.analyses.evaluate.entrants import (
     entrant_groups,
     own_lineups,
@@ -27,7 +28,7 @@ from visualizer.analyses.evaluate.games import (
     games_alone,
     scores_in,
 )
-from visualizer.analyses.evaluate.tables import Sample, tables_of
+from visualizer.analyses.evaluate.tables import Sample, changes_of, tables_of
 from visualizer.analyses.grid import GridAnalysis
 from visualizer.analyses.metric import Metric, Reading, settings_of, values_of
 from visualizer.analyses.outputs import MAX_TILES
@@ -39,6 +40,7 @@ from visualizer.execution.chunks import Evaluation, Measured
 from visualizer.execution.play import StepCallback
 from visualizer.loading.field import Field
 from visualizer.loading.plan import Condition
+from visualizer.options.declaration import as_json
 from visualizer.options.playing import MAX_EPISODES
 from visualizer.options.references import without_shared_folder
 from visualizer.policies.lineup import Lineup
@@ -47,7 +49,6 @@ from visualizer.render.summary import count_episodes
 from visualizer.storage.output import Estimates
 
 MAX_ENTRANTS = 50
-_FIRST_STEPS, _WHOLE_EPISODES = 3, (3, 30)  # how much is played ahead, to refuse what would fail
 _OF_A_SIDE = "mean_return"
 
 
@@ -125,7 +126,50 @@ class EvaluateAnalysis(GridAnalysis[EvaluateOptions]):
             for side, value in zip(scored, values, strict=True):
                 side[index] = value
         rivals = len(self._groups) - 1 if self._are_rivals else 0
-        return tables_of(list(self._samples()), bounds, self.options, rivals)
+        samples = list(self._samples(list(bounds), "sides"))
+        scores = tables_of(samples, bounds, self.options, rivals)
+        changes = changes_of(samples, bounds, self._baseline())
+        kpis = self._kpi_tables(episodes, rivals)
+        rows = {**scores.rows, **changes.rows, **kpis.rows}
+        if shares := list(self._action_shares()):
+            rows["action_shares"] = shares
+        merged = {k: kpis.info.get(k, {}) | scores.info[k] for k in ("trends", "undefined")}
+        return Estimates(rows, {**scores.info, **merged, "kpis": kpis.info["kpis"]})
+
+    def _kpi_tables(self, episodes: Sequence[dict[str, Any]], rivals: int) -> Estimates:
+        readings = [side["kpis"] for each in episodes for side in each["behaviour"]]
+        asked = {each.name for each in self.metrics}
+        columns = [each for each in self.kpis.columns(readings) if each.name not in asked]
+        by_side = iter(zip(*(each.values for each in columns), strict=True))
+        for each in episodes if columns else ():
+            each["kpis"] = [[*next(by_side), side[-1]] for side in each["sides"]]
+        bounds = {each.name: bounds_of(each.name, each.values) for each in columns}
+        samples = list(self._samples(list(bounds), "kpis")) if columns else []
+        found, hows = (
+            kpi_tables(samples, bounds, self.options, rivals),
+            {e.name: e.how for e in columns},
+        )
+        order = dict.fromkeys(row[2] for row in found.rows.get("kpis", ()))
+        return replace(found, info={**found.info, "kpis": {name: hows[name] for name in order}})
+
+    def _action_shares(self) -> Iterator[tuple[Any, ...]]:
+        for (condition, games, played, _), (name, members) in product(
+            self._conditions(), self._groups.items()
+        ):
+            counts = (
+                (episode["behaviour"][side]["actions"], share)
+                for game, episodes in zip(games, played, strict=True)
+                for side, (member, share) in game.scorers.items()
+                if member in members
+                for episode in episodes
+            )
+            yield from ((name, condition, *row) for row in action_shares(counts))
+
+    def _baseline(self) -> str:
+        """Return the condition that is nearest to the run's own env, or else the first."""
+        own, cells = as_json(self.run.env.config), as_json(self.options.cells)
+        cell = max(self.cells, key=lambda k: sum(own.get(key) == v for key, v in cells[k].items()))
+        return self._name(cell, min(self._levels))
 
     @property
     def _are_rivals(self) -> bool:
@@ -198,7 +242,7 @@ class EvaluateAnalysis(GridAnalysis[EvaluateOptions]):
 
     def _sides(self, own: Sequence[Lineup], in_play: Callable[[Lineup], Condition]) -> list[Side]:
         """Return the sides that are open to the entrants, if they are scored by side."""
-        is_social = self.options.metrics and all(each.name in METRICS for each in self.metrics)
+        is_social = self.options.metric and all(each.name in METRICS for each in self.metrics)
         if self.options.focal or is_social or (self._envs and self._envs[0].sides == [None]):
             return []
 
@@ -214,9 +258,9 @@ class EvaluateAnalysis(GridAnalysis[EvaluateOptions]):
         sides = [open_ for side in found if (open_ := tuple(filter(first.lineup.is_default, side)))]
         if len(sides) > 1 and len(leaders) == 1:
             return []
-        if sides and not self.options.metrics:
+        if sides and not self.options.metric:
             self.metrics = [Metric(_OF_A_SIDE)]
-        elif len(sides) > 1 and (odd := [e.name for e in self.metrics if _is_of_game(e)]):
+        elif len(sides) > 1 and (odd := [e.name for e in self.metrics if e.is_of_game]):
             raise UserError(
                 f"The agents are opposed, so the entrants take turns on each side, where {odd[0]} "
                 f"cannot be credited to one of them. Give them one side with "
@@ -225,67 +269,64 @@ class EvaluateAnalysis(GridAnalysis[EvaluateOptions]):
         return sides
 
     def _check_infos(self, conditions: Sequence[Condition]) -> None:
-        """Play each condition's first steps, and refuse a metric whose info does not come.
-
-        An info may come only at the end or with a rare event, so whole episodes are then tried.
-        """
-
-        def play(count: int, steps: int | None) -> list[EpisodeTotals]:
-            few = [replace(each, episodes=each.episodes[:count]) for each in conditions]
-            return list(self.preview(few, steps))
-
-        played = play(1, _FIRST_STEPS + conditions[0].lineup.from_step)
-        for count in _WHOLE_EPISODES:
-            if any(metric.missing_from(played) for metric in self.metrics):
-                played += play(count, None)
+        """Refuse a metric whose info does not come."""
+        played = self.episodes_with_infos(self.metrics, conditions)
         for metric in self.metrics:
             if missing := metric.missing_from(played):
                 raise UserError(
                     f"{Flag('metric', metric.name)} cannot be measured. In "
-                    f"{count_episodes(min(count, len(self.episodes)))} of each entrant, the env "
-                    f"gave {missing} If the info tells of a rare event, have the env give 0 on "
-                    "the other steps."
+                    f"{count_episodes(min(MOST_EPISODES_AHEAD, len(self.episodes)))} of each "
+                    f"entrant, the env gave {missing} If the info tells of a rare event, have the "
+                    "env give 0 on the other steps."
                 )
             if metric.name == "peace":
                 metric(played[0])  # This refuses an env that reports no tags.
 
     def _measure(self, sides: Sequence[Side | None], totals: EpisodeTotals) -> dict[str, Any]:
-        """Return all returns, and for each side the readings of the metrics and then its return."""
+        """Return all returns, and each side's readings, its return and its behaviour."""
         check_finite_returns(totals)
 
         def readings(side: Side | None) -> list[Reading]:
             team = side or self.options.focal
             own = (value for a, value in totals.returns.items() if not team or _is_in(a, team))
-            metrics = (e.measure(totals, None if _is_of_game(e) else side) for e in self.metrics)
+            metrics = (e.measure(totals, None if e.is_of_game else side) for e in self.metrics)
             return [*metrics, sum(own)]
 
-        return {"returns": list(totals.returns.values()), "sides": list(map(readings, sides))}
+        def behaviour(side: Side | None) -> dict[str, Any]:
+            team = side or self.options.focal
+            own = [agent for agent in totals.returns if _is_in(agent, team)] if team else None
+            own = None if own == list(totals.returns) and not side else own
+            kpis = self.kpis.read(totals, own) if totals.is_whole else None
+            return {"kpis": kpis, "actions": actions_in(totals.among(own))}
+
+        return {
+            "returns": list(totals.returns.values()),
+            "sides": list(map(readings, sides)),
+            "behaviour": list(map(behaviour, sides)),
+        }
 
     def _reduce(self, cell: int, measured: Measured) -> Estimates:
         self._measured.append(measured)
         self.note_played("all entrants", cell, measured)
         return Estimates()
 
-    def _samples(self) -> Iterator[Sample]:
-        trials = without_shared_folder(self._field.labels)
+    def _conditions(self) -> Iterator[tuple[str, Sequence[Game], list[Any], list[Any]]]:
+        """Yield each condition's name and games, and each game's measures and fingerprints."""
         for cell, (place, level) in product(self.cells, enumerate(self._levels)):
             games, measured = self._envs[cell].games, self._measured[cell]
             own = slice(place * len(games), (place + 1) * len(games))
-            played = np.array([[e["sides"] for e in each] for each in measured[own]], float)
-            values, prints = scores_in(games, played), measured.fingerprints[own]
-            for (index, metric), (name, members) in product(
-                enumerate(self.metrics), self._groups.items()
-            ):
+            yield self._name(cell, level), games, measured[own], list(measured.fingerprints[own])
+
+    def _samples(self, names: Sequence[str], key: str) -> Iterator[Sample]:
+        """Yield the samples of some measures, whose values each episode holds under `key`."""
+        trials = without_shared_folder(self._field.labels)
+        for condition, games, played, prints in self._conditions():
+            values = scores_in(games, np.array([[e[key] for e in each] for each in played], float))
+            for (index, metric), (name, members) in product(enumerate(names), self._groups.items()):
                 theirs = (p for g, p in zip(games, prints, strict=True) if g.counts_for(members))
-                yield Sample(
-                    name,
-                    self._name(cell, level),
-                    metric.name,
-                    values[members, :, index],
-                    values[members, :, -1],
-                    [trials[k] for k in members],
-                    are_all_same(*theirs),
-                )
+                own = values[members, :, index], values[members, :, -1]
+                labels = [trials[k] for k in members]
+                yield Sample(name, condition, metric, *own, labels, are_all_same(*theirs))
 
     def _check_told_apart(self, returns: Sequence[Sequence[float]]) -> None:
         """Refuse a default metric that is always 0, and warn of one that the user chose."""
@@ -295,16 +336,9 @@ class EvaluateAnalysis(GridAnalysis[EvaluateOptions]):
             "The returns sum to 0 in every episode, so their sum says nothing of an entrant. Give "
             f"the entrants one side with {Flag('focal', 'GLOB')}, or use `crossplay`."
         )
-        if len(self._groups) > 1 and not self.options.metrics:
+        if len(self._groups) > 1 and not self.options.metric:
             raise UserError(text)
         warnings.warn(text, stacklevel=2)
-
-
-def _is_of_game(metric: Metric) -> bool:
-    """Tell whether a metric is about the whole game, or itself says whom it is about."""
-    is_common = metric.kind == "info" and not metric.is_by_agent
-    is_social = metric.name in METRICS and metric.name != _OF_A_SIDE
-    return is_common or is_social or metric.kind in ("return", "policy")
 
 
 def _is_in(agent: str, team: Sequence[str]) -> bool:

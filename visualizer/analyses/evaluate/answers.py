@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from visualizer.analyses.direction import Direction, advice_on, direction_in
+from visualizer.analyses.kpis import metrics_in
 from visualizer.errors import listed
 from visualizer.render.numbers import estimate_text, measure_name, rounded_alike, short
 
@@ -53,12 +54,6 @@ def answers(scores: pd.DataFrame, differences: pd.DataFrame, info: Mapping[str, 
         found += [f"With {condition}: {text}" if condition else text for text in texts]
     more = ["The table of differences has the other comparisons."] * (len(found) > _MOST_SENTENCES)
     return found[:_MOST_SENTENCES] + more
-
-
-def metrics_in(info: Mapping[str, Any]) -> list[str]:
-    """Return the names of an evaluation's metrics, from the content of run.json."""
-    settings = info["settings"]
-    return [each["metric"] for each in (settings, *settings.get("more_metrics", ()))]
 
 
 def _lead(

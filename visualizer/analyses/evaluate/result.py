@@ -8,7 +8,9 @@ import pandas as pd
 from typing_extensions import override
 
 from visualizer.analyses.direction import direction_in
-from visualizer.analyses.evaluate.answers import answers, metrics_in
+from visualizer.analyses.evaluate import side_tables
+from visualizer.analyses.evaluate.answers import answers
+from visualizer.analyses.kpis import metrics_in
 from visualizer.analyses.result import PlottedResult, stored_table
 from visualizer.errors import Flag, listed
 from visualizer.render.numbers import measure_name, rounded_alike
@@ -29,19 +31,37 @@ class EvaluateResult(PlottedResult):
     by_episode = stored_table(
         "score_episodes", "the value of each metric in each trial and episode."
     )
+    kpis = stored_table("kpis", "the scores in the KPIs, with those that differ most first.")
+    kpi_differences = stored_table("kpi_differences", "the differences in the KPIs.")
+    action_shares = stored_table("action_shares", "each entrant's share of each discrete action.")
+    changes = stored_table("changes", "how each env of a grid, or noise, changes each score.")
 
     @override
     def _in_order(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
         orders = {"condition": self.info["conditions"], "metric": metrics_in(self.info)}
+        if name.startswith("kpi"):
+            orders = {"metric": list(self.info["kpis"]), "condition": orders["condition"]}
         return in_order(table, **orders, entrant=self.info["groups"], other=self.info["groups"])
 
     @override
     def _summaries(self) -> list[Summary]:
-        return evaluate_summaries(self.scores, self.differences, self.info)
+        found = evaluate_summaries(self.scores, self.differences, self.info)
+        if self._has("changes"):
+            found.append(side_tables.changes_summary(self.changes))
+        if self._has("kpis"):
+            found.append(side_tables.kpi_summary(self.kpis, self.kpi_differences, self.info))
+        if self._has("action_shares"):
+            found += side_tables.action_summaries(self.action_shares)
+        return found
 
     @override
     def _findings(self) -> list[str]:
-        return answers(self.scores, self.differences, self.info)
+        found = answers(self.scores, self.differences, self.info)
+        if self._has("changes"):
+            found += side_tables.change_findings(self.changes, self.info)
+        if self._has("kpis"):
+            found += side_tables.kpi_finding(self.kpis, self.kpi_differences)
+        return found
 
 
 def what_intervals_cover(scores: pd.DataFrame) -> str:

@@ -69,7 +69,7 @@ def tables_of(
         record = len(leads), leads.count(sign), leads.count(-sign)
         differences.append((a.entrant, *b[:3], *each[:3], p_value, chance, *record))
     episodes = [
-        (each.entrant, trial, each.condition, each.metric, episode, options.seed + episode, value)
+        (each.entrant, trial, each.condition, each.metric, episode, options.seed_of(episode), value)
         for each in samples
         for trial, values in zip(each.trials, each.values.tolist(), strict=True)
         for episode, value in enumerate(values)
@@ -79,6 +79,29 @@ def tables_of(
         {"scores": scores, "differences": differences, "score_episodes": episodes},
         {"needed": needed, "trends": trends, **undefined_in({_name(e): e.values for e in samples})},
     )
+
+
+def changes_of(samples: Sequence[Sample], bounds: Mapping[str, Bounds], baseline: str) -> Estimates:
+    """Return how each entrant's scores change from the `baseline` condition to each other one."""
+    usual = {(each.entrant, each.metric): each for each in samples if each.condition == baseline}
+    pairs = [(e, usual[e.entrant, e.metric]) for e in samples if e.condition != baseline]
+    found = [_change(*pair, bounds[pair[0].metric]) for pair in pairs]
+    rows = [
+        (*sample[:2], baseline, sample.metric, *each[:3], p_value)
+        for (sample, _), each, p_value in zip(
+            pairs, found, holm([e.p_value for e in found]), strict=True
+        )
+    ]
+    return Estimates({"changes": rows} if rows else {})
+
+
+def _change(changed: Sample, usual: Sample, bounds: Bounds) -> Difference:
+    is_one = changed.is_one and usual.is_one
+    if len(usual.trials) == 1:
+        return difference(changed.values, usual.values, bounds, is_one=is_one)
+    # The same trials play under both conditions, so they are paired too.
+    changes = changed.values - usual.values
+    return difference(changes, 0 * changes[:1], is_one=is_one)
 
 
 def _name(sample: Sample) -> str:

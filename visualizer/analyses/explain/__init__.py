@@ -32,7 +32,12 @@ class ExplainOptions(MeasuringOptions, VideoOptions, AnalysisOptions, group="Exp
         super().__post_init__()
         if self.agent is not None:
             object.__setattr__(self, "agent", str(self.agent))
-        if self.metric is not None and self.step is None:
+        if self.seeds and self.step is not None:
+            raise UserError(
+                f"{Flag('step')} asks about one episode. Give its {Flag('seed')}, and drop "
+                f"{Flag('seeds')}."
+            )
+        if self.metric and self.step is None:
             raise UserError(
                 f"{Flag('metric')} says how the outcome of an action is measured. Add "
                 f"{Flag('step')}, or drop {Flag('metric')}."
@@ -44,6 +49,9 @@ COMMAND = Command(
     help="Show what a policy attends to, or what other actions would have earned at one step.",
     options=ExplainOptions,
     without=("from_step", "missing_agents_behaviour", "video_every"),
-    tables={"what_if": ("agent", "action", *ESTIMATE, "taken")},
+    tables={
+        "what_if": ("agent", "action", *ESTIMATE, "taken"),
+        "more_metrics": ("metric", "action", *ESTIMATE),
+    },
     charts={"what_if": ("what_if",)},
 )

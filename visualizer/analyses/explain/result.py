@@ -9,7 +9,7 @@ import tree
 from typing_extensions import override
 
 from visualizer.analyses.explain import summary
-from visualizer.analyses.result import PlottedResult
+from visualizer.analyses.result import PlottedResult, stored_table
 from visualizer.errors import Flag, UserError
 from visualizer.render.summary import Summary
 
@@ -21,6 +21,8 @@ class ExplainResult(PlottedResult):
     """What the policies attend to, or what other actions would have earned."""
 
     prints_findings = True
+
+    more_metrics = stored_table("more_metrics", "each action's outcome in each further metric.")
 
     @cached_property
     def importance(self) -> pd.DataFrame:

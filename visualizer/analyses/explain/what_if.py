@@ -13,7 +13,13 @@ from visualizer.analyses.direction import direction_of
 from visualizer.analyses.explain import ExplainOptions
 from visualizer.analyses.explain.alternatives import alternatives
 from visualizer.analyses.explain.luck import refuse_hidden_luck
-from visualizer.analyses.metric import Metric, Reading, undefined_in, values_of
+from visualizer.analyses.metric import (
+    Reading,
+    settings_of,
+    several_metrics,
+    undefined_in,
+    values_of,
+)
 from visualizer.core import AgentId, Array, Step, Transition
 from visualizer.episodes.data import EpisodeTotals, action_text
 from visualizer.episodes.fingerprints import are_all_same, lane_checksum
@@ -63,17 +69,16 @@ class WhatIf:
         self._texts = [str(action_text(each)[0]) for each in actions]
         self._names = [action_name(text, appearance_of(spec)) for text in self._texts]
         self._taken = self._texts.index(action_text(taken)[0])
-        self._metric = None if options.metric is None else Metric(options.metric)
-        if self._metric:
-            self._metric.check(run)
+        self._metrics = several_metrics(options, None)
+        self._metric = next(iter(self._metrics), None)
+        for metric in self._metrics:
+            metric.check(run)
+        analysis.check_names(self._metrics, [played])
         self.size = len(actions) * len(played.episodes) + 2 * options.shows_episode
 
     def settings(self) -> dict[str, Any]:
         """Return what run.json says of the question."""
-        return {
-            "agent": str(self._agent),
-            **(self._metric.settings() if self._metric else {"metric": None}),
-        }
+        return {"agent": str(self._agent), **settings_of(self._metrics)}
 
     def evaluations(self) -> Iterator[tuple[Evaluation, Reduction]]:
         """Yield the continuations of all actions, and then the two episodes to show."""
@@ -158,23 +163,21 @@ class WhatIf:
             )
 
     def _measure(self, totals: EpisodeTotals) -> list[Reading]:
-        """Return the reading of the outcome, and the agent's return."""
+        """Return the reading of the outcome, the agent's return, and any further readings."""
         check_finite_returns(totals)
         own = totals.returns[str(self._agent)]
-        return [self._metric.measure(totals) if self._metric else own, own]
+        first, *more = [each.measure(totals) for each in self._metrics] or [own]
+        return [first, own, *more]
 
     def _reduce(self, measured: Measured) -> Estimates:
-        readings, returns = zip(*chain(*measured), strict=True)
+        readings, returns, *more = zip(*chain(*measured), strict=True)
         values = np.reshape(values_of(readings), (len(measured), -1))  # [actions, continuations]
         name = self._metric.name if self._metric else "return"
         if self._metric:
             self._metric.check_defined(values.ravel().tolist())
         trends, bounds = {name: trend([(values, returns)])}, bounds_of(name, values)
         upwards = direction_of(name, self._options.lower_is_better, trends[name]).upwards
-        estimates = [
-            mean_interval(own, is_one=are_all_same(prints), outcomes=values, bounds=bounds)
-            for own, prints in zip(values, measured.fingerprints, strict=True)
-        ]
+        estimates = _estimates(name, values, measured)
         means = np.nan_to_num([upwards * each[0] for each in estimates], nan=-np.inf)
         others: Sequence[int] = [k for k in range(len(means)) if k != self._taken] or [self._taken]
         best = max(others, key=means.__getitem__)
@@ -194,4 +197,22 @@ class WhatIf:
         ]
         info = {"action_names": self._names, "all_actions": self._are_all, "best_other": best}
         info |= {"gain": [None if np.isnan(each) else each for each in gain], "trends": trends}
-        return Estimates({"what_if": rows}, info | undefined_in({name: values}))
+        further = [
+            (metric.name, action, *estimate)
+            for metric, own in zip(self._metrics[1:], more, strict=True)
+            for action, estimate in zip(
+                self._names, _estimates(metric.name, values_of(own), measured), strict=True
+            )
+        ]
+        tables: dict[str, Any] = {"what_if": rows, **({"more_metrics": further} if further else {})}
+        return Estimates(tables, info | undefined_in({name: values}))
+
+
+def _estimates(metric: str, given: Any, measured: Measured) -> list[tuple[float, float, float]]:
+    """Return each action's mean outcome with its interval, from those of all continuations."""
+    values = np.reshape(given, (len(measured), -1))
+    bounds = bounds_of(metric, values)
+    return [
+        mean_interval(own, is_one=are_all_same(prints), outcomes=values, bounds=bounds)
+        for own, prints in zip(values, measured.fingerprints, strict=True)
+    ]

@@ -10,12 +10,13 @@ from typing_extensions import override
 
 from visualizer.adapters.suites import Scenery
 from visualizer.analyses.analysis import Analysis, Reduction
-from visualizer.analyses.metric import Metric, values_of
+from visualizer.analyses.kpis import Kpis
+from visualizer.analyses.metric import Metric, Reading, settings_of, several_metrics, values_of
 from visualizer.analyses.rollout import RolloutOptions
 from visualizer.analyses.rollout.files.recordings import recording_capture
 from visualizer.analyses.rollout.picking import Candidates, Picker
 from visualizer.analyses.run_info import run_info
-from visualizer.episodes.data import EpisodeData
+from visualizer.episodes.data import EpisodeData, EpisodeTotals
 from visualizer.errors import Flag, UserError
 from visualizer.execution.chunks import Evaluation, Measured
 from visualizer.execution.journal import ROLLOUT
@@ -49,7 +50,7 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
             "options for the reset": options.reset_options,
             "the env config of its evaluation": self._has_evaluation_env(),
         }
-        resolved |= self._metric.settings() if options.pick or options.metric else {"metric": None}
+        resolved |= settings_of(self._metrics)
         return run_info(self.command, self.run, options, resolved) | {
             "differs_from_training": [what for what, given in changes.items() if given],
             "seeds": [],
@@ -65,31 +66,43 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
         if not self.options.pick:
             yield self._evaluation, self._reduce
             return
-        picker = Picker(self.options, self._metric)
-        yield replace(self._evaluation, measure=picker.measure, for_pictures=False), picker.choose
+        picker = Picker(self.options, self._metrics[0])
+
+        def measure(totals: EpisodeTotals) -> list[Any]:
+            return [self._read(totals), picker.measure(totals)]
+
+        def choose(measured: Measured) -> Estimates:
+            readings, ranks = zip(*measured[0], strict=True)
+            return replace(self._reduce([readings]), info=picker.choose(ranks))
+
+        yield replace(self._evaluation, measure=measure, for_pictures=False), choose
         again = replace(self._evaluation, measure=picker.check, for_tables=False)
         kept = self._candidates.episode if self._candidates else None
         yield replace(again, only=picker.episodes, kept=kept), lambda _: Estimates()
 
-    def _reduce(self, measured: Measured) -> Estimates:
-        """Give the final values of the user's metric. The outputs have seen all else."""
-        values = values_of(measured[0]) if self.options.metric else []
-        return Estimates({"metric": [[each] for each in values]} if values else {})
+    def _read(self, totals: EpisodeTotals) -> list[Reading] | None:
+        return [each.read(totals) for each in self._metrics] if self.options.metric else None
+
+    def _reduce(self, measured: Sequence[Sequence[Any]]) -> Estimates:
+        """Give the final values of the user's metrics. The outputs have seen all else."""
+        columns = map(values_of, zip(*measured[0], strict=True)) if self.options.metric else ()
+        return Estimates({"metrics": list(columns)})
 
     @override
     def outputs(self, usual: Sequence[Output]) -> Sequence[Output]:
         options, (condition,) = self.options, self._evaluation.conditions
         if options.pick and not self.planner.repeats_itself(condition):
             pictures = OutputSet(usual).among(tables=False, pictures=True)
-            self._candidates = Candidates(options, self._metric, pictures.capture)
+            self._candidates = Candidates(options, self._metrics[0], pictures.capture)
             return [*usual, self._candidates]
         return usual
 
     @cached_property
-    def _metric(self) -> Metric:
-        metric = Metric(self.options.metric or "collective_return")
-        metric.check(self.run)
-        return metric
+    def _metrics(self) -> list[Metric]:
+        metrics = several_metrics(self.options, "collective_return" if self.options.pick else None)
+        for each in (*metrics, *Kpis(self.options).named):
+            each.check(self.run)
+        return metrics
 
     def record_again(self, episode: int, steps: int, folder: Path) -> EpisodeData:
         """Play one episode again for at most `steps` steps, and keep its recording in `folder`."""
@@ -119,12 +132,13 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
         )
         condition = self.condition(label, range(options.episodes or options.steps or 1), absent)
         condition.check(options)
+        self.check_names(self._metrics, [condition])
         if options.maps:
             check_positions(condition, options.position)
         return Evaluation(
             ROLLOUT,
             [condition],
-            measure=self._metric.read if options.metric else lambda _: None,
+            measure=self._read,
             batch_size=1 if options.render else None,
             in_order=True,
             step_limit=options.steps,

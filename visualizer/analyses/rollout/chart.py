@@ -82,6 +82,8 @@ def series_chart(episode: EpisodeData) -> Chart:
         for agent, curve in overview.curves[name].items():
             times, values = curve.points()
             axes.plot(times, values, "." if len(times) < 2 else "-", color=colors[agent], lw=1.3)
+        if name == "action.0" and (ticks := _action_ticks(episode)):
+            axes.set_yticks(list(ticks), [literal(each, 16) for each in ticks.values()])
         tell_apart(axes.get_lines())
     if overview.events:
         _draw_events(panels[-1], overview.events, colors)
@@ -96,6 +98,15 @@ def series_chart(episode: EpisodeData) -> Chart:
     notes += [f"These are the first {MOST_AGENTS} agents."] * (len(totals.agents) > MOST_AGENTS)
     add_note(chart, " ".join(notes))
     return chart
+
+
+def _action_ticks(episode: EpisodeData) -> dict[int, str]:
+    """Return the name of each action by its number, if all agents have the same few names."""
+    kinds = {(tuple(e.action_names or ()), e.first_action) for e in episode.appearance.values()}
+    if len(kinds) != 1:
+        return {}
+    ((names, first),) = kinds
+    return dict(enumerate(names, first)) if len(names) <= _MOST_PANELS else {}
 
 
 def _draw_events(axes: Axes, events: Sequence[Event], colors: Mapping[str, str]) -> None:

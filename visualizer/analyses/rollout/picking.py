@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from visualizer.episodes.spool import Capture
 from visualizer.errors import Flag, UserError
 from visualizer.execution.chunks import CaptureFor
 from visualizer.stats.correlations import trend
-from visualizer.storage.output import Estimates, Output
+from visualizer.storage.output import Output
 
 
 class Picker:
@@ -36,9 +37,9 @@ class Picker:
         weighted = sum(place * each.reward for place, each in enumerate(totals.agents, 1))
         return [reading, sum(totals.returns.values()), self._metric(totals), totals.steps, weighted]
 
-    def choose(self, measured: list[list[Any]]) -> Estimates:
-        """Pick among the episodes whose metric is defined. The first one wins a tie."""
-        readings, returns, *_ = zip(*measured[0], strict=True)
+    def choose(self, measured: Sequence[Sequence[Any]]) -> dict[str, Any]:
+        """Pick among the episodes whose metric is defined, for run.json. The first wins a tie."""
+        readings, returns, *_ = zip(*measured, strict=True)
         values, name = values_of(readings), self._metric.name
         self._metric.check_defined(values)
         defined = {k: value for k, value in enumerate(values) if not math.isnan(value)}
@@ -55,9 +56,9 @@ class Picker:
             )
         first_with = {value: episode for episode, value in reversed(defined.items())}
         picked = {name: first_with[wanted[name]] for name in self._options.pick}
-        self.episodes = {episode: measured[0][episode][2:] for episode in picked.values()}
+        self.episodes = {episode: measured[episode][2:] for episode in picked.values()}
         entries = {name: {"episode": k, "value": defined[k]} for name, k in picked.items()}
-        return Estimates(info={"picked": entries, "trends": trends})
+        return {"picked": entries, "trends": trends}
 
     def check(self, totals: EpisodeTotals) -> None:
         """Refuse an episode that went another way the second time."""

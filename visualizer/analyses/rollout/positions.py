@@ -42,7 +42,9 @@ def gather(path: Path, returns: pd.DataFrame, extent: tuple[float, ...] | None) 
     stride = -(-max(len(each) - 1 for each in edges) // ARROWS)
     coarse = [np.unique([*each[::stride], each[-1]]) for each in edges]
     pairs = returns[["agent", "policy"]].drop_duplicates()
-    is_by_policy = len(pairs) > MOST_ROWS or not pairs["agent"].is_unique
+    is_by_policy = len(pairs) > MOST_ROWS or not (
+        pairs["agent"].is_unique and pairs["policy"].is_unique
+    )
     found = Gathered({}, edges, coarse, is_by_policy)
     for piece in _whole_episodes(path):
         piece = piece.merge(returns, how="left", on=["episode", "agent"])

@@ -14,9 +14,9 @@ from visualizer.analyses.rollout.episode import Episode, data_of
 from visualizer.analyses.rollout.summary import (
     agents_summary,
     counted,
+    kpi_summary,
     left_out_summary,
     metrics_summary,
-    own_metric_summary,
     picked_summary,
     policies_summary,
     policy_returns,
@@ -50,6 +50,7 @@ class RolloutResult(Result):
 
     returns = stored_table("returns", "a row for each episode and agent.")
     metrics = stored_table("social_metrics", "a row for each episode.")
+    totals = stored_table("totals", "a row for each episode, with its social metrics and KPIs.")
 
     @cached_property
     def by_policy(self) -> pd.DataFrame:
@@ -110,18 +111,19 @@ class RolloutResult(Result):
 
     @override
     def _in_order(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
-        is_summed = name in ("returns.csv", "social_metrics.csv")
+        is_summed = name in ("returns.csv", "social_metrics.csv", "totals.csv")
         return in_order(table, episode=None) if is_summed else table
 
     @override
     def _summaries(self) -> list[summary.Summary]:
         metrics, returns = counted(self.metrics, self.returns)
+        totals = self.totals if self.info["complete"] and "kpis" in self.info else metrics
         tables = (
             left_out_summary(self.metrics, metrics),
             agents_summary(returns, self.info),
             policies_summary(returns, self.info),
+            kpi_summary(totals[totals["episode"].isin(metrics["episode"])], returns, self.info),
             metrics_summary(metrics, returns, self.info),
-            own_metric_summary(metrics, returns, self.info),
             picked_summary(self.info),
         )
         return [each for each in tables if each]

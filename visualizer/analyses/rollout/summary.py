@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from visualizer.analyses.direction import advice_on, direction_in
+from visualizer.analyses.kpis import kpi_label, metrics_in
 from visualizer.core import Array
-from visualizer.episodes.data import INFO
 from visualizer.episodes.metrics import METRICS, bounds_of, is_zero_sum, relevant_metrics
 from visualizer.errors import Flag, listed
 from visualizer.render.numbers import estimate_text, interval, measure_name, short
@@ -151,20 +151,25 @@ def policies_summary(returns: "pd.DataFrame", info: Mapping[str, Any]) -> Summar
 
 def metrics_summary(
     metrics: "pd.DataFrame", returns: "pd.DataFrame", info: Mapping[str, Any]
-) -> Summary:
-    """Summarise social_metrics.csv, beside the return that training logged."""
+) -> Summary | None:
+    """Summarise social_metrics.csv, beside the return that training logged.
+
+    With one agent only that comparison is left, and in a zero-sum game nothing is.
+    """
     collective, note = metrics["collective_return"], ""
+    names, logged = relevant_metrics(metrics, returns), info.get("logged_return")
+    if not names or (len(names) == 1 and logged is None):
+        return None
     is_whole = all(map(math.isfinite, collective))
+    is_alone = returns["agent"].nunique() == 1
     rows = [
         [
-            name.replace("_", " "),
+            "return" if is_alone else name.replace("_", " "),
             *_estimate(metrics[name], returns, info, name, skips_undefined=is_whole),
         ]
-        for name in relevant_metrics(metrics, returns)
+        for name in names
     ]
-    if is_zero_sum(returns):
-        note = "The returns sum to 0 in every episode, so the metrics of that sum are left out."
-    elif (logged := info.get("logged_return")) is not None:
+    if logged is not None:
         rows.insert(1, ["logged in training", short(logged), ""])
         details = info.get("logged") or {}
         if changes := info.get("differs_from_training"):
@@ -172,29 +177,31 @@ def metrics_summary(
         elif len(collective) and is_well_below(
             collective, logged, details.get("episodes"), logged_spread(details)
         ):
-            note = f"The collective return is well below what training logged. {_advice()}"
-    return Summary("Social metrics", ("metric", "mean", "95% interval"), rows, note=note)
+            note = f"The {rows[0][0]} is well below what training logged. {_advice()}"
+    title = "Social metrics" if len(names) > 1 else "Beside training"
+    return Summary(title, ("metric", "mean", "95% interval"), rows, note=note)
 
 
-def own_metric_summary(
-    metrics: "pd.DataFrame", returns: "pd.DataFrame", info: Mapping[str, Any]
+def kpi_summary(
+    totals: "pd.DataFrame", returns: "pd.DataFrame", info: Mapping[str, Any]
 ) -> Summary | None:
-    """Summarise the metric that the user asked for, or else say which infos could be measured."""
-    name = info.get("settings", {}).get("metric")
-    if name in metrics and name not in METRICS:
-        row = [name, *_estimate(metrics[name], returns, info, name, skips_undefined=True)]
-        missing = metrics[name].isna().sum()
-        note = f"It has no value in {missing} of {count_episodes(len(metrics))}." if missing else ""
-        return Summary("Your metric", ("metric", "mean", "95% interval"), [row], note=note)
-    keys = [each.removeprefix(INFO) for each in returns.columns if each.startswith(INFO)]
-    if name or not keys or "tagged" in keys:  # The social metrics cover the built-in games.
-        return None
-    note = (
-        f"returns.csv has the sums of {listed(keys, 8)}. To measure one of them, pass "
-        f"{Flag('metric', f'info:{keys[0]}:mean')}. To see them over time, pass "
-        f"{Flag('series', True)}."
-    )
-    return Summary("The env's infos", (), [], note=note, is_advice=True)
+    """Summarise the metrics that the user asked for, and then the KPIs.
+
+    `totals` is totals.csv. A run that has none holds the user's metrics in social_metrics.csv.
+    """
+    asked = [each for each in metrics_in(info) if each not in METRICS]
+    names = [each for each in dict.fromkeys([*asked, *info.get("kpis", ())]) if each in totals]
+    rows = [
+        [kpi_label(name, info), *_estimate(totals[name], returns, info, name, skips_undefined=True)]
+        for name in names
+    ]
+    notes = [
+        f"{name} has no value in {missing} of {count_episodes(len(totals))}."
+        for name in names
+        if (missing := totals[name].isna().sum())
+    ]
+    header = ("KPI", "mean of an episode", "95% interval")
+    return Summary("Your numbers", header, rows, note=" ".join(notes[:8])) if rows else None
 
 
 def picked_summary(info: Mapping[str, Any]) -> Summary | None:

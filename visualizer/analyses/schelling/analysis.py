@@ -62,7 +62,7 @@ class SchellingAnalysis(MatchAnalysis[AnalysisOptions]):
     @cached_property
     def _orders(self) -> list[list[str]]:
         """For each episode, the order in which agents become cooperators."""
-        generators = (np.random.default_rng(self.options.seed + each) for each in self.episodes)
+        generators = (np.random.default_rng(self.options.seed_of(each)) for each in self.episodes)
         return [[self.agents[i] for i in each.permutation(len(self.agents))] for each in generators]
 
     def _seatings(self, cooperators: int, episode: int) -> list[Seating]:

@@ -49,6 +49,6 @@ COMMAND = Command(
     package=__name__,
     help="Measure what each agent contributes.",
     options=ShapleyOptions,
-    tables=_TABLES,
+    tables=_TABLES | {"more_metrics": ("metric", "agent", *ESTIMATE)},
     charts={name: (name,) for name in _TABLES if name != "coalitions"},
 )

@@ -13,7 +13,7 @@ import numpy as np
 from typing_extensions import override
 
 from visualizer.analyses.analysis import Analysis, Reduction, check_finite_returns, select_agents
-from visualizer.analyses.metric import Reading, several_metrics, values_of
+from visualizer.analyses.metric import Metric, Reading, settings_of, several_metrics, values_of
 from visualizer.analyses.shapley import ShapleyOptions
 from visualizer.core import Array
 from visualizer.episodes.data import EpisodeTotals
@@ -40,21 +40,24 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
     def __init__(self, run: LoadedRun, options: ShapleyOptions, absent: Sequence[str] = ()) -> None:
         """The agents that match `absent` are in no coalition."""
         super().__init__(run, options)
-        self._metric = several_metrics(options.metrics)[0]
+        self._metrics = several_metrics(options)
+        self._metric = self._metrics[0]
         self._absent, self._patterns = tuple(absent), options.players or ["*"]
         agents = self.find_agents(self.condition("", self.episodes, absent))
         chosen = select_agents("players", self._patterns, agents)
         self.players = [agent for agent in chosen if self._may_be_player(agent)]
         self._agents, self._known = agents, set(agents)
-        self._metric.check(run, agents)
+        for metric in self._metrics:
+            metric.check(run, agents)
         if not self.players:
             raise UserError("Every agent is absent, so there is nobody to attribute to.")
         self.coalition(0, self.episodes).check(options)
+        self.check_names(self._metrics, [self.condition("", self.episodes, absent)])
 
     @override
     def info(self) -> dict[str, Any]:
         absent = {"absent": self._absent} if self._absent else {}
-        return self.described({"players": self.players, **self._metric.settings(), **absent})
+        return self.described({"players": self.players, **settings_of(self._metrics), **absent})
 
     @override
     def size(self) -> tuple[int, str]:
@@ -104,15 +107,29 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
                 f"one side's return, as with {Flag('metric', 'return:' + self.players[0])}.",
                 stacklevel=2,
             )
-        return Estimates({**estimates.rows, **more.rows}, {**estimates.info, **more.info})
+        rows = {**estimates.rows, **more.rows}
+        if further := list(self._of_further_metrics(measured)):
+            rows["more_metrics"] = further
+        return Estimates(rows, {**estimates.info, **more.info})
 
-    def values(self, readings: Sequence[Sequence[Reading]]) -> Array:
+    def _of_further_metrics(self, measured: Measured) -> Iterator[tuple[Any, ...]]:
+        for place, metric in enumerate(self._metrics[1:]):
+            values = self.values([[e["more"][place] for e in own] for own in measured], metric)
+            rows = self._estimate(values, metric, is_one=measured.is_one).rows()
+            yield from ((metric.name, a, *row) for a, row in zip(self.players, rows, strict=True))
+
+    def _estimate(self, values: Array, metric: Metric, *, is_one: bool) -> Estimate:
+        bounds = bounds_of(metric.name, known := np.nan_to_num(values), len(self._agents))
+        return self._design.estimate(known, bounds, is_one=is_one)
+
+    def values(self, readings: Sequence[Sequence[Reading]], metric: Metric | None = None) -> Array:
         """Return the values as [coalitions, seeds]. Only a social metric may be undefined."""
+        metric = metric or self._metric
         values = np.reshape(values_of(list(chain(*readings))), (len(readings), -1))
-        self._metric.check_defined(values.ravel())
-        if (missing := np.isnan(values).sum()) and self._metric.name not in METRICS:
+        metric.check_defined(values.ravel())
+        if (missing := np.isnan(values).sum()) and metric.text not in METRICS:
             raise UserError(
-                f"{Flag('metric', self._metric.name)} has no value in {missing} of {values.size} "
+                f"{Flag('metric', metric.name)} has no value in {missing} of {values.size} "
                 "episodes, and every coalition needs one in each. Have the env give the number "
                 "in every episode, or pass a function that says what such an episode is worth."
             )
@@ -120,9 +137,8 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
 
     def contributions(self, readings: Measured) -> Estimates:
         """Estimate the contributions alone. An undefined social metric counts as 0."""
-        known = np.nan_to_num(values := self.values(readings))
-        bounds = bounds_of(self._metric.name, known, len(self._agents))
-        estimate = self._design.estimate(known, bounds, is_one=readings.is_one)
+        values = self.values(readings)
+        estimate = self._estimate(values, self._metric, is_one=readings.is_one)
         return self.tables(values.tolist(), estimate, exact=self._design.is_exact)
 
     def tables(
@@ -130,7 +146,7 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
     ) -> Estimates:
         """Return the rows of coalitions.csv and shapley.csv, and their entries for run.json."""
         coalitions = [
-            (condition.label, episode, self.options.seed + episode, value)
+            (condition.label, episode, self.options.seed_of(episode), value)
             for condition, own in zip(self.conditions, values, strict=True)
             for episode, value in zip(condition.episodes, own, strict=True)
         ]
@@ -162,7 +178,8 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
 
     def _measure(self, totals: EpisodeTotals) -> dict[str, Any]:
         for_effects = {"returns": totals.returns, "steps": totals.steps, "spans": totals.spans}
-        return {"value": self.value(totals), **for_effects}
+        more = [self._read(each, totals) for each in self._metrics[1:]]
+        return {"value": self.value(totals), "more": more, **for_effects}
 
     def value(self, totals: EpisodeTotals) -> Reading:
         """Read the metric of a coalition's episode."""
@@ -175,8 +192,10 @@ class ShapleyAnalysis(Analysis[ShapleyOptions]):
                     "declare them. They are not attributed, and play in every coalition.",
                     stacklevel=2,
                 )
-        is_by_policy = self._metric.kind == "policy"
-        return self._metric.measure(self._as_mapped(totals) if is_by_policy else totals)
+        return self._read(self._metric, totals)
+
+    def _read(self, metric: Metric, totals: EpisodeTotals) -> Reading:
+        return metric.measure(self._as_mapped(totals) if metric.kind == "policy" else totals)
 
     def _as_mapped(self, totals: EpisodeTotals) -> EpisodeTotals:
         """Credit each stand-in's return to the policy that the stand-in replaces."""

@@ -26,6 +26,7 @@ class ShapleyResult(PlottedResult):
 
     values = stored_table("shapley", "each agent's value, with its 95% interval.")
     coalitions = stored_table("coalitions", "the value of each coalition in each episode.")
+    more_metrics = stored_table("more_metrics", "each agent's value for each further metric.")
 
     @cached_property
     def effects(self) -> pd.DataFrame:
@@ -60,9 +61,6 @@ class ShapleyResult(PlottedResult):
             reason = self.info.get("left_out", {}).get(name, usual)
             raise UserError(f"This run has no {name}.csv: {reason}.")
         return name
-
-    def _has(self, name: str) -> bool:
-        return f"{name}.csv" in self.info.get("files", ())
 
     @override
     def _charts(self) -> list["Chart"]:

@@ -139,6 +139,10 @@ class SweepAnalysis(GridAnalysis[SweepOptions]):
         episodes = [episode for each in points for episode in each.measured[0]]
         names, count = list(episodes[0].get("metric", ())), len(self.episodes)
         own = {name: values_of([each["metric"][name] for each in episodes]) for name in names}
+        kpis = [
+            e for e in self.kpis.columns([each["kpis"] for each in episodes]) if e.name not in own
+        ]
+        own |= {each.name: each.values for each in kpis}
         samples = [
             _samples(
                 each.measured[0],
@@ -155,7 +159,9 @@ class SweepAnalysis(GridAnalysis[SweepOptions]):
             each.in_table(_rows(each.measured, sample, bounds))
             for each, sample in zip(points, samples, strict=True)
         ]
-        return Estimates(info=undefined_in(own), parts=parts)
+        return Estimates(
+            info=undefined_in(own) | {"kpis": {e.name: e.how for e in kpis}}, parts=parts
+        )
 
     @cached_property
     def _filmed(self) -> set[tuple[str, int]]:
@@ -212,6 +218,7 @@ class SweepAnalysis(GridAnalysis[SweepOptions]):
             "returns": totals.returns,
             "policies": totals.policies,
             "is_whole": totals.is_whole,
+            "kpis": self.kpis.read(totals) if totals.is_whole else None,
         }
         if own := [each for each in self.metrics if each.name not in METRICS]:
             measured["metric"] = {each.name: each.measure(totals) for each in own}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from typing_extensions import override
 
+from visualizer.analyses.kpis import metrics_in
 from visualizer.analyses.outputs import Tables
 from visualizer.episodes.metrics import METRICS, bounds_of, relevant_metrics
 from visualizer.stats.intervals import iqm_interval
@@ -37,17 +38,10 @@ def team_measures(table: "pd.DataFrame", info: Mapping[str, Any]) -> list[str]:
     metrics = social.pivot(index="episode", columns="measure", values="value")
     returns = table[table["measure"] == "return"].rename(columns={"value": "return"})
     relevant = [name for name in relevant_metrics(metrics, returns) if name != "mean_return"]
-    chosen = info["settings"].get("metric", METRICS[0])
     own = table.loc[(table["agent"] == "") & ~table["measure"].isin(METRICS), "measure"].unique()
-    more = [each["metric"] for each in info["settings"].get("more_metrics", ())]
-    names = [
-        *[chosen] * (chosen != METRICS[0] or bool(more)),
-        *more,
-        *relevant[:1],
-        *own,
-        *relevant[1:],
-    ]
-    return list(dict.fromkeys(names))
+    asked = metrics_in(info)
+    first = asked if asked != [METRICS[0]] else []
+    return list(dict.fromkeys([*first, *relevant[:1], *own, *relevant[1:]]))
 
 
 def shown_measures(table: "pd.DataFrame", info: Mapping[str, Any]) -> list[tuple[str, str]]:

@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 from typing_extensions import override
 
 from visualizer.analyses.direction import direction_in
+from visualizer.analyses.kpis import kpi_label, metrics_in
 from visualizer.analyses.result import PlottedResult, stored_table
 from visualizer.analyses.sweep.files import (
     ALL_TRIALS,
@@ -16,7 +18,9 @@ from visualizer.analyses.sweep.files import (
     groups,
     series_labels,
     shown_measures,
+    team_measures,
 )
+from visualizer.episodes.metrics import METRICS
 from visualizer.errors import UserError
 from visualizer.render.numbers import estimate_text, interval, measure_name, short
 from visualizer.render.summary import Summary, how_played
@@ -25,7 +29,7 @@ from visualizer.storage.tables import in_order
 if TYPE_CHECKING:
     from visualizer.render.charts.chart import Chart
 
-_MOST_MEASURES = 4
+_MOST_MEASURES, _MOST_POINTS = 4, 6
 
 
 class SweepResult(PlottedResult):
@@ -62,8 +66,8 @@ class SweepResult(PlottedResult):
     @override
     def _summaries(self) -> list[Summary]:
         if self._has_trials:
-            return [seeds_summary(self.over_seeds, self.table, self.info)]
-        return [sweep_summary(self.table, self.info)]
+            return seeds_summaries(self.over_seeds, self.table, self.info)
+        return sweep_summaries(self.table, self.info)
 
     @override
     def _findings(self) -> list[str]:
@@ -72,14 +76,19 @@ class SweepResult(PlottedResult):
         )
 
 
-def sweep_summary(table: pd.DataFrame, info: Mapping[str, Any]) -> Summary:
+def sweep_summaries(table: pd.DataFrame, info: Mapping[str, Any]) -> list[Summary]:
     """Summarise sweep.csv: the main measures at each checkpoint."""
     keys = ["trial"] * (len(info.get("trials", ())) > 1) + ["checkpoint", *grid_columns(info)]
     header, rows = _by_point(table, keys, _measures(table, info))
-    return Summary(f"Over training{how_played(info)}", header, rows)
+    return [
+        Summary(f"Over training{how_played(info)}", header, rows),
+        *_kpis(table, table, keys, info),
+    ]
 
 
-def seeds_summary(seeds: pd.DataFrame, table: pd.DataFrame, info: Mapping[str, Any]) -> Summary:
+def seeds_summaries(
+    seeds: pd.DataFrame, table: pd.DataFrame, info: Mapping[str, Any]
+) -> list[Summary]:
     """Summarise sweep_seeds.csv: each group at the last point that most of its trials reached."""
     seeds = seeds.assign(group=series_labels(seeds, ["group", *grid_columns(info)]))
     seeds = seeds.assign(point=seeds["env_steps"].fillna(seeds["checkpoint"]))
@@ -94,7 +103,31 @@ def seeds_summary(seeds: pd.DataFrame, table: pd.DataFrame, info: Mapping[str, A
     )
     if (last["trials"] < 2).any():
         note += " A group of one trial has no interval."
-    return Summary(f"Over training seeds{how_played(info)}", header, rows, note=note)
+    main = Summary(f"Over training seeds{how_played(info)}", header, rows, note=note)
+    return [main, *_kpis(last, table, ["group"], info)]
+
+
+def _kpis(
+    chosen: pd.DataFrame, table: pd.DataFrame, keys: Sequence[str], info: Mapping[str, Any]
+) -> list[Summary]:
+    """Return the KPIs and then the social metrics, with a column for each of a few points."""
+    if not info.get("kpis"):
+        return []
+    social = [each for each in team_measures(table, info) if each in METRICS[3:]]
+    names = [*info["kpis"], *(each for each in social if each not in metrics_in(info))]
+    own = chosen[chosen["measure"].isin(names) & (chosen["agent"] == "")]
+    points = list(own.groupby(list(keys), sort=False, dropna=False))
+    places = np.unique(np.linspace(0, len(points) - 1, min(len(points), _MOST_POINTS)).round())
+    shown = [points[int(place)] for place in places]
+    columns = [rows.set_index("measure")["value"] for _, rows in shown]
+    rows = [
+        [kpi_label(name, info), *(short(each.get(name, math.nan)) for each in columns)]
+        for name in names
+    ]
+    header = ["KPI", *(", ".join(map(str, point)) for point, _ in shown)]
+    note = "Means of an episode. sweep.csv has every point, with its 95% interval."
+    title = f"KPIs by {' and '.join(key.replace('env_', 'env ') for key in keys)}"
+    return [Summary(title, header, rows, note=note)]
 
 
 def sweep_findings(rows: pd.DataFrame, table: pd.DataFrame, info: Mapping[str, Any]) -> list[str]:
@@ -134,9 +167,13 @@ def _reached_by(line: pd.DataFrame, info: Mapping[str, Any]) -> str:
 
 def _measures(table: pd.DataFrame, info: Mapping[str, Any]) -> list[tuple[str, str]]:
     shown = shown_measures(table, info) if len(table) else []
-    settings = info["settings"]
-    wanted = [each.get("metric") for each in (settings, *settings.get("more_metrics", ()))]
-    kept = [(m, a) for m, a in shown if m in ("return", *wanted) or not (a or m == "efficiency")]
+    wanted, kpis = metrics_in(info), info.get("kpis", ())
+    later = [*kpis, *METRICS[1:]]  # These have a table of their own.
+    kept = [
+        (m, a)
+        for m, a in shown
+        if m in ("return", *wanted) or not (a or m == "efficiency" or (kpis and m in later))
+    ]
     return kept[: max(_MOST_MEASURES, len(wanted))]
 
 

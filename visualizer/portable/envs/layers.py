@@ -3,8 +3,9 @@
 import copy
 import inspect
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from difflib import get_close_matches
 from functools import lru_cache, partial
 from typing import Any
 
@@ -63,6 +64,37 @@ def declared(stack: "list[Any]", *names: str) -> Any:
     """Return the value of the first of these attributes that any layer has, or None."""
     values = (_attribute(layer, name) for name in names for layer in stack)
     return next((value for value in values if value is not None), None)
+
+
+def read_attributes(env: Any, names: "Sequence[str]") -> "dict[str, Any]":
+    """Return dotted attributes of an env, or of one that it wraps, as infos such as "env.stock"."""
+    stack = layers(env)
+    return {f"env.{name}": _read(stack, name) for name in names}
+
+
+def _read(stack: "list[Any]", name: str) -> Any:
+    holders = stack[::-1]  # A wrapper may warn if it is asked for what lies inside it.
+    for part in name.split("."):
+        found = next(filter(None, (_member(each, part) for each in holders)), [])
+        if not found:
+            known = [str(key) for e in holders for key in (e if isinstance(e, Mapping) else dir(e))]
+            nearest = get_close_matches(part, [e for e in known if e[:2] != "__"], 1, 0)
+            advice = f"The nearest name is {nearest[0]!r}." if nearest else "Check the spelling."
+            raise UserError(f"{Flag('read', name)}: the env has no {part!r} there. {advice}")
+        holders = found
+    if callable(holders[0]):
+        raise UserError(f"{Flag('read', name)} is a method. Name an attribute or a property.")
+    return holders[0]
+
+
+def _member(holder: Any, name: str) -> "list[Any]":
+    """Return a list with the attribute, entry or element of this name, or else an empty one."""
+    if isinstance(holder, Mapping):
+        return [value for key, value in holder.items() if str(key) == name]
+    try:
+        return [holder[int(name)] if name.isdigit() else getattr(holder, name)]
+    except (AttributeError, LookupError, TypeError):
+        return []
 
 
 def reset(stack: "list[Any]", seed: int, options: "Mapping[str, Any] | None" = None) -> Any:

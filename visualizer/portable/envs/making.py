@@ -11,11 +11,14 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from ..advice import newer_game
-from ..errors import Flag, NotRegistered, UserError
+from ..errors import Flag, NotRegistered, UserError, listed
 from ..inexact import refuse_inexact
 from ..patching import find
-from ..scripts.imports import import_name, import_users_module, registrations_of
+from ..scripts.imports import import_from_file, import_name, import_users_module, registrations_of
 from ..scripts.run import RUNS
+from ..scripts.source import is_file_name
+
+_CONFIG_NAME = re.compile(r"conf|cfg|ctx|context|setting|param|option|args|dict|^[_c] ", re.I)
 
 
 class ScriptEnv(NamedTuple):
@@ -55,36 +58,71 @@ def make_for_rllib(creator: "Callable[..., Any]", context: Any) -> Any:
     return (home.PettingZooEnv if "AECEnv" in kinds else home.ParallelPettingZooEnv)(env)
 
 
-def creator_named(name: str) -> Any:
+def by_its_signature(creator: Any) -> Any:
+    """Return a creator for a class or function that the user names, and RLlib has never called.
+
+    It gets the settings as keywords, unless its first parameter is meant for a whole config.
+    """
+    parameters = list(inspect.signature(creator).parameters.values()) if callable(creator) else []
+    if not parameters or parameters[0].kind != parameters[0].POSITIONAL_OR_KEYWORD:
+        return creator
+    first, required = parameters[0], [e for e in parameters if e.default is e.empty]
+    is_config = first.default is None or isinstance(first.default, dict) or required == [first]
+    is_named_so = _CONFIG_NAME.search(f"{first.name} {first.annotation}")
+    return creator if is_config and is_named_so else partial(_make_by_keywords, creator)
+
+
+def _make_by_keywords(creator: "Callable[..., Any]", config: "Mapping[str, Any]") -> Any:
+    signature = inspect.signature(creator)
+    required = [each.name for each in signature.parameters.values() if each.default is each.empty]
+    if required == list(signature.parameters)[:1] and required[0] not in config:
+        return creator(config)  # It has an unusual name for the config.
+    try:
+        signature.bind(**config)
+    except TypeError as error:
+        raise UserError(
+            f"The env takes the keywords {listed(list(signature.parameters))}, and its config does "
+            f"not fit those: {error}. Set them with {Flag('env_config')}, or name a function that "
+            "takes the config and makes the env."
+        ) from error
+    return creator(**config)
+
+
+def creator_named(name: str, from_file: Any = import_from_file) -> Any:
     """Return what makes an env that Tune does not know: a gymnasium id, or a function's name."""
-    module, _, attribute = name.rpartition(":")
+    module, wanted_by = name.rpartition(":")[0], f"The env {name!r}"
     newer = name.startswith(("mpe2.", "pettingzoo.")) and newer_game(name)
     if newer:
         raise NotRegistered(f"The env {name!r} is not installed, but {newer} is.", "env", name)
+    if is_file_name(module):
+        return by_its_signature(import_name(name, wanted_by, from_file))
     if module:
-        import_users_module(module, f"The env {name!r}")
-    if is_gymnasium_id(name):
-        return partial(_make_gymnasium, attribute)
+        import_users_module(module, wanted_by)
+    if gymnasium_id(name):
+        return partial(_make_gymnasium, gymnasium_id(name))
     if module:
-        return import_name(name, f"The env {name!r}")
+        return by_its_signature(import_name(name, wanted_by))
     if re.fullmatch(r"(\w+\.)+\w+", name):  # RLlib's "module.Class"
-        return import_name(":".join(name.rsplit(".", 1)), f"The env {name!r}")
+        return import_name(":".join(name.rsplit(".", 1)), wanted_by)
     raise NotRegistered(f"The env {name!r} is not registered.", "env", name)
 
 
-def is_gymnasium_id(name: str) -> bool:
-    """Tell whether gymnasium, or else gym, knows this name. A module may stand before it."""
-    library = find("gymnasium", "gym")
-    with suppress(library.error.Error):
-        return bool(library.spec(name.rpartition(":")[2]))
-    return False
+def gymnasium_id(name: str) -> str:
+    """Return the id under which gymnasium, or else gym, knows this name, or an empty text.
+
+    A module may stand before the name. With no version, it stands for the latest.
+    """
+    ids, bare = find("gymnasium.envs:registry", "gym.envs:registry"), name.rpartition(":")[2]
+    known = getattr(ids, "env_specs", ids or {})
+    versions = [each for each in known if re.fullmatch(re.escape(bare) + r"-v\d+", each)]
+    return bare if bare in known else max(versions, key=lambda e: (len(e), e), default="")
 
 
 def entry_point_of(name: str) -> "list[Any]":
     """Return the class or function behind a gymnasium id, with its keywords. Else return none."""
     library = find("gymnasium", "gym")
     with suppress(Exception):  # Making the env will report what is wrong with it.
-        spec = library.spec(name.rpartition(":")[2])
+        spec = library.spec(gymnasium_id(name))
         maker = spec.entry_point
         return [find(maker) if isinstance(maker, str) else maker, spec.kwargs]
     return []
@@ -120,13 +158,14 @@ def _env_of(modules: "Sequence[ModuleType]") -> "ScriptEnv | None":
     """Return the env that a script hands to training, or else the only one that is registered."""
     for module in reversed(modules):
         run = RUNS.get(module)
-        if run and run.env:
-            return ScriptEnv(run.env, run.env_config, f"{file_name(module)} trains on")
+        if run and run.handed.env:
+            origin = f"{file_name(module)} trains on"
+            return ScriptEnv(run.handed.env, run.handed.env_config, origin)
     for kind in ("env_creator", "gymnasium"):
         found = {each.name: m for m in modules for each in registrations_of(m) if each.kind == kind}
         if len(found) == 1:
             ((name, module),) = found.items()
-            config = RUNS[module].env_config if module in RUNS else {}
+            config = RUNS[module].handed.env_config if module in RUNS else {}
             return ScriptEnv(name, config, f"{file_name(module)} registers")
         if found:
             break

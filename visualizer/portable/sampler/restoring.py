@@ -14,13 +14,14 @@ from ..envs.making import (
     creator_named,
     entry_point_of,
     env_instead_of,
-    is_gymnasium_id,
+    gymnasium_id,
     make_for_rllib,
 )
 from ..envs.settings import call_with_settings
 from ..errors import Flag, NotRegistered, UserError
 from ..globs import first_match
 from ..patching import find, is_before, plain_lstm_sizes, replaced
+from ..project_files import moved_paths
 from ..scripts.imports import registered
 from ..state.snapshot import Snapshot
 from .driver import Sampler, close_quietly
@@ -177,6 +178,9 @@ def _register_env(config: Any, run: "Mapping[str, Any]") -> "list[Any]":
 
     settings, wanted, scripts = settings_of(config), run["env"], run["scripts"]
     env_config = settings.get("env_config") or {}
+    moved = moved_paths(env_config, scripts, run["asked"])
+    if moved:
+        settings["env_config"] = {**env_config, **moved}
     name = wanted or settings.get("env") or env_config.get("env_name") or ""
     try:
         creator = _creator(name, None if wanted else env_config.get("func_create"))
@@ -211,7 +215,7 @@ def _creator(name: Any, stored: Any) -> Any:
         return None
     known = registered("env_creator", name) or stored
     creator = known or creator_named(name)
-    return None if not known and is_gymnasium_id(name) else creator
+    return None if not known and gymnasium_id(name) else creator
 
 
 def _build(algorithm_class: Any, config: Any, folder: str) -> Any:

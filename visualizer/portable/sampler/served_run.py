@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..envs.layers import declared, layers
+from ..envs.layers import declared, layers, read_attributes
 from ..patching import has_gymnasium_api
 from ..randomness import IsolatedRandomState
 from ..state.snapshot import Snapshot
@@ -128,6 +128,10 @@ class ServedRun:
     def picture(self) -> "dict[str, Any]":
         """Return the env's picture."""
         return {"picture": self.live.picture()}
+
+    def read(self, names: "list[str]") -> "dict[str, Any]":
+        """Return some attributes of the env."""
+        return {"infos": read_attributes(self.live.env, names)}
 
     def observe(
         self,

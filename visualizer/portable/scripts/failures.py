@@ -15,9 +15,9 @@ from ..advice import advice_for
 from ..errors import Flag, UserError
 from ..patching import is_installed, is_users
 from . import notebooks
+from .source import PROJECT_DEPTH
 
 _PARSERS = {"argparse", "optparse", "getopt", "click", "typer", "fire", "docopt", "absl", "hydra"}
-_FOLDERS_UP = 4  # A project's root may be three folders above a script's own.
 SLOW_SECONDS = 10.0
 
 
@@ -62,7 +62,7 @@ def expected_folder(error: "BaseException | None", script: Path) -> "Path | None
     if error.filename is None:  # NumPy does not say which file it was.
         return None if script.parent == Path.cwd() else script.parent
     relative = os.path.relpath(os.fsdecode(error.filename))
-    folders = [each for each in list(script.parents)[:_FOLDERS_UP] if each != Path.cwd()]
+    folders = [each for each in list(script.parents)[:PROJECT_DEPTH] if each != Path.cwd()]
     return next((each for each in folders if (each / relative).exists()), None)
 
 

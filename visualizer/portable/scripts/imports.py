@@ -15,6 +15,7 @@ from ..advice import advice_for, newer_game
 from ..errors import Flag, UserError
 from ..patching import find, replaced
 from .run import import_file
+from .source import as_module, is_file_name
 
 # What was registered while each module was first imported.
 REGISTRATIONS: "WeakKeyDictionary[ModuleType, list[Registration]]" = WeakKeyDictionary()
@@ -115,10 +116,37 @@ def import_users_module(
         ) from error
 
 
-def import_name(reference: str, wanted_by: str) -> object:
-    """Import the object that "module:name" refers to."""
+def import_from_file(file: Path, wanted_by: str) -> ModuleType:
+    """Import a file from any folder."""
+    folder, name = as_module(file)
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    module = import_users_module(name, wanted_by)
+    if Path(getattr(module, "__file__", None) or "").resolve() != file:
+        raise UserError(
+            f"{wanted_by} needs {file}, but the name {name!r} belongs to another module that "
+            "is imported already. Rename the file."
+        )
+    return module
+
+
+def imported_file(name: str, wanted_by: str = "") -> Path:
+    """Return the full path of a file that the user named, or refuse one that is missing."""
+    file = Path(name).expanduser().resolve()
+    if not file.is_file():
+        raise UserError(
+            f"{wanted_by or Flag('imports', name)}: there is no file {file}. Check the path."
+        )
+    return file
+
+
+def import_name(reference: str, wanted_by: str, from_file: Any = import_from_file) -> Any:
+    """Import the object that "module:name" or "file.py:name" refers to."""
     module, _, qualified = reference.rpartition(":")
-    found: object = import_users_module(module, wanted_by)
+    if is_file_name(module):
+        found: object = from_file(imported_file(module, wanted_by), wanted_by)
+    else:
+        found = import_users_module(module, wanted_by)
     for part in qualified.split("."):
         if not hasattr(found, part):
             raise UserError(

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..patching import find, is_users, replaced
 from .placeholders import TRACKERS, Placeholder, is_within
-from .source import expects_failure
+from .source import PROJECT_DEPTH, expects_failure
 
 _MOVED_MODULES = {
     "gym": "gymnasium",
@@ -39,7 +39,6 @@ _MOVED_NAMES = {
     "PettingZooEnv": "ray.rllib.env.wrappers.pettingzoo_env.PettingZooEnv",
     "SingleAgentRLModuleSpec": "ray.rllib.core.rl_module.rl_module.RLModuleSpec",
 }
-_PROJECT_DEPTH = 3  # A project's root may be this many folders above a script.
 
 
 class ModuleView:
@@ -156,7 +155,7 @@ class OldImports:
 
     def _find_in_project(self, package: str) -> bool:
         """Look for `package` in the folders above the script, and add it to the search path."""
-        for folder in list(self._file.parents)[1 : _PROJECT_DEPTH + 1]:
+        for folder in list(self._file.parents)[1:PROJECT_DEPTH]:
             if (folder / f"{package}.py").is_file() or any((folder / package).glob("*.py")):
                 sys.path.append(str(folder))
                 return True

@@ -72,8 +72,18 @@ class Placeholder:
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self._check_use()
-        if key in ("env", "env_config"):  # This may stand for an old DEFAULT_CONFIG.
+        if key in ("env", "env_config", "multiagent"):  # This may stand for an old DEFAULT_CONFIG.
             vars(self)[key] = value
+
+    def __or__(self, _: Any) -> Any:
+        return self  # A type annotation may say `Dropped | None`.
+
+    def __eq__(self, other: Any) -> bool:
+        # An annotation such as Optional[Dropped] compares its parts with other types.
+        kinds = (type, Placeholder)
+        if not (isinstance(other, kinds) or type(other).__module__ in ("typing", "types")):
+            self._refuse()
+        return self is other
 
     def __enter__(self) -> Any:
         return self()
@@ -104,6 +114,6 @@ class Placeholder:
             raise UserError(f"Your code needs {self._name}. {advice_for(ImportError(self._name))}")
         raise UserError(f"Your code needs {self._name}{home}, which {cause}. {fix}.")
 
-    __bool__ = __len__ = __index__ = __float__ = __eq__ = __lt__ = __gt__ = _refuse
+    __bool__ = __len__ = __index__ = __float__ = __lt__ = __gt__ = _refuse
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = _refuse
-    __hash__ = object.__hash__
+    __hash__, __ror__ = object.__hash__, __or__

@@ -8,7 +8,8 @@ import os
 import shlex
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec, module_from_spec
 from pathlib import Path
@@ -24,11 +25,21 @@ from ..guard.refusals import check_cause
 from ..guard.scope import Scope
 from ..patching import is_installed, replaced
 from . import notebooks
-from .failures import describe, expected_folder, naming_if_slow
-from .old_imports import OldImports
+from .failures import describe, expected_folder, naming_if_slow, place_in
+from .old_imports import ModuleView, OldImports
 from .placeholders import Placeholder
-from .source import code_of, files_of, is_main_guard, is_main_test, is_training_script, module_of
-from .stops import TrainingBegins, stopping_at_training
+from .source import (
+    code_of,
+    files_of,
+    is_main_guard,
+    is_main_test,
+    is_training_script,
+    module_of,
+    only_checks,
+)
+from .stops import Handed, TrainingBegins, stopping_at_training
+
+_CHECKING = "__checking__"
 
 
 class ScriptRun(NamedTuple):
@@ -36,8 +47,7 @@ class ScriptRun(NamedTuple):
 
     arguments: "str | None"  # None if its main guard was not entered
     folder: "Path | None"  # the folder that it must run in, if the working directory will not do
-    env: Any  # the name or the class that it handed to training, or None
-    env_config: "dict[str, Any]"
+    handed: Handed
 
 
 RUNS: "WeakKeyDictionary[ModuleType, ScriptRun]" = WeakKeyDictionary()
@@ -112,11 +122,12 @@ class _Script:
     ) -> None:
         self._has_registered, self._folder = has_registered, folder
         self._file, self._arguments = Path(str(spec.origin)), arguments
-        self._module, self._training = module_from_spec(spec), TrainingBegins()
+        self._module, self._handed = module_from_spec(spec), Handed(None, {}, None)
         self._scope = Scope(rules_now() or Rules(), self._file)
         self._imports = OldImports(self._file, is_script=True)
         self.errors: list[BaseException] = []
         self.is_fatal = False
+        self._failed_checks: list[str] = []
         argv, code = [str(self._file), *self._words()], code_of(self._file)
         if isinstance(code, str):
             self._scope.held_back += notebooks.held_back(code)
@@ -136,9 +147,9 @@ class _Script:
             check_cause(error)
         if self.is_fatal:
             raise UserError(describe(self.errors[-1], self._file)) from self.errors[-1]
-        module, training = self._module, self._training
+        module = self._module
         sys.modules[module.__name__] = module
-        RUNS[module] = ScriptRun(self._arguments, self._folder, training.env, training.env_config)
+        RUNS[module] = ScriptRun(self._arguments, self._folder, self._handed)
         package, _, last_part = module.__name__.rpartition(".")
         if package:
             setattr(sys.modules[package], last_part, module)
@@ -168,14 +179,16 @@ class _Script:
             return
         annotations = getattr(__future__, "annotations", None)
         flags = whole.co_flags & (annotations.compiler_flag if annotations else 0)
+        vars(self._module)[_CHECKING] = self._checking
         for statement in tree.body:
             is_main = self._arguments is not None and is_main_guard(statement)
-            part = ast.fix_missing_locations(module_of([_Rewriter(is_main).visit(statement)]))
+            part = _Rewriter(is_main).visit(_with_checks_marked(statement))
+            part = ast.fix_missing_locations(module_of([part]))
             try:
                 exec(compile(part, str(self._file), "exec", flags, True), vars(self._module))
                 continue
             except TrainingBegins as training:
-                self._training = training.with_traceback(None)
+                self._handed = training.handed
             except (Exception, SystemExit) as error:
                 if not isinstance(error, SystemExit) or error.code:
                     self.errors.append(error)
@@ -183,18 +196,61 @@ class _Script:
             if not is_main:
                 return
 
+    @contextmanager
+    def _checking(self, line: int, names: "Sequence[str]") -> "Iterator[None]":
+        """Go on after a check that fails for a reason that is ours, or that only training minds.
+
+        That is so if we have skipped a command, or if the check reads no value of the script's own,
+        as in `assert torch.cuda.is_available()`.
+        """
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            check_cause(error)
+            values = [vars(self._module)[name] for name in names if name in vars(self._module)]
+            is_own = not values or not all(map(_is_library, values))
+            has_skipped = any(each.startswith("`") for each in self._scope.held_back)
+            if is_own and not has_skipped:
+                raise
+            self._failed_checks.append(place_in(self._file, line, self._file))
+
     def _notes(self, skipped: "list[str]", missing: "list[str]") -> "list[str]":
         failures = (describe(each, self._file) for each in self.errors)
         notes = [f"{each} Only what it had registered by then is used." for each in failures]
         if skipped:
             what = listed(list(dict.fromkeys(skipped)))
             notes.append(f"{self._file.name} was kept from changing or running: {what}.")
+        if self._failed_checks:
+            places = listed(list(dict.fromkeys(self._failed_checks)))
+            notes.append(f"{self._file.name} went on after its check failed at {places}.")
         if missing:
             what = listed(list(dict.fromkeys(missing)))
             notes.append(
                 f"{self._file.name} ran without these packages, which are not installed: {what}."
             )
         return notes
+
+
+def _is_library(value: Any) -> bool:
+    """Tell whether a name of the script stands for a library."""
+    if isinstance(value, (ModuleView, Placeholder)):
+        return True
+    file = vars(value).get("__file__") if isinstance(value, ModuleType) else "."
+    return file is None or is_installed(Path(file))
+
+
+def _with_checks_marked(statement: Any) -> Any:
+    """Put a statement that only checks something, or those in its blocks, under `_checking`."""
+    if only_checks(statement):
+        names = [each.id for each in ast.walk(statement) if isinstance(each, ast.Name)]
+        marked: Any = ast.parse(f"with {_CHECKING}({statement.lineno}, {names}): pass").body[0]
+        for node in ast.walk(marked):
+            ast.copy_location(node, statement)
+        marked.body = [statement]
+        return marked
+    if isinstance(statement, (ast.If, ast.With)):
+        statement.body = list(map(_with_checks_marked, statement.body))
+    return statement
 
 
 class _Rewriter(ast.NodeTransformer):

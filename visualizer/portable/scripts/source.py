@@ -14,6 +14,7 @@ _PROGRAM_CALLS = {
     *("Tuner", "build_algo", "run_experiments", "run_rllib_example_script_experiment"),
     *("parse_args", "parse_known_args", "get_agent_class", "get_trainable_cls", "rmtree"),
 }
+_TRAINING_CALLS = {"Tuner", "train", "run_experiments", "run_rllib_example_script_experiment"}
 _PROGRAM_NAMES = {"ray.init", "ray.tune.run", "wandb.init", "os.system", "hydra.main"}
 
 _MAIN_TESTS = {
@@ -21,6 +22,7 @@ _MAIN_TESTS = {
     for text in ("__name__ == '__main__'", "'__main__' == __name__")
 }
 _MAX_FILES = 200
+PROJECT_DEPTH = 4  # A project's root may be three folders above a script's own.
 
 
 def module_of(statements: "list[ast.stmt]") -> ast.Module:
@@ -45,7 +47,10 @@ def as_module(file: Path) -> "tuple[Path, str]":
     depth = min(max(_levels(parse(file)), default=0), len(file.parents) - 1)
     while depth and (file.parents[depth] / "__init__.py").is_file():
         depth += 1
-    return file.parents[depth], ".".join([*file.parts[-1 - depth : -1], file.stem])
+    parts = [*file.parts[-1 - depth : -1], file.stem]
+    if file.stem == "__init__":  # It stands for its package.
+        depth, parts = max(depth, 1), parts[:-1] or [file.parent.name]
+    return file.parents[depth], ".".join(parts)
 
 
 def _levels(tree: ast.AST) -> "set[int]":
@@ -111,6 +116,22 @@ def is_main_guard(statement: ast.AST) -> bool:
     return isinstance(statement, ast.If) and any(map(is_main_test, ast.walk(statement.test)))
 
 
+def only_checks(statement: ast.AST) -> bool:
+    """Tell whether a statement can stop a script, and gives it no value that it may use later."""
+    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
+        return _dotted(statement.value.func) == "os.chdir"
+    if not isinstance(statement, ast.If) or is_main_guard(statement):
+        return isinstance(statement, ast.Assert) and not _mentions_arguments(statement)
+    inner = [*statement.body, *statement.orelse]
+    return all(map(_only_stops_or_prints, inner)) and not _mentions_arguments(statement)
+
+
+def _only_stops_or_prints(statement: ast.AST) -> bool:
+    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
+        return _dotted(statement.value.func) in ("print", "exit", "quit", "sys.exit", "os.chdir")
+    return isinstance(statement, (ast.Raise, ast.Pass)) or only_checks(statement)
+
+
 def calls(tree: ast.AST) -> "Iterator[tuple[str, ast.Call]]":
     """Yield each call with its dotted name, in which imported names are written in full."""
     imported = dict(_imports(tree))
@@ -138,20 +159,27 @@ def _imports(tree: ast.AST) -> "Iterator[tuple[str, str]]":
 
 def is_training_script(file: Path) -> bool:
     """Tell whether a file, or a file of its project that it imports, is written to be run."""
-    return file.suffix == notebooks.SUFFIX or any(_is_program(t) for _, t in _project_of(file))
+    return file.suffix == notebooks.SUFFIX or any(_is_program(t) for _, t in project_code(file))
+
+
+def trains(file: Path) -> bool:
+    """Tell whether a file, or a file of its project that it imports, seems to begin training."""
+    names = {name for _, tree in project_code(file) for name, _ in calls(tree)}
+    last_parts = {name.rpartition(".")[2] for name in names}
+    return "ray.tune.run" in names or not last_parts.isdisjoint(_TRAINING_CALLS)
 
 
 def files_that_may_register(file: Path) -> "list[Path]":
     """Return those of a file and the project's files that it imports which make a registration."""
-    return [each for each, tree in _project_of(file) if _registers(tree)]
+    return [each for each, tree in project_code(file) if _registers(tree)]
 
 
 def project_files(file: Path) -> "list[Path]":
     """Return a file, and the files of its project that it imports."""
-    return [each for each, _ in _project_of(file)]
+    return [each for each, _ in project_code(file)]
 
 
-def _project_of(file: Path) -> "Iterator[tuple[Path, ast.Module]]":
+def project_code(file: Path) -> "Iterator[tuple[Path, ast.Module]]":
     """Yield a file and each file of its project that it imports, with the code that would run."""
     files = [file]
     tried: set[object] = set()
@@ -188,7 +216,7 @@ def _imported_places(
 ) -> "set[tuple[Path, tuple[str, ...]]]":
     """Return where the modules that a file imports, and their packages, might be."""
     packages = {importer.parents[n - 1] for n in _levels(tree) if n <= len(importer.parents)}
-    folders = {importer.parent, script.parent, Path.cwd(), *packages}
+    folders = {importer.parent, *list(script.parents)[:PROJECT_DEPTH], Path.cwd(), *packages}
     names = [tuple(name.split(".")) for _, name in _imports(tree)]
     return {(each, name[: n + 1]) for name in names for n in range(len(name)) for each in folders}
 
@@ -208,7 +236,11 @@ def expects_failure(file: Path, line: int) -> bool:
 
 def reads_arguments(file: Path) -> bool:
     """Tell whether a script looks at its command line."""
-    names = {getattr(node, "attr", getattr(node, "id", "")) for node in ast.walk(parse(file))}
+    return _mentions_arguments(parse(file))
+
+
+def _mentions_arguments(tree: ast.AST) -> bool:
+    names = {getattr(node, "attr", getattr(node, "id", "")) for node in ast.walk(tree)}
     return not names.isdisjoint(
         {"argv", "parse_args", "parse_known_args", "click", "typer", "Fire"}
     )

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial, wraps
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from ..patching import find, replaced
 
@@ -17,13 +17,16 @@ _CONFIG_SETTERS = (
 _running: "list[object]" = []
 
 
-class TrainingBegins(BaseException):
-    """Ends a script that has reached training. The script's `except Exception` cannot catch it.
+class Handed(NamedTuple):
+    """What a script hands to training."""
 
-    Attributes:
-        env: The env that the script handed to training, as a name or a class, or None.
-        env_config: The config that came with it.
-    """
+    env: Any  # a name or a class, or None
+    env_config: "dict[str, Any]"
+    mapping: "Callable[..., Any] | None"  # its own policy mapping function
+
+
+class TrainingBegins(BaseException):
+    """Ends a script that has reached training. The script's `except Exception` cannot catch it."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         """Take the arguments of the call that would have begun training."""
@@ -32,10 +35,22 @@ class TrainingBegins(BaseException):
         settings = [
             each if isinstance(each, dict) else getattr(each, "__dict__", {}) for each in given
         ]
-        envs = (each.get("env") for each in settings)
-        self.env = next((each for each in envs if isinstance(each, (str, type))), None)
-        configs = (each.get("env_config") for each in settings)
-        self.env_config = next((each for each in configs if isinstance(each, dict)), {})
+        sections = (each.get("multiagent") for each in settings)  # before Ray 2.2
+        settings += [each for each in sections if isinstance(each, dict)]
+
+        def first(key: str, fits: "Callable[[Any], bool]") -> Any:
+            return next((each[key] for each in settings if key in each and fits(each[key])), None)
+
+        self.handed = Handed(
+            first("env", lambda value: isinstance(value, (str, type))),
+            first("env_config", lambda value: isinstance(value, dict)) or {},
+            first("policy_mapping_fn", _is_own_function),
+        )
+
+
+def _is_own_function(value: Any) -> bool:
+    function = value.func if isinstance(value, partial) else value
+    return inspect.isroutine(function) and not str(function.__module__).startswith("ray.")
 
 
 def is_script_running() -> bool:
@@ -91,7 +106,7 @@ def _same_trainable(trainable: Any, *_: Any, **__: Any) -> Any:
 def _ignoring_errors(setter: "Callable[..., Any]") -> "Callable[..., Any]":
     """Make a config's setter ignore errors.
 
-    Play takes its config from the run, not from the script.
+    Play takes its config from the run, and from the script only what the run has lost.
     """
 
     @wraps(setter)

@@ -34,7 +34,7 @@ def film_strip(episode: EpisodeData, steps: Sequence[int] | None, length: int | 
     rows, across = math.ceil(len(shown) / columns), min(_WIDTH / columns, 3.4)
     size = across * columns, rows * (min(across * height / width, 4) + 0.32)
     chart, names = Chart(size, layout="constrained"), short_names(list(episode.totals.returns))
-    for index, (frame, step, returns, marks) in enumerate(shown, 1):
+    for index, (frame, step, returns, marks, *_) in enumerate(shown, 1):
         axes = chart.add_subplot(rows, columns, index, xticks=[], yticks=[])
         # A PDF then holds the pixels themselves, and a grid stays crisp at any size.
         axes.imshow(frame, interpolation="none" if max(frame.shape) <= LARGEST_GRID else "auto")

@@ -19,7 +19,8 @@ from visualizer.episodes.data import (
     Track,
     join_tracks,
 )
-from visualizer.episodes.metrics import social_metrics
+from visualizer.episodes.kpis import WORDS, RunningKpis
+from visualizer.episodes.metrics import relevant_in
 from visualizer.episodes.overview import RETURN, Overview
 from visualizer.episodes.series import observed_names
 from visualizer.render.palette import line_colors
@@ -34,7 +35,9 @@ def packed_episode(episode: EpisodeData, room: int, shrink: int) -> Data | None:
     """Return an episode's data, or None as soon as its pictures take more than `room` bytes."""
     totals, frames, common = episode.totals, list[Data](), list[Track]()
     agents = {each.agent: _Agent(each, shrink) for each in totals.agents}
+    kpis = RunningKpis(totals.kpis, list(agents))
     for block in episode.blocks():
+        kpis.add(block)
         if block.frames is not None:
             frames += _segments(_shrunk(block.frames, shrink), block.first_frame)
         for name, track in block.tracks.items():
@@ -53,9 +56,13 @@ def packed_episode(episode: EpisodeData, room: int, shrink: int) -> Data | None:
         "episode": totals.episode,
         "seed": str(totals.seed),
         "steps": totals.steps,
+        "kpis": [
+            [f"{each.name} ({WORDS[each.reduction]})", value if np.isfinite(value) else None]
+            for each, value in zip(totals.kpis, kpis.latest(), strict=True)
+        ],
         "metrics": {
             name: value if np.isfinite(value) else None
-            for name, value in social_metrics(totals).items()
+            for name, value in relevant_in(totals).items()
         },
         "frames": frames,
         "suggested": [name for name in suggested if name != RETURN],

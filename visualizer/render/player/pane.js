@@ -21,9 +21,11 @@ class Pane {
     this.rows = agents.map((agent) => this.addAgent(agent, handlers.onChoose));
     this.part(".agents").addEventListener("scroll", () => this.countHidden());
     this.part(".metrics h3").textContent = `The whole episode, after all ${episode.steps} steps`;
-    for (const [name, value] of Object.entries(episode.metrics)) {
-      const cells = factCells([[name.replace("_", " "), formatNumber(value)]]);
-      if (value !== null) this.part(".metrics dl").append(element("div", "", ...cells));
+    const social = Object.entries(episode.metrics).map(([name, value]) => [name.replace("_", " "), value]);
+    const numbers = [...episode.kpis, ...social].filter(([, value]) => value !== null);
+    this.part(".metrics").hidden = !numbers.length;
+    for (const [name, value] of numbers) {
+      this.part(".metrics dl").append(element("div", "", ...factCells([[name, formatNumber(value)]])));
     }
   }
 

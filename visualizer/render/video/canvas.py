@@ -9,7 +9,7 @@ from visualizer.core import Array
 from visualizer.episodes.data import Appearance, EpisodeTotals
 from visualizer.options.playing import VideoOptions
 from visualizer.render.numbers import shortened
-from visualizer.render.video.lettering import BACKGROUND, outlined
+from visualizer.render.video.lettering import BACKGROUND, stamp
 from visualizer.render.video.moments import Marks, short_names, video_scale
 from visualizer.render.video.panel import Panel
 from visualizer.render.video.tiles import fitted_size
@@ -26,10 +26,13 @@ class Canvas:
         first_frame: Array,
         totals: EpisodeTotals,
         appearance: Mapping[str, Appearance],
+        shows_actions: bool = False,
     ) -> None:
         scale = video_scale(style.scale, first_frame)
         height, width = (scale * side for side in first_frame.shape[:2])
-        self._panel = Panel(totals, appearance, height) if style.style == "pretty" else None
+        self._panel = (
+            Panel(totals, appearance, height, shows_actions) if style.style == "pretty" else None
+        )
         rows, extra = self._panel.pixels.shape[:2] if self._panel else (height, 0)
         # H.264's colour planes need even sizes.
         self._pixels = np.zeros((rows + rows % 2, width + width % 2 + extra, 3), np.uint8)
@@ -42,7 +45,13 @@ class Canvas:
         self._name_size = max(round(0.65 * scale), height // 54, 10)
 
     def draw(
-        self, frame: Array, step: int, returns: Sequence[float], marks: Marks | None = None
+        self,
+        frame: Array,
+        step: int,
+        returns: Sequence[float],
+        marks: Marks | None = None,
+        kpis: Sequence[float] = (),
+        actions: Mapping[str, str] | None = None,
     ) -> Array:
         """Return the picture of a step. The next call reuses the array."""
         board, (height, width) = self._board, fitted_size(frame.shape, self._board.shape)
@@ -54,18 +63,13 @@ class Canvas:
         for agent, place in (marks or {}).items() if self._names else ():
             self._write_name(board, shortened(self._names[agent], 16), place)
         if self._panel:
-            self._side[:] = self._panel.update(step, returns)
+            self._side[:] = self._panel.update(step, returns, kpis, actions or {})
         return self._pixels
 
     def _write_name(self, board: Array, name: str, place: Sequence[float]) -> None:
         """Write a number on top of its agent, or a longer name above the agent."""
-        colors, opacity = outlined(name, self._name_size)
-        size, room = np.array(opacity.shape[:2]), np.array(board.shape[:2])
-        middle = np.multiply(place[::-1], room) - [(len(name) > 2) * 2 * self._name_size, 0]
-        if (size <= room).all():
-            top, left = np.clip(np.rint(middle - size / 2), 0, room - size).astype(int)
-            area = board[top : top + size[0], left : left + size[1]]
-            area[:] = area * (1 - opacity) + colors * opacity
+        above = (len(name) > 2) * 2 * self._name_size
+        stamp(board, name, self._name_size, np.multiply(place[::-1], board.shape[:2]) - [above, 0])
 
 
 def _resize_into(board: Array, frame: Array) -> None:

@@ -1,33 +1,105 @@
-"""The picture of an env that has none: plots of the episode's series, which grow step by step."""
+"""The video of an env that has no picture: what its agents see, beside plots that grow."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Any
 
-import cv2
 import numpy as np
 
 from visualizer.core import Array
-from visualizer.episodes.data import EpisodeData
-from visualizer.episodes.overview import MOST_AGENTS, RETURN, Overview, with_returns
-from visualizer.render.numbers import short
-from visualizer.render.palette import line_colors
-from visualizer.render.video.lettering import BACKGROUND, FAINT, INK, RULE, lettering, write_number
+from visualizer.episodes.data import INFO, Appearance, EpisodeData
+from visualizer.episodes.kpis import RunningKpis
+from visualizer.episodes.overview import RETURN, Overview, with_returns
+from visualizer.episodes.series import observed_names
+from visualizer.episodes.sights import is_cell, is_place
+from visualizer.render.numbers import action_name
+from visualizer.render.video.lettering import BACKGROUND
 from visualizer.render.video.moments import Moment
+from visualizer.render.video.plots import Plots
+from visualizer.render.video.stage import Stage
 
-_MOST_PLOTS, _COLUMNS, _MOST_VALUES = 6, 2, 4
-_WIDTH, _PLOT_HEIGHT, _LINE, _MARGIN, _AXIS, _VALUE = 840, 146, 20, 12, 56, 62
-_FIXED_POINT = 4  # OpenCV takes coordinates with this many binary places.
+_PLOTS_ALONE, _PLOTS_BESIDE_STAGE = 6, 3
 
 
-def dashboard_moments(episode: EpisodeData) -> Iterator[Moment]:
-    """Yield each moment of an episode, with the dashboard as its picture."""
-    board = Dashboard(episode)
-    returns = dict.fromkeys(episode.totals.returns, 0.0)
-    for time, changes in enumerate(_changes(episode, set(board.names))):
-        returns |= {agent: value for name, agent, value in changes if name == RETURN}
-        yield Moment(board.draw(time, changes), time, list(returns.values()), {})
+class Dashboard:
+    """Draws the moments of one episode.
+
+    Attributes:
+        what: What it shows, in a few words.
+    """
+
+    def __init__(self, episode: EpisodeData) -> None:
+        self._episode, self._stage = episode, Stage(episode)
+        overview, is_staged = Overview(episode), bool(self._stage.what)
+        hidden = _shown_otherwise(episode, self._stage)
+        names, more = overview.chosen(_PLOTS_BESIDE_STAGE if is_staged else _PLOTS_ALONE, hidden)
+        if is_staged and names == [RETURN] and not overview.events:
+            names = []  # The panel has the returns too.
+        self._plots = (
+            Plots(episode, overview, names, more, 1 if is_staged else 2)
+            if names or not is_staged
+            else None
+        )
+        self.what = (
+            f"what the agents see, as {self._stage.what}" if is_staged else "its numbers over time"
+        )
+
+    def moments(self) -> Iterator[Moment]:
+        """Yield each moment, with the actions that are chosen in it."""
+        episode, totals = self._episode, self._episode.totals
+        returns, kpis = (
+            dict.fromkeys(totals.returns, 0.0),
+            RunningKpis(totals.kpis, list(totals.returns)),
+        )
+        actions: dict[int, dict[str, str]] = defaultdict(dict)
+        blocks, covered = episode.blocks(), -1
+        stages: Iterator[Array | None] = (
+            self._stage.pictures() if self._stage.what else repeat(None)
+        )
+        names = {RETURN, *(self._plots.names if self._plots else ())}
+        for time, (changes, stage) in enumerate(
+            zip(_changes(episode, names), stages, strict=False)
+        ):
+            while covered < time and (block := next(blocks, None)):
+                kpis.add(block)
+                for agent, track in block.tracks.items():
+                    looks = episode.appearance.get(agent, Appearance())
+                    covered = max(covered, track["step"].max(initial=-1))
+                    for step, text in zip(track["step"].tolist(), track["action"], strict=True):
+                        actions[step][agent] = text and action_name(text, looks)
+            returns |= {agent: value for name, agent, value in changes if name == RETURN}
+            parts = [stage, self._plots.draw(time, changes) if self._plots else None]
+            picture = _side_by_side([each for each in parts if each is not None])
+            yield Moment(
+                picture, time, list(returns.values()), {}, kpis.after(time), actions.pop(time, {})
+            )
+
+
+def _shown_otherwise(episode: EpisodeData, stage: Stage) -> set[str]:
+    """Return the series that the stage draws, and the discrete actions, which the panel names."""
+    found, is_discrete = set(), True
+    for agent, track in next(episode.blocks()).tracks.items():
+        looks = episode.appearance.get(agent, Appearance())
+        pairs = zip(looks.observation_names or (), observed_names(looks, track), strict=False)
+        for place, (name, series) in enumerate(pairs):
+            if is_cell(name, track) or place in stage.bits.get(agent, ()) or is_place(name):
+                found.add(f"observation.{series}")
+        found |= {f"info.{key}" for name in track if is_place(key := name.removeprefix(INFO))}
+        is_discrete &= all(each.lstrip("-").isdecimal() for each in set(track["action"]) - {""})
+    found = found if stage.what else set()
+    return found | {"reward", *(["action.0"] if is_discrete else [])}
+
+
+def _side_by_side(parts: list[Array]) -> Array:
+    if len(parts) == 1:
+        return parts[0]
+    whole = np.empty((max(map(len, parts)), sum(e.shape[1] for e in parts), 3), np.uint8)
+    whole[:], left = BACKGROUND, 0
+    for each in parts:
+        whole[: len(each), left : left + each.shape[1]] = each
+        left += each.shape[1]
+    return whole
 
 
 def _changes(episode: EpisodeData, names: set[str]) -> Iterator[list[tuple[str, str, Any]]]:
@@ -43,105 +115,3 @@ def _changes(episode: EpisodeData, names: set[str]) -> Iterator[list[tuple[str, 
             yield pending.pop(time, [])
             time += 1
     yield from (pending.pop(each, []) for each in range(time, episode.totals.steps + 1))
-
-
-class Dashboard:
-    """Draws all curves once, faint and bright, and then uncovers the bright ones as time passes.
-
-    Attributes:
-        names: The series that it shows.
-    """
-
-    def __init__(self, episode: EpisodeData) -> None:
-        overview = Overview(episode)
-        self.names, more = overview.chosen(_MOST_PLOTS)
-        rows, columns = max(math.ceil(len(self.names) / _COLUMNS), 1), _COLUMNS
-        self._pixels = np.full((rows * _PLOT_HEIGHT + 2 * _LINE, _WIDTH, 3), BACKGROUND, np.uint8)
-        colors, width = line_colors(episode), _WIDTH // columns
-        self._plots = {}
-        for index, name in enumerate(self.names):
-            row, column = divmod(index, columns)
-            area = self._pixels[row * _PLOT_HEIGHT :, column * width :][:_PLOT_HEIGHT, :width]
-            self._plots[name] = _Plot(area, name, overview, colors, episode.totals.steps)
-        notes = [f"Steps 0 to {episode.totals.steps} run from left to right."]
-        notes += [f"Not shown: {more:,} more series."] * bool(more)
-        is_crowded = len(episode.totals.agents) > MOST_AGENTS
-        notes += [f"Only the first {MOST_AGENTS} agents have lines."] * is_crowded
-        _write(self._pixels[-_LINE:, _MARGIN:], " ".join(notes), 11, FAINT)
-
-    def draw(self, time: int, changes: list[tuple[str, str, Any]]) -> Array:
-        """Return the picture after `time` steps. The next call reuses the array."""
-        texts: dict[str, list[str]] = defaultdict(list)
-        for name, agent, value in changes:
-            if isinstance(value, str):
-                texts[f"{name.removeprefix('info.')}: {value}"] += [agent] * bool(agent)
-            else:
-                self._plots[name].show_value(agent, value)
-        if texts:
-            told = (text + f" ({', '.join(who)})" * bool(who) for text, who in texts.items())
-            line = self._pixels[-2 * _LINE : -_LINE, _MARGIN:]
-            _write(line, f"Step {time} · {' · '.join(told)}", 13, INK)
-        for plot in self._plots.values():
-            plot.advance(time)
-        return self._pixels
-
-
-class _Plot:
-    def __init__(
-        self, area: Array, name: str, overview: Overview, colors: dict[str, Any], steps: int
-    ) -> None:
-        curves, self._colors, self._steps = overview.curves[name], colors, max(steps, 1)
-        low, high = overview.range_of(name)
-        if low == high:
-            low, high = low - 1, high + 1
-        _write(area[8 : 8 + _LINE, _MARGIN:], name, 13, INK, bold=True)
-        self._live = area[_LINE + 14 : -8, _AXIS + 6 : -_VALUE - 16]
-        write_number(area[_LINE + 10 :][:14, :_AXIS], _narrow(high), 11, FAINT)
-        write_number(area[-20:][:14, :_AXIS], _narrow(low), 11, FAINT)
-        height, width = self._live.shape[:2]
-        self._live[[2, -3]] = RULE
-        self._bright, self._column = self._live.copy(), 0
-        for order, (agent, curve) in enumerate(curves.items()):
-            times, values = curve.points()
-            x, y = (
-                times / self._steps * (width - 1),
-                2 + (high - values) / (high - low) * (height - 5),
-            )
-            # Each line lies a little lower than the last, so that equal series all show.
-            points = np.c_[x, y + (order - (len(curves) - 1) / 2) * 2 / len(curves)]
-            _draw_line(self._bright, points, colors[agent], 1 if steps > 150 else 2)
-        self._live[:] = np.rint(0.25 * self._bright + 0.75 * np.array(BACKGROUND))
-        tops = range(_LINE + 14, _LINE + 14 + _LINE * _MOST_VALUES, _LINE)
-        self._values = {
-            agent: area[top : top + _LINE - 2, -_VALUE - 14 : -14]
-            for agent, top in zip(curves, tops, strict=False)
-        }
-
-    def show_value(self, agent: str, value: float) -> None:
-        if agent in self._values:
-            red, green, blue = (min(part + 40, 255) for part in self._colors[agent])
-            write_number(self._values[agent], _narrow(value), 12, (red, green, blue))
-
-    def advance(self, time: int) -> None:
-        column = round(time / self._steps * (self._live.shape[1] - 1))
-        self._live[:, self._column : column] = self._bright[:, self._column : column]
-        self._live[:, column], self._column = FAINT, column
-
-
-def _narrow(value: float) -> str:
-    """Write a number in at most eight characters."""
-    text = "NaN" if math.isnan(value) else short(value)
-    return text if len(text) <= 8 else f"{value:.1e}"
-
-
-def _draw_line(picture: Array, points: Array, color: Any, thickness: int) -> None:
-    fixed = np.rint(points * 2**_FIXED_POINT).astype(np.int32)
-    if len(fixed) == 1:
-        cv2.circle(picture, fixed[0].tolist(), 3 << _FIXED_POINT, color, -1, shift=_FIXED_POINT)
-    cv2.polylines(picture, [fixed], False, color, thickness, cv2.LINE_AA, _FIXED_POINT)
-
-
-def _write(
-    area: Array, text: str, size: int, color: tuple[int, int, int], *, bold: bool = False
-) -> None:
-    area[:] = lettering(text, area.shape[:2], size, color, bold=bold)

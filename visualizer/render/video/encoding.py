@@ -23,7 +23,7 @@ from visualizer.options.playing import VideoOptions
 from visualizer.render.palette import line_colors
 from visualizer.render.sharing import for_sharing
 from visualizer.render.video.canvas import Canvas
-from visualizer.render.video.dashboard import dashboard_moments
+from visualizer.render.video.dashboard import Dashboard
 from visualizer.render.video.moments import moments
 from visualizer.render.video.tiles import fitted, tiled
 from visualizer.system.files import atomic_file
@@ -94,16 +94,17 @@ def _film(episode: EpisodeData, style: VideoOptions) -> Iterator[Array]:
 
 
 def _dashboard_pictures(episode: EpisodeData, style: VideoOptions) -> Iterator[Array]:
+    dashboard = Dashboard(episode)
     warnings.warn(
-        "There is no picture of the env, so the video shows a dashboard: the returns, infos, "
-        "observations and actions over time.",
-        stacklevel=2,
+        f"There is no picture of the env, so the video shows {dashboard.what}.", stacklevel=2
     )
     # The panel's swatches serve as the legend.
     legend = {agent: Appearance(color) for agent, color in line_colors(episode).items()}
     canvas, unscaled = None, dataclasses.replace(style, scale=1)
-    for moment in islice(dashboard_moments(episode), style.video_length and style.video_length + 1):
-        canvas = canvas or Canvas(unscaled, moment.frame, episode.totals, legend)
+    for moment in islice(dashboard.moments(), style.video_length and style.video_length + 1):
+        canvas = canvas or Canvas(
+            unscaled, moment.frame, episode.totals, legend, shows_actions=True
+        )
         yield canvas.draw(*moment)
 
 

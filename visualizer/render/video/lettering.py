@@ -48,6 +48,16 @@ def _letter(letter: str, height: int, size: int, color: tuple[int, int, int]) ->
     return lettering(letter, (height, math.ceil(text_width(letter, size))), size, color)
 
 
+def stamp(picture: Array, text: str, size: int, middle: Array) -> None:
+    """Write legible text on a picture, as near to `middle` as it fits."""
+    colors, opacity = outlined(text, size)
+    extent, room = np.array(opacity.shape[:2]), np.array(picture.shape[:2])
+    if (extent <= room).all():
+        top, left = np.clip(np.rint(middle - extent / 2), 0, room - extent).astype(int)
+        part = picture[top : top + extent[0], left : left + extent[1]]
+        part[:] = part * (1 - opacity) + colors * opacity
+
+
 @lru_cache(256)
 def outlined(text: str, size: int) -> tuple[Array, Array]:
     """Return the colours and opacity of white text with a dark edge, which is always legible."""

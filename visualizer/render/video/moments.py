@@ -12,6 +12,7 @@ import numpy as np
 
 from visualizer.core import Array
 from visualizer.episodes.data import EpisodeData
+from visualizer.episodes.kpis import RunningKpis
 from visualizer.episodes.spool import LARGEST_GRID, Capture
 from visualizer.errors import Flag, UserError
 from visualizer.options.playing import VideoOptions
@@ -27,15 +28,18 @@ class Moment(NamedTuple):
     step: int
     returns: Sequence[float]  # so far, in the order of the episode's agents
     marks: Marks
+    kpis: Sequence[float]  # so far, in the order of the episode's KPIs
+    actions: Mapping[str, str] | None = None  # the name of what each agent does next
 
 
 def moments(episode: EpisodeData) -> Iterator[Moment]:
     """Yield each moment that has a picture."""
     agents = {agent.agent: index for index, agent in enumerate(episode.totals.agents)}
-    returns = np.zeros(len(agents))
+    returns, kpis = np.zeros(len(agents)), RunningKpis(episode.totals.kpis, list(agents))
     for block in episode.blocks():
         if block.frames is None:
             return
+        kpis.add(block)
         paid = np.zeros((len(block.frames), len(agents)))
         for agent, track in block.tracks.items():
             rows = track["step"] + 1 - block.first_frame
@@ -46,7 +50,7 @@ def moments(episode: EpisodeData) -> Iterator[Moment]:
                 marks[int(step)][agent] = place
         for step, frame in enumerate(block.frames, block.first_frame):
             returns += paid[step - block.first_frame]
-            yield Moment(frame, step, returns.tolist(), marks[step])
+            yield Moment(frame, step, returns.tolist(), marks[step], kpis.after(step))
 
 
 def short_names(agents: Sequence[str]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """A live matplotlib window."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from visualizer.core import Array
@@ -41,7 +42,7 @@ class Window:
         agents = so_far.episode, [(agent.agent, agent.policy) for agent in so_far.agents]
         if agents != self._shown_agents:
             self._shown_agents = agents
-            self._canvas = Canvas(self._style, frame, so_far, appearance)
+            self._canvas = Canvas(self._style, frame, replace(so_far, kpis=()), appearance)
             self._image = None
         picture = self._canvas.draw(frame, so_far.steps, [agent.reward for agent in so_far.agents])
         if self._image is None:

@@ -64,6 +64,19 @@ def has_foreign_bytecode(checkpoint: Checkpoint) -> bool:
     return any(isinstance(each, Pickled) and each.origin.has_foreign_bytecode for each in stored)
 
 
+def constants_of(function: Any) -> tuple[Any, ...] | None:
+    """Return the constants of a function that is stored whole, whichever Python compiled it."""
+    for code in (each for each in _first_arguments(function) if len(each.args) >= 14):
+        return next(each for each in code.args if isinstance(each, tuple))
+    return None
+
+
+def _first_arguments(stored: Any) -> Iterator[Pickled]:
+    while isinstance(stored, Pickled):
+        yield stored
+        stored = next(iter(stored.args), None)
+
+
 def named_modules(checkpoint: Checkpoint) -> list[str]:
     """Return the modules outside Ray from which the run's config takes a class or a function."""
     stored = [*_pickled(checkpoint.config), checkpoint.algorithm_class, *custom_models(checkpoint)]

@@ -3,6 +3,7 @@
 import os
 import re
 import warnings
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from urllib.request import url2pathname
 
 from visualizer.errors import Flag, UserError, listed
 from visualizer.options.references import BUNDLED_RUNS
+from visualizer.portable.project_files import is_own_folder
 from visualizer.rllib.checkpoints.archive import is_archive, unpacked
 from visualizer.rllib.checkpoints.remote import Mirror, is_uri
 
@@ -30,6 +32,7 @@ _MARKERS = (
     "policy_state.pkl",
     "rllib_checkpoint.json",
 )
+_MAX_FOLDERS = 20_000
 _TRIAL_FILES = ("params.json", "params.pkl", "result.json", "progress.csv")
 
 
@@ -143,7 +146,7 @@ def _trials_at(path: Path) -> list[Trial]:
         return [Trial(path, own)]
     return [
         Trial(trial, _checkpoints_in(trial), trial.relative_to(path).as_posix())
-        for trial in _trials_under(path, depth=2)
+        for trial in _trials_under(path)
     ]
 
 
@@ -172,12 +175,24 @@ def _is_trial(folder: Path) -> bool:
     return any((folder / name).is_file() for name in _TRIAL_FILES)
 
 
-def _trials_under(folder: Path, depth: int) -> list[Path]:
-    trials = []
-    for entry in sorted(folder.iterdir()) if depth else ():
-        if entry.is_dir() and not entry.name.startswith(".") and os.access(entry, os.R_OK):
-            trials += [entry] if _checkpoints_in(entry) else _trials_under(entry, depth - 1)
-    return trials
+def _trials_under(top: Path) -> list[Path]:
+    trials, waiting, seen = [], deque([top]), {top.resolve()}
+    while waiting:
+        for entry in sorted(waiting.popleft().iterdir()):
+            is_open = (
+                entry.is_dir() and not entry.name.startswith(".") and os.access(entry, os.R_OK)
+            )
+            if is_open and _checkpoints_in(entry):
+                trials.append(entry)
+            elif is_open and is_own_folder(entry) and entry.resolve() not in seen:
+                seen.add(entry.resolve())  # A link may lead back up.
+                waiting.append(entry)
+        if len(seen) > _MAX_FOLDERS:
+            raise UserError(
+                f"{top} has more than {_MAX_FOLDERS:,} folders to look through. Give the folder of "
+                "the run or of the experiment."
+            )
+    return sorted(trials)
 
 
 def _numbered_place(path: Path) -> Path:

@@ -235,6 +235,14 @@ def python_of(code_arguments: Sequence[Any]) -> str:
     return "3.8 to 3.10" if len(code_arguments) == 16 else "3.7 or earlier"
 
 
+def is_python(name: str, version: tuple[int, ...]) -> bool:
+    """Tell whether a major and a minor version are among those that `python_of` has named."""
+    ends = [tuple(map(int, each)) for each in re.findall(r"(\d)\.(\d+)", name)]
+    if "later" in name:
+        return version >= ends[0] and version != sys.version_info[:2]
+    return version <= ends[0] if "earlier" in name else ends[0] <= version <= ends[-1]
+
+
 def _cache_entries(operation: int) -> int:
     table = opcode._inline_cache_entries  # type: ignore[attr-defined]
     return int(table.get(dis.opname[operation], 0) if isinstance(table, dict) else table[operation])

@@ -14,9 +14,10 @@ from visualizer.adapters.factory import EnvFactory, UserEnvFactory
 from visualizer.core import Groups
 from visualizer.errors import Flag, NotRegistered, UserError
 from visualizer.options.loading import LoadOptions
-from visualizer.portable.envs.making import creator_named, env_instead_of
+from visualizer.portable.envs.making import by_its_signature, creator_named, env_instead_of
 from visualizer.portable.inexact import refuse_inexact
 from visualizer.portable.merging import merged
+from visualizer.portable.project_files import moved_paths
 from visualizer.portable.scripts.imports import registered
 from visualizer.portable.scripts.old_imports import OldImports
 from visualizer.portable.scripts.run import folder_for
@@ -34,6 +35,7 @@ from visualizer.rllib.envs.games import (
 from visualizer.rllib.envs.hooks import env_hooks
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.rllib.rebuild import ForeignBytecode, rebuild
+from visualizer.user_code.imports import import_path
 
 
 def find_env(
@@ -70,18 +72,24 @@ def _named_env(
     if creator is None and name in GAME_NAMES:
         return game_factory(game_config(name, config, options, policies), options)
     env_config = rebuild({k: v for k, v in stored_config.items() if k != "func_create"}, modules)
+    asked = changed_env_keys(checkpoint.config if checkpoint else {}, options)
+    env_config |= moved_paths(env_config, modules, asked)
     trained = list(as_dict(config.get("policies")) or policies)
     has_several = bool(checkpoint and checkpoint.config) and trained != ["default_policy"]
+    if creator is None:
+        creator = _creator(wanted, name, modules, checkpoint is not None)
+        is_new = callable(options.env) and env_name(config.get("env")) != name
+        creator = by_its_signature(creator) if is_new else creator
     make_factory = partial(
         UserEnvFactory,
         name,
-        creator or _creator(wanted, name, modules, checkpoint is not None),
+        creator,
         env_config,
         is_multi_agent=has_several if checkpoint else None,
         # The old API stack plays on after the last agent has left, until the env says "__all__".
         ends_with_last_agent=checkpoint is None or checkpoint.is_new_stack,
         hooks=env_hooks(config, checkpoint, modules, options) if checkpoint else (),
-        asked=changed_env_keys(checkpoint.config if checkpoint else {}, options),
+        asked=asked,
     )
     try:
         factory = make_factory(surroundings=partial(_as_its_script_ran, folder_for(modules)))
@@ -154,7 +162,7 @@ def _creator(wanted: Any, name: str, modules: Sequence[ModuleType], has_run: boo
             return rebuild(wanted, modules)
         except ForeignBytecode as error:
             raise UserError(f"{error} Or pass {Flag('env', 'module:factory')}.") from error
-    return creator_named(name)
+    return creator_named(name, import_path)
 
 
 @contextmanager

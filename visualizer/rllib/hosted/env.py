@@ -107,6 +107,10 @@ class _HostedBatch(VectorEnv):
         """Return None, since the env lives in the host."""
 
     @override
+    def _read(self, env: Any) -> Mapping[str, Any]:
+        return dict(env.served.ask("read", names=list(self._reads))["infos"])
+
+    @override
     def redraw(self, seeds: Sequence[int]) -> None:
         self._lanes[0].env.served.ask("redraw_env", seed=seeds[0])
 
@@ -123,6 +127,7 @@ class HostedEnvFactory:
     episode_length, is_thread_safe, max_lanes, allows_batches = None, False, 1, False
     variant, makes_copies, users_parts = "", True, ()
     _options: Mapping[str, Any] | None = None
+    _reads: Sequence[str] = ()
 
     def __init__(
         self,
@@ -154,8 +159,8 @@ class HostedEnvFactory:
     def for_play(self, options: PlayOptions) -> Self:
         """Return the env as the options of play change it."""
         changed = copy.copy(self)
-        changed._options = options.reset_options  # noqa: SLF001
-        return changed if options.reset_options else self
+        vars(changed).update(_options=options.reset_options, _reads=options.read)
+        return changed if options.reset_options or options.read else self
 
     def open(self, horizon: int | None = None, *, keeps_copies: bool = False) -> BatchEnv:
         """Return a batch of one lane."""
@@ -170,6 +175,7 @@ class HostedEnvFactory:
             ends_with_last_agent=self._is_new_stack,
             closes=False,
             keeps_copies=keeps_copies,
+            reads=self._reads,
         )
 
     def data(self) -> None:

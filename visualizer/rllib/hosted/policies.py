@@ -1,7 +1,9 @@
 """A checkpoint's policies, as RLlib's own sampler plays them."""
 
 import copy
+import warnings
 from collections.abc import Callable, Mapping, Sequence
+from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +17,8 @@ from visualizer.options.playing import PlayOptions
 from visualizer.policies.mapping import PolicyMapping
 from visualizer.policies.model import PolicyModel
 from visualizer.portable.globs import first_match
+from visualizer.portable.merging import merged
+from visualizer.portable.project_files import moved_paths
 from visualizer.rllib.algorithms import stored_algorithm_name
 from visualizer.rllib.checkpoints.facts import named_modules
 from visualizer.rllib.checkpoints.read import Checkpoint
@@ -49,15 +53,16 @@ class HostedPolicies(PolicySet):
         options: LoadOptions,
         host: Connection,
         creator: Callable[..., Any] | None = None,
+        modules: Sequence[ModuleType] = (),
     ) -> None:
         """Load the run.
 
         A host that has our own interpreter is given the env's `creator`, and with it the models
-        that are registered here.
+        that are registered here, and the paths that the user's `modules` give.
         """
         self.checkpoint, self.options = checkpoint, with_own_rules(options, checkpoint)
         self.config, self.allows_batches = config_for_play(checkpoint.config, options), False
-        self.algorithm, self.modules = options.run or stored_algorithm_name(checkpoint), ()
+        self.algorithm, self.modules = options.run or stored_algorithm_name(checkpoint), modules
         self.mapping = PolicyMapping(list(checkpoint.policies), self.options.policy_map or {})
         self.unknown_keys = UnknownKeys(checkpoint)
         self.served = Served(host, "run", self._run(creator))
@@ -72,7 +77,12 @@ class HostedPolicies(PolicySet):
                 "sent to the other interpreter."
             )
         entries = {**registered_models(self.checkpoint), ("env_creator", ENV_NAME): creator}
-        return for_rllib(self) | {
+        run, env_config = for_rllib(self), as_dict(self.config.get("env_config"))
+        if creator:
+            with warnings.catch_warnings(action="ignore"):  # Our own loader has told of these.
+                moved = moved_paths(env_config, self.modules, run["asked"])
+            run["env_config"] = merged(moved, self.options.env_config or {})
+        return run | {
             "env": ENV_NAME if creator else self.options.env or None,
             "registered": [(*key, pickled(each)) for key, each in entries.items() if creator],
         }

@@ -93,6 +93,12 @@ class HostProcess(Connection):
             "ray"
         ]
 
+    def python_version(self) -> tuple[int, ...]:
+        """Return the interpreter's major and minor version, or nothing if it does not say."""
+        asked = subprocess.run([self._program, "--version"], capture_output=True, check=False)
+        found = re.search(rb"Python (\d+)\.(\d+)", asked.stdout + asked.stderr)
+        return tuple(map(int, found.groups())) if found else ()
+
     @property
     def ray_version(self) -> str:
         """The Ray that the program has."""

@@ -71,7 +71,7 @@ class HandPlayedAnalysis(RolloutAnalysis):
             if self._session.is_over:
                 return
             self._session.begin(
-                self.options.seed + episode, is_last=episode == condition.episodes[-1]
+                self.options.seed_of(episode), is_last=episode == condition.episodes[-1]
             )
             # The journal has the earlier episodes, so only the last one is played.
             so_far = replace(condition, episodes=range(episode + 1))

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 from typing_extensions import override
 
-from visualizer.analyses.metric import Metric
+from visualizer.analyses.metric import several_metrics
 from visualizer.analyses.rollout import RolloutOptions
 from visualizer.analyses.rollout.summary import counted
 from visualizer.core import InnerKey
@@ -77,7 +77,7 @@ class EpisodeTables(Output):
         super().__init__(options)
         per_step = ["rewards"] * options.social_metrics + ["actions"] * options.log_actions
         self._names, self._has_steps = ["returns", "social_metrics", *per_step], bool(per_step)
-        self._metric = Metric(options.metric) if options.metric and not options.pick else None
+        self._metrics = several_metrics(options, None)
 
     @override
     def writes(self, name: str) -> bool:
@@ -102,7 +102,7 @@ class EpisodeTables(Output):
         }
         for table in self._tables.values():
             table.revise(CUT_SHORT, lambda _, cell: cell or False)
-        folder.info["seeds"] = list(range(self.options.seed, self.options.seed + finished))
+        folder.info["seeds"] = list(map(self.options.seed_of, range(finished)))
 
     @override
     def capture(self, episode: int) -> Capture | None:
@@ -118,9 +118,9 @@ class EpisodeTables(Output):
             "returns", totals, [_returns_row(totals, a, returns.columns) for a in totals.agents]
         )
         metrics, row = self._tables["social_metrics"], metrics_row(totals)
-        if self._metric and self._metric.name not in METRICS_HEADER:
-            metrics.widen([self._metric.name])
-            row.append(self._metric(totals))
+        for metric in (each for each in self._metrics if each.name not in METRICS_HEADER):
+            metrics.widen([metric.name])
+            row.append(metric(totals))
         self._add("social_metrics", totals, [cells(row)])
         for block in episode.blocks() if self._has_steps else ():
             self._add_steps(totals, block)
@@ -130,9 +130,10 @@ class EpisodeTables(Output):
 
     @override
     def add_estimates(self, estimates: Estimates) -> None:
-        if self._metric and self._metric.kind == "info" and "metric" in estimates.rows:
-            values = cells(value for (value,) in estimates.rows["metric"])
-            self._tables["social_metrics"].revise(self._metric.name, lambda k, _: values[k])
+        for metric, values in zip(self._metrics, estimates.rows.get("metrics", ()), strict=False):
+            if metric.is_info and metric.name not in METRICS_HEADER:
+                revision = partial(lambda own, episode, _: own[episode], cells(values))
+                self._tables["social_metrics"].revise(metric.name, revision)
 
     @override
     def close(self) -> None:
