@@ -59,7 +59,7 @@ def test_the_memory_of_a_dashboard_does_not_grow_with_the_steps():
         assert count == steps + 1
         return found
 
-    assert peak(3000) < 1.1 * peak(300)
+    assert peak(3000) < 1.1 * peak(800)  # Both hold several whole blocks.
 
 
 def test_wide_actions_are_not_drawn_far_ahead():

@@ -140,7 +140,7 @@ def test_such_a_run_offers_all_that_others_do(shop):
     decisions = [each.actor(deterministic=True).act(observation) for each in (run, stock)]
     assert decisions[0].value == pytest.approx(decisions[1].value, abs=1e-5)
     assert not run.verify().passed
-    tried = run.explain(6, step=1, horizon=8).what_if
+    tried = run.explain(6, step=1, horizon=8, metric="info:ordered").what_if
     assert (tried["ci_low"] < tried["value"]).all()  # RLlib's sampler draws afresh for each.
     peeking = run.rollout(
         without="*", missing_agents_behaviour=lambda _, env: env.unwrapped.day % 3, record=True

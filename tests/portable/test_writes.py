@@ -1,6 +1,7 @@
 """While episodes play, the user's code changes no file, and sees its writes as if they were real."""
 # ruff: noqa: E501
 
+import gc
 import os
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ import pyarrow as pa
 import pyarrow.dataset
 import pyarrow.parquet
 import pytest
+import toy_envs
 from support import TOY_ENVS, copy_result, finish, rows, run_file, start, tables
 
 import visualizer
@@ -400,3 +402,17 @@ def test_a_scripts_spawned_pool_works_under_the_same_guard(command):
     printed = command("--random", "--env", "spawned", "--import", "train.py", "--save-dir", "out")
     assert "stopped at" not in printed
     assert contents() == before
+
+
+def test_a_result_that_is_collected_during_play_is_no_write_of_the_users():
+    held = [visualizer.load(env=toy_envs.Counter).rollout()]
+    folder = held[0].folder
+
+    class Forgetful(toy_envs.Counter):
+        def step(self, actions):
+            held.clear()
+            gc.collect()
+            return super().step(actions)
+
+    visualizer.load(env=Forgetful, env_config={"length": 1}).rollout()
+    assert not folder.exists()

@@ -31,7 +31,7 @@ class Shop(gymnasium.Env):
             float(self.price if self.day > self.length - 6 else 0),
             self.day == self.length,
             False,
-            {},
+            {"ordered": int(action)},
         )
 
 

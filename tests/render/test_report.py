@@ -35,7 +35,8 @@ def test_the_page_has_each_result_and_fits_a_phone(visit, folders, tmp_path):
     assert page.title() == page.inner_text("h1") == NASTY
     titles = [text.split()[0] for text in page.locator("h2").all_inner_texts()]
     assert titles == ["Evaluation", "Episodes", "Contributions"]
-    expect(page.locator(".finding").first).to_contain_text("bot.py:act earns")
+    expect(page.locator(".finding").first).to_contain_text("bot.py:act scored best")
+    expect(page.locator(".finding").nth(1)).to_contain_text("bot.py:act earns")
     expect(page.locator("dl").first).to_contain_text("8, with seeds 0 to 7")
     assert NASTY in page.locator("td").all_inner_texts()
     assert all(page.locator("img").evaluate_all("all => all.map((each) => each.naturalWidth)"))

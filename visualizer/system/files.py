@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from visualizer.errors import Flag, UserError
+from visualizer.portable.guard.scope import trusted
 
 
 class TemporaryFolder:
@@ -18,7 +19,12 @@ class TemporaryFolder:
 
     def __init__(self) -> None:
         self.path = Path(tempfile.mkdtemp(prefix="visualize-rllib-"))
-        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+        weakref.finalize(self, _remove, self.path)
+
+
+def _remove(folder: Path) -> None:
+    with trusted():  # The collector may run in the midst of the user's code, which is not to blame.
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
