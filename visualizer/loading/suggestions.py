@@ -13,13 +13,14 @@ from visualizer.portable.advice import installed_game
 from visualizer.portable.envs.making import gymnasium_id
 from visualizer.portable.guard.places import shared_folders
 from visualizer.portable.project_files import folders_under
-from visualizer.portable.scripts.source import calls, project_code, trains
+from visualizer.portable.scripts.source import calls, project_code
 
 _REGISTRARS = {
     "env": ("register_env", "register"),
     "model": ("register_custom_model", "register_model"),
 }
-_LEVELS_UP, _MAX_FILE_BYTES, _MAX_SCRIPTS = 4, 2**23, 300
+_LEVELS_UP, _MAX_FILE_BYTES, _MAX_SCRIPTS = 4, 2**23, 100
+_TRAINS = re.compile(rb"\b(Tuner|tune\.run|run_experiments|run_rllib_example\w+)\(|\.train\(\)")
 
 
 class Need(NamedTuple):
@@ -48,12 +49,14 @@ def scripts_for(needs: Sequence[Need], run: Path | None, algorithm: str = "") ->
 
     The search covers the working directory and the folders around `run`.
     """
-    certainty = {file: _certainties(file, needs) for file in _candidates(needs, run)}
+    known: dict[tuple[Path, bool], _Facts] = {}
+    facts = {file: _facts_on_import(file, needs, known) for file in _candidates(needs, run)}
+    certainty = {file: {need: own.certainty(need) for need in needs} for file, own in facts.items()}
     chosen, left = [], list(needs)
 
     def merit(file: Path) -> tuple[int, bool, int]:
         own = [certainty[file][need] for need in left]
-        return sum(map(bool, own)), any(own) and trains(file), sum(own)
+        return sum(map(bool, own)), facts[file].trains, sum(own)
 
     while (best := max(map(merit, certainty), default=(0,)))[0]:
         first, *others = sorted(
@@ -62,7 +65,8 @@ def scripts_for(needs: Sequence[Need], run: Path | None, algorithm: str = "") ->
         )
         chosen.append(Script(first, [need for need in left if certainty[first][need]], others))
         left = [need for need in left if not certainty[first][need]]
-    return chosen
+    # The script that trains comes last, since the last import gets its arguments.
+    return sorted(chosen, key=lambda each: (facts[each.file].trains, needs.index(each.gives[0])))
 
 
 def _candidates(needs: Sequence[Need], run: Path | None) -> list[Path]:
@@ -73,11 +77,17 @@ def _candidates(needs: Sequence[Need], run: Path | None) -> list[Path]:
     named, scripts = [], []
     for file in dict.fromkeys(file for top in tops for file in _python_files(top)):
         content = _content(file)
-        if any(need.name.encode() in content for need in needs):
+        if any(_is_written_in(content, need) for need in needs):
             named.append(file)
-        elif re.search(rb"(from|import) ray\b", content):
+        elif _TRAINS.search(content):
             scripts.append(file)
     return [*named, *scripts][:_MAX_SCRIPTS] if named else []
+
+
+def _is_written_in(content: bytes, need: Need) -> bool:
+    """Tell whether a name stands in quotes, which a notebook escapes, or is there as a keyword."""
+    name = re.escape(need.name.encode())
+    return bool(re.search(name if need == MAPPING else rb"['\"]%b\\?['\"]" % name, content))
 
 
 def _python_files(top: Path) -> Iterator[Path]:
@@ -91,27 +101,47 @@ def _content(file: Path) -> bytes:
     return b""
 
 
-def _certainties(file: Path, needs: Sequence[Need]) -> dict[Need, int]:
-    """Return 2 for each need that importing a file meets, 1 if it may do so, and otherwise 0."""
-    nodes = [node for _, tree in project_code(file) for node in ast.walk(tree)]
-    words = {node.value for node in nodes if isinstance(node, ast.Constant)}
-    words |= {node.arg for node in nodes if isinstance(node, ast.keyword)}
-    firsts = [
-        (function.rpartition(".")[2], arguments[0])
-        for _, tree in project_code(file)
-        for function, call in calls(tree)
-        if (arguments := [*call.args, *(keyword.value for keyword in call.keywords)])
-    ]
+class _Facts(NamedTuple):
+    """What some code does. A name that is registered is None if it is computed."""
 
-    def certainty(need: Need) -> int:
-        if need.name not in words or need == MAPPING:
-            return 2 * (need.name in words and trains(file))
-        names = [first for function, first in firsts if function in _REGISTRARS[need.kind]]
-        if any(isinstance(each, ast.Constant) and each.value == need.name for each in names):
-            return 2
-        return int(not all(isinstance(each, ast.Constant) for each in names))  # a computed name
+    mentioned: set[str]
+    registered: set[tuple[str, object]]  # each kind, with a name
+    trains: bool
 
-    return {need: certainty(need) for need in needs}
+    def certainty(self, need: Need) -> int:
+        """Return 2 if the code meets a need, 1 if it may do so, and otherwise 0."""
+        if need == MAPPING:
+            return 2 if self.trains and need.name in self.mentioned else 0
+        may = need.name in self.mentioned and (need.kind, None) in self.registered
+        return 2 if need in self.registered else int(may)
+
+
+def _facts_on_import(
+    script: Path, needs: Sequence[Need], known: dict[tuple[Path, bool], _Facts]
+) -> _Facts:
+    """Return what a file does with those that it imports. `known` spares reading one twice."""
+    found = []
+    for file, tree in project_code(script):
+        if (key := (file, file == script)) not in known:
+            known[key] = _facts_in(_content(file), tree, needs)
+        found.append(known[key])
+    mentioned, registered, trains = zip(*found, strict=True)
+    return _Facts(set().union(*mentioned), set().union(*registered), any(trains))
+
+
+def _facts_in(content: bytes, tree: ast.Module, needs: Sequence[Need]) -> _Facts:
+    mentioned = {need.name for need in needs if _is_written_in(content, need)}
+    if not (b"register" in content or _TRAINS.search(content)):
+        return _Facts(mentioned, set(), False)
+    registered, trains = set[tuple[str, object]](), False
+    for function, call in calls(tree):
+        arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
+        trains |= bool(_TRAINS.search(f"{function}({'_' * len(arguments)})".encode()))
+        for kind, registrars in _REGISTRARS.items():
+            if arguments and function.rpartition(".")[2] in registrars:
+                name = arguments[0].value if isinstance(arguments[0], ast.Constant) else None
+                registered.add((kind, name))
+    return _Facts(mentioned, registered, trains)
 
 
 def public_env(name: str) -> str | None:

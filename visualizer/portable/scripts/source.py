@@ -2,11 +2,13 @@
 
 import ast
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 
 from ..errors import UserError
+from ..patching import is_installed
 from . import notebooks
 
 # Calls that only a program makes, as opposed to a module that is there to be imported.
@@ -14,7 +16,6 @@ _PROGRAM_CALLS = {
     *("Tuner", "build_algo", "run_experiments", "run_rllib_example_script_experiment"),
     *("parse_args", "parse_known_args", "get_agent_class", "get_trainable_cls", "rmtree"),
 }
-_TRAINING_CALLS = {"Tuner", "train", "run_experiments", "run_rllib_example_script_experiment"}
 _PROGRAM_NAMES = {"ray.init", "ray.tune.run", "wandb.init", "os.system", "hydra.main"}
 
 _MAIN_TESTS = {
@@ -162,13 +163,6 @@ def is_training_script(file: Path) -> bool:
     return file.suffix == notebooks.SUFFIX or any(_is_program(t) for _, t in project_code(file))
 
 
-def trains(file: Path) -> bool:
-    """Tell whether a file, or a file of its project that it imports, seems to begin training."""
-    names = {name for _, tree in project_code(file) for name, _ in calls(tree)}
-    last_parts = {name.rpartition(".")[2] for name in names}
-    return "ray.tune.run" in names or not last_parts.isdisjoint(_TRAINING_CALLS)
-
-
 def files_that_may_register(file: Path) -> "list[Path]":
     """Return those of a file and the project's files that it imports which make a registration."""
     return [each for each, tree in project_code(file) if _registers(tree)]
@@ -183,6 +177,7 @@ def project_code(file: Path) -> "Iterator[tuple[Path, ast.Module]]":
     """Yield a file and each file of its project that it imports, with the code that would run."""
     files = [file]
     tried: set[object] = set()
+    names_in = lru_cache(maxsize=None)(_names_in)
     for each in files:
         tree = parse(each)
         if each != file:  # The main guard of an imported file never runs.
@@ -190,8 +185,16 @@ def project_code(file: Path) -> "Iterator[tuple[Path, ast.Module]]":
         yield each, tree
         places = _imported_places(tree, each, file) - tried
         tried |= places
-        new = {path for folder, name in places for path in _files_at(Path(folder, *name))}
+        there = (Path(folder, *name) for folder, name in places if name[0] in names_in(folder))
+        new = {path for place in there for path in _files_at(place) if not is_installed(path)}
         files += sorted(new - set(files))[: _MAX_FILES - len(files)]
+
+
+def _names_in(folder: Path) -> "set[str]":
+    """Return the names that may be imported from a folder. Asking for each one is far slower."""
+    with suppress(OSError):
+        return {entry.name.partition(".")[0] for entry in folder.iterdir()}
+    return set()
 
 
 def _registers(tree: ast.Module) -> bool:
