@@ -112,6 +112,20 @@ def evaluation() -> Iterator[Row]:
         )
 
 
+def finding() -> Iterator[Row]:
+    """Time `find` against a plain rollout, and measure its memory at ten times the episodes."""
+    case = SHARED / "projects/warehouse"
+    run = [str(case / "runs/ppo/seed_1"), "--import", str(case / "train.py"), "--no-self-check"]
+    run += ["--cores", "1", "--episodes"]
+    plain, _ = process([*COMMAND, *run, "1000"])
+    for question in (["--where", "not is_success"], ["--when", "deadlock > 0"]):
+        small, large = (process([*COMMAND, "find", *run, n, *question]) for n in ("1000", "10000"))
+        work = f"find {question[0]} over 1,000 episodes"
+        yield work, f"{small[0]:.1f} s", f"a rollout: {plain:.1f} s", f"{small[0] / plain:.2f}"
+        growth = f"{large[1] / small[1] - 1:+.0%}"
+        yield "its memory over 10,000", f"{large[1]:.0f} MB", f"{small[1]:.0f} MB", growth
+
+
 def python_envs() -> Iterator[Row]:
     """Time commands in Python envs against those envs stepped bare on every core."""
     for work, result, code in (
@@ -314,6 +328,7 @@ def benchmark(*names: str) -> None:
         paper,
         crossplay,
         evaluation,
+        finding,
         python_envs,
         against_rllib,
         video,

@@ -27,8 +27,6 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # A Ray instance would start an idle worker process for each of its CPUs.
 os.environ |= {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
 tune_interpreter()
-# A shell starts a background job with Ctrl-C ignored, which the commands under test would inherit.
-signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # These files take longest, so they start first and the workers finish at about the same time.
 LONGEST = (
@@ -58,6 +56,12 @@ def pytest_runtest_makereport(item):
     if report.skipped and item.config.getoption("--no-skips"):
         report.outcome, report.longrepr = "failed", f"Skipped under --no-skips: {report.longrepr}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def usual_ctrl_c():
+    """A shell starts a background job with Ctrl-C ignored, and Tune leaves its own handler set."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from visualizer.analyses.evaluate.result import EvaluateResult
     from visualizer.analyses.explain.result import ExplainResult
     from visualizer.analyses.export import ExportResult
+    from visualizer.analyses.find.result import FindResult
     from visualizer.analyses.rollout.episode import Episode
     from visualizer.analyses.rollout.result import RolloutResult
     from visualizer.analyses.schelling.result import SchellingResult
@@ -36,6 +37,7 @@ __all__ = [
     "EvaluateResult",
     "ExplainResult",
     "ExportResult",
+    "FindResult",
     "PolicyError",
     "RolloutResult",
     "Run",
@@ -61,6 +63,7 @@ _HOMES = {
     "analyses.crossplay.result": ["CrossplayResult"],
     "analyses.evaluate.result": ["EvaluateResult"],
     "analyses.explain.result": ["ExplainResult"],
+    "analyses.find.result": ["FindResult"],
     "analyses.export": ["ExportResult"],
     "analyses.rollout.episode": ["Episode"],
     "analyses.rollout.result": ["RolloutResult"],

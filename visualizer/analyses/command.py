@@ -14,6 +14,7 @@ from visualizer.options.playing import AnalysisOptions
 # A line here gives an analysis its command, and lets `open` read its results.
 ANALYSES = [
     "rollout",
+    "find",
     "evaluate",
     "explain",
     "shapley",
@@ -46,6 +47,8 @@ class Command:
         without: The options of loading, or of its own base classes, that do not apply to it.
         loading: The options of loading that its command line sets by itself.
         needs_env: Whether its command line fails for a run whose env is not registered.
+        takes_recordings: Whether its command line also takes a save directory. Its part `recorded`
+            then has the function `perform_on_recordings`.
         tables: The columns of each table that it writes, by the table's name.
         charts: For each chart, the tables that the function `NAME_chart` takes before run.json.
     """
@@ -58,6 +61,7 @@ class Command:
     without: tuple[str, ...] = ()
     loading: Mapping[str, Any] = field(default_factory=dict)
     needs_env: bool = True
+    takes_recordings: bool = False
     tables: Mapping[str, Sequence[str]] = field(default_factory=dict)
     charts: Mapping[str, Sequence[str]] = field(default_factory=dict)
 

@@ -144,6 +144,43 @@ class SchellingKeywords(TypedDict, total=False):
     workers: int | None
 
 
+class FindKeywords(TypedDict, total=False):
+    agents_active: int | None
+    batch_size: int | None
+    cores: int | None
+    deterministic: bool
+    fps: float
+    frames: bool
+    from_step: int | None
+    horizon: int | None
+    html: bool
+    idle_action: Any
+    kpis: Mapping[str, Any] | None
+    metric: str | Callable[[EpisodeTotals], float | None] | Sequence[Any] | None
+    missing_agents_behaviour: str | Callable[..., Any]
+    observation_noise: float | Sequence[float]
+    overwrite: bool
+    plot_format: Literal["png", "pdf", "svg"]
+    position: str | None
+    progress: bool
+    ray_address: str | None
+    read: str | Sequence[str]
+    reset_options: Mapping[str, Any] | None
+    resume: bool
+    sample: bool
+    save_dir: str | Path | None
+    save_video: bool
+    scale: int | None
+    seeds: Sequence[int]
+    style: Literal["pretty", "fast"]
+    video_format: Literal["mp4", "gif"]
+    video_length: int | None
+    when: str | Callable[..., Any] | None
+    where: str | Callable[..., Any] | None
+    without: Sequence[str]
+    workers: int | None
+
+
 class SweepKeywords(ShapleyKeywords, total=False):
     checkpoints: int | str | Sequence[int | str]
     env_grid: Mapping[str, Any] | None

@@ -9,6 +9,7 @@ from visualizer.analyses.command import keeps_results
 from visualizer.analyses.crossplay.result import CrossplayResult
 from visualizer.analyses.evaluate.result import EvaluateResult
 from visualizer.analyses.explain.result import ExplainResult
+from visualizer.analyses.find.result import FindResult
 from visualizer.analyses.result import result_class
 from visualizer.analyses.rollout.episode import Episode
 from visualizer.analyses.rollout.result import Episodes, RolloutResult, rollout_in
@@ -22,6 +23,7 @@ from visualizer.storage.run_file import run_in
 Opened = (
     Episode
     | RolloutResult
+    | FindResult
     | ShapleyResult
     | SweepResult
     | EvaluateResult

@@ -15,6 +15,9 @@ from visualizer.analyses.explain import COMMAND as EXPLAIN
 from visualizer.analyses.explain import ExplainOptions
 from visualizer.analyses.explain.result import ExplainResult
 from visualizer.analyses.export import ExportOptions, ExportResult
+from visualizer.analyses.find import COMMAND as FIND
+from visualizer.analyses.find import FindOptions
+from visualizer.analyses.find.result import FindResult
 from visualizer.analyses.rollout import RolloutOptions
 from visualizer.analyses.rollout.analysis import RolloutAnalysis
 from visualizer.analyses.rollout.by_hand.analysis import rollout_analysis
@@ -204,6 +207,17 @@ class Run:
         folder, temporary = play(self, lambda _: run_analysis(analysis))
         again = partial(_play_again, self, analysis, RolloutResult(folder))
         return RolloutResult(folder, temporary, again)
+
+    @takes(FIND.options, without=FIND.without)
+    def find(
+        self, episodes: int | None = None, seed: int = 0, **keywords: "Unpack[types.FindKeywords]"
+    ) -> FindResult:
+        """Find the episodes `where` something holds, or the moments `when` it happens.
+
+        Each is an expression, or a function of the table that is true in the rows to find.
+        """
+        options = _options(FindOptions, episodes, seed, keywords)
+        return cast(FindResult, self._perform("find", options))
 
     @takes(ShapleyOptions)
     def shapley(

@@ -23,6 +23,7 @@ from visualizer.options.playing import (
     ReportOptions,
     SaveOptions,
 )
+from visualizer.options.project import project_options
 from visualizer.system.tuning import without_collecting
 
 Hidden = Annotated[str | None, Parameter(show=False)]
@@ -55,6 +56,14 @@ def analysis_command(command: Command) -> Callable[..., int | None]:
         result: str | None = None, number: Hidden = None, /, *, random: Random = False, **given: Any
     ) -> int:
         keywords = _keywords(command.options, given)
+        if (
+            command.takes_recordings
+            and result
+            and _is_save_dir(folder := Path(result).expanduser())
+        ):
+            own = project_options()
+            typed = [k for k, v in given.items() if k not in own or own[k] != v]
+            return _show(command.part("recorded").perform_on_recordings(folder, keywords, typed))
         if issubclass(command.options, MeasuringOptions):
             given = _with_logged_metric(number, given)
         load, purpose = (
@@ -122,6 +131,12 @@ def metrics(table: Path, /, **given: Any) -> None:
     from visualizer.api.from_files import metrics_from_table
 
     show(*metrics_from_table(table, **given))
+
+
+def _is_save_dir(folder: Path) -> bool:
+    """Tell whether a folder holds our results or recordings, and is not a run."""
+    is_trial = any(folder.glob("checkpoint*")) or any(folder.glob("params.*"))
+    return not is_trial and ((folder / "totals.csv").exists() or any(folder.glob("episode_*.npz")))
 
 
 def _with_logged_metric(number: str | None, given: dict[str, Any]) -> dict[str, Any]:

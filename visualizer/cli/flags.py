@@ -13,6 +13,7 @@ from visualizer.options.declaration import ARGUMENTS, Option, Options, declared_
 from visualizer.options.project import with_project
 
 _SECTIONS = (
+    "Search",
     "Most used",
     "Play",
     "Loading",

@@ -80,6 +80,7 @@ class AgentTotals:
     info_totals: dict[str, InfoTotals] = field(default_factory=dict, compare=False, repr=False)
     flags: dict[str, FlagTotals] = field(default_factory=dict, compare=False, repr=False)
     info_courses: dict[str, InfoCourse] = field(default_factory=dict, compare=False, repr=False)
+    first_infos: dict[str, float] = field(default_factory=dict, compare=False)  # those of the reset
     # how often it took each discrete action, by the action's name
     action_counts: dict[str, int] = field(default_factory=dict, compare=False, repr=False)
     earlier_policy: str = ""  # the policy that played it before `from_step`, if another took over
@@ -221,6 +222,16 @@ class Appearance:
     left_out: Sequence[str] = ()  # describes each part of its observation that is not kept
 
 
+class Bookmark(NamedTuple):
+    """A stretch of an episode that is worth watching. By default it is the whole episode."""
+
+    text: str
+    agent: str = ""
+    start: int = 0
+    stop: int | None = None
+    command: str = ""  # one that explains it
+
+
 @dataclass(frozen=True)
 class EpisodeData:
     """A whole episode. Each call of `blocks` reads its steps from the start."""
@@ -230,11 +241,19 @@ class EpisodeData:
     blocks: Callable[[], Iterator[Block]]
     label: str = ""  # names the run. Beside other episodes, it says how this one differs from them.
     shared_label: str = ""  # says what it has in common with those episodes
+    bookmarks: Sequence[Bookmark] = ()
 
     def frames(self) -> Iterator[Array]:
         """Yield the pictures, starting with the picture after the reset."""
         for block in self.blocks():
             yield from () if block.frames is None else block.frames
+
+
+class Clip(NamedTuple):
+    """A stretch of an episode, to be filmed."""
+
+    episode: EpisodeData
+    bookmark: Bookmark
 
 
 def join_tracks(tracks: Sequence[Track]) -> Track:

@@ -48,6 +48,9 @@ class Part(NamedTuple):
         """Return this part of each observation, with zeros where there is no observation."""
         if column.dtype != object:
             return np.asarray(self.of(column))
+        if all(each is not None for each in column):
+            with suppress(ValueError):  # The rows may differ in their shapes.
+                return np.array(list(map(self.of, column))).reshape(len(column), *self.shape)
         blank = np.zeros(self.shape, self.space.dtype)
         parts = [
             blank if each is None else np.reshape(self.of(each), self.shape) for each in column

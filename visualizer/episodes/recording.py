@@ -42,6 +42,7 @@ _AGENT_KEYS = {
     "infos": "infos",
     "earlier_policy": "earlier_policy",
     "from_step": "from_step",
+    "first_infos": "first_infos",
 }
 _APPEARANCE_KEYS = {
     "color": "color",
@@ -203,12 +204,12 @@ def _opened(path: Path) -> Iterator[Any]:
 
 
 _AGENT |= dict.fromkeys(("actions", "gains", "gain_times", "from_step"), int)
-_AGENT |= {"earlier_policy": str}
+_AGENT |= {"earlier_policy": str, "first_infos": dict}
 _LOOK: dict[str, Any] = {"color": list | None, "action_names": list | None}
 _LOOK |= {"first_action": int, "observation_names": list | None, "left_out": list}
 # Older recordings lack these keys.
 LATER_APPEARANCE: dict[str, Any] = {"first_action": 0, "observation_names": None, "left_out": []}
-LATER_AGENT: dict[str, Any] = {"earlier_policy": "", "from_step": 0}
+LATER_AGENT: dict[str, Any] = {"earlier_policy": "", "from_step": 0, "first_infos": {}}
 LATER_BLOCK: dict[str, Any] = {"positions": {}, "common": {}, "finals": {}, "joined": {}}
 _BLOCK = {"first_frame": int, "frames": str | None, "tracks": dict}
 # Each column's dimensions, and the kinds of its dtype.

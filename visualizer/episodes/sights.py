@@ -75,7 +75,7 @@ def sights_by_time(
             for kind, name, values in _drawable(track, bits.get(agent)):
                 for time, each in zip(track["step"].tolist(), values, strict=True):
                     found[time].append(Sight(agent, kind, name, each))
-        for agent, rows in _places(episode, block, acted).items():
+        for agent, rows in places_in(episode, block).items():
             for time, *place in rows[np.isfinite(rows).all(axis=1)].tolist():
                 found[int(time)].append(Sight(agent, "place", "", np.array(place)))
         yield found
@@ -106,14 +106,15 @@ def _folded(numbers: Array) -> Array:
     return padded.reshape(len(numbers), 1, -(-count // width), width)
 
 
-def _places(episode: EpisodeData, block: Block, acted: dict[str, Track]) -> dict[str, Array]:
+def places_in(episode: EpisodeData, block: Block) -> dict[str, Array]:
     """Return rows of time, x and y: as the env gives them, or else from infos or observations."""
     found = dict(block.positions)
     for agent, track in block.tracks.items() if not found else ():
         infos = {name[len(INFO) :]: each for name, each in track.items() if name.startswith(INFO)}
         names = episode.appearance.get(agent, Appearance()).observation_names or ()
-        seen = dict(zip(names, acted[agent].get("observation", np.zeros((0, 0))).T, strict=False))
-        for times, columns in ((track["step"] + 1, infos), (acted[agent]["step"], seen)):
+        acted = _rows(track, track["action"] != "")
+        seen = dict(zip(names, acted.get("observation", np.zeros((0, 0))).T, strict=False))
+        for times, columns in ((track["step"] + 1, infos), (acted["step"], seen)):
             pair = [values for name, values in columns.items() if is_place(name)]
             if len(pair) == 2:
                 found.setdefault(agent, np.c_[times, *pair])

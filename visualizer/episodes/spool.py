@@ -43,6 +43,7 @@ class Capture:
     # the numbers that agents observe. They are also kept in place of frames that the env lacks.
     series: bool = False
     steps: bool = False  # all that policies were shown, so that they can be asked again
+    estimates: bool = False  # action probabilities and values, which `details` include
 
     def __or__(self, other: "Capture") -> "Capture":
         return Capture(
@@ -55,6 +56,7 @@ class Capture:
             self.check_frame or other.check_frame,
             self.series or other.series,
             self.steps or other.steps,
+            self.estimates or other.estimates,
         )
 
 
@@ -110,7 +112,9 @@ class SpoolWriter:
         self._lanes = np.isin(np.arange(lanes), list(paths))
         self._frames: dict[int, list[Any]] = defaultdict(list)  # arrays, or packets
         self._encoders: dict[int, FrameEncoder] = {}
-        self._tracks = TrackWriter(agent_spec, details=capture.details, raw=capture.raw)
+        self._tracks = TrackWriter(
+            agent_spec, details=capture.details, raw=capture.raw, estimates=capture.estimates
+        )
         self._positions = Rows()
         self._steps: dict[int, list[Any]] = defaultdict(list)
         self._joined: dict[int, dict[str, int]] = defaultdict(dict)

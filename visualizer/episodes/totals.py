@@ -1,12 +1,21 @@
 """The observer that every run has: each agent's totals, kept for all lanes at once."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from visualizer.core import AgentId, AgentStep, Array, Mask, Transition
-from visualizer.episodes.data import AgentTotals, FlagTotals, InfoCourse, InfoTotals, RewardSpans
+from visualizer.episodes.data import (
+    INFO,
+    AgentTotals,
+    EpisodeData,
+    FlagTotals,
+    InfoCourse,
+    InfoTotals,
+    RewardSpans,
+)
 
 MAX_SPANS = 20
 _STEPS_AT_ONCE = 64  # Reducing many steps in one call is far quicker than reducing each.
@@ -82,6 +91,7 @@ class _RunningTotals:
         self.reward = np.zeros(lanes)
         self.actions, self.gains, self.gain_times, self.tagged = np.zeros((4, lanes), int)
         self.last_step = np.zeros(lanes, int)  # in which it was present
+        self.first_infos: Mapping[str, Array] = {}
         self.infos: dict[str, _RunningInfo] = defaultdict(lambda: _RunningInfo(lanes))
 
     def add_reward(self, agent_step: AgentStep, step: int) -> None:
@@ -104,6 +114,8 @@ class _RunningTotals:
         totals.info_totals, span = reduced, (self.actions.item(lane), self.last_step.item(lane))
         totals.flags = {k: flag for k, e in self.infos.items() if (flag := e.as_flag(lane, *span))}
         totals.info_courses = {key: self.infos[key].course(lane, span[1]) for key in reduced}
+        first = ((str(key), values.item(lane)) for key, values in self.first_infos.items())
+        totals.first_infos = {key: value for key, value in first if value == value}
         if from_step and self.earlier_policy[lane] not in ("", totals.policy):
             totals.earlier_policy, totals.from_step = self.earlier_policy[lane], from_step
         totals.actions, totals.gains, totals.gain_times = counts
@@ -155,7 +167,9 @@ class TotalsObserver:
             running.actions += acts
         for agent, agent_step in after.agents.items():
             self._running[agent].seen |= agent_step.present
-            if not transition.is_reset:
+            if transition.is_reset:
+                self._running[agent].first_infos = agent_step.infos
+            else:
                 self._running[agent].add_reward(agent_step, before.time)
                 self._running[agent].last_step[agent_step.present] = before.time
                 self._spans.add(agent_step.reward, before.time)
@@ -163,11 +177,13 @@ class TotalsObserver:
             self.steps += ~before.done
             if after.common:
                 self._common.add_reward(after.common, before.time)
+        elif after.common:
+            self._common.first_infos = after.common.infos
         self.done, self.at_horizon = after.done, after.at_horizon
 
     def common(self, lane: int) -> AgentTotals:
         """Return the totals of the infos in `lane` that belong to no agent."""
-        if not self._common.infos:
+        if not (self._common.infos or self._common.first_infos):
             return AgentTotals("")
         self._common.actions, self._common.last_step = self.steps, self.steps - 1
         return self._common.totals("", lane, None)
@@ -184,3 +200,24 @@ class TotalsObserver:
             for agent, running in running_totals
             if running and running.seen[lane]
         ]
+
+
+def with_info_totals(episode: EpisodeData) -> EpisodeData:
+    """Return a recorded episode with all totals of its infos, of which a recording has the sums."""
+    totals, flags = episode.totals, {e.key for e in episode.totals.kpis if e.reduction == "ever"}
+    holders = [*totals.agents, AgentTotals("", actions=totals.steps)]
+    running = {each.agent: _RunningTotals(1) for each in holders}
+    for block in episode.blocks():
+        for agent, track in {**block.tracks, "": block.common or {}}.items():
+            for column in (name for name in track if name.startswith(INFO)):
+                info = running[agent].infos[key := column.removeprefix(INFO)]
+                info.is_flag = key in flags
+                for values, step in zip(track[column][:, None], track["step"], strict=True):
+                    info.add(values, step)
+                running[agent].last_step[:] = track["step"][-1]
+    for place, each in enumerate(holders):
+        running[each.agent].actions[:] = each.actions
+        own = running[each.agent].totals(each.agent, 0, None)
+        names = ("infos", "info_totals", "info_courses", "flags")
+        holders[place] = replace(each, **{name: getattr(own, name) for name in names})
+    return replace(episode, totals=replace(totals, agents=holders[:-1], of_no_agent=holders[-1]))

@@ -53,10 +53,15 @@ class TrackWriter:
     """
 
     def __init__(
-        self, agent_spec: Callable[[AgentId], AgentSpec], *, details: bool, raw: bool
+        self,
+        agent_spec: Callable[[AgentId], AgentSpec],
+        *,
+        details: bool,
+        raw: bool,
+        estimates: bool,
     ) -> None:
         self._layout = cache(lambda agent: ObservationLayout(agent_spec(agent)))
-        self._details, self._raw = details, raw
+        self._details, self._raw, self._estimates = details, raw, estimates or details
         self.has_series = self.lacks_frames = False
         self.steps, self.finals, self.common = Rows(), Rows(), Rows()
 
@@ -87,7 +92,7 @@ class TrackWriter:
         rows["action"] = np.where(
             acted[lanes], action_text(decision.action[lanes]) if decision else "", ""
         )
-        if self._details and decision:
+        if self._estimates and decision:
             details = {name: getattr(decision, name) for name in EXPLANATIONS}
             rows |= {name: values[lanes] for name, values in details.items() if values is not None}
         if (self._details or self.has_series) and before and decision:

@@ -68,6 +68,7 @@ class Evaluation:
     only: Collection[int] | None = None  # if set, only these episodes are played, for a second time
     # If set, it gives each episode of `only` as it was first played, and nothing is played again.
     kept: Callable[[int], EpisodeData] | None = None
+    regroups: bool = False  # whether the episodes of `only` share batches, in place of their own
     goes_on: bool = False  # whether the next evaluation continues its plain loop
 
     @property
@@ -140,7 +141,9 @@ class Chunk:
                 numbers = [lane.episode for lane in lanes]
                 policy = ForkedPolicy(policy, forks, numbers)
                 noisy = cast(BatchEnv, ForkedEnv(noisy, forks[0].opening.step, numbers))
-            explain = np.array([bool(lane.capture and lane.capture.details) for lane in lanes])
+            explain = np.array(
+                [bool((c := e.capture) and (c.details or c.estimates)) for e in lanes]
+            )
             yield from run_episodes(noisy, around(policy), seeds, self.horizon, explain)
 
 

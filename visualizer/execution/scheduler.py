@@ -192,6 +192,12 @@ def play_again(
     last = max(wanted, default=-1)
     chunks = takewhile(lambda chunk: chunk.lanes[0].episode <= last, chunks)
     needed = [each for each in chunks if any(lane.episode in wanted for lane in each.lanes)]
+    if evaluation.regroups and needed:
+        lanes, size = (
+            [e for each in needed for e in each.lanes if e.episode in wanted],
+            len(needed[0].lanes),
+        )
+        needed = [replace(needed[0], lanes=lanes[k : k + size]) for k in range(0, len(lanes), size)]
     job = Job(needed, scratch, count=len(needed))
     with playing(evaluation, plan), closing(executor.run(job)) as batches:
         yield from (each for batch in batches for each in batch if each.totals.episode in wanted)

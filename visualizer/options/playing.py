@@ -109,8 +109,9 @@ class PlayOptions(ModeOptions, group="Play"):
 
     episodes: int | None = option(
         None,
-        "How many episodes to play. The default is 1 for a rollout, 100 when picking, 30 for each "
-        "entrant that is evaluated, and 10 for each coalition, checkpoint, seating or action.",
+        "How many episodes to play. The default is 1 for a rollout, 100 when picking, 200 for "
+        "`find`, 30 for each entrant that is evaluated, and 10 for each coalition, checkpoint, "
+        "seating or action.",
         alias="--num-rollouts",
         least=1,
         most=MAX_EPISODES,

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 TEXT_COLUMNS = (
     *("agent", "on_agent", "other", "policy", "action", "coalition", "measure"),
     *("trial", "group", "focal", "background", "entrant", "role"),
-    *("condition", "metric", "feature", "agents", "baseline"),
+    *("condition", "metric", "feature", "agents", "baseline", "at"),
 )
 CUT_SHORT = "cut_short"  # the column that marks an episode which was ended early
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")

@@ -1,7 +1,5 @@
 """One recorded episode, as the API shows it."""
 
-import json
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,16 +10,11 @@ import pandas as pd
 
 from visualizer.core import Array
 from visualizer.episodes.data import (
-    INFO,
-    TEXT,
-    AgentTotals,
-    Appearance,
     EpisodeData,
-    Track,
     join_tracks,
 )
 from visualizer.episodes.metrics import social_metrics
-from visualizer.episodes.series import observed_names
+from visualizer.episodes.steps import decoded_actions, final_names, step_columns
 from visualizer.errors import NoPicture
 from visualizer.options.playing import Style, VideoOptions
 from visualizer.render.player import inline_frame, save_page
@@ -74,25 +67,11 @@ class Episode:
     @property
     def table(self) -> pd.DataFrame:
         """A row for each agent and step: action, reward, infos, observation and probabilities."""
-        parts: dict[str, list[Track]] = defaultdict(list)
-        common: list[Track] = []
-        for block in self._data.blocks():
-            common += [block.common] if block.common else []
-            for agent, track in block.tracks.items():
-                # Images and grids would take far more memory than all other columns.
-                parts[agent].append({name: each for name, each in track.items() if each.ndim < 3})
-        looks = self._data.appearance
-        tables = [
-            _table(each, looks.get(each.agent, Appearance()), join_tracks(parts[each.agent]))
-            for each in self._data.totals.agents
-            if parts[each.agent]
-        ]
-        table = pd.concat(tables).sort_values("step", kind="stable", ignore_index=True)
-        if not common:
-            return table
-        shared = join_tracks(common)
-        columns = {"step": shared["step"], **_infos(shared), **_texts(shared)}
-        return table.merge(pd.DataFrame(columns), how="left", on="step")
+        blocks = (step_columns(self._data, block) for block in self._data.blocks())
+        columns = join_tracks(list(filter(None, blocks)))
+        table = pd.DataFrame({new: columns[old] for old, new in final_names(columns).items()})
+        actions = pd.Series(decoded_actions(columns["action"]), dtype=object)
+        return table.assign(action=actions.infer_objects())
 
     @property
     def positions(self) -> pd.DataFrame:
@@ -171,32 +150,3 @@ def writable(given: str | Path) -> Path:
     path = Path(given).expanduser()
     make_writable(path.parent)
     return path
-
-
-def _table(agent: AgentTotals, appearance: Appearance, track: Track) -> pd.DataFrame:
-    actions = [json.loads(text) if text else None for text in track["action"]]
-    columns = {
-        "step": track["step"],
-        "agent": agent.agent,
-        "policy": agent.policy_at(track["step"]),
-        "action": pd.Series(actions, dtype=object).infer_objects(),
-        "reward": track["reward"],
-    }
-    columns |= {name: track[name] for name in track if name.startswith(INFO) or name == "value"}
-    for name, stored in (("probability", "probabilities"), ("q", "q_values")):
-        for action, values in enumerate(np.transpose(track.get(stored, ()))):
-            columns[f"{name}_{action}"] = values
-    for index, name in enumerate(observed_names(appearance, track)):
-        values = track["observation"][:, index]
-        columns[f"observation_{name}"] = np.where(track["action"] == "", np.nan, values)
-    return pd.DataFrame(columns | _texts(track))
-
-
-def _infos(track: Track) -> Track:
-    return {name: values for name, values in track.items() if name.startswith(INFO)}
-
-
-def _texts(track: Track) -> Track:
-    """Return the infos that are text, as info_KEY, or as text_KEY if KEY also holds numbers."""
-    names = {name: INFO + name.removeprefix(TEXT) for name in track if name.startswith(TEXT)}
-    return {old if new in track else new: track[old] for old, new in names.items()}

@@ -27,6 +27,7 @@ from visualizer.episodes.recording import read_recording
 from visualizer.errors import Flag, UserError
 from visualizer.render import summary
 from visualizer.storage.run_file import RunInfo, run_in, runs_by_command
+from visualizer.storage.steps_file import STEPS_FILE, read_steps
 from visualizer.storage.tables import from_text, in_order
 from visualizer.system.files import TemporaryFolder
 
@@ -51,6 +52,19 @@ class RolloutResult(Result):
     returns = stored_table("returns", "a row for each episode and agent.")
     metrics = stored_table("social_metrics", "a row for each episode.")
     totals = stored_table("totals", "a row for each episode, with its social metrics and KPIs.")
+
+    @cached_property
+    def steps(self) -> pd.DataFrame:
+        """The table in steps.parquet, which `record=True` writes: a row for each step and agent."""
+        self._check_not_replaced()
+        if (self.folder / STEPS_FILE).exists():
+            return pd.concat(read_steps(self.folder / STEPS_FILE), ignore_index=True)
+        if self._run and set(self.metrics["episode"]) - self._recordings.keys():
+            raise UserError(
+                f"Not all episodes were recorded. Run again with {Flag('record', True)}."
+            )
+        tables = {(each.number, each.seed): each.table for each in self.episodes}
+        return pd.concat(tables, names=["episode", "seed"]).droplevel(-1).reset_index()
 
     @cached_property
     def by_policy(self) -> pd.DataFrame:

@@ -216,6 +216,9 @@ def picked_summary(info: Mapping[str, Any]) -> Summary | None:
     note = f"For {measure_name(metric)}, {direction}. {advice_on(direction, metric)}".strip()
     if not direction.sign:
         note += " Until then, `best` is the highest and `worst` the lowest."
+    for name, each in info["picked"].items():
+        if (ties := each.get("ties", 1)) > 1:
+            note += f" {ties} episodes tie for {name}, and this is a typical one of them."
     return Summary("Picked", ("", "episode", "seed", measure_name(metric)), rows, note=note)
 
 

@@ -31,6 +31,7 @@ _SCRIPTS = (
     "inspector.js",
     "pane.js",
     "surroundings.js",
+    "found.js",
     "player.js",
 )
 
@@ -97,7 +98,9 @@ def _page(scenes: Iterable[Sequence[EpisodeData]]) -> Iterator[str]:
             break
         room -= len(data)
         number = scene[0].totals.episode
-        yield f'<script type="application/json" data-episode="{number}">{data}</script>\n'
+        marks = [each._asdict() for each in scene[0].bookmarks]
+        found = f' data-found="{html.escape(json.dumps(marks))}"' if marks else ""
+        yield f'<script type="application/json" data-episode="{number}"{found}>{data}</script>\n'
     yield tail.replace("/* script */", script)
 
 

@@ -12,8 +12,17 @@ class Player {
     byId("episode").append(...this.scenes.map((scene, index) => new Option(`Episode ${scene.dataset.episode}`, index)));
     byId("speed").append(...SPEEDS.map((speed) => new Option(`${speed}×`, speed, false, speed === 1)));
     this.root.classList.toggle("in-notebook", Boolean(notebookFrame));
+    this.found = new FoundList(this.scenes, (entry) => this.goTo(entry));
     this.listen();
-    this.followAddress();
+    if (this.found.entries.length && !address.read().episode) this.found.open(0);
+    else this.followAddress();
+  }
+
+  goTo({ scene, agent, start }) {
+    this.setPlaying(false);
+    Object.assign(this, { time: start, chosen: agent || this.chosen });
+    if (scene === this.scene && scene === this.wanted) this.choose(this.chosen);
+    else this.open(scene);
   }
 
   followAddress() {
@@ -57,6 +66,8 @@ class Player {
       ArrowDown: () => this.chooseNext(1),
       n: () => this.goToEvent(1),
       p: () => this.goToEvent(-1),
+      j: () => this.found.move(1),
+      k: () => this.found.move(-1),
       "[": () => this.nudge("episode", -1),
       "]": () => this.nudge("episode", 1),
       "-": () => this.nudge("speed", -1),
@@ -82,6 +93,7 @@ class Player {
 
   async open(index) {
     byId("episode").value = this.wanted = index;
+    this.found.follow(index);
     const episodes = await Promise.all(JSON.parse(this.scenes[index].textContent).map(loadEpisode));
     if (this.wanted !== index) return;
     const handlers = { onSeek: (time) => this.seek(time), onChoose: (name) => this.choose(name) };

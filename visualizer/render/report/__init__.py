@@ -22,6 +22,7 @@ _TITLES = {
     "crossplay": "Cross-play",
     "schelling": "Schelling diagram",
     "explain": "Explanation",
+    "find": "Search",
 }
 
 

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from fractions import Fraction
-from itertools import chain, islice, pairwise
+from itertools import chain, islice, pairwise, starmap
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,7 +17,7 @@ import numpy as np
 from PIL import Image
 
 from visualizer.core import Array
-from visualizer.episodes.data import Appearance, EpisodeData
+from visualizer.episodes.data import Appearance, Bookmark, Clip, EpisodeData
 from visualizer.errors import UserError
 from visualizer.options.playing import VideoOptions
 from visualizer.render.palette import line_colors
@@ -72,6 +72,16 @@ def save_tiled_video(
     _encode(path, _of_one_size(chain.from_iterable(films)), style, replace=replace)
 
 
+def save_reel(path: Path, clips: Iterable[Clip], style: VideoOptions) -> None:
+    """Write one clip after another, each under its bookmark's text."""
+
+    def film(episode: EpisodeData, bookmark: Bookmark) -> Iterator[Array]:
+        shortened = dataclasses.replace(style, video_length=bookmark.stop or style.video_length)
+        return tiled([_film(for_sharing(episode), shortened, bookmark.start)], [bookmark.text])
+
+    _encode(path, _of_one_size(chain.from_iterable(starmap(film, clips))), style, replace=True)
+
+
 def _encode(path: Path, pictures: Iterator[Array], style: VideoOptions, *, replace: bool) -> None:
     encoders = {".mp4": encode_mp4, ".gif": _encode_gif}
     if path.suffix.lower() not in encoders:
@@ -84,10 +94,10 @@ def _encode(path: Path, pictures: Iterator[Array], style: VideoOptions, *, repla
         encoders[path.suffix.lower()](partial, chain([first], pictures), style.fps)
 
 
-def _film(episode: EpisodeData, style: VideoOptions) -> Iterator[Array]:
-    pictures = _pictures(episode, style)
+def _film(episode: EpisodeData, style: VideoOptions, start: int = 0) -> Iterator[Array]:
+    pictures = _pictures(episode, style, start)
     if (first := next(pictures, None)) is None:
-        yield from _dashboard_pictures(episode, style)
+        yield from islice(_dashboard_pictures(episode, style), start, None)
     else:
         yield first
         yield from pictures
@@ -114,9 +124,9 @@ def _of_one_size(pictures: Iterator[Array]) -> Iterator[Array]:
         yield fitted(picture, first.shape)
 
 
-def _pictures(episode: EpisodeData, style: VideoOptions) -> Iterator[Array]:
+def _pictures(episode: EpisodeData, style: VideoOptions, start: int) -> Iterator[Array]:
     canvas, color, is_blank = None, None, True
-    for moment in islice(moments(episode), style.video_length and style.video_length + 1):
+    for moment in islice(moments(episode), start, style.video_length and style.video_length + 1):
         canvas = canvas or Canvas(style, moment.frame, episode.totals, episode.appearance)
         color = moment.frame[0, 0] if color is None else color
         is_blank = is_blank and bool((moment.frame == color).all())

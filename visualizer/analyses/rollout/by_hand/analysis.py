@@ -60,7 +60,7 @@ class HandPlayedAnalysis(RolloutAnalysis):
 
     @override
     def evaluations(self) -> Iterator[tuple[Evaluation, Reduction]]:
-        (condition,) = self._evaluation.conditions
+        (condition,) = self.evaluation.conditions
 
         def count_repeats(measured: Measured) -> Estimates:
             if not measured[0]:
@@ -75,4 +75,4 @@ class HandPlayedAnalysis(RolloutAnalysis):
             )
             # The journal has the earlier episodes, so only the last one is played.
             so_far = replace(condition, episodes=range(episode + 1))
-            yield replace(self._evaluation, conditions=[so_far], goes_on=True), count_repeats
+            yield replace(self.evaluation, conditions=[so_far], goes_on=True), count_repeats

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from typing_extensions import override
 
@@ -14,7 +14,10 @@ from visualizer.episodes.data import EpisodeData
 from visualizer.episodes.kpis import TOTALS_HEADER, WORDS, value_of
 from visualizer.episodes.metrics import social_metrics
 from visualizer.storage.output import Folder, Output
-from visualizer.storage.tables import CUT_SHORT, as_text, write_table
+from visualizer.storage.tables import CUT_SHORT, as_text, read_table, write_table
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _READINGS = "totals.jsonl"
 
@@ -23,6 +26,7 @@ class TotalsTable(Output):
     """Keeps the readings in scratch space, since it takes all of them to choose the KPIs."""
 
     files = (r"totals\.csv",)
+    _is_written = False
 
     def __init__(self, options: RolloutOptions) -> None:
         super().__init__(options)
@@ -63,8 +67,18 @@ class TotalsTable(Output):
     def close(self) -> None:
         self._file.close()
 
+    def table(self) -> "pd.DataFrame":
+        """Write the table, once all episodes are there, and return it."""
+        self.finish()
+        return read_table(self.folder.path / "totals.csv")
+
     @override
     def finish(self) -> None:
+        if not self._is_written:
+            self._write()
+        self._is_written = True
+
+    def _write(self) -> None:
         own = {metric.name: [] for metric in self._metrics}  # type: ignore[var-annotated]
         has_cut = False
         for entry in self._entries():
