@@ -1,5 +1,6 @@
 """Scratch space, memory and pages stay in proportion."""
 
+import gc
 import tracemalloc
 from pathlib import Path
 
@@ -51,15 +52,22 @@ def test_the_player_keeps_its_limit(command, monkeypatch, limit, saying):
 def test_the_memory_of_a_dashboard_does_not_grow_with_the_steps():
     def peak(steps):
         run = visualizer.load(env=toy_envs.Factory, env_config={"length": steps, "agents": ["a"]})
-        episode = run.rollout().episodes[0]._data
+        episode = run.rollout().episodes[0]
         tracemalloc.start()
-        count = sum(1 for _ in Dashboard(episode).moments())
+        count = sum(1 for _ in Dashboard(episode._data).moments())
         found = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert count == steps + 1
         return found
 
-    assert peak(3000) < 1.1 * peak(800)  # Both hold several whole blocks.
+    usual = gc.get_threshold()
+    gc.set_threshold(700)  # Garbage that waits to be collected would look like growth.
+    try:
+        peak(5)  # The fonts are loaded only once.
+        short, long = peak(300), peak(3000)
+    finally:
+        gc.set_threshold(*usual)
+    assert long < 1.1 * short
 
 
 def test_wide_actions_are_not_drawn_far_ahead():

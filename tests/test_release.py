@@ -121,8 +121,8 @@ def assert_holds(now, released):
         "largest_difference",
         "base_batch_size",
     }:
-        if key == "sources":  # These are hashes of the tests' own envs, which grow.
-            assert now[key].keys() == released[key].keys()
+        if key in ("sources", "files"):  # Sources have hashes of the tests' envs, which grow.
+            assert set(now[key]) >= set(released[key])
         else:
             assert_holds(now[key], released[key])
 
@@ -134,6 +134,8 @@ def test_the_same_command_gives_the_same_columns_and_values(command, folder):
         stored = pd.read_csv(folder / table)
         now = pd.read_csv(Path("out", table)).iloc[:, : len(stored.columns)]
         assert list(now) == list(stored)
+        if "measure" in now:  # A sweep has further rows, for the env's own numbers.
+            now = now[~now["measure"].isin(run_file("out").get("kpis", ()))].reset_index(drop=True)
         same = [name for name in stored if not name.startswith("ci_")]  # Those were too narrow.
         same = [name for name in same if name not in MENDED.get(table, ())]
         pd.testing.assert_frame_equal(now[same], stored[same])

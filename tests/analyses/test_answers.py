@@ -334,7 +334,7 @@ def test_tables_that_a_spreadsheet_saved_give_the_same_answer_or_are_named(perfo
     [
         ("episode,step,agent,reward\n0,0,,1\n0,0,,2\n", "line 2, has nothing in column 'agent'"),
         ("0,0,,1,2\n0,1,,1,2\n", "line 1, has nothing in column 3"),
-        ("episode,step,agent,reward,note\n0,0,a,1,\n0,1,a,2,odd\n", "collective return 3"),
+        ("episode,step,agent,reward,note\n0,0,a,1,\n0,1,a,2,odd\n", "0 2 3 1.5"),
     ],
 )
 def test_an_empty_column_of_rewards_is_named_or_passed_over(command, text, saying):

@@ -66,9 +66,9 @@ def test_reductions_skip_the_steps_without_the_info_in_episodes_of_any_length():
         assert run.rollout(4, metric=f"info:t:{ending}").metrics.iloc[:, -1].tolist() == expected
 
 
-def test_the_summary_gives_the_metric_or_says_what_could_be_measured(command):
-    assert "--metric info:lives:mean" in command(*toy("Factory"))
-    assert "Your metric" in command(*toy("Factory"), "--metric", "info:lives:last")
+def test_the_summary_gives_the_kpis_and_the_metric(command):
+    assert "lives (mean)" in command(*toy("Factory"))
+    assert "info:lives:last" in command(*toy("Factory"), "--metric", "info:lives:last")
     printed = command(*toy("Factory"), "--metric", "info:lives:avg")
     assert "It has: cost.holding, cost.backlog, lives, common.demand. The endings are" in printed
 

@@ -15,7 +15,7 @@ MANY = [*toy("Gambler"), "--episodes", 9, "--batch-size", 4]
 def test_only_the_picked_episodes_are_filmed_and_recorded(command):
     picks = ["--pick", "worst", "--pick", "median", "--pick", "best", "--metric", "return:b"]
     printed = command(*MANY, *picks, "--save-dir", "out")
-    command(*MANY, "--save-video", "--save-dir", "all")
+    command(*MANY, "--save-video", "--metric", "return:b", "--save-dir", "all")
     assert tables("out") == tables("all")
     ranked = pd.read_csv("out/returns.csv").query("agent == 'b'").sort_values("return")["episode"]
     wanted = dict(zip(("worst", "median", "best"), ranked.iloc[[0, 4, 8]], strict=True))

@@ -142,7 +142,7 @@ def test_earlier_results_are_replaced_only_on_request(command):
     command.refuses(*toy("Painted"), "--save-dir", "out", saying=["earlier results", "--overwrite"])
     command(*toy("Painted"), "--save-dir", "out", "--overwrite")
     names = {path.name for path in Path("out").iterdir()}
-    assert names == {"notes.txt", "run.json", "returns.csv", "social_metrics.csv"}
+    assert names == {"notes.txt", "run.json", "returns.csv", "social_metrics.csv", "totals.csv"}
 
 
 @pytest.mark.parametrize(
@@ -180,8 +180,8 @@ def test_resuming_after_an_edit_names_the_file(command):
     Path("rules.py").write_text("def pay(seed):\n    return 1 / (seed - 2)")
     Path("game.py").write_text(
         "import rules, toy_envs\nclass Game(toy_envs.Counter):\n"
-        "    def reset(self, *, seed=None, options=None):\n"
-        "        rules.pay(seed)\n        return super().reset(seed=seed)"
+        "    def step(self, actions):\n"
+        "        rules.pay(self.episode_seed)\n        return super().step(actions)"
     )
     play = [
         "--random",

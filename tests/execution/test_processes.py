@@ -47,6 +47,7 @@ def test_an_env_from_a_notebook_gives_the_same_files_on_any_number_of_cores():
 
     run = visualizer.load(env=Signed)
     options = {"episodes": 12, "batch_size": 2, "log_actions": True, "social_metrics": True}
+    options["kpis"] = {"own": "return:a"}  # Otherwise the number of the process would be one.
     shared = run.rollout(**options, save_video=True, save_dir="shared")
     alone = run.rollout(**options, save_video=True, save_dir="alone", cores=1)
     assert players(alone) == {os.getpid()} < players(shared)

@@ -405,14 +405,15 @@ def test_a_scripts_spawned_pool_works_under_the_same_guard(command):
 
 
 def test_a_result_that_is_collected_during_play_is_no_write_of_the_users():
-    held = [visualizer.load(env=toy_envs.Counter).rollout()]
-    folder = held[0].folder
+    result = visualizer.load(env=toy_envs.Counter).rollout()
+    result.itself, folder = result, result.folder
 
-    class Forgetful(toy_envs.Counter):
+    class Tidy(toy_envs.Counter):
         def step(self, actions):
-            held.clear()
             gc.collect()
             return super().step(actions)
 
-    visualizer.load(env=Forgetful, env_config={"length": 1}).rollout()
+    run = visualizer.load(env=Tidy, env_config={"length": 1})
+    del result
+    run.rollout()
     assert not folder.exists()

@@ -29,7 +29,7 @@ def drawn(monkeypatch):
     "source", [toy("KnownWalkers"), [*toy("Walkers"), "--position", "body.at"]]
 )
 def test_a_known_path(command, drawn, source):
-    command(*source, "--maps", "--episodes", 3, "--save-dir", "out")
+    command(*source, "--maps", "--episodes", 3, "--policy-map", "b=idle", "--save-dir", "out")
     table = pd.read_csv("out/positions.csv")
     assert list(table) == ["episode", "step", "agent", "x", "y"]
     assert table.to_numpy().tolist() == [[k, *row] for k in range(3) for row in PATHS]
@@ -51,6 +51,8 @@ def test_a_known_path(command, drawn, source):
         assert np.c_[arrows.U, arrows.V].tolist() == [move] * 3
         assert arrows.get_offsets().tolist() == places
     assert imread("out/maps.png").std() > 0
+    command(*source, "--maps")  # Agents that share a policy share a map.
+    assert [each.get_ylabel() for each in drawn[1].axes if each.get_ylabel()] == ["random"]
 
 
 def test_many_episodes_are_gathered_by_policy_and_a_jump_is_no_move():

@@ -66,7 +66,15 @@ def test_the_teams_return_so_far_stands_apart_from_the_whole_episodes(visit, cle
     page, table = seek(visit(cleanup.folder / "replay.html"), 60), cleanup.episodes[0].table
     assert numbers(page.locator(".team b")) == [table.query("step < 60")["reward"].sum()]
     assert page.inner_text(".metrics h3") == "The whole episode, after all 200 steps"
-    assert numbers(page.locator(".metrics dd").first) == [table["reward"].sum()]
+    shown = dict(
+        zip(
+            page.locator(".metrics dt").all_inner_texts(),
+            numbers(page.locator(".metrics dd")),
+            strict=True,
+        )
+    )
+    assert next(iter(shown.items())) == ("tagged (sum)", table["info_tagged"].sum())
+    assert shown["collective return"] == table["reward"].sum()
 
 
 def test_swatches_have_the_pictures_colours_or_are_none(visit):

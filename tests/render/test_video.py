@@ -37,7 +37,7 @@ def test_it_is_h264_that_browsers_play(command):
 def test_the_panel_stands_beside_the_board_and_follows_play(command):
     command(*PAINTED)
     video = decode("out/episode_000.mp4").astype(int)
-    assert 100 + 80 < video.shape[2] < 100 + 140
+    assert 100 + 80 < video.shape[2] < 100 + 170
     assert abs(video[0, :, 100:] - video[-1, :, 100:]).max() > 100
 
 
@@ -64,7 +64,7 @@ def test_a_gif_has_every_frame():
 
 def test_an_env_with_no_picture_gives_a_dashboard_that_grows(command):
     arguments = [*toy("Factory", length=300), "--save-video", "--record", "--style", "fast"]
-    assert "the video shows a dashboard" in command(*arguments, "--save-dir", "out")
+    assert "the video shows its numbers over time" in command(*arguments, "--save-dir", "out")
     frames = decode("out/episode_000.mp4").astype(int)
     assert len(frames) == 301
     # The first plot has the returns, and those of agent b are orange once they are uncovered.

@@ -53,7 +53,12 @@ def test_files_that_only_have_our_names_stay(played, command):
     command.refuses(*toy("Painted"), *OUT, "--overwrite", "--html", saying="holds replay.html")
     command(*toy("Painted"), *OUT, "--overwrite", "--save-video")
     assert sorted(contents().keys() - mine) == sorted([*run_file("out")["files"], "run.json"])
-    assert run_file("out")["files"] == ["episode_000.mp4", "returns.csv", "social_metrics.csv"]
+    assert run_file("out")["files"] == [
+        "episode_000.mp4",
+        "returns.csv",
+        "social_metrics.csv",
+        "totals.csv",
+    ]
     assert [contents()[name] for name in mine] == [b"mine"] * 3
 
 
@@ -78,7 +83,7 @@ def test_another_command_keeps_the_rollout_until_a_rollout_replaces_it(played, c
     assert len(rollout.returns) == 6
     command(*toy("Painted"), *OUT, "--overwrite")
     assert {Path(name).stem for name in contents()} == {
-        *("run", "returns", "social_metrics", "shapley", "coalitions"),
+        *("run", "returns", "social_metrics", "totals", "shapley", "coalitions"),
         *("shapley_effects", "shapley_time", "shapley_interactions"),
     }
 
@@ -88,7 +93,13 @@ def test_a_released_folder_goes_by_its_settings(command):
     Path("out/episode_000.mp4").write_text("mine")
     command(*toy("Counter"), *OUT, "--overwrite")
     names = {path.name for path in Path("out").iterdir()}
-    assert names == {"episode_000.mp4", "run.json", "returns.csv", "social_metrics.csv"}
+    assert names == {
+        "episode_000.mp4",
+        "run.json",
+        "returns.csv",
+        "social_metrics.csv",
+        "totals.csv",
+    }
 
 
 def test_a_refused_command_leaves_the_earlier_results(played, command):

@@ -10,6 +10,8 @@ from visualizer.rllib.checkpoints.training_log import logged_returns
 from visualizer.storage.reward_table import read_reward_table
 
 HEADERS = {
+    "totals.csv": "episode,seed,steps,collective_return,mean_return,efficiency,equality,"
+    "sustainability,peace,tagged,fired",
     "returns.csv": "episode,seed,agent,policy,return,steps,info_tagged,info_fired",
     "social_metrics.csv": "episode,steps,collective_return,mean_return,efficiency,equality,"
     "sustainability,peace",

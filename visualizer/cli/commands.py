@@ -37,7 +37,10 @@ def rollout(
     result: Hidden = None, number: Hidden = None, /, *, random: Random = False, **given: Any
 ) -> None:
     """Play episodes."""
-    playing, given = without_zero_limits(given), _with_logged_metric(number, given)
+    playing, given = (
+        without_zero_limits(given),
+        _with_logged_metric(number, given, insists=not given.get("pick")),
+    )
     older, keywords = OlderOptions(**OlderOptions.among(given)), _keywords(RolloutOptions, playing)
     given = given | {"purpose": Purpose.of(RolloutOptions(**keywords))}
     if older == OlderOptions():
@@ -139,11 +142,18 @@ def _is_save_dir(folder: Path) -> bool:
     return not is_trial and ((folder / "totals.csv").exists() or any(folder.glob("episode_*.npz")))
 
 
-def _with_logged_metric(number: str | None, given: dict[str, Any]) -> dict[str, Any]:
-    """Return the flags for loading. They keep --metric only if it chooses the best checkpoint."""
+def _with_logged_metric(
+    number: str | None, given: dict[str, Any], *, insists: bool = False
+) -> dict[str, Any]:
+    """Return the flags for loading. They keep --metric only if it chooses the best checkpoint.
+
+    With `insists`, one that cannot do so is kept too, and then refused.
+    """
     first = next(iter(given.get("metric") or ()), None)
     goes_by_best = "best" in (number, given.get("checkpoint"), given.get("trial"))
-    return given | {"metric": first if goes_by_best and can_rank_checkpoints(first) else None}
+    return given | {
+        "metric": first if goes_by_best and (insists or can_rank_checkpoints(first)) else None
+    }
 
 
 def _keywords(group: type[Options], given: dict[str, Any]) -> dict[str, Any]:

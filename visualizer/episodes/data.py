@@ -133,7 +133,11 @@ class EpisodeTotals:
     kpis: Sequence[Kpi] = field(default=(), compare=False, repr=False)
 
     def among(self, agents: Collection[str] | None) -> "EpisodeTotals":
-        """Return the totals of only some agents. None stands for all."""
+        """Return the same episode with fewer agents.
+
+        Args:
+            agents: The ids of those to keep, or None for all.
+        """
         kept = [each for each in self.agents if agents is None or each.agent in agents]
         return self if agents is None else replace(self, agents=kept)
 

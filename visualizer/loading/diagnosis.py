@@ -12,7 +12,6 @@ from typing import TypeVar
 from visualizer.core import AgentId
 from visualizer.errors import DamagedFile, Flag, LoadError, NotRegistered, UserError, listed
 from visualizer.loading.suggestions import (
-    MAPPING,
     Need,
     Script,
     policy_rules,
@@ -99,9 +98,12 @@ class Diagnosis:
         if self.missing:
             self._notes += map(_what_it_registered, modules)
         unmet = self._suggest_scripts()
-        for need in (each for each in unmet if each != MAPPING):
+        for need in (each for each in unmet if not each.is_mapping):
             self._suggest_otherwise(need)
-        mended = [*self.missing, *([] if MAPPING in unmet else self._mapping_faults)]
+        mended = [
+            *self.missing,
+            *([] if any(each.is_mapping for each in unmet) else self._mapping_faults),
+        ]
         is_ours = any(not (each in mended or isinstance(each, DamagedFile)) for each in self.faults)
         is_advised = any(str(Flag("python")) in str(each) for each in self.faults)
         if self._checkpoint and is_ours and not is_advised and _is_foreign(self._checkpoint):
@@ -116,7 +118,9 @@ class Diagnosis:
     def _suggest_scripts(self) -> list[Need]:
         """Advise the scripts that give what is missing. Return the needs that are left."""
         needs = list(dict.fromkeys(Need(each.kind, each.name) for each in self.missing))
-        needs += [MAPPING] if self._mapping_faults else []
+        needs += (
+            [_mapping_of(self._checkpoint)] if self._checkpoint and self._mapping_faults else []
+        )
         imported = {Path(each).resolve() for each in self._options.imports}
         for script in _scripts_for([each for each in needs if each.name], self._checkpoint):
             name, gives = _shortest(script.file), " and ".join(map(str, script.gives))
@@ -124,11 +128,12 @@ class Diagnosis:
                 others = [_shortest(each) for each in script.alternatives]
                 also = f" So may: {listed(others, 5)}." if others else ""
                 self._notes.append(f"{name} seems to give {gives}.{also}")
-                if MAPPING in script.gives:  # The script knows better than our guesses do.
+                # The script knows better than our guesses do.
+                if any(each.is_mapping for each in script.gives):
                     self._flags = [each for each in self._flags if each[0] != "--policy-map"]
                 self._flags.append(("--import", name))
                 needs = [each for each in needs if each not in script.gives]
-            elif names := [repr(each.name) for each in script.gives if each != MAPPING]:
+            elif names := [repr(each.name) for each in script.gives if not each.is_mapping]:
                 fix = "Mend what stopped it, or move the registration before the start of training."
                 if reads_arguments(script.file):
                     fix = f"Pass the arguments that it was trained with in {Flag('import_args')}."
@@ -155,6 +160,10 @@ class Diagnosis:
             ways += [f"{Flag('env', 'NAME')}", f"{Flag('env', 'module:factory')}"]
         other = f"Import the file that registers {need.name!r} too."
         self._notes.append(f"Pass {' or '.join(ways)}." if ways else other)
+
+
+def _mapping_of(checkpoint: Checkpoint) -> Need:
+    return Need("mapping", env_name(checkpoint.config.get("env")))
 
 
 def _scripts_for(needs: Sequence[Need], checkpoint: Checkpoint | None) -> list[Script]:
@@ -207,19 +216,19 @@ def needs(checkpoint: Checkpoint) -> Iterator[str]:
     function = checkpoint.config.get("policy_mapping_fn")
     is_usable = isinstance(function, Pickled) and not function.origin.has_foreign_bytecode
     if len(checkpoint.policies) > 1 and not is_usable:
-        wanted.append(MAPPING)
-    for script in _scripts_for(wanted, checkpoint):
+        wanted.append(_mapping_of(checkpoint))
+    for script in _scripts_for([each for each in wanted if each.name], checkpoint):
         gives = " and ".join(map(str, script.gives))
         yield f"{Flag('imports', _shortest(script.file))}, which gives {gives}"
         wanted = [each for each in wanted if each not in script.gives]
-    for need in (each for each in wanted if each != MAPPING):
+    for need in (each for each in wanted if not each.is_mapping):
         yield f"{Flag('imports')} with the script that registers {need}"
     stored = [env, *custom_models(checkpoint)]
     modules = {each.name.partition(":")[0] for each in stored if isinstance(each, Pickled)}
     for module in sorted(modules - {""}):
         if not module.startswith(("ray.", "dilemmas.")):
             yield f"the module {module}, installed or in the working directory"
-    if MAPPING in wanted:
+    if any(each.is_mapping for each in wanted):
         yield f"{Flag('policy_map')}, unless each agent has the same id as its policy"
 
 

@@ -3,7 +3,7 @@
 import ast
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -12,8 +12,9 @@ from visualizer.core import AgentId
 from visualizer.portable.advice import installed_game
 from visualizer.portable.envs.making import gymnasium_id
 from visualizer.portable.guard.places import shared_folders
+from visualizer.portable.guard.scope import trusted
 from visualizer.portable.project_files import folders_under
-from visualizer.portable.scripts.source import calls, project_code
+from visualizer.portable.scripts.source import calls, is_file_name, project_code
 
 _REGISTRARS = {
     "env": ("register_env", "register"),
@@ -27,13 +28,18 @@ class Need(NamedTuple):
     """Something that a run lacks, and that a script of its project may give."""
 
     kind: str  # "env", "model" or "mapping"
-    name: str
+    name: str  # For a mapping, it is that of the run's env.
+
+    @property
+    def is_mapping(self) -> bool:
+        """Whether it is the policy mapping function."""
+        return self.kind == "mapping"
 
     def __str__(self) -> str:
-        return "the policy mapping" if self == MAPPING else f"the {self.kind} {self.name!r}"
+        return "the policy mapping" if self.is_mapping else f"the {self.kind} {self.name!r}"
 
 
-MAPPING = Need("mapping", "policy_mapping_fn")
+_MAPS = Need("mapping", "policy_mapping_fn")
 
 
 class Script(NamedTuple):
@@ -47,10 +53,24 @@ class Script(NamedTuple):
 def scripts_for(needs: Sequence[Need], run: Path | None, algorithm: str = "") -> list[Script]:
     """Return as few files as give all that can be found. One that trains is preferred.
 
-    The search covers the working directory and the folders around `run`.
+    The search begins in the working directory, and widens to the folders around `run`.
     """
+    shared = {Path(tempfile.gettempdir()), *shared_folders(), Path.home().parent}
+    above = run.parents[:_LEVELS_UP] if run else ()
+    tops = dict.fromkeys([Path.cwd(), *(e for e in above if e not in shared and e.name)])
+    found, left, seen = [], list(needs), set[Path]()
+    with trusted():  # This only reads, and the guard would make that several times as slow.
+        for top in tops:
+            folders = [each for each in folders_under(top) if each not in seen] if left else []
+            seen.update(folders)
+            found += _best_among(_candidates(folders, left), left, algorithm)
+            left = [need for need in left if not any(need in each.gives for each in found)]
+    return found
+
+
+def _best_among(files: Sequence[Path], needs: Sequence[Need], algorithm: str) -> list[Script]:
     known: dict[tuple[Path, bool], _Facts] = {}
-    facts = {file: _facts_on_import(file, needs, known) for file in _candidates(needs, run)}
+    facts = {file: _facts_on_import(file, needs, known) for file in files}
     certainty = {file: {need: own.certainty(need) for need in needs} for file, own in facts.items()}
     chosen, left = [], list(needs)
 
@@ -69,13 +89,10 @@ def scripts_for(needs: Sequence[Need], run: Path | None, algorithm: str = "") ->
     return sorted(chosen, key=lambda each: (facts[each.file].trains, needs.index(each.gives[0])))
 
 
-def _candidates(needs: Sequence[Need], run: Path | None) -> list[Path]:
+def _candidates(folders: Sequence[Path], needs: Sequence[Need]) -> list[Path]:
     """Return the files that mention a name, and then those that may import one of them."""
-    shared = {Path(tempfile.gettempdir()), *shared_folders(), Path.home().parent}
-    above = run.parents[:_LEVELS_UP] if run else ()
-    tops = [Path.cwd(), *(each for each in above if each not in shared and each.name)]
     named, scripts = [], []
-    for file in dict.fromkeys(file for top in tops for file in _python_files(top)):
+    for file in (file for folder in folders for file in _python_files(folder)):
         content = _content(file)
         if any(_is_written_in(content, need) for need in needs):
             named.append(file)
@@ -85,14 +102,16 @@ def _candidates(needs: Sequence[Need], run: Path | None) -> list[Path]:
 
 
 def _is_written_in(content: bytes, need: Need) -> bool:
-    """Tell whether a name stands in quotes, which a notebook escapes, or is there as a keyword."""
-    name = re.escape(need.name.encode())
-    return bool(re.search(name if need == MAPPING else rb"['\"]%b\\?['\"]" % name, content))
+    """Tell whether a name stands in quotes, which a notebook escapes. An env may be a class too."""
+    if need.is_mapping:
+        return re.split(r"[.:]", need.name)[-1].encode() in content
+    return bool(re.search(rb"['\"]%b\\?['\"]" % re.escape(need.name.encode()), content))
 
 
-def _python_files(top: Path) -> Iterator[Path]:
-    for folder in folders_under(top):
-        yield from sorted(folder.glob("*.py")) + sorted(folder.glob("*.ipynb"))
+def _python_files(folder: Path) -> list[Path]:
+    with suppress(OSError):
+        return [each for each in sorted(folder.iterdir()) if is_file_name(each.name)]
+    return []
 
 
 def _content(file: Path) -> bytes:
@@ -104,15 +123,15 @@ def _content(file: Path) -> bytes:
 class _Facts(NamedTuple):
     """What some code does. A name that is registered is None if it is computed."""
 
-    mentioned: set[str]
+    mentioned: set[Need]
     registered: set[tuple[str, object]]  # each kind, with a name
     trains: bool
 
     def certainty(self, need: Need) -> int:
         """Return 2 if the code meets a need, 1 if it may do so, and otherwise 0."""
-        if need == MAPPING:
-            return 2 if self.trains and need.name in self.mentioned else 0
-        may = need.name in self.mentioned and (need.kind, None) in self.registered
+        if need.is_mapping:
+            return 2 if self.trains and {need, _MAPS} <= self.mentioned else 0
+        may = need in self.mentioned and (need.kind, None) in self.registered
         return 2 if need in self.registered else int(may)
 
 
@@ -130,7 +149,7 @@ def _facts_on_import(
 
 
 def _facts_in(content: bytes, tree: ast.Module, needs: Sequence[Need]) -> _Facts:
-    mentioned = {need.name for need in needs if _is_written_in(content, need)}
+    mentioned = {need for need in (*needs, _MAPS) if _is_written_in(content, need)}
     if not (b"register" in content or _TRAINS.search(content)):
         return _Facts(mentioned, set(), False)
     registered, trains = set[tuple[str, object]](), False

@@ -36,7 +36,7 @@ class MeasuringOptions(Options, group="Metric"):
     """Says what is measured of an episode. An analysis stores what `metric` resolves to."""
 
     metric: Sequence[Any] = option(
-        (),
+        None,
         "What is measured of an episode: a KPI or a social metric by its name, return:GLOB for the "
         "summed return of those agents, policy:NAME for the mean return of a policy's agents, or "
         "info:KEY, which may end in :sum, :mean, :last, :min or :max. In Python it may also be a "

@@ -52,7 +52,7 @@ def test_choosing_a_trial(experiment, command):
     command.refuses(experiment, "--trial", "DQN", saying=["matches no trial", "PPO_1, PPO_10"])
     command.refuses(experiment, "best", "--metric", "policy:x", saying="those of: shared")
     command.refuses(experiment, "best", "--metric", "peace", saying="policy:NAME")
-    assert "Your metric" in command("demo", "--metric", "policy:shared", "--horizon", 2)
+    assert "policy:shared" in command("demo", "--metric", "policy:shared", "--horizon", 2)
 
 
 def test_a_sweep_stays_in_its_trial(experiment, command):

@@ -12,7 +12,7 @@ from visualizer.options.references import REFERENCE_HELP
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateOptions(GridOptions, group="Comparison"):
+class EvaluateOptions(GridOptions, group="Comparison", defaults={"metric": ()}):
     """The options of an evaluation."""
 
     focal: Sequence[str] = option(

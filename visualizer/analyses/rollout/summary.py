@@ -97,7 +97,7 @@ def agents_summary(returns: "pd.DataFrame", info: Mapping[str, Any]) -> Summary:
         for agent, each in returns.groupby("agent", sort=False)
     ]
     title = f"Returns over {count_episodes(returns['episode'].nunique())}{how_played(info)}"
-    note = ""
+    note = "The returns sum to 0 in every episode." if is_zero_sum(returns) else ""
     if (
         spoiled := returns["episode"][~returns["return"].map(math.isfinite).astype(bool)]
         .unique()
@@ -161,7 +161,7 @@ def metrics_summary(
     if not names or (len(names) == 1 and logged is None):
         return None
     is_whole = all(map(math.isfinite, collective))
-    is_alone = returns["agent"].nunique() == 1
+    is_alone = returns.groupby("episode").size().max() == 1
     rows = [
         [
             "return" if is_alone else name.replace("_", " "),

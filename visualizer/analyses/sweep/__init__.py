@@ -19,6 +19,7 @@ class SweepOptions(
     GridOptions,
     ShapleyOptions,
     group="Attribution",
+    defaults={"metric": "collective_return"},
 ):
     """The options of a sweep.
 

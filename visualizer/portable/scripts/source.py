@@ -1,6 +1,7 @@
 """What a Python file does, judged from its text alone."""
 
 import ast
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -193,7 +194,7 @@ def project_code(file: Path) -> "Iterator[tuple[Path, ast.Module]]":
 def _names_in(folder: Path) -> "set[str]":
     """Return the names that may be imported from a folder. Asking for each one is far slower."""
     with suppress(OSError):
-        return {entry.name.partition(".")[0] for entry in folder.iterdir()}
+        return {name.partition(".")[0] for name in os.listdir(str(folder))}  # noqa: PTH208
     return set()
 
 
