@@ -1,3 +1,4 @@
+import inspect
 import os
 import shutil
 import signal
@@ -27,15 +28,22 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # A Ray instance would start an idle worker process for each of its CPUs.
 os.environ |= {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
 tune_interpreter()
+# RLlib's connectors inspect the stack, and would search all modules for the frames of xdist.
+inspect.modulesbyfile["<string>"] = "__main__"
+KEPT = {}  # the modules that are known to be no test's own
 
 # These files take longest, so they start first and the workers finish at about the same time.
 LONGEST = (
     "test_examples",
     "test_cluster",
     "test_hosted",
-    "test_paper",
+    "test_conformance",
+    "test_customised",
+    "test_differential",
+    "test_self_check",
+    "test_old_stack",
     "test_new_stack",
-    "test_demo",
+    "test_writes",
 )
 
 
@@ -71,10 +79,12 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     mixer = sys.modules.get("mixer_env")
     yield
-    for name, module in list(sys.modules.items()):
-        file = str(getattr(module, "__dict__", {}).get("__file__"))
+    for name in [name for name, each in sys.modules.copy().items() if KEPT.get(name) is not each]:
+        file = str(getattr(sys.modules[name], "__dict__", {}).get("__file__"))
         if file.startswith((str(tmp_path), str(SHARED))):
             del sys.modules[name]
+        else:
+            KEPT[name] = sys.modules[name]
     if mixer:  # A test's own copy of the file takes its place.
         sys.modules["mixer_env"] = mixer
 

@@ -64,7 +64,7 @@ def _sample_pairs(
     unused = [
         each.flag
         for each in options.declared()
-        if each.name not in used and getattr(options, each.name) != each.default
+        if each.name not in used and getattr(options, each.name) != each.checked(each.default)
     ]
     unused += ["--video-dir"] * bool(older.video_dir) + ["--video-filename"] * bool(
         older.video_filename

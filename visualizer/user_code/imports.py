@@ -31,7 +31,7 @@ from visualizer.portable.scripts.source import (
     is_file_name,
 )
 from visualizer.portable.scripts.stops import TrainingBegins, is_script_running
-from visualizer.user_code.registrations import BUILDERS
+from visualizer.user_code.registrations import BUILDERS, local_registrations
 
 # Modules that made way for another project's modules of the same name, by their folder.
 _set_aside: dict[Path, dict[str, ModuleType]] = defaultdict(dict)
@@ -65,6 +65,7 @@ class UserCode:
             (*each, (arguments or "") if each is places[-1] else "") for each in places
         ]
         self.modules: list[ModuleType] = []
+        self._registered: dict[object, object] = {}
         self.activate()
         for each in self._imports:
             self.modules.append(import_and_record(*each, BUILDERS))
@@ -103,10 +104,14 @@ class UserCode:
         if not self.modules:
             return
         own = [each for each in list(REGISTRATIONS) if folder_of(each) in self._folders]
-        for module in [*own, *self.modules]:
-            if sys.modules.get(module.__name__) is module or module in self.modules:
-                for registration in registrations_of(module):
-                    registration.repeat()
+        loaded = [each for each in own if sys.modules.get(each.__name__) is each]
+        latest = {each[:2]: each for e in [*loaded, *self.modules] for each in registrations_of(e)}
+        held = local_registrations()
+        for key, registration in latest.items():
+            # Tune pickles whatever is registered, which is slow.
+            if key not in held or self._registered.get(key) != (registration, held[key]):
+                registration.repeat()
+                self._registered[key] = registration, local_registrations().get(key)
 
 
 @contextmanager
@@ -155,7 +160,9 @@ def _bring_forward(folder: Path, named: set[str]) -> None:
     sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
     importlib.invalidate_caches()
     own, provided = _set_aside[folder], _imported_names_in(folder)
-    for name in [name for name in sys.modules if name.partition(".")[0] in provided]:
+    starts = tuple(provided)
+    similar = [name for name in sys.modules if name.startswith(starts)] if starts else []
+    for name in (each for each in similar if each.partition(".")[0] in provided):
         home = folder_of(sys.modules[name])
         is_named = name.partition(".")[0] in named
         if (

@@ -73,4 +73,5 @@ def explaining(info: Mapping[str, Any], seed: int, agent: str, step: int) -> str
     )
     if is_other or not info.get("explain"):
         return ""
-    return f"{info['explain']} --seed {seed} --step {step} {shlex.join(['--agent', agent])}"
+    with replaced(Flag, for_command_line=True):
+        return f"{info['explain']} {Flag('seed', seed)} {Flag('step', step)} {Flag('agent', agent)}"
