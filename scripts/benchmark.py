@@ -126,6 +126,21 @@ def finding() -> Iterator[Row]:
         yield "its memory over 10,000", f"{large[1]:.0f} MB", f"{small[1]:.0f} MB", growth
 
 
+def checking() -> Iterator[Row]:
+    """Time `check` of the warehouse, with all its defaults, against importing torch."""
+    case = SHARED / "projects/warehouse"
+    torch = min(process([sys.executable, "-c", "import torch"])[0] for _ in range(3))
+    took, _ = process(
+        [*COMMAND, "check", str(case / "runs/ppo"), "--import", str(case / "train.py")]
+    )
+    yield (
+        "check of the warehouse",
+        f"{took:.0f} s",
+        f"import torch: {torch:.2f} s",
+        f"{took / torch:.0f}",
+    )
+
+
 def python_envs() -> Iterator[Row]:
     """Time commands in Python envs against those envs stepped bare on every core."""
     for work, result, code in (
@@ -329,6 +344,7 @@ def benchmark(*names: str) -> None:
         crossplay,
         evaluation,
         finding,
+        checking,
         python_envs,
         against_rllib,
         video,

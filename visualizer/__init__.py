@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from visualizer.analyses.check.result import CheckResult
     from visualizer.analyses.crossplay.result import CrossplayResult
     from visualizer.analyses.evaluate.result import EvaluateResult
     from visualizer.analyses.explain.result import ExplainResult
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from visualizer.analyses.verify import Verification
     from visualizer.api.actor import Actor, Decision
     from visualizer.api.callback import callback
+    from visualizer.api.checking import check
     from visualizer.api.commands import crossplay, evaluate, schelling, sweep
     from visualizer.api.comparison import Comparison, compare
     from visualizer.api.opening import open
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Actor",
+    "CheckResult",
     "Comparison",
     "CrossplayResult",
     "Decision",
@@ -47,6 +50,7 @@ __all__ = [
     "UserError",
     "Verification",
     "callback",
+    "check",
     "compare",
     "crossplay",
     "evaluate",
@@ -60,6 +64,7 @@ __all__ = [
 
 # Each name is imported from its module on first use, so that the command line starts quickly.
 _HOMES = {
+    "analyses.check.result": ["CheckResult"],
     "analyses.crossplay.result": ["CrossplayResult"],
     "analyses.evaluate.result": ["EvaluateResult"],
     "analyses.explain.result": ["ExplainResult"],
@@ -73,6 +78,7 @@ _HOMES = {
     "analyses.verify": ["Verification"],
     "api.actor": ["Actor", "Decision"],
     "api.callback": ["callback"],
+    "api.checking": ["check"],
     "api.comparison": ["Comparison", "compare"],
     "api.opening": ["open"],
     "api.reporting": ["report"],

@@ -15,6 +15,7 @@ from support import decode
 from tensorboardX.proto.event_pb2 import Event
 
 import visualizer
+from visualizer.render.numbers import short
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("ray_instance")]
 
@@ -64,6 +65,9 @@ def test_a_tune_run_has_its_videos_and_events():
         assert Image.open(io.BytesIO(film)).n_frames == metrics["steps"][0] + 1
     assert result.metrics["visualizer"]["collective_return"] == mean
     assert visualizer.load(trial).rollout(3, horizon=12, frames=False).metrics.equals(metrics)
+    page = visualizer.report(trial / "rollouts").read_text()
+    assert (page.count("<video"), page.count('alt="Chart"')) == (2, 1)
+    assert f">{short(mean)}<" in page
 
 
 @pytest.mark.parametrize("is_new_stack", [True, False])

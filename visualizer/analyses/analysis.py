@@ -9,9 +9,12 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from visualizer.adapters.factory import EnvFactory
+from visualizer.analyses.expression import Expression
+from visualizer.analyses.kpis import Kpis
 from visualizer.analyses.metric import Metric
 from visualizer.analyses.run_info import run_info
 from visualizer.episodes.data import EpisodeTotals
+from visualizer.episodes.kpis import TOTALS_HEADER
 from visualizer.episodes.metrics import METRICS
 from visualizer.errors import Flag, UserError
 from visualizer.execution.chunks import Evaluation, Measured, split
@@ -35,6 +38,8 @@ from visualizer.storage.output import Estimates, Output
 Options = TypeVar("Options", bound=AnalysisOptions)
 Reduction = Callable[[Measured], Estimates]
 _FIRST_STEPS, MOST_EPISODES_AHEAD = 3, 30  # how much is played ahead, to refuse what would fail
+# A rare info takes a few episodes to show. These are the episodes and their steps, try by try.
+LOOKS_AHEAD = ((1, _FIRST_STEPS), (3, None), (MOST_EPISODES_AHEAD, None))
 
 
 class Stage(Generic[Options]):
@@ -186,6 +191,19 @@ class Stage(Generic[Options]):
                     f"{Flag('lower_is_better', name)} names no metric that is measured, and the "
                     f"env gave {missing}"
                 )
+
+    def check_totals_names(
+        self, expression: Expression, condition: Condition, metrics: Sequence[Metric]
+    ) -> None:
+        """Refuse a name that the table of totals will not have."""
+        kpis = Kpis(cast(MeasuringOptions, self.options))
+        columns = dict.fromkeys([*TOTALS_HEADER, *(each.name for each in (*kpis.named, *metrics))])
+        for count, length in LOOKS_AHEAD:
+            if expression.is_within(columns):
+                return
+            played = self.preview([replace(condition, episodes=range(count))], length)
+            columns |= dict.fromkeys(each.name for each in kpis.chosen(map(kpis.read, played)))
+        expression.columns_in(columns)
 
     def absent_patterns(
         self, condition: Condition, without: Sequence[str], active: int | None = None

@@ -14,6 +14,7 @@ from visualizer.options.playing import AnalysisOptions
 # A line here gives an analysis its command, and lets `open` read its results.
 ANALYSES = [
     "rollout",
+    "check",
     "find",
     "evaluate",
     "explain",

@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from difflib import get_close_matches
 from functools import reduce
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from visualizer.core import Mask
+from visualizer.core import Array, Mask
 from visualizer.episodes.data import INFO
 from visualizer.errors import Flag, UserError, listed
 from visualizer.options.playing import metric_name
@@ -36,10 +36,27 @@ _OPERATORS: Mapping[type, Callable[..., Any]] = {
     ast.USub: np.negative,
     ast.UAdd: np.positive,
 }
+_INEQUALITIES = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _PLAIN = (ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Name, ast.List, ast.Tuple)
 _MARKS = (ast.And, ast.Or, ast.Not, ast.Invert, ast.In, ast.NotIn, ast.Load, *_OPERATORS)
 # Texts stay as they are. As in pandas, backticks hold any name, and & and | are `and` and `or`.
 _TOKENS = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`([^`]*)`|([&|])\3?""")
+
+
+class Limit(NamedTuple):
+    """An inequality, as values that are set against one level.
+
+    Attributes:
+        subject: What a sentence calls the mean of the values.
+        values: One for each row.
+        holds: Takes a value and the level.
+        level: The level.
+    """
+
+    subject: str
+    values: Array
+    holds: Callable[[float, float], bool]
+    level: float
 
 
 class Expression:
@@ -80,16 +97,54 @@ class Expression:
             if given.shape != (len(table),):
                 self._refuse("gave something else than one value for each row", "Return a column.")
             return _truth(given)
+        return np.broadcast_to(_truth(self._in(table, self._tree)), len(table))
+
+    def parts(self) -> list["Expression"]:
+        """Return the conditions that `and` joins, or that a chain of comparisons is made of."""
+        tree = self._tree
+        if isinstance(tree, ast.Compare) and tree.ops[1:]:
+            pairs = zip([tree.left, *tree.comparators], tree.ops, tree.comparators, strict=False)
+            tree = ast.BoolOp(ast.And(), [ast.Compare(a, [how], [b]) for a, how, b in pairs])
+        if not (isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And)):
+            return [self]
+        own = (Expression(self._written(each), self._flag.option) for each in tree.values)
+        return [part for each in own for part in each.parts()]
+
+    def limit_in(self, table: "pd.DataFrame") -> Limit | None:
+        """Return the values of one inequality, or None if this is another kind of condition."""
+        tree = self._tree
+        if not (isinstance(tree, ast.Compare) and isinstance(tree.ops[0], _INEQUALITIES)):
+            return None
+        self(table)  # This refuses a text that is set against numbers.
+        sides, how = (tree.left, tree.comparators[0]), _OPERATORS[type(tree.ops[0])]
+        left, right = (self._in(table, each) for each in sides)
+        if np.asarray(left).dtype.kind in "UO":
+            return None
+        subject = "The mean of {}"
+        if np.ndim(left) and np.ndim(right):
+            name = f"{self._written(sides[0])} less {self._written(sides[1])}"
+            return Limit(subject.format(name), left - right, how, 0.0)
+        if np.ndim(right):
+            return Limit(
+                subject.format(self._written(sides[1])), right, lambda a, b: how(b, a), left
+            )
+        values = np.broadcast_to(np.asarray(left, float), len(table))
+        return Limit(subject.format(self._written(sides[0])), values, how, float(right))
+
+    def _in(self, table: "pd.DataFrame", node: ast.expr) -> Any:
         columns = self.columns_in(list(table.columns))
         values = {name: table[column].to_numpy() for name, column in columns.items()}
         try:
             with np.errstate(all="ignore"):
-                return np.broadcast_to(_truth(self._value(self._tree, values)), len(table))
+                return self._value(node, values)
         except (TypeError, ValueError):
             self._refuse(
                 "mixes text and numbers",
                 "Write a number without quotes, and compare a text with ==, != or in.",
             )
+
+    def _written(self, node: ast.expr) -> str:
+        return re.sub(r"_quoted_(\d+)", lambda e: f"`{self._quoted[int(e[1])]}`", ast.unparse(node))
 
     def _parsed(self) -> ast.expr:
         def replacement(match: re.Match[str]) -> str:

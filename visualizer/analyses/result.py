@@ -90,6 +90,11 @@ class Result:
         """Return the episodes that a display of this result plays."""
         return []
 
+    def _display(self) -> Display:
+        is_complete = self.info["complete"]
+        findings, figures = (self._findings(), self._figures()) if is_complete else ([], [])
+        return Display(findings, self._tables(), figures, self._scenes())
+
     def _repr_html_(self) -> str:
         return display_of(self).html()
 
@@ -171,9 +176,7 @@ def stored_table(name: str, rows: str) -> "cached_property[pd.DataFrame]":
 
 def display_of(result: Result) -> Display:
     """Return what a notebook and a report show of a result."""
-    is_complete = result.info["complete"]
-    findings, figures = (result._findings(), result._figures()) if is_complete else ([], [])
-    return Display(findings, result._tables(), figures, result._scenes())
+    return result._display()
 
 
 def results_in(folder: Path) -> list[Result]:

@@ -1,7 +1,7 @@
 """Run any analysis of the registry on what the user names. The command line goes through this."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import chdir, nullcontext
 from pathlib import Path
 from typing import Any, Unpack, cast
@@ -38,12 +38,19 @@ from visualizer.portable.state.fresh import remember
 from visualizer.user_code.guarded_call import guarded
 
 
-def run_command(command: Command, operands: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+def run_command(
+    command: Command,
+    operands: Sequence[Any],
+    keywords: Mapping[str, Any],
+    perform: Callable[[Command, Any, Any], Any] = perform,
+) -> Any:
     """Load the operands as the command takes them, play the analysis, and return its result.
 
     A command that takes one run gets that `Run` as its operand, and no keywords of loading.
     """
     options = command.options(**command.options.among(keywords))
+    if (reference := getattr(options, "not_worse_than", None)) and reference not in operands[1:]:
+        operands = [*operands, reference]
     loading = LoadOptions.among(keywords)
     loading["metric"] = next(iter(getattr(options, "metric", ())), None)
     if not can_rank_checkpoints(loading["metric"]):
@@ -99,7 +106,7 @@ def evaluate(
             in their seed are one entrant. They play in the first run's env.
     """
     given = {"episodes": episodes, "seed": seed, **keywords}
-    return cast(EvaluateResult, run_command(EVALUATE, _as_list(entrants), given))
+    return cast(EvaluateResult, run_command(EVALUATE, as_list(entrants), given))
 
 
 @takes(LoadOptions, CROSSPLAY.options, without=CROSSPLAY.without)
@@ -117,7 +124,7 @@ def crossplay(
             for each policy, and an experiment for each trial. They play in the first run's env.
     """
     given = {"episodes": episodes, "seed": seed, **keywords}
-    return cast(CrossplayResult, run_command(CROSSPLAY, _as_list(entrants), given))
+    return cast(CrossplayResult, run_command(CROSSPLAY, as_list(entrants), given))
 
 
 @takes(LoadOptions, SCHELLING.options, without=SCHELLING.without)
@@ -152,8 +159,9 @@ def sweep(
         results: An experiment's path or ResultGrid, or a list of paths and `Run`s.
     """
     given = {"episodes": episodes, "seed": seed, **keywords}
-    return cast(SweepResult, run_command(SWEEP, _as_list(results), given))
+    return cast(SweepResult, run_command(SWEEP, as_list(results), given))
 
 
-def _as_list(given: Any) -> list[Any]:
+def as_list(given: Any) -> list[Any]:
+    """Return the operands of a command, which may have been given without a list."""
     return list(given) if isinstance(given, list | tuple) else [given]

@@ -194,6 +194,47 @@ class SweepKeywords(ShapleyKeywords, total=False):
     without: Sequence[str]
 
 
+class CheckKeywords(TypedDict, total=False):
+    agents_fov: int | Sequence[int]
+    allow_unknown_settings: bool
+    allow_writes: bool
+    batch_size: int | None
+    config: Mapping[str, Any] | None
+    cores: int | None
+    deterministic: bool
+    env: str | Callable[..., Any] | Literal[False] | None
+    env_config: Mapping[str, Any] | None
+    fps: float
+    horizon: int | None
+    import_args: str | None
+    imports: Path | Sequence[str | Path]
+    kpis: Mapping[str, Any] | None
+    lower_is_better: Sequence[str]
+    members: bool
+    metric: str | Callable[[EpisodeTotals], float | None] | Sequence[Any] | None
+    not_worse_than: str | None
+    observation_noise: float | Sequence[float]
+    overwrite: bool
+    play_anyway: bool
+    plot_format: Literal["png", "pdf", "svg"]
+    policy_map: Mapping[str, Any] | None
+    progress: bool
+    python: str | Path | None
+    ray_address: str | None
+    read: str | Sequence[str]
+    require: str | Callable[..., Any] | Sequence[Any]
+    reset_options: Mapping[str, Any] | None
+    run: str | None
+    sample: bool
+    save_dir: str | Path | None
+    scale: int | None
+    self_check: bool
+    style: Literal["pretty", "fast"]
+    trial: str | None
+    watch: bool
+    workers: int | None
+
+
 class CrossplayKeywords(SchellingKeywords, total=False):
     budget: int | None
     focal: Sequence[str]
@@ -304,6 +345,8 @@ class EvaluateKeywords(SchellingKeywords, total=False):
     lower_is_better: Sequence[str]
     metric: str | Callable[[EpisodeTotals], float | None] | Sequence[Any] | None
     missing_agents_behaviour: str | Callable[..., Any]
+    not_worse_than: str | None
+    require: str | Callable[..., Any] | Sequence[Any]
     save_video: bool
     scale: int | None
     style: Literal["pretty", "fast"]

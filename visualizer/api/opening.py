@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
+from visualizer.analyses.check.result import CheckResult
 from visualizer.analyses.command import keeps_results
 from visualizer.analyses.crossplay.result import CrossplayResult
 from visualizer.analyses.evaluate.result import EvaluateResult
@@ -23,6 +24,7 @@ from visualizer.storage.run_file import run_in
 Opened = (
     Episode
     | RolloutResult
+    | CheckResult
     | FindResult
     | ShapleyResult
     | SweepResult

@@ -6,6 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Unpack
 
+from visualizer.analyses.check.training import (
+    CALLBACK_FOLDER,
+    iterations_in,
+    training_display,
+    videos_in,
+)
+from visualizer.analyses.export import EXPORT_FILE, ExportResult
 from visualizer.analyses.result import Result, display_of, results_in
 from visualizer.analyses.rollout.episode import data_of
 from visualizer.analyses.rollout.result import SHOWN_EPISODES
@@ -97,12 +104,27 @@ def _sections(source: object, copies: list[TemporaryFolder]) -> Iterator[Section
         table = episodes_summary(read_table(path / "social_metrics.csv"))
         yield Section("Social metrics", path.name, [], Display([], [table], [], []))
     elif not results:
-        if path.is_dir() and not any(path.glob("episode_*.npz")):
-            inner = sorted(each.parent.name for each in path.glob("*/run.json"))
-            fix = f"such as {path / inner[0]}" if inner else "which has a run.json"
-            raise UserError(f"{path} holds no result. Give a folder that a command wrote, {fix}.")
+        yield from _without_result(path)
+
+
+def _without_result(path: Path) -> Iterator[Section]:
+    """Yield what the callback, `export` or `replay` wrote, or else the recorded episodes."""
+    if iterations := [*iterations_in(path), *iterations_in(path / CALLBACK_FOLDER)]:
+        info = run_in(iterations[-1]) or {}
+        title, display = f"During training in {info['env']}", training_display(iterations)
+        yield Section(title, path.name, facts_of(info | {"checkpoint": None}), display)
+    elif (path / EXPORT_FILE).is_file():
+        yield Section("Export", path.name, [], Display([], ExportResult(path).summaries(), [], []))
+    elif path.is_file() or any(path.glob("episode_*.npz")):
         scenes = [[data_of(each)] for each in episodes_of(path)[:SHOWN_EPISODES]]
         yield Section("Recorded episodes", path.name, [], Display([], [], [], scenes))
+    elif (videos := videos_in(path)) or (path / "replay.html").is_file():
+        page = (path / "replay.html").read_text("utf-8") if (path / "replay.html").exists() else ""
+        yield Section("Replay", path.name, [], Display([], [], [], [], videos, page=page))
+    else:
+        inner = sorted(each.parent.name for each in path.glob("*/run.json"))
+        fix = f"such as {path / inner[0]}" if inner else "which has a run.json"
+        raise UserError(f"{path} holds no result. Give a folder that a command wrote, {fix}.")
 
 
 def clean_copy(folder: Path) -> TemporaryFolder | None:

@@ -14,6 +14,7 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 from tensorboardX import SummaryWriter
 from tensorboardX.proto.summary_pb2 import Summary
 
+from visualizer.analyses.check.training import CALLBACK_FOLDER
 from visualizer.analyses.rollout import RolloutOptions
 from visualizer.analyses.rollout.result import RolloutResult
 from visualizer.api.run import load, play, unwrapped
@@ -29,7 +30,6 @@ from visualizer.rllib.ray_internals import trial_storage
 from visualizer.storage.run_file import run_in
 from visualizer.system.files import TemporaryFolder
 
-FOLDER = "rollouts"
 _GIF_STEPS = 300
 _log = logging.getLogger("visualizer")
 
@@ -96,8 +96,8 @@ def _keep(source: Path, storage: Any, trial: str) -> None:
     """Copy the files to the trial's folder, which may be on another machine or in a bucket."""
     storage = storage or fs.LocalFileSystem()
     for folder in filter(Path.is_dir, source.iterdir()):
-        storage.create_dir(f"{trial}/{FOLDER}/{folder.name}")
-    fs.copy_files(str(source), f"{trial}/{FOLDER}", destination_filesystem=storage)
+        storage.create_dir(f"{trial}/{CALLBACK_FOLDER}/{folder.name}")
+    fs.copy_files(str(source), f"{trial}/{CALLBACK_FOLDER}", destination_filesystem=storage)
 
 
 def write_events(folder: Path, step: int, values: Mapping[str, float], gif: bytes | None) -> None:

@@ -202,6 +202,10 @@ def _load_for(
 def _run(command: Command, operands: Sequence[Any], keywords: dict[str, Any]) -> int:
     from visualizer.api.commands import run_command
 
+    if command.name == "check":  # It also writes a page, and with --watch gives many results.
+        from visualizer.api.checking import checks
+
+        return max(map(_show, checks(operands, keywords)))
     return _show(run_command(command, operands, keywords))
 
 

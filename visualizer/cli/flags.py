@@ -14,6 +14,7 @@ from visualizer.options.project import with_project
 
 _SECTIONS = (
     "Search",
+    "Check",
     "Most used",
     "Play",
     "Loading",
@@ -23,6 +24,7 @@ _SECTIONS = (
     "Explanation",
     "Attribution",
     "Comparison",
+    "Gate",
     "Workers",
     "For older scripts",
 )

@@ -33,6 +33,10 @@ _NO_MEASURE = re.compile(
     re.IGNORECASE,
 )
 _NAME_OF_A_FLAG = re.compile(r"(^|\.)((is|has|was)_\w+|success|won)$", re.IGNORECASE)
+_SUCCESS = re.compile(
+    r"(^|[._])(success|successful|succeeded|solved|won|win|completed|goal_reached|reached_goal)$",
+    re.IGNORECASE,
+)
 
 
 class Seen(IntFlag):
@@ -125,6 +129,11 @@ def _is_measure(key: str) -> bool:
 @lru_cache(4096)
 def _is_named_as_flag(key: str) -> bool:
     return bool(_NAME_OF_A_FLAG.search(key))
+
+
+def is_success(name: str) -> bool:
+    """Tell whether a KPI is named like a flag that says that an episode has gone well."""
+    return bool(_SUCCESS.search(name))
 
 
 def choose_kpis(episodes: Iterable[Mapping[str, Sequence[float]]]) -> list[Kpi]:

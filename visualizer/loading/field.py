@@ -13,7 +13,7 @@ from visualizer.loading.load import load_checkpoint
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.seating import as_reference
 from visualizer.options.loading import LoadOptions
-from visualizer.options.references import Reference
+from visualizer.options.references import Reference, set_secrets_aside
 from visualizer.policies.lineup import Lineup, Seat
 from visualizer.policies.source import EnvView, PolicySource
 from visualizer.policies.stand_ins import EVERY_CONSTANT, every_constant
@@ -38,6 +38,11 @@ class Field:
     def labels(self) -> list[str]:
         """The full reference of each entrant."""
         return [each.label for each in self.entrants]
+
+    def given_for(self, reference: str | None) -> list[Entrant]:
+        """Return the entrants that one of the user's references stands for."""
+        pairs = zip(self.given_as, self.entrants, strict=True)
+        return [each for text, each in pairs if text == set_secrets_aside(reference)]
 
     @property
     def open_seats(self) -> list[AgentId]:

@@ -140,7 +140,10 @@ def verdict_for(run: LoadedRun) -> Verdict:
     from visualizer.loading.comparison import compare_with_installed  # imports RLlib
     from visualizer.rllib.hosted.in_process import RLlibFailed
 
-    print("Comparing this customised run with RLlib's own sampler...", file=sys.stderr, flush=True)
+    number = run.policies.checkpoint.location.number
+    which = "" if number is None else f", at checkpoint {number},"
+    text = f"Comparing this customised run{which} with RLlib's own sampler..."
+    print(text, file=sys.stderr, flush=True)
     # An error may come of this machine or of this moment, so it is not kept as a verdict.
     try:
         with warnings.catch_warnings(action="ignore"):  # Play will give the same warnings.

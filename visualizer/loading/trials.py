@@ -12,7 +12,7 @@ from visualizer.loading.load import load_checkpoint, plays_by_itself
 from visualizer.loading.run import LoadedRun
 from visualizer.options.loading import LoadOptions
 from visualizer.options.references import Reference
-from visualizer.rllib.checkpoints.locate import Trial, find_trials
+from visualizer.rllib.checkpoints.locate import CheckpointPath, Trial, find_trials
 from visualizer.rllib.checkpoints.read import iteration_of, read_checkpoint
 from visualizer.rllib.checkpoints.select import matching_trials, select, selected_trials
 
@@ -101,3 +101,11 @@ def checkpoint_numbers(result: Trial, wanted: Collection[int | str], metric: Any
         return (iteration_of(location) or 0) if location.number is None else location.number
 
     return sorted(set(map(number, wanted)))
+
+
+def digest_at(location: CheckpointPath) -> str | None:
+    """Return the hash of a checkpoint, or None if it is gone or only partly there."""
+    try:
+        return read_checkpoint(location).digest
+    except (UserError, OSError):
+        return None

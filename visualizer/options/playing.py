@@ -65,6 +65,23 @@ class MeasuringOptions(Options, group="Metric"):
             )
 
 
+@dataclass(frozen=True, kw_only=True)
+class GateOptions(Options, group="Gate"):
+    """What must be shown for the exit status to be 0."""
+
+    require: Sequence[Any] = option(
+        (),
+        "Exit with status 1 unless this is shown for the first entrant, or in `check` for each "
+        "trial. An inequality, as in 'is_success >= 0.85', is about the mean, and any other "
+        "condition must hold in every episode.",
+        text=as_text(list[str]),
+        accepts=str | Callable[..., Any] | Sequence[Any],
+    )
+    not_worse_than: str | None = option(
+        None, "Exit with status 1 if that is clearly worse than this reference in any metric."
+    )
+
+
 def metric_name(given: Any) -> str:
     """Return a metric as the user wrote it, or the name of their function."""
     name = getattr(given, "__name__", type(given).__name__) if callable(given) else str(given)
@@ -110,8 +127,8 @@ class PlayOptions(ModeOptions, group="Play"):
     episodes: int | None = option(
         None,
         "How many episodes to play. The default is 1 for a rollout, 100 when picking, 200 for "
-        "`find`, 30 for each entrant that is evaluated, and 10 for each coalition, checkpoint, "
-        "seating or action.",
+        "`find`, 30 for each entrant that is evaluated, 10 for each coalition, checkpoint, "
+        "seating or action, and for `check` as many as fit into about a minute.",
         alias="--num-rollouts",
         least=1,
         most=MAX_EPISODES,

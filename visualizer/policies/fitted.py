@@ -58,6 +58,7 @@ class FittedSource:
         hidden: Agents that others play, and that they cannot play. They do not see them.
         prefix: What goes before each policy's id to say which run it is from, such as "demo@14::".
         plays_alone: Whether its episodes must be played one at a time, whatever `inner` says.
+        is_greedy: Whether it takes the best action or samples, whatever the options of play say.
     """
 
     inner: PolicySource
@@ -65,6 +66,7 @@ class FittedSource:
     hidden: frozenset[AgentId] = frozenset()
     prefix: str = ""
     plays_alone: bool = False
+    is_greedy: bool | None = None
 
     @property
     def is_thread_safe(self) -> bool:
@@ -88,6 +90,8 @@ class FittedSource:
 
     def policy(self, env: EnvSpec, options: PlayOptions) -> Policy:
         """Return the policy that plays every agent of `env` that is not hidden."""
+        if self.is_greedy is not None:
+            options = replace(options, deterministic=self.is_greedy, sample=not self.is_greedy)
         policy = self.inner.policy(self._as_shown(env), options)
         policy = GroupedPolicy(policy, self.groups, env) if self.groups else policy
         return _NamedPolicy(policy, self) if self.prefix or self.hidden else policy

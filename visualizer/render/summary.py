@@ -50,7 +50,8 @@ class Summary(NamedTuple):
             f'<p style="margin:0 0 4px"><b>{html.escape(self.title)}</b></p>'
             '<div style="overflow-x:auto"><table style="margin:0">'
             f"<thead>{line('th', self.header)}</thead><tbody>{body}</tbody></table></div>"
-            f'<p style="max-width:36em;margin:4px 0;opacity:.75">{html.escape(self.note)}</p></div>'
+            f'<p style="max-width:36em;margin:4px 0;opacity:.75;white-space:pre-line">'
+            f"{html.escape(self.note)}</p></div>"
         )
 
 

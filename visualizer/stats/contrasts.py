@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+import scipy  # Its parts are slow to import, and are loaded on first use.
 
 from visualizer.core import Array, Mask
 
@@ -62,7 +62,7 @@ def _tested(
 
 def rank_scores(features: Array) -> Array:
     """Return each feature's ranks, with mean 0 and variance 1. A constant feature is all 0."""
-    return _standardised(features, stats.rankdata)
+    return _standardised(features, scipy.stats.rankdata)
 
 
 def _standardised(features: Array, transform: Callable[[Array], Array]) -> Array:
@@ -103,4 +103,9 @@ def best_split(values: Array, is_found: Mask) -> tuple[float, bool]:
 
 def share_interval(count: int, total: int) -> tuple[float, float, float]:
     """Return a share and its exact 95% interval, after Clopper and Pearson."""
-    return count / total, *map(float, stats.binomtest(count, total).proportion_ci())  # type: ignore[return-value]
+    return count / total, *map(float, scipy.stats.binomtest(count, total).proportion_ci())  # type: ignore[return-value]
+
+
+def p_of_share(count: int, total: int, level: float) -> float:
+    """Return the p-value of the claim that a share lies above a level."""
+    return float(scipy.stats.binomtest(count, total, level, "greater").pvalue)

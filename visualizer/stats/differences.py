@@ -8,11 +8,12 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from math import nan
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # Its parts are slow to import, and are loaded on first use.
 from numpy.typing import ArrayLike
-from scipy import optimize, special, stats
 
 from visualizer.core import Array
 from visualizer.stats.intervals import (
@@ -28,7 +29,7 @@ from visualizer.stats.intervals import (
 )
 
 ALPHA = 0.05
-_POWER = float(special.ndtri(0.8))
+_POWER = NormalDist().inv_cdf(0.8)
 _FEW_OUTCOMES = 5  # the differences between wins, draws and losses
 
 
@@ -140,6 +141,32 @@ def clear_leads(first: Array, second: Array, rows: int = 1, *, is_one: bool = Fa
     return [sign if p * rows <= ALPHA else 0 for sign, p in zip(signs, corrected, strict=True)]
 
 
+def p_of_lead(first: Array, second: ArrayLike) -> float:
+    """Return the p-value of a paired difference if the first values are the higher, or else 1.
+
+    Both have a value for each episode, and the episodes that they share count. The second may also
+    be one level.
+    """
+    other = np.asarray(second, float) if np.ndim(second) else np.full(len(first), second)
+    found = difference(first[None, : len(other)], other[None, : len(first)])
+    return found.p_value if found.value > 0 and not math.isnan(found.p_value) else 1.0
+
+
+def episodes_to_decide(
+    values: Array, level: float, bounds: Bounds = UNBOUNDED, outcomes: ArrayLike = ()
+) -> int | None:
+    """Return about how many episodes would show on which side of a level a score lies, or None.
+
+    It is twice the number at which a sample like this one would just do, which gives a chance of
+    about four in five.
+    """
+    for times in (2, 3, 5, 8, 12, 20, 30, 50, 80, 120, 200):
+        _, low, high = score(np.tile(values, times), bounds, outcomes)
+        if not low <= level <= high:
+            return int(float(f"{2 * times * values.shape[1]:.2g}"))
+    return None
+
+
 def improvement(first: Array, second: Array) -> float:
     """Return the probability that a run of the first entrant scores above one of the second.
 
@@ -148,7 +175,7 @@ def improvement(first: Array, second: Array) -> float:
     """
     has_trials = max(len(first), len(second)) > 1
     ours, theirs = (np.nanmean(each, axis=int(has_trials)) for each in (first, second))
-    ranks = stats.rankdata(np.concatenate([ours, theirs]))[: len(ours)]
+    ranks = scipy.stats.rankdata(np.concatenate([ours, theirs]))[: len(ours)]
     return float((ranks.mean() - (len(ours) + 1) / 2) / len(theirs))
 
 
@@ -230,7 +257,7 @@ def _p_value(value: float, parts: Sequence[Variance]) -> float:
     lowest = math.log(1e-30)
     if excess(0) >= 0 or excess(lowest) <= 0:
         return 1.0 if excess(0) >= 0 else math.exp(lowest)
-    return math.exp(optimize.brentq(excess, lowest, 0))
+    return math.exp(scipy.optimize.brentq(excess, lowest, 0))
 
 
 def _sign_test(paired: Array) -> float:
@@ -238,7 +265,7 @@ def _sign_test(paired: Array) -> float:
     decided = paired[paired != 0]
     if not len(decided) or not do_agree(np.abs(decided)):
         return 0.0
-    return float(stats.binomtest(int((decided > 0).sum()), len(decided)).pvalue)
+    return float(scipy.stats.binomtest(int((decided > 0).sum()), len(decided)).pvalue)
 
 
 def _needed(value: float, part: Variance, count: int, is_shared: bool) -> int | None:

@@ -20,6 +20,7 @@ TEXT_COLUMNS = (
     *("agent", "on_agent", "other", "policy", "action", "coalition", "measure"),
     *("trial", "group", "focal", "background", "entrant", "role"),
     *("condition", "metric", "feature", "agents", "baseline", "at"),
+    *("kind", "subject", "text", "player"),
 )
 CUT_SHORT = "cut_short"  # the column that marks an episode which was ended early
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")

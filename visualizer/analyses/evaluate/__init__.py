@@ -5,14 +5,12 @@ from dataclasses import dataclass
 
 from visualizer.analyses.command import ESTIMATE, Command
 from visualizer.options.declaration import option
-from visualizer.options.playing import (
-    GridOptions,
-)
+from visualizer.options.playing import GateOptions, GridOptions
 from visualizer.options.references import REFERENCE_HELP
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateOptions(GridOptions, group="Comparison", defaults={"metric": ()}):
+class EvaluateOptions(GridOptions, GateOptions, group="Comparison", defaults={"metric": ()}):
     """The options of an evaluation."""
 
     focal: Sequence[str] = option(

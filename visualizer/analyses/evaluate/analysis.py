@@ -28,13 +28,15 @@ from visualizer.analyses.evaluate.games import (
     games_alone,
     scores_in,
 )
-from visualizer.analyses.evaluate.tables import Sample, changes_of, tables_of
+from visualizer.analyses.evaluate.tables import Sample, changes_of, gate_verdicts, tables_of
+from visualizer.analyses.gate import gate_entry, requirements_of
 from visualizer.analyses.grid import GridAnalysis
 from visualizer.analyses.metric import Metric, Reading, settings_of, values_of
 from visualizer.analyses.outputs import MAX_TILES
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.episodes.fingerprints import are_all_same
-from visualizer.episodes.metrics import METRICS, bounds_of, shared_outcomes
+from visualizer.episodes.kpis import TOTALS_HEADER
+from visualizer.episodes.metrics import METRICS, bounds_of, shared_outcomes, social_metrics
 from visualizer.errors import Flag, UserError
 from visualizer.execution.chunks import Evaluation, Measured
 from visualizer.execution.play import StepCallback
@@ -81,6 +83,8 @@ class EvaluateAnalysis(GridAnalysis[EvaluateOptions]):
         self._check_size(sum(len(each.conditions) for each in self._envs))
         for metric in self.metrics:
             metric.warns = False  # The preview has shown that the env reports its info.
+        for each in requirements_of(options.require):
+            self.check_totals_names(each, self._envs[0].conditions[0], self.metrics)
         self._measured: list[Measured] = []
 
     @override
@@ -129,14 +133,26 @@ class EvaluateAnalysis(GridAnalysis[EvaluateOptions]):
         samples = list(self._samples(list(bounds), "sides"))
         scores = tables_of(samples, bounds, self.options, rivals)
         changes = changes_of(samples, bounds, self._baseline())
-        kpis = self._kpi_tables(episodes, rivals)
+        kpis, of_kpis = self._kpi_tables(episodes, rivals)
         rows = {**scores.rows, **changes.rows, **kpis.rows}
         if shares := list(self._action_shares()):
             rows["action_shares"] = shares
         merged = {k: kpis.info.get(k, {}) | scores.info[k] for k in ("trends", "undefined")}
-        return Estimates(rows, {**scores.info, **merged, "kpis": kpis.info["kpis"]})
+        gate = self._gate(samples, of_kpis, scores.info["trends"])
+        return Estimates(rows, {**scores.info, **merged, "kpis": kpis.info["kpis"], **gate})
 
-    def _kpi_tables(self, episodes: Sequence[dict[str, Any]], rivals: int) -> Estimates:
+    def _gate(
+        self, samples: Sequence[Sample], of_kpis: Sequence[Sample], trends: dict[str, int]
+    ) -> dict[str, Any]:
+        reference = self._field.given_for(self.options.not_worse_than)
+        rivals = [k for k, own in self._groups.items() if self._field.entrants[own[0]] in reference]
+        totals = list(self._samples(TOTALS_HEADER, "totals")) if self.options.require else []
+        verdicts = gate_verdicts(samples, [*totals, *of_kpis], rivals, trends, self.options)
+        return gate_entry(list(verdicts))
+
+    def _kpi_tables(
+        self, episodes: Sequence[dict[str, Any]], rivals: int
+    ) -> tuple[Estimates, list[Sample]]:
         readings = [side["kpis"] for each in episodes for side in each["behaviour"]]
         asked = {each.name for each in self.metrics}
         columns = [each for each in self.kpis.columns(readings) if each.name not in asked]
@@ -150,7 +166,7 @@ class EvaluateAnalysis(GridAnalysis[EvaluateOptions]):
             {e.name: e.how for e in columns},
         )
         order = dict.fromkeys(row[2] for row in found.rows.get("kpis", ()))
-        return replace(found, info={**found.info, "kpis": {name: hows[name] for name in order}})
+        return replace(found, info={**found.info, "kpis": {k: hows[k] for k in order}}), samples
 
     def _action_shares(self) -> Iterator[tuple[Any, ...]]:
         for (condition, games, played, _), (name, members) in product(
@@ -299,7 +315,9 @@ class EvaluateAnalysis(GridAnalysis[EvaluateOptions]):
             kpis = self.kpis.read(totals, own) if totals.is_whole else None
             return {"kpis": kpis, "actions": actions_in(totals.among(own))}
 
+        row = [totals.episode, totals.seed, totals.steps, *social_metrics(totals).values(), 0]
         return {
+            **({"totals": [row] * len(sides)} if self.options.require else {}),
             "returns": list(totals.returns.values()),
             "sides": list(map(readings, sides)),
             "behaviour": list(map(behaviour, sides)),

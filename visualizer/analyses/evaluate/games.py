@@ -50,12 +50,13 @@ def games_against(
         for member, rival, side in product(ours, theirs, range(len(sides))):
             # With two sides, one game counts for both.
             key = tuple(member if k == side else rival for k in range(len(sides)))
-            game = games.setdefault(key, Game(_against(own[member], sides[side], own[rival]), {}))
+            game = games.setdefault(key, Game(against(own[member], sides[side], own[rival]), {}))
             game.scorers[side] = member, 1 / len(theirs)
     return list(games.values())
 
 
-def _against(ours: Lineup, side: Side, theirs: Lineup) -> Lineup:
+def against(ours: Lineup, side: Side, theirs: Lineup) -> Lineup:
+    """Return the game in which one lineup's source takes a side, and another's plays the rest."""
     seats = (Seat(glob, ours.default) for glob in exact_patterns(side))
     return Lineup(theirs.default, tuple(seats))
 
@@ -79,7 +80,7 @@ def find_sides(own: Sequence[Lineup], agents: Sequence[str], preview: Preview) -
     first = tuple(a for a, kind in zip(agents, kinds, strict=True) if kind == kinds[0])
     first, few = first[:1] if len(first) == len(agents) else first, own[:_MOST_RIVALS]
     # Against itself, an entrant may only ever draw.
-    lineups = [a if a is b else _against(a, first, b) for a, b in product(few, few)]
+    lineups = [a if a is b else against(a, first, b) for a, b in product(few, few)]
     steps: list[Array] = []
 
     def note(transition: Transition, _: object) -> None:

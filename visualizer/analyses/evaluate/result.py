@@ -10,6 +10,7 @@ from typing_extensions import override
 from visualizer.analyses.direction import direction_in
 from visualizer.analyses.evaluate import side_tables
 from visualizer.analyses.evaluate.answers import answers
+from visualizer.analyses.gate import gate_summary, has_passed
 from visualizer.analyses.kpis import metrics_in
 from visualizer.analyses.result import PlottedResult, stored_table
 from visualizer.errors import Flag, listed
@@ -36,6 +37,11 @@ class EvaluateResult(PlottedResult):
     action_shares = stored_table("action_shares", "each entrant's share of each discrete action.")
     changes = stored_table("changes", "how each env of a grid, or noise, changes each score.")
 
+    @property
+    def passed(self) -> bool:
+        """Whether all that `require` and `not_worse_than` ask for is met."""
+        return has_passed(self.info)
+
     @override
     def _in_order(self, name: str, table: pd.DataFrame) -> pd.DataFrame:
         orders = {"condition": self.info["conditions"], "metric": metrics_in(self.info)}
@@ -52,7 +58,7 @@ class EvaluateResult(PlottedResult):
             found.append(side_tables.kpi_summary(self.kpis, self.kpi_differences, self.info))
         if self._has("action_shares"):
             found += side_tables.action_summaries(self.action_shares)
-        return found
+        return found + gate_summary(self.info)
 
     @override
     def _findings(self) -> list[str]:

@@ -1,6 +1,6 @@
 """From the values of all episodes to the rows of an evaluation's tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, groupby
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from visualizer.analyses.direction import direction_of
 from visualizer.analyses.evaluate import EvaluateOptions
+from visualizer.analyses.gate import Verdict, not_worse, required, requirements_of
 from visualizer.analyses.metric import undefined_in
 from visualizer.core import Array
 from visualizer.stats.correlations import trend
@@ -93,6 +94,33 @@ def changes_of(samples: Sequence[Sample], bounds: Mapping[str, Bounds], baseline
         )
     ]
     return Estimates({"changes": rows} if rows else {})
+
+
+def gate_verdicts(
+    samples: Sequence[Sample],
+    further: Sequence[Sample],
+    rivals: Sequence[str],
+    trends: Mapping[str, int],
+    options: EvaluateOptions,
+) -> Iterator[Verdict]:
+    """Judge the first entrant under each condition.
+
+    Args:
+        samples: Those of the metrics.
+        further: Those of the other columns of the table of totals.
+        rivals: The entrants than which it must not be worse.
+        trends: How each metric goes with the return.
+        options: What the user asked for.
+    """
+    first, theirs = samples[0].entrant, [each for each in samples if each.entrant in rivals]
+    for condition in dict.fromkeys(each.condition for each in samples):
+        own = (e for e in (*further, *samples) if (e.entrant, e.condition) == (first, condition))
+        totals = {each.metric: each.values for each in own}
+        who = f"{first} with {condition}" if condition else first
+        yield from required(requirements_of(options.require), totals, who)
+        for rival, _, metric, values, *_ in (e for e in theirs if e.condition == condition):
+            direction = direction_of(metric, options.lower_is_better, trends[metric])
+            yield not_worse(totals[metric], values, metric, direction, (who, rival), len(theirs))
 
 
 def _change(changed: Sample, usual: Sample, bounds: Bounds) -> Difference:

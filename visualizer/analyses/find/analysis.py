@@ -6,16 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from typing_extensions import override
 
-from visualizer.analyses.analysis import MOST_EPISODES_AHEAD
+from visualizer.analyses.analysis import LOOKS_AHEAD
+from visualizer.analyses.command_lines import command_to_explain
 from visualizer.analyses.find import FindOptions
-from visualizer.analyses.find.commands import command_to_explain
 from visualizer.analyses.find.files import Steps
 from visualizer.analyses.find.search import Search, first_infos, shown_in
-from visualizer.analyses.kpis import Kpis
 from visualizer.analyses.rollout.analysis import RolloutAnalysis
 from visualizer.core import Transition
 from visualizer.episodes.data import INFO, EpisodeTotals
-from visualizer.episodes.kpis import TOTALS_HEADER
 from visualizer.episodes.series import dotted
 from visualizer.episodes.steps import OBSERVATION
 from visualizer.execution.play import appearance_of
@@ -37,7 +35,11 @@ class FindAnalysis(RolloutAnalysis):
     def __init__(self, run: LoadedRun, options: FindOptions) -> None:
         self._search = Search(options)
         super().__init__(run, options)
-        self._check_names()
+        if options.when is None:
+            (condition,) = self.evaluation.conditions
+            self.check_totals_names(self._search.expression, condition, self.metrics)
+        else:
+            self._check_step_names()
 
     @override
     def info(self) -> dict[str, Any]:
@@ -67,10 +69,9 @@ class FindAnalysis(RolloutAnalysis):
         is_shown = self.options.html or self.options.save_video
         return found, shown_in(found.info) if is_shown else []
 
-    def _check_names(self) -> None:
-        """Refuse a name that the table will not have. A rare info takes a few episodes to show."""
-        (condition,), kpis = self.evaluation.conditions, Kpis(self.options)
-        columns = dict.fromkeys(TOTALS_HEADER if self.options.when is None else _STEP_COLUMNS)
+    def _check_step_names(self) -> None:
+        """Refuse a name that the table of steps will not have."""
+        (condition,), columns = self.evaluation.conditions, dict.fromkeys(_STEP_COLUMNS)
         agents: dict[Any, None] = {}
 
         def note(transition: Transition, _: object) -> None:
@@ -79,21 +80,11 @@ class FindAnalysis(RolloutAnalysis):
             for step in filter(None, () if transition.is_reset else steps):
                 columns.update({INFO + key: None for key in (*step.infos, *step.texts)})
 
-        for count, length in ((0, 0), (1, 3), (3, None), (MOST_EPISODES_AHEAD, None)):
-            few = [replace(condition, episodes=range(count))]
-            if self.options.when is None:
-                played = list(self.preview(few, length)) if count else []
-                names: list[Any] = [
-                    *kpis.chosen(map(kpis.read, played)),
-                    *kpis.named,
-                    *self.metrics,
-                ]
-                columns.update({each.name: None for each in names})
-            elif count:
-                list(self.preview(few, length, note))
-                columns.update(dict.fromkeys(self._columns_of(list(agents))))
+        for count, length in LOOKS_AHEAD:
             if self._search.expression.is_within(columns):
                 return
+            list(self.preview([replace(condition, episodes=range(count))], length, note))
+            columns.update(dict.fromkeys(self._columns_of(list(agents))))
         self._search.expression.columns_in(columns)
 
     def _columns_of(self, agents: Sequence[Any]) -> list[str]:

@@ -10,13 +10,14 @@ from visualizer.analyses.expression import Expression
 from visualizer.analyses.find.features import MOST_SHOWN, ActionNames, behaviour, observed
 from visualizer.core import Array, Mask
 from visualizer.episodes.kpis import TOTALS_HEADER
+from visualizer.render.numbers import short
 from visualizer.stats.contrasts import best_split, by_typicality, contrast, most_similar
 from visualizer.stats.differences import ALPHA
 from visualizer.storage.output import Estimates
 
 FirstInfos = Mapping[str, Mapping[str, float]]  # the infos of a reset, by agent
 Feature = tuple[str, str, str]  # its name, when it is known, and the number that it comes from
-_MOST_AGENTS, _MOST_TOLD, _FEWEST_EACH = 8, 3, 5
+_MOST_AGENTS, _FEWEST_EACH = 8, 5
 
 
 def find_episodes(
@@ -25,6 +26,7 @@ def find_episodes(
     steps: Iterable[pd.DataFrame],
     resets: Sequence[FirstInfos],
     action_names: ActionNames,
+    most_told: int = 3,
 ) -> Estimates:
     """Return the rows of found.csv and contrast.csv, and what run.json says of the search."""
     is_found = where(totals)
@@ -56,7 +58,9 @@ def find_episodes(
         "shown": numbers[ranked[:MOST_SHOWN]].tolist(),
         "similar": int(numbers[similar]),
         "restating": [name for name, *_ in restating if name not in named],
-        "splits": _splits([(features[k], values[:, k]) for k in order if is_clear[k]], is_found),
+        "splits": _splits(
+            [(features[k], values[:, k]) for k in order if is_clear[k]], is_found, most_told
+        ),
     }
     return Estimates({"found": found, "contrast": rows}, info)
 
@@ -129,11 +133,13 @@ def _divides(values: Array, is_found: Mask) -> bool:
     return bool(is_apart) and min(len(found), len(others)) >= _FEWEST_EACH
 
 
-def _splits(clear: Sequence[tuple[Feature, Array]], is_found: Mask) -> list[dict[str, Any]]:
+def _splits(
+    clear: Sequence[tuple[Feature, Array]], is_found: Mask, most: int
+) -> list[dict[str, Any]]:
     """Describe the clearest features of the start and of play, with one for each number."""
     found: dict[tuple[str, str], dict[str, Any]] = {}
     for (name, at, base), values in clear:
-        if (at, base) not in found and sum(each == at for each, _ in found) < _MOST_TOLD:
+        if (at, base) not in found and sum(each == at for each, _ in found) < most:
             level, is_below = best_split(values, is_found)
             holds = values <= level if is_below else values >= level
             counts = [int(holds[each].sum()) for each in (is_found, ~is_found)]
@@ -145,6 +151,15 @@ def _splits(clear: Sequence[tuple[Feature, Array]], is_found: Mask) -> list[dict
                 "counts": counts,
             }
     return list(found.values())
+
+
+def split_text(split: Mapping[str, Any], found: int, others: int) -> str:
+    """Say how one of the "splits" in run.json divides so many episodes from so many others."""
+    return (
+        f"{split['feature']} was at {'most' if split['is_below'] else 'least'} "
+        f"{short(split['level'])} in {split['counts'][0]} of the {found}, against "
+        f"{split['counts'][1]} of the {others} others"
+    )
 
 
 def _mean(values: Array) -> float:

@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 from typing_extensions import override
 
-from visualizer.analyses.find.commands import explaining
+from visualizer.analyses.command_lines import explaining
+from visualizer.analyses.find.episodes import split_text
 from visualizer.analyses.find.moments import STEPS_BEFORE
 from visualizer.analyses.find.scenes import scenes_of
 from visualizer.analyses.result import Result, stored_table
@@ -98,13 +99,7 @@ def _of_episodes(
         ("start", "At the start, which may be a cause"),
         ("during", "During play, which may be an effect"),
     ):
-        parts = [
-            f"{each['feature']} was at {'most' if each['is_below'] else 'least'} "
-            f"{short(each['level'])} in {each['counts'][0]} of the {count}, against "
-            f"{each['counts'][1]} of the {others} others"
-            for each in info["splits"]
-            if each["at"] == at
-        ]
+        parts = [split_text(each, count, others) for each in info["splits"] if each["at"] == at]
         if parts:
             yield f"{lead}: {'; '.join(parts)}."
         elif info["splits"]:

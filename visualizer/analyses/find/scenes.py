@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from visualizer.analyses.find.commands import explaining
+from visualizer.analyses.command_lines import explaining
 from visualizer.episodes.data import Bookmark, Clip, EpisodeData
 from visualizer.episodes.recording import read_recording
 from visualizer.storage.output import episode_file

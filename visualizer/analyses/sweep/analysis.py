@@ -23,10 +23,10 @@ from visualizer.episodes.metrics import METRICS, bounds_of, shared_outcomes, soc
 from visualizer.errors import Flag, UserError, listed
 from visualizer.execution.chunks import Evaluation, Measured
 from visualizer.loading.run import LoadedRun
-from visualizer.loading.trials import checkpoint_numbers
+from visualizer.loading.trials import checkpoint_numbers, digest_at
 from visualizer.rllib.checkpoints.groups import seed_groups
 from visualizer.rllib.checkpoints.locate import CheckpointPath, Trial
-from visualizer.rllib.checkpoints.read import iteration_of, read_checkpoint
+from visualizer.rllib.checkpoints.read import iteration_of
 from visualizer.rllib.checkpoints.training_log import env_steps
 from visualizer.stats.intervals import Bounds, mean_interval
 from visualizer.storage.output import Estimates
@@ -206,10 +206,10 @@ class SweepAnalysis(GridAnalysis[SweepOptions]):
         try:
             run = self.load(model := self._runs[point.trial], cell, point.location)
         except (UserError, OSError):
-            if _digest(point.location) == point.digest:
+            if digest_at(point.location) == point.digest:
                 raise
             return None
-        return run if run is model or _digest(point.location) == point.digest else None
+        return run if run is model or digest_at(point.location) == point.digest else None
 
     def _measure(self, totals: EpisodeTotals) -> dict[str, Any]:
         check_finite_returns(totals)
@@ -238,7 +238,7 @@ def _points(trials: Sequence[Trial], options: SweepOptions, metric: Any) -> Iter
         for number, location in numbered.items():
             if number in wanted or not wanted:
                 key = str(number) if is_alone else f"{trial.name}@{number}"
-                yield _Point(key, place, number, location, _digest(location))
+                yield _Point(key, place, number, location, digest_at(location))
 
 
 def _numbered(result: Trial, *, may_be_one: bool) -> dict[int, CheckpointPath]:
@@ -250,14 +250,6 @@ def _numbered(result: Trial, *, may_be_one: bool) -> dict[int, CheckpointPath]:
             "over. Give the trial's folder."
         )
     return {iteration_of(result.checkpoints[0]) or 0: result.checkpoints[0]}
-
-
-def _digest(location: CheckpointPath) -> str | None:
-    """Return the hash of a checkpoint, or None if it is gone or only partly there."""
-    try:
-        return read_checkpoint(location).digest
-    except (UserError, OSError):
-        return None
 
 
 def _warn_of_skipping(point: _Point) -> None:

@@ -55,14 +55,22 @@ def hand_play_page() -> str:
 def inline_frame(scenes: Iterable[Sequence[EpisodeData]], *, in_notebook: bool = True) -> str:
     """Return the player for another page, in an iframe that isolates its styles, ids and keys."""
     scenes = list(scenes)
-    page = html.escape("".join(_page(scenes)))
-    style = "width:100%;height:720px;border:0;display:block"
-    frame = f'<iframe title="Episode player" srcdoc="{page}" style="{style}"></iframe>'
+    page = "".join(_page(scenes))
     if not in_notebook:
-        return f'<div class="player">{frame}</div>'
+        return framed(page)
     # An untrusted notebook drops the iframe and shows the still picture. Otherwise the player
     # removes the still picture.
-    return f'<div><div class="player-still">{_still(scenes[0])}</div>{frame}</div>'
+    return f'<div><div class="player-still">{_still(scenes[0])}</div>{_frame(page)}</div>'
+
+
+def framed(page: str) -> str:
+    """Return the page of a player as a part of a report."""
+    return f'<div class="player">{_frame(page)}</div>'
+
+
+def _frame(page: str) -> str:
+    style = "width:100%;height:720px;border:0;display:block"
+    return f'<iframe title="Episode player" srcdoc="{html.escape(page)}" style="{style}"></iframe>'
 
 
 def _still(scene: Sequence[EpisodeData]) -> str:

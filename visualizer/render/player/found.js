@@ -8,6 +8,8 @@ class FoundList {
     this.buttons = this.entries.map(({ text }, index) => button("small", text, text, () => this.open(index)));
     this.root.querySelector(".entries").append(...this.buttons);
     this.root.querySelector(".onward").addEventListener("click", () => this.move(1));
+    // The page around the player may lead to an entry.
+    addEventListener("message", ({ source, data }) => source === parent && this.entries[data?.found] && this.open(data.found));
     this.root.querySelector("h3 span").textContent = `What was found (${this.entries.length} shown)`;
   }
 

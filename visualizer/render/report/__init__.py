@@ -23,6 +23,7 @@ _TITLES = {
     "schelling": "Schelling diagram",
     "explain": "Explanation",
     "find": "Search",
+    "check": "Findings",
 }
 
 

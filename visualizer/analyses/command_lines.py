@@ -1,8 +1,8 @@
-"""The command line that explains a moment which was found."""
+"""The command lines that a result offers as the next step."""
 
 import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from visualizer.options.playing import AnalysisOptions
 from visualizer.options.references import BUNDLED_RUNS, without_folders
 from visualizer.policies.source import ScriptedSource
 from visualizer.portable.patching import replaced
-from visualizer.rllib.checkpoints.locate import BUNDLED
+from visualizer.rllib.checkpoints.locate import BUNDLED, CheckpointPath
 from visualizer.system.secrets import Cleaner
 
 _OF_PLAY = (
@@ -29,27 +29,42 @@ _OF_PLAY = (
 
 def command_to_explain(run: LoadedRun, options: AnalysisOptions) -> str:
     """Return the start of a command that plays these episodes, or nothing if none can."""
-    changed = [e.name for e in run.options.declared() if getattr(run.options, e.name) != e.default]
     given = {
-        name: getattr(run.options, name)
-        for name in changed
-        if name not in ("checkpoint", "trial", "metric")
-    }
-    given |= {
         name: value
         for name in _OF_PLAY
         if (value := getattr(options, name)) or (name == "idle_action" and value is not None)
     }
-    if options.has_stand_ins or options.from_step or callable(given.get("env")):
+    if options.has_stand_ins or options.from_step or callable(run.options.env):
         return ""
-    words = ["--random"]
+    operand = ["--random"]
     if run.policies:
-        location = run.policies.checkpoint.location
-        bundled = [name for name in BUNDLED_RUNS if location.trial == BUNDLED[name]]
-        words = [shlex.quote(_short(location.address))]
-        words = [*bundled, str(location.number)] if bundled else words
+        operand = _operand(run.policies.checkpoint.location)
     elif isinstance(run.own_source, ScriptedSource):
-        words = [shlex.quote(run.own_source.label)]
+        operand = [shlex.quote(run.own_source.label)]
+    # It goes into the player, which is made for sharing.
+    return without_folders(_command(["explain", *operand], _of_loading(run) | given))
+
+
+def command_to_export(run: LoadedRun, location: CheckpointPath, mode: Mapping[str, bool]) -> str:
+    """Return the command that exports a checkpoint, loaded as `run` was."""
+    given = {k: v for k, v in _of_loading(run).items() if k != "policy_map" and not callable(v)}
+    return _command(["export", *_operand(location)], given | {k: v for k, v in mode.items() if v})
+
+
+def _of_loading(run: LoadedRun) -> dict[str, Any]:
+    changed = (e.name for e in run.options.declared() if getattr(run.options, e.name) != e.default)
+    return {
+        k: getattr(run.options, k) for k in changed if k not in ("checkpoint", "trial", "metric")
+    }
+
+
+def _operand(location: CheckpointPath) -> list[str]:
+    bundled = [name for name in BUNDLED_RUNS if location.trial == BUNDLED[name]]
+    return [*bundled, str(location.number)] if bundled else [shlex.quote(_short(location.address))]
+
+
+def _command(start: Sequence[str], given: Mapping[str, Any]) -> str:
+    words = ["visualize-rllib", *start]
     with replaced(Flag, for_command_line=True):
         for name, value in given.items():
             clean = Cleaner().setting(as_json(value), name)
@@ -57,12 +72,16 @@ def command_to_explain(run: LoadedRun, options: AnalysisOptions) -> str:
                 clean = list(map(_short, [value] if name == "python" else value))
             is_repeated = isinstance(clean, list) and name != "idle_action"
             words += (str(Flag(name, each)) for each in (clean if is_repeated else [clean]))
-    return without_folders(" ".join(["visualize-rllib explain", *words]))
+    return " ".join(words)
 
 
 def _short(path: str) -> str:
     full = Path(path).expanduser()
-    return os.path.relpath(full) if full.is_absolute() and full.is_relative_to(Path.cwd()) else path
+    return (
+        os.path.relpath(full)
+        if full.is_absolute() and full.is_relative_to(Path.cwd())
+        else Cleaner().setting(path)
+    )
 
 
 def explaining(info: Mapping[str, Any], seed: int, agent: str, step: int) -> str:
