@@ -17,6 +17,8 @@ import cv2
 import cyclopts
 import numpy as np
 import onnxruntime
+import torch
+from benchmark_loops import rate_by_hand, with_function, with_module
 from benchmark_timing import (
     COMMAND,
     best_matrix_rate,
@@ -129,16 +131,38 @@ def finding() -> Iterator[Row]:
 def checking() -> Iterator[Row]:
     """Time `check` of the warehouse, with all its defaults, against importing torch."""
     case = SHARED / "projects/warehouse"
-    torch = min(process([sys.executable, "-c", "import torch"])[0] for _ in range(3))
+    start = min(process([sys.executable, "-c", "import torch"])[0] for _ in range(3))
     took, _ = process(
         [*COMMAND, "check", str(case / "runs/ppo"), "--import", str(case / "train.py")]
     )
     yield (
         "check of the warehouse",
         f"{took:.0f} s",
-        f"import torch: {torch:.2f} s",
-        f"{took / torch:.0f}",
+        f"import torch: {start:.2f} s",
+        f"{took / start:.0f}",
     )
+
+
+def by_hand() -> Iterator[Row]:
+    """Time the warehouse on one core against a hand-written loop. The two take turns."""
+    case = SHARED / "projects/warehouse"
+    trial, function = case / "runs/ppo/seed_1", f"{case / 'baseline.py'}:greedy"
+    torch.set_num_threads(1)
+    for who, rules in (("the trained policy", None), ("the function", {"*": function})):
+        run = visualizer.load(trial, imports=case / "train.py", policy_map=rules)
+        run.rollout(horizon=2)
+        decide = with_function() if rules else with_module(trial / "checkpoint_000001")
+        for how, episodes, size in (("256 episodes", 256, None), ("one episode at a time", 100, 1)):
+            pairs = [
+                (
+                    our_rate(run, episodes, 1, cores=1, batch_size=size),
+                    rate_by_hand(trial, decide, 100),
+                )
+                for _ in range(5)
+            ]
+            ours, theirs = sorted(pairs, key=lambda rates: rates[0] / rates[1])[2]
+            rates = f"{ours:,.0f} steps/s", f"{theirs:,.0f} steps/s"
+            yield f"{who}, {how}", *rates, f"{ours / theirs:.2f}"
 
 
 def python_envs() -> Iterator[Row]:
@@ -345,6 +369,7 @@ def benchmark(*names: str) -> None:
         evaluation,
         finding,
         checking,
+        by_hand,
         python_envs,
         against_rllib,
         video,

@@ -71,11 +71,12 @@ def best_matrix_rate() -> float:
     )
 
 
-def our_rate(run: visualizer.Run, episodes: int, repeats: int = 3) -> float:
+def our_rate(run: visualizer.Run, episodes: int, repeats: int = 3, **keywords: Any) -> float:
     """Env steps a second, tables and the start of any workers included."""
     with tempfile.TemporaryDirectory() as folder:
         run.rollout(2, horizon=2, save_dir=folder)
-        took = seconds(lambda: run.rollout(episodes, save_dir=folder, overwrite=True), repeats)
+        play = partial(run.rollout, episodes, save_dir=folder, overwrite=True, **keywords)
+        took = seconds(play, repeats)
         return float(pd.read_csv(Path(folder, "social_metrics.csv"))["steps"].sum() / took)
 
 

@@ -4,11 +4,11 @@ Most copies name the same agents on a given step. Those are entered together, on
 because a loop over every agent in every lane would take as long as a small env's own step.
 """
 
-import copy
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum
+from functools import cache
 from itertools import islice
 from numbers import Real
 from typing import Any, NamedTuple
@@ -18,14 +18,15 @@ import numpy as np
 from visualizer.adapters.env_apis import EnvStep
 from visualizer.core import COMMON, AgentId, AgentStep, Array, InnerKey
 from visualizer.errors import UserError
-from visualizer.spaces.batches import objects
+from visualizer.spaces.batches import copied
 
 # An info may have a new key for every order or vehicle, so the keys of an episode are limited too.
 MAX_LISTED, MAX_INNER_KEYS, MAX_TEXT = 32, 256, 200
 # These types are checked for every agent and step, so the slow abstract class comes last.
 NUMBERS = (float, int, np.floating, np.integer, np.bool_, Real)
 _FOR_THE_POLICY = "action_mask"
-_SCALARS, _FLAGS = (np.generic, int), (bool, np.bool_)
+_FLAGS = (bool, np.bool_)
+_PLAIN = frozenset([int, float, bool, np.bool_, np.int32, np.int64, np.float32, np.float64])
 _DICTS = (dict, Mapping)  # This is checked for every info, so the slow abstract class comes last.
 
 
@@ -38,8 +39,11 @@ class InfoReader:
 
     def enter(self, step: AgentStep, info: Mapping[Any, Any]) -> None:
         """Enter each number and each text of `info` under its dotted key."""
+        lane, columns = self._lane, step.infos
         for key, value in info.items():
-            if isinstance(value, NUMBERS):
+            if type(value) in _PLAIN and key in columns and value == value:
+                columns[key][lane] = value  # This is by far the commonest case.
+            elif isinstance(value, NUMBERS):
                 self._enter_number(step, str(key), value)
             elif value is not None and key != _FOR_THE_POLICY:
                 for path, part in islice(_parts(str(key), value), MAX_INNER_KEYS + 1):
@@ -57,7 +61,7 @@ class InfoReader:
 
     def _enter_number(self, step: AgentStep, key: str, value: Any) -> None:
         if key not in step.infos:
-            step.infos[key] = np.full(len(step.reward), np.nan)
+            step.infos[key] = _absent(len(step.reward)).copy()
             if isinstance(value, _FLAGS):
                 step.flags |= {key}
         step.infos[key][self._lane] = value
@@ -65,25 +69,34 @@ class InfoReader:
             step.texts.setdefault(key, {})[self._lane] = "NaN"
 
 
-def _parts(path: str, value: Any, depth: int = 8) -> Iterator[tuple[str, Any]]:
-    """Yield each number and text with its path, and None for a list that is too long."""
+@cache
+def _absent(lanes: int) -> Array:
+    return np.full(lanes, np.nan)
+
+
+def _parts(path: str, value: Any, depth: int = 8) -> Iterable[tuple[str, Any]]:
+    """Return each number and text with its path, and None for a list that is too long."""
+    if isinstance(value, list | tuple) and depth:
+        return _listed(path, value, depth)
     if isinstance(value, (str, *NUMBERS)):
-        yield path, value
-    elif isinstance(value, Enum):
-        yield path, value.name
-    elif isinstance(value, np.ndarray):
-        is_small = value.size <= MAX_LISTED
-        yield from _parts(path, value.tolist(), depth) if is_small else [(path, None)]
-    elif isinstance(value, Mapping) and depth:  # The depth ends a dict that holds itself.
-        for key, part in value.items():
-            yield from _parts(f"{path}.{key}", part, depth - 1)
-    elif isinstance(value, list | tuple) and depth:
-        if all(isinstance(each, str) for each in value):
-            yield path, ", ".join(value)
-            return
-        inner = (_parts(f"{path}.{index}", part, depth - 1) for index, part in enumerate(value))
-        found = list(islice((each for parts in inner for each in parts), MAX_LISTED + 1))
-        yield from found if len(found) <= MAX_LISTED else [(path, None)]
+        return [(path, value)]
+    if isinstance(value, Enum):
+        return [(path, value.name)]
+    if isinstance(value, np.ndarray):
+        return _parts(path, value.tolist(), depth) if value.size <= MAX_LISTED else [(path, None)]
+    if isinstance(value, Mapping) and depth:  # The depth ends a dict that holds itself.
+        return (e for key, part in value.items() for e in _parts(f"{path}.{key}", part, depth - 1))
+    return ()
+
+
+def _listed(path: str, values: Sequence[Any], depth: int) -> list[tuple[str, Any]]:
+    if 0 < len(values) <= MAX_LISTED and _PLAIN.issuperset(map(type, values)):
+        return [(f"{path}.{index}", part) for index, part in enumerate(values)]
+    if all(isinstance(each, str) for each in values):
+        return [(path, ", ".join(values))]
+    inner = (_parts(f"{path}.{index}", part, depth - 1) for index, part in enumerate(values))
+    found = list(islice((each for parts in inner for each in parts), MAX_LISTED + 1))
+    return found if len(found) <= MAX_LISTED else [(path, None)]
 
 
 class Alike(NamedTuple):
@@ -111,14 +124,16 @@ def group_alike(env_steps: Mapping[int, EnvStep]) -> Iterable[Alike]:
 
 def blank_step(lanes: int) -> AgentStep:
     """Return the step of an agent that no lane mentions."""
-    observed, acts, present, left = np.zeros((4, lanes), bool)
-    observation, raw_info = np.empty((2, lanes), object)
+    # Unpacking the rows of one array would take longer than making each.
+    observed, acts, present, left = (np.zeros(lanes, bool) for _ in range(4))
+    observation, raw_info = np.empty(lanes, object), np.empty(lanes, object)
     return AgentStep(observation, observed, acts, present, np.zeros(lanes), left, {}, raw_info)
 
 
 def enter_alike(agents: Mapping[AgentId, AgentStep], alike: Alike, done: Array) -> None:
     """Enter the observations, rewards and flags of some lanes. `done` [B] marks ended episodes."""
-    lanes, leaving = np.array(alike.lanes), alike.steps[0].left
+    leaving = alike.steps[0].left
+    lanes = slice(None) if len(alike.lanes) == len(done) else np.array(alike.lanes)
     over = done[lanes]
     for agent in alike.agents:
         agents[agent].left[lanes] = True if leaving.get(agent) else over
@@ -129,7 +144,7 @@ def enter_alike(agents: Mapping[AgentId, AgentStep], alike: Alike, done: Array) 
         own.acts[lanes] = False if leaving.get(agent) else ~over
     for agent, values in _by_agent([step.rewards for step in alike.steps]):
         own = agents[agent]
-        if all(issubclass(kind, NUMBERS) for kind in set(map(type, values))):
+        if _PLAIN.issuperset(map(type, values)):
             own.reward[lanes], own.present[lanes] = values, True
             continue
         for lane, reward in zip(alike.lanes, values, strict=True):
@@ -175,13 +190,7 @@ def _by_agent(dicts: Sequence[Mapping[AgentId, Any]]) -> Iterable[tuple[AgentId,
 
 def _copies(values: Sequence[Any] | Array) -> Array:
     """Return a column of copies, since an env may later change a value that it has returned."""
-    return objects(list(map(_copied, values)))
-
-
-def _copied(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return value.copy()
-    return value if value is None or isinstance(value, _SCALARS) else copy.deepcopy(value)
+    return np.fromiter(map(copied, values), object, len(values))
 
 
 def _number(reward: Any, agent: AgentId) -> Any:

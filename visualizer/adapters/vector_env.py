@@ -176,7 +176,7 @@ class VectorEnv:
         """Step each copy whose episode goes on."""
         env_steps, by_lane, attributes = {}, actions_by_lane(actions), {}
         with self._surroundings():
-            for index in np.flatnonzero(~self._done).tolist():
+            for index in (~self._done).nonzero()[0].tolist():
                 lane = self._lanes[index]
                 chosen = {agent: by_lane[agent][index] for agent in self.acting_in(index)}
                 lane.time = self._time

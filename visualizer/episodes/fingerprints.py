@@ -2,27 +2,35 @@
 
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import tree
 
 from visualizer.core import Array, Mask, Step, Transition
+from visualizer.system.randomness import stable_hash
 
 # A built-in game's pictures are large, and a difference between two of its episodes lasts.
 _ARRAYS_EVERY = 16
+_NUMBERS_AT_ONCE = 4096  # Reducing many steps in one call is far quicker than reducing each.
+_NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 Fingerprints = Sequence[int]  # by episode
 
 
 class FingerprintObserver:
-    """Keeps a hash of each lane's episode, which the other lanes of its batch do not affect.
-
-    Attributes:
-        values: The hash of each lane.
-    """
+    """Keeps a hash of each lane's episode, which the other lanes of its batch do not affect."""
 
     def __init__(self, lanes: int) -> None:
-        self.values = np.zeros(lanes, np.int64)
+        self._values = np.zeros(lanes, np.int64)
+        self._pending: list[tuple[Any, bytes, int]] = []  # numbers, their lanes, and a factor
+
+    @property
+    def values(self) -> Array:
+        """The hash of each lane."""
+        if self._pending:
+            self._reduce()
+        return self._values
 
     def add(self, transition: Transition) -> None:
         """Take one transition."""
@@ -33,24 +41,37 @@ class FingerprintObserver:
             self._add(each.reward, each.present, agent, time, 1)
             if each.observation.dtype == object or time % _ARRAYS_EVERY == 0:
                 self._add(each.observation, each.observed, agent, time, 2)
+        if len(self._pending) * len(self._values) >= _NUMBERS_AT_ONCE:
+            self._reduce()
 
     def _add(self, column: Array, lanes: Mask, agent: object, time: int, kind: int) -> None:
         # A batch may hold the same number in columns of different types.
         if column.ndim == 1 and column.dtype.kind in "biuf":
-            bits = column.astype(float).view(np.int64)
+            numbers: Any = column.astype(float)
         else:
-            bits = np.zeros(len(column), np.int64)
-            bits[lanes] = list(map(_bits, column[lanes]))
-        factor = hash((zlib.crc32(str(agent).encode()), time, kind)) | 1
-        self.values += ((bits ^ (bits >> 32)) + 1) * lanes * factor
+            numbers = [
+                _number(v) if on else 0 for v, on in zip(column, lanes.tolist(), strict=True)
+            ]
+        factor = hash((stable_hash(agent), time, kind)) | 1
+        self._pending.append((numbers, lanes.tobytes(), factor))
+
+    def _reduce(self) -> None:
+        numbers, lanes, factors = zip(*self._pending, strict=True)
+        bits, self._pending = np.array(numbers, float).view(np.int64), []
+        counts = np.frombuffer(b"".join(lanes), bool).reshape(bits.shape)
+        self._values += (((bits ^ (bits >> 32)) + 1) * counts * np.array(factors)[:, None]).sum(0)
 
 
-def _bits(value: Any) -> int:
-    if isinstance(value, np.ndarray) and value.ndim and not value.dtype.hasobject:
-        return zlib.crc32(value.tobytes())
-    if isinstance(value, int | float | np.number | np.bool_):
-        return int(np.float64(value).view(np.int64))
-    return checksum(value)
+def _number(value: Any) -> float:
+    """Return a number as it is, and anything else as its checksum."""
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        return zlib.crc32(value.tobytes()) if value.ndim else checksum(value)
+    if type(value) is dict:
+        with suppress(AttributeError, TypeError):  # It has more than arrays.
+            parts = [value[key] for key in sorted(value)]
+            if not any([each.dtype.hasobject for each in parts]):  # noqa: C419  A list is faster.
+                return zlib.crc32(b"".join([each.tobytes() for each in parts]))
+    return float(value) if isinstance(value, _NUMBERS) else checksum(value)
 
 
 def are_all_same(*conditions: Fingerprints) -> bool:

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,9 +49,12 @@ class Part(NamedTuple):
         """Return this part of each observation, with zeros where there is no observation."""
         if column.dtype != object:
             return np.asarray(self.of(column))
-        if all(each is not None for each in column):
+        if type(None) not in map(type, column):
             with suppress(ValueError):  # The rows may differ in their shapes.
-                return np.array(list(map(self.of, column))).reshape(len(column), *self.shape)
+                rows = column.tolist()
+                for key in self.keys:
+                    rows = list(map(itemgetter(key), rows))
+                return np.array(rows).reshape(len(column), *self.shape)
         blank = np.zeros(self.shape, self.space.dtype)
         parts = [
             blank if each is None else np.reshape(self.of(each), self.shape) for each in column

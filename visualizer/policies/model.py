@@ -12,7 +12,7 @@ from visualizer.policies.distributions import ActionDistribution
 from visualizer.policies.episode_view import EpisodeView
 from visualizer.policies.history import AgentHistory
 from visualizer.portable.randomness import IsolatedRandomState
-from visualizer.spaces.batches import to_batch
+from visualizer.spaces.batches import map_arrays, to_batch
 
 Encoder = Callable[
     [Array, AgentHistory], Any
@@ -74,9 +74,9 @@ class PolicyModel(Protocol):
 
 def join_rows(batches: list[Any]) -> Any:
     """Concatenate nested batches."""
-    if len(batches) == 1:
+    if len(batches) == 1 or (type(batches[0]) is list and not batches[0]):
         return batches[0]
-    return tree.map_structure(lambda *parts: np.concatenate(parts), *batches)
+    return map_arrays(lambda *parts: np.concatenate(parts), *batches)
 
 
 def choose(

@@ -16,14 +16,14 @@ from typing import Any, Self, cast
 import numpy as np
 from typing_extensions import override
 
-from visualizer.core import AgentDecision, AgentId, Array, Decisions, EnvSpec, Mask, Step
+from visualizer.core import AgentDecision, AgentId, Array, Decisions, EnvSpec, Mask, Space, Step
 from visualizer.errors import PolicyError, UserError, listed
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.source import ScriptedSource
 from visualizer.portable.calling import Caller, CannotCall, asks_for_env
 from visualizer.portable.randomness import IsolatedRandomState, reseed, restoring_random_state
 from visualizer.portable.scripts.imports import import_users_module, imported_file
-from visualizer.spaces.batches import as_member, blank_column
+from visualizer.spaces.batches import as_member, blank_column, copied
 from visualizer.system.interrupts import is_from_signal_handler
 from visualizer.system.memory import check_memory
 from visualizer.system.randomness import ForkedSeed, stable_hash
@@ -239,12 +239,14 @@ class FunctionPolicy:
                     else blank_column(space, len(names))
                 )
                 for lane in lanes:
-                    actions[lane] = self._action(agent, lane, step, state)
+                    actions[lane] = self._action(agent, lane, step, state, space)
                 decisions[agent] = AgentDecision(actions, names)
                 state.rewards[agent][lanes] = 0.0
         return decisions
 
-    def _action(self, agent: AgentId, lane: int, step: Step, state: _State) -> Any:
+    def _action(
+        self, agent: AgentId, lane: int, step: Step, state: _State, space: Space | None
+    ) -> Any:
         seed, agent_step = state.seeds[lane], step.agents[agent]
         if (agent, lane) not in state.players:
             random_state = IsolatedRandomState(stable_hash("function", seed, agent))
@@ -262,7 +264,7 @@ class FunctionPolicy:
                 return float(state.rewards[agent][lane])
             if what in ("observation", "info"):  # The function may change what it is given.
                 read = agent_step.info if what == "info" else agent_step.observation_in
-                return copy.deepcopy(read(lane))
+                return copied(read(lane))
             if what not in player.lasting:
                 player.lasting[what] = self._lasting(what, agent, lane, player.seed)
             return player.lasting[what]
@@ -274,7 +276,6 @@ class FunctionPolicy:
             if isinstance(error, CannotCall) or is_from_signal_handler(error):
                 raise
             raise PolicyError(seed, step.time, policy=self._label, agent=agent) from error
-        space = self._env.agent_spec(agent).action_space
         try:
             return as_member(space, action)
         except ValueError:

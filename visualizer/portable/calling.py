@@ -58,16 +58,22 @@ class _Call:
                     f"that parameter a default. Besides the observation, these names get a value: "
                     f"{listed(EXTRAS)}."
                 )
+        self._by_place, self._by_name = self._arranged()
+
+    def _arranged(self) -> "tuple[list[Any], dict[str, Any]]":
+        """Bind the arguments once, with the name of each value in its place."""
+        bound = self._signature.bind_partial()
+        for name, what in self.wanted.items():
+            is_starred = self._signature.parameters[name].kind == inspect.Parameter.VAR_POSITIONAL
+            bound.arguments[name] = (what,) if is_starred else what
+        return list(bound.args), dict(bound.kwargs)
 
     def __deepcopy__(self, _: Any) -> "_Call":
         return self  # It never changes, and a signature is slow to copy.
 
     def __call__(self, function: "Callable[..., Any]", value_of: "Callable[[str], Any]") -> Any:
-        bound = self._signature.bind_partial()
-        for name, what in self.wanted.items():
-            is_starred = self._signature.parameters[name].kind == inspect.Parameter.VAR_POSITIONAL
-            bound.arguments[name] = (value_of(what),) if is_starred else value_of(what)
-        return function(*bound.args, **bound.kwargs)
+        named = {name: value_of(what) for name, what in self._by_name.items()}
+        return function(*map(value_of, self._by_place), **named)
 
 
 class Caller:

@@ -4,6 +4,7 @@ A column is an array with one value in each row. For a Dict or Tuple space its d
 batch holds the same data as a dict or tuple of arrays.
 """
 
+import copy
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,6 +16,8 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 
 from visualizer.core import Array, Mask, Space
 from visualizer.errors import Flag, UserError
+
+_UNCHANGING = (int, float, str, np.number, np.bool_, type(None))
 
 
 class Batched(NamedTuple):
@@ -34,6 +37,8 @@ def leaves(space: Space) -> list[Space]:
 
 def map_leaves(function: Callable[..., Any], space: Space, *values: Any) -> Any:
     """Call `function(leaf, *its values)` in RLlib's order, and arrange the results like `space`."""
+    if space.shape is not None:  # This spares the slow checks for abstract classes below.
+        return function(space, *values)
     if isinstance(space, Dict):
         keys = sorted(space.spaces)
         return {k: map_leaves(function, space[k], *(value[k] for value in values)) for k in keys}
@@ -48,6 +53,27 @@ def objects(values: Sequence[Any] | Array) -> Array:
     return np.fromiter(values, object, len(values))
 
 
+def copied(value: Any) -> Any:
+    """Return a deep copy. The usual values of an env take a small part of `deepcopy`'s time."""
+    if type(value) is dict:
+        return {key: _copied_part(each) for key, each in value.items()}
+    return _copied_part(value)
+
+
+def _copied_part(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        return value.copy()
+    return value if isinstance(value, _UNCHANGING) else copy.deepcopy(value)
+
+
+def map_arrays(function: Callable[..., Any], *batches: Any) -> Any:
+    """Do as `tree.map_structure` does, which is slow for an array or a plain dict of them."""
+    first = batches[0]
+    if type(first) is dict:
+        return {key: map_arrays(function, *(each[key] for each in batches)) for key in first}
+    return function(*batches) if hasattr(first, "shape") else tree.map_structure(function, *batches)
+
+
 def where(lanes: Mask, chosen: Array, otherwise: Array) -> Array:
     """Join two columns: `chosen` in these lanes, and `otherwise` in the rest."""
     if object in (chosen.dtype, otherwise.dtype):
@@ -60,19 +86,19 @@ def as_position(value: Any) -> Array:
 
     A single number is x, and anything else gives NaN.
     """
-    if isinstance(value, Mapping):
+    if not isinstance(value, list | tuple | np.ndarray) and isinstance(value, Mapping):
         value = [value.get("x"), value.get("y", 0)]
     try:
-        numbers = np.asarray(value, float).ravel()
+        numbers = np.asarray(value, float).ravel().tolist()
     except (TypeError, ValueError):
-        numbers = np.zeros(0)
-    is_known = 0 < len(numbers) <= 3 and np.isfinite(numbers).all()
-    return np.append(numbers, 0.0)[:2] if is_known else np.full(2, np.nan)
+        numbers = []
+    is_known = 0 < len(numbers) <= 3 and all(map(math.isfinite, numbers))
+    return np.array([*numbers, 0.0][:2] if is_known else [np.nan, np.nan])
 
 
 def blank_column(space: Space, rows: int) -> Array:
     """Return a column for `rows` values of `space`."""
-    if isinstance(space, Dict | Tuple) or space.shape is None:
+    if space.shape is None:
         return np.empty(rows, object)
     return np.zeros((rows, *space.shape), space.dtype)
 
@@ -94,6 +120,10 @@ def as_member(space: Space | None, value: Any) -> Any:
 
     if space is None:
         return value
+    if type(space) is Discrete and isinstance(value, int | np.integer):
+        if 0 <= int(value) - int(space.start) < int(space.n):
+            return np.dtype(space.dtype).type(value)
+        raise ValueError(value)
     try:
         if isinstance(space, Dict | Tuple) and len(value) != len(space):
             raise ValueError(value)
@@ -121,23 +151,30 @@ def to_batch(space: Space, column: Sequence[Any] | Array) -> Any:
     """Turn a column into a batch. A value of the wrong size is refused."""
     if isinstance(column, Batched):
         return column.batch
-    if isinstance(space, Dict) and isinstance(column, np.ndarray) and column.dtype.names:
-        return {key: to_batch(space[key], column[key]) for key in sorted(space.spaces)}
-    if isinstance(space, Dict):
-        keys = column[0] if isinstance(column[0], OrderedDict) else sorted(space.spaces)
-        return {key: to_batch(space[key], [value[key] for value in column]) for key in keys}
-    if isinstance(space, Tuple):
-        return tuple(to_batch(s, [value[i] for value in column]) for i, s in enumerate(space))
-    if space.shape is None:  # such as a list of varying length
-        return objects(column)
-    is_typed = isinstance(column, np.ndarray) and column.dtype != object
+    if space.shape is None:
+        return _composite_batch(space, column)
+    is_typed = type(column) is list or (isinstance(column, np.ndarray) and column.dtype != object)
     batch = np.asarray(column if is_typed else list(column))
+    if batch.shape[1:] == space.shape:
+        return batch
     if batch.size != len(batch) * math.prod(space.shape or ()):
         raise UserError(
             f"The env gave a value of shape {batch.shape[1:]} where the policy expects {space}. "
             f"Check {Flag('env')} and {Flag('env_config')} against the run."
         )
     return batch.reshape(len(batch), *(space.shape or ()))
+
+
+def _composite_batch(space: Space, column: Sequence[Any] | Array) -> Any:
+    if isinstance(space, Dict) and isinstance(column, np.ndarray) and column.dtype.names:
+        return {key: to_batch(space[key], column[key]) for key in sorted(space.spaces)}
+    rows = list(column)
+    if isinstance(space, Dict):
+        keys = rows[0] if isinstance(rows[0], OrderedDict) else sorted(space.spaces)
+        return {key: to_batch(space.spaces[key], [value[key] for value in rows]) for key in keys}
+    if isinstance(space, Tuple):
+        return tuple(to_batch(s, [value[i] for value in rows]) for i, s in enumerate(space))
+    return objects(column)  # such as lists of varying length
 
 
 def to_column(space: Space, batch: Any, rows: int) -> Array:

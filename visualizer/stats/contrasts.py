@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy  # Its parts are slow to import, and are loaded on first use.
 
 from visualizer.core import Array, Mask
@@ -62,7 +63,7 @@ def _tested(
 
 def rank_scores(features: Array) -> Array:
     """Return each feature's ranks, with mean 0 and variance 1. A constant feature is all 0."""
-    return _standardised(features, scipy.stats.rankdata)
+    return _standardised(features, lambda values: pd.Series(values).rank().to_numpy())
 
 
 def _standardised(features: Array, transform: Callable[[Array], Array]) -> Array:
@@ -103,7 +104,9 @@ def best_split(values: Array, is_found: Mask) -> tuple[float, bool]:
 
 def share_interval(count: int, total: int) -> tuple[float, float, float]:
     """Return a share and its exact 95% interval, after Clopper and Pearson."""
-    return count / total, *map(float, scipy.stats.binomtest(count, total).proportion_ci())  # type: ignore[return-value]
+    low = scipy.special.betaincinv(count, total - count + 1, 0.025) if count else 0.0
+    high = scipy.special.betaincinv(count + 1, total - count, 0.975) if count < total else 1.0
+    return count / total, float(low), float(high)
 
 
 def p_of_share(count: int, total: int, level: float) -> float:

@@ -31,7 +31,7 @@ from visualizer.policies.model import (
 from visualizer.portable.patching import is_users_module
 from visualizer.portable.state.fresh import goes_on
 from visualizer.rllib.ray_internals import bound_arguments
-from visualizer.spaces.batches import leaves
+from visualizer.spaces.batches import leaves, map_arrays
 
 _BUILT_IN_DISTRIBUTIONS = (
     torch_distribution.TorchCategorical,
@@ -44,7 +44,7 @@ _BUILT_IN_DISTRIBUTIONS = (
 
 def to_numpy(batch: Any) -> Any:
     """Convert every tensor in a nested batch."""
-    return tree.map_structure(_to_array, batch)
+    return map_arrays(_to_array, batch)
 
 
 def _to_array(values: Any) -> Array:
@@ -140,7 +140,7 @@ class RLModuleModel:
         batch = {Columns.OBS: self.with_time(inputs)}
         if self.is_stateful:
             batch[Columns.STATE_IN] = tree.unflatten_as(self._initial_state, state)
-        return dict(tree.map_structure(_to_tensor, batch))
+        return dict(map_arrays(_to_tensor, batch))
 
     def call(self, module: Any, batch: dict[str, Any], greedy: bool) -> Any:
         """Run this module, a copy of it, or the multi-module that holds it."""
