@@ -50,6 +50,7 @@ class AgentStep:
     texts: dict[str, dict[int, str]] = field(default_factory=dict)
     large_infos: frozenset[str] = frozenset()  # the keys of the infos that are too large to keep
     flags: frozenset[str] = frozenset()  # the keys of those that are true or false
+    facing: Array | None = None  # [B] in quarter turns from the top of the picture, if known
 
     @property
     def is_ours(self) -> Mask:

@@ -2,6 +2,7 @@
 
 import http.client
 import re
+import shlex
 import signal
 import subprocess
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from browsing import numbers
 from playwright.sync_api import expect
 from support import COMMAND, rows, run_file, toy, wait_until
 
@@ -48,27 +50,42 @@ def at(page, **state):
         )
 
 
-def status_of(address, path=None, **headers):
+def status_of(address, path=None, body="{}", **headers):
     parts = urlsplit(address)
     connection = http.client.HTTPConnection(parts.hostname, parts.port, timeout=30)
-    connection.request("POST", path or parts.path, "{}", headers)
+    connection.request("POST", path or parts.path, body, headers)
     return connection.getresponse().status
 
 
-def test_a_lost_game_is_played_on_by_hand_from_the_middle(shared, page):
+def test_a_lost_game_is_played_on_by_hand_from_the_middle(shared, page, command):
     project = shared / "projects/tic_tac_toe"
-    seats = ["--policy-map", "player_2=human", "--from-step", 3]
-    with serving(project / "run", "--import", project / "train.py", *seats, "--save-video") as (
-        address,
-        _,
-    ):
+    bot = {"player_1": f"{project / 'bot.py'}:heuristic"}
+    game = [
+        project / "run",
+        "--import",
+        project / "train.py",
+        "--policy-map",
+        "=".join(*bot.items()),
+    ]
+    command("explain", *game, "--step", 3, "--episodes", 2, "--save-dir", "why")
+    offered = shlex.split(run_file("why")["by_hand"])[1:]
+    with serving(*offered, "--save-video") as (address, _):
         page.goto(address)
         at(page, phase="turn", step=3)
         expect(page.locator(".choices button")).to_have_count(6)
+        expect(page.locator(".agent", has_text="player_2")).to_contain_text("you")
         page.keyboard.press("h")
-        expect(page.locator("#advice")).to_contain_text("The trained policy would play")
-        advised = page.get_attribute(".advised", "title")
-        page.locator(".choices button:not(.advised)").first.click()
+        expect(page.locator("#advice")).to_contain_text("The trained policy would most likely play")
+        chances = numbers(page.locator(".choices small"))
+        assert numbers(page.locator(".advised small")) == [max(chances)]
+        advised, board = page.get_attribute(".advised", "title"), page.locator(".board")
+        before = board.get_attribute("src")
+        page.locator(".advised").hover()
+        expect(page.locator("#previewed")).to_have_text(f"If you play {advised}")
+        assert board.get_attribute("src") != before
+        page.hover("h1")
+        expect(board).to_have_attribute("src", before)
+        page.locator(".choices button:not(.advised)").first.dblclick(delay=60)
         at(page, step=5)
         page.reload()
         at(page, step=5)
@@ -76,19 +93,29 @@ def test_a_lost_game_is_played_on_by_hand_from_the_middle(shared, page):
         at(page, step=3)
         page.keyboard.press(advised)
         at(page, step=5)
+        expect(page.locator("#played")).to_have_text(f"You played {advised}.")
+        page.locator(".choices button").first.focus()
         while page.get_attribute("#player", "data-phase") == "turn":
             step = page.get_attribute("#player", "data-step")
-            page.locator(".choices button").first.click()
+            page.keyboard.press("Enter")  # The focus stays on a move.
             expect(page.locator("#player")).not_to_have_attribute("data-step", step)
+        outcome = page.inner_text("#status")
         page.keyboard.press("n")
         at(page, episode=1, step=3)
         page.click("#finish")
         at(page, phase="finished")
     first, second = visualizer.open("out").episodes
-    plain = visualizer.load(project / "run", imports=project / "train.py").rollout().episodes[0]
-    moves = [each.table.dropna(subset="action")[:4] for each in (first, plain)]
-    assert moves[0]["action"].tolist() == moves[1]["action"].tolist()
-    assert moves[0]["policy"].tolist() == ["main", "main", "main", "human"]
+    words = {1: "You won.", 0: "It is a draw.", -1: "You lost, to player_1."}
+    assert outcome.endswith(words[first.returns["player_2"]])
+    run = visualizer.load(project / "run", imports=project / "train.py", policy_map=bot)
+    moves = [each.table.dropna(subset="action") for each in (first, run.rollout().episodes[0])]
+    assert moves[0]["action"].tolist()[:4] == [*moves[1]["action"][:3], int(advised)]
+    assert moves[0]["policy"].tolist()[:4] == [
+        "bot.py:heuristic",
+        "main",
+        "bot.py:heuristic",
+        "human",
+    ]
     assert second.steps == 3
     assert {"episode_000.mp4", "episode_001.mp4"} < set(run_file("out")["files"])
 
@@ -115,6 +142,7 @@ def test_arrows_move_on_the_board_the_game_can_run_and_ctrl_c_keeps_it(page):
         assert status_of(address, "/") == status_of(address, "/guessed/") == 403
         assert status_of(address, Host="example.org") == 403
         assert status_of(address, Origin="http://example.org") == 403
+        assert status_of(address, body="[" * 100_000) == 400
         process.send_signal(signal.SIGINT)
     moves = visualizer.open("out").episodes[0].positions[["x", "y"]].diff().to_numpy().tolist()
     assert moves[1:9] == [[0, 1], [0, 0], [0, -1], [-1, 0], [1, 0], *[[0, 0]] * 3]
@@ -123,6 +151,10 @@ def test_arrows_move_on_the_board_the_game_can_run_and_ctrl_c_keeps_it(page):
 def test_continuous_actions_get_sliders(page):
     with serving("human", *toy("Solo")[1:], "--episodes", 1, "--log-actions") as (address, _):
         page.goto(address)
+        for typed in ("50", "-3", "0,5", ""):
+            page.locator(".typed").first.fill(typed)
+            page.keyboard.press("Enter")
+            expect(page.locator("#notice")).to_contain_text("give a number from -1 to 1")
         for step in range(3):
             at(page, step=step)
             page.locator("[type=range]").first.fill("0.5")
@@ -170,7 +202,6 @@ def test_a_killed_command_has_the_moves_and_the_page_does_not_claim_that_finish_
         wait_until(Path("out/episode_000.npz").exists, process)
         wait_until(lambda: visualizer.open("out/episode_000.npz").returns == {"a": 3}, process)
         process.kill()
-    page.click("#finish")
     at(page, phase="lost")
     expect(page.locator("#status")).not_to_contain_text("saved")
 
@@ -189,5 +220,6 @@ def test_a_closed_terminal_saves_a_finished_game(page):
         by_hand(page, process, 2)
         at(page, phase="over")
         process.send_signal(signal.SIGHUP)
+        at(page, phase="finished")
     assert (process.returncode, run_file("out")["complete"]) == (0, True)
     assert visualizer.open("out").episodes[0].returns == {"a": 2}

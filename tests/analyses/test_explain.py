@@ -288,7 +288,10 @@ def test_the_losing_move_of_a_game_is_found_and_shown_beside_a_better_one(shared
     command("explain", *game, "--step", step, "--html", "--save-dir", "out")
     table = visualizer.open("out").what_if
     assert len(table) == 9 - step
-    page = at_step(visit("out/replay.html"), 0)
+    page = at_step(visit("out/replay.html"), step)
+    assert page.inner_text(".inspector .name") == "player_2"
+    means = page.locator("#found tr").nth(2).locator("td").all_inner_texts()
+    assert sorted(map(float, means)) == pytest.approx(sorted(table["value"]), abs=1e-3)
     assert [text.split(":")[0] for text in page.locator(".label span").all_inner_texts()] == [
         "as played",
         "what if",

@@ -87,7 +87,7 @@ def test_long_axis_labels_are_whole_and_every_kind_of_event_is_there(awkward):
     assert min(lefts.values()) >= 0
     assert all(f"event_{k}" in page.inner_text(".events") for k in range(8))
     page.get_by_title("Go to the next event_7").click()
-    assert at_step(page, 31).inner_text(".inspector .name").startswith("trader")
+    assert at_step(page, 30).inner_text(".inspector .name").startswith("trader")
 
 
 def test_nan_is_not_shown_as_missing(awkward):
@@ -106,14 +106,15 @@ def test_the_last_step_has_its_observation(visit, crowd):
 
 def test_series_stand_in_for_the_picture_and_can_be_picked(visit):
     page = visit(visualizer.load(env=toy_envs.Factory).rollout().episodes[0].save("page.html"))
-    seek(page, 3).locator(".plot-head select").first.select_option("info.common.demand")
+    seek(page, 2).locator(".plot-head select").first.select_option("info.common.demand")
     expect(page.locator(".now-value").first).to_have_text("30")
     plot, cursor = (page.locator(each).first.bounding_box() for each in (".plot", ".plot .cursor"))
-    assert cursor["x"] - plot["x"] == pytest.approx(36 + 0.6 * (plot["width"] - 50), abs=2)
+    assert cursor["x"] - plot["x"] == pytest.approx(36 + 0.4 * (plot["width"] - 50), abs=2)
     page.click(".add")
     expect(page.locator(".plot")).to_have_count(5)
-    page.get_by_title("a: event =stock-out at step 2").click()
-    assert "=stock-out" in at_step(page, 2).inner_text(".last")
+    page.get_by_title("a: event =stock-out at step 1").click()
+    assert "=stock-out" in at_step(page, 1).inner_text(".event-now")
+    assert "=stock-out" in seek(page, 2).inner_text(".last")
 
 
 def test_series_show_beside_a_picture_on_request(visit, crowd):
@@ -131,13 +132,13 @@ def test_only_the_chosen_agents_marks_show_with_next_and_previous(visit, crowd):
     boxes = page.locator(".mark").evaluate_all(BOXES)
     assert all(box["width"] >= 8 and box["height"] >= 16 for box in boxes)
     table = crowd.episodes[0].table.query("agent == 'agent-7'")
-    tags = table.query("info_tagged == 1")
+    tags = table.query("info_tagged == 1 and step > 0")
     for which, place in (("Next", 0), ("Next", 1), ("Previous", 0)):
         page.get_by_title(f"{which} tagged").click()
-        at_step(page, tags["step"].iloc[place] + 1)
-    assert tags["info_tagged_by"].iloc[0] in page.inner_text(".last")
+        at_step(page, tags["step"].iloc[place])
+    assert tags["info_tagged_by"].iloc[0] in page.inner_text(".event-now")
     seek(page, 0).keyboard.press("n")
-    at_step(page, table.query("info_tagged + info_fired > 0")["step"].iloc[0] + 1)
+    at_step(page, table.query("info_tagged + info_fired > 0 and step > 0")["step"].iloc[0])
 
 
 @pytest.mark.parametrize("menu", ["#episode", "#speed"])

@@ -40,12 +40,14 @@ def facts(page, section):
     )
 
 
-def test_a_mark_shows_the_beam_its_victim_and_the_loss_together(visit, cleanup):
+def test_a_mark_leads_to_the_beam_its_victim_and_the_loss(visit, cleanup):
     page, episode = at_step(visit(cleanup.folder / "replay.html"), 0), cleanup.episodes[0]
     hit = episode.table.query("info_tagged == 1").iloc[0]
     page.locator(".agent", has_text=hit["agent"]).click()
     cause = f"tagged by {hit['info_tagged_by']}"
-    page.get_by_title(f"{hit['agent']}: {cause} at step {hit['step'] + 1}").click()
+    page.get_by_title(f"{hit['agent']}: {cause} at step {hit['step']}").click()
+    assert cause in at_step(page, hit["step"]).inner_text(".event-now")
+    page.keyboard.press("ArrowRight")
     at_step(page, hit["step"] + 1)
     assert page.inner_text(".inspector .name") == hit["agent"]
     assert facts(page, ".last")["tagged"] == "1"

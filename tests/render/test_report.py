@@ -42,9 +42,14 @@ def test_the_page_has_each_result_and_fits_a_phone(visit, folders, tmp_path):
     assert all(page.locator("img").evaluate_all("all => all.map((each) => each.naturalWidth)"))
     assert page.locator("img").count() == 4
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert "bot.py:act is a hand-written rule. random is play at" in page.inner_text(".terms")
+    assert page.locator("td").evaluate_all(
+        "all => all.every((e) => e.getBoundingClientRect().right < 360)"
+    )
     at_step(seek(page.frame_locator("iframe"), 3), 3)
     page.emulate_media(media="print")
     expect(page.locator("iframe")).to_be_hidden()
+    expect(page.locator(".summary").first).to_have_css("break-inside", "avoid")
 
 
 def test_text_stays_text_in_latex(folders):

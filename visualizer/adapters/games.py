@@ -148,6 +148,7 @@ class BatchedGame:
     def _as_step(self, views: Array, rewards: Array, infos: dict[str, Array], over: bool) -> Step:
         everywhere, done = np.ones(views.shape[1], bool), np.full(views.shape[1], over)
         acts, observations = ~done, self._game.observations(views)
+        facing = self._game.state.facing.T.astype(np.int8)
         agents = {
             agent: AgentStep(
                 observation=observations[index],
@@ -157,6 +158,7 @@ class BatchedGame:
                 reward=rewards[index],
                 left=done,
                 infos={key: counts[index] for key, counts in infos.items()},
+                facing=facing[index],
             )
             for index, agent in enumerate(self.agents)
         }

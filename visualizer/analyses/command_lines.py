@@ -12,7 +12,9 @@ from visualizer.loading.run import LoadedRun
 from visualizer.options.declaration import as_json
 from visualizer.options.playing import AnalysisOptions
 from visualizer.options.references import BUNDLED_RUNS, without_folders
+from visualizer.policies.human import HUMAN
 from visualizer.policies.source import ScriptedSource
+from visualizer.portable.globs import exact_patterns
 from visualizer.portable.patching import replaced
 from visualizer.rllib.checkpoints.locate import BUNDLED, CheckpointPath
 from visualizer.system.secrets import Cleaner
@@ -29,10 +31,26 @@ _OF_PLAY = (
 
 def command_to_explain(run: LoadedRun, options: AnalysisOptions) -> str:
     """Return the start of a command that plays these episodes, or nothing if none can."""
+    # It goes into the player, which is made for sharing.
+    return without_folders(_playing(["explain"], run, options, {}))
+
+
+def command_to_take_over(run: LoadedRun, options: AnalysisOptions, agent: str, step: int) -> str:
+    """Return the command with which a person plays on from a step, or nothing if none can."""
+    rules, (glob,) = run.options.policy_map or {}, exact_patterns([agent])
+    # A rule for the same agent must still apply until then, so ours gets another spelling.
+    glob = f"[{glob[0]}]{glob[1:]}" if glob in rules else glob
+    moment = {"policy_map": {glob: HUMAN, **rules}, "seed": options.seed, "from_step": step}
+    return _playing([], run, options, moment)
+
+
+def _playing(
+    name: Sequence[str], run: LoadedRun, options: AnalysisOptions, more: Mapping[str, Any]
+) -> str:
     given = {
-        name: value
-        for name in _OF_PLAY
-        if (value := getattr(options, name)) or (name == "idle_action" and value is not None)
+        key: value
+        for key in _OF_PLAY
+        if (value := getattr(options, key)) or (key == "idle_action" and value is not None)
     }
     if options.has_stand_ins or options.from_step or callable(run.options.env):
         return ""
@@ -41,8 +59,7 @@ def command_to_explain(run: LoadedRun, options: AnalysisOptions) -> str:
         operand = _operand(run.policies.checkpoint.location)
     elif isinstance(run.own_source, ScriptedSource):
         operand = [shlex.quote(run.own_source.label)]
-    # It goes into the player, which is made for sharing.
-    return without_folders(_command(["explain", *operand], _of_loading(run) | given))
+    return _command([*name, *operand], {**_of_loading(run), **given, **more})
 
 
 def command_to_export(run: LoadedRun, location: CheckpointPath, mode: Mapping[str, bool]) -> str:
@@ -70,6 +87,9 @@ def _command(start: Sequence[str], given: Mapping[str, Any]) -> str:
             clean = Cleaner().setting(as_json(value), name)
             if name in ("imports", "python"):
                 clean = list(map(_short, [value] if name == "python" else value))
+            if name == "policy_map":
+                words += (f"{Flag(name)} {shlex.quote('='.join(e))}" for e in clean.items())
+                continue
             is_repeated = isinstance(clean, list) and name != "idle_action"
             words += (str(Flag(name, each)) for each in (clean if is_repeated else [clean]))
     return " ".join(words)

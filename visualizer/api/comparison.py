@@ -108,8 +108,13 @@ def scenes_of(comparison: Comparison) -> Iterator[list[EpisodeData]]:
             labels = [f"{given[i]}{f' · seed {pair[i].seed}' * differ}" for i in (0, 1)]
         shared = [text for text in _label_parts(pair[0]) if text in sides[1]]
         yield [
-            replace(data_of(episode), label=str(label), shared_label=" · ".join(shared))
-            for episode, label in zip(pair, labels, strict=True)
+            replace(
+                data_of(episode),
+                label=str(label),
+                shared_label=" · ".join(shared),
+                differences=more,
+            )
+            for episode, label, more in zip(pair, labels, map(_if_many, own), strict=True)
         ]
 
 
@@ -123,13 +128,16 @@ def _fetched(pair: Sequence[Episode | Fetch]) -> list[Episode]:
 
 
 def _label(facts: Sequence[str]) -> str:
-    """Name a side by its first few differences. A seed that differs is always among them."""
-    seeds = [each for each in facts if each.startswith("seed ")]
-    others = [
-        shortened(without_folders(each), _LONGEST_FACT) for each in facts if each not in seeds
-    ]
-    more = [f"{len(others) - _MOST_FACTS} more differences"] * (len(others) > _MOST_FACTS + 1)
-    return " · ".join([*(others[:_MOST_FACTS] if more else others), *seeds, *more])
+    """Name a side by its first few differences. A checkpoint or a seed is always among them."""
+    always = [each for each in facts if each.startswith(("checkpoint ", "seed "))]
+    others = [shortened(without_folders(e), _LONGEST_FACT) for e in facts if e not in always]
+    more = [f"{len(others) - _MOST_FACTS} more"] if len(others) > _MOST_FACTS + 1 else []
+    return " · ".join([*(others[:_MOST_FACTS] if more else others), *always, *more])
+
+
+def _if_many(facts: Sequence[str]) -> list[str]:
+    is_whole = len(facts) <= _MOST_FACTS + 1 and all(len(each) <= _LONGEST_FACT for each in facts)
+    return [] if is_whole else [shortened(without_folders(each), 400) for each in facts]
 
 
 def _label_parts(episode: Episode) -> list[str]:
@@ -143,7 +151,7 @@ def _facts(episode: Episode, run_name: str) -> list[str]:
     values = Cleaner().setting(settings.get("env_config", {}) | given)
     facts = [run_name, *_label_parts(episode), settings.get("mode", "")]
     facts += [f"{key}={value}" for key, value in values.items() if value not in (None, {})]
-    return list(filter(None, facts))
+    return list(dict.fromkeys(filter(None, facts)))
 
 
 def _run_names(pair: Sequence[Episode]) -> list[str]:

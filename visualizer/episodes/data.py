@@ -16,7 +16,7 @@ from visualizer.errors import check_choice
 #   step, reward, action (JSON text, empty if it did not act), info_KEY for each numeric info,
 #   text_KEY for each info that is text, and where known: probabilities, value, q_values, left
 #   (whether it is done after the step), and what it acted on: view (an image), grid_NAME
-#   (channels of cells) and observation (numbers).
+#   (channels of cells) and observation (numbers). A built-in game adds facing, before and after.
 Track = dict[str, Array]
 INFO, TEXT, GRID = "info_", "text_", "grid_"
 
@@ -214,6 +214,18 @@ class Block:
             found[agent] = np.c_[times, shares][((shares >= 0) & (shares <= 1)).all(axis=1)]
         return found
 
+    def facings(self) -> dict[str, dict[int, int]]:
+        """Return which way each agent faces in each picture, in quarter turns from the top."""
+        return {
+            agent: {
+                step + later: way
+                for step, ways in zip(track["step"].tolist(), track["facing"].tolist(), strict=True)
+                for later, way in enumerate(ways)
+            }
+            for agent, track in self.tracks.items()
+            if "facing" in track
+        }
+
 
 @dataclass(frozen=True)
 class Appearance:
@@ -234,6 +246,7 @@ class Bookmark(NamedTuple):
     start: int = 0
     stop: int | None = None
     command: str = ""  # one that explains it
+    table: Sequence[Sequence[str]] = ()  # figures to show with it, under their header
 
 
 @dataclass(frozen=True)
@@ -246,6 +259,7 @@ class EpisodeData:
     label: str = ""  # names the run. Beside other episodes, it says how this one differs from them.
     shared_label: str = ""  # says what it has in common with those episodes
     bookmarks: Sequence[Bookmark] = ()
+    differences: Sequence[str] = ()  # those from the other episodes that its label has no room for
 
     def frames(self) -> Iterator[Array]:
         """Yield the pictures, starting with the picture after the reset."""

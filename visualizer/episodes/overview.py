@@ -10,10 +10,10 @@ import numpy as np
 
 from visualizer.core import Array
 from visualizer.episodes.data import EpisodeData
+from visualizer.episodes.series import RETURN as RETURN
 from visualizer.episodes.series import Stretch, stretches
 from visualizer.episodes.sights import is_mask
 
-RETURN = "return"  # the name of the series that adds up the rewards
 MOST_AGENTS, MOST_EVENTS = 8, 200
 _BUCKETS, _MOST_NAMES_OF_A_KIND = 600, 64
 
@@ -67,9 +67,14 @@ class Overview:
         self._kinds = Counter[str]()
         self._last_texts: dict[tuple[str, str], tuple[int, str]] = {}
         for batch in with_returns(episode):
-            for stretch in batch:
-                if stretch.agent in self.agents:
-                    (self._add_texts if stretch.is_text else self._add_numbers)(stretch)
+            rows = {each.agent: len(each.steps) for each in batch if each.name == "reward"}
+            for stretch in (each for each in batch if each.agent in self.agents):
+                if stretch.is_text:
+                    self._add_texts(stretch, rows.get(stretch.agent, max(rows.values(), default=0)))
+                else:
+                    self._add_numbers(
+                        _with_unpaid(stretch) if stretch.name == "reward" else stretch
+                    )
             self.events = sorted(self.events)[:MOST_EVENTS]
 
     def chosen(self, count: int, hidden: Collection[str] = ()) -> tuple[list[str], int]:
@@ -107,13 +112,21 @@ class Overview:
                 self.curves[name][stretch.agent] = Curve(self._steps)
             self.curves[name][stretch.agent].add(stretch.times, stretch.values)
 
-    def _add_texts(self, stretch: Stretch) -> None:
-        key = stretch.name.removeprefix("info.")
+    def _add_texts(self, stretch: Stretch, rows: int) -> None:
+        key, is_state = stretch.name.removeprefix("info."), 2 * len(stretch.steps) > rows
         for time, text in zip(stretch.times.tolist(), stretch.values.tolist(), strict=True):
-            # A text that stays from one step to the next is one event.
-            if self._last_texts.get((stretch.agent, key)) != (time - 1, text):
+            # A text that is given on most steps is a state, and an event only where it changes.
+            if not is_state or self._last_texts.get((stretch.agent, key)) != (time - 1, text):
                 self.events.append(Event(time, stretch.agent, key, text))
             self._last_texts[stretch.agent, key] = time, text
+
+
+def _with_unpaid(rewards: Stretch) -> Stretch:
+    """Give a reward of 0 to the steps in which an agent waits."""
+    steps = np.arange(rewards.steps[0], rewards.steps[-1] + 1)
+    values = np.zeros(len(steps))
+    values[rewards.steps - steps[0]] = rewards.values
+    return rewards._replace(steps=steps, values=values)
 
 
 def with_returns(episode: EpisodeData) -> Iterator[list[Stretch]]:

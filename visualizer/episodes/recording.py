@@ -215,7 +215,7 @@ _BLOCK = {"first_frame": int, "frames": str | None, "tracks": dict}
 # Each column's dimensions, and the kinds of its dtype.
 _COLUMNS = {"step": (1, "iu"), "action": (1, "U"), "probabilities": (2, "f"), "view": (4, "u")}
 _COLUMNS |= {"q_values": (2, "f"), "observation": (2, "f"), "left": (1, "b")}
-_COLUMNS |= {"reward": (1, "fiub"), "value": (1, "fiub")}
+_COLUMNS |= {"reward": (1, "fiub"), "value": (1, "fiub"), "facing": (2, "i")}
 _FAMILIES = {INFO: (1, "fiub"), TEXT: (1, "U"), GRID: (4, "fu")}  # by the start of the name
 
 

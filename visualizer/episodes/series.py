@@ -13,6 +13,7 @@ import tree
 from visualizer.core import Array
 from visualizer.episodes.data import INFO, TEXT, Appearance, Block, EpisodeData, Track
 
+RETURN = "return"  # the name of the series that adds up the rewards
 _INDEX = re.compile(r"\[(\d+(?:, \d+)*)\]$")
 
 
@@ -31,8 +32,8 @@ class Stretch(NamedTuple):
 
     @property
     def times(self) -> Array:
-        """The number of steps after which each value holds. An observation precedes its step."""
-        return self.steps + (not self.name.startswith("observation."))
+        """Where each value is plotted: at its step, as in the tables. A return comes after that."""
+        return self.steps + (self.name == RETURN)
 
 
 def stretches(episode: EpisodeData, block: Block, *, finals: bool = False) -> Iterator[Stretch]:

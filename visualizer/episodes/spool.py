@@ -115,7 +115,7 @@ class SpoolWriter:
         self._tracks = TrackWriter(
             agent_spec, details=capture.details, raw=capture.raw, estimates=capture.estimates
         )
-        self._positions = Rows()
+        self._tracks.has_facing, self._positions = capture.positions, Rows()
         self._steps: dict[int, list[Any]] = defaultdict(list)
         self._joined: dict[int, dict[str, int]] = defaultdict(dict)
         self._extents: dict[int, list[tuple[float, ...]]] = defaultdict(list)

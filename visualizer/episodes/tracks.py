@@ -50,6 +50,7 @@ class TrackWriter:
         common: The infos that belong to no agent, under the agent "".
         has_series: Whether the numbers that agents observe are kept, although details are not.
         lacks_frames: Whether their images and grids are kept too, to be drawn in place of frames.
+        has_facing: Whether the way in which they face is kept.
     """
 
     def __init__(
@@ -62,7 +63,7 @@ class TrackWriter:
     ) -> None:
         self._layout = cache(lambda agent: ObservationLayout(agent_spec(agent)))
         self._details, self._raw, self._estimates = details, raw, estimates or details
-        self.has_series = self.lacks_frames = False
+        self.has_series = self.lacks_frames = self.has_facing = False
         self.steps, self.finals, self.common = Rows(), Rows(), Rows()
 
     def add(self, transition: Transition, live: Mask) -> None:
@@ -99,6 +100,8 @@ class TrackWriter:
             rows |= self._observed(agent, before, lanes)
         if self._details and after:
             rows["left"] = after.left[lanes]
+        if self.has_facing and before and after and before.facing is not None:
+            rows["facing"] = np.c_[before.facing, after.facing][lanes]
         if self._raw:
             actions = decision.action if decision else nowhere
             rows["raw"] = objects(

@@ -8,7 +8,9 @@ from visualizer.adapters.factory import EnvFactory
 from visualizer.core import EnvSpec, Groups
 from visualizer.errors import Flag, UserError
 from visualizer.loading.checkpoints import FoundCheckpoint, in_its_trial
+from visualizer.options.declaration import as_json
 from visualizer.options.loading import LoadOptions
+from visualizer.options.references import brief
 from visualizer.policies.fitted import FittedSource
 from visualizer.policies.lineup import Lineup, Seat
 from visualizer.policies.random_play import RandomPlay
@@ -16,12 +18,14 @@ from visualizer.policies.source import PolicySource, ScriptedSource
 from visualizer.portable.inexact import missing_so_far
 from visualizer.rllib.checkpoints.locate import Trial
 from visualizer.rllib.policy_set import PolicySet
+from visualizer.system.secrets import Cleaner
 from visualizer.user_code.imports import UserCode
 
 if TYPE_CHECKING:
     from visualizer.loading.entrants import Entrant, EntrantFinder
 
 _RANDOM_PLAY = RandomPlay()
+_FEW_SETTINGS, _LONGEST_SETTING = 2, 40  # in a label
 
 
 @dataclass(frozen=True)
@@ -100,10 +104,28 @@ class LoadedRun:
         parts[0] = ", ".join(filter(None, [parts[0], parts[0] and self.env.variant]))
         if self.policies:
             number = self.policies.checkpoint.location.number
-            parts[1:] = self.policies.algorithm, None if number is None else f"checkpoint {number}"
+            checkpoint = None if number is None else f"checkpoint {number}"
+            parts[1:] = self.policies.algorithm, self._trial_name, checkpoint
+        parts += self._scenario
         seated = (f"{glob}={text.rpartition('/')[2]}" for glob, text in self.foreign_rules.items())
         missing = (f"played anyway: {each}" for each in missing_so_far())
         return " · ".join(filter(None, [*parts, *seated, *missing]))
+
+    @property
+    def _trial_name(self) -> str:
+        trial = self.policies and self.policies.checkpoint.location.trial
+        return brief(trial.name) if trial else ""
+
+    @property
+    def _scenario(self) -> list[str]:
+        """The settings of the env that the user gave, or all if there are only a few."""
+        config = self.env_if_loaded.config if self.env_if_loaded else {}
+        shown = config if len(config) <= _FEW_SETTINGS else self.options.env_config or {}
+        clean = Cleaner().setting(as_json(shown)).items()
+        texts = (f"{key}={value}" for key, value in clean if isinstance(value, str | int | float))
+        return [each for each in texts if len(each) <= _LONGEST_SETTING and "/" not in each][
+            :_FEW_SETTINGS
+        ]
 
     def require_own_policies(self, what: str, *, takes_members: bool = False) -> None:
         """Refuse `what`, which works on the checkpoint's policies as RLlib has them."""

@@ -55,6 +55,9 @@ class Human(ScriptedSource):
 
     @override
     def policy(self, env: EnvSpec, options: PlayOptions) -> Policy:
+        # Advice is the best action. RLlib's own sampler has one mode for all seats, and keeps it.
+        if self.adviser and self.adviser.allows_batches:
+            options = replace(options, deterministic=True, sample=False)
         # A trained policy must be given the env itself, and not the view of a scripted source.
         adviser = self.adviser.policy(getattr(env, "env", env), options) if self.adviser else None
         return _HumanPolicy(self.person, adviser, env, options.from_step or 0)

@@ -43,6 +43,7 @@ class Display(NamedTuple):
     videos: Sequence[Video] = ()
     links: Mapping[int, int] = {}  # the bookmark that shows a finding, both by their places
     page: str = ""  # a player that was written before, to show in place of the scenes
+    terms: Sequence[str] = ()  # what a reader of a report needs to understand the findings
 
     def html(self, *, in_notebook: bool = True) -> str:
         """Return it all as HTML, with all text escaped."""
@@ -56,6 +57,8 @@ class Display(NamedTuple):
         ]
         player = inline_frame(self.scenes, in_notebook=in_notebook) if self.scenes else ""
         player = player or (framed(self.page) if self.page else "")
+        if self.terms and not in_notebook:
+            findings += f'<p class="terms">{as_html(" ".join(self.terms))}</p>'
         whole = videos + findings + side_by_side(parts) + player
         return f'<div class="result">{whole}</div>' if self.links else whole
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from visualizer.errors import listed
 from visualizer.options.references import without_shared_folder
+from visualizer.system.secrets import Cleaner
 
 
 class Summary(NamedTuple):
@@ -40,13 +41,15 @@ class Summary(NamedTuple):
         def line(tag: str, row: Sequence[str]) -> str:
             sides = ["left"] * self.text_columns + ["right"] * len(row)
             texts = map(as_html, row)
-            pairs = zip(sides, texts, strict=False)
-            cells = (f'<{tag} style="text-align:{side}">{text}</{tag}>' for side, text in pairs)
+            cells = (
+                f'<{tag} data-name="{html.escape(name)}" style="text-align:{side}">{text}</{tag}>'
+                for name, side, text in zip(self.header, sides, texts, strict=False)
+            )
             return f"<tr>{''.join(cells)}</tr>"
 
         body = "".join(line("td", row) for row in self.shown_rows)
         return (
-            '<div style="min-width:0">'
+            f'<div class="summary{" wide" if len(self.header) > 4 else ""}" style="min-width:0">'
             f'<p style="margin:0 0 4px"><b>{html.escape(self.title)}</b></p>'
             '<div style="overflow-x:auto"><table style="margin:0">'
             f"<thead>{line('th', self.header)}</thead><tbody>{body}</tbody></table></div>"
@@ -130,6 +133,8 @@ def interventions(settings: Mapping[str, Any]) -> list[str]:
     change = f"without {', '.join(absent)}" if absent else "other policies" * bool(step)
     words = [change + f" from step {step}" * bool(step)]
     words += [f"noise {level:g}" for level in noise if len(noise) == 1]
+    given = settings.get("reset_options") or {}
+    words += [f"{k}={v}" for k, v in Cleaner().setting(given).items() if len(f"{k}{v}") < 40][:2]
     return list(filter(None, words))
 
 

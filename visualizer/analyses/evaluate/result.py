@@ -14,8 +14,10 @@ from visualizer.analyses.gate import gate_summary, has_passed
 from visualizer.analyses.kpis import metrics_in
 from visualizer.analyses.result import PlottedResult, stored_table
 from visualizer.errors import Flag, listed
+from visualizer.render.display import Display
 from visualizer.render.numbers import measure_name, rounded_alike
-from visualizer.render.summary import Summary, count_episodes, how_played
+from visualizer.render.summary import Summary, count_episodes, how_played, short_labels
+from visualizer.stats.differences import ALPHA
 from visualizer.storage.tables import in_order
 
 
@@ -68,6 +70,35 @@ class EvaluateResult(PlottedResult):
         if self._has("kpis"):
             found += side_tables.kpi_finding(self.kpis, self.kpi_differences)
         return found
+
+    @override
+    def _display(self) -> Display:
+        return super()._display()._replace(terms=who_played(self.info))
+
+
+def who_played(info: Mapping[str, Any]) -> list[str]:
+    """Say what each entrant is, for a reader who does not know this tool."""
+    references = dict(zip(short_labels(info).values(), info["settings"]["entrants"], strict=True))
+    found = []
+    for name, members in info["groups"].items():
+        given = info.get("references", {}).get(references.get(members[0]), {})
+        what = (
+            "a trained policy"
+            if "path" in given
+            else "a hand-written rule"
+            if given
+            else "a fixed baseline"
+        )
+        if len(members) > 1:
+            what = f"a way of training, tried {len(members)} times with different random seeds"
+        found.append(f"{name} is {'play at random' if name == 'random' else what}.")
+    if any(len(each) > 1 for each in info["groups"].values()):
+        found.append("Each such training run is called a trial.")
+    games = count_episodes(len(info["seeds"]))
+    return [
+        *found,
+        f"All played the same {games}, or rounds. A return is the sum of the rewards in one.",
+    ]
 
 
 def what_intervals_cover(scores: pd.DataFrame) -> str:
@@ -139,7 +170,8 @@ def _note_on_differences(differences: pd.DataFrame, info: Mapping[str, Any]) -> 
 
 
 def _difference_cells(row: Any) -> list[str]:
-    chances = _p_text(row.p_value), _share(row.improvement)
+    # A chance from so few runs that nothing is clear would only mislead.
+    chances = _p_text(row.p_value), _share(row.improvement) if row.p_value <= ALPHA else "unclear"
     return [row.entrant, row.other, *_estimate(row.difference, row), *chances]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from typing_extensions import override
 
 from visualizer.analyses.analysis import Analysis, Reduction
+from visualizer.analyses.command_lines import command_to_take_over
 from visualizer.analyses.explain import ExplainOptions
 from visualizer.analyses.explain.attention import Attention
 from visualizer.analyses.explain.files import AttentionFiles
@@ -13,6 +14,7 @@ from visualizer.analyses.explain.what_if import WhatIf
 from visualizer.errors import Flag, UserError, listed
 from visualizer.execution.chunks import Evaluation
 from visualizer.execution.journal import ROLLOUT
+from visualizer.loading.plan import first_seed_before
 from visualizer.loading.run import LoadedRun
 from visualizer.storage.output import Estimates, Output
 
@@ -38,7 +40,16 @@ class ExplainAnalysis(Analysis[ExplainOptions]):
     def info(self) -> dict[str, Any]:
         if not self._what_if:
             return self.described({})
-        return self.described(self._what_if.settings()) | {"seeds": [self.options.seed]}
+        settings, seed = self._what_if.settings(), self.options.seed
+        command = command_to_take_over(
+            self.run, self.options, settings["agent"], self.options.step or 0
+        )
+        # A person begins at their seed, and would not meet what earlier episodes leave behind.
+        is_reached = not self.planner.found or seed == first_seed_before(seed)
+        return self.described(settings) | {
+            "seeds": [seed],
+            "by_hand": command if is_reached else "",
+        }
 
     @override
     def size(self) -> tuple[int, str]:

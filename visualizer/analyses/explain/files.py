@@ -14,8 +14,9 @@ from typing_extensions import override
 
 from visualizer.analyses.command import ESTIMATE
 from visualizer.analyses.explain import ExplainOptions
+from visualizer.analyses.explain.summary import what_if_finding, what_if_summary
 from visualizer.analyses.outputs import Tables
-from visualizer.episodes.data import Block, EpisodeData
+from visualizer.episodes.data import Block, Bookmark, EpisodeData
 from visualizer.episodes.recording import read_recording, write_recording
 from visualizer.episodes.spool import Capture, append_block, read_spool
 from visualizer.execution.scheduler import progress_bar
@@ -144,10 +145,14 @@ class AttentionFiles(Output):
         from visualizer.render.video.attention import attention_strips
         from visualizer.render.video.encoding import save_video
 
+        agent = next(filter(self.attention.explains, episode.totals.returns), "")
         if self.options.html:
-            save_page(self.folder.path / "replay.html", [[episode]])
+            marks = [Bookmark(f"{agent}, from the start", agent)] + [
+                Bookmark(f"value of {e['agent']} falls at step {e['step']}", e["agent"], e["step"])
+                for e in self.folder.info["falls"]
+            ]
+            save_page(self.folder.path / "replay.html", [[replace(episode, bookmarks=marks)]])
         if self.options.save_video:
-            agent = next(filter(self.attention.explains, episode.totals.returns), "")
             beside = partial(attention_strips, episode, agent)
             save_video(self.folder.path / self._video, episode, self.options, beside=beside)
 
@@ -204,7 +209,14 @@ class WhatIfPictures(Output):
         sides = map(read_recording, sorted(self._sides.values()))
         scene = [replace(each, shared_label=title) for each in sides]
         if self.options.html:
-            save_page(self.folder.path / "replay.html", [scene])
+            info, table = self.folder.info, read_table(self.folder.path / "what_if.csv")
+            outcomes, settings = what_if_summary(table, info), info["settings"]
+            rows = [outcomes.header, *outcomes.rows]
+            mark = Bookmark(
+                what_if_finding(table, info), settings["agent"], settings["step"], table=rows
+            )
+            first = replace(scene[0], bookmarks=[mark])
+            save_page(self.folder.path / "replay.html", [[first, *scene[1:]]])
         if self.options.save_video:
             save_tiled_video(self.folder.path / self._video, [scene], self.options)
 

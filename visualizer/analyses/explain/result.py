@@ -77,7 +77,10 @@ class ExplainResult(PlottedResult):
     @override
     def _summaries(self) -> list[Summary]:
         if self._is_what_if:
-            return [summary.what_if_summary(self.what_if, self.info)]
+            found = [summary.what_if_summary(self.what_if, self.info)]
+            if command := self.info.get("by_hand"):
+                found.append(Summary("To play on by hand", (), [], note=command, is_advice=True))
+            return found
         return summary.importance_summaries(self.importance, self.info)
 
     @override

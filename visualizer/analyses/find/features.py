@@ -11,7 +11,7 @@ from visualizer.episodes.sights import is_mask
 from visualizer.episodes.steps import OBSERVATION
 
 ActionNames = Mapping[int, str]
-MOST_SHOWN, _MOST_OBSERVED, _MOST_ACTION_NUMBERS = 12, 256, 16
+MOST_SHOWN, _MOST_OBSERVED, _MOST_ACTION_NUMBERS = 24, 256, 16
 
 
 def observed(steps: pd.DataFrame) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """One recorded episode, as the API shows it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -36,9 +36,10 @@ class Episode:
         video: VideoOptions | None = None,
         temporary: TemporaryFolder | None = None,
         run: Mapping[str, Any] | None = None,
+        filmed: "Callable[[], Episode] | None" = None,
     ) -> None:
-        """`run` is what run.json says of the rollout that the episode belongs to."""
-        self._data, self._run = data, run or {}
+        """`run` is what run.json says of its rollout, and `filmed` plays it again with pictures."""
+        self._data, self._run, self._filmed = data, run or {}, filmed
         stored = VideoOptions.from_settings(self._run.get("settings", {}))
         self._video = video or replace(stored, fps=self._run.get("fps", stored.fps))
         # The folder of the recording is deleted when this handle is dropped.
@@ -109,6 +110,9 @@ class Episode:
             steps: The steps that a film strip shows. By default it shows six, evenly spread.
         """
         path = writable(path)
+        if self._filmed and path.suffix.lower() != ".html":
+            given: dict[str, Any] = {"fps": fps, "scale": scale, "style": style, "length": length}
+            return self._filmed().save(path, **given, steps=steps)
         if path.suffix.lower() == ".html":
             save_page(path, [[self._data]])
         elif path.suffix.lower() in (".png", ".pdf", ".svg"):

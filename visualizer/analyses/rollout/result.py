@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import overload
 
@@ -121,7 +121,9 @@ class RolloutResult(Result):
         if number not in self._recordings and self._replay:
             return self._replay(number)
         data = read_recording(self._recordings[number])
-        return Episode(data, temporary=self._temporary, run=rollout_in(self.folder))
+        lacks_frames = self._replay and not self.info["settings"]["outputs"]["frames"]
+        filmed = partial(self._replay, number) if self._replay and lacks_frames else None
+        return Episode(data, None, self._temporary, rollout_in(self.folder), filmed)
 
     @override
     def _in_order(self, name: str, table: pd.DataFrame) -> pd.DataFrame:

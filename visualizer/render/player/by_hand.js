@@ -14,6 +14,14 @@ class HandPlay {
     document.addEventListener("click", (event) => event.detail && event.target.closest("button, #runs")?.blur());
     document.addEventListener("keydown", (event) => this.onKey(event));
     this.send(() => ({}));
+    this.awaitEnd();
+  }
+
+  // The command may end while the page has nothing to say, as at Ctrl-C.
+  async awaitEnd() {
+    let state = {};
+    while (!state.phase) state = await this.request({ awaitsEnd: true }).catch(() => ({ phase: "lost" }));
+    await this.show(state);
   }
 
   // A command is made when it is sent, because an arrow's action depends on the latest state.
@@ -24,6 +32,8 @@ class HandPlay {
     if (!message) return;
     clearTimeout(this.timer);
     this.isBusy = true;
+    this.isMoving = message.command === "play";
+    if (message.command !== "preview") this.played = message.text;
     this.sentAt = performance.now();
     const { version } = this.state;
     try {
@@ -38,6 +48,7 @@ class HandPlay {
     this.waiting = null;
     this.keepPace();
     if (waiting) this.send(waiting);
+    else this.preview(this.pointedAt);
   }
 
   async request(message) {
@@ -56,8 +67,28 @@ class HandPlay {
     this.hasMoved = true;
     this.send(() => {
       const numbers = this.state.phase === "turn" && numbersOf();
-      return numbers && { command: "play", numbers };
+      return numbers && { command: "play", numbers, text: this.nameOf(numbers) };
     });
+  }
+
+  nameOf(numbers) {
+    return this.state.buttons.find(({ number }) => number === numbers[0])?.name ?? numbers.join(", ");
+  }
+
+  // The second click of a double click, or one that comes before the answer, is no move.
+  click(event, numbersOf) {
+    if (event.detail < 2 && !(this.isBusy && this.isMoving)) this.play(numbersOf);
+  }
+
+  // It shows the board after a move, or with no move the board as it is.
+  preview(number) {
+    const { previews, frame, buttons } = this.state;
+    this.pointedAt = number;
+    if (!(frame && previews)) return;
+    const isWanted = buttons.some((each) => each.number === number);
+    part(".board").src = (isWanted && previews[number]) || frame;
+    part("#previewed").textContent = isWanted && previews[number] ? `If you play ${this.nameOf([number])}` : "";
+    if (isWanted && !(number in previews) && !this.isBusy) this.send(() => ({ command: "preview", numbers: [number] }));
   }
 
   onKey(event) {
@@ -67,19 +98,22 @@ class HandPlay {
     const command = { h: "#hint", u: "#back", n: "#next", Enter: "#submit" }[key];
     const find = () => this.state.buttons?.find((each) => each.key === key);
     if (command && part(command) && !part(command).hidden) part(command).click();
-    else if (find()) this.play(() => find() && [find().number]);
+    else if (find() && !event.target.matches(".typed")) this.play(() => find() && [find().number]);
     else return;
     event.preventDefault();
   }
 
   async show(state) {
+    if (this.hasEnded) return;
+    this.hasEnded = !["turn", "over"].includes(state.phase);
+    const isSameTurn = state.previews && ["step", "episode", "agent"].every((key) => state[key] === this.state[key]);
     if (state.runs !== undefined && !this.hasPace) [part("#runs").checked, this.hasPace] = [state.runs, true];
     if (state.phase !== "turn" || state.step < this.state.step) this.hasMoved = false;
     this.state = state;
     const isOpen = ["turn", "over"].includes(state.phase);
     part("#status").textContent = {
       turn: `Your turn, as ${state.agent}`,
-      over: "The episode is over",
+      over: `The episode is over. ${state.outcome}`,
       finished: "What you played is saved. You can close this tab.",
       stopped: "The command stopped with an error, which its terminal shows. Your moves up to then are saved.",
       unsaved: "The command has ended, and this game is not saved. Its terminal says why.",
@@ -87,13 +121,15 @@ class HandPlay {
     }[state.phase];
     part(".commands").hidden = !isOpen;
     part("#notice").textContent = state.notice ?? "";
-    part("#advice").textContent = "";
+    part("#played").textContent = this.played && !state.notice ? `You played ${this.played}.` : "";
+    part("#previewed").textContent = "";
+    if (!isSameTurn) part("#advice").textContent = "";
     part("#hint").disabled = !state.advice;
     part("#back").disabled = !state.canTakeBack;
     part("#next").hidden = state.phase !== "over" || state.isLast;
     part("#pace").hidden = !state.canRun;
     part("#pace span").textContent = `Run at ${state.fps} steps a second after a move`;
-    this.showChoices(state);
+    if (!isSameTurn) this.showChoices(state);
     if (isOpen) await Promise.all([this.showBoard(state), this.showSeat(state)]);
     Object.assign(part("#player").dataset, { phase: state.phase, step: state.step ?? "", episode: state.episode ?? "" });
   }
@@ -103,7 +139,8 @@ class HandPlay {
     part("#moment").textContent = `episode ${episode} · seed ${seed} · step ${step}`;
     assignLines(agents);
     const rows = agents.map((each) => {
-      const who = element("span", "who", element("span", "name", each.name), " ", element("span", "policy", each.policy));
+      const isOurs = each.name === agent || each.policy.endsWith("human");
+      const who = element("span", "who", element("span", "name", each.name), " ", element("span", "policy", isOurs ? "you" : each.policy));
       const row = element("div", "agent", swatch(each), who, element("span", "return", each.return));
       row.ariaPressed = each.name === agent;
       return row;
@@ -141,34 +178,61 @@ class HandPlay {
     const outline = JSON.stringify([buttons.map(({ number, key }) => [number, key]), sliders]);
     for (const each of document.querySelectorAll(".choices small")) each.textContent = "";
     part(".advised")?.classList.remove("advised");
+    this.pointedAt = undefined;
     if (outline === this.outline) return;
     this.outline = outline;
     const made = buttons.map(({ number, name, key }) => {
-      const choice = button("", name, name, () => this.play(() => [number]));
+      const choice = button("", name, name, (event) => this.click(event, () => [number]));
       choice.append(element("small"), key && key !== name ? element("kbd", "", KEY_LABELS[key] ?? key.toUpperCase()) : "");
+      // A button that appears under a resting pointer must not hide the move that was just made.
+      for (const kind of ["pointermove", "focus"]) choice.addEventListener(kind, () => this.isRefocusing || this.preview(number));
+      for (const kind of ["pointerleave", "blur"]) choice.addEventListener(kind, () => this.preview());
       return choice;
     });
     if (sliders.length) {
-      const submit = button("", "Play", "Play", () => this.play(() => sliders.map(({ name }) => this.sliderValues.get(name))));
+      const submit = button("", "Play", "Play", (event) => this.click(event, () => this.typedNumbers(sliders)));
       Object.assign(submit, { id: "submit" }).append(element("kbd", "", "Enter"));
       made.push(...sliders.map((each) => this.slider(each)), submit);
     }
-    part(".choices").replaceChildren(...made);
+    this.isRefocusing = true;
+    replaceKeepingFocus(part(".choices"), made);
+    this.isRefocusing = false;
+  }
+
+  static rangeText({ low, high, isWhole }) {
+    const [from, to] = [low, high].map((end) => (end === null ? null : Number(end.toPrecision(7))));
+    const ends = from === null ? (to === null ? "" : ` up to ${to}`) : ` from ${from}${to === null ? "" : ` to ${to}`}`;
+    return `a ${isWhole ? "whole " : ""}number${ends}`;
+  }
+
+  // Gives the numbers in the fields, or says which one cannot be played and gives nothing.
+  typedNumbers(sliders) {
+    const texts = sliders.map(({ name }) => this.sliderValues.get(name).trim());
+    const wrong = sliders.findIndex(({ low, high, isWhole }, index) => {
+      const value = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i.test(texts[index]) ? Number(texts[index]) : NaN;
+      const isWithin = Math.fround(value) >= Math.fround(low ?? -Infinity) && Math.fround(value) <= Math.fround(high ?? Infinity);
+      return !(isWithin && Number.isFinite(value) && (!isWhole || Number.isInteger(value)));
+    });
+    if (wrong < 0) return texts.map(Number);
+    const hint = texts[wrong].includes(",") ? ", with a point for decimals" : "";
+    part("#notice").textContent = `Nothing was played. For ${sliders[wrong].name}, give ${HandPlay.rangeText(sliders[wrong])}${hint}.`;
   }
 
   // Where a bound is infinite, the slider reaches 10 further, and the field takes any number.
-  slider({ name, low, high, isWhole }) {
+  slider(bounds) {
+    const { name, low, high, isWhole } = bounds;
     const min = low ?? Math.min(high ?? 0, 0) - 10;
     const max = high ?? Math.max(low ?? 0, 0) + 10;
-    const value = this.sliderValues.get(name) ?? Math.min(Math.max(0, min), max);
+    const value = this.sliderValues.get(name) ?? String(Math.min(Math.max(0, min), max));
     const range = Object.assign(element("input"), { type: "range", min, max, step: isWhole ? 1 : (max - min) / 200, ariaLabel: name });
-    const field = Object.assign(element("input"), { type: "number", step: isWhole ? 1 : "any", ariaLabel: `${name} as a number` });
+    // A field of the type `number` would drop a comma without a word.
+    const field = Object.assign(element("input", "typed"), { type: "text", ariaLabel: `${name} as a number` });
     range.value = field.value = value;
     this.sliderValues.set(name, value);
     for (const [changed, other] of [[range, field], [field, range]]) {
-      changed.addEventListener("input", () => this.sliderValues.set(name, Number((other.value = changed.value))));
+      changed.addEventListener("input", () => this.sliderValues.set(name, (other.value = changed.value)));
     }
-    return element("div", "slider", name, range, field);
+    return element("div", "slider", element("span", "", name, element("span", "allowed", HandPlay.rangeText(bounds))), range, field);
   }
 
   advise() {
@@ -180,12 +244,13 @@ class HandPlay {
       choice.classList.toggle("advised", number === advice.numbers[0]);
       choice.querySelector("small").textContent = chance === null ? "" : `${Math.round(100 * chance)}%`;
     });
-    document.querySelectorAll(".slider [type=number]").forEach((field, index) => {
-      field.value = formatNumber(advice.numbers[index]);
+    document.querySelectorAll(".typed").forEach((field, index) => {
+      const { low, high } = this.state.sliders[index];
+      field.value = Math.min(Math.max(Number(formatNumber(advice.numbers[index])), low ?? -Infinity), high ?? Infinity);
       field.dispatchEvent(new Event("input"));
     });
     const chosen = buttons.find(({ number }) => number === advice.numbers[0])?.name ?? advice.numbers.map(formatNumber).join(", ");
-    part("#advice").textContent = `The trained policy would play ${chosen}.${advice.value ? ` Its value estimate is ${advice.value}.` : ""}`;
+    part("#advice").textContent = `The trained policy would most likely play ${chosen}.${advice.value ? ` Its value estimate is ${advice.value}.` : ""}`;
   }
 }
 

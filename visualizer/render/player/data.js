@@ -46,6 +46,7 @@ const COLUMNS = {
   reward: Float64Array,
   action: Int32Array,
   left: Uint8Array,
+  facing: Uint8Array,
   value: Float32Array,
   probabilities: Int16Array,
   qValues: Float32Array,
@@ -77,11 +78,13 @@ async function loadAgent(stored, steps) {
   }
   const places = new Map(); // by step: how far across and down the picture it is
   for (let at = 0; at < marks.length; at += 3) places.set(marks[at], [marks[at + 1], marks[at + 2]]);
+  const facings = new Map(); // by step: in quarter turns from the top
+  agent.facing.forEach((way, at) => facings.set(agent.step[at >> 1] + (at % 2), way));
   const turns = agent.step.filter((time) => actionAt(agent, time));
   const grids = stored.grids.map((grid) => ({ ...grid, arrays: new ArraySequence(grid.segments) }));
   const saliency = stored.saliency && { ...stored.saliency, arrays: new ArraySequence(stored.saliency.segments) };
   const mostImportance = agent.importance.reduce((most, value) => (value > most ? value : most), 0);
-  return { ...agent, saliency, mostImportance, returns, places, turns, grids, views: new ArraySequence(stored.views) };
+  return { ...agent, saliency, mostImportance, returns, places, facings, turns, grids, views: new ArraySequence(stored.views) };
 }
 
 // The action that an agent takes at a step, as JSON text. It is empty if there is none.

@@ -33,7 +33,7 @@ function assignLines(agents) {
     const color = agent.color ?? agent.lineColor;
     const earlier = seen.get(String(color)) ?? 0;
     seen.set(String(color), earlier + 1);
-    agent.line = { color, dashes: [[], [7, 4], [2, 3], [9, 3, 2, 3]][earlier % 4] };
+    agent.line = { color, kind: earlier % 4, dashes: [[], [7, 4], [2, 3], [9, 3, 2, 3]][earlier % 4] };
   });
 }
 
@@ -66,4 +66,15 @@ function paint(canvas, image) {
     [canvas.width, canvas.height] = [image.width, image.height];
   }
   canvas.getContext("2d").putImageData(image, 0, 0);
+}
+
+// Replaces an element's children. The focus goes to the control with the same label, or in the same place.
+function replaceKeepingFocus(root, children) {
+  const controls = () => [...root.querySelectorAll("button:not(.mark), select, input")];
+  const [place, label] = [controls().indexOf(document.activeElement), document.activeElement?.ariaLabel];
+  root.replaceChildren(...children);
+  if (place < 0) return;
+  const now = controls();
+  const same = now[place]?.ariaLabel === label ? now[place] : now.find((each) => each.ariaLabel === label);
+  (same ?? now[place] ?? now.at(-1))?.focus({ preventScroll: true });
 }

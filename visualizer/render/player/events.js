@@ -1,28 +1,31 @@
-// Marks for the chosen agent's events. A mark stands at the step that follows the action.
+// Marks for the chosen agent's events. A mark stands at the step that its event has in the tables.
 
-// A numeric info is an event if it is mostly zero on any side, as `tagged` is.
-function rareInfos(episodes) {
+// A numeric info is an event if it is mostly zero on any side, or is only ever 0 or 1, as `tagged` is.
+function eventInfos(episodes) {
   const keys = new Set();
-  for (const { agents, common } of episodes) {
+  for (const { agents, common, counted } of episodes) {
     const counts = new Map();
     for (const [key, values] of [...agents, common].flatMap(({ infos }) => [...infos])) {
-      const [rows, marks] = counts.get(key) ?? [0, 0];
-      counts.set(key, [rows + values.length, marks + values.filter(Boolean).length]);
+      const [rows, marks, isFlag] = counts.get(key) ?? [0, 0, true];
+      const given = values.filter(Boolean);
+      counts.set(key, [rows + values.length, marks + given.length, isFlag && given.every((value) => value === 1)]);
     }
-    for (const [key, [rows, marks]] of counts) {
-      if ((key === "tagged" || marks <= rows / 4) && !/\.\d+$/.test(key)) keys.add(key);
+    for (const [key, [rows, marks, isFlag]] of counts) {
+      const comesAndGoes = (isFlag || counted.includes(key)) && marks < rows;
+      if ((comesAndGoes || marks <= rows / 4) && !/\.\d+$/.test(key)) keys.add(key);
     }
   }
   return keys;
 }
 
-// A text is an event where it changes. The text KEY_by only says who caused the event KEY.
+// A text is an event each time that it comes. One that is given on most steps is a state, and an event
+// only where it changes. The text KEY_by only says who caused the event KEY.
 function findEvents({ agents, common }, rare) {
   const found = new Map();
   for (const agent of [...agents, common]) {
     const add = (key, row, detail) => {
       if (!found.has(key)) found.set(key, []);
-      found.get(key).push({ agent, time: agent.step[row] + 1, detail });
+      found.get(key).push({ agent, key, time: agent.step[row], detail });
     };
     for (const [key, values] of agent.infos) {
       const causes = agent.texts.get(`${key}_by`) ?? [];
@@ -30,7 +33,8 @@ function findEvents({ agents, common }, rare) {
     }
     for (const [key, texts] of agent.texts) {
       if (key.endsWith("_by") && rare.has(key.slice(0, -3))) continue;
-      texts.forEach((text, row) => text && text !== texts[row - 1] && add(key, row, ` ${text}`));
+      const isState = texts.filter(Boolean).length > texts.length / 2;
+      texts.forEach((text, row) => text && !(isState && text === texts[row - 1]) && add(key, row, ` ${text}`));
     }
   }
   for (const marks of found.values()) marks.sort((first, second) => first.time - second.time);
@@ -42,9 +46,20 @@ class EventRows {
 
   constructor(root, episode, rare, handlers) {
     Object.assign(this, { root, episode, handlers, time: 0, own: [], kinds: findEvents(episode, rare) });
+    this.now = element("p", "event-now");
+  }
+
+  // What happens to the chosen agent in this step stands beside the buttons that lead there.
+  show(time) {
+    const marks = this.own.filter((mark) => mark.time === time).map(({ key, detail }) => key + detail);
+    const reward = this.chosen?.reward[this.chosen.rowAt[time]];
+    const paid = reward ? ` The reward is ${formatNumber(reward)}.` : "";
+    this.now.textContent = marks.length ? `In step ${time}: ${marks.join("; ")}.${paid}` : "";
+    this.now.hidden = !this.own.length;
   }
 
   draw(chosen, chart) {
+    this.chosen = chosen;
     const isOwn = ({ agent }) => agent === chosen || agent === this.episode.common;
     const kinds = Array.from(this.kinds, ([key, all]) => ({ key, all, own: all.filter(isOwn) }));
     this.own = kinds.flatMap(({ own }) => own).sort((first, second) => first.time - second.time);
@@ -52,7 +67,7 @@ class EventRows {
     const others = kinds
       .filter(({ own }) => !own.length)
       .map(({ key, all }) => button("small", `${key} × ${all.length}`, `Go to the next ${key}`, () => this.goTo(all, 1)));
-    this.root.replaceChildren(...rows, others.length ? element("p", "other-events", "Other agents only: ", ...others) : "");
+    replaceKeepingFocus(this.root, [this.now, ...rows, others.length ? element("p", "other-events", "Other agents only: ", ...others) : ""]);
     this.root.style.margin = `0 ${Chart.RIGHT}px 0 ${chart.left}px`;
   }
 

@@ -35,5 +35,9 @@ class FoundList {
     const command = this.root.querySelector("code");
     command.textContent = this.entries[index]?.command ?? "";
     command.hidden = !command.textContent;
+    // The table lies on its side, since the page has more width than height to spare.
+    const [header = [], ...rows] = this.entries[index]?.table ?? [];
+    const lines = header.map((name, column) => element("tr", "", element("th", "", name), ...rows.map((row) => element("td", "", row[column]))));
+    this.root.querySelector("table").replaceChildren(...lines);
   }
 }

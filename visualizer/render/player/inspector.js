@@ -54,6 +54,8 @@ class Inspector {
       ["reward", formatNumber(reward), "reward"],
       ...[agent, this.episode.common].flatMap((owner) => Inspector.infoFacts(owner, time - 1)),
     ];
+    this.part(".last h4").textContent = `What just happened${time ? `, in step ${time - 1}` : ""}`;
+    this.part(".next h4").textContent = `What it does next${time < this.episode.steps ? `, in step ${time}` : ""}`;
     this.part(".last .facts").replaceChildren(...factCells(facts));
     const turn = agent.turns.findLast((each) => each < time);
     const since = turn === undefined ? "before its first turn" : `while it waited, after its turn at step ${turn}`;
@@ -74,7 +76,8 @@ class Inspector {
     cells.forEach((cell, index) => {
       cell.textContent = formatNumber(observations[row * cells.length + index]);
       const shift = importance[row * cells.length + index];
-      cell.parentNode.style.background = shift ? `rgb(${Inspector.SALIENCY_COLORS[0]}, ${(0.7 * shift) / mostImportance})` : "";
+      cell.parentNode.style.background = shift ? `rgb(${Inspector.SALIENCY_COLORS[0]}, ${(0.45 * shift) / mostImportance})` : "";
+      cell.parentNode.classList.toggle("marked", shift > 0);
       cell.parentNode.title = shift ? `Swapping it moves the action by ${formatNumber(shift)}` : "";
     });
   }

@@ -23,7 +23,9 @@ from visualizer.episodes.kpis import WORDS, RunningKpis
 from visualizer.episodes.metrics import relevant_in
 from visualizer.episodes.overview import RETURN, Overview
 from visualizer.episodes.series import observed_names
+from visualizer.render.numbers import shortened
 from visualizer.render.palette import line_colors
+from visualizer.render.video.moments import short_names
 
 _SEGMENT_BYTES = 2**20  # The page unpacks this much at a time, when the cursor reaches it.
 _SUGGESTED_SERIES = 4
@@ -49,10 +51,13 @@ def packed_episode(episode: EpisodeData, room: int, shrink: int) -> Data | None:
         if _size(frames) + sum(each.size for each in agents.values()) > room:
             return None
     shared, colors = join_tracks(common), line_colors(episode)
+    names = short_names(list(agents))
     suggested, _ = Overview(episode).chosen(_SUGGESTED_SERIES + 1)
     return {
         "label": episode.label,
         "sharedLabel": episode.shared_label,
+        "differences": list(episode.differences),
+        "counted": [each.key for each in totals.kpis if each.reduction in ("sum", "ever")],
         "episode": totals.episode,
         "seed": str(totals.seed),
         "steps": totals.steps,
@@ -68,7 +73,8 @@ def packed_episode(episode: EpisodeData, room: int, shrink: int) -> Data | None:
         "suggested": [name for name in suggested if name != RETURN],
         "common": {"name": "", "lineColor": colors[""], **_infos(shared)},
         "agents": [
-            each.packed(episode.appearance.get(name, Appearance())) | {"lineColor": colors[name]}
+            each.packed(episode.appearance.get(name, Appearance()))
+            | {"lineColor": colors[name], "shortName": shortened(names[name], 12)}
             for name, each in agents.items()
         ],
     }
@@ -120,6 +126,7 @@ class _Agent:
             "finalStep": int(final["step"][0]) if final else None,
             "joined": self._joined,
             "left": _packed(track.get("left", ()), "u1"),
+            "facing": _packed(track.get("facing", ()), "u1"),
             "reward": _packed(track.get("reward", ()), "<f8"),
             "views": self._views,
             "grids": [each.packed(name) for name, each in self._grids.items()],

@@ -3,13 +3,14 @@
 class Pane {
   static TALLEST_BOARD = 460;
   static MARGIN = 6;
+  static MOST_IN_LEGEND = 12;
 
   constructor(episode, scene, handlers) {
     const { agents, frames, label } = episode;
     this.episode = episode;
     this.root = document.getElementById("pane").content.firstElementChild.cloneNode(true);
     this.chart = new Chart(this.part(".chart"), linesOf(episode, "return"), Chart.rangeOf(scene, "return"), handlers.onSeek);
-    this.events = new EventRows(this.part(".events"), episode, rareInfos(scene), handlers);
+    this.events = new EventRows(this.part(".events"), episode, eventInfos(scene), handlers);
     this.series = new SeriesPlots(this.part(".series"), episode, scene, handlers);
     this.inspector = new Inspector(this.part(".inspector"), episode);
     this.part(".label span").textContent = label;
@@ -19,11 +20,18 @@ class Pane {
     this.part(".own-colors").hidden = !frames.segments.length || agents.every(({ color }) => color);
     this.part(".team").hidden = agents.length < 2;
     this.rows = agents.map((agent) => this.addAgent(agent, handlers.onChoose));
+    this.tags = agents.map((agent) => this.addTag(agent, handlers.onChoose));
+    for (const legend of this.root.querySelectorAll(".legend")) legend.append(...Pane.legend(agents));
+    this.showDifferences();
     this.part(".agents").addEventListener("scroll", () => this.countHidden());
     this.part(".metrics h3").textContent = `The whole episode, after all ${episode.steps} steps`;
     const social = Object.entries(episode.metrics).map(([name, value]) => [name.replace("_", " "), value]);
     const numbers = [...episode.kpis, ...social].filter(([, value]) => value !== null);
     this.part(".metrics").hidden = !numbers.length;
+    const total = agents.reduce((sum, { returns }) => sum + returns.at(-1), 0);
+    const returns = total && agents.length > 1 ? [["all returns", total]] : agents.slice(0, 2).map(({ name, returns }) => [name, returns.at(-1)]);
+    const leading = [...returns, ...episode.kpis.slice(0, 3)].map(([name, value]) => `${name} ${formatNumber(value)}`);
+    this.part(".totals").textContent = `At the end: ${leading.join(" · ")}`;
     for (const [name, value] of numbers) {
       this.part(".metrics dl").append(element("div", "", ...factCells([[name, formatNumber(value)]])));
     }
@@ -39,6 +47,31 @@ class Pane {
     row.addEventListener("click", () => onChoose(agent.name));
     this.part(".agents").append(row);
     return row;
+  }
+
+  // A tag lies on the agent's place in the picture.
+  addTag(agent, onChoose) {
+    const tag = button("tag", "", `Choose ${agent.name}`, () => onChoose(agent.name));
+    tag.append(element("span", "", this.episode.agents.length > 1 ? agent.shortName : ""));
+    tag.tabIndex = -1;
+    this.part(".picture").append(tag);
+    return tag;
+  }
+
+  static legend(agents) {
+    if (agents.length < 2) return [];
+    return agents.slice(0, Pane.MOST_IN_LEGEND).map(({ name, line }) => {
+      const sample = element("i");
+      sample.style.borderTop = `2px ${["solid", "dashed", "dotted"][Math.min(line.kind, 2)]} ${lineColor(line.color)}`;
+      return element("span", "", sample, name);
+    }).concat(agents.length > Pane.MOST_IN_LEGEND ? ["The thick line is the chosen agent."] : []);
+  }
+
+  showDifferences() {
+    const { differences } = this.episode;
+    this.part(".differences").hidden = !differences.length;
+    this.part(".differences summary").textContent = `All ${differences.length} differences`;
+    this.part(".differences").append(...differences.map((text) => element("p", "", text)));
   }
 
   choose(name) {
@@ -73,7 +106,7 @@ class Pane {
     if (segments.length) {
       const [width, height] = [1, 0].map((side) => segments.reduce((most, { shape }) => Math.max(most, shape[side]), 0));
       // The marks below the board should be in view too. A notebook's frame grows with the page.
-      const tallest = notebookFrame ? Pane.TALLEST_BOARD : Math.min(Math.max(innerHeight - 380, 260), Pane.TALLEST_BOARD);
+      const tallest = notebookFrame ? Pane.TALLEST_BOARD : Math.min(Math.max(innerHeight - 400, 260), Pane.TALLEST_BOARD);
       const room = Math.min((this.part(".stage").clientWidth - 2 * Pane.MARGIN) / width, tallest / height);
       this.scale = room < 2 ? room : Math.floor(room * devicePixelRatio) / devicePixelRatio;
       this.part(".board").classList.toggle("smooth", room < 2);
@@ -100,6 +133,8 @@ class Pane {
       this.sizeBoard();
     }
     this.showRing(this.agent?.places.get(time));
+    this.showTags(time);
+    this.events.show(time);
     this.chart.moveCursor(cursor);
     this.series.show(cursor);
     const returns = episode.agents.map((agent) => agent.returns[time]);
@@ -108,6 +143,18 @@ class Pane {
     const hasEnded = cursor >= episode.steps && episode.steps < this.chart.range.steps;
     this.part(".ended").textContent = hasEnded ? `ended at step ${episode.steps}` : "";
     this.root.classList.toggle("has-ended", hasEnded);
+  }
+
+  showTags(time) {
+    this.episode.agents.forEach(({ places, facings }, index) => {
+      const [tag, place, way] = [this.tags[index], places.get(time), facings.get(time)];
+      tag.hidden = !place;
+      if (!place) return;
+      const size = `${way === undefined ? Math.max(this.scale, 22) : this.scale}px`;
+      Object.assign(tag.style, { left: `${100 * place[0]}%`, top: `${100 * place[1]}%`, width: size, height: size });
+      tag.dataset.facing = way ?? "";
+      tag.style.setProperty("--turn", `${90 * (way ?? 0)}deg`);
+    });
   }
 
   showRing(place) {

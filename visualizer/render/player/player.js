@@ -26,7 +26,8 @@ class Player {
   }
 
   followAddress() {
-    const { episode, step, agent } = address.read();
+    const { episode, step, agent, plots } = address.read();
+    if (plots !== undefined) Object.assign(this, { wantsPlots: true, picked: plots ? plots.split("\n") : undefined });
     Object.assign(this, { time: Math.floor(Number(step)) || 0, chosen: agent });
     address.pending = null;
     this.open(Math.max(this.scenes.findIndex((scene) => scene.dataset.episode === episode), 0));
@@ -152,7 +153,8 @@ class Player {
     for (const { events } of this.panes) events.time = this.time;
     if (!this.panes.length || this.wanted !== this.scene) return;
     const agent = this.chosen ?? this.panes[0].agent?.name ?? "";
-    address.write({ episode: this.scenes[this.scene].dataset.episode, step: this.time, agent });
+    const plots = this.wantsPlots ? { plots: this.picked?.join("\n") ?? "" } : {};
+    address.write({ episode: this.scenes[this.scene].dataset.episode, step: this.time, agent, ...plots });
     if (this.isDrawing) return;
     this.isDrawing = true;
     while (this.isStale) {

@@ -15,17 +15,20 @@ function seriesNames(episodes) {
   return [...new Set(["reward", ...names])];
 }
 
-// An agent's points in a series. An observation precedes its step, and all else follows its step.
+// An agent's points in a series. Each stands at the step that it has in the tables.
 function pointsOf(agent, name) {
   const [, kind, key] = name.match(/^([^.]*)\.?(.*)$/s);
-  const after = (values) => Array.from(values ?? [], (value, row) => [agent.step[row] + 1, value]);
-  if (kind === "info") return after(agent.infos.get(key)).filter(([, value]) => !Number.isNaN(value));
+  const byStep = (values) => Array.from(values ?? [], (value, row) => [agent.step[row], value]);
+  if (kind === "info") return byStep(agent.infos.get(key)).filter(([, value]) => !Number.isNaN(value));
   if (!agent.turns) return [];
   if (kind === "return") return Array.from(agent.returns.entries());
-  if (kind === "reward") return after(agent.reward);
+  if (kind === "reward") {
+    const [first, last] = [agent.step[0], agent.step.at(-1)];
+    return Array.from(agent.rowAt.slice(first, last + 1), (row, later) => [first + later, row < 0 ? 0 : agent.reward[row]]);
+  }
   if (kind === "action") {
     const numbers = agent.actions.map((text) => actionNumbers(text)[key]);
-    return after(Array.from(agent.action, (pick) => numbers[pick])).filter(([, value]) => value !== undefined);
+    return byStep(Array.from(agent.action, (pick) => numbers[pick])).filter(([, value]) => value !== undefined);
   }
   const column = agent.seriesNames.indexOf(key);
   const times = column < 0 ? [] : [...agent.turns, ...(agent.finalStep === null ? [] : [agent.finalStep])];
@@ -54,7 +57,7 @@ class SeriesPlots {
   pick(picked) {
     this.picked = picked.filter((name) => this.names.includes(name));
     this.plots = this.picked.map((name, index) => this.addPlot(name, index));
-    this.card.querySelector(".plots").replaceChildren(...this.plots.map(({ root }) => root));
+    replaceKeepingFocus(this.card.querySelector(".plots"), this.plots.map(({ root }) => root));
     this.card.querySelector(".add").hidden = this.picked.length >= SeriesPlots.MOST;
   }
 
@@ -66,7 +69,7 @@ class SeriesPlots {
     const remove = button("small", "×", `Remove the plot of ${name}`, () => onPick(this.picked.toSpliced(index, 1)));
     const [value, area] = [element("b", "now-value"), element("div", "plot", element("canvas"), element("i", "cursor"))];
     const chart = new Chart(area, linesOf(this.episode, name), Chart.rangeOf(this.scene, name), onSeek);
-    return { root: element("div", "", element("div", "plot-head", menu, value, remove), area), chart, value };
+    return { root: element("div", "", element("div", "plot-head", menu, value, remove), area), chart, value, name };
   }
 
   draw(chosen) {
@@ -74,12 +77,16 @@ class SeriesPlots {
     for (const { chart } of this.plots) chart.draw(chosen);
   }
 
-  // Beside each plot stands the latest value of the chosen agent, or of the env as a whole.
+  // Beside each plot stands the value of the chosen agent, or of the env as a whole. An info or an
+  // observation holds until the next one, as long as the agent is there.
   show(time) {
-    for (const { chart, value } of this.plots) {
+    for (const { chart, value, name } of this.plots) {
       chart.moveCursor(time);
       const line = chart.lines.find(({ agent }) => agent === this.chosen || agent === this.episode.common);
-      value.textContent = formatNumber(line?.values[line.times.findLastIndex((each) => each <= time)]);
+      const place = line?.times.findLastIndex((each) => each <= time);
+      const isGone = line?.agent.turns && time < this.episode.steps && time > line.agent.step.at(-1);
+      const holds = line?.times[place] === time || !(isGone || /^(reward|action)/.test(name));
+      value.textContent = formatNumber(holds ? line?.values[place] : null);
     }
   }
 }

@@ -39,6 +39,7 @@ class Section(NamedTuple):
         """Return the section without absolute paths, and without the advice for the user."""
         display = self.display._replace(
             findings=_cut(self.display.findings),
+            terms=_cut(self.display.terms),
             summaries=[_shared(each) for each in self.display.summaries if not each.is_advice],
         )
         facts = [(name, without_folders(text)) for name, text in self.facts if text]

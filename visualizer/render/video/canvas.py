@@ -60,8 +60,11 @@ class Canvas:
             board[:] = BACKGROUND
             board = board[top : top + height, left : left + width]
         _resize_into(board, frame)
-        for agent, place in (marks or {}).items() if self._names else ():
-            self._write_name(board, shortened(self._names[agent], 16), place)
+        for agent, (across, down, *way) in (marks or {}).items() if self._panel else ():
+            if way:
+                _outline(board, (across, down), len(board) / len(frame), int(way[0]))
+            if self._names:
+                self._write_name(board, shortened(self._names[agent], 16), (across, down))
         if self._panel:
             self._side[:] = self._panel.update(step, returns, kpis, actions or {})
         return self._pixels
@@ -70,6 +73,17 @@ class Canvas:
         """Write a number on top of its agent, or a longer name above the agent."""
         above = (len(name) > 2) * 2 * self._name_size
         stamp(board, name, self._name_size, np.multiply(place[::-1], board.shape[:2]) - [above, 0])
+
+
+def _outline(board: Array, place: Sequence[float], cell: float, way: int) -> None:
+    """Draw a white frame around an agent's cell, with a tip on the side that it faces."""
+    corners = np.array([(-1, -1), (-0.55, -1), (0, -1.7), (0.55, -1), (1, -1), (1, 1), (-1, 1)])
+    for _ in range(way):
+        corners = corners @ [[0, 1], [-1, 0]]
+    points = np.multiply(place, board.shape[1::-1]) - 0.5 + corners * (cell - 1) / 2
+    points, white = np.rint(points).astype(np.int32), (255, 255, 255)
+    cv2.polylines(board, [points], True, white, max(int(cell) // 12, 1))
+    cv2.fillPoly(board, [points[1:4]], white)
 
 
 def _resize_into(board: Array, frame: Array) -> None:

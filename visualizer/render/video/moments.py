@@ -17,7 +17,8 @@ from visualizer.episodes.spool import LARGEST_GRID, Capture
 from visualizer.errors import Flag, UserError
 from visualizer.options.playing import VideoOptions
 
-Marks = Mapping[str, Sequence[float]]  # each agent's place across and down the picture, from 0 to 1
+# each agent's place across and down the picture, from 0 to 1, and if known the way that it faces
+Marks = Mapping[str, Sequence[float]]
 DEFAULT_SCALE, COMFORTABLE_SIDE, MAX_SIDE = 20, 1280, 8192
 
 
@@ -48,6 +49,9 @@ def moments(episode: EpisodeData) -> Iterator[Moment]:
         for agent, places in block.marks().items():
             for step, *place in places.tolist() if agent in agents else ():
                 marks[int(step)][agent] = place
+        for agent, ways in block.facings().items():
+            for step, way in ((k, each) for k, each in ways.items() if agent in marks[k]):
+                marks[step][agent] = [*marks[step][agent], way]
         for step, frame in enumerate(block.frames, block.first_frame):
             returns += paid[step - block.first_frame]
             yield Moment(frame, step, returns.tolist(), marks[step], kpis.after(step))

@@ -1,6 +1,6 @@
 """Play one episode after another, for as long as the person wants."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from visualizer.execution.chunks import Evaluation, Measured
 from visualizer.loading.run import LoadedRun
 from visualizer.loading.seating import own_source
 from visualizer.policies.human import Human
-from visualizer.policies.lineup import Seat
+from visualizer.policies.lineup import Lineup, Seat
 from visualizer.storage.output import Estimates, Output
 
 MAX_EPISODES = 1000
@@ -51,6 +51,17 @@ class HandPlayedAnalysis(RolloutAnalysis):
         super().__init__(replace(run, seats=tuple(seats), own_source=default), options)
 
     @override
+    def taking_over(self, lineup: Lineup, earlier: Callable[[], Lineup]) -> Lineup:
+        """Only the person takes over. The other seats are as given from the start."""
+
+        def without_person() -> Lineup:
+            default = earlier().default if isinstance(lineup.default, Human) else lineup.default
+            seats = (e for e in lineup.seats if not isinstance(e.source, Human))
+            return Lineup(default, tuple(seats))
+
+        return super().taking_over(lineup, without_person)
+
+    @override
     def info(self) -> dict[str, Any]:
         return super().info() | {"differs_from_training": ["a person in a seat"]}
 
@@ -61,6 +72,7 @@ class HandPlayedAnalysis(RolloutAnalysis):
     @override
     def evaluations(self) -> Iterator[tuple[Evaluation, Reduction]]:
         (condition,) = self.evaluation.conditions
+        self._session.may_preview = self.planner.repeats_itself(condition)
 
         def count_repeats(measured: Measured) -> Estimates:
             if not measured[0]:

@@ -13,15 +13,15 @@ from gymnasium.spaces import Box, Discrete
 from visualizer.core import Array, Space, Transition
 from visualizer.episodes.data import GRID, EpisodeData
 from visualizer.episodes.observations import ObservationLayout, Part, parts_of
-from visualizer.errors import UserError
+from visualizer.errors import UserError, listed
 from visualizer.options.playing import PlayOptions
-from visualizer.policies.human import Turn
+from visualizer.policies.human import HUMAN, Turn
 from visualizer.policies.random_play import legal_actions
 from visualizer.render.numbers import short
 from visualizer.render.palette import line_colors
 from visualizer.render.player.packing import packed_grid
 from visualizer.render.sharing import for_sharing
-from visualizer.spaces.batches import as_column, as_member, choices, map_leaves
+from visualizer.spaces.batches import as_column, as_member, choices, first_action, map_leaves
 
 MAX_SLIDERS = 64
 _ARROWS = ("ArrowUp", "ArrowRight", "ArrowDown", "ArrowLeft")
@@ -44,6 +44,9 @@ def controls_of(turn: Turn, idle: Array | None) -> dict[str, Any]:
     """Return the buttons or the sliders, and the numbers of the action that is advised."""
     space, advice = _space(turn), turn.advice
     advised = None if advice is None else _numbers(advice.action[0])
+    if advice and advice.probabilities is not None and advice.q_values is None:
+        chances = np.nan_to_num(advice.probabilities[0])
+        advised = [float(first_action(space) + chances.argmax())] if chances.any() else advised
     value = None if advice is None or advice.value is None else short(advice.value.item(0))
     hint = advised and {"numbers": advised, "value": value}
     if isinstance(space, Discrete):
@@ -70,18 +73,13 @@ def action_from(turn: Turn, numbers: Any) -> Array | None:
     with suppress(ValueError, TypeError, OverflowError):
         sizes = [part.size for part in parts_of(space)]
         parts = iter(np.split(np.array(numbers, float).reshape(sum(sizes)), np.cumsum(sizes)[:-1]))
-        action = as_member(space, map_leaves(lambda leaf: _within(leaf, next(parts)), space))
+        action = as_member(space, map_leaves(lambda leaf: next(parts).reshape(leaf.shape), space))
         if (legal := _legal(turn, space)) is not None:
             starts = np.cumsum([0, *choices(space)[:-1]]) - np.ravel(getattr(space, "start", 0))
             if not legal[starts + np.ravel(action)].all():
                 return None
         return as_column(space, [action])
     return None
-
-
-def _within(leaf: Space, numbers: Array) -> Array:
-    shaped = numbers.reshape(leaf.shape or ())
-    return shaped.clip(leaf.low, leaf.high) if isinstance(leaf, Box) else shaped
 
 
 def _space(turn: Turn) -> Space:
@@ -146,7 +144,7 @@ def _sliders(part: Part) -> Iterator[dict[str, Any]]:
 
 def board_of(transition: Transition, so_far: EpisodeData) -> dict[str, Any]:
     """Return the picture and each agent's return after the latest step."""
-    frame, totals, colors = transition.frame(0), for_sharing(so_far).totals, line_colors(so_far)
+    totals, colors = for_sharing(so_far).totals, line_colors(so_far)
     places, extent = transition.positions([0]), transition.extent(0)
     marks: dict[str, list[float]] = {}
     for agent, ((x, y),) in places.items() if extent else ():
@@ -166,7 +164,30 @@ def board_of(transition: Transition, so_far: EpisodeData) -> dict[str, Any]:
         for each in totals.agents
     ]
     moment = {"episode": totals.episode, "seed": str(totals.seed), "step": totals.steps}
-    return {"frame": None if frame is None else _png(frame), "agents": agents, **moment}
+    return {"frame": frame_of(transition), "agents": agents, **moment}
+
+
+def outcome_of(so_far: EpisodeData) -> str:
+    """Say who has won a game in which one side's gain is the other's loss."""
+    agents = so_far.totals.agents
+    ours, theirs = (
+        [e.reward for e in agents if (e.policy == HUMAN) == own] for own in (True, False)
+    )
+    if not (ours and theirs) or not np.isclose(sum(ours), -sum(theirs)):
+        return f"Your return is {short(sum(ours))}." if ours else ""
+    winners = listed([each.agent for each in agents if each.reward > 0], 4)
+    return (
+        "It is a draw."
+        if not sum(ours)
+        else "You won."
+        if sum(ours) > 0
+        else f"You lost, to {winners}."
+    )
+
+
+def frame_of(transition: Transition) -> str | None:
+    """Return the picture after the latest step, if the env has one."""
+    return None if (frame := transition.frame(0)) is None else _png(frame)
 
 
 def seat_of(turn: Turn) -> dict[str, Any]:

@@ -75,7 +75,7 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             fits = length.isdecimal() and int(length) <= _MOST_BYTES
             message = json.loads(self.rfile.read(int(length))) if fits else None
-        except ValueError:
+        except (ValueError, RecursionError):
             message = None
         if isinstance(message, dict):
             self._send(json.dumps(self.server.exchange(message)).encode(), "application/json")

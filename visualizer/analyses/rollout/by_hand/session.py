@@ -6,7 +6,7 @@ import threading
 import time
 from collections import defaultdict
 from contextlib import ExitStack, suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from typing_extensions import override
 
@@ -15,7 +15,9 @@ from visualizer.analyses.rollout.by_hand.controls import (
     action_from,
     board_of,
     controls_of,
+    frame_of,
     idle_action,
+    outcome_of,
     seat_of,
 )
 from visualizer.analyses.rollout.by_hand.server import serving
@@ -28,6 +30,7 @@ from visualizer.storage.output import Folder, Output, episode_file
 from visualizer.system.interrupts import ending_signals
 
 _WAIT_PER_SAVE = 10  # Saving a long game takes time, and may take only about a tenth of all.
+_LONGEST_PREVIEWED = 200  # steps
 _PATIENCE = 20  # seconds for which a request waits for the next state
 
 
@@ -44,8 +47,10 @@ class Session(Output):
 
     Attributes:
         is_over: Whether the person has finished, or has pressed Ctrl-C.
+        may_preview: Whether the env repeats itself, so that a move can be made and taken back.
     """
 
+    may_preview = False
     is_live, is_resumable = True, False
 
     def __init__(self, options: RolloutOptions, title: str) -> None:
@@ -58,6 +63,8 @@ class Session(Output):
         self._latest: tuple[Transition, EpisodeData] | None = None
         self._commands = queue.SimpleQueue[dict[str, Any]]()
         self._changed, self._state, self._notice = threading.Condition(), {"version": 0}, ""
+        self._previews: dict[str, str | None] = {}  # the board after each move of this turn
+        self._previewed: str | None = None  # the move that is being made only to be seen
 
     def begin(self, seed: int, *, is_last: bool) -> None:
         """Let the person play the episode with this seed."""
@@ -108,13 +115,15 @@ class Session(Output):
 
     @override
     def show_step(self, transition: Transition, so_far: EpisodeData) -> None:
+        if self._previewed is not None:
+            self._previews[self._previewed], self._previewed = frame_of(transition), None
+            self._play_again(len(self._moves[self._seed or 0]) - 1)
         self._latest = transition, so_far
         name = episode_file(so_far.totals.episode, ".npz")
         (self._played.add if so_far.totals.steps else self._played.discard)(name)
         if transition.after.done[0]:
-            while (
-                command := self._ask({"phase": "over", "isLast": self._is_last})["command"]
-            ) not in ("next", "finish"):
+            over = {"phase": "over", "isLast": self._is_last, "outcome": outcome_of(so_far)}
+            while (command := self._ask(over)["command"]) not in ("next", "finish"):
                 if command == "back":
                     self._take_back()
             self.is_over = self.is_over or command == "finish"
@@ -141,8 +150,14 @@ class Session(Output):
         can_run = idle is not None and (acting > 1 or len(turn.env.agents) == 1)
         pace = {"canRun": can_run, "runs": self.options.has_own_fps, "fps": self.options.fps}
         state = {"phase": "turn", **seat_of(turn), **controls_of(turn, idle), **pace}
+        # What others do in the same step is not known yet, and a long game is slow to repeat.
+        can_preview = self.may_preview and acting == 1 and turn.step.time <= _LONGEST_PREVIEWED
+        state["previews"] = dict(self._previews) if can_preview else None
         while True:
             message = self._ask(state)
+            is_preview = message["command"] == "preview"
+            if not is_preview:
+                self._previews = {}
             if message["command"] == "finish":
                 self.is_over = True
                 raise EndEpisode
@@ -150,18 +165,23 @@ class Session(Output):
                 self._take_back()
             elif message["command"] == "idle" and idle is not None:
                 return idle, False
-            elif (action := action_from(turn, message.get("numbers"))) is not None:
-                return action, True
-            else:
+            elif (action := action_from(turn, message.get("numbers"))) is None:
                 self._notice = "That action is not allowed here."
+            elif can_preview or not is_preview:
+                self._previewed = str(action[0]) if is_preview else None
+                return action, True
 
     def _take_back(self) -> None:
         moves = self._moves[self._seed or 0]
         if chosen := [place for place, each in enumerate(moves) if each.is_chosen]:
-            del moves[chosen[-1] :]
-            self._replayed.clear()
-            self._latest = None
-            raise PlayAgain
+            self._play_again(chosen[-1])
+
+    def _play_again(self, kept: int) -> NoReturn:
+        """Begin the episode again, with only so many of the person's moves."""
+        del self._moves[self._seed or 0][kept:]
+        self._replayed.clear()
+        self._latest = None
+        raise PlayAgain
 
     def _ask(self, state: dict[str, Any]) -> dict[str, Any]:
         """Show a state, and return the first command that answers it."""
@@ -189,11 +209,18 @@ class Session(Output):
             self._changed.notify_all()
 
     def exchange(self, message: dict[str, Any]) -> dict[str, Any]:
-        """Take the page's command, if it has one, and return the state after the one it shows."""
+        """Take the page's command, if it has one, and return the state after the one it shows.
+
+        A page that only `awaitsEnd` gets nothing else.
+        """
+
+        def has_news() -> bool:
+            if message.get("awaitsEnd"):
+                return self._state.get("phase", "turn") not in ("turn", "over")
+            return bool(self._state["version"] != message.get("version", 0))
+
         with self._changed:
             if isinstance(message.get("command"), str):
                 self._commands.put(message)
-            self._changed.wait_for(
-                lambda: self._state["version"] != message.get("version", 0), _PATIENCE
-            )
-            return self._state
+            is_new = self._changed.wait_for(has_news, _PATIENCE)
+            return self._state if is_new or not message.get("awaitsEnd") else {}
