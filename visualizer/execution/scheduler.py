@@ -108,7 +108,9 @@ class Scheduler:
     def _handle(self, evaluation: Evaluation, batch: Sequence[FinishedEpisode]) -> None:
         """Hand new episodes to the outputs, and then note them in the journal."""
         measured = {each.position: evaluation.measure(each.totals) for each in batch}
-        evaluation.conditions[0].lineup.warn_if_too_short(each.totals.steps for each in batch)
+        evaluation.conditions[0].lineup.warn_if_too_short(
+            e.totals.steps for e in batch if not e.totals.is_cut
+        )
         self.on_episodes([each.data() for each in batch])
         for written in {id(each.written): each.written for each in batch}.values():
             self.on_written(written)
