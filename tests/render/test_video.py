@@ -210,3 +210,9 @@ def test_a_film_strip():
     assert episode.save("strip.pdf").read_bytes().startswith(b"%PDF")
     with pytest.raises(visualizer.UserError, match="from 0 to 3"):
         episode.save("strip.png", steps=[4])
+
+
+def test_a_film_strip_names_agents_that_face_somewhere():
+    episode = visualizer.load("demo").rollout(horizon=2).episodes[0]
+    (axes,) = film_strip(episode._data, [2], None).axes
+    assert [text.get_text() for text in axes.texts] == list("01234")

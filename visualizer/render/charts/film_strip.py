@@ -46,7 +46,7 @@ def film_strip(episode: EpisodeData, steps: Sequence[int] | None, length: int | 
             else f"return {short(sum(returns))}"
         )
         axes.set_title(earned, loc="right", fontsize=8, color="0.3")
-        for agent, (x, y) in marks.items() if 1 < len(names) <= MOST_LINES else ():
+        for agent, (x, y, *_) in marks.items() if 1 < len(names) <= MOST_LINES else ():
             # Long names are written only in the first picture.
             if index == 1 or len(names[agent]) <= 2:
                 _write_name(axes, literal(names[agent], 14), (x, 1 - y))
