@@ -6,7 +6,7 @@ from pathlib import Path
 import gymnasium
 import pytest
 import toy_envs
-from support import interrupted_after, rows, run_file, toy
+from support import FIXTURES, MIXER, interrupted_after, rows, run_file, toy
 
 import visualizer
 
@@ -68,6 +68,16 @@ def test_a_key_counts_as_read_wherever_that_may_happen(env, key, is_read):
     else:
         with pytest.raises(visualizer.UserError, match=f"does not read '{key}'"):
             visualizer.load(env=env, env_config={key: 2})
+
+
+def test_a_whole_config_may_hold_more_than_an_env_that_keeps_it_names():
+    with pytest.warns(UserWarning, match="never names 'tracker'"):
+        run = visualizer.load(env=Copying, env_config={"length": 2, "tracker": "off"})
+    assert run.rollout().info["inexact"] == []
+    with pytest.raises(visualizer.UserError, match="does not read 'tracker'"):
+        visualizer.load(
+            FIXTURES / "runs/ray_2.2.0_torch_pg", imports=MIXER[1], env_config={"tracker": "off"}
+        )
 
 
 def test_options_that_a_librarys_env_ignores_are_refused():

@@ -108,6 +108,7 @@ class UserEnvFactory:
         surroundings: Surroundings = nullcontext,
         shows_members: bool = False,
         asked: Collection[str] = (),
+        has_run: bool = True,
     ) -> None:
         """Make the env, to learn what it declares and whether its copies are separate.
 
@@ -123,13 +124,14 @@ class UserEnvFactory:
             surroundings: Gives the context in which the env's code must run.
             shows_members: Whether the agents of a grouped env are its groups' members.
             asked: The keys of `config` that the user has set, and that must be read.
+            has_run: Whether the config comes from a run.
         """
         self.shows_members, self.surroundings = shows_members, surroundings
         self.name, self.creator, self.config, self._hooks = name, creator, config, hooks
         self._is_multi_agent, self._ends_with_last_agent = is_multi_agent, ends_with_last_agent
         self._makers = [creator, *hooks, *entry_point_of(name)]
         with IsolatedRandomState(0), advising(), Figures().in_use():
-            make = partial(caller_in(None), self._make, asked)
+            make = partial(caller_in(None), self._make, asked, has_run)
             self._example: MultiAgentAdapter
             self._example, conclude = first_copy(make, *self._makers)
             is_open = is_multi_agent is None and type(self._example) is SingleAgentAdapter
@@ -216,7 +218,7 @@ class UserEnvFactory:
         second.close()
         return False
 
-    def _make(self, asked: Collection[str] = ()) -> MultiAgentAdapter:
+    def _make(self, asked: Collection[str] = (), has_run: bool = True) -> MultiAgentAdapter:
         from ray.rllib.env.env_context import EnvContext  # slow to import
 
         if self._is_only_copy:
@@ -224,7 +226,7 @@ class UserEnvFactory:
         context = EnvContext(copy.deepcopy(dict(self.config)), worker_index=0, num_workers=0)
         with self.surroundings():
             env = call_with_settings(
-                self._set_up, context, asked, layers, "env_config", *self._makers
+                self._set_up, context, asked, layers, "env_config", *self._makers, has_run=has_run
             )
         if self.shows_members:
             return MembersAdapter(env, env.env, groups_of(env))

@@ -1,8 +1,10 @@
 """Refuse a setting that the user gives to an env, and that the env does not read."""
 
 import copy
+import warnings
 import weakref
 from collections.abc import Callable, Collection, Sequence
+from difflib import get_close_matches
 from typing import Any, TypeVar
 
 from ..errors import Flag, listed
@@ -13,6 +15,7 @@ _Value = TypeVar("_Value")
 _WHOLE = object()  # stands for all keys, once the dict is copied or gone through
 _BY_KEY = ("__getitem__", "__contains__", "get", "pop", "setdefault")
 _WHOLESALE = ("__iter__", "keys", "values", "items", "copy", "__reduce_ex__")
+_NEARLY = 0.8  # as alike as two words that differ in one letter of five
 # No setting is handed on to objects from these packages.
 _TAKE_NO_SETTINGS = ("builtins", "_abc", "_thread", "enum", "logging", "numpy", "pathlib", "typing")
 
@@ -28,6 +31,7 @@ def call_with_settings(
     stack_of: "Callable[[_Value], list[Any]]",
     option: str,
     *makers: Any,
+    has_run: bool = True,
 ) -> _Value:
     """Call `function` with a copy of `settings`, and refuse `asked` keys that go unread.
 
@@ -38,6 +42,8 @@ def call_with_settings(
         stack_of: Takes what `function` returns, and gives the layers of the env.
         option: The option with which the user has given them.
         makers: The user's objects that `function` calls, besides the env.
+        has_run: Whether the keys change the settings of a run. Without one they are a whole
+            config, which may also hold what is meant for others who are handed it.
     """
     if not asked:
         return function(settings)
@@ -51,8 +57,12 @@ def call_with_settings(
     # An env that keeps or copies the dict may read a key later, and a reset may in another episode.
     is_held = _WHOLE in read or kept() is not None
     if unread and (is_held or (read and option == "reset_options")):
-        unknown = _unknown_to(stack_of(result), makers, unread)
-        unread = unknown if unknown is not None else [] if is_held else unread
+        texts = _texts_in(stack_of(result), makers)
+        if texts is not None:
+            unread = _not_among(texts, unread)
+            unread = _misspelt(unread, texts) if is_held and not has_run else unread
+        elif is_held:
+            unread = []
     if unread:
         others = sorted(repr(key) for key in read - {_WHOLE, *asked})
         refuse_inexact(
@@ -92,16 +102,29 @@ def _as_class(kind: Any, items: "dict[Any, Any]", attributes: "dict[str, Any]") 
     return twin
 
 
-def _unknown_to(
-    stack: "list[Any]", makers: "Sequence[Any]", keys: "list[str]"
-) -> "list[str] | None":
-    """Return the keys that occur nowhere in an env's code, or None if some of that is closed."""
+def _texts_in(stack: "list[Any]", makers: "Sequence[Any]") -> "set[str] | None":
+    """Return the names and texts in an env's code, or None if some of that code is closed."""
     code = Snapshot(beside=Snapshot())
     code.add(*makers, *code.own_among(stack))
     homes = {kind.__module__.partition(".")[0] for kind in code.closed}
     if not code.own_among(stack[-1:]) or homes - {*_TAKE_NO_SETTINGS, __name__.partition(".")[0]}:
         return None
     lists = (node.content for node in code.nodes.values() if type(node.content) is list)
-    texts = code.mentioned | {part for each in lists for part in each if isinstance(part, str)}
+    return code.mentioned | {part for each in lists for part in each if isinstance(part, str)}
+
+
+def _not_among(texts: "set[str]", keys: "list[str]") -> "list[str]":
     beginnings = tuple(each for each in texts if len(each) > 2 and each[-1] in "_-")
     return [key for key in keys if key not in texts and not str(key).startswith(beginnings)]
+
+
+def _misspelt(keys: "list[str]", texts: "set[str]") -> "list[str]":
+    """Return the keys that nearly equal one of `texts`, and warn of the others."""
+    near = [key for key in keys if get_close_matches(str(key), texts, 1, _NEARLY)]
+    others = [repr(key) for key in keys if key not in near]
+    if others and not near:
+        warnings.warn(
+            f"The env keeps its whole config, but its own code never names {listed(others)}.",
+            stacklevel=2,
+        )
+    return near

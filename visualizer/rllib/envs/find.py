@@ -90,6 +90,7 @@ def _named_env(
         ends_with_last_agent=checkpoint is None or checkpoint.is_new_stack,
         hooks=env_hooks(config, checkpoint, modules, options) if checkpoint else (),
         asked=asked,
+        has_run=checkpoint is not None,
     )
     try:
         factory = make_factory(surroundings=partial(_as_its_script_ran, folder_for(modules)))
