@@ -18,6 +18,15 @@ import visualizer
 
 pytestmark = pytest.mark.slow
 
+# The pointer comes to a move just when the page has been given its next board.
+POINTS_DURING_A_REDRAW = """(move) => {
+  const watcher = new MutationObserver(() => {
+    watcher.disconnect();
+    for (const kind of ["pointermove", "pointerleave"]) move.dispatchEvent(new Event(kind));
+  });
+  watcher.observe(document.querySelector("#moment"), { childList: true });
+}"""
+
 
 @contextmanager
 def serving(*arguments):
@@ -85,7 +94,11 @@ def test_a_lost_game_is_played_on_by_hand_from_the_middle(shared, page, command)
         assert board.get_attribute("src") != before
         page.hover("h1")
         expect(board).to_have_attribute("src", before)
-        page.locator(".choices button:not(.advised)").first.dblclick(delay=60)
+        page.evaluate(POINTS_DURING_A_REDRAW, page.locator(".advised").element_handle())
+        other = page.locator(".choices button:not(.advised)").first
+        other.hover()
+        at(page, phase="turn", step=3)
+        other.dblclick(delay=60)
         at(page, step=5)
         page.reload()
         at(page, step=5)

@@ -149,10 +149,12 @@ class HandPlay {
     part(".stage").hidden = !frame;
     if (!frame) return;
     const [board, ring] = [part(".board"), part(".ring")];
-    board.src = frame;
-    await board.decode();
-    const scale = Math.min((part(".stage").clientWidth - 24) / board.naturalWidth, Math.max(innerHeight - 300, 240) / board.naturalHeight);
-    board.style.width = `${board.naturalWidth * (scale < 2 ? scale : Math.floor(scale))}px`;
+    // The size comes from a copy, because a preview may replace the board before it is decoded.
+    const image = new Image();
+    board.src = image.src = frame;
+    await image.decode();
+    const scale = Math.min((part(".stage").clientWidth - 24) / image.width, Math.max(innerHeight - 300, 240) / image.height);
+    board.style.width = `${image.width * (scale < 2 ? scale : Math.floor(scale))}px`;
     board.classList.toggle("smooth", scale < 2);
     const place = agents.find(({ name }) => name === agent)?.place;
     const size = `${Math.max(1.9 * scale, 26)}px`;
