@@ -95,6 +95,11 @@ class Step:
     common: AgentStep | None = None  # holds the infos that belong to no agent, and nothing else
     at_horizon: Mask | None = None  # [B] done only because the horizon was reached
 
+    @property
+    def is_over(self) -> bool:
+        """Whether the episodes of all lanes have ended."""
+        return int(np.count_nonzero(self.done)) == len(self.done)  # This is quicker than `all`.
+
     def in_lanes(self, lanes: Array) -> "Step":
         """Return what a policy reads of some lanes. A lane may be taken several times."""
         agents = {agent: each.in_lanes(lanes) for agent, each in self.agents.items()}

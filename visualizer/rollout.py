@@ -20,7 +20,7 @@ def run_episodes(
     state = policy.initial_state(seeds, explain)
     looks = env.frame, env.positions, env.extent, env.roster
     yield Transition(step, {}, step, *looks)
-    while not step.done.all():
+    while not step.is_over:
         if horizon is None and step.time == MAX_STEPS:
             raise UserError(
                 f"The episode with seed {seeds[int(step.done.argmin())]} has not ended after "

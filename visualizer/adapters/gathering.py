@@ -5,10 +5,10 @@ because a loop over every agent in every lane would take as long as a small env'
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice
 from numbers import Real
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from visualizer.adapters.env_apis import EnvStep
-from visualizer.core import COMMON, AgentId, AgentStep, Array, InnerKey
+from visualizer.core import COMMON, AgentId, AgentStep, Array, InnerKey, Mask
 from visualizer.errors import UserError
 from visualizer.spaces.batches import copied
 
@@ -25,7 +25,7 @@ MAX_LISTED, MAX_INNER_KEYS, MAX_TEXT = 32, 256, 200
 # These types are checked for every agent and step, so the slow abstract class comes last.
 NUMBERS = (float, int, np.floating, np.integer, np.bool_, Real)
 _FOR_THE_POLICY = "action_mask"
-_FLAGS = (bool, np.bool_)
+_FLAGS, _LISTS = frozenset([bool, np.bool_]), (list, tuple)
 _PLAIN = frozenset([int, float, bool, np.bool_, np.int32, np.int64, np.float32, np.float64])
 _DICTS = (dict, Mapping)  # This is checked for every info, so the slow abstract class comes last.
 
@@ -33,8 +33,8 @@ _DICTS = (dict, Mapping)  # This is checked for every info, so the slow abstract
 class InfoReader:
     """Enters the infos of one episode into its lane."""
 
-    def __init__(self, lane: int) -> None:
-        self._lane = lane
+    def __init__(self, lane: int, lanes: int) -> None:
+        self._lane, self._absent = lane, _filled(lanes, np.nan)
         self._inner_keys: dict[str, InnerKey] = {}
 
     def enter(self, step: AgentStep, info: Mapping[Any, Any]) -> None:
@@ -43,40 +43,44 @@ class InfoReader:
         for key, value in info.items():
             if type(value) in _PLAIN and key in columns and value == value:
                 columns[key][lane] = value  # This is by far the commonest case.
-            elif isinstance(value, NUMBERS):
+            elif type(value) not in _LISTS and isinstance(value, NUMBERS):
                 self._enter_number(step, str(key), value)
             elif value is not None and key != _FOR_THE_POLICY:
-                for path, part in islice(_parts(str(key), value), MAX_INNER_KEYS + 1):
-                    self._enter_part(step, str(key), path, part)
+                self._enter_parts(step, str(key), value)
 
-    def _enter_part(self, step: AgentStep, key: str, path: str, part: Any) -> None:
-        if path not in self._inner_keys and len(self._inner_keys) < MAX_INNER_KEYS:
-            self._inner_keys[path] = InnerKey(path)
-        if path not in self._inner_keys or part is None:
-            step.large_infos |= {path if path in self._inner_keys else key}
-        elif not isinstance(part, str):
-            self._enter_number(step, self._inner_keys[path], part)
-        elif part:
-            step.texts.setdefault(path, {})[self._lane] = part[:MAX_TEXT]
+    def _enter_parts(self, step: AgentStep, key: str, value: Any) -> None:
+        known = self._inner_keys
+        for path, part in islice(_parts(key, value), MAX_INNER_KEYS + 1):
+            if path not in known and len(known) < MAX_INNER_KEYS:
+                known[path] = InnerKey(path)
+            if path not in known or part is None:
+                step.large_infos |= {path if path in known else key}
+            elif not isinstance(part, str):
+                self._enter_number(step, known[path], part)
+            elif part:
+                step.texts.setdefault(path, {})[self._lane] = part[:MAX_TEXT]
 
     def _enter_number(self, step: AgentStep, key: str, value: Any) -> None:
-        if key not in step.infos:
-            step.infos[key] = _absent(len(step.reward)).copy()
-            if isinstance(value, _FLAGS):
+        if (column := step.infos.get(key)) is None:
+            column = step.infos[key] = self._absent.copy()
+            if type(value) in _FLAGS:
                 step.flags |= {key}
-        step.infos[key][self._lane] = value
+        column[self._lane] = value
         if value != value:  # In the column, NaN means that the env did not give this info.
             step.texts.setdefault(key, {})[self._lane] = "NaN"
 
 
 @cache
-def _absent(lanes: int) -> Array:
-    return np.full(lanes, np.nan)
+def _filled(lanes: int, value: float) -> Array:
+    """Return a column that has one value in all lanes. It is shared, so it cannot be changed."""
+    column = np.full(lanes, value)
+    column.flags.writeable = False
+    return column
 
 
 def _parts(path: str, value: Any, depth: int = 8) -> Iterable[tuple[str, Any]]:
     """Return each number and text with its path, and None for a list that is too long."""
-    if isinstance(value, list | tuple) and depth:
+    if isinstance(value, _LISTS) and depth:
         return _listed(path, value, depth)
     if isinstance(value, (str, *NUMBERS)):
         return [(path, value)]
@@ -89,14 +93,19 @@ def _parts(path: str, value: Any, depth: int = 8) -> Iterable[tuple[str, Any]]:
     return ()
 
 
-def _listed(path: str, values: Sequence[Any], depth: int) -> list[tuple[str, Any]]:
+def _listed(path: str, values: Sequence[Any], depth: int) -> Iterable[tuple[str, Any]]:
     if 0 < len(values) <= MAX_LISTED and _PLAIN.issuperset(map(type, values)):
-        return [(f"{path}.{index}", part) for index, part in enumerate(values)]
+        return zip(_numbered(path, len(values)), values, strict=True)
     if all(isinstance(each, str) for each in values):
         return [(path, ", ".join(values))]
     inner = (_parts(f"{path}.{index}", part, depth - 1) for index, part in enumerate(values))
     found = list(islice((each for parts in inner for each in parts), MAX_LISTED + 1))
     return found if len(found) <= MAX_LISTED else [(path, None)]
+
+
+@lru_cache(1024)
+def _numbered(path: str, count: int) -> list[str]:
+    return [f"{path}.{index}" for index in range(count)]
 
 
 class Alike(NamedTuple):
@@ -130,26 +139,43 @@ def blank_step(lanes: int) -> AgentStep:
     return AgentStep(observation, observed, acts, present, np.zeros(lanes), left, {}, raw_info)
 
 
-def enter_alike(agents: Mapping[AgentId, AgentStep], alike: Alike, done: Array) -> None:
+def enter_alike(agents: dict[AgentId, AgentStep], alike: Alike, done: Mask) -> None:
     """Enter the observations, rewards and flags of some lanes. `done` [B] marks ended episodes."""
-    leaving = alike.steps[0].left
-    lanes = slice(None) if len(alike.lanes) == len(done) else np.array(alike.lanes)
-    over = done[lanes]
+    if len(alike.lanes) == len(done):
+        agents.update(_steps_of(alike, done))
+        return
+    lanes = np.array(alike.lanes)
+    for agent, part in _steps_of(alike, done[lanes]):
+        own = agents[agent] = agents.get(agent) or blank_step(len(done))
+        own.observation[lanes], own.reward[lanes] = part.observation, part.reward
+        own.observed[lanes], own.acts[lanes] = part.observed, part.acts
+        own.present[lanes], own.left[lanes] = part.present, part.left
+
+
+def _steps_of(alike: Alike, over: Mask) -> Iterator[tuple[AgentId, AgentStep]]:
+    """Yield each agent's step in the lanes of `alike` alone. The agents share their masks."""
+    count, leaving, goes_on = len(over), alike.steps[0].left, ~over
+    everywhere, nowhere = _filled(count, True), _filled(count, False)
+    observations = _by_agent([step.observations for step in alike.steps])
+    rewards = _by_agent([step.rewards for step in alike.steps])
     for agent in alike.agents:
-        agents[agent].left[lanes] = True if leaving.get(agent) else over
-    for agent, values in _by_agent([step.observations for step in alike.steps]):
-        own = agents[agent]
-        own.observation[lanes] = _copies(values)
-        own.observed[lanes] = own.present[lanes] = True
-        own.acts[lanes] = False if leaving.get(agent) else ~over
-    for agent, values in _by_agent([step.rewards for step in alike.steps]):
-        own = agents[agent]
-        if _PLAIN.issuperset(map(type, values)):
-            own.reward[lanes], own.present[lanes] = values, True
-            continue
-        for lane, reward in zip(alike.lanes, values, strict=True):
-            if reward is not None:
-                own.reward[lane], own.present[lane] = _number(reward, agent), True
+        reward, paid = (
+            _paid(agent, rewards[agent]) if agent in rewards else (np.zeros(count), nowhere)
+        )
+        acts, left = (nowhere, everywhere) if leaving.get(agent) else (goes_on, over)
+        if agent in observations:
+            seen = _copies(observations[agent]), everywhere, acts, everywhere
+        else:
+            seen = np.empty(count, object), nowhere, nowhere, paid
+        yield agent, AgentStep(*seen, reward, left, {}, np.empty(count, object))
+
+
+def _paid(agent: AgentId, rewards: Sequence[Any]) -> tuple[Array, Mask]:
+    """Return the rewards as numbers, and where they were given."""
+    if _PLAIN.issuperset(map(type, rewards)):
+        return np.array(rewards, float), _filled(len(rewards), True)
+    numbers = [0.0 if each is None else _number(each, agent) for each in rewards]
+    return np.array(numbers, float), np.array([each is not None for each in rewards])
 
 
 def enter_infos(
@@ -183,9 +209,9 @@ def actions_by_lane(actions: Mapping[AgentId, Array]) -> dict[AgentId, list[Any]
     }
 
 
-def _by_agent(dicts: Sequence[Mapping[AgentId, Any]]) -> Iterable[tuple[AgentId, Sequence[Any]]]:
-    """Pair each key with its values in dicts that all have the same keys in the same order."""
-    return zip(dicts[0], zip(*(each.values() for each in dicts), strict=True), strict=True)
+def _by_agent(dicts: Sequence[Mapping[AgentId, Any]]) -> dict[AgentId, Sequence[Any]]:
+    """Return the values of each key in dicts that all have the same keys in the same order."""
+    return dict(zip(dicts[0], zip(*[each.values() for each in dicts], strict=True), strict=True))
 
 
 def _copies(values: Sequence[Any] | Array) -> Array:

@@ -157,7 +157,7 @@ class VectorEnv:
             for seed in seeds:
                 self._lanes.append(_Lane(self._make, seed))
         self._time, self._done = 0, np.zeros(len(seeds), bool)
-        self._info_readers = [InfoReader(lane) for lane in range(len(seeds))]
+        self._info_readers = [InfoReader(lane, len(seeds)) for lane in range(len(seeds))]
         if len({id(lane.adapter.stack[-1]) for lane in self._lanes}) < len(seeds):
             raise UserError(
                 "The env's creator gave the same object for two episodes, which would then step "
@@ -261,7 +261,6 @@ class VectorEnv:
             for agent in alike.agents:
                 if agent not in agents:
                     self._note_agent(agent, self._lanes[alike.lanes[0]])
-                    agents[agent] = blank_step(len(self._lanes))
             enter_alike(agents, alike, self._done)
         common = enter_infos(agents, env_steps, self._info_readers)
         return Step(self._time, agents, self._done, common=common)

@@ -124,6 +124,7 @@ def _evaluate(
         analysis.planner.go_on_with(earlier)
     with (
         outputs.writing(save_dir, len(journal.values(ROLLOUT))),
+        closing(journal),
         closing(executor),
         ending_plain_loop(written.add),
         progress_bar(*analysis.size(), shown=analysis.options.progress) as advance,

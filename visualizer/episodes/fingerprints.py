@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ class FingerprintObserver:
 
     def __init__(self, lanes: int) -> None:
         self._values = np.zeros(lanes, np.int64)
-        self._pending: list[tuple[Any, bytes, int]] = []  # numbers, their lanes, and a factor
+        self._pending: list[tuple[Any, Mask, int]] = []  # numbers, their lanes, and a factor
 
     @property
     def values(self) -> Array:
@@ -45,32 +44,32 @@ class FingerprintObserver:
             self._reduce()
 
     def _add(self, column: Array, lanes: Mask, agent: object, time: int, kind: int) -> None:
-        # A batch may hold the same number in columns of different types.
-        if column.ndim == 1 and column.dtype.kind in "biuf":
-            numbers: Any = column.astype(float)
-        else:
+        numbers: Any = column
+        if column.ndim > 1 or column.dtype.kind not in "biuf":
+            values = column.tolist() if column.dtype.kind == "O" and column.ndim == 1 else column
             numbers = [
-                _number(v) if on else 0 for v, on in zip(column, lanes.tolist(), strict=True)
+                _number(v) if on else 0 for v, on in zip(values, lanes.tolist(), strict=True)
             ]
-        factor = hash((stable_hash(agent), time, kind)) | 1
-        self._pending.append((numbers, lanes.tobytes(), factor))
+        self._pending.append((numbers, lanes, hash((stable_hash(agent), time, kind)) | 1))
 
     def _reduce(self) -> None:
         numbers, lanes, factors = zip(*self._pending, strict=True)
+        # A batch may hold the same number in columns of different types.
         bits, self._pending = np.array(numbers, float).view(np.int64), []
-        counts = np.frombuffer(b"".join(lanes), bool).reshape(bits.shape)
-        self._values += (((bits ^ (bits >> 32)) + 1) * counts * np.array(factors)[:, None]).sum(0)
+        counted = ((bits ^ (bits >> 32)) + 1) * np.array(lanes)
+        self._values += (counted * np.array(factors)[:, None]).sum(axis=0)
 
 
 def _number(value: Any) -> float:
     """Return a number as it is, and anything else as its checksum."""
-    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        return zlib.crc32(value.tobytes()) if value.ndim else checksum(value)
     if type(value) is dict:
-        with suppress(AttributeError, TypeError):  # It has more than arrays.
-            parts = [value[key] for key in sorted(value)]
-            if not any([each.dtype.hasobject for each in parts]):  # noqa: C419  A list is faster.
-                return zlib.crc32(b"".join([each.tobytes() for each in parts]))
+        try:
+            parts = map(value.__getitem__, sorted(value))
+            return zlib.crc32(b"".join([e.tobytes() for e in parts if not e.dtype.hasobject]))
+        except (AttributeError, TypeError):  # It has more than arrays.
+            return checksum(value)
+    if isinstance(value, np.ndarray) and value.ndim and not value.dtype.hasobject:
+        return zlib.crc32(value.tobytes())
     return float(value) if isinstance(value, _NUMBERS) else checksum(value)
 
 

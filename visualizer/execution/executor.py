@@ -111,7 +111,7 @@ class ProgressReporter:
         step = transition.after
         if transition.is_reset:  # A chunk may be played in several batches.
             self._earlier = self._reported if self._has_ended else 0.0
-        self._has_ended = bool(step.done.all())
+        self._has_ended = step.is_over
         if step.time % self.EVERY == 0 or self._has_ended:
             own = float(step.done.sum() + (~step.done).sum() * step.time / self._length)
             reached = min(self._earlier + own, self._lanes)

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from visualizer.episodes.data import EpisodeTotals
 
@@ -24,6 +24,7 @@ class Journal:
         self._path, self._steps = path, Counter[str]()
         self._values: dict[str, dict[int, Any]] = defaultdict(dict)
         self._fingerprints: dict[str, dict[int, int]] = defaultdict(dict)
+        self._file: TextIO | None = None
         for entry in _entries(path):
             self._enter(entry)
 
@@ -50,13 +51,22 @@ class Journal:
         entry = {"name": name, "first": first, "values": values}
         entry["steps"] = sum(each.steps for each in totals)
         entry["fingerprints"] = [each.fingerprint for each in totals]
-        with self._path.open("a", encoding="utf-8") as file:
-            # Each entry starts a new line, in case the one before it was cut short.
-            file.write("\n" + json.dumps(entry))
+        # The file stays open, because opening it takes as long as a tenth of a short episode.
+        self._file = self._file or self._path.open("a", encoding="utf-8")
+        # Each entry starts a new line, in case the one before it was cut short.
+        self._file.write("\n" + json.dumps(entry))
+        self._file.flush()
         self._enter(entry)
+
+    def close(self) -> None:
+        """Close the file. A further entry opens it again."""
+        file, self._file = self._file, None
+        if file:
+            file.close()
 
     def clear(self) -> None:
         """Forget all episodes."""
+        self.close()
         self._path.unlink(missing_ok=True)
         for record in (self._values, self._steps, self._fingerprints):
             record.clear()

@@ -37,7 +37,7 @@ class StartChecksum:
         actions = sorted(transition.decisions.items(), key=lambda pair: str(pair[0]))
         taken = [decision.action[[0, -1]].tolist() for _, decision in actions]
         self.value = checksum(taken, step_checksum(step, self.value))
-        self.is_complete = step.time == self.STEPS or bool(step.done.all())
+        self.is_complete = step.time == self.STEPS or step.is_over
 
 
 def start_checksum(bundle: Path, pickled_chunk: bytes) -> int:

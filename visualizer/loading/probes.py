@@ -129,7 +129,7 @@ def mixes_episodes(policy: Policy, env: BatchEnv) -> bool:
     # The same error will be raised, and reported, in play.
     with IsolatedRandomState(0), suppress(EnvError):
         steps.extend(each.after for each in run_episodes(env, policy, [0], _MIXING_STEPS))
-    acting = [step for step in steps if not step.done.all()]
+    acting = [step for step in steps if not step.is_over]
     paired = [_beside_other_lane(step, steps[step.time + 1 :] + steps) for step in acting]
     alone, together = _outputs(policy, acting, [0]), _outputs(policy, paired, [0, 1])
     return not all(

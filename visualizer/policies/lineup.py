@@ -124,8 +124,8 @@ def policy_for(lineups: Sequence[Lineup], env: EnvSpec, options: PlayOptions) ->
     if all(each == Lineup(lineups[0].default) for each in lineups):
         return lineups[0].default.policy(env, options)
     only, *others = {source for lineup in set(lineups) for source in lineup.playing}
-    if not (others or isinstance(only, ScriptedSource)):
-        return only.policy(env, options)
+    if not (others or _copies_others(only)):
+        return only.policy(lineups[0].env_for(only, env), options)
     return LineupPolicy(lineups, env, options)
 
 

@@ -12,7 +12,7 @@ from visualizer.policies.distributions import ActionDistribution
 from visualizer.policies.episode_view import EpisodeView
 from visualizer.policies.history import AgentHistory
 from visualizer.portable.randomness import IsolatedRandomState
-from visualizer.spaces.batches import map_arrays, to_batch
+from visualizer.spaces.batches import to_batch
 
 Encoder = Callable[
     [Array, AgentHistory], Any
@@ -76,7 +76,11 @@ def join_rows(batches: list[Any]) -> Any:
     """Concatenate nested batches."""
     if len(batches) == 1 or (type(batches[0]) is list and not batches[0]):
         return batches[0]
-    return map_arrays(lambda *parts: np.concatenate(parts), *batches)
+    if type(batches[0]) is dict:
+        return {key: join_rows([each[key] for each in batches]) for key in batches[0]}
+    if type(batches[0]) is np.ndarray:
+        return np.concatenate(batches)
+    return tree.map_structure(lambda *parts: np.concatenate(parts), *batches)
 
 
 def choose(

@@ -13,11 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import tree
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
+from numpy import ndarray
 
 from visualizer.core import Array, Mask, Space
 from visualizer.errors import Flag, UserError
 
 _UNCHANGING = (int, float, str, np.number, np.bool_, type(None))
+_WHOLE = (int, np.integer)
 
 
 class Batched(NamedTuple):
@@ -55,9 +57,14 @@ def objects(values: Sequence[Any] | Array) -> Array:
 
 def copied(value: Any) -> Any:
     """Return a deep copy. The usual values of an env take a small part of `deepcopy`'s time."""
-    if type(value) is dict:
-        return {key: _copied_part(each) for key, each in value.items()}
-    return _copied_part(value)
+    if type(value) is not dict:
+        return _copied_part(value)
+    return {  # A call for each array would take as long as its copy.
+        key: each.copy()
+        if type(each) is ndarray and not each.dtype.hasobject
+        else _copied_part(each)
+        for key, each in value.items()
+    }
 
 
 def _copied_part(value: Any) -> Any:
@@ -66,12 +73,11 @@ def _copied_part(value: Any) -> Any:
     return value if isinstance(value, _UNCHANGING) else copy.deepcopy(value)
 
 
-def map_arrays(function: Callable[..., Any], *batches: Any) -> Any:
+def map_arrays(function: Callable[[Any], Any], batch: Any) -> Any:
     """Do as `tree.map_structure` does, which is slow for an array or a plain dict of them."""
-    first = batches[0]
-    if type(first) is dict:
-        return {key: map_arrays(function, *(each[key] for each in batches)) for key in first}
-    return function(*batches) if hasattr(first, "shape") else tree.map_structure(function, *batches)
+    if type(batch) is dict:
+        return {key: map_arrays(function, part) for key, part in batch.items()}
+    return function(batch) if hasattr(batch, "shape") else tree.map_structure(function, batch)
 
 
 def where(lanes: Mask, chosen: Array, otherwise: Array) -> Array:
@@ -120,7 +126,7 @@ def as_member(space: Space | None, value: Any) -> Any:
 
     if space is None:
         return value
-    if type(space) is Discrete and isinstance(value, int | np.integer):
+    if type(space) is Discrete and isinstance(value, _WHOLE):
         if 0 <= int(value) - int(space.start) < int(space.n):
             return np.dtype(space.dtype).type(value)
         raise ValueError(value)

@@ -37,6 +37,8 @@ from visualizer.rllib.policy_set import PolicySet
 from visualizer.rllib.rebuild import ForeignBytecode, rebuild
 from visualizer.user_code.imports import import_path
 
+_NO_FILE = Path()
+
 
 def find_env(
     config: Mapping[str, Any],
@@ -169,5 +171,5 @@ def _creator(wanted: Any, name: str, modules: Sequence[ModuleType], has_run: boo
 @contextmanager
 def _as_its_script_ran(folder: Path | None) -> Iterator[None]:
     """Run an env's code with imports such as `gym`, and in the folder that its script needed."""
-    with OldImports(Path(), is_script=False).active(), chdir(folder) if folder else nullcontext():
+    with OldImports(_NO_FILE, is_script=False).active(), chdir(folder) if folder else nullcontext():
         yield

@@ -195,7 +195,7 @@ def remembers_steps(policy: ConnectorPolicy, env: BatchEnv) -> bool:
         parts = [*state.env_to_module, *state.module_to_env, *rules]
         own = [each for each in parts if is_users_module(type(each).__module__)]
         before = _snapshot(own)
-        while step.time < _PROBE_STEPS and not step.done.all():
+        while step.time < _PROBE_STEPS and not step.is_over:
             decisions = policy.act(step, state)
             step = env.step({agent: decision.action for agent, decision in decisions.items()})
         (episode,) = state.lanes_by_id()
