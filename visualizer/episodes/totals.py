@@ -11,7 +11,8 @@ from visualizer.episodes.data import INFO, AgentTotals, EpisodeData, RewardSpans
 from visualizer.episodes.info_totals import RunningInfos
 
 MAX_SPANS = 20
-_STEPS_AT_ONCE = 64  # Reducing many steps in one call is far quicker than reducing each.
+# Reducing many steps in one call is far quicker than reducing each, but they take memory meanwhile.
+_STEPS_AT_ONCE, _AGENT_STEPS_AT_ONCE = 64, 2**17
 
 
 class _RunningTotals:
@@ -41,8 +42,6 @@ class _RunningTotals:
         self.flags |= agent_step.flags
         if "tagged" in agent_step.infos:
             self.tagged += agent_step.infos["tagged"] > 0
-        if len(self._outcomes) == _STEPS_AT_ONCE:
-            self.reduce()
 
     def reduce(self) -> None:
         if self._acts:
@@ -108,6 +107,7 @@ class TotalsObserver:
         self.at_horizon: Mask | None = None
         self._running: dict[AgentId, _RunningTotals] = defaultdict(lambda: _RunningTotals(lanes))
         self._spans, self._common = _RunningSpans(lanes), _RunningTotals(lanes)
+        self._pending = 0  # the steps of agents in lanes that are not yet reduced
 
     def add(self, transition: Transition) -> None:
         """Take one transition."""
@@ -129,11 +129,19 @@ class TotalsObserver:
             if after.common:
                 self._common.add_outcome(after.common, before.time)
             self.steps += ~before.done
+            self._pending += (len(after.agents) or 1) * len(self.steps)
+            if after.time % _STEPS_AT_ONCE == 0 or self._pending >= _AGENT_STEPS_AT_ONCE:
+                self._reduce()
         self.done, self.at_horizon = after.done, after.at_horizon
+
+    def _reduce(self) -> None:
+        for each in (*self._running.values(), self._common) if self._pending else ():
+            each.reduce()
+        self._pending = 0
 
     def common(self, lane: int) -> AgentTotals:
         """Return the totals of the infos in `lane` that belong to no agent."""
-        self._common.reduce()
+        self._reduce()
         if not (self._common.infos.in_lane(lane) or self._common.first_infos):
             return AgentTotals("")
         self._common.actions, self._common.last_step = self.steps, self.steps - 1
@@ -145,8 +153,7 @@ class TotalsObserver:
 
     def totals(self, lane: int, order: Sequence[AgentId]) -> list[AgentTotals]:
         """Return the totals of the agents that took part in `lane`, in this order."""
-        for each in self._running.values():
-            each.reduce()
+        self._reduce()
         running_totals = ((agent, self._running.get(agent)) for agent in order)
         return [
             running.totals(agent, lane, self._from_step)
