@@ -119,13 +119,20 @@ def finding() -> Iterator[Row]:
     case = SHARED / "projects/warehouse"
     run = [str(case / "runs/ppo/seed_1"), "--import", str(case / "train.py"), "--no-self-check"]
     run += ["--cores", "1", "--episodes"]
-    plain, _ = process([*COMMAND, *run, "1000"])
     for question in (["--where", "not is_success"], ["--when", "deadlock > 0"]):
-        small, large = (process([*COMMAND, "find", *run, n, *question]) for n in ("1000", "10000"))
+        turns = [
+            (
+                process([*COMMAND, "find", *run, "1000", *question]),
+                process([*COMMAND, *run, "1000"]),
+            )
+            for _ in range(3)
+        ]
+        (took, small), (plain, _) = sorted(turns, key=lambda pair: pair[0][0] / pair[1][0])[1]
         work = f"find {question[0]} over 1,000 episodes"
-        yield work, f"{small[0]:.1f} s", f"a rollout: {plain:.1f} s", f"{small[0] / plain:.2f}"
-        growth = f"{large[1] / small[1] - 1:+.0%}"
-        yield "its memory over 10,000", f"{large[1]:.0f} MB", f"{small[1]:.0f} MB", growth
+        yield work, f"{took:.1f} s", f"a rollout: {plain:.1f} s", f"{took / plain:.2f}"
+        _, large = process([*COMMAND, "find", *run, "10000", *question])
+        growth = f"{large / small - 1:+.0%}"
+        yield "its memory over 10,000", f"{large:.0f} MB", f"{small:.0f} MB", growth
 
 
 def checking() -> Iterator[Row]:

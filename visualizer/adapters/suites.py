@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from visualizer.core import AgentId, Array, Extent
+from visualizer.core import AgentId, Extent
 from visualizer.portable.envs.layers import declared
 from visualizer.spaces.batches import as_position
 
@@ -152,7 +152,7 @@ class Scenery:
         (self._suite, self._game), self._agents = suite_of(stack), agents
         self.has_positions = bool(self._positions or self._suite.positions)
 
-    def positions(self) -> dict[AgentId, Array]:
+    def positions(self) -> dict[AgentId, tuple[float, float]]:
         """Return the x and y of each agent for which the env gives them."""
         if self._suite.positions and self._positions is None:
             found = self._suite.positions(self._game)

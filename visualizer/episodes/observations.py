@@ -49,9 +49,9 @@ class Part(NamedTuple):
         """Return this part of each observation, with zeros where there is no observation."""
         if column.dtype != object:
             return np.asarray(self.of(column))
-        if type(None) not in map(type, column):
+        rows = column.tolist()
+        if type(None) not in map(type, rows):
             with suppress(ValueError):  # The rows may differ in their shapes.
-                rows = column.tolist()
                 for key in self.keys:
                     rows = list(map(itemgetter(key), rows))
                 return np.array(rows).reshape(len(column), *self.shape)

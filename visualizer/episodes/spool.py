@@ -219,7 +219,7 @@ class SpoolWriter:
             }
         for agent, places in found.items():
             if (known := ~np.isnan(places[:, 0])).any():
-                rows = np.c_[np.full(known.sum(), step.time), places[known]]
+                rows = np.column_stack([np.full(len(places), step.time), places])[known]
                 self._positions.add(agent, np.array(lanes)[known], {"place": rows})
         for lane in drawn if found else ():
             if extent := transition.extent(lane):

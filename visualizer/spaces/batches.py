@@ -19,7 +19,7 @@ from visualizer.core import Array, Mask, Space
 from visualizer.errors import Flag, UserError
 
 _UNCHANGING = (int, float, str, np.number, np.bool_, type(None))
-_WHOLE = (int, np.integer)
+_WHOLE, _SEQUENCES = (int, np.integer), (list, tuple, ndarray)
 
 
 class Batched(NamedTuple):
@@ -87,19 +87,20 @@ def where(lanes: Mask, chosen: Array, otherwise: Array) -> Array:
     return np.where(lanes.reshape(-1, *[1] * (chosen.ndim - 1)), chosen, otherwise)
 
 
-def as_position(value: Any) -> Array:
+def as_position(value: Any) -> tuple[float, float]:
     """Return x and y from up to three numbers.
 
     A single number is x, and anything else gives NaN.
     """
-    if not isinstance(value, list | tuple | np.ndarray) and isinstance(value, Mapping):
+    if not isinstance(value, _SEQUENCES) and isinstance(value, Mapping):
         value = [value.get("x"), value.get("y", 0)]
     try:
         numbers = np.asarray(value, float).ravel().tolist()
     except (TypeError, ValueError):
         numbers = []
-    is_known = 0 < len(numbers) <= 3 and all(map(math.isfinite, numbers))
-    return np.array([*numbers, 0.0][:2] if is_known else [np.nan, np.nan])
+    if not (0 < len(numbers) <= 3 and all(map(math.isfinite, numbers))):
+        return math.nan, math.nan
+    return numbers[0], numbers[1] if len(numbers) > 1 else 0.0
 
 
 def blank_column(space: Space, rows: int) -> Array:
