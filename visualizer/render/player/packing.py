@@ -39,8 +39,9 @@ def packed_episode(episode: EpisodeData, room: int, shrink: int) -> Data | None:
     totals, frames, common = episode.totals, list[Data](), list[Track]()
     agents = {each.agent: _Agent(each, shrink) for each in totals.agents}
     kpis = RunningKpis(totals.kpis, list(agents))
-    count = 0
-    for count, block in enumerate(episode.blocks(), 1):
+    only = None
+    for place, block in enumerate(episode.blocks()):
+        only = None if place else [block]
         kpis.add(block)
         if block.frames is not None:
             frames += _segments(_shrunk(block.frames, shrink), block.first_frame)
@@ -52,8 +53,8 @@ def packed_episode(episode: EpisodeData, room: int, shrink: int) -> Data | None:
         common += [block.common] if block.common else []
         if _size(frames) + sum(each.size for each in agents.values()) > room:
             return None
-    if count == 1:  # Reading a short recording again would take as long as all the rest.
-        episode = replace(episode, blocks=[block].__iter__)
+    if only:  # Reading a short recording again would take as long as all the rest.
+        episode = replace(episode, blocks=only.__iter__)
     shared, colors = join_tracks(common), line_colors(episode)
     names = short_names(list(agents))
     suggested, _ = Overview(episode).chosen(_SUGGESTED_SERIES + 1)
