@@ -88,7 +88,8 @@ class Cast:
             )
 
         everyone = self._stage.find_agents(replace(self._usual, episodes=range(1)))
-        found = find_sides([self.lineup, self._lineup_of(StandIn(RANDOM))], everyone, preview)
+        rivals = [self.lineup, self._lineup_of(StandIn(RANDOM))]
+        found = find_sides(self._usual.env, rivals, everyone, preview)
         return [own for side in found if (own := tuple(filter(self.lineup.is_default, side)))]
 
     def spaces(self) -> dict[str, AgentSpaces]:

@@ -268,7 +268,7 @@ class EvaluateAnalysis(GridAnalysis[EvaluateOptions]):
 
         first, leaders = in_play(own[0]), [own[members[0]] for members in self._groups.values()]
         agents = self.find_agents(replace(first, episodes=range(EPISODES_AHEAD)))
-        found = find_sides(leaders, agents, preview)
+        found = find_sides(first.env, leaders, agents, preview)
         if self._envs and not found:  # All envs of a grid are scored in the same way.
             found = [(agent,) for agent in agents]
         sides = [open_ for side in found if (open_ := tuple(filter(first.lineup.is_default, side)))]

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from visualizer.adapters.factory import EnvFactory
+from visualizer.adapters.games import GameFactory
 from visualizer.core import Array, Transition
 from visualizer.episodes.data import EpisodeTotals
 from visualizer.execution.play import StepCallback
@@ -72,9 +74,12 @@ def scores_in(games: Sequence[Game], values: Array) -> Array:
     return np.asarray(sums / np.where(weights > 0, weights, np.nan))
 
 
-def find_sides(own: Sequence[Lineup], agents: Sequence[str], preview: Preview) -> list[Side]:
+def find_sides(
+    env: EnvFactory, own: Sequence[Lineup], agents: Sequence[str], preview: Preview
+) -> list[Side]:
     """Play a few episodes among some entrants, and return the sides if the agents are opposed."""
-    if not 1 < len(agents) <= _MOST_AGENTS:
+    # The built-in games are social dilemmas, which have no sides.
+    if isinstance(env, GameFactory) or not 1 < len(agents) <= _MOST_AGENTS:
         return []
     kinds = [re.sub(r"[\W_]*\d+$", "", agent) for agent in agents]
     first = tuple(a for a, kind in zip(agents, kinds, strict=True) if kind == kinds[0])
