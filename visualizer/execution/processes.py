@@ -63,7 +63,7 @@ class WorkerPool:
         `start_checksum` is that of its first chunk, and need not be complete yet.
         """
         contents = [first.env, *first.sources]
-        if not self.is_usable or contents == self._contents or seconds < 2 * START_SECONDS:
+        if not self.is_usable or contents == self._contents or seconds < 1.4 * START_SECONDS:
             return
         self._contents, self._expected = contents, start_checksum
         try:
