@@ -18,7 +18,7 @@ import numpy as np
 from visualizer.adapters.env_apis import EnvStep
 from visualizer.core import COMMON, AgentId, AgentStep, Array, InnerKey, Mask
 from visualizer.errors import UserError
-from visualizer.spaces.batches import copied
+from visualizer.spaces.batches import copied, objects
 
 # An info may have a new key for every order or vehicle, so the keys of an episode are limited too.
 MAX_LISTED, MAX_INNER_KEYS, MAX_TEXT = 32, 256, 200
@@ -216,7 +216,7 @@ def _by_agent(dicts: Sequence[Mapping[AgentId, Any]]) -> dict[AgentId, Sequence[
 
 def _copies(values: Sequence[Any] | Array) -> Array:
     """Return a column of copies, since an env may later change a value that it has returned."""
-    return np.fromiter(map(copied, values), object, len(values))
+    return objects(list(map(copied, values)))
 
 
 def _number(reward: Any, agent: AgentId) -> Any:

@@ -13,7 +13,7 @@ _NUMBERS_AT_ONCE = 2**14  # So many still fit into the processor's cache.
 
 
 class Reduced(NamedTuple):
-    """One info in one lane, over the steps so far. The defaults are those of no steps."""
+    """One info in one lane, over the steps so far. The defaults hold before the first step."""
 
     sum: float = 0
     last: float = np.nan
@@ -21,10 +21,10 @@ class Reduced(NamedTuple):
     max: float = np.nan
     given: float = 0  # on how many steps
     given_at: float = 0  # the last of those
-    nonzero: float = 0
-    fractions: float = 0
-    rises: float = 0
-    falls: float = 0
+    nonzero: float = 0  # on how many steps it was not 0
+    fractions: float = 0  # on how many it was not a whole number
+    rises: float = 0  # on how many it was above its previous value
+    falls: float = 0  # on how many it was below that
 
     def totals(self) -> InfoTotals:
         """Return the totals over the steps in which it was given."""

@@ -45,6 +45,15 @@ def step_columns(episode: EpisodeData, block: Block) -> Track:
     return table
 
 
+def with_episode(episode: EpisodeData, columns: Track) -> Track:
+    """Put the columns `episode` and `seed` in front of some rows of that episode."""
+    count, totals = len(columns["step"]), episode.totals
+    return {
+        "episode": np.full(count, totals.episode),
+        "seed": np.full(count, totals.seed),
+    } | columns
+
+
 def final_names(columns: Collection[str]) -> dict[str, str]:
     """Return the name that users see of each column, in the table's order.
 

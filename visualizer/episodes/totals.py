@@ -34,7 +34,8 @@ class _RunningTotals:
         self._acts.append(acts)
         if self.unnamed is not None:
             np.copyto(self.policy, policy, where=acts)
-            self.unnamed = unnamed if (unnamed := self.unnamed > acts).any() else None
+            unnamed = self.unnamed & ~acts
+            self.unnamed = unnamed if unnamed.any() else None
 
     def add_outcome(self, agent_step: AgentStep, step: int) -> None:
         self._outcomes.append((step, agent_step.present, agent_step.reward))
@@ -135,9 +136,10 @@ class TotalsObserver:
         self.done, self.at_horizon = after.done, after.at_horizon
 
     def _reduce(self) -> None:
-        for each in (*self._running.values(), self._common) if self._pending else ():
-            each.reduce()
-        self._pending = 0
+        if self._pending:
+            for each in (*self._running.values(), self._common):
+                each.reduce()
+            self._pending = 0
 
     def common(self, lane: int) -> AgentTotals:
         """Return the totals of the infos in `lane` that belong to no agent."""
@@ -169,11 +171,14 @@ def with_info_totals(episode: EpisodeData) -> EpisodeData:
     running = {each.agent: _RunningTotals(1) for each in holders}
     for block in episode.blocks():
         for agent, track in {**block.tracks, "": block.common or {}}.items():
-            own, columns = running[agent], [name for name in track if name.startswith(INFO)]
-            for row, step in enumerate(track["step"].tolist() if columns else ()):
-                own.infos.add({c.removeprefix(INFO): track[c][row, None] for c in columns}, step)
-                own.last_step[:] = step
+            infos = {k.removeprefix(INFO): v for k, v in track.items() if k.startswith(INFO)}
+            if not infos:
+                continue
+            own = running[agent]
+            for row, step in enumerate(track["step"].tolist()):
+                own.infos.add({key: values[row, None] for key, values in infos.items()}, step)
             own.infos.reduce()
+            own.last_step[:] = track["step"][-1]
     for place, each in enumerate(holders):
         running[each.agent].actions[:], running[each.agent].flags = each.actions, flags
         found = running[each.agent].totals(each.agent, 0, None)

@@ -29,6 +29,7 @@ from visualizer.user_code.imports import UserCode
 from visualizer.user_code.workers import start_workers, submit
 
 START_SECONDS = 5.0  # about how long a worker takes to be ready
+_WORTH_A_START = 1.4  # A job must last so many times that long for a worker to save time.
 _AHEAD = 4  # Each process may finish this many chunks before it is their turn to be handed on.
 
 
@@ -63,7 +64,8 @@ class WorkerPool:
         `start_checksum` is that of its first chunk, and need not be complete yet.
         """
         contents = [first.env, *first.sources]
-        if not self.is_usable or contents == self._contents or seconds < 1.4 * START_SECONDS:
+        is_short = seconds < _WORTH_A_START * START_SECONDS
+        if is_short or not self.is_usable or contents == self._contents:
             return
         self._contents, self._expected = contents, start_checksum
         try:

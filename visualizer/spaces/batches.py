@@ -59,7 +59,7 @@ def copied(value: Any) -> Any:
     """Return a deep copy. The usual values of an env take a small part of `deepcopy`'s time."""
     if type(value) is not dict:
         return _copied_part(value)
-    return {  # A call for each array would take as long as its copy.
+    return {  # Arrays are copied here, since calling `_copied_part` would double the time.
         key: each.copy()
         if type(each) is ndarray and not each.dtype.hasobject
         else _copied_part(each)

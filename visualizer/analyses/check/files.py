@@ -5,14 +5,13 @@ import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-import numpy as np
 from typing_extensions import override
 
 from visualizer.analyses.check import CheckOptions
 from visualizer.episodes.data import EpisodeData
 from visualizer.episodes.recording import write_recording
 from visualizer.episodes.spool import Capture
-from visualizer.episodes.steps import step_columns
+from visualizer.episodes.steps import step_columns, with_episode
 from visualizer.storage.output import Estimates, Output
 from visualizer.storage.steps_file import STEPS_FILE, StepsLog, read_steps
 from visualizer.storage.tables import cells, read_table, write_table
@@ -37,13 +36,11 @@ class Steps(Output):
 
     @override
     def add_episode(self, episode: EpisodeData) -> None:
-        numbers = {"episode": episode.totals.episode, "seed": episode.totals.seed}
         for block in episode.blocks():
             if self._cells < _MOST_CELLS and (columns := step_columns(episode, block)):
-                count = len(columns["step"])
                 self._log = self._log or StepsLog(self.folder.scratch / "steps.log", 0)
-                self._log.add({k: np.full(count, each) for k, each in numbers.items()} | columns)
-                self._cells += count * len(columns)
+                self._log.add(with_episode(episode, columns))
+                self._cells += len(columns["step"]) * len(columns)
 
     def take(self) -> "pd.DataFrame | None":
         """Return the table of the steps so far, and begin a new one."""

@@ -94,7 +94,7 @@ class Cast:
 
     def spaces(self) -> dict[str, AgentSpaces]:
         """Return the spaces of the agents that its policies play."""
-        env = EnvView(self._usual.env.open(), trained=self.lineup.default)
+        env = self._env_view()
         ids = {str(agent): agent for agent in env.agents}
         return {agent: spaces_of(env.agent_spec(ids.get(agent, agent))) for agent in self.agents}
 
@@ -126,11 +126,10 @@ class Cast:
     def of(self, entrant: Entrant, name: str = "") -> Player:
         """Return the player that an entrant is."""
         found = entrant.description() or {}
-        is_trained = isinstance(entrant, TrainedEntrant)
-        place = (
-            entrant.policies.checkpoint.location if isinstance(entrant, TrainedEntrant) else None
-        )
-        key = found["path"] if is_trained else entrant.label, str(found.get("sha256"))
+        source, place = entrant.label, None
+        if isinstance(entrant, TrainedEntrant):
+            source, place = found["path"], entrant.policies.checkpoint.location
+        key = source, str(found.get("sha256"))
         player = self._playing(name or entrant.label, key, self._lineup_of(entrant))
         return player._replace(checkpoint=place)
 
@@ -156,7 +155,7 @@ class Cast:
 
     def constants(self) -> dict[str, str]:
         """Return the name of each constant action that is always allowed, by its reference."""
-        env = EnvView(self._usual.env.open(), trained=self.lineup.default)
+        env = self._env_view()
         own = [each for each in env.agents if self.lineup.is_default(each)]
         spaces = [env.agent_spec(each).action_space for each in own]
         if not spaces or any(each != spaces[0] for each in spaces):
@@ -184,6 +183,9 @@ class Cast:
             f"{CONSTANT}{k}": f"always taking {name_of(k)}"
             for k in (actions + int(space.start)).tolist()
         }
+
+    def _env_view(self) -> EnvView:
+        return EnvView(self._usual.env.open(), trained=self.lineup.default)
 
     def _lineup_of(self, entrant: Entrant) -> Lineup:
         field = replace(self._field, entrants=[entrant])

@@ -149,10 +149,8 @@ class RolloutAnalysis(Analysis[RolloutOptions]):
             batch_size=1 if options.steps else evaluation.batch_size,
             only=[episode],
         )
-        executor, capture = (
-            LocalExecutor(self.run.code),
-            recording_capture(replace(options, frames=True)),
-        )
+        executor = LocalExecutor(self.run.code)
+        capture = recording_capture(replace(options, frames=True))
         (finished,) = play_again(
             again, self.plan(again), executor, lambda _: capture, options, folder
         )

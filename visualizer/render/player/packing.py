@@ -53,7 +53,7 @@ def packed_episode(episode: EpisodeData, room: int, shrink: int) -> Data | None:
         common += [block.common] if block.common else []
         if _size(frames) + sum(each.size for each in agents.values()) > room:
             return None
-    if only:  # Reading a short recording again would take as long as all the rest.
+    if only:  # The overview reads the blocks again, which is slow from a file.
         episode = replace(episode, blocks=only.__iter__)
     shared, colors = join_tracks(common), line_colors(episode)
     names = short_names(list(agents))

@@ -175,14 +175,9 @@ def outcome_of(so_far: EpisodeData) -> str:
     )
     if not (ours and theirs) or not np.isclose(sum(ours), -sum(theirs)):
         return f"Your return is {short(sum(ours))}." if ours else ""
-    winners = listed([each.agent for each in agents if each.reward > 0], 4)
-    return (
-        "It is a draw."
-        if not sum(ours)
-        else "You won."
-        if sum(ours) > 0
-        else f"You lost, to {winners}."
-    )
+    if sum(ours) < 0:
+        return f"You lost, to {listed([each.agent for each in agents if each.reward > 0], 4)}."
+    return "You won." if sum(ours) else "It is a draw."
 
 
 def frame_of(transition: Transition) -> str | None:

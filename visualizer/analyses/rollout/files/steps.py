@@ -1,12 +1,11 @@
 """The output that writes steps.parquet."""
 
-import numpy as np
 from typing_extensions import override
 
 from visualizer.analyses.rollout import RolloutOptions
 from visualizer.episodes.data import Block, EpisodeData, Track
 from visualizer.episodes.spool import Capture
-from visualizer.episodes.steps import step_columns
+from visualizer.episodes.steps import step_columns, with_episode
 from visualizer.storage.output import Folder, Output
 from visualizer.storage.steps_file import STEPS_FILE, StepsLog
 
@@ -39,11 +38,9 @@ class StepsTable(Output):
 
     @override
     def add_episode(self, episode: EpisodeData) -> None:
-        numbers = {"episode": episode.totals.episode, "seed": episode.totals.seed}
         for block in episode.blocks():
             if columns := self.columns(episode, block):
-                count = len(columns["step"])
-                self._log.add({k: np.full(count, each) for k, each in numbers.items()} | columns)
+                self._log.add(with_episode(episode, columns))
 
     def columns(self, episode: EpisodeData, block: Block) -> Track:
         """Return the columns of a block."""
