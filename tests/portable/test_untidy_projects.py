@@ -7,7 +7,9 @@ import sys
 import textwrap
 import warnings
 from pathlib import Path
+from unittest.mock import patch
 
+import gymnasium
 import pytest
 from ray.tune.registry import _global_registry
 from support import FIXTURES, MIXER, copy_result, finish, rows, start_fresh
@@ -74,7 +76,8 @@ def empty_registry(monkeypatch):
 )
 def test_the_reference_projects_play(shared, command, folder, arguments):
     shutil.copytree(shared / "untidy" / folder, ".", dirs_exist_ok=True)
-    command(*arguments, "--save-dir", "played")
+    with patch.dict(gymnasium.registry):  # A later test's walk:Walk must not find Walk-v0.
+        command(*arguments, "--save-dir", "played")
     policies = {row["policy"] for row in rows("played/returns.csv")}
     assert len(policies) == 1
     assert folder != "stale_policy" or policies == {"team"}
