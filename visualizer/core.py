@@ -4,7 +4,7 @@ B episodes run in lockstep, each in its own lane. Every per-agent value is an ar
 lanes, and masks say where it counts.
 """
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
@@ -18,6 +18,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 Space: TypeAlias = gymnasium.Space[Any]
 Groups: TypeAlias = Mapping[AgentId, Sequence[AgentId]]  # the members of each, in order
 
+Info: TypeAlias = Mapping[Any, Any]
 Extent: TypeAlias = tuple[float, float, float, float]  # left, right, bottom, top
 
 SINGLE_AGENT = "agent-0"
@@ -31,25 +32,41 @@ class InnerKey(str):
 
 
 @dataclass(slots=True)
+class Infos:
+    """The infos of one agent in all lanes, as numbers and texts."""
+
+    keys: tuple[str, ...]  # of the numbers
+    table: Array  # [keys, B] with NaN where a number is absent
+    texts: dict[str, dict[int, str]] = field(default_factory=dict)  # by key and then by lane
+    flags: frozenset[str] = frozenset()  # the keys of the numbers that are true or false
+    large: frozenset[str] = frozenset()  # the keys of the infos that are too large to keep
+
+    def numbers(self) -> Iterator[tuple[str, Array]]:
+        """Yield the key of each number, with its values in the lanes."""
+        return zip(self.keys, self.table, strict=True)
+
+
+def value_in(column: Array, row: int) -> Any:
+    """Return one value of a column as an env would give it. A NumPy record stands for a dict."""
+    if keys := column.dtype.names:
+        return dict(zip(keys, map(np.ndarray.copy, column.item(row)), strict=False))
+    return column[row]
+
+
+@dataclass(slots=True)
 class AgentStep:
     """What the env tells one agent. Arrays of Python values have the dtype `object`."""
 
-    # [B, ...] valid where observed. For a built-in game, a Dict observation is a NumPy record.
-    observation: Array
+    observation: Array  # [B, ...] valid where observed. See `value_in`.
     observed: Mask  # [B]
     acts: Mask  # [B] observed, and not for the last time
     present: Mask  # [B] observed or paid
     reward: Array  # [B] 0 where not paid
     left: Mask  # [B] done for the rest of the episode
-    # [B] for each info that is a number, with NaN where it is absent
-    infos: dict[str, Array] = field(default_factory=dict)
-    raw_info: Array | None = None  # [B] as the env gave it
+    raw_info: Sequence[Info] | None = None  # by lane, as the user's env gave it
+    infos: Infos | Sequence[Info] = ()  # read already, or by lane as kept for `infos_of`
     # [B] where another source plays the agent, so that this source need not decide
     replaced: Mask | None = None
-    # the infos that are text, by key and then by lane
-    texts: dict[str, dict[int, str]] = field(default_factory=dict)
-    large_infos: frozenset[str] = frozenset()  # the keys of the infos that are too large to keep
-    flags: frozenset[str] = frozenset()  # the keys of those that are true or false
     facing: Array | None = None  # [B] in quarter turns from the top of the picture, if known
 
     @property
@@ -59,26 +76,26 @@ class AgentStep:
 
     def observation_in(self, lane: int) -> Any:
         """Return the agent's observation in one lane, as an env would give it."""
-        value, keys = self.observation[lane], self.observation.dtype.names
-        return {key: value[key] for key in keys} if keys else value
+        return value_in(self.observation, lane)
 
     def info(self, lane: int) -> dict[str, Any]:
         """Return the agent's info dict in one lane."""
         if self.raw_info is not None:
-            return dict(self.raw_info[lane] or {})
-        return {key: values[lane].item() for key, values in self.infos.items()}
+            return dict(self.raw_info[lane])
+        numbers = self.infos.numbers() if isinstance(self.infos, Infos) else ()
+        return {key: values.item(lane) for key, values in numbers}
 
     def in_lanes(self, lanes: Array) -> "AgentStep":
         """Return what a policy reads of some lanes. A lane may be taken several times."""
         columns = self.observation, self.observed, self.acts, self.present, self.reward, self.left
-        raw_info, replaced = (
-            None if e is None else e[lanes] for e in (self.raw_info, self.replaced)
-        )
         observation, observed, acts, present, reward, left = (each[lanes] for each in columns)
-        infos = {key: values[lanes] for key, values in self.infos.items()}
-        return AgentStep(
-            observation, observed, acts, present, reward, left, infos, raw_info, replaced
-        )
+        step = AgentStep(observation, observed, acts, present, reward, left)
+        step.replaced = None if self.replaced is None else self.replaced[lanes]
+        if self.raw_info is not None:
+            step.raw_info = [self.raw_info[lane] for lane in lanes.tolist()]
+        if isinstance(self.infos, Infos):
+            step.infos = Infos(self.infos.keys, self.infos.table[:, lanes])
+        return step
 
 
 @dataclass(slots=True)
@@ -98,7 +115,7 @@ class Step:
     @property
     def is_over(self) -> bool:
         """Whether the episodes of all lanes have ended."""
-        return int(np.count_nonzero(self.done)) == len(self.done)  # This is quicker than `all`.
+        return all(self.done.tobytes())  # This takes a tenth of the time of NumPy's `all`.
 
     def in_lanes(self, lanes: Array) -> "Step":
         """Return what a policy reads of some lanes. A lane may be taken several times."""

@@ -98,7 +98,7 @@ class ServedAlone:
         # RLlib asks for its own base class, which the toys do without.
         self.description["env"]["is_multi_agent"] = is_multi_agent
 
-    @restoring_random_state()
+    @restoring_random_state
     def ask(self, kind, seed=None, actions=None, **_):
         if kind == "picture":
             return wire.carried({"picture": self._env.picture()})

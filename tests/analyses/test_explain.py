@@ -16,7 +16,6 @@ from visualizer.analyses.explain.questioning import Follower
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.lineup import policy_for
 from visualizer.rollout import run_episodes
-from visualizer.spaces.batches import objects
 
 
 def observing(space, draw, **attributes):
@@ -117,9 +116,7 @@ def test_a_draw_that_was_clipped_still_shows_what_moves_it(shared):
     for each in run_episodes(env, policy_for([run.lineup], env, options), [3], 8):
         for agent, decision in each.decisions.items():
             seen, space = each.before.agents[agent].observation, env.agent_spec(agent).action_space
-            actions = follower.ask(
-                each.before, agent, np.r_[seen, objects([seen[0] + 0.01])]
-            ).actions
+            actions = follower.ask(each.before, agent, np.r_[seen, seen + 0.01]).actions
             is_clipped = (decision.action[0] == space.low) | (decision.action[0] == space.high)
             clipped += (is_clipped & (actions[1] != actions[0])).sum()
         if each.decisions:

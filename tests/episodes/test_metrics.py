@@ -23,8 +23,8 @@ def metrics_of(rewards, tagged=None):
     def step(time):
         agents = {}
         for agent, paid in enumerate(rewards):
-            infos = {"tagged": np.array([float((agent, time - 1) in tagged)])} if tagged else {}
-            agents[agent] = AgentStep(yes, yes, yes, yes, paid[time - 1, None], ~yes, infos)
+            infos = [{"tagged": float((agent, time - 1) in tagged)} if tagged else {}]
+            agents[agent] = AgentStep(yes, yes, yes, yes, paid[time - 1, None], ~yes, infos, infos)
         return Step(time, agents, np.array([time == rewards.shape[1]]))
 
     observer = TotalsObserver(1)

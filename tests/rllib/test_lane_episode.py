@@ -6,8 +6,10 @@ import numpy as np
 from gymnasium.spaces import Dict, Discrete
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 
-from visualizer.adapters.gathering import blank_step
+from visualizer.adapters.env_apis import EnvStep
+from visualizer.adapters.gathering import gathered
 from visualizer.core import Step
+from visualizer.infos import InfoKeeper
 from visualizer.rllib.new_stack.episodes import LaneEpisode
 
 
@@ -18,11 +20,9 @@ def test_the_agents_to_act_are_rllibs_as_agents_join_wait_and_leave():
     # For each step, who is observed, who leaves, and who must then act.
     script = [("ab", "", "ab"), ("bc", "", "bc"), ("ac", "bc", "a"), ("ad", "d", "a")]
     for time, (observed, leaving, acting) in enumerate(script):
-        agents = {agent: blank_step(1) for agent in observed + leaving}
-        for agent, own in agents.items():
-            own.observation[0], own.observed[0] = 0, agent in observed
-            own.left[0] = agent in leaving
-        lane.add(Step(time, agents, np.zeros(1, bool)), 0)
+        given = EnvStep(dict.fromkeys(observed, 0), {}, dict.fromkeys(leaving, True), {}, False)
+        done = np.zeros(1, bool)
+        lane.add(Step(time, gathered([given], done, InfoKeeper(1)), done), 0)
         assert MultiAgentEpisode.get_agents_to_act(lane.episode) == set(acting)
         assert lane.episode.get_agents_to_act() == set(acting)
         lane.outputs = {"actions": dict.fromkeys(acting, 0)}

@@ -9,7 +9,7 @@ import numpy as np
 
 from dilemmas import Game, Settings
 from visualizer.adapters.suites import grid_extent
-from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Extent, Step
+from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Extent, Infos, Step
 from visualizer.errors import Flag, UserError
 from visualizer.options.playing import PlayOptions
 from visualizer.portable.envs.layers import takes_no_options
@@ -149,6 +149,9 @@ class BatchedGame:
         everywhere, done = np.ones(views.shape[1], bool), np.full(views.shape[1], over)
         acts, observations = ~done, self._game.observations(views)
         facing = self._game.state.facing.T.astype(np.int8)
+        tables = np.array(list(infos.values())).reshape(-1, *rewards.shape).swapaxes(0, 1)
+        told = [Infos(tuple(infos), table) for table in tables]
+        self._tell_who_tagged_whom(told)
         agents = {
             agent: AgentStep(
                 observation=observations[index],
@@ -157,16 +160,15 @@ class BatchedGame:
                 present=everywhere,
                 reward=rewards[index],
                 left=done,
-                infos={key: counts[index] for key, counts in infos.items()},
+                infos=told[index],
                 facing=facing[index],
             )
             for index, agent in enumerate(self.agents)
         }
-        self._tell_who_tagged_whom(list(agents.values()))
         return Step(self._game.time, agents, done)
 
-    def _tell_who_tagged_whom(self, steps: Sequence[AgentStep]) -> None:
+    def _tell_who_tagged_whom(self, told: Sequence[Infos]) -> None:
         for lane, shooter, victim in np.argwhere(self._game.state.hits).tolist():
             for key, own, other in (("tagged_by", victim, shooter), ("hit", shooter, victim)):
-                texts, name = steps[own].texts.setdefault(key, {}), str(self.agents[other])
+                texts, name = told[own].texts.setdefault(key, {}), str(self.agents[other])
                 texts[lane] = f"{texts[lane]}, {name}" if lane in texts else name

@@ -1,222 +1,132 @@
 """Turn the dicts that the copies of an env return into columns over the lanes, and back.
 
-Most copies name the same agents on a given step. Those are entered together, one agent at a time,
-because a loop over every agent in every lane would take as long as a small env's own step.
+The values of all agents are listed together, with a cell for each agent and lane. So each call of
+NumPy serves a whole step, and an agent's column is a part of what it gives.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from enum import Enum
-from functools import cache, lru_cache
-from itertools import islice
-from numbers import Real
-from typing import Any, NamedTuple
+from functools import cache
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
-from visualizer.adapters.env_apis import EnvStep
-from visualizer.core import COMMON, AgentId, AgentStep, Array, InnerKey, Mask
+from visualizer.adapters.env_apis import ByAgent, EnvStep
+from visualizer.core import COMMON, AgentId, AgentStep, Array, Mask
 from visualizer.errors import UserError
+from visualizer.infos import NUMBERS, PLAIN, InfoKeeper
 from visualizer.spaces.batches import copied, objects
+from visualizer.spaces.packing import packed
 
-# An info may have a new key for every order or vehicle, so the keys of an episode are limited too.
-MAX_LISTED, MAX_INNER_KEYS, MAX_TEXT = 32, 256, 200
-# These types are checked for every agent and step, so the slow abstract class comes last.
-NUMBERS = (float, int, np.floating, np.integer, np.bool_, Real)
-_FOR_THE_POLICY = "action_mask"
-_FLAGS, _LISTS = frozenset([bool, np.bool_]), (list, tuple)
-_PLAIN = frozenset([int, float, bool, np.bool_, np.int32, np.int64, np.float32, np.float64])
+ENDED = EnvStep({}, {}, {}, {}, over=True)  # This stands for the step of a lane that has ended.
 _DICTS = (dict, Mapping)  # This is checked for every info, so the slow abstract class comes last.
 
 
-class InfoReader:
-    """Enters the infos of one episode into its lane."""
-
-    def __init__(self, lane: int, lanes: int) -> None:
-        self._lane, self._absent = lane, _filled(lanes, np.nan)
-        self._inner_keys: dict[str, InnerKey] = {}
-
-    def enter(self, step: AgentStep, info: Mapping[Any, Any]) -> None:
-        """Enter each number and each text of `info` under its dotted key."""
-        lane, columns = self._lane, step.infos
-        for key, value in info.items():
-            if type(value) in _PLAIN and key in columns and value == value:
-                columns[key][lane] = value  # This is by far the commonest case.
-            elif type(value) not in _LISTS and isinstance(value, NUMBERS):
-                self._enter_number(step, str(key), value)
-            elif value is not None and key != _FOR_THE_POLICY:
-                self._enter_parts(step, str(key), value)
-
-    def _enter_parts(self, step: AgentStep, key: str, value: Any) -> None:
-        known = self._inner_keys
-        for path, part in islice(_parts(key, value), MAX_INNER_KEYS + 1):
-            if path not in known and len(known) < MAX_INNER_KEYS:
-                known[path] = InnerKey(path)
-            if path not in known or part is None:
-                step.large_infos |= {path if path in known else key}
-            elif not isinstance(part, str):
-                self._enter_number(step, known[path], part)
-            elif part:
-                step.texts.setdefault(path, {})[self._lane] = part[:MAX_TEXT]
-
-    def _enter_number(self, step: AgentStep, key: str, value: Any) -> None:
-        if (column := step.infos.get(key)) is None:
-            column = step.infos[key] = self._absent.copy()
-            if type(value) in _FLAGS:
-                step.flags |= {key}
-        column[self._lane] = value
-        if value != value:  # In the column, NaN means that the env did not give this info.
-            step.texts.setdefault(key, {})[self._lane] = "NaN"
-
-
-@cache
-def _filled(lanes: int, value: float) -> Array:
-    """Return a column that has one value in all lanes. It is shared, so it cannot be changed."""
-    column = np.full(lanes, value)
-    column.flags.writeable = False
-    return column
-
-
-def _parts(path: str, value: Any, depth: int = 8) -> Iterable[tuple[str, Any]]:
-    """Return each number and text with its path, and None for a list that is too long."""
-    if isinstance(value, _LISTS) and depth:
-        return _listed(path, value, depth)
-    if isinstance(value, (str, *NUMBERS)):
-        return [(path, value)]
-    if isinstance(value, Enum):
-        return [(path, value.name)]
-    if isinstance(value, np.ndarray):
-        return _parts(path, value.tolist(), depth) if value.size <= MAX_LISTED else [(path, None)]
-    if isinstance(value, Mapping) and depth:  # The depth ends a dict that holds itself.
-        return (e for key, part in value.items() for e in _parts(f"{path}.{key}", part, depth - 1))
-    return ()
-
-
-def _listed(path: str, values: Sequence[Any], depth: int) -> Iterable[tuple[str, Any]]:
-    if 0 < len(values) <= MAX_LISTED and _PLAIN.issuperset(map(type, values)):
-        return zip(_numbered(path, len(values)), values, strict=True)
-    if all(isinstance(each, str) for each in values):
-        return [(path, ", ".join(values))]
-    inner = (_parts(f"{path}.{index}", part, depth - 1) for index, part in enumerate(values))
-    found = list(islice((each for parts in inner for each in parts), MAX_LISTED + 1))
-    return found if len(found) <= MAX_LISTED else [(path, None)]
-
-
-@lru_cache(1024)
-def _numbered(path: str, count: int) -> list[str]:
-    return [f"{path}.{index}" for index in range(count)]
-
-
-class Alike(NamedTuple):
-    """Lanes whose steps name the same agents in the same order, and flag the same ones."""
-
-    lanes: list[int]
-    steps: list[EnvStep]
-
-    @property
-    def agents(self) -> Iterable[AgentId]:
-        """The agents that are observed, paid or flagged."""
-        first = self.steps[0]
-        return {**first.observations, **first.rewards, **first.left}
-
-
-def group_alike(env_steps: Mapping[int, EnvStep]) -> Iterable[Alike]:
-    """Group the steps of some lanes, in the order of each group's first lane."""
-    groups: dict[object, Alike] = defaultdict(lambda: Alike([], []))
-    for lane, step in env_steps.items():
-        lanes, steps = groups[tuple(step.observations), tuple(step.rewards), *step.left.items()]
-        lanes.append(lane)
-        steps.append(step)
-    return groups.values()
-
-
-def blank_step(lanes: int) -> AgentStep:
-    """Return the step of an agent that no lane mentions."""
-    # Unpacking the rows of one array would take longer than making each.
-    observed, acts, present, left = (np.zeros(lanes, bool) for _ in range(4))
-    observation, raw_info = np.empty(lanes, object), np.empty(lanes, object)
-    return AgentStep(observation, observed, acts, present, np.zeros(lanes), left, {}, raw_info)
-
-
-def enter_alike(agents: dict[AgentId, AgentStep], alike: Alike, done: Mask) -> None:
-    """Enter the observations, rewards and flags of some lanes. `done` [B] marks ended episodes."""
-    if len(alike.lanes) == len(done):
-        agents.update(_steps_of(alike, done))
-        return
-    lanes = np.array(alike.lanes)
-    for agent, part in _steps_of(alike, done[lanes]):
-        own = agents[agent] = agents.get(agent) or blank_step(len(done))
-        own.observation[lanes], own.reward[lanes] = part.observation, part.reward
-        own.observed[lanes], own.acts[lanes] = part.observed, part.acts
-        own.present[lanes], own.left[lanes] = part.present, part.left
-
-
-def _steps_of(alike: Alike, over: Mask) -> Iterator[tuple[AgentId, AgentStep]]:
-    """Yield each agent's step in the lanes of `alike` alone. The agents share their masks."""
-    count, leaving, goes_on = len(over), alike.steps[0].left, ~over
-    everywhere, nowhere = _filled(count, True), _filled(count, False)
-    observations = _by_agent([step.observations for step in alike.steps])
-    rewards = _by_agent([step.rewards for step in alike.steps])
-    for agent in alike.agents:
-        reward, paid = (
-            _paid(agent, rewards[agent]) if agent in rewards else (np.zeros(count), nowhere)
+def gathered(
+    env_steps: Sequence[EnvStep], done: Mask, keeper: InfoKeeper
+) -> dict[AgentId, AgentStep]:
+    """Return the step of each agent that is observed, paid or flagged in any lane."""
+    observations, rewards, left, infos, _ = zip(*env_steps, strict=True)
+    agents: dict[AgentId, Any] = {}
+    for each in env_steps:
+        agents |= {**each.observations, **each.rewards, **each.left}
+    if not agents:
+        return {}
+    lanes = len(done)
+    seen = _observed([each.get(agent) for agent in agents for each in observations], lanes)
+    paid = _paid([each.get(agent) for agent in agents for each in rewards], agents)
+    given = [each.get(agent) for agent in agents for each in infos]
+    is_anyone_leaving = any(left) and any(any(each.values()) for each in left)
+    if sum(map(len, observations)) == len(given) and not is_anyone_leaving:
+        everywhere = _everywhere(lanes)  # This is the commonest case, and the masks are shared.
+        masks: Sequence[Any] = [(everywhere, ~done, everywhere, done)] * len(agents)
+    else:
+        is_mentioned, masks = _masks(agents, env_steps, done)
+        given = [info if counts else None for info, counts in zip(given, is_mentioned, strict=True)]
+    raw = [dict(each) if isinstance(each, _DICTS) else {} for each in given]
+    kept, steps = keeper.kept(raw), {}
+    for place, agent in enumerate(agents):
+        observed, acts, present, has_left = masks[place]
+        own = slice(place * lanes, (place + 1) * lanes)
+        steps[agent] = AgentStep(
+            seen[place], observed, acts, present, paid[own], has_left, raw[own], kept[own]
         )
-        acts, left = (nowhere, everywhere) if leaving.get(agent) else (goes_on, over)
-        if agent in observations:
-            seen = _copies(observations[agent]), everywhere, acts, everywhere
-        else:
-            seen = np.empty(count, object), nowhere, nowhere, paid
-        yield agent, AgentStep(*seen, reward, left, {}, np.empty(count, object))
+    return steps
 
 
-def _paid(agent: AgentId, rewards: Sequence[Any]) -> tuple[Array, Mask]:
-    """Return the rewards as numbers, and where they were given."""
-    if _PLAIN.issuperset(map(type, rewards)):
-        return np.array(rewards, float), _filled(len(rewards), True)
-    numbers = [0.0 if each is None else _number(each, agent) for each in rewards]
-    return np.array(numbers, float), np.array([each is not None for each in rewards])
-
-
-def enter_infos(
-    agents: Mapping[AgentId, AgentStep],
-    env_steps: Mapping[int, EnvStep],
-    readers: Sequence[InfoReader],
+def of_no_agent(
+    env_steps: Sequence[EnvStep], attributes: Mapping[int, ByAgent], keeper: InfoKeeper
 ) -> AgentStep | None:
-    """Enter the infos of the agents that each lane mentions, and return those of no agent."""
-    common = None
-    for lane, (observations, rewards, left, infos, _) in env_steps.items():
-        for agent, info in infos.items():
-            if not isinstance(info, _DICTS):
-                continue
-            if agent == "__common__":
-                common = common or blank_step(len(readers))
-                common.present[lane] = True
-                readers[lane].enter(common, {f"{COMMON}.{k}": value for k, value in info.items()})
-            elif info and (agent in observations or agent in rewards or agent in left):
-                own = agents[agent]
-                assert own.raw_info is not None
-                own.raw_info[lane] = dict(info)
-                readers[lane].enter(own, info)
-    return common
+    """Return a step with the infos of no agent, and the attributes that were read in each lane."""
+    found = {
+        lane: {f"{COMMON}.{key}": value for key, value in each.infos["__common__"].items()}
+        for lane, each in enumerate(env_steps)
+        if "__common__" in each.infos and isinstance(each.infos["__common__"], _DICTS)
+    }
+    if not (found or attributes):
+        return None
+    lanes, nowhere = range(len(env_steps)), np.zeros(len(env_steps), bool)
+    present = np.array([lane in found or lane in attributes for lane in lanes])
+    raw = [{**found.get(lane, {}), **attributes.get(lane, {})} for lane in lanes]
+    nothing, no_reward = np.empty(len(lanes), object), np.zeros(len(lanes))
+    return AgentStep(nothing, nowhere, nowhere, present, no_reward, nowhere, raw, keeper.kept(raw))
 
 
-def actions_by_lane(actions: Mapping[AgentId, Array]) -> dict[AgentId, list[Any]]:
-    """Return each agent's actions as a list of copies, which the env may change."""
+def actions_by_lane(actions: Mapping[AgentId, Array]) -> dict[AgentId, Any]:
+    """Return copies of each agent's actions, which the env may change."""
     return {
-        agent: list(_copies(column) if column.dtype == object else column.copy())
+        agent: list(map(copied, column)) if column.dtype.hasobject else column.copy()
         for agent, column in actions.items()
     }
 
 
-def _by_agent(dicts: Sequence[Mapping[AgentId, Any]]) -> dict[AgentId, Sequence[Any]]:
-    """Return the values of each key in dicts that all have the same keys in the same order."""
-    return dict(zip(dicts[0], zip(*[each.values() for each in dicts], strict=True), strict=True))
+def _observed(cells: Sequence[Any], lanes: int) -> Sequence[Array]:
+    """Return each agent's column of copies, since an env may later change what it has returned."""
+    starts = range(0, len(cells), lanes)
+    if (whole := packed(cells)) is not None:
+        return [whole[start : start + lanes] for start in starts]
+    if len(cells) == lanes:
+        return [objects(list(map(copied, cells)))]
+    return [_observed(cells[start : start + lanes], lanes)[0] for start in starts]
 
 
-def _copies(values: Sequence[Any] | Array) -> Array:
-    """Return a column of copies, since an env may later change a value that it has returned."""
-    return objects(list(map(copied, values)))
+def _masks(
+    agents: Collection[AgentId], env_steps: Sequence[EnvStep], done: Mask
+) -> tuple[list[bool], list[Sequence[Mask]]]:
+    """Return whether each cell is mentioned, and where each agent is observed, acts and so on."""
+    cells = [
+        (
+            agent in observations,
+            rewards.get(agent) is not None,
+            bool(left.get(agent)),
+            agent in observations or agent in rewards or agent in left,
+        )
+        for agent in agents
+        for observations, rewards, left, _, _ in env_steps
+    ]
+    table = np.frombuffer(bytearray(chain.from_iterable(cells)), bool)
+    observed, paid, leaves, mentioned = table.reshape(-1, 4).T.reshape(4, len(agents), -1)
+    left = mentioned & (leaves | done)
+    masks = zip(observed, observed & ~left, observed | paid, left, strict=True)
+    return mentioned.ravel().tolist(), list(masks)
+
+
+@cache
+def _everywhere(lanes: int) -> Mask:
+    """Return a mask of all lanes. It is shared, so it cannot be changed."""
+    mask = np.ones(lanes, bool)
+    mask.flags.writeable = False
+    return mask
+
+
+def _paid(rewards: Sequence[Any], agents: Collection[AgentId]) -> Array:
+    """Return the reward of each cell as a number."""
+    if not PLAIN.issuperset(map(type, rewards)):
+        owners = [agent for agent in agents for _ in range(len(rewards) // len(agents))]
+        pairs = zip(rewards, owners, strict=True)
+        rewards = [0.0 if each is None else _number(each, agent) for each, agent in pairs]
+    return np.array(rewards, float)
 
 
 def _number(reward: Any, agent: AgentId) -> Any:

@@ -9,6 +9,7 @@ from gymnasium.spaces import Box, Dict, Tuple
 
 from visualizer.core import AgentId, Array, BatchEnv, EnvSpec, Space, Step
 from visualizer.errors import Flag, UserError
+from visualizer.spaces.packing import unpacked
 from visualizer.system.randomness import RandomStreams
 
 
@@ -57,6 +58,7 @@ class _NoisyEnv:
                 draws = (
                     ndtri(self._streams.uniform(agent, step.time, count)) * self._levels[:, None]
                 )
+                each.observation = unpacked(each.observation)  # The noise may change a dtype.
                 for lane in (each.observed & (self._levels > 0)).nonzero()[0].tolist():
                     each.observation[lane] = _added(
                         space, each.observation[lane], _taker(draws[lane])

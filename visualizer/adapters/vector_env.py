@@ -9,20 +9,13 @@ from typing import Any
 import numpy as np
 from typing_extensions import override
 
-from visualizer.adapters.env_apis import EnvStep, MultiAgentAdapter, SingleAgentAdapter
-from visualizer.adapters.gathering import (
-    Alike,
-    InfoReader,
-    actions_by_lane,
-    blank_step,
-    enter_alike,
-    enter_infos,
-    group_alike,
-)
+from visualizer.adapters.env_apis import ByAgent, EnvStep, MultiAgentAdapter, SingleAgentAdapter
+from visualizer.adapters.gathering import ENDED, actions_by_lane, gathered, of_no_agent
 from visualizer.adapters.pictures import PictureReader
 from visualizer.adapters.suites import Scenery
-from visualizer.core import AgentId, AgentSpec, AgentStep, Array, Extent, Step
+from visualizer.core import AgentId, AgentSpec, Array, Extent, Step
 from visualizer.errors import EnvError, Flag, UserError
+from visualizer.infos import InfoKeeper
 from visualizer.portable.advice import advising
 from visualizer.portable.envs.layers import layers, read_attributes
 from visualizer.portable.envs.live_env import LiveEnv
@@ -47,7 +40,6 @@ class _Lane(LiveEnv):
     Attributes:
         adapter: The adapter of its API.
         time: The step that is being played or drawn, or None for the reset.
-        waiting: The agents that act next, in the env's order.
     """
 
     def __init__(self, make: Callable[[], MultiAgentAdapter], seed: int) -> None:
@@ -61,13 +53,27 @@ class _Lane(LiveEnv):
         super().__init__(make_env, seed)
 
     def reset(self, seed: int, order: AgentOrder, *, is_only_episode: bool) -> EnvStep:
-        self.order, self.time, self._in_episode = order, None, caller_in(seed)
-        self.waiting: tuple[AgentId, ...] = ()
-        self.in_play: set[AgentId] = set()
+        self._order, self.time, self._in_episode = order, None, caller_in(seed)
+        self._waiting: tuple[AgentId, ...] = ()  # the agents that act next, in the env's order
+        self._in_play: set[AgentId] = set()
         vars(self).pop("scenery", None)
         reset = partial(self.adapter.reset, seed)
         first: EnvStep = self.begin(seed, reset, is_only_episode=is_only_episode)
         return first
+
+    def note(self, step: EnvStep) -> bool:
+        """Note which agents act next, and tell whether the last one has left."""
+        self._waiting = tuple(step.observations)
+        self._in_play.update(self._waiting)
+        if not (step.left and (leaving := {agent for agent, left in step.left.items() if left})):
+            return False
+        self._waiting = tuple(agent for agent in self._waiting if agent not in leaving)
+        self._in_play -= leaving
+        return not self._in_play
+
+    def acting(self) -> Sequence[AgentId]:
+        """Return the agents that act next. Their order depends on what the policy has mapped."""
+        return self._order(self._waiting) if len(self._waiting) > 1 else self._waiting
 
     @override
     def call(self, function: Callable[..., Any], *args: Any) -> Any:
@@ -149,7 +155,7 @@ class VectorEnv:
         """Return the copy of the env that a lane plays in, or None before the reset."""
         return self._lanes[lane].env if self._lanes else None
 
-    @restoring_random_state()
+    @restoring_random_state
     def reset(self, seeds: Sequence[int]) -> Step:
         """Reset one copy for each seed."""
         if not (self._keeps_copies and len(self._lanes) == len(seeds)):
@@ -157,7 +163,7 @@ class VectorEnv:
             for seed in seeds:
                 self._lanes.append(_Lane(self._make, seed))
         self._time, self._done = 0, np.zeros(len(seeds), bool)
-        self._info_readers = [InfoReader(lane, len(seeds)) for lane in range(len(seeds))]
+        self._keeper, self._live = InfoKeeper(len(seeds)), dict(enumerate(self._lanes))
         if len({id(lane.adapter.stack[-1]) for lane in self._lanes}) < len(seeds):
             raise UserError(
                 "The env's creator gave the same object for two episodes, which would then step "
@@ -169,32 +175,26 @@ class VectorEnv:
                 lane.reset(seed, self._action_order(seed), is_only_episode=not self._keeps_copies)
                 for lane, seed in pairs
             ]
-        return self._gather(dict(enumerate(env_steps)))
+        return self._gather(env_steps, {})
 
-    @restoring_random_state()
+    @restoring_random_state
     def step(self, actions: Mapping[AgentId, Array]) -> Step:
         """Step each copy whose episode goes on."""
-        env_steps, by_lane, attributes = {}, actions_by_lane(actions), {}
+        env_steps, by_lane, attributes = [ENDED] * len(self._lanes), actions_by_lane(actions), {}
         with self._surroundings():
-            for index in (~self._done).nonzero()[0].tolist():
-                lane = self._lanes[index]
-                chosen = {agent: by_lane[agent][index] for agent in self.acting_in(index)}
+            for index, lane in self._live.items():
+                chosen = {agent: by_lane[agent][index] for agent in lane.acting()}
                 lane.time = self._time
                 env_steps[index] = lane.call(lane.adapter.step, chosen)
                 if self._reads:
                     attributes[index] = lane.call(self._read, lane.env)
         self._time += 1
-        step = self._gather(env_steps)
-        for index, infos in attributes.items():
-            step.common = step.common or blank_step(len(self._lanes))
-            step.common.present[index] = True
-            self._info_readers[index].enter(step.common, infos)
-        return step
+        return self._gather(env_steps, attributes)
 
     def _read(self, env: Any) -> Mapping[str, Any]:
         return read_attributes(env, self._reads)
 
-    @restoring_random_state()
+    @restoring_random_state
     def redraw(self, seeds: Sequence[int]) -> None:
         """Seed each copy's random generators anew."""
         for lane, seed in zip(self._lanes, seeds, strict=True):
@@ -202,10 +202,9 @@ class VectorEnv:
 
     def acting_in(self, lane: int) -> Sequence[AgentId]:
         """Return the agents that act next in a lane, in the order of its action dict."""
-        own = self._lanes[lane]
-        return own.order(own.waiting) if len(own.waiting) > 1 else own.waiting
+        return self._lanes[lane].acting()
 
-    @restoring_random_state()
+    @restoring_random_state
     def frame(self, lane: int) -> Array | None:
         """Return a copy's picture, or None if it has none."""
         own = self._lanes[lane]
@@ -253,30 +252,23 @@ class VectorEnv:
             )
         self._agents[agent] = None
 
-    def _gather(self, env_steps: Mapping[int, EnvStep]) -> Step:
-        agents: dict[AgentId, AgentStep] = {}
-        self._done = self._done.copy()
-        for alike in group_alike(env_steps):
-            self._note_progress(alike)
-            for agent in alike.agents:
-                if agent not in agents:
-                    self._note_agent(agent, self._lanes[alike.lanes[0]])
-            enter_alike(agents, alike, self._done)
-        common = enter_infos(agents, env_steps, self._info_readers)
+    def _gather(self, env_steps: Sequence[EnvStep], attributes: Mapping[int, ByAgent]) -> Step:
+        ended = [
+            index
+            for index, lane in self._live.items()
+            if (lane.note(env_steps[index]) and self._ends_with_last_agent) or env_steps[index].over
+        ]
+        if ended:
+            self._done = self._done.copy()
+            self._done[ended] = True
+            for index in ended:
+                del self._live[index]
+        agents = gathered(env_steps, self._done, self._keeper)
+        for agent, each in agents.items():
+            if self._agents.get(agent) is None:
+                self._note_agent(agent, self._lanes[int((each.present | each.left).argmax())])
+        common = of_no_agent(env_steps, attributes, self._keeper)
         return Step(self._time, agents, self._done, common=common)
-
-    def _note_progress(self, alike: Alike) -> None:
-        """Note which agents act next, which have left, and which episodes are over."""
-        leaving = {agent for agent, left in alike.steps[0].left.items() if left}
-        acting = tuple(agent for agent in alike.steps[0].observations if agent not in leaving)
-        for index, env_step in zip(*alike, strict=True):
-            lane = self._lanes[index]
-            lane.waiting = acting
-            lane.in_play.update(lane.waiting)
-            if leaving:
-                lane.in_play -= leaving
-            if env_step.over or (self._ends_with_last_agent and leaving and not lane.in_play):
-                self._done[index] = True
 
     def _note_agent(self, agent: AgentId, lane: _Lane) -> None:
         if agent not in self._agents:

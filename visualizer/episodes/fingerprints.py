@@ -11,7 +11,7 @@ from visualizer.core import Array, Mask, Step, Transition
 from visualizer.system.randomness import stable_hash
 
 # A built-in game's pictures are large, and a difference between two of its episodes lasts.
-_ARRAYS_EVERY = 16
+_VIEWS_EVERY = 16
 _NUMBERS_AT_ONCE = 4096  # Reducing many steps in one call is far quicker than reducing each.
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 Fingerprints = Sequence[int]  # by episode
@@ -22,7 +22,9 @@ class FingerprintObserver:
 
     def __init__(self, lanes: int) -> None:
         self._values = np.zeros(lanes, np.int64)
-        self._pending: list[tuple[Any, Mask, int]] = []  # numbers, their lanes, and a factor
+        # Each entry has an agent, a step, a kind, the lanes in which it counts, and its numbers.
+        self._pending: list[tuple[object, int, int, Mask, Any]] = []
+        self._most_pending = _NUMBERS_AT_ONCE // lanes
 
     @property
     def values(self) -> Array:
@@ -33,31 +35,35 @@ class FingerprintObserver:
 
     def add(self, transition: Transition) -> None:
         """Take one transition."""
-        time = transition.after.time
+        time, before, pending = transition.after.time, transition.before.agents, self._pending
         for agent, decision in transition.decisions.items():
-            self._add(decision.action, transition.before.agents[agent].acts, agent, time, 0)
+            pending.append((agent, time, 0, before[agent].acts, _numbers(decision.action)))
         for agent, each in transition.after.agents.items():
-            self._add(each.reward, each.present, agent, time, 1)
-            if each.observation.dtype == object or time % _ARRAYS_EVERY == 0:
-                self._add(each.observation, each.observed, agent, time, 2)
-        if len(self._pending) * len(self._values) >= _NUMBERS_AT_ONCE:
+            pending.append((agent, time, 1, each.present, each.reward))
+            if each.raw_info is not None or time % _VIEWS_EVERY == 0:
+                pending.append((agent, time, 2, each.observed, _numbers(each.observation)))
+        if len(pending) > self._most_pending:
             self._reduce()
 
-    def _add(self, column: Array, lanes: Mask, agent: object, time: int, kind: int) -> None:
-        numbers: Any = column
-        if column.ndim > 1 or column.dtype.kind not in "biuf":
-            values = column.tolist() if column.dtype.kind == "O" and column.ndim == 1 else column
-            numbers = [
-                _number(v) if on else 0 for v, on in zip(values, lanes.tolist(), strict=True)
-            ]
-        self._pending.append((numbers, lanes, hash((stable_hash(agent), time, kind)) | 1))
-
     def _reduce(self) -> None:
-        numbers, lanes, factors = zip(*self._pending, strict=True)
+        (agents, times, kinds, lanes, numbers), self._pending = zip(*self._pending, strict=True), []
+        places = zip(map(stable_hash, agents), times, kinds, strict=True)
+        factors = np.fromiter(map(hash, places), np.int64) | 1
         # A batch may hold the same number in columns of different types.
-        bits, self._pending = np.array(numbers, float).view(np.int64), []
-        counted = ((bits ^ (bits >> 32)) + 1) * np.array(lanes)
-        self._values += (counted * np.array(factors)[:, None]).sum(axis=0)
+        bits = np.concatenate(numbers, dtype=float).view(np.int64)
+        counted = ((bits ^ (bits >> 32)) + 1) * np.concatenate(lanes)
+        self._values += factors @ counted.reshape(len(factors), -1)
+
+
+def _numbers(column: Array) -> Any:
+    """Return a number for each row of a column, whichever way it holds its values."""
+    if (kind := column.dtype.kind) == "O":
+        return [0 if each is None else _number(each) for each in column]
+    if kind != "V" and column.ndim == 1:
+        return column
+    data = column.tobytes()
+    size = len(data) // len(column)
+    return [zlib.crc32(data[row * size : (row + 1) * size]) for row in range(len(column))]
 
 
 def _number(value: Any) -> float:
@@ -94,7 +100,7 @@ def step_checksum(step: Step, start: int = 0) -> int:
     """Continue a checksum over who acts, and what the first and last lane see and earn."""
     for agent in sorted(step.agents, key=str):
         each = step.agents[agent]
-        seen = each.observation[[0, -1]].tolist()
+        seen = [each.observation_in(lane) for lane in (0, -1)]
         start = checksum([str(agent), seen, each.reward, each.acts], start)
     return start
 
@@ -104,7 +110,7 @@ def lane_checksum(step: Step, lane: int) -> int:
     agents = sorted(step.agents.items(), key=lambda pair: str(pair[0]))
     present = ((agent, each) for agent, each in agents if each.present[lane])
     return checksum(
-        [[str(a), e.observation[lane], e.reward[lane], e.acts[lane]] for a, e in present]
+        [[str(a), e.observation_in(lane), e.reward[lane], e.acts[lane]] for a, e in present]
     )
 
 

@@ -1,15 +1,17 @@
 """The totals of an agent's infos, kept for all lanes at once."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from visualizer.core import Array
+from visualizer.core import Array, Info, Infos
 from visualizer.episodes.data import FlagTotals, InfoCourse, InfoTotals
+from visualizer.infos import read
 
 _NUMBERS_AT_ONCE = 2**14  # So many still fit into the processor's cache.
+_INFOS_AT_ONCE = 256  # Until they are read, they hold all that the env has put into them.
 
 
 class Reduced(NamedTuple):
@@ -25,6 +27,7 @@ class Reduced(NamedTuple):
     fractions: float = 0  # on how many it was not a whole number
     rises: float = 0  # on how many it was above its previous value
     falls: float = 0  # on how many it was below that
+    positive: float = 0  # on how many it was above 0
 
     def totals(self) -> InfoTotals:
         """Return the totals over the steps in which it was given."""
@@ -44,35 +47,48 @@ class Reduced(NamedTuple):
 
 
 class RunningInfos:
-    """Collects an agent's infos, and reduces many keys and steps in each call of NumPy."""
+    """Collects an agent's infos, and reduces many keys and steps in each call of NumPy.
+
+    Attributes:
+        flags: The keys of those that are true or false.
+    """
 
     def __init__(self, lanes: int) -> None:
-        self._lanes = lanes
-        self._pending: dict[str, dict[int, Array]] = defaultdict(dict)  # by key and step
+        self.flags, self._lanes = set[str](), lanes
+        self._pending: dict[int, Any] = {}  # by step
         self._reduced: dict[str, Array] = {}  # [fields of Reduced, lanes]
 
-    def add(self, infos: Mapping[str, Array], step: int) -> None:
-        """Take the infos of one step. They count once `reduce` has been called."""
-        pending = self._pending
-        for key, values in infos.items():
-            pending[key][step] = values
+    def add(self, infos: Infos | Sequence[Info], step: int) -> None:
+        """Take the infos of one step. They are sure to count once `reduce` has been called.
+
+        Those that are read already must have the same keys on all steps.
+        """
+        self._pending[step] = infos
+        if type(infos) is not Infos and len(self._pending) * self._lanes >= _INFOS_AT_ONCE:
+            self.reduce()
 
     def reduce(self) -> None:
         """Add the steps that were taken since the last call to the totals."""
-        pending, self._pending = self._pending, defaultdict(dict)
+        if not self._pending:
+            return
+        steps, (keys, table) = list(self._pending), self._take_pending()
         blank = np.repeat(np.array(Reduced())[:, None], self._lanes, axis=1)
-        together: dict[Sequence[int], list[str]] = defaultdict(list)
-        for key, by_step in pending.items():
-            together[tuple(by_step)].append(key)
-            self._reduced.setdefault(key, blank)
-        for steps, keys in together.items():
-            size = max(_NUMBERS_AT_ONCE // (len(steps) * self._lanes), 1)
-            for some in (keys[start : start + size] for start in range(0, len(keys), size)):
-                values = np.concatenate([pending[key][step] for step in steps for key in some])
-                earlier = np.concatenate([self._reduced[key] for key in some], axis=1)
-                later = _continued(earlier, values.reshape(len(steps), -1), steps)
-                by_key = later.reshape(len(later), len(some), -1).swapaxes(0, 1)
-                self._reduced.update(zip(some, by_key, strict=True))
+        size = max(_NUMBERS_AT_ONCE // (len(steps) * self._lanes), 1)
+        for start in range(0, len(keys), size):
+            some, values = keys[start : start + size], table[:, start : start + size]
+            earlier = np.concatenate([self._reduced.get(key, blank) for key in some], axis=1)
+            later = _continued(earlier, values.reshape(len(steps), -1), steps)
+            by_key = later.reshape(len(later), len(some), -1).swapaxes(0, 1)
+            self._reduced.update(zip(some, by_key, strict=True))
+
+    def _take_pending(self) -> tuple[Sequence[str], Array]:
+        """Return the keys that are pending, and their values as [steps, keys, lanes]."""
+        pending, self._pending = list(self._pending.values()), {}
+        if isinstance(pending[0], Infos):
+            return pending[0].keys, np.array([each.table for each in pending])
+        infos = read(list(chain.from_iterable(pending)))
+        self.flags |= infos.flags
+        return infos.keys, infos.table.reshape(-1, len(pending), self._lanes).swapaxes(0, 1)
 
     def in_lane(self, lane: int) -> dict[str, Reduced]:
         """Return each info that the env has given in `lane`."""
@@ -82,13 +98,15 @@ class RunningInfos:
 
 def _continued(earlier: Array, values: Array, steps: Sequence[int]) -> Array:
     """Return the fields of `Reduced` after more steps. `values` has a row for each step."""
-    total, last, lowest, highest, count, given_at, nonzero, fractions, rises, falls = earlier
+    total, last, lowest, highest, count, given_at, *counts = earlier
     given = values == values
     zeroed = np.where(given, values, 0.0)
     # For each step, this is the row with the latest value so far. Row 0 is that of earlier steps.
     rows = np.zeros((len(steps) + 1, len(last)), int)
     np.maximum.accumulate(given * np.arange(1, len(rows))[:, None], out=rows[1:])
     latest = np.vstack([last, values])[rows, np.arange(len(last))]
+    rises, falls = latest[1:] > latest[:-1], latest[1:] < latest[:-1]
+    counted = np.array([zeroed != 0, zeroed != np.trunc(zeroed), rises, falls, zeroed > 0])
     return np.array(
         [
             # A running sum adds in the order of the steps, whatever the number of lanes.
@@ -98,9 +116,6 @@ def _continued(earlier: Array, values: Array, steps: Sequence[int]) -> Array:
             np.fmax(highest, np.fmax.reduce(values)),
             count + given.sum(axis=0),
             np.where(rows[-1], np.array([0, *steps])[rows[-1]], given_at),
-            nonzero + (zeroed != 0).sum(axis=0),
-            fractions + (zeroed != np.trunc(zeroed)).sum(axis=0),
-            rises + (latest[1:] > latest[:-1]).sum(axis=0),
-            falls + (latest[1:] < latest[:-1]).sum(axis=0),
+            *(counts + counted.sum(axis=1)),
         ]
     )

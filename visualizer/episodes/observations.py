@@ -13,6 +13,7 @@ from gymnasium.spaces import Box, Dict, Tuple
 
 from visualizer.core import AgentSpec, Array, Space
 from visualizer.episodes.data import GRID, Track
+from visualizer.spaces.packing import unpacked
 
 MAX_VIEW_PIXELS, MAX_GRID_NUMBERS, MAX_NUMBERS = 128 * 128, 2**16, 1024
 _SMALLEST_GRID, _SMALLEST_FLOAT_IMAGE = 3, 10  # the length of a side
@@ -47,8 +48,9 @@ class Part(NamedTuple):
 
     def values(self, column: Array) -> Array:
         """Return this part of each observation, with zeros where there is no observation."""
-        if column.dtype != object:
-            return np.asarray(self.of(column))
+        if column.dtype != object and len(self.keys) == bool(column.dtype.names):
+            return np.reshape(self.of(column), (len(column), *self.shape))
+        column = unpacked(column)
         rows = column.tolist()
         if type(None) not in map(type, rows):
             with suppress(ValueError):  # The rows may differ in their shapes.

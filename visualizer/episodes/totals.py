@@ -1,14 +1,15 @@
 """The observer that every run has: each agent's totals, kept for all lanes at once."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from visualizer.core import AgentId, AgentStep, Array, Mask, Transition
+from visualizer.core import AgentId, AgentStep, Array, Infos, Mask, Transition
 from visualizer.episodes.data import INFO, AgentTotals, EpisodeData, RewardSpans
 from visualizer.episodes.info_totals import RunningInfos
+from visualizer.infos import infos_of
 
 MAX_SPANS = 20
 # Reducing many steps in one call is far quicker than reducing each, but they take memory meanwhile.
@@ -23,10 +24,10 @@ class _RunningTotals:
         self.policy, self.earlier_policy = np.full((2, lanes), "", object)
         self.unnamed: Mask | None = np.ones(lanes, bool)  # None once each lane has its policy
         self.reward = np.zeros(lanes)
-        self.actions, self.gains, self.gain_times, self.tagged = np.zeros((4, lanes), int)
+        self.actions, self.gains, self.gain_times = np.zeros((3, lanes), int)
         self.last_step = np.zeros(lanes, int)  # in which it was present
-        self.first_infos: Mapping[str, Array] = {}
-        self.infos, self.flags = RunningInfos(lanes), set[str]()
+        self.first_infos: Infos | None = None
+        self.infos = RunningInfos(lanes)
         self._acts: list[Mask] = []
         self._outcomes: list[tuple[int, Mask, Array]] = []  # steps, presence and rewards
 
@@ -40,9 +41,6 @@ class _RunningTotals:
     def add_outcome(self, agent_step: AgentStep, step: int) -> None:
         self._outcomes.append((step, agent_step.present, agent_step.reward))
         self.infos.add(agent_step.infos, step)
-        self.flags |= agent_step.flags
-        if "tagged" in agent_step.infos:
-            self.tagged += agent_step.infos["tagged"] > 0
 
     def reduce(self) -> None:
         if self._acts:
@@ -66,13 +64,15 @@ class _RunningTotals:
         for key, each in self.infos.in_lane(lane).items():
             totals.infos[key], totals.info_totals[key] = each.sum, each.totals()
             totals.info_courses[key] = each.course(last_step)
-            if key in self.flags:
+            if key in self.infos.flags:
                 totals.flags[key] = each.as_flag(actions, last_step)
-        first = ((str(key), values.item(lane)) for key, values in self.first_infos.items())
+            if key == "tagged":
+                totals.tagged = int(each.positive)
+        numbers = self.first_infos.numbers() if self.first_infos else ()
+        first = ((str(key), values.item(lane)) for key, values in numbers)
         totals.first_infos = {key: value for key, value in first if value == value}
         if from_step and self.earlier_policy[lane] not in ("", totals.policy):
             totals.earlier_policy, totals.from_step = self.earlier_policy[lane], from_step
-        totals.tagged = self.tagged.item(lane) if "tagged" in totals.infos else None
         return totals
 
 
@@ -81,14 +81,22 @@ class _RunningSpans:
 
     def __init__(self, lanes: int) -> None:
         self.width, self.sums = 1, np.zeros((MAX_SPANS, lanes))
+        self._pending: list[tuple[int, Array]] = []  # each reward with its step
 
-    def add(self, rewards: Iterable[Array], step: int) -> None:
+    def add(self, agent_steps: Iterable[AgentStep], step: int) -> None:
         if step >= self.width * MAX_SPANS:
+            self.reduce()
             factor = 5 if str(self.width).startswith("1") else 2
             self.width, self.sums = self.width * factor, widened(self.sums, factor)
-        span = self.sums[step // self.width]
-        for reward in rewards:
-            span += reward
+        self._pending += [(step, each.reward) for each in agent_steps]
+
+    def reduce(self) -> None:
+        if self._pending:
+            (steps, rewards), self._pending = zip(*self._pending, strict=True), []
+            cells = np.arange(self.sums.size).reshape(self.sums.shape)[
+                np.array(steps) // self.width
+            ]
+            np.add.at(self.sums.ravel(), cells.ravel(), np.concatenate(rewards))
 
 
 def widened(sums: Array, factor: int) -> Array:
@@ -104,7 +112,8 @@ class TotalsObserver:
     def __init__(self, lanes: int, from_step: int | None = None) -> None:
         """`from_step` is the step at which other policies may take agents over."""
         self._from_step = from_step
-        self.steps, self.done = np.zeros(lanes, int), np.zeros(lanes, bool)
+        self._steps, self.done = np.zeros(lanes, int), np.zeros(lanes, bool)
+        self._ended: list[Mask] = []  # before each step that is not yet counted
         self.at_horizon: Mask | None = None
         self._running: dict[AgentId, _RunningTotals] = defaultdict(lambda: _RunningTotals(lanes))
         self._spans, self._common = _RunningSpans(lanes), _RunningTotals(lanes)
@@ -120,17 +129,17 @@ class TotalsObserver:
         if transition.is_reset:
             for agent, each in after.agents.items():
                 self._running[agent].seen |= each.present
-                self._running[agent].first_infos = each.infos
-            self._common.first_infos = after.common.infos if after.common else {}
+                self._running[agent].first_infos = infos_of(each)
+            self._common.first_infos = infos_of(after.common) if after.common else None
         else:
             for agent, each in after.agents.items():
                 self._running[agent].add_outcome(each, before.time)
             if after.agents:
-                self._spans.add([each.reward for each in after.agents.values()], before.time)
+                self._spans.add(after.agents.values(), before.time)
             if after.common:
                 self._common.add_outcome(after.common, before.time)
-            self.steps += ~before.done
-            self._pending += (len(after.agents) or 1) * len(self.steps)
+            self._ended.append(before.done)
+            self._pending += (len(after.agents) or 1) * len(self.done)
             if after.time % _STEPS_AT_ONCE == 0 or self._pending >= _AGENT_STEPS_AT_ONCE:
                 self._reduce()
         self.done, self.at_horizon = after.done, after.at_horizon
@@ -139,7 +148,15 @@ class TotalsObserver:
         if self._pending:
             for each in (*self._running.values(), self._common):
                 each.reduce()
-            self._pending = 0
+            self._spans.reduce()
+            self._steps += (~np.array(self._ended)).sum(axis=0)
+            self._pending, self._ended = 0, []
+
+    @property
+    def steps(self) -> Array:
+        """How many steps each lane has taken."""
+        self._reduce()
+        return self._steps
 
     def common(self, lane: int) -> AgentTotals:
         """Return the totals of the infos in `lane` that belong to no agent."""
@@ -151,6 +168,7 @@ class TotalsObserver:
 
     def spans(self, lane: int) -> RewardSpans:
         """Return the collective reward in `lane` by span of steps."""
+        self._reduce()
         return RewardSpans(self._spans.width, self._spans.sums[:, lane].tolist())
 
     def totals(self, lane: int, order: Sequence[AgentId]) -> list[AgentTotals]:
@@ -174,13 +192,13 @@ def with_info_totals(episode: EpisodeData) -> EpisodeData:
             infos = {k.removeprefix(INFO): v for k, v in track.items() if k.startswith(INFO)}
             if not infos:
                 continue
-            own = running[agent]
+            own, table = running[agent], np.array(list(infos.values()), float)
             for row, step in enumerate(track["step"].tolist()):
-                own.infos.add({key: values[row, None] for key, values in infos.items()}, step)
+                own.infos.add(Infos(tuple(infos), table[:, row, None]), step)
             own.infos.reduce()
             own.last_step[:] = track["step"][-1]
     for place, each in enumerate(holders):
-        running[each.agent].actions[:], running[each.agent].flags = each.actions, flags
+        running[each.agent].actions[:], running[each.agent].infos.flags = each.actions, flags
         found = running[each.agent].totals(each.agent, 0, None)
         names = ("infos", "info_totals", "info_courses", "flags")
         holders[place] = replace(each, **{name: getattr(found, name) for name in names})

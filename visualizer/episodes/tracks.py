@@ -11,6 +11,7 @@ import numpy as np
 from visualizer.core import EXPLANATIONS, AgentId, AgentSpec, AgentStep, Array, Mask, Transition
 from visualizer.episodes.data import INFO, TEXT, Track, action_text, join_tracks
 from visualizer.episodes.observations import ObservationLayout
+from visualizer.infos import infos_of
 from visualizer.spaces.batches import objects
 
 
@@ -118,11 +119,12 @@ class TrackWriter:
         )
 
     def _infos(self, step: AgentStep, lanes: Array) -> Track:
-        columns = {INFO + key: values[lanes] for key, values in step.infos.items()}
-        for key, texts in step.texts.items():
+        infos = infos_of(step)
+        columns = {INFO + key: values[lanes] for key, values in infos.numbers()}
+        for key, texts in infos.texts.items():
             if any(own := [texts.get(lane, "") for lane in lanes.tolist()]):
                 columns[TEXT + key] = np.array(own)
-        for key in step.large_infos if self._details or self.has_series else ():
+        for key in infos.large if self._details or self.has_series else ():
             warnings.warn(
                 f"The info {key!r} is left out, because it holds too many numbers. Report the few "
                 "that matter under keys of their own.",

@@ -113,7 +113,8 @@ class ProgressReporter:
             self._earlier = self._reported if self._has_ended else 0.0
         self._has_ended = step.is_over
         if step.time % self.EVERY == 0 or self._has_ended:
-            own = float(step.done.sum() + (~step.done).sum() * step.time / self._length)
+            ended = step.done.tolist().count(True)
+            own = ended + (len(step.done) - ended) * step.time / self._length
             reached = min(self._earlier + own, self._lanes)
             self._job.advance(reached - self._reported)
             self._reported = reached

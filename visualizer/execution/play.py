@@ -202,7 +202,7 @@ class _Observers:
         self._named_kpis = getattr(chunk.options, "kpis", None)
         self._is_stopped = np.zeros(len(chunk.lanes), bool)
         self._is_shortened = chunk.horizon != chunk.full_horizon
-        self._appearance: dict[AgentId, Appearance] = {}
+        self._appearance: dict[tuple[AgentId, bool], Appearance] = {}
         self._spools: dict[int, Path] = {}
         groups: dict[Capture, dict[int, Path]] = defaultdict(dict)
         for index, lane in enumerate(chunk.lanes):
@@ -257,11 +257,14 @@ class _Observers:
         return replace(data, blocks=blocks)
 
     def _appearance_in(self, index: int, agent: AgentId) -> Appearance:
-        if agent not in self._appearance:
-            self._appearance[agent] = appearance_of(self._env.agent_spec(agent))
-        if not self._lanes[index].capture:
-            return self._appearance[agent]
-        return replace(self._appearance[agent], color=color_as_rgb(self._env.color(agent, index)))
+        is_captured = bool(self._lanes[index].capture)
+        if (agent, is_captured) not in self._appearance:
+            spec = self._env.agent_spec(agent)
+            self._appearance[agent, is_captured] = appearance_of(spec, with_layout=is_captured)
+        known = self._appearance[agent, is_captured]
+        if not is_captured:
+            return known
+        return replace(known, color=color_as_rgb(self._env.color(agent, index)))
 
     def finished(self) -> list[FinishedEpisode]:
         lanes = self._totals.done.nonzero()[0].tolist()
@@ -287,8 +290,14 @@ def refuse_stray_actions(transition: Transition, env: EnvSpec) -> None:
             )
 
 
-def appearance_of(spec: AgentSpec) -> Appearance:
-    """Return an agent's colour, and the names of its actions and observations, as plain data."""
+def appearance_of(spec: AgentSpec, *, with_layout: bool = True) -> Appearance:
+    """Return an agent's colour, and the names of its actions and observations, as plain data.
+
+    The layout of its observations is slow to work out, and matters only where they are kept.
+    """
     names = None if spec.action_names is None else [str(name) for name in spec.action_names]
-    layout, first = ObservationLayout(spec), first_action(spec.action_space)
-    return Appearance(color_as_rgb(spec.color), names, first, layout.names or None, layout.left_out)
+    appearance = Appearance(color_as_rgb(spec.color), names, first_action(spec.action_space))
+    if not with_layout:
+        return appearance
+    layout = ObservationLayout(spec)
+    return replace(appearance, observation_names=layout.names or None, left_out=layout.left_out)

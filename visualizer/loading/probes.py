@@ -26,6 +26,7 @@ from visualizer.portable.randomness import IsolatedRandomState
 from visualizer.portable.state.fresh import remember, start_anew
 from visualizer.rllib.policy_set import PolicySet
 from visualizer.rollout import run_episodes
+from visualizer.spaces.packing import joined
 
 _PROBE_SEED = 20_180_101  # No env is likely to use this seed itself.
 _STEPS_TWICE = 200
@@ -66,7 +67,7 @@ def copies_that_fit(env: EnvFactory, fewest: int) -> int:
     """
     # An error of the env will be raised again, and reported, in play.
     with suppress(EnvError), closing(env.open()) as batch:
-        seen = [each.observation[0] for each in batch.reset([0]).agents.values()]
+        seen = [each.observation_in(0) for each in batch.reset([0]).agents.values()]
         total, most = 0, _MOST_COPIES
         for part in _parts([batch.copy_in(0), seen]):
             if type(part).__module__.startswith("pygame."):  # Most of PettingZoo draws with it.
@@ -145,7 +146,7 @@ def _beside_other_lane(step: Step, others: Sequence[Step]) -> Step:
         seen = (each.agents[agent] for each in others if agent in each.agents)
         other = next((each for each in seen if each.observed[0]), own)
         agents[agent] = own.in_lanes(np.zeros(2, int))
-        agents[agent].observation = np.concatenate([own.observation, other.observation])
+        agents[agent].observation = joined([own.observation, other.observation])
     return replace(step, agents=agents, done=step.done.repeat(2))
 
 

@@ -1,8 +1,8 @@
 """Batched inference: one forward pass for each policy id, over all its agents and lanes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,11 +19,9 @@ from visualizer.core import (
     Mask,
     Step,
 )
-from visualizer.policies.distributions import squash
-from visualizer.policies.history import AgentHistory
+from visualizer.policies.agent_batch import AgentBatch
 from visualizer.policies.mapping import EpisodeMapping, PolicyMapping
 from visualizer.policies.model import (
-    Encoder,
     ModelInput,
     ModelOutput,
     PolicyModel,
@@ -32,9 +30,13 @@ from visualizer.policies.model import (
     explanation,
     fill,
     join_rows,
+    take_rows,
+    unknown,
 )
-from visualizer.spaces.batches import blank_column, map_leaves, to_batch, to_column
+from visualizer.spaces.batches import blank_column, map_leaves, to_column
 from visualizer.system.randomness import RandomStreams
+
+_NO_ROWS = np.empty(0, int)
 
 
 class SoftHorizon(NamedTuple):
@@ -45,24 +47,25 @@ class SoftHorizon(NamedTuple):
 
 
 @dataclass
-class _AgentSlot:
-    """One agent under one policy."""
+class _Mapped:
+    """What the mapping has chosen for one agent."""
 
-    agent: AgentId
-    model: PolicyModel
-    lanes: Mask  # where the mapping chose this policy
-    encode: Encoder
-    history: AgentHistory
+    policies: Array  # [B] names, None until mapped
+    unmapped: Mask | None  # [B] None once it is mapped in all lanes
+    batches: dict[str, AgentBatch] = field(default_factory=dict)  # by policy
 
 
 @dataclass
 class _State:
     episodes: Sequence[EpisodeMapping]  # by lane
-    explain: Mask
+    explain: Mask | None  # None if no lane is explained
     streams: RandomStreams
-    policies: dict[AgentId, Array] = field(default_factory=dict)  # [B] names, None until mapped
-    mapped: dict[AgentId, Mask] = field(default_factory=dict)
-    slots: dict[AgentId, dict[str, _AgentSlot]] = field(default_factory=dict)
+    agents: dict[AgentId, _Mapped] = field(default_factory=dict)
+    latest: dict[str, AgentBatch] = field(default_factory=dict)  # by policy
+
+    @property
+    def batches(self) -> set[AgentBatch]:
+        return {batch for each in self.agents.values() for batch in each.batches.values()}
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,7 @@ class BatchedPolicy:
 
     def initial_state(self, seeds: Sequence[int], explain: Mask | None = None) -> _State:
         """Return the state of new episodes. Agents are mapped when they first act."""
-        explain = np.zeros(len(seeds), bool) if explain is None else explain
+        explain = explain if explain is not None and explain.any() else None
         return _State(
             list(map(self.mapping.new_episode, seeds)), explain, RandomStreams(seeds, "policy")
         )
@@ -87,58 +90,61 @@ class BatchedPolicy:
         (episode,) = state.episodes
         # A rule-based policy keeps its memory in the episode, which each lane then needs a copy of.
         copies = lanes if episode.episode.objects else 1
-        slots = {
-            agent: {
-                name: replace(
-                    each, lanes=each.lanes.repeat(lanes), history=each.history.repeated(lanes)
-                )
-                for name, each in own.items()
-            }
-            for agent, own in state.slots.items()
-            if agents is None or agent in agents
+        kept = {a: each for a, each in state.agents.items() if agents is None or a in agents}
+        batches = {batch for each in kept.values() for batch in each.batches.values()}
+        twins = {batch: batch.repeated(lanes, kept) for batch in batches}
+        mapped = {
+            agent: _Mapped(
+                each.policies.repeat(lanes),
+                None if each.unmapped is None else each.unmapped.repeat(lanes),
+                {policy: twins[batch] for policy, batch in each.batches.items()},
+            )
+            for agent, each in kept.items()
         }
         return _State(
             [episode.copy() for _ in range(copies)] * (lanes // copies),
             np.ones(lanes, bool),
             state.streams.repeated(lanes),
-            {agent: names.repeat(lanes) for agent, names in state.policies.items()},
-            {agent: flags.repeat(lanes) for agent, flags in state.mapped.items()},
-            slots,
+            mapped,
+            {policy: twins[batch] for policy, batch in state.latest.items() if batch in twins},
         )
 
     def act(self, step: Step, state: _State) -> Decisions:
         """Run each policy once, on all the agents and lanes that it plays in `step`."""
         for agent, (lanes, taken) in step.overridden.items():
-            for slot in state.slots.get(agent, {}).values():
-                _override(slot, lanes & slot.lanes, taken)
+            for batch in state.agents[agent].batches.values() if agent in state.agents else ():
+                batch.override(agent, lanes, taken)
         if self.soft_horizon and step.time and step.time % self.soft_horizon.steps == 0:
-            for slots in state.slots.values():
-                for slot in slots.values():
-                    slot.history.restart(keeps_state=self.soft_horizon.keeps_state)
-        due: dict[str, list[_AgentSlot]] = defaultdict(list)
+            for batch in state.batches:
+                batch.history.restart(keeps_state=self.soft_horizon.keeps_state)
+        steps: dict[AgentBatch, dict[AgentId, AgentStep]] = defaultdict(dict)
         for agent, agent_step in step.agents.items():
-            acts = agent_step.is_ours
-            for policy, slot in self._slots(agent, step, state).items():
-                if slot.history.advance(agent_step.reward, acts & slot.lanes):
-                    due[policy].append(slot)
+            if (mapped := state.agents.get(agent)) is None or mapped.unmapped is not None:
+                mapped = self._map(agent, step, state)
+            for batch in mapped.batches.values():
+                steps[batch][agent] = agent_step
+        due: dict[str, list[AgentBatch]] = defaultdict(list)
+        for batch, own in steps.items():
+            if batch.advance(own):
+                due[batch.policy].append(batch)
         # A network empties the processor's cache, so the Python around it is quicker in one piece.
-        inputs = [self._input(policy, slots, step, state) for policy, slots in due.items()]
-        pairs = zip(due.values(), inputs, strict=True)
-        outputs = [slots[0].model.forward(model_input) for slots, model_input in pairs]
+        inputs = [(batches, self._input(batches, step, state)) for batches in due.values()]
+        outputs = [batches[0].model.forward(model_input) for batches, model_input in inputs]
         decisions: Decisions = {}
-        for policy, model_input, output in zip(due, inputs, outputs, strict=True):
-            _decide(policy, due[policy], model_input, output, state, decisions)
+        for (batches, model_input), output in zip(inputs, outputs, strict=True):
+            _decide(batches, model_input, output, state, decisions)
         return decisions
 
-    def _slots(self, agent: AgentId, step: Step, state: _State) -> dict[str, _AgentSlot]:
+    def _map(self, agent: AgentId, step: Step, state: _State) -> _Mapped:
+        """Map `agent` in the lanes in which that is due."""
         agent_step, lanes = step.agents[agent], len(step.done)
-        if agent not in state.slots:
-            state.slots[agent], state.mapped[agent] = {}, np.zeros(lanes, bool)
-            state.policies[agent] = np.empty(lanes, object)
-        slots = state.slots[agent]
+        if agent not in state.agents:
+            state.agents[agent] = _Mapped(np.empty(lanes, object), np.ones(lanes, bool))
+        mapped = state.agents[agent]
+        assert mapped.unmapped is not None
         is_due = agent_step.present if self.mapping.maps_when_paid else agent_step.acts
-        for lane in (is_due > state.mapped[agent]).nonzero()[0].tolist():
-            state.mapped[agent][lane] = agent_step.acts[lane]
+        for lane in (is_due & mapped.unmapped).nonzero()[0].tolist():
+            mapped.unmapped[lane] = not agent_step.acts[lane]
             if step.time:  # The mapping function may read how far the episode has come.
                 state.episodes[lane].episode.at(step, lane)
             is_replaced = agent_step.replaced is not None and agent_step.replaced[lane]
@@ -146,78 +152,90 @@ class BatchedPolicy:
                 state.episodes[lane].note_absent(agent, self.env.agents)
                 continue
             policy = state.episodes[lane].policy_of(agent, self.env.agents)
-            if policy not in slots:
-                agent_spec = self.env.agent_spec(agent)
-                model = self.model_for(policy, agent, agent_spec)
-                history = AgentHistory(lanes, model.distribution.space, model.initial_state())
-                slots[policy] = _AgentSlot(
-                    agent, model, np.zeros(lanes, bool), model.encoder(agent, agent_spec), history
-                )
-            slots[policy].lanes[lane] = True
-            state.policies[agent][lane] = policy
-        return slots
+            if policy not in mapped.batches:
+                mapped.batches[policy] = self._batch_for(agent, policy, state)
+            mapped.batches[policy].add(agent, lane)
+            mapped.policies[lane] = policy
+        if not np.count_nonzero(mapped.unmapped):
+            mapped.unmapped = None
+        return mapped
 
-    def _input(self, policy: str, slots: list[_AgentSlot], step: Step, state: _State) -> ModelInput:
-        inputs = join_rows([_encode(slot, step.agents[slot.agent]) for slot in slots])
-        explain = join_rows([state.explain[slot.history.rows] for slot in slots])
-        recurrent = join_rows([slot.history.state for slot in slots])
+    def _batch_for(self, agent: AgentId, policy: str, state: _State) -> AgentBatch:
+        """Return the batch for `agent`. Only the latest is joined, so rows keep their order."""
+        spec = self.env.agent_spec(agent)
+        model = self.model_for(policy, agent, spec)
+        encode = model.encoder(agent, spec)
+        if policy not in state.latest or state.latest[policy].encode is not encode:
+            state.latest[policy] = AgentBatch(policy, model, encode, len(state.episodes))
+        return state.latest[policy]
+
+    def _input(self, batches: Sequence[AgentBatch], step: Step, state: _State) -> ModelInput:
+        inputs = join_rows([batch.inputs(step.agents) for batch in batches])
+        recurrent, explain = join_rows([batch.history.state for batch in batches]), _NO_ROWS
+        if (lanes := state.explain) is not None:
+            explain = _by_row(batches, lambda _: lanes).nonzero()[0]
 
         def uniform(count: int) -> Any:
-            draw = state.streams.uniform
-            return join_rows(
-                [draw(slot.agent, step.time, count)[slot.history.rows] for slot in slots]
-            )
+            return _by_row(batches, partial(state.streams.uniform, time=step.time, count=count))
 
-        rows, is_greedy = partial(_rows, slots, step, state), policy in self.greedy
-        return ModelInput(inputs, recurrent, is_greedy, explain.nonzero()[0], uniform, rows)
+        rows, is_greedy = partial(_rows, batches, step, state), batches[0].policy in self.greedy
+        return ModelInput(inputs, recurrent, is_greedy, explain, uniform, rows)
+
+
+def _by_row(batches: Sequence[AgentBatch], column_of: Callable[[AgentId], Array]) -> Any:
+    """Return a value for each acting row, from what gives an agent's values in all lanes."""
+    return join_rows([np.concatenate([*map(column_of, e.acting)])[e.cells] for e in batches])
 
 
 def _decide(
-    policy: str,
-    slots: list[_AgentSlot],
+    batches: Sequence[AgentBatch],
     model_input: ModelInput,
     output: ModelOutput,
     state: _State,
     decisions: Decisions,
 ) -> None:
     """Choose actions from a model's output, and enter them in the histories and in `decisions`."""
-    model, distribution = slots[0].model, slots[0].model.distribution
-    rows = sum(slot.history.count for slot in slots)
-    actions = choose(policy, distribution, output, model_input)
+    model, distribution = batches[0].model, batches[0].model.distribution
+    rows = sum([batch.history.count for batch in batches])
+    actions = choose(batches[0].policy, distribution, output, model_input)
     for_env = map_leaves(model.for_env, distribution.space, actions)
     columns = {"action": to_column(distribution.space, for_env, rows)}
     if len(model_input.explain):
         explain = np.zeros(rows, bool)
         explain[model_input.explain] = True
         columns |= explanation(distribution, output, explain)
-    start = 0
-    for slot in slots:
-        part = slice(start, start := start + slot.history.count)
-        slot.history.remember(actions, output.state, part)
-        if slot.agent not in decisions:
-            blank = blank_column(distribution.space, len(state.episodes))
-            decisions[slot.agent] = AgentDecision(blank, state.policies[slot.agent])
-        fill(decisions[slot.agent], slot.history.rows, {k: v[part] for k, v in columns.items()})
+    start, whole = 0, (actions, list(output.state), columns)
+    for batch in batches:
+        part = slice(start, start := start + batch.history.count)
+        own_actions, own_state, own_columns = take_rows(whole, part) if batches[1:] else whole
+        batch.history.remember(own_actions, own_state)
+        _enter(batch, own_columns, state, decisions)
 
 
-def _override(slot: _AgentSlot, lanes: Mask, taken: Array) -> None:
-    """Tell an agent's history of the actions that another source took in place of its own."""
-    if lanes.any():
-        space = slot.model.distribution.space
-        actions = to_batch(space, taken[lanes])
-        slot.history.override(
-            lanes, map_leaves(squash, space, actions) if slot.model.unsquashes else actions
+def _enter(
+    batch: AgentBatch, columns: Mapping[str, Array], state: _State, decisions: Decisions
+) -> None:
+    """Spread the columns of a batch's acting rows over the decisions of its agents."""
+    lanes, wide = len(state.episodes), {}
+    size, space = lanes * len(batch.acting), batch.model.distribution.space
+    for name, values in columns.items():
+        wide[name] = (
+            blank_column(space, size) if name == "action" else unknown(size, values.shape[1:])
         )
+        wide[name][batch.cells] = values
+    for place, agent in enumerate(batch.acting):
+        own = {name: values[place * lanes : (place + 1) * lanes] for name, values in wide.items()}
+        policies = state.agents[agent].policies
+        if agent not in decisions:
+            decisions[agent] = AgentDecision(policy=policies, **own)
+        else:  # It has other policies in other lanes.
+            ours = policies == batch.policy
+            fill(decisions[agent], ours, {name: values[ours] for name, values in own.items()})
 
 
-def _rows(slots: Sequence[_AgentSlot], step: Step, state: _State) -> list[Row]:
-    lanes = np.arange(len(state.episodes))
+def _rows(batches: Sequence[AgentBatch], step: Step, state: _State) -> list[Row]:
     return [
-        Row(slot.agent, state.episodes[lane].episode.at(step, lane))
-        for slot in slots
-        for lane in lanes[slot.history.rows].tolist()
+        Row(agent, state.episodes[lane].episode.at(step, lane))
+        for batch in batches
+        for agent, lane in batch.acting_rows()
     ]
-
-
-def _encode(slot: _AgentSlot, agent_step: AgentStep) -> Any:
-    return slot.encode(agent_step.observation[slot.history.rows], slot.history)

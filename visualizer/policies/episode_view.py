@@ -82,6 +82,6 @@ def lone_step(
         present=yes,
         reward=np.array([reward], float),
         left=no,
-        raw_info=objects([info]),
+        raw_info=[info or {}],
     )
     return Step(time, {agent: agent_step}, done=no)

@@ -1,7 +1,7 @@
-"""What one agent remembers of its own episode."""
+"""What agents remember of their own episodes."""
 
 import copy
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,38 +9,57 @@ import numpy as np
 from visualizer.core import Array, Mask, Space
 from visualizer.spaces.batches import map_leaves
 
+Rows = Array | slice  # A slice gives views where an index array would copy.
+
 
 class AgentHistory:
-    """An agent's recurrent state, last action and reward in each lane.
+    """The recurrent state, last action and reward of some agents, with a row for each in each lane.
 
-    The properties return only `rows`, the lanes in which the agent acts on the current step.
+    Attributes:
+        rows: The rows that act on the current step. The properties return only these.
+        count: Their number.
     """
 
-    def __init__(self, lanes: int, action_space: Space, initial_state: Sequence[Array]) -> None:
-        self.rows: Array | slice = slice(None)
-        self.count = lanes
-        self._action_space, self._initial_state, self._lanes = action_space, initial_state, lanes
+    def __init__(self, size: int, action_space: Space, initial_state: Sequence[Array]) -> None:
+        self.rows: Rows = slice(None)
+        self.count = self._size = size
+        self._action_space, self._initial_state = action_space, initial_state
         self.restart(keeps_state=False)
 
     def restart(self, *, keeps_state: bool) -> None:
-        """Forget the episode so far, in all lanes."""
-        lanes = self._lanes
+        """Forget the episode so far, in all rows."""
+        size = self._size
         if not keeps_state:
-            self._state = [np.repeat(part[None], lanes, axis=0) for part in self._initial_state]
-        self._action = map_leaves(
-            lambda s: np.zeros((lanes, *s.shape), s.dtype), self._action_space
-        )
-        self._reward = np.zeros(lanes)
-        self._has_acted = np.zeros(lanes, bool)
+            self._state = [np.repeat(part[None], size, axis=0) for part in self._initial_state]
+        self._action = map_leaves(lambda s: np.zeros((size, *s.shape), s.dtype), self._action_space)
+        self._reward = np.zeros(size)
+        self._has_acted = np.zeros(size, bool)
         self._windows: dict[Hashable, Array] = {}
 
-    def advance(self, reward: Array, acts: Mask) -> bool:
-        """Add a step's reward, and return whether the agent acts in any lane."""
-        self._reward += reward
-        rows = acts.nonzero()[0]
-        # A slice gives views where an index array would copy.
-        self.count, self.rows = len(rows), slice(None) if len(rows) == len(acts) else rows
-        return self.count > 0
+    def grow(self, more: int) -> None:
+        """Add so many rows, which have no past."""
+        self._change(
+            lambda rows: np.concatenate([rows, np.zeros_like(rows, shape=(more, *rows.shape[1:]))])
+        )
+        for part, first in zip(self._state, self._initial_state, strict=True):
+            part[-more:] = first
+
+    def taken(self, rows: Array) -> "AgentHistory":
+        """Return a separate history with these rows. A row may be taken several times."""
+        twin = copy.copy(self)
+        twin._change(lambda values: values[rows])  # noqa: SLF001
+        return twin
+
+    def _change(self, changed: Callable[[Array], Array]) -> None:
+        self._state = list(map(changed, self._state))
+        self._action = map_leaves(lambda _, part: changed(part), self._action_space, self._action)
+        self._reward, self._has_acted = changed(self._reward), changed(self._has_acted)
+        self._windows = {key: changed(window) for key, window in self._windows.items()}
+        self._size = len(self._reward)
+
+    def add_reward(self, rows: Rows, reward: Array) -> None:
+        """Add a step's reward to these rows."""
+        self._reward[rows] += reward
 
     @property
     def state(self) -> list[Array]:
@@ -76,37 +95,17 @@ class AgentHistory:
         self._windows[key][self.rows] = window
         return window
 
-    def repeated(self, lanes: int) -> "AgentHistory":
-        """Return a separate history with so many copies of this one's only lane."""
-        twin = copy.copy(self)
-        for name in ("_state", "_action", "_reward", "_has_acted", "_windows"):
-            setattr(twin, name, _repeated(getattr(self, name), lanes))
-        vars(twin)["_lanes"] = lanes
-        return twin
-
-    def override(self, lanes: Mask, actions: Any) -> None:
-        """Store `actions`, a batch for these lanes, as what the agent really did last."""
+    def store_actions(self, rows: Rows, actions: Any) -> None:
+        """Store `actions`, a batch for these rows, as what they did last."""
 
         def store(_: object, kept: Array, taken: Array) -> None:
-            kept[lanes] = taken
+            kept[rows] = taken
 
         map_leaves(store, self._action_space, self._action, actions)
 
-    def remember(self, actions: Any, state: Sequence[Array], part: slice) -> None:
-        """Store this agent's `part` of a forward pass."""
-
-        def store(_: object, kept: Array, new: Array) -> None:
-            kept[self.rows] = new[part]
-
-        map_leaves(store, self._action_space, self._action, actions)
+    def remember(self, actions: Any, state: Sequence[Array]) -> None:
+        """Store what a forward pass gave for the acting rows."""
+        self.store_actions(self.rows, actions)
         for kept, new in zip(self._state, state, strict=True):
-            kept[self.rows] = new[part]
+            kept[self.rows] = new
         self._reward[self.rows], self._has_acted[self.rows] = 0.0, True
-
-
-def _repeated(values: Any, lanes: int) -> Any:
-    if isinstance(values, dict):
-        return {key: _repeated(part, lanes) for key, part in values.items()}
-    if isinstance(values, list | tuple):
-        return type(values)(_repeated(part, lanes) for part in values)
-    return values.repeat(lanes, axis=0)

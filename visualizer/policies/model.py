@@ -1,6 +1,6 @@
 """One trained policy, and what is done with its output."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -12,7 +12,7 @@ from visualizer.policies.distributions import ActionDistribution
 from visualizer.policies.episode_view import EpisodeView
 from visualizer.policies.history import AgentHistory
 from visualizer.portable.randomness import IsolatedRandomState
-from visualizer.spaces.batches import to_batch
+from visualizer.spaces.batches import map_arrays, space_key, to_batch
 
 Encoder = Callable[
     [Array, AgentHistory], Any
@@ -60,7 +60,10 @@ class PolicyModel(Protocol):
         """Whether `for_env` maps actions from [-1, 1] to their bounds."""
 
     def encoder(self, agent: AgentId, agent_spec: AgentSpec) -> Encoder:
-        """Return the function that encodes this agent's observations, or refuse an unfit agent."""
+        """Return the function that encodes this agent's observations, or refuse an unfit agent.
+
+        Agents that get the very same function are encoded together.
+        """
 
     def initial_state(self) -> Sequence[Array]:
         """Return one agent's recurrent state at the start of an episode."""
@@ -70,6 +73,21 @@ class PolicyModel(Protocol):
 
     def for_env(self, leaf: Space, action: Array) -> Array:
         """Unsquash or clip one part of the actions, as training did."""
+
+
+class Encoders:
+    """Keeps a model's encoders, so that the agents with the same spaces share one."""
+
+    def __init__(self, make: Callable[[AgentId, AgentSpec], Encoder], *, by_agent: bool) -> None:
+        """`by_agent` says that `make` reads more of an agent than its spaces."""
+        self._make, self._by_agent, self._made = make, by_agent, dict[Hashable, Encoder]()
+
+    def __call__(self, agent: AgentId, spec: AgentSpec) -> Encoder:
+        """Return the encoder of one agent."""
+        spaces = space_key(spec.observation_space), space_key(spec.action_space)
+        if (key := (self._by_agent and (agent,), spaces)) not in self._made:
+            self._made[key] = self._make(agent, spec)
+        return self._made[key]
 
 
 def join_rows(batches: list[Any]) -> Any:
@@ -131,8 +149,13 @@ def fill(decision: AgentDecision, lanes: Array | slice | int, columns: Mapping[s
     for name, values in columns.items():
         if getattr(decision, name) is None:
             row_shape = np.shape(values) if isinstance(lanes, int) else values.shape[1:]
-            setattr(decision, name, np.full((len(decision.policy), *row_shape), np.nan, np.float32))
+            setattr(decision, name, unknown(len(decision.policy), row_shape))
         getattr(decision, name)[lanes] = values
+
+
+def unknown(rows: int, row_shape: Sequence[int]) -> Array:
+    """Return a column of an explanation that is not given in any row."""
+    return np.full((rows, *row_shape), np.nan, np.float32)
 
 
 def row_by_row(
@@ -163,4 +186,4 @@ def _draw(count: int) -> Array:
 
 def take_rows(batch: Any, rows: Array | slice) -> Any:
     """Select rows of a nested batch."""
-    return tree.map_structure(lambda values: values[rows], batch)
+    return map_arrays(lambda values: values[rows], batch)

@@ -136,7 +136,7 @@ def legal_actions(agent: AgentId, agent_step: AgentStep, space: Space) -> Mask |
         return None
     legal, width = None, sum(choices(space))
     for lane in agent_step.acts.nonzero()[0].tolist():
-        mask = _find(agent_step.observation[lane])
+        mask = _find(agent_step.observation_in(lane))
         if (mask := _find(agent_step.raw_info[lane]) if mask is None else mask) is None:
             continue
         parts = mask if isinstance(mask, list | tuple) else [mask]

@@ -5,30 +5,24 @@ import hashlib
 import os
 import re
 import reprlib
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Self, cast
 
-import numpy as np
 from typing_extensions import override
 
-from visualizer.core import AgentDecision, AgentId, Array, Decisions, EnvSpec, Mask, Space, Step
-from visualizer.errors import PolicyError, UserError, listed
+from visualizer.core import AgentId, EnvSpec
+from visualizer.errors import UserError, listed
 from visualizer.options.playing import PlayOptions
+from visualizer.policies.function_play import Call, FunctionPolicy
 from visualizer.policies.source import ScriptedSource
-from visualizer.portable.calling import Caller, CannotCall, asks_for_env
-from visualizer.portable.randomness import IsolatedRandomState, reseed, restoring_random_state
+from visualizer.portable.calling import Caller, asks_for_env
 from visualizer.portable.scripts.imports import import_users_module, imported_file
-from visualizer.spaces.batches import as_member, blank_column, copied
-from visualizer.system.interrupts import is_from_signal_handler
-from visualizer.system.memory import check_memory
-from visualizer.system.randomness import ForkedSeed, stable_hash
 from visualizer.system.secrets import Cleaner
-from visualizer.system.whereabouts import caller_in
 from visualizer.user_code.digest import digest_of
 from visualizer.user_code.imports import import_path, module_name
 
@@ -98,17 +92,19 @@ class UserFunction(ScriptedSource):
         return [self.function]
 
     @override
-    def policy(self, env: EnvSpec, options: PlayOptions) -> "FunctionPolicy":
-        return FunctionPolicy(self, env)
+    def policy(self, env: EnvSpec, options: PlayOptions) -> FunctionPolicy:
+        return FunctionPolicy(self.label, self.caller, env)
 
-    def caller(
-        self, agent: AgentId, seed: int, env: EnvSpec
-    ) -> Callable[[Callable[[str], Any]], Any]:
+    def caller(self, agent: AgentId, seed: int, env: EnvSpec) -> Call:
         """Return what calls the function for one agent in one episode."""
         # An env in another program cannot come to the function, so the function goes there.
         move = getattr(type(env.example), "beside_env", None)
         if move and asks_for_env(self.function) and (moved := move(env.example, self)) is not self:
             return cast(UserFunction, moved).caller(agent, seed, env)
+        return copy.copy(self._caller)
+
+    @cached_property
+    def _caller(self) -> Caller:
         return Caller(self.function, self.label)
 
     @override
@@ -172,145 +168,3 @@ def _load_on_worker(label: str, reference: str, module: str, file_hash: str) -> 
             "changed during the run, or two modules have the same name and one must be renamed."
         )
     return replace(source, label=label)
-
-
-@dataclass
-class _Player:
-    """One agent in one episode."""
-
-    call: Callable[[Callable[[str], Any]], Any]
-    random_state: IsolatedRandomState
-    lasting: dict[str, Any]  # the extras that stay the same for the whole episode
-    seed: int  # of its random numbers
-
-    def copy(self) -> "_Player":
-        """Return a separate player with the same memory and the same random numbers."""
-        call, lasting = copy.deepcopy((self.call, self.lasting))
-        return _Player(call, self.random_state.copy(), lasting, self.seed)
-
-
-@dataclass
-class _State:
-    seeds: Sequence[int]
-    players: dict[tuple[AgentId, int], _Player] = field(default_factory=dict)  # by agent and lane
-    rewards: dict[AgentId, Array] = field(default_factory=dict)  # [B] since the last action
-
-    def __post_init__(self) -> None:
-        self.in_episode = [caller_in(seed) for seed in self.seeds]
-
-
-class FunctionPolicy:
-    """Calls the user's function once for each agent and lane that it plays."""
-
-    def __init__(self, source: UserFunction, env: EnvSpec) -> None:
-        self._source, self._label, self._env = source, source.label, env
-
-    def initial_state(self, seeds: Sequence[int], explain: Mask | None = None) -> _State:
-        """Return the state of new episodes. Each player is made when its agent first acts."""
-        return _State(seeds)
-
-    def branch(
-        self, state: _State, lanes: int, agents: Collection[AgentId] | None
-    ) -> _State | None:
-        """Return a separate state with so many copies of the only lane of `state`, or None."""
-        rewards = {agent: values.repeat(lanes) for agent, values in state.rewards.items()}
-        try:
-            players = {
-                (agent, lane): player.copy()
-                for (agent, _), player in state.players.items()
-                if agents is None or agent in agents
-                for lane in range(lanes)
-            }
-        except TypeError:  # The user's object holds something that cannot be copied.
-            return None
-        return _State([*state.seeds] * lanes, players, rewards)
-
-    @restoring_random_state()
-    def act(self, step: Step, state: _State) -> Decisions:
-        """Ask the function for the action of each agent that it plays in `step`."""
-        decisions, names = {}, np.full(len(step.done), self._label, object)
-        for agent, agent_step in step.agents.items():
-            state.rewards[agent] = state.rewards.get(agent, 0.0) + agent_step.reward
-            if lanes := agent_step.is_ours.nonzero()[0].tolist():
-                space = self._env.agent_spec(agent).action_space
-                actions = (
-                    np.empty(len(names), object)
-                    if space is None
-                    else blank_column(space, len(names))
-                )
-                for lane in lanes:
-                    actions[lane] = self._action(agent, lane, step, state, space)
-                decisions[agent] = AgentDecision(actions, names)
-                state.rewards[agent][lanes] = 0.0
-        return decisions
-
-    def _action(
-        self, agent: AgentId, lane: int, step: Step, state: _State, space: Space | None
-    ) -> Any:
-        seed, agent_step = state.seeds[lane], step.agents[agent]
-        if (agent, lane) not in state.players:
-            random_state = IsolatedRandomState(stable_hash("function", seed, agent))
-            state.players[agent, lane] = _Player(
-                self._source.caller(agent, seed, self._env), random_state, {}, seed
-            )
-        player = state.players[agent, lane]
-        if isinstance(seed, ForkedSeed) and step.time > seed.step and player.seed == seed:
-            self._reseed(player, agent, lane, seed.later)
-
-        def value_of(what: str) -> Any:
-            if what == "seed":  # A function in the host has its random numbers there.
-                return int(player.seed)
-            if what == "reward":
-                return float(state.rewards[agent][lane])
-            if what in ("observation", "info"):  # The function may change what it is given.
-                read = agent_step.info if what == "info" else agent_step.observation_in
-                return copied(read(lane))
-            if what not in player.lasting:
-                player.lasting[what] = self._lasting(what, agent, lane, player.seed)
-            return player.lasting[what]
-
-        check_memory()
-        try:
-            action = player.random_state.call_in_turn(state.in_episode[lane], player.call, value_of)
-        except (Exception, SystemExit) as error:
-            if isinstance(error, CannotCall) or is_from_signal_handler(error):
-                raise
-            raise PolicyError(seed, step.time, policy=self._label, agent=agent) from error
-        try:
-            return as_member(space, action)
-        except ValueError:
-            raise UserError(
-                f"{self._label} returned {action!r:.200} for agent {agent!r} with seed {seed}, at "
-                f"step {step.time}. That is not in the agent's action space, {space}. Return a "
-                "value of that space's shape, within its bounds."
-            ) from None
-
-    def _reseed(self, player: _Player, agent: AgentId, lane: int, seed: int) -> None:
-        """Give a player other random numbers, also in the objects that it may have kept."""
-        player.seed, player.random_state = (
-            seed,
-            IsolatedRandomState(stable_hash("function", seed, agent)),
-        )
-        if rng := player.lasting.get("rng"):
-            reseed(rng, stable_hash("function rng", seed, agent))
-        if (space := player.lasting.get("action_space")) is not None:
-            space.seed(stable_hash("function space", seed, agent) % 2**31)
-
-    def _lasting(self, what: str, agent: AgentId, lane: int, seed: int) -> Any:
-        if what == "agent":
-            return agent
-        if what == "rng":
-            return np.random.default_rng(stable_hash("function rng", seed, agent))
-        if what == "action_space":
-            # Each player has its own copy, so that sample() follows the episode's seed.
-            if (space := copy.deepcopy(self._env.agent_spec(agent).action_space)) is not None:
-                space.seed(stable_hash("function space", seed, agent) % 2**31)
-            return space
-        if (env := self._env.copy_in(lane)) is None:
-            raise CannotCall(
-                f"{self._label} asks for `env`, but this episode has no env object of its own: the "
-                "built-in games play all episodes as one set of arrays, an actor sees only "
-                "observations, and with python= only a function that is named as FILE.py:NAME runs "
-                "beside the env. Drop that parameter."
-            )
-        return env

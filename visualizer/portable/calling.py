@@ -72,6 +72,8 @@ class _Call:
         return self  # It never changes, and a signature is slow to copy.
 
     def __call__(self, function: "Callable[..., Any]", value_of: "Callable[[str], Any]") -> Any:
+        if not self._by_name:
+            return function(*map(value_of, self._by_place))
         named = {name: value_of(what) for name, what in self._by_name.items()}
         return function(*map(value_of, self._by_place), **named)
 

@@ -8,11 +8,13 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar, cast
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 Result = TypeVar("Result")
+Function = TypeVar("Function", bound="Callable[..., Any]")
 _GLOBAL_STATE = threading.RLock()
 # Exchanging NumPy's generator is many times faster than setting its state, and needs NumPy 1.24.
 _CAN_SWAP = hasattr(np.random, "set_bit_generator")
@@ -74,36 +76,29 @@ if _CAN_SWAP:
     np.random.bit_generator.ISeedSequence.register(_NoSeed)
 
 
-class _Generators(NamedTuple):
-    """The state of the global generators."""
+# The state of the global generators is that of Python's and NumPy's, each with the second of the
+# two normal numbers that they draw at a time, and that of torch's, or None if it is not imported.
+# It is a plain tuple, which is made far more quickly than a named one.
+def _seeded(seed: int) -> "tuple[Any, ...]":
+    """Return the state that random.seed, np.random.seed and torch.manual_seed would set."""
+    python, numpy = random.Random(seed), _seeded_numpy(seed % 2**32)
+    torch = sys.modules.get("torch")
+    state = torch and torch.Generator().manual_seed(seed % 2**63).get_state()
+    return _twister_of(python).tobytes(), None, numpy, bytes(len(_NUMPY_SPARE)), state
 
-    python: bytes
-    python_spare: Any  # Both libraries draw normal numbers two at a time.
-    numpy: Any
-    numpy_spare: bytes
-    torch: Any  # None if torch is not imported
 
-    @classmethod
-    def seeded(cls, seed: int) -> "_Generators":
-        """Return the state that random.seed, np.random.seed and torch.manual_seed would set."""
-        python, numpy = random.Random(seed), _seeded_numpy(seed % 2**32)
-        torch = sys.modules.get("torch")
-        state = torch and torch.Generator().manual_seed(seed % 2**63).get_state()
-        return cls(_twister_of(python).tobytes(), None, numpy, bytes(len(_NUMPY_SPARE)), state)
+def _current() -> "tuple[Any, ...]":
+    torch = sys.modules.get("torch")
+    state = torch and torch.default_generator.get_state()
+    return _TWISTER.tobytes(), _PYTHON.gauss_next, _get_numpy(), _NUMPY_SPARE.tobytes(), state
 
-    @classmethod
-    def current(cls) -> "_Generators":
-        torch = sys.modules.get("torch")
-        state = torch and torch.default_generator.get_state()
-        spare = _NUMPY_SPARE.tobytes()
-        return cls(_TWISTER.tobytes(), _PYTHON.gauss_next, _get_numpy(), spare, state)
 
-    def install(self) -> None:
-        _TWISTER[:], _PYTHON.gauss_next = self.python, self.python_spare
-        _set_numpy(self.numpy)  # This drops the spare number.
-        _NUMPY_SPARE[:] = self.numpy_spare
-        if self.torch is not None:
-            sys.modules["torch"].default_generator.set_state(self.torch)
+def _install(state: "tuple[Any, ...]") -> None:
+    _TWISTER[:], _PYTHON.gauss_next, numpy, spare, torch = state
+    _set_numpy(numpy)  # This drops the spare number.
+    _NUMPY_SPARE[:] = spare
+    if torch is not None:
+        sys.modules["torch"].default_generator.set_state(torch)
 
 
 def is_generator(value: Any) -> bool:
@@ -121,26 +116,30 @@ def reseed(generator: Any, seed: int) -> None:
         getattr(generator, "manual_seed", generator.seed)(seed)
 
 
-@contextmanager
-def restoring_random_state() -> "Iterator[None]":
-    """Put the global generators of Python, NumPy and torch back after the block."""
-    with _GLOBAL_STATE:
-        outer = _Generators.current()
-        try:
-            yield
-        finally:
-            outer.install()
+def restoring_random_state(function: Function) -> Function:
+    """Make a function put the global generators of Python, NumPy and torch back when it ends."""
+
+    @wraps(function)
+    def restoring(*args: Any, **keywords: Any) -> Any:
+        with _GLOBAL_STATE:
+            outer = _current()
+            try:
+                return function(*args, **keywords)
+            finally:
+                _install(outer)
+
+    return cast(Function, restoring)
 
 
 @contextmanager
 def lending_random_state() -> "Iterator[None]":
-    """Do the same for a block that waits while another thread uses the generators."""
-    outer = _Generators.current()
-    _Generators.seeded(0).install()
+    """Put them back after a block that waits while another thread uses them."""
+    outer = _current()
+    _install(_seeded(0))
     try:
         yield
     finally:
-        outer.install()
+        _install(outer)
 
 
 class IsolatedRandomState:
@@ -150,7 +149,7 @@ class IsolatedRandomState:
     """
 
     def __init__(self, seed: int) -> None:
-        self._state = _Generators.seeded(seed)
+        self._state = _seeded(seed)
 
     def __enter__(self) -> None:
         _GLOBAL_STATE.acquire()
@@ -163,7 +162,8 @@ class IsolatedRandomState:
     def copy(self) -> "IsolatedRandomState":
         """Return a separate state that will give the same numbers as this one."""
         twin = copy.copy(self)
-        twin._state = self._state._replace(numpy=copy.deepcopy(self._state.numpy))  # noqa: SLF001
+        # Only NumPy's generator changes in place.
+        twin._state = (*self._state[:2], copy.deepcopy(self._state[2]), *self._state[3:])  # noqa: SLF001
         return twin
 
     def call(self, function: "Callable[..., Result]", *args: Any) -> Result:
@@ -176,12 +176,12 @@ class IsolatedRandomState:
 
         For many calls inside one `restoring_random_state`, this costs half as much.
         """
-        self._state.install()
+        _install(self._state)
         try:
             return function(*args)
         finally:
-            self._state = _Generators.current()
+            self._state = _current()
 
     def _swap(self) -> None:
-        inner, self._state = self._state, _Generators.current()
-        inner.install()
+        inner, self._state = self._state, _current()
+        _install(inner)

@@ -61,6 +61,13 @@ def multi_module_of(modules: Mapping[str, Any]) -> Any:
     return multi_module
 
 
+def forwards_of(module: Any, *, are_inner: bool) -> tuple[Any, Any]:
+    """Return an RLModule's methods for inference and exploration, or the ones that they call."""
+    if are_inner:
+        return module._forward_inference, module._forward_exploration
+    return module.forward_inference, module.forward_exploration
+
+
 def runner_pipeline(env_runner: Any, direction: str) -> Any:
     """Return an EnvRunner's "env_to_module" or "module_to_env" pipeline."""
     return getattr(env_runner, f"_{direction}")

@@ -8,6 +8,7 @@ import copy
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,9 +75,14 @@ def _copied_part(value: Any) -> Any:
 
 
 def map_arrays(function: Callable[[Any], Any], batch: Any) -> Any:
-    """Do as `tree.map_structure` does, which is slow for an array or a plain dict of them."""
+    """Do as `tree.map_structure` does, which is slow for an array and for plain nests."""
     if type(batch) is dict:
-        return {key: map_arrays(function, part) for key, part in batch.items()}
+        return {
+            key: function(part) if type(part) is ndarray else map_arrays(function, part)
+            for key, part in batch.items()
+        }
+    if type(batch) is list or type(batch) is tuple:
+        return type(batch)([map_arrays(function, part) for part in batch])
     return function(batch) if hasattr(batch, "shape") else tree.map_structure(function, batch)
 
 
@@ -127,16 +133,20 @@ def as_member(space: Space | None, value: Any) -> Any:
 
     if space is None:
         return value
-    if type(space) is Discrete and isinstance(value, _WHOLE):
-        if 0 <= int(value) - int(space.start) < int(space.n):
-            return np.dtype(space.dtype).type(value)
-        raise ValueError(value)
     try:
         if isinstance(space, Dict | Tuple) and len(value) != len(space):
             raise ValueError(value)
         return map_leaves(convert, space, value)
     except (TypeError, LookupError, OverflowError, RuntimeError) as error:
         raise ValueError(value) from error
+
+
+def member_of(space: Space | None) -> Callable[[Any], Any]:
+    """Return what does as `as_member` does, for a value that goes into a column of `space`."""
+    if type(space) is not Discrete:
+        return partial(as_member, space)
+    valid = range(int(space.start), int(space.start) + int(space.n))
+    return lambda v: v if isinstance(v, _WHOLE) and int(v) in valid else as_member(space, v)
 
 
 def are_within(space: Space, column: Array) -> bool:
@@ -156,6 +166,8 @@ def are_within(space: Space, column: Array) -> bool:
 
 def to_batch(space: Space, column: Sequence[Any] | Array) -> Any:
     """Turn a column into a batch. A value of the wrong size is refused."""
+    if type(column) is ndarray and column.shape[1:] == space.shape and not column.dtype.hasobject:
+        return column
     if isinstance(column, Batched):
         return column.batch
     if space.shape is None:
@@ -173,8 +185,9 @@ def to_batch(space: Space, column: Sequence[Any] | Array) -> Any:
 
 
 def _composite_batch(space: Space, column: Sequence[Any] | Array) -> Any:
-    if isinstance(space, Dict) and isinstance(column, np.ndarray) and column.dtype.names:
-        return {key: to_batch(space[key], column[key]) for key in sorted(space.spaces)}
+    if isinstance(column, np.ndarray) and column.dtype.names and isinstance(space, Dict):
+        parts = space.spaces  # The fields of a record lie apart, and a network wants them whole.
+        return {key: to_batch(parts[key], column[key].copy()) for key in sorted(parts)}
     rows = list(column)
     if isinstance(space, Dict):
         keys = rows[0] if isinstance(rows[0], OrderedDict) else sorted(space.spaces)
@@ -267,6 +280,17 @@ def check_fit(
             f"The env's {what} space for agent {agent!r} is {given}, but policy {policy!r} was "
             f"trained on {trained}. {advice}"
         )
+
+
+def space_key(space: Space | None) -> Any:
+    """Return a key that equal spaces share. Comparing the spaces would take 50 times as long."""
+    if isinstance(space, Box):
+        return space.shape, space.dtype, space.low.tobytes(), space.high.tobytes()
+    if isinstance(space, MultiDiscrete):
+        return space.shape, space.dtype, space.nvec.tobytes(), space.start.tobytes(), type(space)
+    if isinstance(space, Dict):
+        return Dict, *[(key, space_key(part)) for key, part in space.spaces.items()]
+    return (Tuple, *map(space_key, space)) if isinstance(space, Tuple) else repr(space)
 
 
 def _outline(space: Space) -> Any:

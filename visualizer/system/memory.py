@@ -12,8 +12,9 @@ import psutil
 
 MOST_BYTES = 10**9
 _SHARE_OF_MACHINE = 8
-# In seconds. No env fills much memory between two looks, and a look at programs is slow.
+# In seconds. A look is slow, and one at the programs that an env has started is slower.
 _LOOK_EVERY, _LOOK_AT_PROGRAMS_EVERY = 0.005, 0.25
+_FASTEST_FILLING = 2e10  # in bytes a second. No look is needed before the rest could be filled.
 
 
 class OverBudget(BaseException):
@@ -39,12 +40,12 @@ class _Watch:
     def check(self) -> None:
         if (now := time.monotonic()) < self._next_look:
             return
-        self._next_look = now + _LOOK_EVERY
         if now >= self._next_look_at_programs:
             self._next_look_at_programs = now + _LOOK_AT_PROGRAMS_EVERY
             self._in_programs = sum(map(_memory_of, _programs() - self._earlier_programs))
-        if self._process.memory_info().rss + self._in_programs > self._limit:
+        if (left := self._limit - self._process.memory_info().rss - self._in_programs) < 0:
             raise OverBudget
+        self._next_look = now + max(left / _FASTEST_FILLING, _LOOK_EVERY)
 
 
 def _programs() -> set[int]:

@@ -27,6 +27,7 @@ from visualizer.portable.randomness import IsolatedRandomState
 from visualizer.portable.state.fresh import fresh, retaken
 from visualizer.portable.state.snapshot import Snapshot
 from visualizer.rllib.policy_set import PolicySet
+from visualizer.spaces.packing import joined
 from visualizer.system.randomness import stable_hash
 
 # About so many decisions of each policy are measured, or fewer if each replays its episode.
@@ -61,7 +62,7 @@ class Findings:
     @property
     def sample(self) -> Array:
         """The observations in `seen`, as a column."""
-        return np.concatenate([each for _, each in self.seen])
+        return joined([each for _, each in self.seen])
 
 
 class Attention:
@@ -197,9 +198,7 @@ def _measure(
     if features and (episode is not None or layout.numbers):
         rng = np.random.default_rng(stable_hash("donors", seed, agent, step.time))
         count = min(max(_MOST_VARIANTS // len(features), 1), _MOST_DONORS)
-        donors = np.concatenate(
-            [findings.seen[k][1] for k in rng.integers(len(findings.seen), size=count)]
-        )
+        donors = joined([findings.seen[k][1] for k in rng.integers(len(findings.seen), size=count)])
         answers = follower.ask(step, agent, swapped(own, donors, features))
         shifts = answers.shifts()[0].reshape(len(features), -1).mean(axis=1)
         if layout.numbers:

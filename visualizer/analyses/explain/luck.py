@@ -85,7 +85,9 @@ def _play(played: Condition, options: PlayOptions, seed: int) -> _Trial:
             history.append(lane_checksum(each.after, 0))
         pairs = enumerate(zip(before, map(_summary, held), strict=True))
         series = {k: old for k, (old, new) in pairs if new == old or new[0] < old[0]}
-    seen = (tree.flatten(each.observation[0]) for each in first.agents.values() if each.observed[0])
+    seen = (
+        tree.flatten(each.observation_in(0)) for each in first.agents.values() if each.observed[0]
+    )
     return _Trial(history, np.hstack([[], *(np.ravel(e) for own in seen for e in own)]), series)
 
 

@@ -13,6 +13,7 @@ from visualizer.episodes.observations import ObservationLayout, Part, has_channe
 from visualizer.episodes.series import dotted
 from visualizer.policies.random_play import MASK_KEY
 from visualizer.spaces.batches import choices, leaves, objects
+from visualizer.spaces.packing import joined, unpacked
 
 MAX_FEATURES = 256
 _MOST_SPOTS, _FEWEST_CELLS = 20, 17  # along one side of a picture; in a grid that counts as one
@@ -118,7 +119,7 @@ def swapped(own: Array, donors: Array, features: Sequence[Feature]) -> Array:
         for changed, run in zip(values, runs, strict=True):
             changed[:, run] = theirs[:, run]
         columns.append(_with_part(own, part, values.reshape(-1, *part.shape)))
-    return np.concatenate(columns)
+    return joined(columns)
 
 
 class Blur:
@@ -150,7 +151,7 @@ class Blur:
             pictures = pictures if self._picture.dtype.kind == "f" else np.rint(pictures)
             pictures = np.moveaxis(pictures, 3, 1) if self._is_turned else pictures
             values = pictures.astype(self._picture.dtype).reshape(-1, *self._part.shape)
-            yield np.concatenate([self._own, _with_part(self._own, self._part, values)])
+            yield joined([self._own, _with_part(self._own, self._part, values)])
 
 
 @cache
@@ -165,8 +166,10 @@ def _spot_weights(side: int) -> Array:
 
 def _with_part(own: Array, part: Part, values: Array) -> Array:
     """Return copies of the one observation in `own`, each with one row of `values` as its part."""
-    if own.dtype == object:
-        return objects([_replaced(own[0], part.keys, each) for each in values])
+    held = None if own.dtype == object else part.of(own)
+    if held is None or (held.dtype, held.shape[1:]) != (values.dtype, values.shape[1:]):
+        (whole,) = unpacked(own)
+        return objects([_replaced(whole, part.keys, each) for each in values])
     column = own.repeat(len(values), axis=0)
     part.of(column)[:] = values
     return column

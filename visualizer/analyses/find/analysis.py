@@ -17,6 +17,7 @@ from visualizer.episodes.data import INFO, EpisodeTotals
 from visualizer.episodes.series import dotted
 from visualizer.episodes.steps import OBSERVATION
 from visualizer.execution.play import appearance_of
+from visualizer.infos import infos_of
 from visualizer.loading.run import LoadedRun
 from visualizer.storage.output import Estimates, Output
 
@@ -77,8 +78,8 @@ class FindAnalysis(RolloutAnalysis):
         def note(transition: Transition, _: object) -> None:
             agents.update(dict.fromkeys(transition.decisions))
             steps = [*transition.after.agents.values(), transition.after.common]
-            for step in filter(None, () if transition.is_reset else steps):
-                columns.update({INFO + key: None for key in (*step.infos, *step.texts)})
+            for infos in map(infos_of, filter(None, () if transition.is_reset else steps)):
+                columns.update({INFO + key: None for key in (*infos.keys, *infos.texts)})
 
         for count, length in LOOKS_AHEAD:
             if self._search.expression.is_within(columns):

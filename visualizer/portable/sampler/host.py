@@ -35,7 +35,7 @@ class Host:
         self._playing: Any = None  # the run whose env was reset last
         self._functions = Snapshot()  # the functions that play, as they were imported
 
-    @restoring_random_state()
+    @restoring_random_state
     def answer(
         self, kind: str, key: Any = None, dropped: "Sequence[Any]" = (), **values: Any
     ) -> Any:

@@ -53,7 +53,7 @@ def main() -> None:
                 found = guarded.answer(kind, values)
                 if kind == "import":
                     patches.enter_context(without_instance())
-                    patches.enter_context(OldImports(Path(), is_script=False).active())
+                    patches.enter_context(OldImports(Path(), is_script=False))
                 wire.send(answers, "answer", **found)
             except Exception as error:
                 text = str(error) if isinstance(error, UserError) else traceback.format_exc()

@@ -3,14 +3,14 @@
 import builtins
 import importlib
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ..patching import find, is_users, replaced
+from ..patching import find, is_users
 from .placeholders import TRACKERS, Placeholder, is_within
 from .source import PROJECT_DEPTH, expects_failure
 
@@ -104,12 +104,12 @@ class OldImports:
         self.missing: list[str] = []
         self._file, self._is_script = file, is_script
 
-    @contextmanager
-    def active(self) -> "Iterator[None]":
+    def __enter__(self) -> None:
         """Provide substitutes for the imports in the block."""
-        self._real = builtins.__import__
-        with replaced(builtins, __import__=self._import):
-            yield
+        self._real, vars(builtins)["__import__"] = builtins.__import__, self._import
+
+    def __exit__(self, *exception: object) -> None:
+        vars(builtins)["__import__"] = self._real
 
     def _import(
         self,

@@ -76,7 +76,7 @@ def import_file(
             return importlib.import_module(name)
         own = [each for each in files[:-1] if not is_installed(each)]
         if not (arguments or any(map(is_training_script, [files[-1], *own]))):
-            with OldImports(files[-1], is_script=False).active():
+            with OldImports(files[-1], is_script=False):
                 return importlib.import_module(name)
         parts = name.split(".")
         for package in (".".join(parts[:length]) for length in range(1, len(parts))):
@@ -134,7 +134,7 @@ class _Script:
             vars(self._module).update(display=print, get_ipython=Placeholder("IPython"))
         sys.modules[spec.name] = self._module
         try:
-            guarded, imports = around_script(self._scope, argv), self._imports.active()
+            guarded, imports = around_script(self._scope, argv), self._imports
             with stopping_at_training(), naming_if_slow(self._file), guarded, imports:
                 os.chdir(str(folder or "."))
                 self._run_statements(code)

@@ -1,7 +1,7 @@
 """Find the env that a run was trained on."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import chdir, contextmanager, nullcontext
+from contextlib import AbstractContextManager, chdir, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -168,8 +168,13 @@ def _creator(wanted: Any, name: str, modules: Sequence[ModuleType], has_run: boo
     return creator_named(name, import_path)
 
 
-@contextmanager
-def _as_its_script_ran(folder: Path | None) -> Iterator[None]:
+def _as_its_script_ran(folder: Path | None) -> AbstractContextManager[None]:
     """Run an env's code with imports such as `gym`, and in the folder that its script needed."""
-    with OldImports(_NO_FILE, is_script=False).active(), chdir(folder) if folder else nullcontext():
+    imports = OldImports(_NO_FILE, is_script=False)
+    return _in_folder(folder, imports) if folder else imports
+
+
+@contextmanager
+def _in_folder(folder: Path, imports: OldImports) -> Iterator[None]:
+    with imports, chdir(folder):
         yield

@@ -31,7 +31,7 @@ from visualizer.errors import NotExportable
 from visualizer.options.loading import LoadOptions
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.batched import BatchedPolicy
-from visualizer.policies.model import PolicyModel
+from visualizer.policies.model import Encoders, PolicyModel
 from visualizer.portable.inexact import refuse_inexact
 from visualizer.portable.patching import is_users_module
 from visualizer.portable.randomness import IsolatedRandomState
@@ -45,6 +45,7 @@ from visualizer.rllib.new_stack.model import RLModuleModel, acts_by_q_values
 from visualizer.rllib.new_stack.modules import ModuleLoader
 from visualizer.rllib.new_stack.pipelines import Inputs, Pipelines, build_pipelines
 from visualizer.rllib.policy_set import PolicySet
+from visualizer.spaces.batches import space_key
 
 
 class NewStackPolicies(PolicySet):
@@ -76,6 +77,7 @@ class NewStackPolicies(PolicySet):
         )
         self._sampled_steps = sampled_steps(checkpoint)
         self._built: list[tuple[Any, Pipelines]] = []  # for each env that was played
+        self._models: dict[tuple[str, int], RLModuleModel] = {}  # by policy and pipelines
         remember(*self.users_parts)
 
     @property
@@ -162,7 +164,7 @@ class NewStackPolicies(PolicySet):
         # RLlib keeps a filter for each agent, and a moved policy takes its own filter along.
         moved._to_module = replace(self._to_module, mapping=moved.mapping)  # noqa: SLF001
         moved._to_env = replace(self._to_env, mapping=moved.mapping)  # noqa: SLF001
-        moved._built = []  # noqa: SLF001
+        moved._built, moved._models = [], {}  # noqa: SLF001
         return moved
 
     @override
@@ -176,13 +178,16 @@ class NewStackPolicies(PolicySet):
         return not env.is_single_agent and (is_joint or any(map(_sees_several_agents, pieces)))
 
     def _model(self, name: str, pipelines: Pipelines) -> RLModuleModel:
-        return RLModuleModel(
-            self._multi_module[name],
-            self.config,
-            partial(Inputs(self._multi_module, pipelines).encoder, name),
-            has_critic_weights=name in self._with_critic,
-            sampled_steps=self._sampled_steps,
-        )
+        if (key := (name, id(pipelines))) not in self._models:
+            encoder = partial(Inputs(self._multi_module, pipelines).encoder, name)
+            self._models[key] = RLModuleModel(
+                self._multi_module[name],
+                self.config,
+                Encoders(encoder, by_agent=bool(pipelines.env_to_module.connectors)),
+                has_critic_weights=name in self._with_critic,
+                sampled_steps=self._sampled_steps,
+            )
+        return self._models[key]
 
     def _can_be_batched(self, pipelines: Pipelines) -> bool:
         is_plain = type(self._multi_module) is MultiRLModule and not self._needs_connectors
@@ -191,7 +196,7 @@ class NewStackPolicies(PolicySet):
     def _pipelines(self, env: EnvSpec) -> Pipelines:
         """Return the pipelines for an env's agents and spaces. They are built once for each env."""
         specs = ((agent, env.agent_spec(agent)) for agent in env.agents)
-        spaces = [(agent, spec.observation_space, spec.action_space) for agent, spec in specs]
+        spaces = [(a, space_key(e.observation_space), space_key(e.action_space)) for a, e in specs]
         key = (env.example, env.is_single_agent, spaces)
         for known, pipelines in self._built:
             if known == key:

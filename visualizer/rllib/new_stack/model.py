@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, cast
 
 import numpy as np
@@ -16,6 +17,7 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.distribution.torch import torch_distribution as torch_distribution
 from ray.rllib.core.models.base import ENCODER_OUT
 from ray.rllib.core.rl_module.apis import QNetAPI, ValueFunctionAPI
+from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import nn
 
 from visualizer.core import AgentId, AgentSpec, Array, Space
@@ -30,7 +32,8 @@ from visualizer.policies.model import (
 )
 from visualizer.portable.patching import is_users_module
 from visualizer.portable.state.fresh import goes_on
-from visualizer.rllib.ray_internals import bound_arguments
+from visualizer.rllib.overrides import overridden_in
+from visualizer.rllib.ray_internals import bound_arguments, forwards_of
 from visualizer.spaces.batches import leaves, map_arrays
 
 _BUILT_IN_DISTRIBUTIONS = (
@@ -40,6 +43,8 @@ _BUILT_IN_DISTRIBUTIONS = (
     torch_distribution.TorchMultiDistribution,
     torch_distribution.TorchSquashedGaussian,
 )
+_SWITCHING = ("train", "eval", "forward_inference", "forward_exploration")
+_is_training = attrgetter("training")
 
 
 def to_numpy(batch: Any) -> Any:
@@ -49,7 +54,7 @@ def to_numpy(batch: Any) -> Any:
 
 def _to_array(values: Any) -> Array:
     # A learned initial state is a parameter, which has to be detached.
-    return np.asarray(values.detach() if isinstance(values, torch.Tensor) else values)
+    return values.detach().numpy() if isinstance(values, torch.Tensor) else np.asarray(values)
 
 
 def acts_by_q_values(module: Any, config: Mapping[str, Any]) -> bool:
@@ -60,7 +65,8 @@ def acts_by_q_values(module: Any, config: Mapping[str, Any]) -> bool:
 
 def _to_tensor(values: Array) -> torch.Tensor:
     tensor = torch.from_numpy(values)
-    return tensor.float() if tensor.is_floating_point() else tensor
+    is_converted = tensor.dtype is not torch.float32 and tensor.is_floating_point()
+    return tensor.float() if is_converted else tensor
 
 
 @dataclass(frozen=True)
@@ -106,26 +112,30 @@ class RLModuleModel:
             return unsquash(leaf, action)
         return clip(leaf, action) if self.config.get("clip_actions") else action
 
-    @torch.no_grad()
     def forward(self, model_input: ModelInput) -> ModelOutput:
         """Run the module on a batch."""
-        if self.is_rule_based:
-            return row_by_row(self._follow_rule, model_input, self.distribution.space)
-        batch = self._batch(model_input.inputs, model_input.state)
-        return self.interpret(batch, self.call(self.actor, batch, model_input.greedy), model_input)
+        with torch.set_grad_enabled(False):  # This takes a third of the time of `no_grad`.
+            if self.is_rule_based:
+                return row_by_row(self._follow_rule, model_input, self.distribution.space)
+            batch = self._batch(model_input.inputs, model_input.state)
+            outputs = self.call(self.actor, batch, model_input.greedy)
+            return self.interpret(batch, outputs, model_input)
 
     def interpret(
         self, batch: Any, outputs: Mapping[str, Any], model_input: ModelInput
     ) -> ModelOutput:
         """Read logits or actions, state and values from what the module gave for `batch`."""
-        state = tree.flatten(to_numpy(outputs.get(Columns.STATE_OUT, {})))
+        has_state = Columns.STATE_OUT in outputs
+        state = tree.flatten(to_numpy(outputs[Columns.STATE_OUT])) if has_state else []
         logits, actions = outputs.get(Columns.ACTION_DIST_INPUTS), outputs.get(Columns.ACTIONS)
         if actions is None and logits is not None and self._distribution is None:
             actions = self._draw_from_custom_distribution(logits, model_input)
-        output = ModelOutput(state=state, value=self._value(batch, model_input.explain))
+        value = self._value(batch, model_input.explain)
         if actions is not None:
-            return output._replace(actions=self.without_time(actions))
-        return output if logits is None else output._replace(logits=self.without_time(logits))
+            return ModelOutput(None, self.without_time(actions), state, value)
+        return ModelOutput(
+            None if logits is None else self.without_time(logits), None, state, value
+        )
 
     def log_probability(self, outputs: Mapping[str, Any], greedy: bool) -> Any:
         """Return what RLlib's GetActions adds to `outputs` as the actions' log probability."""
@@ -137,16 +147,20 @@ class RLModuleModel:
         return (distribution.to_deterministic() if greedy else distribution).logp(actions)
 
     def _batch(self, inputs: Any, state: Sequence[Array]) -> dict[str, Any]:
-        batch = {Columns.OBS: self.with_time(inputs)}
+        batch = {Columns.OBS: map_arrays(_to_tensor, self.with_time(inputs))}
         if self.is_stateful:
-            batch[Columns.STATE_IN] = tree.unflatten_as(self._initial_state, state)
-        return dict(map_arrays(_to_tensor, batch))
+            tensors = list(map(_to_tensor, state))
+            batch[Columns.STATE_IN] = tree.unflatten_as(self._initial_state, tensors)
+        return batch
 
     def call(self, module: Any, batch: dict[str, Any], greedy: bool) -> Any:
         """Run this module, a copy of it, or the multi-module that holds it."""
-        if greedy:
-            return module.forward_inference(dict(batch))
-        return module.forward_exploration(dict(batch), t=self.sampled_steps)
+        # RLlib's public methods only add a slow call of `eval`, which mostly changes nothing.
+        is_ready = (
+            module is self.actor and self._layers and not any(map(_is_training, self._layers))
+        )
+        inference, exploration = forwards_of(module, are_inner=bool(is_ready))
+        return inference(dict(batch)) if greedy else exploration(dict(batch), t=self.sampled_steps)
 
     def _follow_rule(self, one: ModelInput, seed: int) -> ModelOutput:
         """Run a rule-based module. It may keep state, so outside real play it is copied."""
@@ -203,6 +217,14 @@ class RLModuleModel:
     def actor(self) -> Any:
         """The module, without work that acting does not need."""
         return with_idle_critic(self.module)
+
+    @cached_property
+    def _layers(self) -> list[nn.Module]:
+        """All of the actor's layers, or none if the user's code takes part in switching modes."""
+        if self.is_rule_based or not isinstance(self.actor, TorchRLModule):
+            return []
+        layers = list(self.actor.modules())
+        return [] if any(overridden_in(type(each), _SWITCHING) for each in layers) else layers
 
     @cached_property
     def _initial_state(self) -> Any:

@@ -12,7 +12,7 @@ from visualizer.core import AgentId, AgentSpec, Array, Space
 from visualizer.errors import Flag, NotExportable, UserError
 from visualizer.policies.distributions import ActionDistribution, clip, unsquash
 from visualizer.policies.history import AgentHistory
-from visualizer.policies.model import Encoder, ModelInput, ModelOutput
+from visualizer.policies.model import Encoder, Encoders, ModelInput, ModelOutput
 from visualizer.policies.random_play import draws_for, uniform_actions
 from visualizer.rllib.old_stack.policy_state import PolicyState
 from visualizer.rllib.old_stack.preprocessing import Preprocessor, rllibs_preprocessor
@@ -32,6 +32,7 @@ class OldStackModel(ABC):
         self.unsquashes = policy.normalizes
         is_squashed = policy.head == "sac" and policy.normalizes
         self.distribution = ActionDistribution(action_space, "always" if is_squashed else "never")
+        self._encoders = Encoders(self._new_encoder, by_agent=False)
 
     @abstractmethod
     def initial_state(self) -> Sequence[Array]:
@@ -43,6 +44,9 @@ class OldStackModel(ABC):
 
     def encoder(self, agent: AgentId, agent_spec: AgentSpec) -> Encoder:
         """Return what preprocesses this agent's observations. Refuse an agent that does not fit."""
+        return self._encoders(agent, agent_spec)
+
+    def _new_encoder(self, agent: AgentId, agent_spec: AgentSpec) -> Encoder:
         check_fit(
             "observation",
             agent,

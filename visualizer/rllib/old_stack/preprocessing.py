@@ -16,6 +16,7 @@ from visualizer.spaces.batches import (
     map_leaves,
     to_batch,
 )
+from visualizer.spaces.packing import unpacked
 
 # RLlib treats any observation of these shapes as Atari's, whatever the env is.
 ATARI_RAM, ATARI_SCREEN = (128,), (210, 160, 3)
@@ -45,7 +46,9 @@ class Preprocessor:
         """Preprocess and filter a column of observations."""
         policy, space = self.policy, self.space
         if self._rllibs:
-            batch = np.array([self._rllibs.transform(each) for each in column], np.float32)
+            batch = np.array(
+                [self._rllibs.transform(each) for each in unpacked(column)], np.float32
+            )
         else:
             batch = self._preprocess(to_batch(space, column))
         if policy.filter is None:

@@ -14,6 +14,7 @@ from visualizer.core import Array, Space, Transition
 from visualizer.episodes.data import GRID, EpisodeData
 from visualizer.episodes.observations import ObservationLayout, Part, parts_of
 from visualizer.errors import UserError, listed
+from visualizer.infos import infos_of
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.human import HUMAN, Turn
 from visualizer.policies.random_play import legal_actions
@@ -190,8 +191,9 @@ def seat_of(turn: Turn) -> dict[str, Any]:
     own, layout = turn.step.agents[turn.agent], ObservationLayout(turn.env.agent_spec(turn.agent))
     columns = layout.columns(own.observation)
     numbers = map(short, columns["observation"][0].tolist()) if layout.names else ()
-    told = {key: short(values.item(0)) for key, values in own.infos.items()}
-    told |= {key: texts[0] for key, texts in own.texts.items()}
+    infos = infos_of(own)
+    told = {key: short(values.item(0)) for key, values in infos.numbers()}
+    told |= {key: texts[0] for key, texts in infos.texts.items()}
     return {
         "agent": str(turn.agent),
         "view": _png(columns["view"][0]) if "view" in columns else None,

@@ -1,0 +1,165 @@
+"""Keep the infos that an env gives, and read them as numbers and texts.
+
+An info is kept at once, since the env may change it. It is read only when something asks, and then
+key by key for many steps or lanes, because a loop over every value would take as long as a small
+env's own step.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum
+from functools import lru_cache
+from itertools import chain, cycle, islice
+from numbers import Real
+from types import NoneType
+from typing import Any
+
+import numpy as np
+
+from visualizer.core import AgentStep, Info, Infos, InnerKey
+
+# An info may have a new key for every order or vehicle, so the keys of an episode are limited too.
+MAX_LISTED, MAX_INNER_KEYS, MAX_TEXT = 32, 256, 200
+# These types are checked for every agent and step, so the slow abstract class comes last.
+NUMBERS = (float, int, np.floating, np.integer, np.bool_, Real)
+PLAIN = frozenset([int, float, bool, np.bool_, np.int32, np.int64, np.float32, np.float64])
+_FLAGS, _PLAIN_OR_NONE = frozenset([bool, np.bool_]), PLAIN | {NoneType}
+_FOR_THE_POLICY = "action_mask"
+_TOO_LARGE = ...  # This stands for a value with too many numbers. It survives pickling.
+
+
+class InfoKeeper:
+    """Keeps the infos of a batch of episodes."""
+
+    def __init__(self, lanes: int) -> None:
+        self._inner_keys: list[set[str]] = [set() for _ in range(lanes)]
+
+    def kept(self, infos: list[dict[Any, Any]]) -> Sequence[Info]:
+        """Return infos in which nothing can change. `infos` goes through the lanes in turn."""
+        if _is_fixed(tuple(chain.from_iterable(map(dict.values, infos)))):
+            return infos
+        return list(map(_flattened, infos, cycle(self._inner_keys)))
+
+
+def _is_fixed(value: Any) -> bool:
+    """Tell whether no number or text in a value can change, which is so if it can be hashed."""
+    try:
+        hash(value)
+    except Exception:
+        return False
+    return True
+
+
+def _flattened(info: Info, known: set[str]) -> Info:
+    """Return `info` with the parts of each list, array or dict under their dotted keys."""
+    flat = {}
+    for key, value in info.items():
+        if type(value) in PLAIN or _is_fixed(value):
+            flat[key] = value
+        elif key != _FOR_THE_POLICY:
+            for path, part in _bounded_parts(str(key), value):
+                if len(known) < MAX_INNER_KEYS:
+                    known.add(path)
+                flat |= {InnerKey(path): part} if path in known else {key: _TOO_LARGE}
+    return flat
+
+
+def infos_of(step: AgentStep) -> Infos:
+    """Return an agent's infos in all lanes."""
+    return step.infos if isinstance(step.infos, Infos) else read(step.infos)
+
+
+def read(kept: Sequence[Info]) -> Infos:
+    """Return the numbers and texts of some kept infos. The table has a column for each info."""
+    if not (keys := dict.fromkeys(chain.from_iterable(kept))):
+        return Infos((), np.empty((0, len(kept))))
+    reading = _Reading(len(kept))
+    by_key = zip(*[map(each.get, keys) for each in kept], strict=True)
+    for key, values in zip(keys, by_key, strict=True):
+        reading.add(key if type(key) is InnerKey else str(key), values)
+    return reading.infos()
+
+
+class _Reading:
+    def __init__(self, count: int) -> None:
+        self._count, self._flags, self._large = count, set[str](), set[str]()
+        self._numbers: dict[str, Any] = {}  # A key has None where it was not given.
+        self._texts: dict[str, dict[int, str]] = {}
+
+    def add(self, key: str, values: Sequence[Any]) -> None:
+        """Take the values of one key. Plain numbers, and tuples of them, are taken all at once."""
+        kinds = {*map(type, values)}
+        if kinds <= _PLAIN_OR_NONE and key not in self._numbers:
+            if kinds != {NoneType}:
+                self._numbers[key] = values
+                self._flags.update([key] if kinds & _FLAGS else ())
+        elif kinds == {tuple} and key != _FOR_THE_POLICY and _are_like_vectors(values):
+            parts = zip(_numbered(key, len(values[0])), zip(*values, strict=True), strict=True)
+            for path, part in parts:
+                self.add(path, part)
+        else:
+            for place, value in enumerate(values):
+                if isinstance(value, NUMBERS) or value is _TOO_LARGE:
+                    self._add_part(key, place, value)
+                elif value is not None and key != _FOR_THE_POLICY:
+                    for inner, part in _bounded_parts(key, value):
+                        self._add_part(InnerKey(inner), place, part)
+
+    def _add_part(self, key: str, place: int, part: Any) -> None:
+        if part is _TOO_LARGE:
+            self._large.add(str(key))
+        elif not isinstance(part, str):
+            if type(values := self._numbers.get(key)) is not list:
+                values = self._numbers[key] = list(values or [None] * self._count)
+            values[place] = part
+            self._flags.update([key] if type(part) in _FLAGS else ())
+        elif part:
+            self._texts.setdefault(str(key), {})[place] = part[:MAX_TEXT]
+
+    def infos(self) -> Infos:
+        keys, numbers = tuple(self._numbers), self._numbers
+        table = np.fromiter(chain.from_iterable(numbers.values()), float).reshape(-1, self._count)
+        # In the table, NaN means that the env did not give an info.
+        for key in (keys[row] for row in np.isnan(table).any(axis=1).nonzero()[0]):
+            for place in [place for place, value in enumerate(numbers[key]) if value != value]:
+                self._add_part(key, place, "NaN")
+        return Infos(keys, table, self._texts, frozenset(self._flags), frozenset(self._large))
+
+
+def _are_like_vectors(tuples: Sequence[Sequence[Any]]) -> bool:
+    is_short = len({*map(len, tuples)}) == 1 and len(tuples[0]) <= MAX_LISTED
+    return is_short and PLAIN.issuperset(map(type, chain.from_iterable(tuples)))
+
+
+def _bounded_parts(path: str, value: Any) -> Iterable[tuple[str, Any]]:
+    return islice(_parts(path, value), MAX_INNER_KEYS + 1)
+
+
+def _parts(path: str, value: Any, depth: int = 8) -> Iterable[tuple[str, Any]]:
+    """Return each number and text with its path, and `_TOO_LARGE` for a list that is too long."""
+    if isinstance(value, list | tuple) and depth:
+        return _listed(path, value, depth)
+    if isinstance(value, (str, *NUMBERS)):
+        return [(path, value)]
+    if isinstance(value, Enum):
+        return [(path, value.name)]
+    if isinstance(value, np.ndarray):
+        is_small = value.size <= MAX_LISTED
+        return _parts(path, value.tolist(), depth) if is_small else [(path, _TOO_LARGE)]
+    if isinstance(value, Mapping) and depth:  # The depth ends a dict that holds itself.
+        return (e for key, part in value.items() for e in _parts(f"{path}.{key}", part, depth - 1))
+    return ()
+
+
+def _listed(path: str, values: Sequence[Any], depth: int) -> Iterable[tuple[str, Any]]:
+    if 0 < len(values) <= MAX_LISTED and PLAIN.issuperset(map(type, values)):
+        return zip(_numbered(path, len(values)), values, strict=True)
+    if all(isinstance(each, str) for each in values):
+        return [(path, ", ".join(values))]
+    inner = (_parts(f"{path}.{index}", part, depth - 1) for index, part in enumerate(values))
+    found = list(islice((each for parts in inner for each in parts), MAX_LISTED + 1))
+    return found if len(found) <= MAX_LISTED else [(path, _TOO_LARGE)]
+
+
+@lru_cache(1024)
+def _numbered(path: str, count: int) -> list[InnerKey]:
+    return [InnerKey(f"{path}.{index}") for index in range(count)]
