@@ -70,32 +70,37 @@ def infos_of(step: AgentStep) -> Infos:
 
 def read(kept: Sequence[Info]) -> Infos:
     """Return the numbers and texts of some kept infos. The table has a column for each info."""
-    if not (keys := dict.fromkeys(chain.from_iterable(kept))):
-        return Infos((), np.empty((0, len(kept))))
     reading = _Reading(len(kept))
-    by_key = zip(*[map(each.get, keys) for each in kept], strict=True)
-    for key, values in zip(keys, by_key, strict=True):
+    for key, values in _by_key(kept):
         reading.add(key if type(key) is InnerKey else str(key), values)
     return reading.infos()
+
+
+def _by_key(infos: Sequence[Any]) -> Iterable[tuple[Any, list[Any]]]:
+    """Return each key with its value in each info, which is None if an info lacks it."""
+    given = [*chain.from_iterable(infos)]
+    if infos and given == (keys := [*infos[0]]) * len(infos):  # Then no key need be looked up.
+        values = [*chain.from_iterable(map(dict.values, infos))]
+        return [(key, values[place :: len(keys)]) for place, key in enumerate(keys)]
+    return [(key, [each.get(key) for each in infos]) for key in dict.fromkeys(given)]
 
 
 class _Reading:
     def __init__(self, count: int) -> None:
         self._count, self._flags, self._large = count, set[str](), set[str]()
-        self._numbers: dict[str, Any] = {}  # A key has None where it was not given.
+        self._numbers: dict[str, list[Any]] = {}  # A key has None where it was not given.
         self._texts: dict[str, dict[int, str]] = {}
 
-    def add(self, key: str, values: Sequence[Any]) -> None:
+    def add(self, key: str, values: list[Any]) -> None:
         """Take the values of one key. Plain numbers, and tuples of them, are taken all at once."""
         kinds = {*map(type, values)}
         if kinds <= _PLAIN_OR_NONE and key not in self._numbers:
             if kinds != {NoneType}:
                 self._numbers[key] = values
                 self._flags.update([key] if kinds & _FLAGS else ())
-        elif kinds == {tuple} and key != _FOR_THE_POLICY and _are_like_vectors(values):
-            parts = zip(_numbered(key, len(values[0])), zip(*values, strict=True), strict=True)
-            for path, part in parts:
-                self.add(path, part)
+        elif kinds == {tuple} and key != _FOR_THE_POLICY and (parts := _vector_parts(values)):
+            for place, path in enumerate(_numbered(key, width := len(values[0]))):
+                self.add(path, parts[place::width])
         else:
             for place, value in enumerate(values):
                 if isinstance(value, NUMBERS) or value is _TOO_LARGE:
@@ -108,16 +113,17 @@ class _Reading:
         if part is _TOO_LARGE:
             self._large.add(str(key))
         elif not isinstance(part, str):
-            if type(values := self._numbers.get(key)) is not list:
-                values = self._numbers[key] = list(values or [None] * self._count)
-            values[place] = part
+            if key not in self._numbers:
+                self._numbers[key] = [None] * self._count
+            self._numbers[key][place] = part
             self._flags.update([key] if type(part) in _FLAGS else ())
         elif part:
             self._texts.setdefault(str(key), {})[place] = part[:MAX_TEXT]
 
     def infos(self) -> Infos:
         keys, numbers = tuple(self._numbers), self._numbers
-        table = np.fromiter(chain.from_iterable(numbers.values()), float).reshape(-1, self._count)
+        table = np.fromiter(chain.from_iterable(numbers.values()), float)
+        table = table.reshape(len(keys), self._count)
         # In the table, NaN means that the env did not give an info.
         for key in (keys[row] for row in np.isnan(table).any(axis=1).nonzero()[0]):
             for place in [place for place, value in enumerate(numbers[key]) if value != value]:
@@ -125,9 +131,12 @@ class _Reading:
         return Infos(keys, table, self._texts, frozenset(self._flags), frozenset(self._large))
 
 
-def _are_like_vectors(tuples: Sequence[Sequence[Any]]) -> bool:
-    is_short = len({*map(len, tuples)}) == 1 and len(tuples[0]) <= MAX_LISTED
-    return is_short and PLAIN.issuperset(map(type, chain.from_iterable(tuples)))
+def _vector_parts(tuples: Sequence[Sequence[Any]]) -> list[Any]:
+    """Return all parts of short tuples of one length, if those are plain numbers."""
+    if len({*map(len, tuples)}) > 1 or len(tuples[0]) > MAX_LISTED:
+        return []
+    parts = [*chain.from_iterable(tuples)]
+    return parts if PLAIN.issuperset(map(type, parts)) else []
 
 
 def _bounded_parts(path: str, value: Any) -> Iterable[tuple[str, Any]]:

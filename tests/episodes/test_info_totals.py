@@ -41,7 +41,7 @@ def one_by_one(given_at):
 def test_keys_that_come_and_go_are_reduced_as_one_by_one(steps):
     running = RunningInfos(LANES)
     for step, (info, is_reduced) in enumerate(steps):
-        running.add(by_lane(info), step)
+        running.add("a", by_lane(info), step)
         if is_reduced:
             running.reduce()
     running.reduce()
@@ -51,13 +51,15 @@ def test_keys_that_come_and_go_are_reduced_as_one_by_one(steps):
             for key, column in info.items():
                 if not math.isnan(column[lane]):
                     expected.setdefault(key, {})[step] = column.item(lane)
-        assert running.in_lane(lane) == {key: one_by_one(each) for key, each in expected.items()}
+        assert running.in_lane("a", lane) == {
+            key: one_by_one(each) for key, each in expected.items()
+        }
 
 
 def test_more_keys_than_one_call_takes_keep_their_own_totals():
     running, keys = RunningInfos(256), tuple(f"k{key}" for key in range(10))
     for step in range(20):
-        running.add(Infos(keys, np.arange(256.0) + np.arange(10)[:, None]), step)
+        running.add("a", Infos(keys, np.arange(256.0) + np.arange(10)[:, None]), step)
     running.reduce()
-    sums = {key: each.sum for key, each in running.in_lane(7).items()}
+    sums = {key: each.sum for key, each in running.in_lane("a", 7).items()}
     assert sums == {f"k{key}": 20 * (7 + key) for key in range(10)}

@@ -1,12 +1,13 @@
-"""The totals of an agent's infos, kept for all lanes at once."""
+"""The totals of the agents' infos, kept for all lanes at once."""
 
-from collections.abc import Sequence
-from itertools import chain
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from visualizer.core import Array, Info, Infos
+from visualizer.core import AgentId, Array, Info, Infos
 from visualizer.episodes.data import FlagTotals, InfoCourse, InfoTotals
 from visualizer.infos import read
 
@@ -46,53 +47,63 @@ class Reduced(NamedTuple):
         return FlagTotals(totals, is_early=self.given > 1 or not is_at_end)
 
 
+_BLANK = np.array(Reduced())[:, None]
+
+
 class RunningInfos:
-    """Collects an agent's infos, and reduces many keys and steps in each call of NumPy.
+    """Collects the agents' infos, and reduces many agents, keys and steps in each call of NumPy.
 
     Attributes:
-        flags: The keys of those that are true or false.
+        flags: For each agent, the keys of the infos that are true or false.
     """
 
     def __init__(self, lanes: int) -> None:
-        self.flags, self._lanes = set[str](), lanes
-        self._pending: dict[int, Any] = {}  # by step
-        self._reduced: dict[str, Array] = {}  # [fields of Reduced, lanes]
+        self.flags: dict[AgentId, set[str]] = defaultdict(set)
+        self._blank, self._lanes = _BLANK.repeat(lanes, axis=1), lanes
+        self._pending: dict[AgentId, dict[int, Any]] = defaultdict(dict)  # by agent and step
+        # By agent and key, these are [fields of Reduced, lanes].
+        self._reduced: dict[AgentId, dict[str, Array]] = defaultdict(dict)
 
-    def add(self, infos: Infos | Sequence[Info], step: int) -> None:
-        """Take the infos of one step. They are sure to count once `reduce` has been called.
+    def add(self, agent: AgentId, infos: Infos | Sequence[Info], step: int) -> None:
+        """Take an agent's infos of one step. They are sure to count once `reduce` is called.
 
         Those that are read already must have the same keys on all steps.
         """
-        self._pending[step] = infos
-        if type(infos) is not Infos and len(self._pending) * self._lanes >= _INFOS_AT_ONCE:
+        if len(self._pending[agent]) * self._lanes >= _INFOS_AT_ONCE and type(infos) is not Infos:
             self.reduce()
+        self._pending[agent][step] = infos
 
     def reduce(self) -> None:
         """Add the steps that were taken since the last call to the totals."""
-        if not self._pending:
-            return
-        steps, (keys, table) = list(self._pending), self._take_pending()
-        blank = np.repeat(np.array(Reduced())[:, None], self._lanes, axis=1)
-        size = max(_NUMBERS_AT_ONCE // (len(steps) * self._lanes), 1)
-        for start in range(0, len(keys), size):
-            some, values = keys[start : start + size], table[:, start : start + size]
-            earlier = np.concatenate([self._reduced.get(key, blank) for key in some], axis=1)
-            later = _continued(earlier, values.reshape(len(steps), -1), steps)
-            by_key = later.reshape(len(later), len(some), -1).swapaxes(0, 1)
-            self._reduced.update(zip(some, by_key, strict=True))
+        pending, self._pending = self._pending, defaultdict(dict)
+        for steps, agents in groupby(pending, lambda agent: tuple(pending[agent])):
+            columns = [each for agent in agents for each in self._columns(agent, pending[agent])]
+            size = max(_NUMBERS_AT_ONCE // (len(steps) * self._lanes), 1)
+            for some in (columns[start : start + size] for start in range(0, len(columns), size)):
+                earlier = np.concatenate(
+                    [own.get(key, self._blank) for own, key, _ in some], axis=1
+                )
+                values = np.concatenate([values for _, _, values in some], axis=1)
+                later = _continued(earlier, values, steps)
+                by_key = later.reshape(len(later), len(some), -1).swapaxes(0, 1)
+                for (own, key, _), reduced in zip(some, by_key, strict=True):
+                    own[key] = reduced
 
-    def _take_pending(self) -> tuple[Sequence[str], Array]:
-        """Return the keys that are pending, and their values as [steps, keys, lanes]."""
-        pending, self._pending = list(self._pending.values()), {}
-        if isinstance(pending[0], Infos):
-            return pending[0].keys, np.array([each.table for each in pending])
-        infos = read(list(chain.from_iterable(pending)))
-        self.flags |= infos.flags
-        return infos.keys, infos.table.reshape(-1, len(pending), self._lanes).swapaxes(0, 1)
+    def _columns(self, agent: AgentId, by_step: Mapping[int, Any]) -> list[tuple[Any, str, Array]]:
+        """Return the agent's totals beside each of its keys and its values, as [steps, lanes]."""
+        given, own = list(by_step.values()), self._reduced[agent]
+        if isinstance(given[0], Infos):
+            keys, table = given[0].keys, np.array([e.table for e in given]).swapaxes(0, 1)
+        else:
+            infos = read([*chain.from_iterable(given)])
+            keys, table = infos.keys, infos.table.reshape(-1, len(given), self._lanes)
+            self.flags[agent] |= infos.flags
+        return [(own, key, values) for key, values in zip(keys, table, strict=True)]
 
-    def in_lane(self, lane: int) -> dict[str, Reduced]:
-        """Return each info that the env has given in `lane`."""
-        found = ((key, Reduced(*each[:, lane].tolist())) for key, each in self._reduced.items())
+    def in_lane(self, agent: AgentId, lane: int) -> dict[str, Reduced]:
+        """Return each info that the env has given an agent in `lane`."""
+        own = self._reduced[agent].items()
+        found = ((key, Reduced._make(each[:, lane].tolist())) for key, each in own)
         return {key: each for key, each in found if each.given}
 
 

@@ -1,6 +1,5 @@
 """The observer that every run has: each agent's totals, kept for all lanes at once."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -19,7 +18,9 @@ _STEPS_AT_ONCE, _AGENT_STEPS_AT_ONCE = 64, 2**17
 class _RunningTotals:
     """The totals of one agent in all lanes."""
 
-    def __init__(self, lanes: int) -> None:
+    def __init__(self, agent: AgentId, lanes: int, infos: RunningInfos) -> None:
+        """`infos` may be shared with other agents, and is reduced by its owner."""
+        self._agent, self._infos = agent, infos
         self.seen = np.zeros(lanes, bool)
         self.policy, self.earlier_policy = np.full((2, lanes), "", object)
         self.unnamed: Mask | None = np.ones(lanes, bool)  # None once each lane has its policy
@@ -27,7 +28,6 @@ class _RunningTotals:
         self.actions, self.gains, self.gain_times = np.zeros((3, lanes), int)
         self.last_step = np.zeros(lanes, int)  # in which it was present
         self.first_infos: Infos | None = None
-        self.infos = RunningInfos(lanes)
         self._acts: list[Mask] = []
         self._outcomes: list[tuple[int, Mask, Array]] = []  # steps, presence and rewards
 
@@ -40,7 +40,7 @@ class _RunningTotals:
 
     def add_outcome(self, agent_step: AgentStep, step: int) -> None:
         self._outcomes.append((step, agent_step.present, agent_step.reward))
-        self.infos.add(agent_step.infos, step)
+        self._infos.add(self._agent, agent_step.infos, step)
 
     def reduce(self) -> None:
         if self._acts:
@@ -55,16 +55,16 @@ class _RunningTotals:
         self.gain_times += (gained * steps[:, None]).sum(axis=0)
         self.seen |= present.any(axis=0)
         self.last_step = np.maximum(self.last_step, (present * steps[:, None]).max(axis=0))
-        self.infos.reduce()
 
-    def totals(self, agent: AgentId, lane: int, from_step: int | None) -> AgentTotals:
+    def totals(self, lane: int, from_step: int | None) -> AgentTotals:
         actions, last_step = self.actions.item(lane), self.last_step.item(lane)
         counts = actions, self.gains.item(lane), self.gain_times.item(lane)
-        totals = AgentTotals(str(agent), self.policy[lane], self.reward.item(lane), *counts)
-        for key, each in self.infos.in_lane(lane).items():
+        totals = AgentTotals(str(self._agent), self.policy[lane], self.reward.item(lane), *counts)
+        flags = self._infos.flags[self._agent]
+        for key, each in self._infos.in_lane(self._agent, lane).items():
             totals.infos[key], totals.info_totals[key] = each.sum, each.totals()
             totals.info_courses[key] = each.course(last_step)
-            if key in self.infos.flags:
+            if key in flags:
                 totals.flags[key] = each.as_flag(actions, last_step)
             if key == "tagged":
                 totals.tagged = int(each.positive)
@@ -74,6 +74,14 @@ class _RunningTotals:
         if from_step and self.earlier_policy[lane] not in ("", totals.policy):
             totals.earlier_policy, totals.from_step = self.earlier_policy[lane], from_step
         return totals
+
+
+class _ByAgent(dict[AgentId, _RunningTotals]):
+    def __init__(self, lanes: int, infos: RunningInfos) -> None:
+        self._lanes, self._infos = lanes, infos
+
+    def __missing__(self, agent: AgentId) -> _RunningTotals:
+        return self.setdefault(agent, _RunningTotals(agent, self._lanes, self._infos))
 
 
 class _RunningSpans:
@@ -115,8 +123,12 @@ class TotalsObserver:
         self._steps, self.done = np.zeros(lanes, int), np.zeros(lanes, bool)
         self._ended: list[Mask] = []  # before each step that is not yet counted
         self.at_horizon: Mask | None = None
-        self._running: dict[AgentId, _RunningTotals] = defaultdict(lambda: _RunningTotals(lanes))
-        self._spans, self._common = _RunningSpans(lanes), _RunningTotals(lanes)
+        self._infos, self._common_infos = RunningInfos(lanes), RunningInfos(lanes)
+        self._running = _ByAgent(lanes, self._infos)
+        self._spans, self._common = (
+            _RunningSpans(lanes),
+            _RunningTotals("", lanes, self._common_infos),
+        )
         self._pending = 0  # the steps of agents in lanes that are not yet reduced
 
     def add(self, transition: Transition) -> None:
@@ -149,6 +161,8 @@ class TotalsObserver:
             for each in (*self._running.values(), self._common):
                 each.reduce()
             self._spans.reduce()
+            self._infos.reduce()
+            self._common_infos.reduce()
             self._steps += (~np.array(self._ended)).sum(axis=0)
             self._pending, self._ended = 0, []
 
@@ -161,10 +175,10 @@ class TotalsObserver:
     def common(self, lane: int) -> AgentTotals:
         """Return the totals of the infos in `lane` that belong to no agent."""
         self._reduce()
-        if not (self._common.infos.in_lane(lane) or self._common.first_infos):
+        if not (self._common_infos.in_lane("", lane) or self._common.first_infos):
             return AgentTotals("")
         self._common.actions, self._common.last_step = self.steps, self.steps - 1
-        return self._common.totals("", lane, None)
+        return self._common.totals(lane, None)
 
     def spans(self, lane: int) -> RewardSpans:
         """Return the collective reward in `lane` by span of steps."""
@@ -174,32 +188,28 @@ class TotalsObserver:
     def totals(self, lane: int, order: Sequence[AgentId]) -> list[AgentTotals]:
         """Return the totals of the agents that took part in `lane`, in this order."""
         self._reduce()
-        running_totals = ((agent, self._running.get(agent)) for agent in order)
-        return [
-            running.totals(agent, lane, self._from_step)
-            for agent, running in running_totals
-            if running and running.seen[lane]
-        ]
+        found = filter(None, map(self._running.get, order))
+        return [each.totals(lane, self._from_step) for each in found if each.seen[lane]]
 
 
 def with_info_totals(episode: EpisodeData) -> EpisodeData:
     """Return a recorded episode with all totals of its infos, of which a recording has the sums."""
     totals, flags = episode.totals, {e.key for e in episode.totals.kpis if e.reduction == "ever"}
     holders = [*totals.agents, AgentTotals("", actions=totals.steps)]
-    running = {each.agent: _RunningTotals(1) for each in holders}
+    running = _ByAgent(1, reduced := RunningInfos(1))
     for block in episode.blocks():
         for agent, track in {**block.tracks, "": block.common or {}}.items():
             infos = {k.removeprefix(INFO): v for k, v in track.items() if k.startswith(INFO)}
             if not infos:
                 continue
-            own, table = running[agent], np.array(list(infos.values()), float)
+            table = np.array(list(infos.values()), float)
             for row, step in enumerate(track["step"].tolist()):
-                own.infos.add(Infos(tuple(infos), table[:, row, None]), step)
-            own.infos.reduce()
-            own.last_step[:] = track["step"][-1]
+                reduced.add(agent, Infos(tuple(infos), table[:, row, None]), step)
+            reduced.reduce()
+            running[agent].last_step[:] = track["step"][-1]
     for place, each in enumerate(holders):
-        running[each.agent].actions[:], running[each.agent].infos.flags = each.actions, flags
-        found = running[each.agent].totals(each.agent, 0, None)
+        running[each.agent].actions[:], reduced.flags[each.agent] = each.actions, flags
+        found = running[each.agent].totals(0, None)
         names = ("infos", "info_totals", "info_courses", "flags")
         holders[place] = replace(each, **{name: getattr(found, name) for name in names})
     return replace(episode, totals=replace(totals, agents=holders[:-1], of_no_agent=holders[-1]))

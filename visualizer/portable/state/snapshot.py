@@ -163,7 +163,7 @@ class Snapshot:
     def _parts(self, node: Node, now: Any, name: str) -> "Iterator[tuple[Any, Any, str]]":
         """Yield the parts of an object that may differ: as recorded, as they are now, and named."""
         holder, before, keys = node
-        if not is_untouched(before, now):
+        if not (is_untouched(before, now) or _are_same_plain_values(before, now)):
             keys = range(len(before)) if type(before) is list else {**before, **now}  # type: ignore[assignment]
         for key in keys:
             old, new = _part(before, key), _part(now, key)
@@ -290,6 +290,12 @@ def is_untouched(before: Any, now: Any) -> bool:
     if len(before) != len(now) or not all(map(is_, before, now)):
         return False
     return type(before) is list or all(map(is_, before.values(), now.values()))
+
+
+def _are_same_plain_values(before: Any, now: Any) -> bool:
+    """Tell at once whether two lists or dicts hold equal numbers and texts, and nothing else."""
+    old, new = ([*map(type, e if type(e) is list else e.values())] for e in (before, now))
+    return old == new and _PLAIN.issuperset(old) and bool(before == now)
 
 
 def _differs_in_form(before: Any, now: Any, any_order: bool) -> bool:
