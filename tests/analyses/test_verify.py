@@ -5,6 +5,7 @@ from pathlib import Path
 import mixer_env  # noqa: F401
 import numpy as np
 import pytest
+from scipy.stats import kstest
 from support import FIXTURES, MIXER, case_arguments
 
 import visualizer
@@ -12,6 +13,7 @@ from visualizer.adapters.factory import UserEnvFactory
 from visualizer.policies import fitted
 from visualizer.policies.history import AgentHistory
 from visualizer.policies.mapping import PolicyMapping
+from visualizer.rllib.comparison.policies import _chance_if_uniform
 from visualizer.rllib.filters import FrozenFilter
 from visualizer.rllib.new_stack.model import RLModuleModel
 
@@ -135,3 +137,11 @@ def test_an_env_that_draws_one_normal_number_a_step_passes(shared, command):
     assert noisy != script.read_text()
     Path("noisy.py").write_text(noisy)
     assert "The envs agree" in command("verify", result, "--import", "noisy.py", *SHORT)
+
+
+@pytest.mark.parametrize(("count", "power"), [(12, 6), (60, 0.4), (400, 1.5)])
+def test_the_chance_of_uneven_ranks_is_scipys(count, power):
+    ranks = np.random.default_rng(0).random(count) ** power
+    expected = kstest(ranks, "uniform").pvalue
+    assert expected < 0.01
+    assert _chance_if_uniform(ranks.tolist()) == pytest.approx(expected, rel=0.01)

@@ -1,13 +1,15 @@
 """Replace attributes for the length of a `with` block, and tell whose code is calling."""
 
 import importlib
+import inspect
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from types import FrameType
+from traceback import walk_stack
+from types import FrameType, SimpleNamespace
 from typing import Any
 
 _STANDARD_LIBRARY = Path(os.__file__).parent
@@ -127,3 +129,18 @@ def has_gymnasium_api() -> bool:
 def is_users_module(name: str) -> bool:
     """Tell a user's module from a library's. RLlib's examples count as the user's."""
     return name.partition(".")[0] not in _LIBRARIES or ".examples." in name
+
+
+@contextmanager
+def quick_connectors() -> "Iterator[None]":
+    """Let RLlib make connectors without looking up the source of every frame on the stack.
+
+    Their constructor reads only its caller's arguments, and the first look takes half a second.
+    """
+
+    def stack() -> "list[Any]":
+        return [SimpleNamespace(frame=frame) for frame, _ in walk_stack(sys._getframe(1))]  # noqa: SLF001
+
+    home = find("ray.rllib.connectors.connector_v2") or SimpleNamespace()
+    with replaced(home, inspect=SimpleNamespace(**{**vars(inspect), "stack": stack})):
+        yield

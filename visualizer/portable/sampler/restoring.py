@@ -20,7 +20,7 @@ from ..envs.making import (
 from ..envs.settings import call_with_settings
 from ..errors import Flag, NotRegistered, UserError
 from ..globs import first_match
-from ..patching import find, is_before, plain_lstm_sizes, replaced
+from ..patching import find, is_before, plain_lstm_sizes, quick_connectors, replaced
 from ..project_files import moved_paths
 from ..scripts.imports import registered
 from ..state.snapshot import Snapshot
@@ -120,7 +120,14 @@ class Restored:
         if is_evolved:  # ES and ARS insist on workers, which play does not need.
             home = vars(sys.modules[algorithm_class.__module__])
             home.update(dict.fromkeys(_NEED_AN_INSTANCE, _Absent()))
-        with noting_sampler_arguments(), stateless_graphs():
+        with ExitStack() as stack:  # Python 3.6 allows no brackets around several contexts.
+            for each in (
+                noting_sampler_arguments,
+                stateless_graphs,
+                _uncompiled_optimizers,
+                quick_connectors,
+            ):
+                stack.enter_context(each())
             self._algorithm = _build(algorithm_class, config, folder)
             if not is_evolved:
                 runner = self._restore_runner(path, keeps_mapping=bool(changed_mapping))
@@ -224,6 +231,17 @@ def _build(algorithm_class: Any, config: Any, folder: str) -> Any:
         quiet = find("ray.tune.logger:NoopLogger")
         keywords = {"logger_creator": lambda config: quiet(config, folder)} if quiet else {}
     return algorithm_class(config=config, **keywords)
+
+
+def _uncompiled_optimizers() -> Any:
+    """Keep torch's optimizers from importing its compiler, which takes as long as all of torch.
+
+    Their methods do that only to opt out of being compiled, and play never takes a training step.
+    """
+    optimizer = getattr(sys.modules.get("torch.optim"), "Optimizer", None)
+    names = ("add_param_group", "load_state_dict", "state_dict") if optimizer else ()
+    methods = {name: inspect.unwrap(getattr(optimizer, name)) for name in names}
+    return replaced(optimizer, **methods)
 
 
 def _local_sampler(algorithm: Any) -> Any:

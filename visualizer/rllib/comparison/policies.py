@@ -137,8 +137,6 @@ def _drawn_otherwise(
 
     If they came from the same, the rank of each among our draws for that step would be uniform.
     """
-    from scipy.stats import kstest  # slow to import
-
     ranks, generator = defaultdict(list), np.random.default_rng(0)
     for key in keys:
         sides = (each.get(key, _NONE).action for each in [theirs, *draws])
@@ -149,7 +147,16 @@ def _drawn_otherwise(
             )
             below, ties = (gaps < -TOLERANCE).sum(), (abs(gaps) <= TOLERANCE).sum()
             ranks[place].append((below + generator.random() * (ties + 1)) / (len(gaps) + 1))
-    return any(kstest(each, "uniform").pvalue < _UNLIKELY / len(ranks) for each in ranks.values())
+    return any(_chance_if_uniform(each) < _UNLIKELY / len(ranks) for each in ranks.values())
+
+
+def _chance_if_uniform(values: Sequence[float]) -> float:
+    """Return the p-value of the Kolmogorov-Smirnov test, which is exact where it is small."""
+    from scipy.special import smirnov  # scipy.stats would take half a second more to import.
+
+    count = len(values)
+    above = np.arange(1, count + 1) / count - np.sort(values)
+    return 2 * float(smirnov(count, max(above.max(), 1 / count - above.min())))
 
 
 class _Playback:

@@ -15,7 +15,7 @@ from visualizer.errors import UserError, listed
 from visualizer.policies.history import AgentHistory
 from visualizer.policies.mapping import PolicyMapping
 from visualizer.policies.model import Encoder
-from visualizer.portable.patching import is_users_module
+from visualizer.portable.patching import is_users_module, quick_connectors
 from visualizer.portable.state.fresh import goes_on
 from visualizer.rllib.new_stack.batched_connectors import batched_transforms, can_be_batched
 from visualizer.rllib.new_stack.connectors import Connectors
@@ -75,6 +75,7 @@ class Pipelines:
         return _for_batch(self._whole_output)
 
     @cached_property
+    @quick_connectors()
     def _whole_output(self) -> list[Any]:
         pieces: list[Any] = self.module_to_env.connectors
         if not self.output_lacks_defaults:
@@ -105,8 +106,9 @@ def _for_batch(pieces: Sequence[Any]) -> list[Any]:
 
 
 @lru_cache(16)
+@quick_connectors()
 def _input_defaults(policies: frozenset[str], is_multi_agent: bool) -> list[Any]:
-    """Make the connectors once, since each one's constructor slowly inspects the call stack."""
+    """Return the connectors that RLlib adds to the input pipeline, to be copied."""
     mapper = env_to_module.AgentToModuleMapping(
         rl_module_specs=set(policies), agent_to_module_mapping_fn=None
     )
@@ -120,6 +122,7 @@ def _input_defaults(policies: frozenset[str], is_multi_agent: bool) -> list[Any]
     ]
 
 
+@quick_connectors()
 def build_pipelines(to_module: Connectors, to_env: Connectors, env: EnvSpec) -> Pipelines:
     """Build both pipelines for the spaces of `env`."""
     trained, _ = to_module.trained_spaces()
