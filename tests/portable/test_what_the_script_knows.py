@@ -5,7 +5,9 @@ import shutil
 import sys
 import textwrap
 from pathlib import Path
+from unittest.mock import patch
 
+import gymnasium
 import pytest
 from ray.tune.registry import _global_registry
 from support import rows, toy
@@ -194,6 +196,26 @@ def test_an_env_is_named_by_its_file_and_takes_keywords_or_a_config(command, par
 def test_a_gymnasium_id_needs_no_version():
     returns = [visualizer.load(env=name).rollout().returns for name in ("CartPole", "CartPole-v1")]
     assert returns[0].equals(returns[1])
+
+
+OWN_POLE = """
+    import gymnasium
+    from gymnasium.envs import classic_control
+    class Short(classic_control.CartPoleEnv):
+        def step(self, action):
+            return super().step(action)[0], 7.0, self.steps_beyond_terminated is not None, False, {}
+    CartPole = Stick = Short
+    gymnasium.register("Stick-v0", "pole:Short", max_episode_steps=2)
+    gymnasium.register("Rod-v0", classic_control.CartPoleEnv, max_episode_steps=3)
+"""
+
+
+@pytest.mark.parametrize(("name", "paid"), [("CartPole", 7 * 4), ("Stick", 7 * 2), ("Rod", 1 * 3)])
+def test_a_modules_own_env_comes_before_an_unrelated_id_of_that_name(name, paid):
+    write({"pole.py": OWN_POLE})
+    with patch.dict(gymnasium.registry):
+        returns = visualizer.load(env=f"pole:{name}").rollout(horizon=4, frames=False).returns
+    assert returns["return"].tolist() == [paid]
 
 
 def test_checkpoints_are_found_at_any_depth(command):
