@@ -40,7 +40,8 @@ class Host:
         self, kind: str, key: Any = None, dropped: "Sequence[Any]" = (), **values: Any
     ) -> Any:
         """Carry out a request, after letting go of what was `dropped`."""
-        os.chdir(str(self._workplace or "."))
+        if self._workplace:
+            os.chdir(str(self._workplace))
         for each in dropped:
             getattr(self._served.pop(each, None), "close", list)()
         if kind == "import":
