@@ -8,7 +8,7 @@ env's own step.
 from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 from functools import lru_cache
-from itertools import chain, cycle, islice
+from itertools import chain, compress, count, islice
 from numbers import Real
 from types import NoneType
 from typing import Any
@@ -31,13 +31,13 @@ class InfoKeeper:
     """Keeps the infos of a batch of episodes."""
 
     def __init__(self, lanes: int) -> None:
-        self._inner_keys: list[set[str]] = [set() for _ in range(lanes)]
+        self._inner_keys: list[dict[str, InnerKey]] = [{} for _ in range(lanes)]
 
-    def kept(self, infos: list[dict[Any, Any]]) -> Sequence[Info]:
-        """Return infos in which nothing can change. `infos` goes through the lanes in turn."""
+    def kept(self, infos: list[dict[Any, Any]], lanes: Iterable[int]) -> Sequence[Info]:
+        """Return infos in which nothing can change. `lanes` has the lane of each."""
         if _is_fixed(tuple(chain.from_iterable(map(dict.values, infos)))):
             return infos
-        return list(map(_flattened, infos, cycle(self._inner_keys)))
+        return list(map(_flattened, infos, map(self._inner_keys.__getitem__, lanes)))
 
 
 def _is_fixed(value: Any) -> bool:
@@ -49,7 +49,7 @@ def _is_fixed(value: Any) -> bool:
     return True
 
 
-def _flattened(info: Info, known: set[str]) -> Info:
+def _flattened(info: Info, known: dict[str, InnerKey]) -> Info:
     """Return `info` with the parts of each list, array or dict under their dotted keys."""
     flat = {}
     for key, value in info.items():
@@ -57,9 +57,12 @@ def _flattened(info: Info, known: set[str]) -> Info:
             flat[key] = value
         elif key != _FOR_THE_POLICY:
             for path, part in _bounded_parts(str(key), value):
-                if len(known) < MAX_INNER_KEYS:
-                    known.add(path)
-                flat |= {InnerKey(path): part} if path in known else {key: _TOO_LARGE}
+                if path not in known and len(known) < MAX_INNER_KEYS:
+                    known[path] = InnerKey(path)
+                if path in known:
+                    flat[known[path]] = part
+                else:
+                    flat[key] = _TOO_LARGE
     return flat
 
 
@@ -70,10 +73,11 @@ def infos_of(step: AgentStep) -> Infos:
 
 def read(kept: Sequence[Info]) -> Infos:
     """Return the numbers and texts of some kept infos. The table has a column for each info."""
-    reading = _Reading(len(kept))
-    for key, values in _by_key(kept):
-        reading.add(key if type(key) is InnerKey else str(key), values)
-    return reading.infos()
+    reading = _Reading([*compress(count(), kept)])  # Many may be empty, as where an episode ended.
+    for key, values in _by_key([*filter(None, kept)]):
+        if key != _FOR_THE_POLICY:
+            reading.add(key if type(key) is InnerKey else str(key), values)
+    return reading.infos(len(kept))
 
 
 def _by_key(infos: Sequence[Any]) -> Iterable[tuple[Any, list[Any]]]:
@@ -86,8 +90,9 @@ def _by_key(infos: Sequence[Any]) -> Iterable[tuple[Any, list[Any]]]:
 
 
 class _Reading:
-    def __init__(self, count: int) -> None:
-        self._count, self._flags, self._large = count, set[str](), set[str]()
+    def __init__(self, columns: Sequence[int]) -> None:
+        """`columns` says where in the table each info goes."""
+        self._columns, self._flags, self._large = columns, set[str](), set[str]()
         self._numbers: dict[str, list[Any]] = {}  # A key has None where it was not given.
         self._texts: dict[str, dict[int, str]] = {}
 
@@ -98,14 +103,14 @@ class _Reading:
             if kinds != {NoneType}:
                 self._numbers[key] = values
                 self._flags.update([key] if kinds & _FLAGS else ())
-        elif kinds == {tuple} and key != _FOR_THE_POLICY and (parts := _vector_parts(values)):
+        elif kinds == {tuple} and (parts := _vector_parts(values)):
             for place, path in enumerate(_numbered(key, width := len(values[0]))):
                 self.add(path, parts[place::width])
         else:
             for place, value in enumerate(values):
-                if isinstance(value, NUMBERS) or value is _TOO_LARGE:
+                if type(value) is str or value is _TOO_LARGE or isinstance(value, NUMBERS):
                     self._add_part(key, place, value)
-                elif value is not None and key != _FOR_THE_POLICY:
+                elif value is not None:
                     for inner, part in _bounded_parts(key, value):
                         self._add_part(InnerKey(inner), place, part)
 
@@ -114,20 +119,23 @@ class _Reading:
             self._large.add(str(key))
         elif not isinstance(part, str):
             if key not in self._numbers:
-                self._numbers[key] = [None] * self._count
+                self._numbers[key] = [None] * len(self._columns)
             self._numbers[key][place] = part
             self._flags.update([key] if type(part) in _FLAGS else ())
         elif part:
-            self._texts.setdefault(str(key), {})[place] = part[:MAX_TEXT]
+            self._texts.setdefault(str(key), {})[self._columns[place]] = part[:MAX_TEXT]
 
-    def infos(self) -> Infos:
+    def infos(self, width: int) -> Infos:
         keys, numbers = tuple(self._numbers), self._numbers
         table = np.fromiter(chain.from_iterable(numbers.values()), float)
-        table = table.reshape(len(keys), self._count)
+        table = table.reshape(len(keys), len(self._columns))
         # In the table, NaN means that the env did not give an info.
         for key in (keys[row] for row in np.isnan(table).any(axis=1).nonzero()[0]):
             for place in [place for place, value in enumerate(numbers[key]) if value != value]:
                 self._add_part(key, place, "NaN")
+        if len(self._columns) < width:
+            given, table = table, np.full((len(keys), width), np.nan)
+            table[:, self._columns] = given
         return Infos(keys, table, self._texts, frozenset(self._flags), frozenset(self._large))
 
 
@@ -170,5 +178,5 @@ def _listed(path: str, values: Sequence[Any], depth: int) -> Iterable[tuple[str,
 
 
 @lru_cache(1024)
-def _numbered(path: str, count: int) -> list[InnerKey]:
-    return [InnerKey(f"{path}.{index}") for index in range(count)]
+def _numbered(path: str, length: int) -> list[InnerKey]:
+    return [InnerKey(f"{path}.{index}") for index in range(length)]

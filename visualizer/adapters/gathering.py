@@ -1,10 +1,11 @@
 """Turn the dicts that the copies of an env return into columns over the lanes, and back.
 
-The values of all agents are listed together, with a cell for each agent and lane. So each call of
-NumPy serves a whole step, and an agent's column is a part of what it gives.
+The values of all agents are listed together, so each call of NumPy serves a whole step, and an
+agent's column is a part of what it gives.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import chain
@@ -13,12 +14,13 @@ from typing import Any
 import numpy as np
 
 from visualizer.adapters.env_apis import ByAgent, EnvStep
-from visualizer.core import COMMON, AgentId, AgentStep, Array, Mask
+from visualizer.core import COMMON, AgentId, AgentStep, Array, Info, Mask
 from visualizer.errors import UserError
 from visualizer.infos import NUMBERS, PLAIN, InfoKeeper
 from visualizer.spaces.batches import copied, objects
 from visualizer.spaces.packing import packed
 
+Cell = tuple[AgentId, int, EnvStep]  # an agent, a lane that mentions it, and that lane's step
 ENDED = EnvStep({}, {}, {}, {}, over=True)  # This stands for the step of a lane that has ended.
 _DICTS = (dict, Mapping)  # This is checked for every info, so the slow abstract class comes last.
 
@@ -27,32 +29,61 @@ def gathered(
     env_steps: Sequence[EnvStep], done: Mask, keeper: InfoKeeper
 ) -> dict[AgentId, AgentStep]:
     """Return the step of each agent that is observed, paid or flagged in any lane."""
-    observations, rewards, left, infos, _ = zip(*env_steps, strict=True)
-    agents: dict[AgentId, Any] = {}
-    for each in env_steps:
-        agents |= {**each.observations, **each.rewards, **each.left}
-    if not agents:
+    mentions = _mentions(env_steps)
+    if not (cells := [*chain.from_iterable(mentions.values())]):
         return {}
-    lanes = len(done)
-    seen = _observed([each.get(agent) for agent in agents for each in observations], lanes)
-    paid = _paid([each.get(agent) for agent in agents for each in rewards], agents)
-    given = [each.get(agent) for agent in agents for each in infos]
-    is_anyone_leaving = any(left) and any(any(each.values()) for each in left)
-    if sum(map(len, observations)) == len(given) and not is_anyone_leaving:
-        everywhere = _everywhere(lanes)  # This is the commonest case, and the masks are shared.
-        masks: Sequence[Any] = [(everywhere, ~done, everywhere, done)] * len(agents)
-    else:
-        is_mentioned, masks = _masks(agents, env_steps, done)
-        given = [info if counts else None for info, counts in zip(given, is_mentioned, strict=True)]
+    seen = [each.observations.get(agent) for agent, _, each in cells]
+    paid = _paid([each.rewards.get(agent) for agent, _, each in cells], cells)
+    given = [each.infos.get(agent) for agent, _, each in cells]
     raw = [dict(each) if isinstance(each, _DICTS) else {} for each in given]
-    kept, steps = keeper.kept(raw), {}
-    for place, agent in enumerate(agents):
-        observed, acts, present, has_left = masks[place]
-        own = slice(place * lanes, (place + 1) * lanes)
+    kept, lanes = keeper.kept(raw, (lane for _, lane, _ in cells)), len(done)
+    staying = [len(e.observations) for e in env_steps if not (e.left and any(e.left.values()))]
+    if sum(staying) == len(mentions) * lanes:  # Every lane observes all agents, and none leaves.
+        everywhere, observations = _everywhere(lanes), _observed(seen, lanes)
+        masks: Sequence[Any] = [(everywhere, ~done, everywhere, done)] * len(mentions)
+    else:
+        spread = _Spread(mentions, lanes)
+        observations = list(spread.column(objects(list(map(copied, seen)))).reshape(-1, lanes))
+        paid, raw, kept = spread.column(paid), spread.infos(raw), spread.infos(kept)
+        masks = _masks(cells, spread, done)
+    steps = {}
+    for row, agent in enumerate(mentions):
+        (is_seen, acts, present, left), own = masks[row], slice(row * lanes, (row + 1) * lanes)
         steps[agent] = AgentStep(
-            seen[place], observed, acts, present, paid[own], has_left, raw[own], kept[own]
+            observations[row], is_seen, acts, present, paid[own], left, raw[own], kept[own]
         )
     return steps
+
+
+def _mentions(env_steps: Sequence[EnvStep]) -> dict[AgentId, list[Cell]]:
+    """Return each agent's cells, with the agents in the order in which they first appear."""
+    mentions = defaultdict(list)
+    for lane, each in enumerate(env_steps):
+        if each is not ENDED:
+            for agent in {**each.observations, **each.rewards, **each.left}:
+                mentions[agent].append((agent, lane, each))
+    return mentions
+
+
+class _Spread:
+    """Puts the values of some cells in their places, among those of all agents in all lanes."""
+
+    def __init__(self, mentions: Mapping[AgentId, Sequence[Cell]], lanes: int) -> None:
+        own = enumerate(mentions.values())
+        self._places = [row * lanes + lane for row, cells in own for _, lane, _ in cells]
+        self._index, self._size = np.array(self._places), len(mentions) * lanes
+
+    def column(self, values: Array) -> Array:
+        shape = (self._size, *values.shape[1:])
+        wide = np.empty(shape, object) if values.dtype == object else np.zeros(shape, values.dtype)
+        wide[self._index] = values
+        return wide
+
+    def infos(self, infos: Sequence[Info]) -> list[Any]:
+        wide: list[Info] = [{}] * self._size
+        for place, info in zip(self._places, infos, strict=True):
+            wide[place] = info
+        return wide
 
 
 def of_no_agent(
@@ -70,7 +101,9 @@ def of_no_agent(
     present = np.array([lane in found or lane in attributes for lane in lanes])
     raw = [{**found.get(lane, {}), **attributes.get(lane, {})} for lane in lanes]
     nothing, no_reward = np.empty(len(lanes), object), np.zeros(len(lanes))
-    return AgentStep(nothing, nowhere, nowhere, present, no_reward, nowhere, raw, keeper.kept(raw))
+    return AgentStep(
+        nothing, nowhere, nowhere, present, no_reward, nowhere, raw, keeper.kept(raw, lanes)
+    )
 
 
 def actions_by_lane(actions: Mapping[AgentId, Array]) -> dict[AgentId, Any]:
@@ -91,25 +124,21 @@ def _observed(cells: Sequence[Any], lanes: int) -> Sequence[Array]:
     return [_observed(cells[start : start + lanes], lanes)[0] for start in starts]
 
 
-def _masks(
-    agents: Collection[AgentId], env_steps: Sequence[EnvStep], done: Mask
-) -> tuple[list[bool], list[Sequence[Mask]]]:
-    """Return whether each cell is mentioned, and where each agent is observed, acts and so on."""
-    cells = [
+def _masks(cells: Sequence[Cell], spread: _Spread, done: Mask) -> list[Sequence[Mask]]:
+    """Return for each agent where it is observed, acts, is present and has left."""
+    flags = [
         (
-            agent in observations,
-            rewards.get(agent) is not None,
-            bool(left.get(agent)),
-            agent in observations or agent in rewards or agent in left,
+            True,
+            agent in each.observations,
+            each.rewards.get(agent) is not None,
+            bool(each.left.get(agent)),
         )
-        for agent in agents
-        for observations, rewards, left, _, _ in env_steps
+        for agent, _, each in cells
     ]
-    table = np.frombuffer(bytearray(chain.from_iterable(cells)), bool)
-    observed, paid, leaves, mentioned = table.reshape(-1, 4).T.reshape(4, len(agents), -1)
+    table = np.frombuffer(bytearray(chain.from_iterable(flags)), bool).reshape(-1, 4)
+    mentioned, observed, paid, leaves = spread.column(table).T.reshape(4, -1, len(done)).copy()
     left = mentioned & (leaves | done)
-    masks = zip(observed, observed & ~left, observed | paid, left, strict=True)
-    return mentioned.ravel().tolist(), list(masks)
+    return list(zip(observed, observed & ~left, observed | paid, left, strict=True))
 
 
 @cache
@@ -120,12 +149,11 @@ def _everywhere(lanes: int) -> Mask:
     return mask
 
 
-def _paid(rewards: Sequence[Any], agents: Collection[AgentId]) -> Array:
+def _paid(rewards: Sequence[Any], cells: Sequence[Cell]) -> Array:
     """Return the reward of each cell as a number."""
     if not PLAIN.issuperset(map(type, rewards)):
-        owners = [agent for agent in agents for _ in range(len(rewards) // len(agents))]
-        pairs = zip(rewards, owners, strict=True)
-        rewards = [0.0 if each is None else _number(each, agent) for each, agent in pairs]
+        pairs = zip(rewards, cells, strict=True)
+        rewards = [0.0 if each is None else _number(each, agent) for each, (agent, _, _) in pairs]
     return np.array(rewards, float)
 
 

@@ -46,13 +46,9 @@ class AgentBatch:
         """Return a separate batch of these agents, with so many copies of this one's only lane."""
         twin, own = copy.copy(self), [each for each in self._agents if each in agents]
         rows = np.repeat([self._first_row[each] for each in own], lanes)
-        twin.history, first_row = (
-            self.history.taken(rows),
-            {a: k * lanes for k, a in enumerate(own)},
-        )
-        vars(twin).update(
-            _lanes=lanes, _agents=own, _first_row=first_row, _is_mapped=self._is_mapped[rows]
-        )
+        first_row = {agent: place * lanes for place, agent in enumerate(own)}
+        twin.history, is_mapped = self.history.taken(rows), self._is_mapped[rows]
+        vars(twin).update(_lanes=lanes, _agents=own, _first_row=first_row, _is_mapped=is_mapped)
         return twin
 
     def override(self, agent: AgentId, lanes: Mask, taken: Array) -> None:

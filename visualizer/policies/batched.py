@@ -216,12 +216,11 @@ def _enter(
     batch: AgentBatch, columns: Mapping[str, Array], state: _State, decisions: Decisions
 ) -> None:
     """Spread the columns of a batch's acting rows over the decisions of its agents."""
-    lanes, wide = len(state.episodes), {}
-    size, space = lanes * len(batch.acting), batch.model.distribution.space
+    lanes, space, wide = len(state.episodes), batch.model.distribution.space, {}
+    size = lanes * len(batch.acting)
     for name, values in columns.items():
-        wide[name] = (
-            blank_column(space, size) if name == "action" else unknown(size, values.shape[1:])
-        )
+        is_action = name == "action"
+        wide[name] = blank_column(space, size) if is_action else unknown(size, values.shape[1:])
         wide[name][batch.cells] = values
     for place, agent in enumerate(batch.acting):
         own = {name: values[place * lanes : (place + 1) * lanes] for name, values in wide.items()}

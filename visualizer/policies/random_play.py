@@ -1,7 +1,9 @@
 """The legal actions that an env announces, and play at random among them."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -86,20 +88,25 @@ def random_actions(
     if preferred:
         both = legal & np.isin(np.arange(legal.shape[1]) + start, preferred)
         legal = np.where(both.any(axis=1, keepdims=True), both, legal)
-    parts = np.split(legal, np.cumsum(choices(space))[:-1], axis=1)
+    parts = _split(legal, choices(space))
     picks = np.stack([_pick(part, draw) for part, draw in zip(parts, uniform.T, strict=True)], 1)
     return np.asarray(start + picks.reshape(-1, *(space.shape or ())), space.dtype)
 
 
 def draws_for(space: Space) -> int:
     """Return how many uniform numbers one random action takes."""
-    return sum(int(np.prod(leaf.shape or ())) for leaf in leaves(space))
+    return sum(math.prod(leaf.shape or ()) for leaf in leaves(space))
 
 
 def uniform_actions(space: Space, uniform: Array) -> Any:
     """Spread `uniform` [rows, draws] over the whole of `space`, and return the batch."""
-    parts = iter(np.split(uniform, np.cumsum(list(map(draws_for, leaves(space))))[:-1], axis=1))
+    parts = _split(uniform, map(draws_for, leaves(space)))
     return map_leaves(lambda leaf: _spread(leaf, next(parts).reshape(-1, *leaf.shape)), space)
+
+
+def _split(rows: Array, widths: Iterable[int]) -> Iterator[Array]:
+    """Yield parts of these widths from each row. NumPy's `split` takes ten times as long."""
+    return (rows[:, start:stop] for start, stop in pairwise(accumulate(widths, initial=0)))
 
 
 def _pick(legal: Mask, uniform: Array) -> Array:
@@ -135,8 +142,9 @@ def legal_actions(agent: AgentId, agent_step: AgentStep, space: Space) -> Mask |
     if agent_step.raw_info is None:  # The built-in games have no masks.
         return None
     legal, width = None, sum(choices(space))
+    seen, keys = agent_step.observation, agent_step.observation.dtype.names or ()
     for lane in agent_step.acts.nonzero()[0].tolist():
-        mask = _find(agent_step.observation_in(lane))
+        mask = seen[MASK_KEY][lane] if MASK_KEY in keys else _find(seen[lane])
         if (mask := _find(agent_step.raw_info[lane]) if mask is None else mask) is None:
             continue
         parts = mask if isinstance(mask, list | tuple) else [mask]
