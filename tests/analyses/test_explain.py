@@ -4,6 +4,7 @@ import json
 import threading
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 import toy_envs
@@ -13,9 +14,12 @@ from support import case_arguments, decode, interrupted_after, rows, tables, toy
 
 import visualizer
 from visualizer.analyses.explain.questioning import Follower
+from visualizer.analyses.explain.variants import features_of, swapped
+from visualizer.core import AgentSpec
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.lineup import policy_for
 from visualizer.rollout import run_episodes
+from visualizer.spaces.packing import packed
 
 
 def observing(space, draw, **attributes):
@@ -320,3 +324,10 @@ def test_the_losing_move_of_a_game_is_found_and_shown_beside_a_better_one(shared
 def test_refusals(command, arguments, saying):
     command.refuses("explain", *arguments, "--save-dir", "out", saying=saying)
     assert not Path("out").exists()
+
+
+def test_the_parts_of_a_tuple_are_swapped_although_the_env_gives_it_as_one_array():
+    spec = AgentSpec(gymnasium.spaces.Tuple([gymnasium.spaces.Discrete(9)] * 2))
+    own, donors = packed([np.array([1, 2])]), packed([np.array([3, 4]), np.array([5, 6])])
+    column = swapped(own, donors, features_of(spec, donors))
+    assert [list(each) for each in column] == [[1, 2], [3, 2], [5, 2], [1, 4], [1, 6]]

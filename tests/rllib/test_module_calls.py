@@ -33,6 +33,14 @@ class Switching(Plain):
         return outputs
 
 
+class Growing(Plain):
+    def _forward(self, batch, **kwargs):
+        if not hasattr(self, "late"):
+            self.late = torch.nn.Dropout()
+        self.calls.append(self.late.training)
+        return super()._forward(batch)
+
+
 class Stubborn(Plain):
     def train(self, mode=True):
         self.calls.append("switched")
@@ -57,7 +65,7 @@ def made(kind):
     return kind(observation_space=SEEN, action_space=Discrete(2)).eval()
 
 
-@pytest.mark.parametrize("kind", [Plain, Switching, Stubborn, Overriding])
+@pytest.mark.parametrize("kind", [Plain, Switching, Growing, Stubborn, Overriding])
 def test_a_module_goes_through_the_modes_that_rllib_would_put_it_in(kind):
     ours, rllibs = made(kind), made(kind)
     played(ours, [lone_step(time, "a", np.ones(2), 0) for time in range(3)])

@@ -59,7 +59,7 @@ def _numbers(column: Array) -> Any:
     """Return a number for each row of a column, whichever way it holds its values."""
     if (kind := column.dtype.kind) == "O":
         return [0 if each is None else _number(each) for each in column]
-    if kind != "V" and column.ndim == 1:
+    if kind in "biuf" and column.ndim == 1:
         return column
     data = column.tobytes()
     size = len(data) // len(column)

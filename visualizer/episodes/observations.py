@@ -46,9 +46,14 @@ class Part(NamedTuple):
             observation = observation[key]
         return observation
 
+    def is_packed_in(self, column: Array) -> bool:
+        """Tell whether `of` gives this part of all observations, if it is given a whole column."""
+        depth = 1 if column.dtype.names else 0  # A packed dict has one level of keys.
+        return column.dtype != object and len(self.keys) == depth
+
     def values(self, column: Array) -> Array:
         """Return this part of each observation, with zeros where there is no observation."""
-        if column.dtype != object and len(self.keys) == bool(column.dtype.names):
+        if self.is_packed_in(column):
             return np.reshape(self.of(column), (len(column), *self.shape))
         column = unpacked(column)
         rows = column.tolist()

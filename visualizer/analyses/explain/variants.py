@@ -166,7 +166,7 @@ def _spot_weights(side: int) -> Array:
 
 def _with_part(own: Array, part: Part, values: Array) -> Array:
     """Return copies of the one observation in `own`, each with one row of `values` as its part."""
-    held = None if own.dtype == object else part.of(own)
+    held = part.of(own) if part.is_packed_in(own) else None
     if held is None or (held.dtype, held.shape[1:]) != (values.dtype, values.shape[1:]):
         (whole,) = unpacked(own)
         return objects([_replaced(whole, part.keys, each) for each in values])

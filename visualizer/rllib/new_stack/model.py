@@ -4,7 +4,6 @@ import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from operator import attrgetter
 from typing import Any, cast
 
 import numpy as np
@@ -44,7 +43,6 @@ _BUILT_IN_DISTRIBUTIONS = (
     torch_distribution.TorchSquashedGaussian,
 )
 _SWITCHING = ("train", "eval", "forward_inference", "forward_exploration")
-_is_training = attrgetter("training")
 
 
 def to_numpy(batch: Any) -> Any:
@@ -155,11 +153,10 @@ class RLModuleModel:
 
     def call(self, module: Any, batch: dict[str, Any], greedy: bool) -> Any:
         """Run this module, a copy of it, or the multi-module that holds it."""
-        # RLlib's public methods only add a slow call of `eval`, which mostly changes nothing.
-        is_ready = (
-            module is self.actor and self._layers and not any(map(_is_training, self._layers))
-        )
-        inference, exploration = forwards_of(module, are_inner=bool(is_ready))
+        # RLlib's public methods only add a slow call of `eval`, which is rarely needed.
+        is_plain = module is self.actor and self._has_plain_modes
+        is_in_eval = is_plain and not any(each.training for each in module.modules())
+        inference, exploration = forwards_of(module, are_inner=is_in_eval)
         return inference(dict(batch)) if greedy else exploration(dict(batch), t=self.sampled_steps)
 
     def _follow_rule(self, one: ModelInput, seed: int) -> ModelOutput:
@@ -219,12 +216,11 @@ class RLModuleModel:
         return with_idle_critic(self.module)
 
     @cached_property
-    def _layers(self) -> list[nn.Module]:
-        """All of the actor's layers, or none if the user's code takes part in switching modes."""
+    def _has_plain_modes(self) -> bool:
+        """Whether only RLlib's and torch's code switches the actor between training and eval."""
         if self.is_rule_based or not isinstance(self.actor, TorchRLModule):
-            return []
-        layers = list(self.actor.modules())
-        return [] if any(overridden_in(type(each), _SWITCHING) for each in layers) else layers
+            return False
+        return not any(overridden_in(type(each), _SWITCHING) for each in self.actor.modules())
 
     @cached_property
     def _initial_state(self) -> Any:
