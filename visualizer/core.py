@@ -22,6 +22,7 @@ Info: TypeAlias = Mapping[Any, Any]
 Extent: TypeAlias = tuple[float, float, float, float]  # left, right, bottom, top
 
 SINGLE_AGENT = "agent-0"
+MASK_KEY = "action_mask"  # An observation or an info has the legal actions under this key.
 COMMON = "common"  # The keys of the infos that belong to no agent start with this.
 
 
@@ -115,7 +116,7 @@ class Step:
     @property
     def is_over(self) -> bool:
         """Whether the episodes of all lanes have ended."""
-        return all(self.done.tobytes())  # This takes a tenth of the time of NumPy's `all`.
+        return all(self.done.tobytes())  # This is far quicker than NumPy's `all`.
 
     def in_lanes(self, lanes: Array) -> "Step":
         """Return what a policy reads of some lanes. A lane may be taken several times."""

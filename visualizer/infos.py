@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from visualizer.core import AgentStep, Info, Infos, InnerKey
+from visualizer.core import MASK_KEY, AgentStep, Info, Infos, InnerKey
 
 # An info may have a new key for every order or vehicle, so the keys of an episode are limited too.
 MAX_LISTED, MAX_INNER_KEYS, MAX_TEXT = 32, 256, 200
@@ -23,7 +23,6 @@ MAX_LISTED, MAX_INNER_KEYS, MAX_TEXT = 32, 256, 200
 NUMBERS = (float, int, np.floating, np.integer, np.bool_, Real)
 PLAIN = frozenset([int, float, bool, np.bool_, np.int32, np.int64, np.float32, np.float64])
 _FLAGS, _PLAIN_OR_NONE = frozenset([bool, np.bool_]), PLAIN | {NoneType}
-_FOR_THE_POLICY = "action_mask"
 _TOO_LARGE = ...  # This stands for a value with too many numbers. It survives pickling.
 
 
@@ -55,7 +54,7 @@ def _flattened(info: Info, known: dict[str, InnerKey]) -> Info:
     for key, value in info.items():
         if type(value) in PLAIN or _is_fixed(value):
             flat[key] = value
-        elif key != _FOR_THE_POLICY:
+        elif key != MASK_KEY:
             for path, part in _bounded_parts(str(key), value):
                 if path not in known and len(known) < MAX_INNER_KEYS:
                     known[path] = InnerKey(path)
@@ -75,7 +74,7 @@ def read(kept: Sequence[Info]) -> Infos:
     """Return the numbers and texts of some kept infos. The table has a column for each info."""
     reading = _Reading([*compress(count(), kept)])  # Many may be empty, as where an episode ended.
     for key, values in _by_key([*filter(None, kept)]):
-        if key != _FOR_THE_POLICY:
+        if key != MASK_KEY:
             reading.add(key if type(key) is InnerKey else str(key), values)
     return reading.infos(len(kept))
 
@@ -102,7 +101,8 @@ class _Reading:
         if kinds <= _PLAIN_OR_NONE and key not in self._numbers:
             if kinds != {NoneType}:
                 self._numbers[key] = values
-                self._flags.update([key] if kinds & _FLAGS else ())
+            if kinds & _FLAGS:
+                self._flags.add(key)
         elif kinds == {tuple} and (parts := _vector_parts(values)):
             for place, path in enumerate(_numbered(key, width := len(values[0]))):
                 self.add(path, parts[place::width])
@@ -121,7 +121,8 @@ class _Reading:
             if key not in self._numbers:
                 self._numbers[key] = [None] * len(self._columns)
             self._numbers[key][place] = part
-            self._flags.update([key] if type(part) in _FLAGS else ())
+            if type(part) in _FLAGS:
+                self._flags.add(key)
         elif part:
             self._texts.setdefault(str(key), {})[self._columns[place]] = part[:MAX_TEXT]
 

@@ -1,11 +1,11 @@
 """Turn the dicts that the copies of an env return into columns over the lanes, and back.
 
-The values of all agents are listed together, so each call of NumPy serves a whole step, and an
-agent's column is a part of what it gives.
+The values of all agents and lanes are converted together, in one call of NumPy for each kind. An
+agent's column is then a slice of the result.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import chain
@@ -43,7 +43,7 @@ def gathered(
         masks: Sequence[Any] = [(everywhere, ~done, everywhere, done)] * len(mentions)
     else:
         spread = _Spread(mentions, lanes)
-        observations = list(spread.column(objects(list(map(copied, seen)))).reshape(-1, lanes))
+        observations = list(spread.column(_copies(seen)).reshape(-1, lanes))
         paid, raw, kept = spread.column(paid), spread.infos(raw), spread.infos(kept)
         masks = _masks(cells, spread, done)
     steps = {}
@@ -109,9 +109,13 @@ def of_no_agent(
 def actions_by_lane(actions: Mapping[AgentId, Array]) -> dict[AgentId, Any]:
     """Return copies of each agent's actions, which the env may change."""
     return {
-        agent: list(map(copied, column)) if column.dtype.hasobject else column.copy()
+        agent: _copies(column) if column.dtype.hasobject else column.copy()
         for agent, column in actions.items()
     }
+
+
+def _copies(values: Iterable[Any]) -> Array:
+    return objects(list(map(copied, values)))
 
 
 def _observed(cells: Sequence[Any], lanes: int) -> Sequence[Array]:
@@ -120,7 +124,7 @@ def _observed(cells: Sequence[Any], lanes: int) -> Sequence[Array]:
     if (whole := packed(cells)) is not None:
         return [whole[start : start + lanes] for start in starts]
     if len(cells) == lanes:
-        return [objects(list(map(copied, cells)))]
+        return [_copies(cells)]
     return [_observed(cells[start : start + lanes], lanes)[0] for start in starts]
 
 

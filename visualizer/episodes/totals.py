@@ -125,10 +125,8 @@ class TotalsObserver:
         self.at_horizon: Mask | None = None
         self._infos, self._common_infos = RunningInfos(lanes), RunningInfos(lanes)
         self._running = _ByAgent(lanes, self._infos)
-        self._spans, self._common = (
-            _RunningSpans(lanes),
-            _RunningTotals("", lanes, self._common_infos),
-        )
+        self._spans = _RunningSpans(lanes)
+        self._common = _RunningTotals("", lanes, self._common_infos)
         self._pending = 0  # the steps of agents in lanes that are not yet reduced
 
     def add(self, transition: Transition) -> None:

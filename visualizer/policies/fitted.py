@@ -206,7 +206,7 @@ def _part(
     joint: AgentDecision, index: int, count: int, space: Space | None, acts: Mask
 ) -> AgentDecision:
     """Return one member's part of a group's decision, with its Q values if there are any."""
-    action: Array = blank_column(space, len(acts)) if space else np.empty(len(acts), object)
+    action = blank_column(space, len(acts))
     for lane in acts.nonzero()[0].tolist():
         action[lane] = joint.action[lane][index]
     if joint.q_values is None:

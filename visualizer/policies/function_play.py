@@ -101,11 +101,11 @@ class _Actions:
 
     def __init__(self, space: Space | None, lanes: int) -> None:
         self.space, self.as_member = space, member_of(space)
-        self.blank = np.empty(lanes, object) if space is None else blank_column(space, lanes)
+        self.blank = blank_column(space, lanes)
 
 
 @dataclass
-class _Seat:
+class _Agent:
     """One agent in all lanes."""
 
     rewards: list[float]  # by lane, since the last action
@@ -117,7 +117,7 @@ class _Seat:
 class _State:
     seeds: Sequence[int]
     names: Array  # [B] the function's label
-    seats: dict[AgentId, _Seat] = field(default_factory=dict)
+    agents: dict[AgentId, _Agent] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.in_episode = [caller_in(seed) for seed in self.seeds]
@@ -145,15 +145,15 @@ class FunctionPolicy:
     ) -> _State | None:
         """Return a separate state with so many copies of the only lane of `state`, or None."""
         branch = replace(
-            state, seeds=[*state.seeds] * lanes, names=state.names.repeat(lanes), seats={}
+            state, seeds=[*state.seeds] * lanes, names=state.names.repeat(lanes), agents={}
         )
-        for agent, seat in state.seats.items():
-            own = seat.players.values() if agents is None or agent in agents else ()
+        for agent, kept in state.agents.items():
+            own = kept.players.values() if agents is None or agent in agents else ()
             try:
                 players = {lane: each.in_lane(lane) for each in own for lane in range(lanes)}
             except TypeError:  # The user's object holds something that cannot be copied.
                 return None
-            branch.seats[agent] = _Seat(seat.rewards * lanes, players)
+            branch.agents[agent] = _Agent(kept.rewards * lanes, players)
         return branch
 
     @restoring_random_state
@@ -161,19 +161,19 @@ class FunctionPolicy:
         """Ask the function for the action of each agent that it plays in `step`."""
         decisions = {}
         for agent, agent_step in step.agents.items():
-            if (seat := state.seats.get(agent)) is None:
-                seat = state.seats[agent] = _Seat([0.0] * len(state.seeds))
-            rewards = seat.rewards = list(map(add, seat.rewards, agent_step.reward.tolist()))
+            if (kept := state.agents.get(agent)) is None:
+                kept = state.agents[agent] = _Agent([0.0] * len(state.seeds))
+            rewards = kept.rewards = list(map(add, kept.rewards, agent_step.reward.tolist()))
             if not (lanes := agent_step.is_ours.nonzero()[0].tolist()):
                 continue
-            if seat.actions is None:
-                seat.actions = _Actions(self.env.agent_spec(agent).action_space, len(rewards))
-            chosen = seat.actions.blank.copy()
+            if kept.actions is None:
+                kept.actions = _Actions(self.env.agent_spec(agent).action_space, len(rewards))
+            chosen = kept.actions.blank.copy()
             for lane in lanes:
-                if (player := seat.players.get(lane)) is None:
-                    player = seat.players[lane] = _Player(self, agent, lane, state.seeds[lane])
+                if (player := kept.players.get(lane)) is None:
+                    player = kept.players[lane] = _Player(self, agent, lane, state.seeds[lane])
                 player.step, player.reward, rewards[lane] = agent_step, rewards[lane], 0.0
-                chosen[lane] = self._action(player, seat.actions, step.time, state)
+                chosen[lane] = self._action(player, kept.actions, step.time, state)
             decisions[agent] = AgentDecision(chosen, state.names)
         return decisions
 

@@ -11,6 +11,7 @@ from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 from typing_extensions import override
 
 from visualizer.core import (
+    MASK_KEY,
     AgentDecision,
     AgentId,
     AgentStep,
@@ -26,8 +27,6 @@ from visualizer.options.playing import PlayOptions
 from visualizer.policies.source import ScriptedSource
 from visualizer.spaces.batches import choices, leaves, map_leaves, to_column
 from visualizer.system.randomness import RandomStreams
-
-MASK_KEY = "action_mask"
 
 
 @dataclass(frozen=True)
@@ -105,7 +104,7 @@ def uniform_actions(space: Space, uniform: Array) -> Any:
 
 
 def _split(rows: Array, widths: Iterable[int]) -> Iterator[Array]:
-    """Yield parts of these widths from each row. NumPy's `split` takes ten times as long."""
+    """Yield parts of these widths from each row. NumPy's `split` is far slower."""
     return (rows[:, start:stop] for start, stop in pairwise(accumulate(widths, initial=0)))
 
 

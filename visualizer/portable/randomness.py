@@ -133,7 +133,7 @@ def restoring_random_state(function: Function) -> Function:
 
 @contextmanager
 def lending_random_state() -> "Iterator[None]":
-    """Put them back after a block that waits while another thread uses them."""
+    """Put the global generators back after a block that waits while another thread uses them."""
     outer = _current()
     _install(_seeded(0))
     try:

@@ -109,16 +109,16 @@ def as_position(value: Any) -> tuple[float, float]:
     return numbers[0], numbers[1] if len(numbers) > 1 else 0.0
 
 
-def blank_column(space: Space, rows: int) -> Array:
+def blank_column(space: Space | None, rows: int) -> Array:
     """Return a column for `rows` values of `space`."""
-    if space.shape is None:
+    if space is None or space.shape is None:
         return np.empty(rows, object)
     return np.zeros((rows, *space.shape), space.dtype)
 
 
 def as_column(space: Space | None, values: Sequence[Any]) -> Array:
     """Return a column that holds these values of `space`."""
-    is_typed = space is not None and blank_column(space, 0).dtype != object
+    is_typed = blank_column(space, 0).dtype != object
     return np.array(values) if is_typed else objects(values)
 
 
@@ -142,7 +142,7 @@ def as_member(space: Space | None, value: Any) -> Any:
 
 
 def member_of(space: Space | None) -> Callable[[Any], Any]:
-    """Return what does as `as_member` does, for a value that goes into a column of `space`."""
+    """Return a quicker `as_member` for one space. A valid whole number keeps its type."""
     if type(space) is not Discrete:
         return partial(as_member, space)
     valid = range(int(space.start), int(space.start) + int(space.n))
@@ -283,7 +283,7 @@ def check_fit(
 
 
 def space_key(space: Space | None) -> Any:
-    """Return a key that equal spaces share. Comparing the spaces would take 50 times as long."""
+    """Return a key that equal spaces share. Comparing the spaces themselves is far slower."""
     if isinstance(space, Box):
         return space.shape, space.dtype, space.low.tobytes(), space.high.tobytes()
     if isinstance(space, MultiDiscrete):

@@ -20,7 +20,10 @@ _form_of: Callable[[Any], Form] = attrgetter("__class__", "dtype", "shape")
 
 
 def packed(values: Sequence[Any]) -> Array | None:
-    """Return a column of copies, if all values are arrays of one form or like dicts of arrays."""
+    """Return a packed copy of the values, or None if they do not fit into one buffer.
+
+    They fit if they are arrays of one dtype and shape, or dicts with such arrays for each key.
+    """
     keys, parts = (), values
     if type(values[0]) is dict:
         keys = tuple(values[0])
@@ -64,7 +67,7 @@ def _can_be_packed(form: Form) -> bool:
     return kind is np.ndarray and dtype.kind in "biuf" and bool(shape) and all(shape)
 
 
-def are_alike(columns: Sequence[Array]) -> bool:
+def _are_alike(columns: Sequence[Array]) -> bool:
     """Tell whether columns hold their values in the same way."""
     dtype, shape = columns[0].dtype, columns[0].shape[1:]
     return all(each.dtype == dtype and each.shape[1:] == shape for each in columns)
@@ -79,7 +82,7 @@ def unpacked(column: Array) -> Array:
 
 def joined(columns: Sequence[Array]) -> Array:
     """Return a new column with the rows of all. If they are not alike, it holds objects."""
-    if not are_alike(columns):
+    if not _are_alike(columns):
         return np.concatenate(list(map(unpacked, columns)))
     if columns[0].dtype.names:  # NumPy would take far longer, and move the fields.
         return np.frombuffer(bytearray().join(map(np.ndarray.tobytes, columns)), columns[0].dtype)

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from visualizer.core import AgentSpec, Array
+from visualizer.core import MASK_KEY, AgentSpec, Array
 from visualizer.episodes.observations import ObservationLayout, Part, has_channels_first, parts_of
 from visualizer.episodes.series import dotted
-from visualizer.policies.random_play import MASK_KEY
 from visualizer.spaces.batches import choices, leaves, objects
 from visualizer.spaces.packing import joined, unpacked
 

@@ -115,10 +115,8 @@ def gymnasium_id(name: str) -> str:
     With no version, it stands for the latest. A module may stand before the name. If that module
     has a class or function of this name, an id that leads elsewhere is not meant.
     """
-    ids, (module, _, bare) = (
-        find("gymnasium.envs:registry", "gym.envs:registry"),
-        name.rpartition(":"),
-    )
+    ids = find("gymnasium.envs:registry", "gym.envs:registry")
+    module, _, bare = name.rpartition(":")
     known = getattr(ids, "env_specs", ids or {})
     versions = [each for each in known if re.fullmatch(re.escape(bare) + r"-v\d+", each)]
     found = bare if bare in known else max(versions, key=lambda e: (len(e), e), default="")

@@ -112,7 +112,7 @@ class RLModuleModel:
 
     def forward(self, model_input: ModelInput) -> ModelOutput:
         """Run the module on a batch."""
-        with torch.set_grad_enabled(False):  # This takes a third of the time of `no_grad`.
+        with torch.set_grad_enabled(False):  # This is quicker than `no_grad`.
             if self.is_rule_based:
                 return row_by_row(self._follow_rule, model_input, self.distribution.space)
             batch = self._batch(model_input.inputs, model_input.state)
@@ -130,10 +130,9 @@ class RLModuleModel:
             actions = self._draw_from_custom_distribution(logits, model_input)
         value = self._value(batch, model_input.explain)
         if actions is not None:
-            return ModelOutput(None, self.without_time(actions), state, value)
-        return ModelOutput(
-            None if logits is None else self.without_time(logits), None, state, value
-        )
+            return ModelOutput(actions=self.without_time(actions), state=state, value=value)
+        logits = None if logits is None else self.without_time(logits)
+        return ModelOutput(logits, state=state, value=value)
 
     def log_probability(self, outputs: Mapping[str, Any], greedy: bool) -> Any:
         """Return what RLlib's GetActions adds to `outputs` as the actions' log probability."""
