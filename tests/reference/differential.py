@@ -281,7 +281,7 @@ def compare_sampling(place, length):
     run = visualizer.load(place, self_check=False, env_config={"length": length})
     sample = Sample([0], length, PlayOptions(sample=True))
     with mock.patch.object(comparison, "is_own_process", lambda: True):
-        found = play(run, comparison.compare_with_installed, sample)
+        found = play(run, lambda loaded: comparison.compare_with_installed(loaded, sample))
     assert (found.first_disagreement, found.env_difference) == (None, None), found
 
 

@@ -1,7 +1,7 @@
 """Turn an env's pictures and colours into RGB bytes."""
 
 import warnings
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +23,12 @@ def color_as_rgb(color: Any) -> list[int] | None:
         color = ImageColor.getrgb(color)
     if color is None or len(color) < 3:
         return None
-    return list(PictureReader().as_rgb([[list(color)[:3]]])[0, 0].tolist())
+    return list(_channels_as_rgb(*list(color)[:3]))
+
+
+@lru_cache(1024, typed=True)  # The whole number 1 is nearly black, and 1.0 is white.
+def _channels_as_rgb(*channels: Any) -> Any:
+    return PictureReader().as_rgb([[channels]])[0, 0].tolist()
 
 
 class PictureReader:

@@ -117,9 +117,7 @@ def checked(given: Any, purpose: Purpose) -> Any:
 
     Any other value is returned as it is.
     """
-    if isinstance(given, Run):
-        given._inactive = play(given, ready_for, purpose)  # noqa: SLF001
-    return unwrapped(given)
+    return play(given, lambda run: run, purpose) if isinstance(given, Run) else given
 
 
 def unwrapped(given: Any) -> Any:
@@ -202,11 +200,13 @@ class Run:
     ) -> RolloutResult:
         """Play one episode, or as many as `episodes` or `steps` asks for."""
         options = _options(RolloutOptions, episodes, seed, keywords)
-        checked(self, Purpose.of(options))
-        analysis = play(self, rollout_analysis, options)
-        folder, temporary = play(self, lambda _: run_analysis(analysis))
-        again = partial(_play_again, self, analysis, RolloutResult(folder))
-        return RolloutResult(folder, temporary, again)
+
+        def roll_out(run: LoadedRun) -> RolloutResult:
+            folder, temporary = run_analysis(analysis := rollout_analysis(run, options))
+            again = partial(_play_again, self, analysis, RolloutResult(folder))
+            return RolloutResult(folder, temporary, again)
+
+        return play(self, roll_out, Purpose.of(options))
 
     @takes(FIND.options, without=FIND.without)
     def find(
@@ -308,10 +308,10 @@ class Run:
     def _perform(self, name: str, options: Any) -> Any:
         command = command_named(name)
         is_sweep = command.takes == "trials"
-        if name != "verify":
-            checked(self, Purpose.of(options))
         return play(
-            self, lambda run: perform(command, [for_sweep(run)] if is_sweep else run, options)
+            self,
+            lambda run: perform(command, [for_sweep(run)] if is_sweep else run, options),
+            None if name == "verify" else Purpose.of(options),
         )
 
     def __repr__(self) -> str:
@@ -329,12 +329,20 @@ def in_its_directory(run: Run) -> AbstractContextManager[None]:
     return chdir(run._directory or Path.cwd())  # noqa: SLF001
 
 
-def play(run: Run, function: Callable[..., Result], *arguments: Any) -> Result:
-    """Call a function with the loaded run, under the guard and in the run's directory."""
+def play(
+    run: Run, function: Callable[[LoadedRun], Result], purpose: Purpose | None = None
+) -> Result:
+    """Call a function with the loaded run, under the guard and in the run's directory.
+
+    If there is a purpose, the run's self-check is first made to cover that.
+    """
 
     def work(loaded: LoadedRun) -> Result:
         remember(*loaded.users_parts)
-        return function(loaded, *arguments)
+        if purpose:
+            loaded = run._inactive = ready_for(loaded, purpose)  # noqa: SLF001
+            remember(*loaded.users_parts)  # It may have been loaded anew.
+        return function(loaded)
 
     with in_its_directory(run):
         return guarded(run._rules, work, run._loaded)  # noqa: SLF001

@@ -63,7 +63,7 @@ class TrainingCallback(RLlibCallback):  # type: ignore[misc]
         options = RolloutOptions.among(self.keywords)
         options |= {"save_video": True, "video_every": MAX_EPISODES, "cores": 1, "save_dir": folder}
         try:
-            play(run, _leaving_no_trace, partial(run.rollout, **options))
+            play(run, partial(_leaving_no_trace, work=partial(run.rollout, **options)))
         except UserError as error:
             if not (run_in(folder) or {}).get("complete"):
                 raise

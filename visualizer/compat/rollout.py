@@ -32,7 +32,8 @@ from visualizer.storage.tables import write_table
 
 def older_rollout(run: Run, older: OlderOptions, keywords: Mapping[str, Any]) -> Result:
     """Run what `keywords` ask of `Run.rollout`, with the older files on top."""
-    return play(run, _play, older, RolloutOptions(**keywords))
+    options = RolloutOptions(**keywords)
+    return play(run, lambda loaded: _play(loaded, older, options))
 
 
 def _play(loaded: LoadedRun, older: OlderOptions, options: RolloutOptions) -> Result:

@@ -89,7 +89,7 @@ def scripted_source(reference: object, code: UserCode | None) -> ScriptedSource:
     if hosted := foreign_function(reference, code):
         return hosted
     kind = next(kind for kind in SCRIPTED_KINDS if kind.is_named_by(reference))
-    with code.active() if code else nullcontext():
+    with code.active() if code and kind is UserFunction else nullcontext():
         return kind.from_reference(reference)
 
 

@@ -4,6 +4,7 @@ import json
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from platform import python_version
@@ -24,12 +25,17 @@ RunInfo = dict[str, Any]
 
 def new_run_info(description: Mapping[str, Any]) -> RunInfo:
     """Return the content of run.json for a run that is about to start."""
+    info = {**description, "versions": _versions(), "id": uuid.uuid4().hex, "complete": False}
+    return without_secrets(json.loads(json.dumps(info)))
+
+
+@cache
+def _versions() -> dict[str, str]:
     versions = {"python": python_version()}
     for name in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
-    info = {**description, "versions": versions, "id": uuid.uuid4().hex, "complete": False}
-    return without_secrets(json.loads(json.dumps(info)))
+    return versions
 
 
 def without_secrets(info: RunInfo, cleaner: Cleaner | None = None) -> RunInfo:

@@ -76,7 +76,7 @@ def _content_of(column: "pd.Series[Any]") -> str:
         return f"text {zlib.crc32(repr(counts).encode(errors='replace')):08x}"
     if column.dtype.kind not in "biuf":
         return "text"
-    return f"{np.isfinite(column).sum()} numbers"
+    return f"{np.isfinite(column.to_numpy()).sum()} numbers"
 
 
 def as_written(table: "pd.DataFrame", path: Path, shape: Mapping[str, Any]) -> "pd.DataFrame":

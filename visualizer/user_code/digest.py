@@ -101,7 +101,7 @@ def source_hashes(files: Iterable[Path]) -> dict[str, str]:
 
     A file goes by its name, with as many of its folders as tell it from the others.
     """
-    own = (each.resolve() for each in files if not is_installed(each))
+    own = {each.resolve() for each in files if not is_installed(each)}
     found = sorted({file.resolve() for each in own for file in project_files(each)})
     return {_short_name(file, found): hash_of(file) for file in found}
 

@@ -37,6 +37,7 @@ from visualizer.system.interrupts import is_importing_library, passed_on
 Result = TypeVar("Result")
 Task = tuple[Future[Any], Callable[[], Any]]
 _PATIENCE = 3.0  # seconds that an interrupt waits for a thread that is blocked
+_POLL = 0.25  # seconds. Each look takes the interpreter from the work, and a signal needs none.
 
 
 def rules_for(
@@ -147,7 +148,7 @@ class _BoundThread:
                     if interrupt:
                         interrupt.send()
                     with suppress(Empty):
-                        if request := self._requests.get(timeout=0.05):
+                        if request := self._requests.get(timeout=0.05 if interrupt else _POLL):
                             kernel.settle(*request)
                 except BaseException as error:  # A handler of a signal has raised it.
                     interrupt, self._is_retired = _Interrupt(error, self._thread), True

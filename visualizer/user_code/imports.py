@@ -159,7 +159,8 @@ def _bring_forward(folder: Path, named: set[str]) -> None:
     """Make imports find the modules in `folder`, and not another project's with the same names."""
     sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
     importlib.invalidate_caches()
-    own, provided = _set_aside[folder], _imported_names_in(folder)
+    own = _set_aside[folder]
+    provided = {name for name in _imported_names_in(folder) if not _comes_from(folder, name)}
     starts = tuple(provided)
     similar = [name for name in sys.modules if name.startswith(starts)] if starts else []
     for name in (each for each in similar if each.partition(".")[0] in provided):
@@ -173,6 +174,12 @@ def _bring_forward(folder: Path, named: set[str]) -> None:
             _set_aside[home][name] = sys.modules.pop(name)
     for name in [name for name in own if name not in sys.modules]:
         sys.modules[name] = own.pop(name)
+
+
+def _comes_from(folder: Path, name: str) -> bool:
+    """Tell whether a module and all inside it are from `folder`. A namespace package may not be."""
+    module = sys.modules.get(name)
+    return bool(module and getattr(module, "__file__", None) and folder_of(module) == folder)
 
 
 def _imported_names_in(folder: Path) -> set[str]:
