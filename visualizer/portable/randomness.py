@@ -1,9 +1,7 @@
 """Give an env or a player global random generators of its own."""
 
 import copy
-import ctypes
 import random
-import struct
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -13,41 +11,13 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from .generator_memory import engine_of, spare_normal_of, twister_of
+
 Result = TypeVar("Result")
 Function = TypeVar("Function", bound="Callable[..., Any]")
 _GLOBAL_STATE = threading.RLock()
 # Exchanging NumPy's generator is many times faster than setting its state, and needs NumPy 1.24.
 _CAN_SWAP = hasattr(np.random, "set_bit_generator")
-
-
-def _memory_of(owner: object, start: int, size: int) -> memoryview:
-    """Return some of an object's own memory, which is valid while `owner` lives.
-
-    Copying it is 50 times as fast as asking a generator for its state, which would cost as much as
-    a small env's step.
-    """
-    return memoryview((ctypes.c_char * size).from_address(id(owner) + start)).cast("B")
-
-
-def _twister_of(generator: random.Random) -> memoryview:
-    """Return the memory of a generator's Mersenne Twister."""
-    start, end = object.__basicsize__, random.Random.__mro__[1].__basicsize__
-    return _memory_of(generator, start, end - start)
-
-
-def _spare_normal_of(generator: np.random.RandomState) -> memoryview:
-    """Return the memory in which NumPy keeps a flag and the second of two normal numbers.
-
-    NumPy does not say where that is. So a probe draws one number, and its memory is searched for
-    the spare one, which is a double that follows the flag.
-    """
-    if not _CAN_SWAP:  # The state that is set instead includes the spare number.
-        return memoryview(bytearray())
-    probe = np.random.RandomState(0)
-    probe.standard_normal()
-    spare = struct.pack("d", cast(Any, probe.get_state())[-1])
-    end = _memory_of(probe, 0, type(probe).__basicsize__).tobytes().index(spare) + len(spare)
-    return _memory_of(generator, end - struct.calcsize("id"), struct.calcsize("id"))
 
 
 class _NoSeed:
@@ -66,8 +36,11 @@ def _seeded_numpy(seed: int) -> Any:
 
 
 _PYTHON: Any = cast(Any, random.random).__self__  # the generator behind the module's functions
-_TWISTER = _twister_of(_PYTHON)
-_NUMPY_SPARE = _spare_normal_of(cast(Any, np.random.normal).__self__)
+_TWISTER = twister_of(_PYTHON)
+_NUMPY: Any = cast(Any, np.random.normal).__self__
+# Where NumPy's state is set instead, that includes the spare number.
+_NUMPY_SPARE = spare_normal_of(_NUMPY) if _CAN_SWAP else memoryview(bytearray())
+_torch_engine: Any = None  # that of the global generator, once torch is imported
 _get_numpy, _set_numpy = (
     getattr(np.random, f"{verb}_bit_generator" if _CAN_SWAP else f"{verb}_state")
     for verb in ("get", "set")
@@ -82,14 +55,24 @@ if _CAN_SWAP:
 def _seeded(seed: int) -> "tuple[Any, ...]":
     """Return the state that random.seed, np.random.seed and torch.manual_seed would set."""
     python, numpy = random.Random(seed), _seeded_numpy(seed % 2**32)
-    torch = sys.modules.get("torch")
-    state = torch and torch.Generator().manual_seed(seed % 2**63).get_state()
-    return _twister_of(python).tobytes(), None, numpy, bytes(len(_NUMPY_SPARE)), state
+    torch, state = sys.modules.get("torch"), None
+    if torch:
+        generator = torch.Generator().manual_seed(seed % 2**63)
+        state = engine_of(torch, generator).tobytes()
+        _find_torch_engine()
+    return twister_of(python).tobytes(), None, numpy, bytes(len(_NUMPY_SPARE)), state
+
+
+def _find_torch_engine() -> Any:
+    global _torch_engine
+    if not _torch_engine and "torch" in sys.modules:
+        _torch_engine = engine_of(sys.modules["torch"], sys.modules["torch"].default_generator)
+    return _torch_engine
 
 
 def _current() -> "tuple[Any, ...]":
-    torch = sys.modules.get("torch")
-    state = torch and torch.default_generator.get_state()
+    engine = _torch_engine or _find_torch_engine()
+    state = engine and engine.tobytes()
     return _TWISTER.tobytes(), _PYTHON.gauss_next, _get_numpy(), _NUMPY_SPARE.tobytes(), state
 
 
@@ -98,7 +81,7 @@ def _install(state: "tuple[Any, ...]") -> None:
     _set_numpy(numpy)  # This drops the spare number.
     _NUMPY_SPARE[:] = spare
     if torch is not None:
-        sys.modules["torch"].default_generator.set_state(torch)
+        _torch_engine[:] = torch
 
 
 def is_generator(value: Any) -> bool:
