@@ -48,14 +48,14 @@ class _Lane(LiveEnv):
             return self.adapter.env
 
         self.time: int | None = None
-        self._in_episode, self.pictures = caller_in(seed), PictureReader()
+        self._in_episode = caller_in(seed)
         self.picture_shape: tuple[int, ...] | None = None
         super().__init__(make_env, seed)
 
     def reset(self, seed: int, order: AgentOrder, *, is_only_episode: bool) -> EnvStep:
         self._order, self.time, self._in_episode = order, None, caller_in(seed)
         self._waiting: tuple[AgentId, ...] = ()  # the agents that act next, in the env's order
-        self._in_play: set[AgentId] = set()
+        self._in_play, self.pictures = set[AgentId](), PictureReader()
         vars(self).pop("scenery", None)
         reset = partial(self.adapter.reset, seed)
         first: EnvStep = self.begin(seed, reset, is_only_episode=is_only_episode)
@@ -136,6 +136,7 @@ class VectorEnv:
             self._add_agent(agent)
         self.example, self.is_single_agent = example.env, isinstance(example, SingleAgentAdapter)
         self._lanes: list[_Lane] = []
+        self._taken: dict[int, _Lane] = {}
         self._last_seen_in: dict[AgentId, MultiAgentAdapter] = {}
 
     @property
@@ -160,8 +161,8 @@ class VectorEnv:
         """Reset one copy for each seed."""
         if not (self._keeps_copies and len(self._lanes) == len(seeds)):
             self.close()
-            for seed in seeds:
-                self._lanes.append(_Lane(self._make, seed))
+            for index, seed in enumerate(seeds):
+                self._lanes.append(self._taken.pop(index, None) or _Lane(self._make, seed))
         self._time, self._done = 0, np.zeros(len(seeds), bool)
         self._keeper, self._live = InfoKeeper(len(seeds)), dict(enumerate(self._lanes))
         if len({id(lane.adapter.stack[-1]) for lane in self._lanes}) < len(seeds):
@@ -235,6 +236,16 @@ class VectorEnv:
     def color(self, agent: AgentId, lane: int) -> Any:
         """Return the colour that a copy gives `agent`. It may differ from episode to episode."""
         return self._lanes[lane].adapter.color(agent)
+
+    def give_copies(self) -> list[Any]:
+        """Give up the copies that have never drawn, so that another batch can play in them."""
+        given = [each for each in self._lanes if each.picture_shape is None]
+        self._lanes = [each for each in self._lanes if each.picture_shape is not None]
+        return given
+
+    def take_copies(self, copies: Iterable[Any], lanes: Iterable[int]) -> None:
+        """Play as many of these lanes as possible in copies that another batch has given up."""
+        self._taken = dict(zip(lanes, copies, strict=False))
 
     def close(self) -> None:
         """Close every copy."""

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 from visualizer.core import BatchEnv, PlayAgain
 from visualizer.execution.chunks import Chunk, Evaluation, Lane, empty_chunk
+from visualizer.execution.watch import drop_spare_copies
 from visualizer.loading.plan import Plan, first_seed_before
 from visualizer.options.playing import PlayOptions
 from visualizer.policies.human import Human
@@ -39,6 +40,7 @@ def playing(evaluation: Evaluation, plan: Plan) -> Iterator[None]:
     try:
         yield
     finally:
+        drop_spare_copies()
         if not evaluation.goes_on:
             end_plain_loop()
 

@@ -2,8 +2,10 @@
 
 The state is watched, and not a sample of its effects: what the user's code holds outside the env,
 and what the env holds after a reset. Only for what cannot be looked into are episodes played again.
+Copies of the env that have passed, and that hide nothing, also play the next batch.
 """
 
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -13,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from visualizer.adapters.vector_env import VectorEnv
 from visualizer.core import (
     AgentDecision,
     AgentId,
@@ -27,7 +30,7 @@ from visualizer.core import (
 from visualizer.episodes.fingerprints import FingerprintObserver, is_close
 from visualizer.errors import EpisodeError, UserError
 from visualizer.execution.chunks import Chunk
-from visualizer.loading.plan import NotIndependent
+from visualizer.loading.plan import NotIndependent, first_seed_before
 from visualizer.portable.envs.layers import layers
 from visualizer.portable.guard.changes import forgetting_files
 from visualizer.portable.state.fresh import accept, accepted, fresh, retaken, start_anew, unnoticed
@@ -36,6 +39,12 @@ from visualizer.portable.state.snapshot import Snapshot
 _REPLAYED, _MANY = 2, 16  # So many episodes are played again, and one more from a large batch.
 _TOLERANCE = 1e-3  # well above the rounding by which batches of different sizes differ
 _ALONE = "an episode goes another way when it is played alone"
+_thread = threading.local()
+
+
+def drop_spare_copies() -> None:
+    """Let go of the copies of the env that were kept for a further batch."""
+    vars(_thread).clear()
 
 
 class Watch:
@@ -48,6 +57,7 @@ class Watch:
         self._replayed = np.linspace(len(chunk.lanes) - 1, 0, count).astype(int)
         self._actions: list[dict[AgentId, Array]] = []
         self._at_start: Snapshot | None = None
+        self._spare: list[Any] = []
 
     @contextmanager
     def open_env(self) -> Iterator[BatchEnv]:
@@ -58,6 +68,7 @@ class Watch:
         )
         try:
             with closing(chunk.env.open(chunk.full_horizon, keeps_copies=bool(is_open))) as env:
+                _hand_spare_copies_to(env, chunk)
                 yield env
         except (EpisodeError, UserError) as error:
             with unnoticed():
@@ -90,23 +101,28 @@ class Watch:
                 env.reset(self._chunk.seeds[-1:] * len(copies))
         except EpisodeError as error:
             raise NotIndependent("the env fails when it is reset a second time", False) from error
+        are_as_new = not closers and len(copies[0]) == len(layers(env.copy_in(0)))
         for own in copies:
-            if change := next(self._at_start.changes(own), None):
+            are_as_new = are_as_new and not any(self._at_start.changes(own, is_strict=True))
+            if not are_as_new and (change := next(self._at_start.changes(own), None)):
                 raise NotIndependent(f"{change.name} is not the same after each reset")
         ended.restore()
+        if are_as_new and isinstance(env, VectorEnv):
+            self._spare = env.give_copies()
 
     def check(self, fingerprints: Array) -> None:
         """Check what is left to check once the copies are closed."""
         cache = self._check_outside()
-        if not (cache or self._chunk.lanes[0].position == 0):
-            return
-        with unnoticed(), warnings.catch_warnings(action="ignore"):
-            if cache:
-                self._check_cache(cache, fingerprints)
-            elif not self._is_same_alone(fingerprints):
-                raise NotIndependent(_ALONE, is_understood=False)
-            else:
-                accepted().restore()
+        if cache or self._chunk.lanes[0].position == 0:
+            with unnoticed(), warnings.catch_warnings(action="ignore"):
+                if cache:
+                    self._check_cache(cache, fingerprints)
+                elif not self._is_same_alone(fingerprints):
+                    raise NotIndependent(_ALONE, is_understood=False)
+                else:
+                    accepted().restore()
+        if not cache:
+            _thread.spare = self._chunk.env, self._spare
 
     def drop(self) -> None:
         """Take back the files and logs that the batch has written, since it does not count."""
@@ -165,6 +181,14 @@ class Watch:
                     ):
                         return
             raise NotIndependent("two copies of the env cannot run at once", False) from error
+
+
+def _hand_spare_copies_to(env: BatchEnv, chunk: Chunk) -> None:
+    """A new copy still plays the last lane, to compare with, and each seed that begins a loop."""
+    factory, spare = vars(_thread).pop("spare", (None, []))
+    if factory is chunk.env and isinstance(env, VectorEnv):
+        seeds = enumerate(chunk.seeds[:-1])
+        env.take_copies(spare, [lane for lane, seed in seeds if seed != first_seed_before(seed)])
 
 
 def _own_layers(env: BatchEnv, lane: int) -> list[Any]:

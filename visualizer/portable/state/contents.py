@@ -57,6 +57,8 @@ class Attributes(dict):  # type: ignore[type-arg]
 def content_of(value: Any, is_own: "Callable[[str], bool]") -> Any:
     """Return a dict or a list of a value's parts, or its `Whole` state, or None if it is closed."""
     kind = type(value)  # isinstance would run the code of a proxy.
+    if kind is dict or kind is list:
+        return value.copy()
     if issubclass(kind, dict):
         return dict(dict.items(value) if not hasattr(kind, "move_to_end") else value.items())
     if issubclass(kind, (list, tuple, collections.deque)):
@@ -76,7 +78,8 @@ def content_of(value: Any, is_own: "Callable[[str], bool]") -> Any:
     if issubclass(kind, type):
         is_open = is_own(value.__module__)
         return Attributes(_members(value), __bases__=value.__bases__) if is_open else None
-    found = _whole(value) or _attributes(value, is_own)
+    is_space = _facts_of(_class_of(value))[0]
+    found = (not is_space and _whole(value)) or _attributes(value, is_own)
     return found if found is not None else _generators_in(value) or None
 
 

@@ -138,29 +138,39 @@ class Snapshot:
         return self._rewindable.setdefault(id(value), Rewindable(value, _kept))
 
     def changes(
-        self, others: "Iterable[Any] | None" = None, *, any_order: bool = False
+        self,
+        others: "Iterable[Any] | None" = None,
+        *,
+        any_order: bool = False,
+        is_strict: bool = False,
     ) -> "Iterator[Change]":
-        """Yield how the roots differ from their record. With `others`, yield how those do."""
+        """Yield how the roots differ from their record. With `others`, yield how those do.
+
+        Logs and closed objects pass, unless the comparison `is_strict`.
+        """
         pairs = zip(self.roots, self.roots if others is None else others)
         due, seen = [(old, new, _name_of(old)) for old, new in pairs], set()
         for old, new, name in due:
-            node = self.nodes.get(id(old))
+            pair = id(old), id(new)
+            node = self.nodes.get(pair[0])
             if node is None or type(old) is not type(new):
-                if not self._is_same(old, new):
+                if not self._is_same(old, new, is_strict):
                     yield Change(name, old is None or old is _ABSENT)
-            elif (id(old), id(new)) not in seen:
-                seen.add((id(old), id(new)))
+            elif pair not in seen:
+                seen.add(pair)
                 before, now = node.content, content_of(new, self.is_own)
                 if type(before) is not type(now) or _differs_in_form(before, now, any_order):
                     yield Change(name)
                 elif type(before) is not Whole:
-                    due += self._parts(node, now, name)
+                    due += self._parts(node, now, name, is_strict)
 
     def is_within_present(self) -> bool:
         """Tell whether all that is recorded is still there, although more may have been added."""
         return all(each.is_filled for each in self.changes(any_order=True))
 
-    def _parts(self, node: Node, now: Any, name: str) -> "Iterator[tuple[Any, Any, str]]":
+    def _parts(
+        self, node: Node, now: Any, name: str, is_strict: bool
+    ) -> "Iterator[tuple[Any, Any, str]]":
         """Yield the parts of an object that may differ: as recorded, as they are now, and named."""
         holder, before, keys = node
         if not (is_untouched(before, now) or _are_same_plain_values(before, now)):
@@ -171,7 +181,7 @@ class Snapshot:
                 continue
             if type(before) is not Attributes:
                 yield old, new, name
-            elif not self._is_log(key, old, new):
+            elif is_strict or not self._is_log(key, old, new):
                 yield old, new, _name_of_part(holder, key, name)
 
     def _is_log(self, name: str, *values: Any) -> bool:
@@ -179,10 +189,12 @@ class Snapshot:
         is_unread = name in self.mentioned and name not in self._read
         return is_unread and all(isinstance(each, _CONTAINERS) for each in values)
 
-    def _is_same(self, old: Any, new: Any) -> bool:
-        """Compare two values that have no record. One that is closed, as a window is, passes."""
+    def _is_same(self, old: Any, new: Any, is_strict: bool) -> bool:
+        """Compare two values that have no record. One may be closed, as a window is."""
         if old is new:
             return True
+        if is_strict and (self._is_closed(old) or self._is_closed(new)):
+            return False
         if id(old) in self._shared or id(new) in self._shared:
             return False
         if type(old) is not type(new):
