@@ -89,6 +89,14 @@ def test_drawing_ahead_changes_no_number(monkeypatch):
     assert np.array_equal(draws(), ahead)
 
 
+def test_agents_get_the_same_numbers_whoever_acts_with_them():
+    together, alone = RandomStreams([4, 5], "policy"), RandomStreams([4, 5], "policy")
+    for time in range(70):
+        agents = [("a", "b", "c"), ("c", "a"), ("a", "b", "c"), ("b", time)][time % 4]
+        expected = np.concatenate([alone.uniform(each, time, 2) for each in agents])
+        assert np.array_equal(together.uniform_of_all(agents, time, 2), expected)
+
+
 def test_tables_and_recordings_without_frames(command, monkeypatch):
     run = visualizer.load(env=toy_envs.Painted)
     expected = run.rollout(12).episodes[11].table

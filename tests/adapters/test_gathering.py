@@ -97,6 +97,8 @@ def seeing(form):
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 def test_a_function_gets_each_observation_just_as_the_env_gave_it(form):
     def is_same(observation, agent, env):
+        parts = observation.values() if isinstance(observation, dict) else [observation]
+        assert all(np.asarray(each).flags.aligned for each in parts)  # Compiled code needs that.
         return int(repr(observation) == repr(env.observe()[agent]))
 
     run = visualizer.load(is_same, env=seeing(form))

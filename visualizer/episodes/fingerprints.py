@@ -1,14 +1,17 @@
 """Checksums of play, which tell whether it went the same way twice, and which episodes repeat."""
 
+import struct
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from itertools import chain, starmap
 from typing import Any
 
 import numpy as np
 import tree
 
 from visualizer.core import Array, Mask, Step, Transition
-from visualizer.system.randomness import stable_hash
+from visualizer.system.randomness import scramble, stable_hash
 
 # A built-in game's pictures are large, and a difference between two of its episodes lasts.
 _VIEWS_EVERY = 16
@@ -22,48 +25,60 @@ class FingerprintObserver:
 
     def __init__(self, lanes: int) -> None:
         self._values = np.zeros(lanes, np.int64)
-        # Each entry has an agent, a step, a kind, the lanes in which it counts, and its numbers.
-        self._pending: list[tuple[object, int, int, Mask, Any]] = []
+        # Each entry has an agent, what it is of, the lanes in which it counts, and its numbers.
+        self._columns: list[tuple[object, int, Mask, Array]] = []
+        self._listed: list[tuple[object, int, Mask, list[float]]] = []
         self._most_pending = _NUMBERS_AT_ONCE // lanes
 
     @property
     def values(self) -> Array:
         """The hash of each lane."""
-        if self._pending:
-            self._reduce()
+        self._reduce()
         return self._values
 
     def add(self, transition: Transition) -> None:
         """Take one transition."""
-        time, before, pending = transition.after.time, transition.before.agents, self._pending
+        time, before = transition.after.time, transition.before.agents
+        of_action, of_reward, of_view = range(3 * time, 3 * time + 3)
         for agent, decision in transition.decisions.items():
-            pending.append((agent, time, 0, before[agent].acts, _numbers(decision.action)))
+            self._note(agent, of_action, before[agent].acts, decision.action)
         for agent, each in transition.after.agents.items():
-            pending.append((agent, time, 1, each.present, each.reward))
+            self._columns.append((agent, of_reward, each.present, each.reward))
             if each.raw_info is not None or time % _VIEWS_EVERY == 0:
-                pending.append((agent, time, 2, each.observed, _numbers(each.observation)))
-        if len(pending) > self._most_pending:
+                self._note(agent, of_view, each.observed, each.observation)
+        if len(self._columns) + len(self._listed) > self._most_pending:
             self._reduce()
 
+    def _note(self, agent: object, subject: int, lanes: Mask, column: Array) -> None:
+        """Note a number for each row of a column, whichever way it holds its values."""
+        if (kind := column.dtype.kind) in "biuf" and column.ndim == 1:
+            self._columns.append((agent, subject, lanes, column))
+            return
+        if kind == "O":
+            numbers = [0 if each is None else _number(each) for each in column]
+        else:
+            rows = _rows_of(column.nbytes // len(column))(column.tobytes())
+            numbers = list(starmap(zlib.crc32, rows))
+        self._listed.append((agent, subject, lanes, numbers))
+
     def _reduce(self) -> None:
-        (agents, times, kinds, lanes, numbers), self._pending = zip(*self._pending, strict=True), []
-        places = zip(map(stable_hash, agents), times, kinds, strict=True)
-        factors = np.fromiter(map(hash, places), np.int64) | 1
+        if not (self._columns or self._listed):
+            return
+        agents, subjects, lanes, numbers = zip(*self._columns, *self._listed, strict=True)
+        listed = np.fromiter(chain.from_iterable(numbers[len(self._columns) :]), float)
         # A batch may hold the same number in columns of different types.
-        bits = np.concatenate(numbers, dtype=float).view(np.int64)
+        bits = np.concatenate([*numbers[: len(self._columns)], listed], dtype=float).view(np.int64)
         counted = ((bits ^ (bits >> 32)) + 1) * np.concatenate(lanes)
+        hashes = {agent: stable_hash(agent) for agent in set(agents)}
+        places = np.fromiter(map(hashes.__getitem__, agents), np.uint64)
+        factors = scramble(places + np.array(subjects, np.uint64)).view(np.int64) | 1
         self._values += factors @ counted.reshape(len(factors), -1)
+        self._columns, self._listed = [], []
 
 
-def _numbers(column: Array) -> Any:
-    """Return a number for each row of a column, whichever way it holds its values."""
-    if (kind := column.dtype.kind) == "O":
-        return [0 if each is None else _number(each) for each in column]
-    if kind in "biuf" and column.ndim == 1:
-        return column
-    data = column.tobytes()
-    size = len(data) // len(column)
-    return [zlib.crc32(data[row * size : (row + 1) * size]) for row in range(len(column))]
+@lru_cache(256)
+def _rows_of(size: int) -> Callable[[bytes], Iterable[tuple[bytes]]]:
+    return struct.Struct(f"{size}s").iter_unpack
 
 
 def _number(value: Any) -> float:
@@ -119,6 +134,8 @@ def is_close(ours: Any, theirs: Any, tolerance: float = 1e-5) -> bool:
 
     The built-in games, and some wrappers, round to 32 bits at other places than RLlib does.
     """
+    if isinstance(ours, _NUMBERS) and isinstance(theirs, _NUMBERS) and ours == theirs:
+        return True
     leaves = [[np.ravel(leaf) for leaf in tree.flatten(each)] for each in (ours, theirs)]
     # The host sends any other object as text, which may hold its address.
     if any(each.dtype.hasobject for each in leaves[0]):

@@ -3,51 +3,27 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import chain, groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from visualizer.core import AgentId, Array, Info, Infos
-from visualizer.episodes.data import FlagTotals, InfoCourse, InfoTotals
+from visualizer.core import AgentId, AgentStep, Array, Infos
+from visualizer.episodes.data import AgentTotals, FlagTotals, InfoCourse, InfoTotals
 from visualizer.infos import read
 
 _NUMBERS_AT_ONCE = 2**14  # So many still fit into the processor's cache.
 _INFOS_AT_ONCE = 256  # Until they are read, they hold all that the env has put into them.
+_Column = tuple[dict[str, Array], str, Array]  # an agent's totals, a key, and [steps, lanes] values
 
-
-class Reduced(NamedTuple):
-    """One info in one lane, over the steps so far. The defaults hold before the first step."""
-
-    sum: float = 0
-    last: float = np.nan
-    min: float = np.nan
-    max: float = np.nan
-    given: float = 0  # on how many steps
-    given_at: float = 0  # the last of those
-    nonzero: float = 0  # on how many steps it was not 0
-    fractions: float = 0  # on how many it was not a whole number
-    rises: float = 0  # on how many it was above its previous value
-    falls: float = 0  # on how many it was below that
-    positive: float = 0  # on how many it was above 0
-
-    def totals(self) -> InfoTotals:
-        """Return the totals over the steps in which it was given."""
-        return InfoTotals(self.sum, self.sum / self.given, self.last, self.min, self.max)
-
-    def course(self, last_step: int) -> InfoCourse:
-        """Return how it went for an agent that was present until `last_step`."""
-        shape = not self.fractions, self.rises > 0, self.falls > 0
-        return InfoCourse(int(self.given), int(self.nonzero), *shape, self.given_at == last_step)
-
-    def as_flag(self, steps: int, last_step: int) -> FlagTotals:
-        """Return the totals of a flag, for an agent that took so many steps."""
-        is_at_end, mean = self.given_at == last_step, self.sum / max(steps, self.given)
-        last, lowest = self.last if is_at_end else 0.0, self.min if self.given >= steps else 0.0
-        totals = InfoTotals(self.sum, mean, last, lowest, self.max)
-        return FlagTotals(totals, is_early=self.given > 1 or not is_at_end)
-
-
-_BLANK = np.array(Reduced())[:, None]
+# For each info and lane, these numbers are kept. They are given as they are before the first step.
+_BLANK = np.array(
+    [
+        0,  # the sum
+        *[np.nan] * 3,  # the last, the lowest and the highest value
+        *[0] * 2,  # on how many steps it was given, and the last of those
+        *[0] * 5,  # how often it was not 0, was not whole, rose, fell, and was above 0
+    ]
+)[:, None]
 
 
 class RunningInfos:
@@ -61,36 +37,42 @@ class RunningInfos:
         self.flags: dict[AgentId, set[str]] = defaultdict(set)
         self._blank, self._lanes = _BLANK.repeat(lanes, axis=1), lanes
         self._pending: dict[AgentId, dict[int, Any]] = defaultdict(dict)  # by agent and step
-        # By agent and key, these are [fields of Reduced, lanes].
+        self._unread = 0  # how many of those are yet to be read
+        # By agent and key, these are [the numbers of _BLANK, lanes].
         self._reduced: dict[AgentId, dict[str, Array]] = defaultdict(dict)
 
-    def add(self, agent: AgentId, infos: Infos | Sequence[Info], step: int) -> None:
-        """Take an agent's infos of one step. They are sure to count once `reduce` is called.
+    def add(self, holders: Mapping[AgentId, AgentStep], step: int) -> None:
+        """Take the infos of one step. They are sure to count once `reduce` is called.
 
         Those that are read already must have the same keys on all steps.
         """
-        if len(self._pending[agent]) * self._lanes >= _INFOS_AT_ONCE and type(infos) is not Infos:
+        for agent, each in holders.items():
+            self._pending[agent][step] = each.infos
+            self._unread += type(each.infos) is not Infos
+        if self._unread * self._lanes > _INFOS_AT_ONCE * len(self._pending):
             self.reduce()
-        self._pending[agent][step] = infos
+
+    def add_track(self, agent: AgentId, infos: Mapping[str, Array], steps: Sequence[int]) -> None:
+        """Take the values that an agent's infos had on these steps, in the only lane."""
+        own = self._reduced[agent]
+        self._continue([(own, k, v.astype(float)[:, None]) for k, v in infos.items()], steps)
 
     def reduce(self) -> None:
         """Add the steps that were taken since the last call to the totals."""
-        pending, self._pending = self._pending, defaultdict(dict)
+        pending, self._pending, self._unread = self._pending, defaultdict(dict), 0
         for steps, agents in groupby(pending, lambda agent: tuple(pending[agent])):
-            columns = [each for agent in agents for each in self._columns(agent, pending[agent])]
-            size = max(_NUMBERS_AT_ONCE // (len(steps) * self._lanes), 1)
-            for some in (columns[start : start + size] for start in range(0, len(columns), size)):
-                earlier = np.concatenate(
-                    [own.get(key, self._blank) for own, key, _ in some], axis=1
-                )
-                values = np.concatenate([values for _, _, values in some], axis=1)
-                later = _continued(earlier, values, steps)
-                by_key = later.reshape(len(later), len(some), -1).swapaxes(0, 1)
-                for (own, key, _), reduced in zip(some, by_key, strict=True):
-                    own[key] = reduced
+            self._continue([e for a in agents for e in self._columns(a, pending[a])], steps)
 
-    def _columns(self, agent: AgentId, by_step: Mapping[int, Any]) -> list[tuple[Any, str, Array]]:
-        """Return the agent's totals beside each of its keys and its values, as [steps, lanes]."""
+    def _continue(self, columns: Sequence[_Column], steps: Sequence[int]) -> None:
+        size = max(_NUMBERS_AT_ONCE // (len(steps) * self._lanes), 1)
+        for some in (columns[start : start + size] for start in range(0, len(columns), size)):
+            earlier = np.concatenate([own.get(key, self._blank) for own, key, _ in some], axis=1)
+            later = _continued(earlier, np.concatenate([e[-1] for e in some], axis=1), steps)
+            by_key = later.reshape(len(later), len(some), -1).swapaxes(0, 1)
+            for (own, key, _), reduced in zip(some, by_key, strict=True):
+                own[key] = reduced
+
+    def _columns(self, agent: AgentId, by_step: Mapping[int, Any]) -> list[_Column]:
         given, own = list(by_step.values()), self._reduced[agent]
         if isinstance(given[0], Infos):
             keys, table = given[0].keys, np.array([e.table for e in given]).swapaxes(0, 1)
@@ -100,15 +82,29 @@ class RunningInfos:
             self.flags[agent] |= infos.flags
         return [(own, key, values) for key, values in zip(keys, table, strict=True)]
 
-    def in_lane(self, agent: AgentId, lane: int) -> dict[str, Reduced]:
-        """Return each info that the env has given an agent in `lane`."""
-        own = self._reduced[agent].items()
-        found = ((key, Reduced._make(each[:, lane].tolist())) for key, each in own)
-        return {key: each for key, each in found if each.given}
+    def enter(self, totals: AgentTotals, agent: AgentId, lane: int, last_step: int) -> None:
+        """Enter the infos of an agent in one lane, where it was present until `last_step`."""
+        flags, steps = self.flags[agent], totals.actions
+        for key, reduced in self._reduced[agent].items():
+            total, last, low, high, given, given_at, *counts = reduced[:, lane].tolist()
+            if not given:
+                continue
+            (nonzero, fractions, rises, falls, positive), is_at_end = counts, given_at == last_step
+            totals.infos[key] = total
+            totals.info_totals[key] = InfoTotals(total, total / given, last, low, high)
+            totals.info_courses[key] = InfoCourse(
+                int(given), int(nonzero), not fractions, rises > 0, falls > 0, is_at_end
+            )
+            if key in flags:  # A flag is false on the steps on which it is absent.
+                last, low = last if is_at_end else 0.0, low if given >= steps else 0.0
+                over_all = InfoTotals(total, total / max(steps, given), last, low, high)
+                totals.flags[key] = FlagTotals(over_all, is_early=given > 1 or not is_at_end)
+            if key == "tagged":
+                totals.tagged = int(positive)
 
 
 def _continued(earlier: Array, values: Array, steps: Sequence[int]) -> Array:
-    """Return the fields of `Reduced` after more steps. `values` has a row for each step."""
+    """Return the numbers of `_BLANK` after more steps. `values` has a row for each step."""
     total, last, lowest, highest, count, given_at, *counts = earlier
     given = values == values
     zeroed = np.where(given, values, 0.0)

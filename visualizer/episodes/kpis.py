@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import IntFlag, auto
 from functools import lru_cache
-from itertools import islice
+from itertools import compress, islice
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -52,6 +52,9 @@ class Seen(IntFlag):
     FALL = auto()
 
 
+_SIGNS = [each.value for each in Seen]
+
+
 class InfoReading(NamedTuple):
     """An info in one episode, reduced in each way that may turn out to suit it."""
 
@@ -93,9 +96,8 @@ def read_info(key: str, holders: Sequence[AgentTotals]) -> InfoReading | None:
     totals, seen = [each.info_totals[key] for each in own], 0
     for holder, reduced in zip(own, totals, strict=True):
         seen |= _seen_in(key, holder, reduced)
-    means = (fmean(each.mean for each in totals), fmean(each.last for each in totals))
-    ever = float(any(each.max for each in totals))
-    return InfoReading(sum(each.sum for each in totals), *means, ever, seen)
+    sums, means, lasts, _, highest = zip(*totals, strict=True)
+    return InfoReading(sum(sums), fmean(means), fmean(lasts), float(any(highest)), seen)
 
 
 def _seen_in(key: str, holder: AgentTotals, totals: InfoTotals) -> int:
@@ -111,7 +113,7 @@ def _seen_in(key: str, holder: AgentTotals, totals: InfoTotals) -> int:
         course.rises and course.given >= steps,
         course.falls,
     )
-    return sum(1 << place for place, holds in enumerate(signs) if holds)
+    return sum(compress(_SIGNS, signs))
 
 
 def read_infos(holders: Sequence[AgentTotals], position: str | None = None) -> dict[str, Any]:

@@ -1,110 +1,102 @@
 """The observer that every run has: each agent's totals, kept for all lanes at once."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
+from typing import Any
 
 import numpy as np
 
-from visualizer.core import AgentId, AgentStep, Array, Infos, Mask, Transition
+from visualizer.core import AgentId, Array, Infos, Mask, Transition
 from visualizer.episodes.data import INFO, AgentTotals, EpisodeData, RewardSpans
 from visualizer.episodes.info_totals import RunningInfos
 from visualizer.infos import infos_of
 
 MAX_SPANS = 20
 # Reducing many steps in one call is far quicker than reducing each, but they take memory meanwhile.
-_STEPS_AT_ONCE, _AGENT_STEPS_AT_ONCE = 64, 2**17
+_STEPS_AT_ONCE, _NUMBERS_AT_ONCE = 64, 2**15
+_NO_AGENT = ...  # This holds the infos that belong to no agent.
 
 
-class _RunningTotals:
-    """The totals of one agent in all lanes."""
+class _RunningSums:
+    """The actions and rewards of all agents, with a row for each agent and a column for each lane.
 
-    def __init__(self, agent: AgentId, lanes: int, infos: RunningInfos) -> None:
-        """`infos` may be shared with other agents, and is reduced by its owner."""
-        self._agent, self._infos = agent, infos
-        self.seen = np.zeros(lanes, bool)
-        self.policy, self.earlier_policy = np.full((2, lanes), "", object)
-        self.unnamed: Mask | None = np.ones(lanes, bool)  # None once each lane has its policy
-        self.reward = np.zeros(lanes)
-        self.actions, self.gains, self.gain_times = np.zeros((3, lanes), int)
-        self.last_step = np.zeros(lanes, int)  # in which it was present
-        self.first_infos: Infos | None = None
-        self._acts: list[Mask] = []
-        self._outcomes: list[tuple[int, Mask, Array]] = []  # steps, presence and rewards
-
-    def add_action(self, acts: Mask, policy: Array) -> None:
-        self._acts.append(acts)
-        if self.unnamed is not None:
-            np.copyto(self.policy, policy, where=acts)
-            unnamed = self.unnamed & ~acts
-            self.unnamed = unnamed if unnamed.any() else None
-
-    def add_outcome(self, agent_step: AgentStep, step: int) -> None:
-        self._outcomes.append((step, agent_step.present, agent_step.reward))
-        self._infos.add(self._agent, agent_step.infos, step)
-
-    def reduce(self) -> None:
-        if self._acts:
-            self.actions, self._acts = self.actions + np.array(self._acts).sum(axis=0), []
-        if not self._outcomes:
-            return
-        steps, present, rewards = map(np.array, zip(*self._outcomes, strict=True))
-        self._outcomes, gained = [], rewards > 0
-        # A running sum adds in the order of the steps, whatever the number of lanes.
-        self.reward = np.vstack([self.reward, rewards]).cumsum(axis=0)[-1]
-        self.gains += gained.sum(axis=0)
-        self.gain_times += (gained * steps[:, None]).sum(axis=0)
-        self.seen |= present.any(axis=0)
-        self.last_step = np.maximum(self.last_step, (present * steps[:, None]).max(axis=0))
-
-    def totals(self, lane: int, from_step: int | None) -> AgentTotals:
-        actions, last_step = self.actions.item(lane), self.last_step.item(lane)
-        counts = actions, self.gains.item(lane), self.gain_times.item(lane)
-        totals = AgentTotals(str(self._agent), self.policy[lane], self.reward.item(lane), *counts)
-        flags = self._infos.flags[self._agent]
-        for key, each in self._infos.in_lane(self._agent, lane).items():
-            totals.infos[key], totals.info_totals[key] = each.sum, each.totals()
-            totals.info_courses[key] = each.course(last_step)
-            if key in flags:
-                totals.flags[key] = each.as_flag(actions, last_step)
-            if key == "tagged":
-                totals.tagged = int(each.positive)
-        numbers = self.first_infos.numbers() if self.first_infos else ()
-        first = ((str(key), values.item(lane)) for key, values in numbers)
-        totals.first_infos = {key: value for key, value in first if value == value}
-        if from_step and self.earlier_policy[lane] not in ("", totals.policy):
-            totals.earlier_policy, totals.from_step = self.earlier_policy[lane], from_step
-        return totals
-
-
-class _ByAgent(dict[AgentId, _RunningTotals]):
-    def __init__(self, lanes: int, infos: RunningInfos) -> None:
-        self._lanes, self._infos = lanes, infos
-
-    def __missing__(self, agent: AgentId) -> _RunningTotals:
-        return self.setdefault(agent, _RunningTotals(agent, self._lanes, self._infos))
-
-
-class _RunningSpans:
-    """Sums rewards over spans that widen to 1, 5, 10, 50 steps and so on as the episodes go on."""
+    Attributes:
+        acts: For each decision that is not yet reduced, the agent and where it acted.
+        outcomes: Likewise, an agent, a step, where the agent was present, and its rewards.
+        spans: The reward of all agents, in spans that widen to 1, 5, 10, 50 steps and so on.
+    """
 
     def __init__(self, lanes: int) -> None:
-        self.width, self.sums = 1, np.zeros((MAX_SPANS, lanes))
-        self._pending: list[tuple[int, Array]] = []  # each reward with its step
-
-    def add(self, agent_steps: Iterable[AgentStep], step: int) -> None:
-        if step >= self.width * MAX_SPANS:
-            self.reduce()
-            factor = 5 if str(self.width).startswith("1") else 2
-            self.width, self.sums = self.width * factor, widened(self.sums, factor)
-        self._pending += [(step, each.reward) for each in agent_steps]
+        self.acts: list[tuple[AgentId, Mask]] = []
+        self.outcomes: list[tuple[AgentId, int, Mask, Array]] = []
+        self.width, self.spans, self._lanes = 1, np.zeros((MAX_SPANS, lanes)), np.arange(lanes)
+        self._rows: dict[AgentId, int] = defaultdict(count().__next__)
+        self._rewards = np.zeros((0, lanes))
+        # These are the actions, the gains, the sum of their steps, and the steps until it left.
+        self._counts = np.zeros((4, 0, lanes), int)
 
     def reduce(self) -> None:
-        if self._pending:
-            (steps, rewards), self._pending = zip(*self._pending, strict=True), []
-            cells = np.arange(self.sums.size).reshape(self.sums.shape)[
-                np.array(steps) // self.width
-            ]
-            np.add.at(self.sums.ravel(), cells.ravel(), np.concatenate(rewards))
+        if self.acts:
+            (agents, acts), self.acts = zip(*self.acts, strict=True), []
+            cells = self._cells_of(agents)
+            np.add.at(self._counts[0].ravel(), cells, np.concatenate(acts, dtype=int))
+        if self.outcomes:
+            (agents, times, present, paid), self.outcomes = zip(*self.outcomes, strict=True), []
+            cells, rewards = self._cells_of(agents), np.concatenate(paid, dtype=float)
+            steps = np.repeat(times, len(self._lanes))
+            _, gains, gain_times, stay = self._counts.reshape(4, -1)
+            # This adds in the order of the steps, whatever the number of lanes.
+            np.add.at(self._rewards.ravel(), cells, rewards)
+            gained = (rewards > 0).nonzero()[0]
+            np.add.at(gains, cells[gained], 1)
+            np.add.at(gain_times, cells[gained], steps[gained])
+            np.maximum.at(stay, cells, np.concatenate(present) * (steps + 1))
+            while times[-1] >= self.width * MAX_SPANS:
+                factor = 5 if str(self.width).startswith("1") else 2
+                self.width, self.spans = self.width * factor, widened(self.spans, factor)
+            np.add.at(self.spans.ravel(), self._cells(np.array(times) // self.width), rewards)
+
+    def _cells_of(self, agents: Sequence[AgentId]) -> Array:
+        rows = np.fromiter(map(self._rows.__getitem__, agents), int)
+        if new := len(self._rows) - len(self._rewards):
+            blank = np.zeros((4, new, len(self._lanes)), int)
+            self._rewards = np.concatenate([self._rewards, blank[0]])
+            self._counts = np.concatenate([self._counts, blank], axis=1)
+        return self._cells(rows)
+
+    def _cells(self, rows: Array) -> Array:
+        return np.ravel(rows[:, None] * len(self._lanes) + self._lanes)
+
+    def of(self, agent: AgentId, lane: int) -> list[Any]:
+        """Return an agent's reward in one lane, and its four counts."""
+        if (row := self._rows.get(agent)) is None:
+            return [0.0, 0, 0, 0, 0]
+        return [self._rewards.item(row, lane), *self._counts[:, row, lane].tolist()]
+
+
+class _Names:
+    """The policy that plays each agent in each lane."""
+
+    def __init__(self) -> None:
+        self._names: dict[AgentId, Array] = {}
+        self._unnamed: dict[AgentId, Mask] = {}
+        self._complete: set[AgentId] = set()
+
+    def add(self, transition: Transition) -> None:
+        if self._complete.issuperset(transition.decisions):
+            return
+        for agent in transition.decisions.keys() - self._complete:
+            acts = transition.before.agents[agent].acts
+            policy = transition.decisions[agent].policy
+            self._names[agent] = np.where(acts, policy, self._names.get(agent, ""))
+            self._unnamed[agent] = self._unnamed.get(agent, True) & ~acts
+            if not any(self._unnamed[agent].tobytes()):
+                self._complete.add(agent)
+
+    def of(self, agent: AgentId, lane: int) -> str:
+        return self._names[agent][lane] if agent in self._names else ""
 
 
 def widened(sums: Array, factor: int) -> Array:
@@ -119,50 +111,39 @@ class TotalsObserver:
 
     def __init__(self, lanes: int, from_step: int | None = None) -> None:
         """`from_step` is the step at which other policies may take agents over."""
-        self._from_step = from_step
+        self._from_step, self._most_pending = from_step, _NUMBERS_AT_ONCE // lanes
         self._steps, self.done = np.zeros(lanes, int), np.zeros(lanes, bool)
         self._ended: list[Mask] = []  # before each step that is not yet counted
         self.at_horizon: Mask | None = None
-        self._infos, self._common_infos = RunningInfos(lanes), RunningInfos(lanes)
-        self._running = _ByAgent(lanes, self._infos)
-        self._spans = _RunningSpans(lanes)
-        self._common = _RunningTotals("", lanes, self._common_infos)
-        self._pending = 0  # the steps of agents in lanes that are not yet reduced
+        self._sums, self._infos = _RunningSums(lanes), RunningInfos(lanes)
+        self._names, self._earlier_names = _Names(), _Names()
+        self._at_reset: dict[AgentId, tuple[Mask, Infos]] = {}
 
     def add(self, transition: Transition) -> None:
         """Take one transition."""
-        before, after = transition.before, transition.after
-        for running in self._running.values() if before.time == self._from_step else ():
-            running.earlier_policy[:], running.unnamed = running.policy, np.ones_like(self.done)
-        for agent, decision in transition.decisions.items():
-            self._running[agent].add_action(before.agents[agent].acts, decision.policy)
+        before, after, sums = transition.before, transition.after, self._sums
+        holders = {**after.agents, _NO_AGENT: after.common} if after.common else after.agents
         if transition.is_reset:
-            for agent, each in after.agents.items():
-                self._running[agent].seen |= each.present
-                self._running[agent].first_infos = infos_of(each)
-            self._common.first_infos = infos_of(after.common) if after.common else None
+            self._at_reset = {a: (each.present, infos_of(each)) for a, each in holders.items()}
         else:
-            for agent, each in after.agents.items():
-                self._running[agent].add_outcome(each, before.time)
-            if after.agents:
-                self._spans.add(after.agents.values(), before.time)
-            if after.common:
-                self._common.add_outcome(after.common, before.time)
+            time, acting = before.time, before.agents
+            if time == self._from_step:
+                self._earlier_names, self._names = self._names, _Names()
+            self._names.add(transition)
+            sums.acts += [(agent, acting[agent].acts) for agent in transition.decisions]
+            sums.outcomes += [(a, time, e.present, e.reward) for a, e in after.agents.items()]
+            self._infos.add(holders, time)
             self._ended.append(before.done)
-            self._pending += (len(after.agents) or 1) * len(self.done)
-            if after.time % _STEPS_AT_ONCE == 0 or self._pending >= _AGENT_STEPS_AT_ONCE:
+            if len(self._ended) == _STEPS_AT_ONCE or len(sums.outcomes) >= self._most_pending:
                 self._reduce()
         self.done, self.at_horizon = after.done, after.at_horizon
 
     def _reduce(self) -> None:
-        if self._pending:
-            for each in (*self._running.values(), self._common):
-                each.reduce()
-            self._spans.reduce()
+        if self._ended:
+            self._sums.reduce()
             self._infos.reduce()
-            self._common_infos.reduce()
-            self._steps += (~np.array(self._ended)).sum(axis=0)
-            self._pending, self._ended = 0, []
+            ended, self._ended = np.concatenate(self._ended).reshape(-1, len(self.done)), []
+            self._steps += len(ended) - ended.sum(axis=0)
 
     @property
     def steps(self) -> Array:
@@ -172,42 +153,53 @@ class TotalsObserver:
 
     def common(self, lane: int) -> AgentTotals:
         """Return the totals of the infos in `lane` that belong to no agent."""
-        self._reduce()
-        if not (self._common_infos.in_lane("", lane) or self._common.first_infos):
-            return AgentTotals("")
-        self._common.actions, self._common.last_step = self.steps, self.steps - 1
-        return self._common.totals(lane, None)
+        steps = self.steps.item(lane)
+        totals = self._with_infos(AgentTotals("", actions=steps), _NO_AGENT, lane, steps - 1)
+        return totals if totals.infos or _NO_AGENT in self._at_reset else AgentTotals("")
 
     def spans(self, lane: int) -> RewardSpans:
         """Return the collective reward in `lane` by span of steps."""
         self._reduce()
-        return RewardSpans(self._spans.width, self._spans.sums[:, lane].tolist())
+        return RewardSpans(self._sums.width, self._sums.spans[:, lane].tolist())
 
     def totals(self, lane: int, order: Sequence[AgentId]) -> list[AgentTotals]:
         """Return the totals of the agents that took part in `lane`, in this order."""
         self._reduce()
-        found = filter(None, map(self._running.get, order))
-        return [each.totals(lane, self._from_step) for each in found if each.seen[lane]]
+        found = []
+        for agent in order:
+            *sums, stay = self._sums.of(agent, lane)
+            if stay or (agent in self._at_reset and self._at_reset[agent][0][lane]):
+                earlier = self._earlier_names.of(agent, lane)
+                totals = AgentTotals(str(agent), self._names.of(agent, lane) or earlier, *sums)
+                if self._from_step and earlier not in ("", totals.policy):
+                    totals.earlier_policy, totals.from_step = earlier, self._from_step
+                found.append(self._with_infos(totals, agent, lane, max(stay - 1, 0)))
+        return found
+
+    def _with_infos(
+        self, totals: AgentTotals, agent: AgentId, lane: int, last_step: int
+    ) -> AgentTotals:
+        self._infos.enter(totals, agent, lane, last_step)
+        if agent in self._at_reset:
+            first = self._at_reset[agent][1]
+            pairs = zip(first.keys, first.table[:, lane].tolist(), strict=True)
+            totals.first_infos = {str(key): value for key, value in pairs if value == value}
+        return totals
 
 
 def with_info_totals(episode: EpisodeData) -> EpisodeData:
     """Return a recorded episode with all totals of its infos, of which a recording has the sums."""
     totals, flags = episode.totals, {e.key for e in episode.totals.kpis if e.reduction == "ever"}
     holders = [*totals.agents, AgentTotals("", actions=totals.steps)]
-    running = _ByAgent(1, reduced := RunningInfos(1))
+    running, last_steps = RunningInfos(1), dict[str, int]()
     for block in episode.blocks():
         for agent, track in {**block.tracks, "": block.common or {}}.items():
-            infos = {k.removeprefix(INFO): v for k, v in track.items() if k.startswith(INFO)}
-            if not infos:
-                continue
-            table = np.array(list(infos.values()), float)
-            for row, step in enumerate(track["step"].tolist()):
-                reduced.add(agent, Infos(tuple(infos), table[:, row, None]), step)
-            reduced.reduce()
-            running[agent].last_step[:] = track["step"][-1]
+            if infos := {k.removeprefix(INFO): v for k, v in track.items() if k.startswith(INFO)}:
+                running.add_track(agent, infos, steps := track["step"].tolist())
+                last_steps[agent] = steps[-1]
     for place, each in enumerate(holders):
-        running[each.agent].actions[:], reduced.flags[each.agent] = each.actions, flags
-        found = running[each.agent].totals(0, None)
+        running.flags[each.agent], found = flags, AgentTotals(each.agent, actions=each.actions)
+        running.enter(found, each.agent, 0, last_steps.get(each.agent, 0))
         names = ("infos", "info_totals", "info_courses", "flags")
         holders[place] = replace(each, **{name: getattr(found, name) for name in names})
     return replace(episode, totals=replace(totals, agents=holders[:-1], of_no_agent=holders[-1]))

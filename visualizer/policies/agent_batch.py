@@ -1,7 +1,7 @@
 """The agents that share a policy and an encoder, whose rows are handled together."""
 
 import copy
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from itertools import compress
 from typing import Any
 
@@ -26,7 +26,7 @@ class AgentBatch:
     def __init__(self, policy: str, model: PolicyModel, encode: Encoder, lanes: int) -> None:
         self.policy, self.model, self.encode, self._lanes = policy, model, encode, lanes
         self.history = AgentHistory(lanes, model.distribution.space, model.initial_state())
-        self.acting: Sequence[AgentId] = ()
+        self.acting: tuple[AgentId, ...] = ()
         self.cells: Rows = slice(None)
         self._agents: list[AgentId] = []
         self._first_row: dict[AgentId, int] = {}
@@ -63,15 +63,16 @@ class AgentBatch:
         """Take the step of some of its agents, and tell whether any of them acts."""
         agents, history = list(steps), self.history
         rows = self._rows_of(agents)
-        history.add_reward(rows, np.concatenate([each.reward for each in steps.values()]))
+        if history.is_read:
+            history.add_reward(rows, np.concatenate([each.reward for each in steps.values()]))
         acts = np.concatenate([each.is_ours for each in steps.values()]) & self._is_mapped[rows]
         history.count = int(np.count_nonzero(acts))
         if history.count == len(acts):
-            self.acting, self.cells, history.rows = agents, slice(None), rows
+            self.acting, self.cells, history.rows = tuple(agents), slice(None), rows
         elif history.count:
             by_agent = acts.reshape(len(agents), -1)
             is_acting = by_agent.any(axis=1)
-            self.acting = list(compress(agents, is_acting.tolist()))
+            self.acting = tuple(compress(agents, is_acting.tolist()))
             self.cells = by_agent[is_acting].ravel().nonzero()[0]
             history.rows = acts.nonzero()[0] if isinstance(rows, slice) else rows[acts]
         return history.count > 0

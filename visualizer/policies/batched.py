@@ -173,18 +173,15 @@ class BatchedPolicy:
         inputs = join_rows([batch.inputs(step.agents) for batch in batches])
         recurrent, explain = join_rows([batch.history.state for batch in batches]), _NO_ROWS
         if (lanes := state.explain) is not None:
-            explain = _by_row(batches, lambda _: lanes).nonzero()[0]
+            explain = join_rows([np.tile(lanes, len(e.acting))[e.cells] for e in batches])
+            explain = explain.nonzero()[0]
 
         def uniform(count: int) -> Any:
-            return _by_row(batches, partial(state.streams.uniform, time=step.time, count=count))
+            draw = state.streams.uniform_of_all
+            return join_rows([draw(e.acting, step.time, count)[e.cells] for e in batches])
 
         rows, is_greedy = partial(_rows, batches, step, state), batches[0].policy in self.greedy
         return ModelInput(inputs, recurrent, is_greedy, explain, uniform, rows)
-
-
-def _by_row(batches: Sequence[AgentBatch], column_of: Callable[[AgentId], Array]) -> Any:
-    """Return a value for each acting row, from what gives an agent's values in all lanes."""
-    return join_rows([np.concatenate([*map(column_of, e.acting)])[e.cells] for e in batches])
 
 
 def _decide(

@@ -5,7 +5,7 @@ Sampling takes uniform numbers from the caller, so that each episode keeps its o
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
@@ -15,6 +15,15 @@ from visualizer.errors import UserError
 from visualizer.spaces.batches import choices, leaves, map_leaves
 
 LOG_STD_RANGE = (-20, 2)  # of a squashed Gaussian
+
+
+class _Part(NamedTuple):
+    """One simple space, with its place among the logits and among the uniform numbers."""
+
+    inputs: Any
+    draws: Any
+    counts: list[int]  # of its categories, if it has any
+    shape: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -41,19 +50,24 @@ class ActionDistribution:
 
         They are sampled with `uniform` [rows, draws]. If that is None, they are the best actions.
         """
-        used = drawn = 0
+        parts = iter(self._parts)
 
-        def choose_leaf(leaf: Space) -> Array:
-            nonlocal used, drawn
-            inputs = logits[:, used : (used := used + _width(leaf))]
-            draws = None if uniform is None else uniform[:, drawn : (drawn := drawn + _size(leaf))]
-            counts = _categories(leaf)
-            action = (
-                _categorical(inputs, counts, draws) if counts else self._gaussian(inputs, draws)
-            )
-            return action.reshape(len(logits), *(leaf.shape or ()))
+        def choose_leaf(_: Space) -> Array:
+            inputs, draws, counts, shape = next(parts)
+            own = logits[inputs], None if uniform is None else uniform[draws]
+            action = _categorical(*own, counts) if counts else self._gaussian(*own)
+            return action.reshape(len(logits), *shape)
 
         return map_leaves(choose_leaf, self.space)
+
+    @cached_property
+    def _parts(self) -> list[_Part]:
+        parts, used, drawn = [], 0, 0
+        for leaf in leaves(self.space):
+            inputs = np.s_[:, used : (used := used + _width(leaf))]
+            draws = np.s_[:, drawn : (drawn := drawn + _size(leaf))]
+            parts.append(_Part(inputs, draws, _categories(leaf), leaf.shape or ()))
+        return parts
 
     def probabilities(self, logits: Array) -> Array | None:
         """Return the probability of each action if the space is Discrete, and otherwise None."""
@@ -103,7 +117,7 @@ def _width(leaf: Space) -> int:
     return sum(_categories(leaf)) or 2 * _size(leaf)
 
 
-def _categorical(logits: Array, counts: list[int], uniform: Array | None) -> Array:
+def _categorical(logits: Array, uniform: Array | None, counts: list[int]) -> Array:
     picks, start = [], 0
     for part, count in enumerate(counts):
         # NumPy reduces far faster down a long axis than along a short one.

@@ -23,6 +23,7 @@ from visualizer.errors import PolicyError, UserError
 from visualizer.portable.calling import CannotCall
 from visualizer.portable.randomness import IsolatedRandomState, reseed, restoring_random_state
 from visualizer.spaces.batches import blank_column, copied, member_of
+from visualizer.spaces.packing import separate_values
 from visualizer.system.interrupts import is_from_signal_handler
 from visualizer.system.memory import check_memory
 from visualizer.system.randomness import ForkedSeed, stable_hash
@@ -32,48 +33,39 @@ from visualizer.system.whereabouts import caller_in
 Call = Callable[[Callable[[str], Any]], Any]
 
 
-class _Player:
-    """One agent in one episode."""
+class _Player(dict[str, Any]):
+    """One agent in one episode, with the values that its function may ask for and may change."""
 
     step: AgentStep  # the one on which it acts
-    reward: float  # since its last action
 
     def __init__(self, policy: "FunctionPolicy", agent: AgentId, lane: int, seed: int) -> None:
         self._policy, self.agent, self.lane = policy, agent, lane
         self.call = policy.caller(agent, seed, policy.env)
-        self._lasting: dict[str, Any] = {}  # the extras that stay the same for the whole episode
         self.reseed(seed)
 
     def reseed(self, seed: int) -> None:
         """Take other random numbers, also in the objects that the function may have kept."""
         self.seed = seed
         self.random_state = IsolatedRandomState(stable_hash("function", seed, self.agent))
-        if rng := self._lasting.get("rng"):
+        if rng := self.get("rng"):
             reseed(rng, stable_hash("function rng", seed, self.agent))
-        if (space := self._lasting.get("action_space")) is not None:
+        if (space := self.get("action_space")) is not None:
             space.seed(stable_hash("function space", seed, self.agent) % 2**31)
 
     def in_lane(self, lane: int) -> "_Player":
         """Return a separate player with the same memory and the same random numbers."""
         twin = copy.copy(self)
-        twin.call, twin._lasting = copy.deepcopy((self.call, self._lasting))  # noqa: SLF001
+        twin.call, values = copy.deepcopy((self.call, dict(self)))
+        twin.update(values)
         twin.lane, twin.random_state = lane, self.random_state.copy()
         return twin
 
-    def value_of(self, what: str) -> Any:
-        """Return the observation or one of the extras. The function may change what it is given."""
-        if what == "observation":
-            seen = self.step.observation_in(self.lane)
-            return seen if self.step.observation.dtype.names else copied(seen)
-        if what in self._lasting:
-            return self._lasting[what]
+    def __missing__(self, what: str) -> Any:
         if what == "info":
             return copied(self.step.info(self.lane))
-        if what == "reward":
-            return self.reward
         if what == "seed":  # A function in the host has its random numbers there.
             return int(self.seed)
-        return self._lasting.setdefault(what, self._made(what))
+        return self.setdefault(what, self._made(what))  # These last for the whole episode.
 
     def _made(self, what: str) -> Any:
         if what == "agent":
@@ -169,10 +161,12 @@ class FunctionPolicy:
             if kept.actions is None:
                 kept.actions = _Actions(self.env.agent_spec(agent).action_space, len(rewards))
             chosen = kept.actions.blank.copy()
-            for lane in lanes:
+            seen = separate_values(agent_step.observation, lanes)
+            for lane, observation in zip(lanes, seen, strict=True):
                 if (player := kept.players.get(lane)) is None:
                     player = kept.players[lane] = _Player(self, agent, lane, state.seeds[lane])
-                player.step, player.reward, rewards[lane] = agent_step, rewards[lane], 0.0
+                player.step, player["observation"] = agent_step, observation
+                player["reward"], rewards[lane] = rewards[lane], 0.0
                 chosen[lane] = self._action(player, kept.actions, step.time, state)
             decisions[agent] = AgentDecision(chosen, state.names)
         return decisions
@@ -183,7 +177,7 @@ class FunctionPolicy:
             player.reseed(seed.later)
         check_memory()
         try:
-            action = player.random_state.call_in_turn(in_episode, player.call, player.value_of)
+            action = player.random_state.call_in_turn(in_episode, player.call, player.__getitem__)
         except (Exception, SystemExit) as error:
             if isinstance(error, CannotCall) or is_from_signal_handler(error):
                 raise

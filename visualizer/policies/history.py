@@ -18,11 +18,14 @@ class AgentHistory:
     Attributes:
         rows: The rows that act on the current step. The properties return only these.
         count: Their number.
+        is_read: Whether the last action and reward are read. An encoder that reads them does so
+            from its first call on, and for any other they are not kept.
     """
 
     def __init__(self, size: int, action_space: Space, initial_state: Sequence[Array]) -> None:
         self.rows: Rows = slice(None)
         self.count = self._size = size
+        self.is_read = False
         self._action_space, self._initial_state = action_space, initial_state
         self.restart(keeps_state=False)
 
@@ -69,11 +72,13 @@ class AgentHistory:
     @property
     def has_acted(self) -> Mask:
         """Whether the agent has acted before in this episode."""
+        self.is_read = True
         return self._has_acted[self.rows]
 
     @property
     def action(self) -> Any:
         """The network's last action before unsquashing, or zeros before the first action."""
+        self.is_read = True
         return map_leaves(lambda _, values: values[self.rows], self._action_space, self._action)
 
     @property
@@ -105,7 +110,8 @@ class AgentHistory:
 
     def remember(self, actions: Any, state: Sequence[Array]) -> None:
         """Store what a forward pass gave for the acting rows."""
-        self.store_actions(self.rows, actions)
         for kept, new in zip(self._state, state, strict=True):
             kept[self.rows] = new
-        self._reward[self.rows], self._has_acted[self.rows] = 0.0, True
+        if self.is_read:
+            self.store_actions(self.rows, actions)
+            self._reward[self.rows], self._has_acted[self.rows] = 0.0, True

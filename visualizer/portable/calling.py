@@ -71,7 +71,7 @@ class _Call:
     def __deepcopy__(self, _: Any) -> "_Call":
         return self  # It never changes, and a signature is slow to copy.
 
-    def __call__(self, function: "Callable[..., Any]", value_of: "Callable[[str], Any]") -> Any:
+    def call(self, function: "Callable[..., Any]", value_of: "Callable[[str], Any]") -> Any:
         if not self._by_name:
             return function(*map(value_of, self._by_place))
         named = {name: value_of(what) for name, what in self._by_name.items()}
@@ -87,9 +87,9 @@ class Caller:
     def __call__(self, value_of: "Callable[[str], Any]") -> Any:
         """Return the action. `value_of` gives the observation and each of `EXTRAS` by name."""
         if self._call.makes_instance:
-            self._function = self._call(self._function, value_of)
+            self._function = self._call.call(self._function, value_of)
             self._call = _Call(self._function, self._label)
-        return self._call(self._function, value_of)
+        return self._call.call(self._function, value_of)
 
 
 def asks_for_env(function: "Callable[..., Any]") -> bool:

@@ -199,7 +199,7 @@ def _composite_batch(space: Space, column: Sequence[Any] | Array) -> Any:
 
 def to_column(space: Space, batch: Any, rows: int) -> Array:
     """Turn a batch of `rows` values into a column."""
-    if not isinstance(space, Dict | Tuple):
+    if space.shape is not None or not isinstance(space, Dict | Tuple):
         return np.asarray(batch)
     return objects([_row(space, batch, row) for row in range(rows)])
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from visualizer.core import Array, value_in
-from visualizer.spaces.batches import objects
+from visualizer.spaces.batches import copied, objects
 
 Form = tuple[type, np.dtype[Any], tuple[int, ...]]  # the class, dtype and shape of an array
 _form_of: Callable[[Any], Form] = attrgetter("__class__", "dtype", "shape")
@@ -78,6 +78,23 @@ def unpacked(column: Array) -> Array:
     if column.dtype == object:
         return column
     return objects([value_in(column, row) for row in range(len(column))])
+
+
+def separate_values(column: Array, rows: Sequence[int]) -> list[Any]:
+    """Return the values in some rows. Changing one changes neither the column nor another."""
+    if not (keys := column.dtype.names):
+        return [copied(column[row]) for row in rows]
+    if not _is_aligned(column.dtype):
+        return [value_in(column, row) for row in rows]
+    own = np.frombuffer(bytearray(column.tobytes()), column.dtype)
+    return [dict(zip(keys, own.item(row))) for row in rows]  # noqa: B905
+
+
+@lru_cache(256)
+def _is_aligned(record: np.dtype[Any]) -> bool:
+    """Tell whether compiled code can read each field where it lies, in any row."""
+    rows = np.empty(2, record)
+    return all(rows[key].flags.aligned for key in record.names or ())
 
 
 def joined(columns: Sequence[Array]) -> Array:

@@ -35,17 +35,15 @@ class _Watch:
     def __init__(self) -> None:
         self._process, self._earlier_programs = psutil.Process(), _programs()
         self._limit = self._process.memory_info().rss + budget()
-        self._in_programs, self._next_look, self._next_look_at_programs = 0, 0.0, 0.0
+        self._in_programs, self.next_look, self._next_look_at_programs = 0, 0.0, 0.0
 
-    def check(self) -> None:
-        if (now := time.monotonic()) < self._next_look:
-            return
+    def look(self, now: float) -> None:
         if now >= self._next_look_at_programs:
             self._next_look_at_programs = now + _LOOK_AT_PROGRAMS_EVERY
             self._in_programs = sum(map(_memory_of, _programs() - self._earlier_programs))
         if (left := self._limit - self._process.memory_info().rss - self._in_programs) < 0:
             raise OverBudget
-        self._next_look = now + max(left / _FASTEST_FILLING, _LOOK_EVERY)
+        self.next_look = now + max(left / _FASTEST_FILLING, _LOOK_EVERY)
 
 
 def _programs() -> set[int]:
@@ -78,5 +76,5 @@ def within_budget() -> Iterator[None]:
 
 def check_memory() -> None:
     """Look at the memory, if it is being watched. Call this before each lane's turn."""
-    if watch := _watch.get():
-        watch.check()
+    if (watch := _watch.get()) and (now := time.monotonic()) >= watch.next_look:
+        watch.look(now)

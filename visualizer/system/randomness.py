@@ -8,7 +8,7 @@ import numpy as np
 
 from visualizer.core import Array
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_GOLDEN, _NO_BLOCK = np.uint64(0x9E3779B97F4A7C15), np.empty(0)
 
 
 @lru_cache(4096, typed=True)
@@ -18,7 +18,7 @@ def stable_hash(*parts: object) -> int:
     return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())
 
 
-def _scramble(bits: Array) -> Array:
+def scramble(bits: Array) -> Array:
     """Apply the output function of the SplitMix64 generator."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -56,19 +56,28 @@ class RandomStreams:
             [stable_hash(purpose, each.later) for each in forked], np.uint64
         )
         self._period = -1
-        self._blocks: dict[tuple[object, int], tuple[int, Array]] = {}  # each with its first step
+        # These are kept by agents and count, each with its first step.
+        self._blocks: dict[tuple[object, int], tuple[int, Array]] = {}
 
     def uniform(self, agent: object, time: int, count: int) -> Array:
         """Return [B, count] numbers that lie strictly between 0 and 1."""
+        return self.uniform_of_all((agent,), time, count)
+
+    def uniform_of_all(self, agents: tuple[object, ...], time: int, count: int) -> Array:
+        """Return the `uniform` numbers of several agents, one below the other."""
         if self._fork is not None and time > self._fork:
             self._keys, self._fork, self._blocks = self._later_keys, None, {}
         # This drops the blocks of agents that have left.
         if time // self.MAX_STEPS != self._period:
             self._period, self._blocks = time // self.MAX_STEPS, {}
-        first, block = self._blocks.get((agent, count), (0, ()))
+        first, block = self._blocks.get((agents, count), (0, _NO_BLOCK))
         if not first <= time < first + len(block):
-            first, block = self._blocks[agent, count] = time, self._draw_block(agent, time, count)
-        return np.asarray(block[time - first])
+            # Agents that act together for the first time may never do so again.
+            steps = self.MAX_STEPS if len(block) or len(agents) == 1 else 1
+            first, block = time, self._draw_block(agents, time, steps, count)
+            self._blocks[agents, count] = first, block
+        numbers: Array = block[time - first]
+        return numbers
 
     def repeated(self, lanes: int) -> "RandomStreams":
         """Return streams that give each of so many lanes the numbers of this one's only lane."""
@@ -76,10 +85,11 @@ class RandomStreams:
         streams._keys = self._keys.repeat(lanes)
         return streams
 
-    def _draw_block(self, agent: object, time: int, count: int) -> Array:
-        fitting = self.MAX_NUMBERS // max(len(self._keys) * count, 1)
-        steps = max(min(self.MAX_STEPS - time % self.MAX_STEPS, fitting), 1)
-        keys = _scramble(self._keys ^ np.uint64(stable_hash(agent)))
+    def _draw_block(self, agents: Sequence[object], time: int, steps: int, count: int) -> Array:
+        fitting = self.MAX_NUMBERS // max(len(agents) * len(self._keys) * count, 1)
+        steps = max(min(steps, self.MAX_STEPS - time % self.MAX_STEPS, fitting), 1)
+        own = np.array(list(map(stable_hash, agents)), np.uint64)
+        keys = scramble(self._keys ^ own[:, None]).ravel()
         counters = np.arange(steps * count, dtype=np.uint64) + np.uint64(time * count)
-        bits = _scramble(keys[:, None] + counters.reshape(steps, 1, count) * _GOLDEN)
+        bits = scramble(keys[:, None] + counters.reshape(steps, 1, count) * _GOLDEN)
         return ((bits >> np.uint64(12)) + 0.5) / 2.0**52

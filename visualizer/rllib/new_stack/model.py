@@ -51,8 +51,10 @@ def to_numpy(batch: Any) -> Any:
 
 
 def _to_array(values: Any) -> Array:
+    if not isinstance(values, torch.Tensor):
+        return np.asarray(values)
     # A learned initial state is a parameter, which has to be detached.
-    return values.detach().numpy() if isinstance(values, torch.Tensor) else np.asarray(values)
+    return (values.detach() if values.requires_grad else values).numpy()
 
 
 def acts_by_q_values(module: Any, config: Mapping[str, Any]) -> bool:
@@ -154,8 +156,7 @@ class RLModuleModel:
         """Run this module, a copy of it, or the multi-module that holds it."""
         # RLlib's public methods only add a slow call of `eval`, which is rarely needed.
         is_plain = module is self.actor and self._has_plain_modes
-        is_in_eval = is_plain and not any(each.training for each in module.modules())
-        inference, exploration = forwards_of(module, are_inner=is_in_eval)
+        inference, exploration = forwards_of(module, are_inner=is_plain and _is_in_eval(module))
         return inference(dict(batch)) if greedy else exploration(dict(batch), t=self.sampled_steps)
 
     def _follow_rule(self, one: ModelInput, seed: int) -> ModelOutput:
@@ -249,6 +250,17 @@ class RLModuleModel:
         )
         has_box = any(isinstance(leaf, Box) for leaf in leaves(self.module.action_space))
         return None if is_categorical and has_box else kind
+
+
+def _is_in_eval(module: nn.Module) -> bool:
+    """Tell whether no layer is in training mode. torch's `modules` takes five times as long."""
+    layers = [module]
+    for each in layers:
+        if each is not None:
+            if each.training:
+                return False
+            layers += vars(each)["_modules"].values()
+    return True
 
 
 def _equal_to_ours(distribution: Any) -> type | None:
