@@ -23,6 +23,7 @@ from visualizer.spaces.packing import packed
 Cell = tuple[AgentId, int, EnvStep]  # an agent, a lane that mentions it, and that lane's step
 ENDED = EnvStep({}, {}, {}, {}, over=True)  # This stands for the step of a lane that has ended.
 _DICTS = (dict, Mapping)  # This is checked for every info, so the slow abstract class comes last.
+_NO_INFO: Info = {}
 
 
 def gathered(
@@ -34,8 +35,10 @@ def gathered(
         return {}
     seen = [each.observations.get(agent) for agent, _, each in cells]
     paid = _paid([each.rewards.get(agent) for agent, _, each in cells], cells)
-    given = [each.infos.get(agent) for agent, _, each in cells]
-    raw = [dict(each) if isinstance(each, _DICTS) else {} for each in given]
+    raw = [
+        dict(info) if isinstance(info := each.infos.get(agent, _NO_INFO), _DICTS) else {}
+        for agent, _, each in cells
+    ]
     kept, lanes = keeper.kept(raw, (lane for _, lane, _ in cells)), len(done)
     staying = [len(e.observations) for e in env_steps if not (e.left and any(e.left.values()))]
     if sum(staying) == len(mentions) * lanes:  # Every lane observes all agents, and none leaves.

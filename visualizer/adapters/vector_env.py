@@ -55,6 +55,7 @@ class _Lane(LiveEnv):
     def reset(self, seed: int, order: AgentOrder, *, is_only_episode: bool) -> EnvStep:
         self._order, self.time, self._in_episode = order, None, caller_in(seed)
         self._waiting: tuple[AgentId, ...] = ()  # the agents that act next, in the env's order
+        self._acting: Sequence[AgentId] | None = None  # the same, once they are ordered
         self._in_play, self.pictures = set[AgentId](), PictureReader()
         vars(self).pop("scenery", None)
         reset = partial(self.adapter.reset, seed)
@@ -63,17 +64,21 @@ class _Lane(LiveEnv):
 
     def note(self, step: EnvStep) -> bool:
         """Note which agents act next, and tell whether the last one has left."""
-        self._waiting = tuple(step.observations)
-        self._in_play.update(self._waiting)
+        if (waiting := tuple(step.observations)) == self._waiting and not step.left:
+            return False
+        self._waiting, self._acting = waiting, None
+        self._in_play.update(waiting)
         if not (step.left and (leaving := {agent for agent, left in step.left.items() if left})):
             return False
-        self._waiting = tuple(agent for agent in self._waiting if agent not in leaving)
+        self._waiting = tuple(agent for agent in waiting if agent not in leaving)
         self._in_play -= leaving
         return not self._in_play
 
     def acting(self) -> Sequence[AgentId]:
         """Return the agents that act next. Their order depends on what the policy has mapped."""
-        return self._order(self._waiting) if len(self._waiting) > 1 else self._waiting
+        if self._acting is None:
+            self._acting = self._order(self._waiting) if len(self._waiting) > 1 else self._waiting
+        return self._acting
 
     @override
     def call(self, function: Callable[..., Any], *args: Any) -> Any:
@@ -162,7 +167,8 @@ class VectorEnv:
         if not (self._keeps_copies and len(self._lanes) == len(seeds)):
             self.close()
             for index, seed in enumerate(seeds):
-                self._lanes.append(self._taken.pop(index, None) or _Lane(self._make, seed))
+                is_taken = index in self._taken
+                self._lanes.append(self._taken.pop(index) if is_taken else _Lane(self._make, seed))
         self._time, self._done = 0, np.zeros(len(seeds), bool)
         self._keeper, self._live = InfoKeeper(len(seeds)), dict(enumerate(self._lanes))
         if len({id(lane.adapter.stack[-1]) for lane in self._lanes}) < len(seeds):

@@ -76,8 +76,10 @@ class RunningInfos:
         given, own = list(by_step.values()), self._reduced[agent]
         if isinstance(given[0], Infos):
             keys, table = given[0].keys, np.array([e.table for e in given]).swapaxes(0, 1)
+        elif not any(kept := [*chain.from_iterable(given)]):
+            return []
         else:
-            infos = read([*chain.from_iterable(given)])
+            infos = read(kept)
             keys, table = infos.keys, infos.table.reshape(-1, len(given), self._lanes)
             self.flags[agent] |= infos.flags
         return [(own, key, values) for key, values in zip(keys, table, strict=True)]

@@ -17,10 +17,11 @@ MAX_SPANS = 20
 # Reducing many steps in one call is far quicker than reducing each, but they take memory meanwhile.
 _STEPS_AT_ONCE, _NUMBERS_AT_ONCE = 64, 2**15
 _NO_AGENT = ...  # This holds the infos that belong to no agent.
+_NO_NAME = np.array("", object)
 
 
 class _RunningSums:
-    """The actions and rewards of all agents, with a row for each agent and a column for each lane.
+    """The actions and rewards of all agents, with a cell for each agent in each lane.
 
     Attributes:
         acts: For each decision that is not yet reduced, the agent and where it acted.
@@ -33,22 +34,22 @@ class _RunningSums:
         self.outcomes: list[tuple[AgentId, int, Mask, Array]] = []
         self.width, self.spans, self._lanes = 1, np.zeros((MAX_SPANS, lanes)), np.arange(lanes)
         self._rows: dict[AgentId, int] = defaultdict(count().__next__)
-        self._rewards = np.zeros((0, lanes))
+        self._rewards = np.zeros(0)
         # These are the actions, the gains, the sum of their steps, and the steps until it left.
-        self._counts = np.zeros((4, 0, lanes), int)
+        self._counts = np.zeros((4, 0), int)
 
     def reduce(self) -> None:
         if self.acts:
             (agents, acts), self.acts = zip(*self.acts, strict=True), []
             cells = self._cells_of(agents)
-            np.add.at(self._counts[0].ravel(), cells, np.concatenate(acts, dtype=int))
+            np.add.at(self._counts[0], cells, np.concatenate(acts, dtype=int))
         if self.outcomes:
             (agents, times, present, paid), self.outcomes = zip(*self.outcomes, strict=True), []
             cells, rewards = self._cells_of(agents), np.concatenate(paid, dtype=float)
             steps = np.repeat(times, len(self._lanes))
-            _, gains, gain_times, stay = self._counts.reshape(4, -1)
+            _, gains, gain_times, stay = self._counts
             # This adds in the order of the steps, whatever the number of lanes.
-            np.add.at(self._rewards.ravel(), cells, rewards)
+            np.add.at(self._rewards, cells, rewards)
             gained = (rewards > 0).nonzero()[0]
             np.add.at(gains, cells[gained], 1)
             np.add.at(gain_times, cells[gained], steps[gained])
@@ -60,8 +61,8 @@ class _RunningSums:
 
     def _cells_of(self, agents: Sequence[AgentId]) -> Array:
         rows = np.fromiter(map(self._rows.__getitem__, agents), int)
-        if new := len(self._rows) - len(self._rewards):
-            blank = np.zeros((4, new, len(self._lanes)), int)
+        if new := len(self._rows) * len(self._lanes) - len(self._rewards):
+            blank = np.zeros((4, new), int)
             self._rewards = np.concatenate([self._rewards, blank[0]])
             self._counts = np.concatenate([self._counts, blank], axis=1)
         return self._cells(rows)
@@ -73,7 +74,8 @@ class _RunningSums:
         """Return an agent's reward in one lane, and its four counts."""
         if (row := self._rows.get(agent)) is None:
             return [0.0, 0, 0, 0, 0]
-        return [self._rewards.item(row, lane), *self._counts[:, row, lane].tolist()]
+        cell = row * len(self._lanes) + lane
+        return [self._rewards.item(cell), *self._counts[:, cell].tolist()]
 
 
 class _Names:
@@ -90,7 +92,7 @@ class _Names:
         for agent in transition.decisions.keys() - self._complete:
             acts = transition.before.agents[agent].acts
             policy = transition.decisions[agent].policy
-            self._names[agent] = np.where(acts, policy, self._names.get(agent, ""))
+            self._names[agent] = np.where(acts, policy, self._names.get(agent, _NO_NAME))
             self._unnamed[agent] = self._unnamed.get(agent, True) & ~acts
             if not any(self._unnamed[agent].tobytes()):
                 self._complete.add(agent)

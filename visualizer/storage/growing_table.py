@@ -50,7 +50,7 @@ class GrowingTable:
     def add(self, rows: Iterable[Iterable[Any]]) -> None:
         """Append rows that have been through `cells`. Empty cells at the end may be left out."""
         self._is_empty = False
-        csv.writer(self._file).writerows(_padded(rows, self._header_width))
+        self._writer.writerows(_padded(rows, self._header_width))
         self._file.flush()  # A full disk must show before any table commits the episode.
 
     def widen(self, columns: Iterable[str]) -> None:
@@ -98,6 +98,7 @@ class GrowingTable:
     def _begin_with(self, rows: Iterable[list[str]]) -> None:
         self._rewrite(rows)
         self._file = self._path.open("a", encoding="utf-8", errors="backslashreplace", newline="")
+        self._writer = csv.writer(self._file)
         self.commit()
 
     def _rewrite(self, rows: Iterable[list[str]]) -> None:

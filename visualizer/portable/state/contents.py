@@ -78,8 +78,10 @@ def content_of(value: Any, is_own: "Callable[[str], bool]") -> Any:
     if issubclass(kind, type):
         is_open = is_own(value.__module__)
         return Attributes(_members(value), __bases__=value.__bases__) if is_open else None
-    is_space = _facts_of(_class_of(value))[0]
-    found = (not is_space and _whole(value)) or _attributes(value, is_own)
+    if _is_space(_class_of(value)):
+        own = vars(value)
+        return Attributes([(name, own[name]) for name in ("_np_random", "spaces") if name in own])
+    found = _whole(value) or _attributes(value, is_own)
     return found if found is not None else _generators_in(value) or None
 
 
@@ -133,12 +135,10 @@ def _members_of(namespace: "dict[str, Any]") -> "list[str]":
 
 def _attributes(value: Any, is_own: "Callable[[str], bool]") -> "Attributes | None":
     kind: Any = type(value)
-    is_space, slots, names = _facts_of(kind)
-    if not (is_space or is_own(kind.__module__) or kind.__name__ in _OPEN_CLASSES):
+    if not (is_own(kind.__module__) or kind.__name__ in _OPEN_CLASSES):
         return None
+    slots, names = _facts_of(kind)
     found = Attributes(vars(value) if kind.__dictoffset__ else ())
-    if is_space:
-        return Attributes((name, found[name]) for name in ("_np_random", "spaces") if name in found)
     for slot in slots:
         with suppress(AttributeError):
             found[slot] = object.__getattribute__(value, slot)
@@ -149,29 +149,33 @@ def _attributes(value: Any, is_own: "Callable[[str], bool]") -> "Attributes | No
 
 
 @lru_cache(maxsize=1024)
-def _facts_of(kind: Any) -> "tuple[bool, list[str], set[str] | None]":
-    """Return whether a class is a space, its slots, and which attributes count if not all do.
+def _is_space(kind: Any) -> bool:
+    return any(each.__module__.endswith(".spaces.space") for each in kind.__mro__)
+
+
+@lru_cache(maxsize=1024)
+def _facts_of(kind: Any) -> "tuple[list[str], set[str] | None]":
+    """Return the slots of a class, and which attributes count if not all do.
 
     A network, policy, connector or callback has many that only RLlib or torch use.
     """
     homes = [each.__module__ for each in kind.__mro__]
     members = [item for each in kind.__mro__ for item in vars(each).items()]
     slots = [name for name, member in members if type(member).__name__ == "member_descriptor"]
-    is_space = any(each.endswith(".spaces.space") for each in homes)
     if hasattr(kind, "step") or not any(each.startswith(("ray.", "torch.")) for each in homes):
-        return is_space, slots, None
+        return slots, None
     functions = (each for _, each in members if type(each) is FunctionType)
     own = (
         each
         for each in functions
         if ".examples." in each.__module__ or not each.__module__.startswith(("ray.", "torch."))
     )
-    return is_space, slots, {"_modules"}.union(*(names_in(f.__code__).mentioned for f in own))
+    return slots, {"_modules"}.union(*(names_in(f.__code__).mentioned for f in own))
 
 
 def _is_passing(value: Any) -> bool:
     """Tell whether a network's or policy's attribute is set anew by each call, as a tensor is."""
-    return value is None or hasattr(type(value), "requires_grad") or _facts_of(_class_of(value))[0]
+    return value is None or hasattr(type(value), "requires_grad") or _is_space(_class_of(value))
 
 
 def _whole(value: Any) -> "Whole | None":
@@ -275,7 +279,7 @@ def _set(holder: Any, name: str, *value: Any) -> None:
     else:
         base: Any = type if isinstance(holder, type) else object
         is_plain = base is object and type(holder) is not FunctionType and name != "__class__"
-        if is_plain and name not in _facts_of(_class_of(holder))[1]:
+        if is_plain and name not in _facts_of(_class_of(holder))[0]:
             vars(holder).update({name: value[0]}) if value else vars(holder).pop(name)
         else:
             base.__setattr__(holder, name, *value) if value else base.__delattr__(holder, name)
