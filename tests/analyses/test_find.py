@@ -13,6 +13,7 @@ from support import decode, interrupted_after, modules_imported_by, rows, toy
 from toy_envs import Painted
 
 import visualizer
+from visualizer.analyses.find.result import _commonest
 from visualizer.storage import steps_file
 
 NASTY = "<b>\"b'</b>"
@@ -101,6 +102,7 @@ def test_each_moment_is_listed_once_with_what_came_before(moments):
     assert list(moments.found.itertuples(index=False, name=None)) == expected
     assert moments.contrast["feature"][0] == "observation.mud"
     assert moments.info["places"] == [[7, 2, 10], [12, 2, 10]]
+    assert "have 10 of them each: x = 7, y = 2; x = 12, y = 2." in " ".join(moments._findings())
     assert "happens 20 times, in 10 of 30 episodes" in repr(moments)
     # A clip has 3 steps before, the moment, and up to 3 steps after.
     assert len(decode(moments.folder / "found.mp4")) == 10 * (10 + 5)
@@ -171,11 +173,25 @@ def test_the_command_for_a_moment_reaches_that_moment(command):
         "--seed",
         5,
     )
-    printed = command("find", *arguments, "--episodes", 3, "--no-html", "--save-dir", "out")
+    printed = command("find", *arguments, "--episodes", 3, "--save-dir", "out")
     line = printed.partition("at the first: ")[2].splitlines()[0]
-    words = [each if each != "toy_envs.py" else toy("Counter")[2] for each in shlex.split(line)[1:]]
-    command(*words, "--episodes", 2, "--save-dir", "what_if")
+    command(*shlex.split(line)[1:], "--episodes", 2, "--save-dir", "what_if")
     assert [e["action"] for e in rows("what_if/what_if.csv") if e["taken"] == "True"] == ["3"]
+    shared = visualizer.open("out")._scenes()[0][0].bookmarks[0].command
+    assert "--import toy_envs.py" in shared
+    assert "/" not in shared
+
+
+@pytest.mark.parametrize(
+    ("counts", "saying"),
+    [
+        ([5, 2], "The commonest place is x = 0, y = 1, with 5 of them."),
+        ([1, 1], "No place stands out: 2 places have 1 of them each."),
+        ([3, 3, 3, 3, 1], "No place stands out: 4 places have 3 of them each."),
+    ],
+)
+def test_a_place_is_called_the_commonest_only_if_it_is(counts, saying):
+    assert _commonest([[x, 1, count] for x, count in enumerate(counts)]) == saying
 
 
 def test_a_pick_among_ties_is_typical_and_says_so(run):

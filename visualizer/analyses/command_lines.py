@@ -11,7 +11,7 @@ from visualizer.loading.plan import first_seed_before
 from visualizer.loading.run import LoadedRun
 from visualizer.options.declaration import as_json
 from visualizer.options.playing import AnalysisOptions
-from visualizer.options.references import BUNDLED_RUNS, without_folders
+from visualizer.options.references import BUNDLED_RUNS
 from visualizer.policies.human import HUMAN
 from visualizer.policies.source import ScriptedSource
 from visualizer.portable.globs import exact_patterns
@@ -31,8 +31,7 @@ _OF_PLAY = (
 
 def command_to_explain(run: LoadedRun, options: AnalysisOptions) -> str:
     """Return the start of a command that plays these episodes, or nothing if none can."""
-    # It goes into the player, which is made for sharing.
-    return without_folders(_playing(["explain"], run, options, {}))
+    return _playing(["explain"], run, options, {})
 
 
 def command_to_take_over(run: LoadedRun, options: AnalysisOptions, agent: str, step: int) -> str:

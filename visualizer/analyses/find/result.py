@@ -1,6 +1,6 @@
 """The result of a search."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -128,8 +128,7 @@ def _of_moments(
     length = short(found["length"].median())
     yield f"At least half of those begin {steps}. The median length in steps is {length}."
     if info["places"]:
-        x, y, count = info["places"][0]
-        yield f"The commonest place is x = {short(x)}, y = {short(y)}, with {count:.0f} of them."
+        yield _commonest(info["places"])
     clear = contrast[contrast["p_value"] <= ALPHA]
     # What there is more of tells more about a cause than what is missing.
     clear = clear.iloc[(clear["found"] < clear["others"]).argsort(kind="stable")[:_MOST_TOLD]]
@@ -146,6 +145,17 @@ def _of_moments(
     first = found.iloc[0]
     if command := explaining(info, int(first["seed"]), first["agent"], int(first["step"])):
         yield f"To try other actions at the first: {command}"
+
+
+def _commonest(places: Sequence[list[float]]) -> str:
+    """Say where most moments begin. Each place has x, y and their number, the largest first."""
+    most = places[0][2]
+    tied = [f"x = {short(x)}, y = {short(y)}" for x, y, count in sorted(places) if count == most]
+    if len(tied) == 1:
+        return f"The commonest place is {tied[0]}, with {most:.0f} of them."
+    if most == 1 or len(tied) > _MOST_TOLD:
+        return f"No place stands out: {len(tied):,} places have {most:.0f} of them each."
+    return f"The commonest places have {most:.0f} of them each: {'; '.join(tied)}."
 
 
 def _contrast_summaries(contrast: pd.DataFrame, info: Mapping[str, Any]) -> Iterator[Summary]:

@@ -10,6 +10,7 @@ import pandas as pd
 from visualizer.analyses.command_lines import explaining
 from visualizer.episodes.data import Bookmark, Clip, EpisodeData
 from visualizer.episodes.recording import read_recording
+from visualizer.options.references import without_folders
 from visualizer.storage.output import episode_file
 
 _LEAD, _AFTER, _LONGEST_CLIP, _MOST_CLIPS, _MOST_IN_AN_EPISODE = 3, 3, 30, 100, 50
@@ -46,9 +47,9 @@ def _bookmark(row: Any, info: Mapping[str, Any]) -> Bookmark:
         f", for {length} steps" if length > 1 else ""
     )
     stop = step + min(length, _LONGEST_CLIP) + _AFTER
-    return Bookmark(
-        text, row.agent, max(step - _LEAD, 0), stop, explaining(info, row.seed, row.agent, step)
-    )
+    # The command goes into the player, which is made for sharing.
+    command = without_folders(explaining(info, row.seed, row.agent, step))
+    return Bookmark(text, row.agent, max(step - _LEAD, 0), stop, command)
 
 
 def clips_of(scenes: Sequence[Sequence[EpisodeData]]) -> list[Clip]:
