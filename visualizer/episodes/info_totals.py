@@ -15,7 +15,7 @@ _NUMBERS_AT_ONCE = 2**14  # So many still fit into the processor's cache.
 _INFOS_AT_ONCE = 256  # Until they are read, they hold all that the env has put into them.
 _Column = tuple[dict[str, Array], str, Array]  # an agent's totals, a key, and [steps, lanes] values
 
-# For each info and lane, these numbers are kept. They are given as they are before the first step.
+# These numbers are kept for each info in each lane. Here they have their starting values.
 _BLANK = np.array(
     [
         0,  # the sum

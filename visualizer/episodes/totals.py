@@ -35,7 +35,8 @@ class _RunningSums:
         self.width, self.spans, self._lanes = 1, np.zeros((MAX_SPANS, lanes)), np.arange(lanes)
         self._rows: dict[AgentId, int] = defaultdict(count().__next__)
         self._rewards = np.zeros(0)
-        # These are the actions, the gains, the sum of their steps, and the steps until it left.
+        # The rows hold an agent's number of actions, its number of gains, the sum of the steps with
+        # a gain, and one more than the last step on which it was present.
         self._counts = np.zeros((4, 0), int)
 
     def reduce(self) -> None:
@@ -183,8 +184,7 @@ class TotalsObserver:
     ) -> AgentTotals:
         self._infos.enter(totals, agent, lane, last_step)
         if agent in self._at_reset:
-            first = self._at_reset[agent][1]
-            pairs = zip(first.keys, first.table[:, lane].tolist(), strict=True)
+            pairs = ((key, row.item(lane)) for key, row in self._at_reset[agent][1].numbers())
             totals.first_infos = {str(key): value for key, value in pairs if value == value}
         return totals
 

@@ -2,7 +2,7 @@
 
 The state is watched, and not a sample of its effects: what the user's code holds outside the env,
 and what the env holds after a reset. Only for what cannot be looked into are episodes played again.
-Copies of the env that have passed, and that hide nothing, also play the next batch.
+Copies of the env that equal a new one in every part are kept to play the next batch.
 """
 
 import threading
@@ -184,7 +184,11 @@ class Watch:
 
 
 def _hand_spare_copies_to(env: BatchEnv, chunk: Chunk) -> None:
-    """A new copy still plays the last lane, to compare with, and each seed that begins a loop."""
+    """Have `env` play in the copies that the previous batch has left, where that is safe.
+
+    The last lane gets a new copy, since the others are compared with it. So does a seed with which
+    a plain loop would begin, since that loop plays it in a new copy.
+    """
     factory, spare = vars(_thread).pop("spare", (None, []))
     if factory is chunk.env and isinstance(env, VectorEnv):
         seeds = enumerate(chunk.seeds[:-1])

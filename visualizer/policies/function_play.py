@@ -55,7 +55,8 @@ class _Player(dict[str, Any]):
     def in_lane(self, lane: int) -> "_Player":
         """Return a separate player with the same memory and the same random numbers."""
         twin = copy.copy(self)
-        twin.call, values = copy.deepcopy((self.call, dict(self)))
+        lasting = {what: value for what, value in self.items() if what != "observation"}
+        twin.call, values = copy.deepcopy((self.call, lasting))
         twin.update(values)
         twin.lane, twin.random_state = lane, self.random_state.copy()
         return twin

@@ -37,7 +37,8 @@ from visualizer.system.interrupts import is_importing_library, passed_on
 Result = TypeVar("Result")
 Task = tuple[Future[Any], Callable[[], Any]]
 _PATIENCE = 3.0  # seconds that an interrupt waits for a thread that is blocked
-_POLL = 0.25  # seconds. Each look takes the interpreter from the work, and a signal needs none.
+# The waiting thread wakes after so many seconds. Waking slows the work, and signals come anyway.
+_POLL = 0.25
 
 
 def rules_for(

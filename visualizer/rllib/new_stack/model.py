@@ -253,7 +253,7 @@ class RLModuleModel:
 
 
 def _is_in_eval(module: nn.Module) -> bool:
-    """Tell whether no layer is in training mode. torch's `modules` takes five times as long."""
+    """Tell whether no layer is in training mode. torch's `modules` is slower than this walk."""
     layers = [module]
     for each in layers:
         if each is not None:
