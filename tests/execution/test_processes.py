@@ -146,8 +146,6 @@ def test_a_script_with_no_main_guard_runs_once_and_its_workers_end_with_it():
 COMMAND_SCRIPT = """
 print("begun", file=open("begun", "a"), flush=True)
 from visualizer.cli import main
-from visualizer.execution import processes
-processes.START_SECONDS = 1e-9
 main()
 """
 MARKED_ENV = """
@@ -161,15 +159,18 @@ class Marked(toy_envs.Gambler):
         elif not os.path.exists("worker"):
             time.sleep(0.03)  # This leaves work for the worker.
         return super().reset(seed=seed)
+
+def first(observation):
+    return 0
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has the fork server.")
-def test_a_long_command_starts_its_workers_and_leaves_no_process_behind(command):
+def test_a_long_command_forks_its_workers_and_leaves_no_process_behind(command):
     Path("script.py").write_text(COMMAND_SCRIPT)
     Path("marked.py").write_text(MARKED_ENV)
-    arguments = ["--random", "--env", "marked:Marked", "--episodes", "256", "--batch-size", "4"]
-    arguments.append("--allow-writes")
+    arguments = ["marked:first", "--env", "marked:Marked", "--import", "marked.py"]
+    arguments += ["--episodes", "256", "--batch-size", "4", "--allow-writes"]
     with subprocess.Popen(
         [sys.executable, "script.py", *arguments, "--save-dir", "shared"],
         env=os.environ | {"PYTHONPATH": str(Path(toy_envs.__file__).parent)},
@@ -178,12 +179,36 @@ def test_a_long_command_starts_its_workers_and_leaves_no_process_behind(command)
     ) as script:
         assert "256/256" in (progress := script.stderr.read())
     assert progress.count("\n") == 1, "Nothing else is printed, such as a warning."
-    worker, parent = map(int, Path("worker").read_text().split())
+    worker, server = map(int, Path("worker").read_text().split())
     assert (script.returncode, Path("begun").read_text()) == (0, "begun\n")
-    assert parent == script.pid
-    wait_until(lambda: not is_alive(worker), patience=10)
+    assert server != script.pid
+    wait_until(lambda: not any(map(is_alive, (worker, server))), patience=10)
     command(*arguments, "--cores", 1, "--save-dir", "alone")
     assert tables("shared") == tables("alone")
+
+
+OWN_FORKS = """
+import multiprocessing, os
+from visualizer.user_code.workers import prepare_workers, start_workers, submit
+
+def parent():
+    return os.getppid(), os.environ.get("SET_LATER")
+
+if __name__ == "__main__":
+    prepare_workers("json")
+    os.environ["SET_LATER"] = "yes"
+    with start_workers(1) as ours, multiprocessing.get_context("forkserver").Pool(1) as theirs:
+        assert submit(ours, os.getenv, "SET_LATER").result() == "yes"
+        server, seen = theirs.apply(parent)
+        assert submit(ours, os.getppid).result() not in (server, os.getpid())
+        assert seen == "yes"
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has the fork server.")
+def test_the_users_code_has_a_fork_server_of_its_own_and_all_forks_see_later_variables():
+    Path("script.py").write_text(OWN_FORKS)
+    assert subprocess.run([sys.executable, "script.py"], check=False, timeout=60).returncode == 0
 
 
 def is_alive(pid):

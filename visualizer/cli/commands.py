@@ -10,6 +10,7 @@ from cyclopts import Parameter
 import visualizer
 from visualizer.analyses.command import Command, keeps_results
 from visualizer.analyses.rollout import ReplayOptions, RolloutOptions
+from visualizer.api.head_start import give_workers_a_head_start
 from visualizer.cli.flags import GROUPS, operands_signature, with_flags
 from visualizer.cli.terminal import show
 from visualizer.compat.options import OlderOptions, without_zero_limits
@@ -180,6 +181,8 @@ def _load(
             f"The checkpoint is given twice, as {number} and as --checkpoint "
             f"{keywords['checkpoint']}. Drop one."
         )
+    if result is not None:
+        give_workers_a_head_start(given)
     with without_collecting():
         from visualizer.api.run import load_for
 

@@ -25,10 +25,12 @@ from visualizer.loading.bundle import Bundle, dump_beside
 from visualizer.loading.plan import NotIndependent
 from visualizer.portable.guard.kernel import freely
 from visualizer.system.memory import budget
+from visualizer.user_code import fork_server
 from visualizer.user_code.imports import UserCode
 from visualizer.user_code.workers import start_workers, submit
 
-START_SECONDS = 5.0  # about how long a worker takes to be ready
+# About how long a worker takes to be ready, as a fresh interpreter and as a fork.
+START_SECONDS, FORK_SECONDS = 5.0, 1.5
 _WORTH_A_START = 1.4  # A job must last so many times that long for a worker to save time.
 _AHEAD = 4  # Each process may finish this many chunks before it is their turn to be handed on.
 
@@ -64,7 +66,8 @@ class WorkerPool:
         `start_checksum` is that of its first chunk, and need not be complete yet.
         """
         contents = [first.env, *first.sources]
-        is_short = seconds < _WORTH_A_START * START_SECONDS
+        to_start = FORK_SECONDS if fork_server.context() else START_SECONDS
+        is_short = seconds < _WORTH_A_START * to_start
         if is_short or not self.is_usable or contents == self._contents:
             return
         self._contents, self._expected = contents, start_checksum

@@ -1,6 +1,7 @@
 """Start worker processes on this machine, which are ours and run the user's code under the guard.
 
-Each is a fresh interpreter. A notebook, or a script with no main guard, is never run a second time.
+Each is a fresh interpreter, or a fork of a server. A notebook, or a script with no main guard, is
+never run a second time.
 """
 
 import os
@@ -8,6 +9,7 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
@@ -19,6 +21,7 @@ from visualizer.portable.guard.kernel import freely
 from visualizer.portable.guard.places import Rules
 from visualizer.portable.interpreter import own_this_process
 from visualizer.portable.patching import replaced
+from visualizer.user_code import fork_server
 from visualizer.user_code.guarded_call import guarded
 
 WORKER_ENVIRONMENT = {
@@ -27,8 +30,17 @@ WORKER_ENVIRONMENT = {
 }
 
 
-def _prepare(parent: int) -> None:
-    """Set a worker up to ignore Ctrl-C, and to end when the main process, `parent`, is killed."""
+def prepare_workers(module: str) -> None:
+    """Have `module` imported from now on for all later workers, if there is a second core."""
+    if len(psutil.Process().cpu_affinity()) > 1 and not fork_server.context():
+        fork_server.start(module, WORKER_ENVIRONMENT)
+
+
+def _prepare(parent: int, environment: Mapping[str, str]) -> None:
+    """Set a worker up to ignore Ctrl-C, and to end when the main process, `parent`, is killed.
+
+    `environment` replaces the variables that a forked worker has inherited from its server.
+    """
 
     def watch() -> None:
         with suppress(psutil.NoSuchProcess):
@@ -37,6 +49,8 @@ def _prepare(parent: int) -> None:
                 time.sleep(0.5)
         os._exit(1)
 
+    os.environ.clear()
+    os.environ.update(environment)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     own_this_process()
     threading.Thread(target=watch, daemon=True).start()
@@ -50,8 +64,9 @@ def start_workers(count: int, idle_seconds: float | None = None) -> Any:
         loky.ProcessPoolExecutor,
         count,
         timeout=idle_seconds,
+        context=fork_server.context(),
         initializer=_prepare,
-        initargs=[os.getpid()],
+        initargs=[os.getpid(), os.environ | WORKER_ENVIRONMENT],
         env=WORKER_ENVIRONMENT,
     )
 
@@ -59,6 +74,6 @@ def start_workers(count: int, idle_seconds: float | None = None) -> Any:
 def submit(workers: Any, *task: Any) -> Future[Any]:
     """Have a worker call a function. It is started outside our guard, and puts up its own."""
     # A task may start the workers, which would run the main module if they knew it.
-    with replaced(sys.modules["__main__"], __spec__=None, __file__=None):
+    with replaced(sys.modules["__main__"], __spec__=None, __file__=None), fork_server.serving():
         future: Future[Any] = freely(workers.submit, guarded, rules_now() or Rules(), *task)
     return future

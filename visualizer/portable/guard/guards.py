@@ -53,6 +53,8 @@ def guard_for_good(rules: Rules) -> None:
     if places:
         kernel.bind_this_thread(places)
     _enter(Scope(rules))
+    # It removes a temporary folder that may be older than the guard.
+    atexit.register(kernel.freely, vars(multiprocessing.util)["_exit_function"])
     atexit.register(_process.patches.close)  # The audit hook and the kernel see to the rest.
 
 
