@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import cv2
 import cyclopts
@@ -221,7 +221,10 @@ def video() -> Iterator[Row]:
             seconds(lambda: opencv(paths[1]), 5),
         )
         sizes = [path.stat().st_size / 1e6 for path in paths]
-        blind = visualizer.load(PAPER).rollout(horizon=999, frames=False).episodes[0]
+        # A result that is still at hand would play its episode again, with pictures.
+        stored = Path(folder, "blind")
+        visualizer.load(PAPER).rollout(horizon=999, frames=False, record=True, save_dir=stored)
+        blind = cast(visualizer.RolloutResult, visualizer.open(stored)).episodes[0]
         dashboard, board = (seconds(partial(each.save, paths[0]), 3) for each in (blind, episode))
     yield (
         "A dashboard of 1,000 frames",

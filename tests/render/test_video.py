@@ -12,7 +12,7 @@ from support import COMMAND, decode, finish, start_fresh, toy
 
 import visualizer
 from visualizer.render.charts.film_strip import film_strip
-from visualizer.render.video import encoding
+from visualizer.render.video import encoding, lettering
 
 PAINTED = [*toy("Painted"), "--save-video", "--save-dir", "out"]
 
@@ -39,6 +39,18 @@ def test_the_panel_stands_beside_the_board_and_follows_play(command):
     video = decode("out/episode_000.mp4").astype(int)
     assert 100 + 80 < video.shape[2] < 100 + 170
     assert abs(video[0, :, 100:] - video[-1, :, 100:]).max() > 100
+
+
+@pytest.mark.parametrize("width", [90, 50, 20])
+def test_a_number_is_set_smaller_to_fit_and_keeps_all_its_digits(width):
+    def written(text, **place):
+        area = np.full((17, width, 3), 99, np.uint8)
+        lettering.write_number(area, text, 13, lettering.INK, **place)
+        return abs(area.astype(int) - lettering.BACKGROUND).sum(axis=2)
+
+    assert len({written(each).tobytes() for each in ("1234567", "8234567", "1234568")}) == 3
+    assert written("7")[:, : width // 2].sum() == 0 < written("7").sum()
+    assert written("7", at_left=True)[:, : width // 2].sum() == written("7").sum()
 
 
 def test_which_episodes_and_how_long(command):

@@ -1,6 +1,7 @@
 """One picture of a video: the upscaled board with its agents' names, and a panel beside it."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -12,7 +13,7 @@ from visualizer.render.numbers import shortened
 from visualizer.render.video.lettering import BACKGROUND, stamp
 from visualizer.render.video.moments import Marks, short_names, video_scale
 from visualizer.render.video.panel import Panel
-from visualizer.render.video.tiles import fitted_size
+from visualizer.render.video.tiles import fitted_size, resize_into
 
 _MOST_NAMED = 30
 
@@ -41,7 +42,8 @@ class Canvas:
         self._board = self._pixels[top : top + height, :width]
         self._side = self._pixels[:rows, width + width % 2 :]
         is_named = self._panel and 1 < len(totals.agents) <= _MOST_NAMED
-        self._names = short_names(list(totals.returns)) if is_named else {}
+        names = short_names(list(totals.returns)) if is_named else {}
+        self._names = {agent: shortened(name, 16) for agent, name in names.items()}
         self._name_size = max(round(0.65 * scale), height // 54, 10)
 
     def draw(
@@ -59,12 +61,12 @@ class Canvas:
             top, left = (len(board) - height) // 2, (board.shape[1] - width) // 2
             board[:] = BACKGROUND
             board = board[top : top + height, left : left + width]
-        _resize_into(board, frame)
+        resize_into(board, frame)
         for agent, (across, down, *way) in (marks or {}).items() if self._panel else ():
             if way:
                 _outline(board, (across, down), len(board) / len(frame), int(way[0]))
             if self._names:
-                self._write_name(board, shortened(self._names[agent], 16), (across, down))
+                self._write_name(board, self._names[agent], (across, down))
         if self._panel:
             self._side[:] = self._panel.update(step, returns, kpis, actions or {})
         return self._pixels
@@ -72,30 +74,22 @@ class Canvas:
     def _write_name(self, board: Array, name: str, place: Sequence[float]) -> None:
         """Write a number on top of its agent, or a longer name above the agent."""
         above = (len(name) > 2) * 2 * self._name_size
-        stamp(board, name, self._name_size, np.multiply(place[::-1], board.shape[:2]) - [above, 0])
+        stamp(
+            board, name, self._name_size, (place[1] * len(board) - above, place[0] * board.shape[1])
+        )
 
 
 def _outline(board: Array, place: Sequence[float], cell: float, way: int) -> None:
     """Draw a white frame around an agent's cell, with a tip on the side that it faces."""
-    corners = np.array([(-1, -1), (-0.55, -1), (0, -1.7), (0.55, -1), (1, -1), (1, 1), (-1, 1)])
-    for _ in range(way):
-        corners = corners @ [[0, 1], [-1, 0]]
-    points = np.multiply(place, board.shape[1::-1]) - 0.5 + corners * (cell - 1) / 2
-    points, white = np.rint(points).astype(np.int32), (255, 255, 255)
+    middle = place[0] * board.shape[1] - 0.5, place[1] * len(board) - 0.5
+    points, white = np.rint(_corners(cell, way) + middle).astype(np.int32), (255, 255, 255)
     cv2.polylines(board, [points], True, white, max(int(cell) // 12, 1))
     cv2.fillPoly(board, [points[1:4]], white)
 
 
-def _resize_into(board: Array, frame: Array) -> None:
-    height, width = board.shape[:2]
-    if board.shape == frame.shape:
-        board[:] = frame
-    elif height < len(frame):
-        board[:] = cv2.resize(frame, (width, height), interpolation=cv2.INTER_AREA)
-    else:
-        # Widening the few rows first and repeating them is several times faster than one resize.
-        wide = cv2.resize(frame, (width, len(frame)), interpolation=cv2.INTER_NEAREST_EXACT)
-        if height % len(frame):
-            board[:] = cv2.resize(wide, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
-        else:
-            board.reshape(len(frame), -1, width, 3)[:] = wide[:, None]
+@lru_cache(64)
+def _corners(cell: float, way: int) -> Array:
+    corners = np.array([(-1, -1), (-0.55, -1), (0, -1.7), (0.55, -1), (1, -1), (1, 1), (-1, 1)])
+    for _ in range(way):
+        corners = corners @ [[0, 1], [-1, 0]]
+    return np.asarray(corners * (cell - 1) / 2)

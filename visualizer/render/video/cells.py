@@ -1,12 +1,14 @@
 """Draw an array as square cells."""
 
 import math
+from functools import lru_cache
 
 import cv2
 import numpy as np
 
 from visualizer.core import Array
-from visualizer.render.video.lettering import BACKGROUND, stamp
+from visualizer.render.video.lettering import blank, stamp
+from visualizer.render.video.tiles import resize_into
 
 _GAP = 4
 
@@ -17,15 +19,22 @@ def draw_cells(area: Array, colors: Array, numbers: Array | None = None) -> None
     size = math.floor(size) if size >= 1 else size
     height, width = (max(int(size * each), 1) for each in colors.shape[:2])
     board = area[:height, (area.shape[1] - width) // 2 :][:, :width]
-    board[:] = cv2.resize(colors.copy(), (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
-    for line in range(0 if size < 14 else 1 if size < 60 else 3):
-        board[line :: int(size)] = board[:, line :: int(size)] = BACKGROUND
+    resize_into(board, np.ascontiguousarray(colors))
+    if size >= 14:
+        cv2.copyTo(blank(board.shape), _lines(height, width, int(size)), board)
     if numbers is not None and size >= 28:
         cells = np.argwhere(~np.isnan(numbers))
         texts = [f"{round(numbers[tuple(cell)], 2):.3g}" for cell in cells]
         font = int(min(1.1 * size / max(map(len, ["00", *texts])), 26))
         for cell, text in zip(cells, texts, strict=True):
             stamp(board, text, font, (cell + 0.5) * size)
+
+
+@lru_cache(16)
+def _lines(height: int, width: int, size: int) -> Array:
+    """Return a mask of the lines between cells of this size."""
+    rows, columns = (np.arange(each) % size < (1 if size < 60 else 3) for each in (height, width))
+    return np.asarray(rows[:, None] | columns, np.uint8)
 
 
 def draw_amounts(area: Array, channels: Array, ranges: Array) -> None:

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from itertools import repeat
 from typing import Any
 
-import numpy as np
-
 from visualizer.core import Array
 from visualizer.episodes.data import INFO, Appearance, EpisodeData
 from visualizer.episodes.kpis import RunningKpis
@@ -14,7 +12,7 @@ from visualizer.episodes.overview import RETURN, Overview, with_returns
 from visualizer.episodes.series import observed_names
 from visualizer.episodes.sights import is_cell, is_place
 from visualizer.render.numbers import action_name
-from visualizer.render.video.lettering import BACKGROUND
+from visualizer.render.video.lettering import blank
 from visualizer.render.video.moments import Moment
 from visualizer.render.video.plots import Plots
 from visualizer.render.video.stage import Stage
@@ -94,8 +92,7 @@ def _shown_otherwise(episode: EpisodeData, stage: Stage) -> set[str]:
 def _side_by_side(parts: list[Array]) -> Array:
     if len(parts) == 1:
         return parts[0]
-    whole = np.empty((max(map(len, parts)), sum(e.shape[1] for e in parts), 3), np.uint8)
-    whole[:], left = BACKGROUND, 0
+    whole, left = blank((max(map(len, parts)), sum(e.shape[1] for e in parts), 3)).copy(), 0
     for each in parts:
         whole[: len(each), left : left + each.shape[1]] = each
         left += each.shape[1]

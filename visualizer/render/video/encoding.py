@@ -126,7 +126,8 @@ def _of_one_size(pictures: Iterator[Array]) -> Iterator[Array]:
 
 def _pictures(episode: EpisodeData, style: VideoOptions, start: int) -> Iterator[Array]:
     canvas, color, is_blank = None, None, True
-    for moment in islice(moments(episode), start, style.video_length and style.video_length + 1):
+    shown = moments(episode, is_bare=style.style == "fast")
+    for moment in islice(shown, start, style.video_length and style.video_length + 1):
         canvas = canvas or Canvas(style, moment.frame, episode.totals, episode.appearance)
         color = moment.frame[0, 0] if color is None else color
         is_blank = is_blank and bool((moment.frame == color).all())
@@ -163,7 +164,10 @@ def encode_mp4(path: Path, pictures: Iterable[Array], fps: float) -> None:
         stream.pix_fmt, stream.thread_type = "yuv420p", "FRAME"
 
         def encode(planes: Array) -> None:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, format="yuv420p")))
+            # This copies nothing. PyAV's `from_numpy_buffer` misplaces the colours at some heights.
+            height, width = stream.height, stream.width
+            parts = planes[:height], *planes[height:].reshape(2, height // 2, width // 2)
+            container.mux(stream.encode(av.VideoFrame.from_dlpack(parts, "yuv420p")))
 
         queued: deque[Future[None]] = deque()
         for index, picture in enumerate(pictures):

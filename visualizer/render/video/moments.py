@@ -4,14 +4,14 @@ import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from visualizer.core import Array
-from visualizer.episodes.data import EpisodeData
+from visualizer.episodes.data import Block, EpisodeData
 from visualizer.episodes.kpis import RunningKpis
 from visualizer.episodes.spool import LARGEST_GRID, Capture
 from visualizer.errors import Flag, UserError
@@ -33,10 +33,11 @@ class Moment(NamedTuple):
     actions: Mapping[str, str] | None = None  # the name of what each agent does next
 
 
-def moments(episode: EpisodeData) -> Iterator[Moment]:
-    """Yield each moment that has a picture."""
+def moments(episode: EpisodeData, *, is_bare: bool = False) -> Iterator[Moment]:
+    """Yield each moment that has a picture. One that `is_bare` has no marks and no KPIs."""
     agents = {agent.agent: index for index, agent in enumerate(episode.totals.agents)}
-    returns, kpis = np.zeros(len(agents)), RunningKpis(episode.totals.kpis, list(agents))
+    returns = np.zeros(len(agents))
+    kpis = RunningKpis(() if is_bare else episode.totals.kpis, list(agents))
     for block in episode.blocks():
         if block.frames is None:
             return
@@ -45,16 +46,21 @@ def moments(episode: EpisodeData) -> Iterator[Moment]:
         for agent, track in block.tracks.items():
             rows = track["step"] + 1 - block.first_frame
             paid[rows[rows < len(paid)], agents[agent]] = track["reward"][rows < len(paid)]
-        marks: dict[int, dict[str, Sequence[float]]] = defaultdict(dict)
-        for agent, places in block.marks().items():
-            for step, *place in places.tolist() if agent in agents else ():
-                marks[int(step)][agent] = place
-        for agent, ways in block.facings().items():
-            for step, way in ((k, each) for k, each in ways.items() if agent in marks[k]):
-                marks[step][agent] = [*marks[step][agent], way]
+        marks = _marks_by_step(block, () if is_bare else agents)
         for step, frame in enumerate(block.frames, block.first_frame):
             returns += paid[step - block.first_frame]
             yield Moment(frame, step, returns.tolist(), marks[step], kpis.after(step))
+
+
+def _marks_by_step(block: Block, agents: Collection[str]) -> Mapping[int, Marks]:
+    marks: dict[int, dict[str, Sequence[float]]] = defaultdict(dict)
+    if agents:
+        facings = block.facings()
+        for agent, places in block.marks().items():
+            ways = facings.get(agent, {})
+            for step, *place in places.tolist() if agent in agents else ():
+                marks[int(step)][agent] = [*place, ways[step]] if step in ways else place
+    return marks
 
 
 def short_names(agents: Sequence[str]) -> dict[str, str]:

@@ -10,7 +10,16 @@ from visualizer.episodes.data import Appearance, EpisodeTotals
 from visualizer.episodes.kpis import WORDS
 from visualizer.options.references import brief
 from visualizer.render.numbers import short
-from visualizer.render.video.lettering import BACKGROUND, FAINT, INK, RULE, lettering, text_width
+from visualizer.render.video.lettering import (
+    BACKGROUND,
+    FAINT,
+    INK,
+    RULE,
+    Color,
+    lettering,
+    text_width,
+    write_number,
+)
 
 MARGIN, GAP, SWATCH, LINE, SMALL_LINE = 12, 8, 16, 20, 14
 WIDEST_NAME, TALLEST, MOST_KPIS, KPI_LINE, ACTION_WIDTH = 190, 720, 10, 17, 120
@@ -81,18 +90,18 @@ class Panel:
         self, step: int, returns: Sequence[float], kpis: Sequence[float], actions: Mapping[str, str]
     ) -> Array:
         """Redraw the texts that have changed, and return the panel's pixels."""
-        self._write(f"Step {step}", MARGIN, 10, self._right, 17, bold=True)
+        heading = self._area(MARGIN, 10, self._right, 17 * 1.25)
+        write_number(heading, f"Step {step}", int(17 * self._unit), INK, bold=True, at_left=True)
         for index, value in enumerate(returns[: self._listed]):
-            self._write_number(value, self._top + index * self._row)
+            self._write_number(_as_return(value), self._top + index * self._row, 13)
         if self._has_sum:
-            self._write_number(sum(returns), self._bottom + GAP, bold=True)
+            self._write_number(_as_return(sum(returns)), self._bottom + GAP, 13, bold=True)
         for index, agent in enumerate(self._actors[: self._listed]):
             text, y = actions.get(agent), self._top + (index + 1) * self._row - SMALL_LINE - 6
             self._write(f"→ {text}" if text else "", self._left, y, self._right, 12, CHOSEN)
         for index, (kpi, value) in enumerate(zip(self._kpis, kpis, strict=False)):
             text = ("yes" if value else "no") if kpi.reduction == "ever" else short(value)
-            left, y = self._right - self._number - GAP, self._kpi_top + index * KPI_LINE
-            self._write(text, left, y, self._right, 12, is_number=True)
+            self._write_number(text, self._kpi_top + index * KPI_LINE, 12)
         return self.pixels
 
     def _name(self, agent: str, policy: str, color: Sequence[int] | None, y: float) -> None:
@@ -118,28 +127,22 @@ class Panel:
                 "all", self._left, self._bottom + GAP, self._right - self._number, 13, FAINT
             )
 
-    def _write_number(self, value: float, y: float, *, bold: bool = False) -> None:
-        left = self._right - self._number - GAP
-        text = "NaN" if math.isnan(value) else short(value)
-        self._write(text, left, y, self._right, 13, bold=bold, is_number=True)
+    def _write_number(self, text: str, y: float, size: int, *, bold: bool = False) -> None:
+        if self._shown.get((left := self._right - self._number - GAP, y)) != text:
+            self._shown[left, y], area = text, self._area(left, y, self._right, size * 1.25)
+            write_number(area, text, int(size * self._unit), INK, bold=bold)
 
     def _area(self, left: float, y: float, right: float, height: float) -> Array:
         start, top, end, down = (round(each * self._unit) for each in (left, y, right, height))
         return self.pixels[top : top + down, start:end]
 
     def _write(
-        self,
-        text: str,
-        left: float,
-        y: float,
-        right: float,
-        size: int,
-        color: tuple[int, int, int] = INK,
-        *,
-        bold: bool = False,
-        is_number: bool = False,
+        self, text: str, left: float, y: float, right: float, size: int, color: Color = INK
     ) -> None:
         if self._shown.get((left, y)) != text:
             self._shown[left, y], area = text, self._area(left, y, right, size * 1.25)
-            pixels = int(size * self._unit)
-            area[:] = lettering(text, area.shape[:2], pixels, color, bold=bold, is_number=is_number)
+            area[:] = lettering(text, area.shape[:2], int(size * self._unit), color)
+
+
+def _as_return(value: float) -> str:
+    return "NaN" if math.isnan(value) else short(value)

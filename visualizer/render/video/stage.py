@@ -14,7 +14,7 @@ from visualizer.episodes.sights import Sight, bit_columns, sights_by_time
 from visualizer.render.numbers import short
 from visualizer.render.palette import LINE_COLORS, line_colors
 from visualizer.render.video.cells import draw_amounts, draw_cells
-from visualizer.render.video.lettering import BACKGROUND, FAINT, RULE, lettering, stamp
+from visualizer.render.video.lettering import BACKGROUND, FAINT, RULE, blank, lettering, stamp
 from visualizer.render.video.moments import short_names
 from visualizer.render.video.shared_board import Turn, owners_of_marks, turns_to_one_board
 
@@ -93,8 +93,8 @@ class Stage:
             return
         values = np.where(np.isfinite(sight.values), sight.values, np.nan)
         values, key = values.reshape(len(values), -1), sight[1:3]
-        known = np.c_[values, self._ranges.get(key, values)]
-        self._ranges[key] = np.c_[np.fmin.reduce(known, axis=1), np.fmax.reduce(known, axis=1)]
+        known = np.concatenate([values, self._ranges.get(key, values)], axis=1)
+        self._ranges[key] = np.array([np.fmin.reduce(known, 1), np.fmax.reduce(known, 1)]).T
         self._is_whole[key] &= not (values % 1 > 0).any()
 
     def _share_a_board(self) -> bool:
@@ -153,13 +153,13 @@ class Stage:
     def _draw_map(self, area: Array, trails: Mapping[str, Sequence[Array]]) -> None:
         ranges, room = self._ranges["place", ""], np.array(area.shape[1::-1])
         scale = (room.min() - 60) / (np.ptp(ranges, axis=1).max() or 1)
-        picture = np.full_like(area, _EMPTY)
+        picture = blank(area.shape, _EMPTY).copy()
         cv2.rectangle(picture, (0, 0), tuple(room - 1), RULE)
-        ends = {}
+        middle, ends = ranges.mean(axis=1), {}
         for agent, trail in trails.items():
-            points = np.rint(room / 2 + (np.array(trail) - ranges.mean(axis=1)) * [scale, -scale])
+            points = np.rint(room / 2 + (np.array(trail) - middle) * [scale, -scale])
             points, color = points.astype(np.int32), tuple(self._colors.get(agent, FAINT))
-            faint = tuple((np.add(color, _EMPTY) // 2).tolist())
+            faint = [(own + empty) // 2 for own, empty in zip(color, _EMPTY, strict=True)]
             cv2.polylines(picture, [points], False, faint, 2, cv2.LINE_AA)
             ends[agent] = points[-1], color
         for agent, (point, color) in ends.items():

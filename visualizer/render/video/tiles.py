@@ -74,3 +74,19 @@ def _columns(count: int, ratio: float) -> int:
     fitting = (n for n in range(count, 0, -1) if n * ratio / math.ceil(count / n) <= _WIDEST_RATIO)
     columns = count if count <= 2 else next(fitting, 1)
     return math.ceil(count / math.ceil(count / columns))
+
+
+def resize_into(board: Array, frame: Array) -> None:
+    """Fill `board` with a picture, whose pixels stay crisp if it is enlarged."""
+    height, width = board.shape[:2]
+    if board.shape == frame.shape:
+        board[:] = frame
+    elif height < len(frame):
+        board[:] = cv2.resize(frame, (width, height), interpolation=cv2.INTER_AREA)
+    else:
+        # Widening the few rows first and repeating them is several times faster than one resize.
+        wide = cv2.resize(frame, (width, len(frame)), interpolation=cv2.INTER_NEAREST_EXACT)
+        if height % len(frame):
+            board[:] = cv2.resize(wide, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+        else:
+            board.reshape(len(frame), -1, width, 3)[:] = wide[:, None]
