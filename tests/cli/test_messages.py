@@ -15,7 +15,8 @@ import toy_envs
 from support import FIXTURES, GREEDY, MIXER, tables, toy
 
 import visualizer
-from visualizer import cli  # noqa: F401  This declares every option.
+from visualizer import cli  # noqa: F401  This declares the options that no analysis has.
+from visualizer.analyses.command import ANALYSES, command_named
 from visualizer.errors import Flag
 from visualizer.options.declaration import Options
 
@@ -53,7 +54,8 @@ def test_flags_in_the_users_own_text_stay_as_they_are():
 
 
 def test_messages_mention_declared_options_and_never_spell_a_flag_out():
-    declared = {each.name: each.flag for group in all_groups(Options) for each in group.declared()}
+    groups = [*(command_named(name).options for name in ANALYSES), *all_groups(Options)]
+    declared = {each.name: each.flag for group in groups for each in group.declared()}
     spelled = re.compile(rf"(?<![\w'\"`-])({'|'.join(declared.values())})(?![\w-])")
     package = Path(visualizer.__file__).parent
     for file in package.rglob("*.py"):

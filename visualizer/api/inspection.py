@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from visualizer.errors import listed
-from visualizer.loading.diagnosis import needs
+from visualizer.loading.needs import needs
 from visualizer.options.declaration import as_json
 from visualizer.options.loading import LoadOptions
 from visualizer.options.references import set_secrets_aside

@@ -27,31 +27,31 @@ from visualizer.portable.patching import replaced
 from visualizer.system.interrupts import ending_signals, is_importing_library
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
-app = cyclopts.App(
-    name="visualize-rllib",
-    help="Replay an RLlib run. RESULT is a trial folder, a checkpoint, or `demo`. With `--env`, "
-    "it may also be a function of yours, as `MODULE:NAME` or `FILE.py:NAME`.\n\nReplaying a "
-    "run can execute code that is stored in it. Add `--debug` to see tracebacks.",
-    default_parameter=cyclopts.Parameter(negative=()),
-    result_action="return_value",
-    suppress_keyboard_interrupt=False,
-)
 _NOBODY_READS = (errno.EPIPE, errno.EIO, errno.EBADF)
 _RETRY_SECONDS = 0.05
 
 
-app.default(commands.rollout)
-for _command in (
-    commands.inspect,
-    commands.replay,
-    commands.report,
-    commands.metrics,
-):
-    app.command(_command)
-for _name in ANALYSES:
-    if _name != "rollout":  # A rollout is the command with no name.
-        app.command(commands.analysis_command(command_named(_name)))
+def _app_for(tokens: Sequence[str]) -> cyclopts.App:
+    """Return the commands. Flags are slow to declare, so an analysis gets them only if named."""
+    app = cyclopts.App(
+        name="visualize-rllib",
+        help="Replay an RLlib run. RESULT is a trial folder, a checkpoint, or `demo`. With "
+        "`--env`, it may also be a function of yours, as `MODULE:NAME` or `FILE.py:NAME`.\n\n"
+        "Replaying a run can execute code that is stored in it. Add `--debug` to see tracebacks.",
+        default_parameter=cyclopts.Parameter(negative=()),
+        result_action="return_value",
+        suppress_keyboard_interrupt=False,
+    )
+    app.default(commands.rollout)
+    for each in (commands.inspect, commands.replay, commands.report, commands.metrics):
+        app.command(each)
+    # A rollout is the command with no name.
+    for command in (command_named(name) for name in ANALYSES if name != "rollout"):
+        if command.name in tokens:
+            app.command(commands.analysis_command(command))
+        else:
+            app.command(cyclopts.App(name=command.name, help=command.help))
+    return app
 
 
 def main() -> None:
@@ -85,7 +85,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def _run_app(tokens: Sequence[str]) -> int:
     try:
-        return app(tokens, exit_on_error=False, print_error=False) or 0
+        return _app_for(tokens)(tokens, exit_on_error=False, print_error=False) or 0
     except LoadError as error:
         error.arguments = tokens
         raise

@@ -8,7 +8,7 @@ from typing import Any
 from visualizer.analyses.rollout import RolloutOptions
 from visualizer.errors import UserError
 from visualizer.options.declaration import Options, option
-from visualizer.stats.shapley import Index
+from visualizer.stats import Index
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,9 +1,7 @@
 """Report every fault that keeps a run from playing in one error, with flags that may fix them."""
 
-import os
-import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
@@ -11,25 +9,20 @@ from typing import TypeVar
 
 from visualizer.core import AgentId
 from visualizer.errors import DamagedFile, Flag, LoadError, NotRegistered, UserError, listed
+from visualizer.loading.needs import mapping_of, scripts_near, shortest_path
 from visualizer.loading.suggestions import (
     Need,
-    Script,
     policy_rules,
     public_env,
-    scripts_for,
 )
 from visualizer.options.loading import LoadOptions
 from visualizer.policies.mapping import PolicyMapping
-from visualizer.portable.envs.making import file_name, gymnasium_id
+from visualizer.portable.envs.making import file_name
 from visualizer.portable.globs import check_patterns
 from visualizer.portable.scripts.imports import registered, registrations_of
 from visualizer.portable.scripts.source import reads_arguments
-from visualizer.rllib.algorithms import stored_algorithm_name
 from visualizer.rllib.checkpoints.facts import custom_models, python_version
 from visualizer.rllib.checkpoints.read import Checkpoint
-from visualizer.rllib.checkpoints.run_config import env_name
-from visualizer.rllib.checkpoints.unpickle import Pickled
-from visualizer.rllib.envs.games import GAME_NAMES
 from visualizer.user_code.registrations import BUILDERS, needs_registration
 
 Value = TypeVar("Value")
@@ -118,14 +111,12 @@ class Diagnosis:
     def _suggest_scripts(self) -> list[Need]:
         """Advise the scripts that give what is missing. Return the needs that are left."""
         needs = list(dict.fromkeys(Need(each.kind, each.name) for each in self.missing))
-        needs += (
-            [_mapping_of(self._checkpoint)] if self._checkpoint and self._mapping_faults else []
-        )
+        needs += [mapping_of(self._checkpoint)] if self._checkpoint and self._mapping_faults else []
         imported = {Path(each).resolve() for each in self._options.imports}
-        for script in _scripts_for([each for each in needs if each.name], self._checkpoint):
-            name, gives = _shortest(script.file), " and ".join(map(str, script.gives))
+        for script in scripts_near([each for each in needs if each.name], self._checkpoint):
+            name, gives = shortest_path(script.file), " and ".join(map(str, script.gives))
             if script.file.resolve() not in imported:
-                others = [_shortest(each) for each in script.alternatives]
+                others = [shortest_path(each) for each in script.alternatives]
                 also = f" So may: {listed(others, 5)}." if others else ""
                 self._notes.append(f"{name} seems to give {gives}.{also}")
                 # The script knows better than our guesses do.
@@ -162,16 +153,6 @@ class Diagnosis:
         self._notes.append(f"Pass {' or '.join(ways)}." if ways else other)
 
 
-def _mapping_of(checkpoint: Checkpoint) -> Need:
-    return Need("mapping", env_name(checkpoint.config.get("env")))
-
-
-def _scripts_for(needs: Sequence[Need], checkpoint: Checkpoint | None) -> list[Script]:
-    if checkpoint is None:
-        return scripts_for(needs, None)
-    return scripts_for(needs, checkpoint.root, stored_algorithm_name(checkpoint) or "")
-
-
 def _what_it_registered(module: ModuleType) -> str:
     kinds = {"env_creator": "env", "gymnasium": "env", "rllib_model": "model"}
     made = [each for each in registrations_of(module) if each.kind in kinds]
@@ -190,46 +171,12 @@ def _is_foreign(checkpoint: Checkpoint) -> bool:
     )
 
 
-def _shortest(file: Path) -> str:
-    return min(os.path.relpath(file), str(file), key=len)
-
-
 def _unregistered_models(checkpoint: Checkpoint) -> list[str]:
     try:
         names = list(filter(needs_registration, custom_models(checkpoint)))
     except UserError:  # The damaged file has been reported as a fault already.
         return []
     return [name for name in names if not (name in BUILDERS or registered("rllib_model", name))]
-
-
-def needs(checkpoint: Checkpoint) -> Iterator[str]:
-    """Yield what a replay will need besides the run's files, judged without running any code."""
-    env = checkpoint.config.get("env")
-    name = env_name(env)
-    is_known = name in GAME_NAMES or gymnasium_id(name)
-    models = filter(needs_registration, custom_models(checkpoint))
-    wanted = [Need("model", str(each)) for each in models]
-    if not name:
-        yield f"{Flag('env')}, since the run names none"
-    elif isinstance(env, str) and re.fullmatch(r"[^.:]+", name) and not is_known:
-        wanted.insert(0, Need("env", name))
-    function = checkpoint.config.get("policy_mapping_fn")
-    is_usable = isinstance(function, Pickled) and not function.origin.has_foreign_bytecode
-    if len(checkpoint.policies) > 1 and not is_usable:
-        wanted.append(_mapping_of(checkpoint))
-    for script in _scripts_for([each for each in wanted if each.name], checkpoint):
-        gives = " and ".join(map(str, script.gives))
-        yield f"{Flag('imports', _shortest(script.file))}, which gives {gives}"
-        wanted = [each for each in wanted if each not in script.gives]
-    for need in (each for each in wanted if not each.is_mapping):
-        yield f"{Flag('imports')} with the script that registers {need}"
-    stored = [env, *custom_models(checkpoint)]
-    modules = {each.name.partition(":")[0] for each in stored if isinstance(each, Pickled)}
-    for module in sorted(modules - {""}):
-        if not module.startswith(("ray.", "dilemmas.")):
-            yield f"the module {module}, installed or in the working directory"
-    if any(each.is_mapping for each in wanted):
-        yield f"{Flag('policy_map')}, unless each agent has the same id as its policy"
 
 
 def advise_python() -> str:

@@ -2,9 +2,12 @@
 
 import math
 import re
+from typing import TYPE_CHECKING
 
-from visualizer.episodes.data import Appearance
 from visualizer.options.references import brief
+
+if TYPE_CHECKING:  # It imports NumPy, for which --help must not wait.
+    from visualizer.episodes.data import Appearance
 
 
 def short(value: float) -> str:
@@ -37,7 +40,7 @@ def shortened(name: str, most: int) -> str:
     return name if len(name) <= most else f"{name[:start]}…{name[len(name) - most + start + 1 :]}"
 
 
-def action_name(text: str, appearance: Appearance) -> str:
+def action_name(text: str, appearance: "Appearance") -> str:
     """Return the env's name for an action that is given as JSON, or else that JSON, rounded."""
     names = dict(enumerate(appearance.action_names or (), appearance.first_action))
     if re.fullmatch(r"-?\d+", text):

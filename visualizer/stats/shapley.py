@@ -8,12 +8,12 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Literal
 
 import numpy as np
 
 from visualizer.core import Array
 from visualizer.errors import Flag, UserError
+from visualizer.stats import Index
 from visualizer.stats.intervals import (
     UNBOUNDED,
     Bounds,
@@ -28,7 +28,6 @@ from visualizer.stats.intervals import (
 MAX_EXACT_PLAYERS = 12
 # for each player, a coalition that has it, and the same coalition without it
 Pairs = list[tuple[int, int]]
-Index = Literal["shapley", "banzhaf"]
 
 
 @dataclass(frozen=True)

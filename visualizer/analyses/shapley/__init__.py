@@ -10,7 +10,7 @@ from visualizer.options.declaration import (
     option,
 )
 from visualizer.options.playing import MAX_EPISODES, AnalysisOptions, MeasuringOptions
-from visualizer.stats.shapley import Index
+from visualizer.stats import Index
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -25,8 +25,9 @@ from visualizer.loading.plan import Condition
 from visualizer.loading.run import LoadedRun
 from visualizer.options.playing import MAX_EPISODES
 from visualizer.portable.globs import exact_patterns, matches_any
+from visualizer.stats import Index
 from visualizer.stats.intervals import Estimate
-from visualizer.stats.shapley import MAX_EXACT_PLAYERS, Design, Index, design_for, interactions
+from visualizer.stats.shapley import MAX_EXACT_PLAYERS, Design, design_for, interactions
 from visualizer.storage.output import Estimates
 
 MAX_AFFECTED = 200

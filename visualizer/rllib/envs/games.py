@@ -2,14 +2,16 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from visualizer.adapters.factory import EnvFactory
 from visualizer.errors import Flag, UserError, listed
 from visualizer.options.loading import LoadOptions
 from visualizer.portable.inexact import refuse_inexact
 from visualizer.rllib.checkpoints.unpickle import Pickled, as_dict
 from visualizer.user_code.registrations import MODELS_2020
+
+if TYPE_CHECKING:  # It is slow to import, and `inspect` needs only the names.
+    from visualizer.adapters.factory import EnvFactory
 
 GAME_NAMES = {
     "harvest": "harvest",
@@ -53,7 +55,7 @@ def game_config_of(env: Any) -> dict[str, Any] | None:
     return env.settings.as_config() if is_game else None
 
 
-def game_factory(config: Mapping[str, Any], options: LoadOptions) -> EnvFactory:
+def game_factory(config: Mapping[str, Any], options: LoadOptions) -> "EnvFactory":
     """Return the batched game with these settings."""
     from dilemmas import Settings, SettingsError
     from visualizer.adapters.games import GameFactory
