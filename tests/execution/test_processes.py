@@ -211,6 +211,23 @@ def test_the_users_code_has_a_fork_server_of_its_own_and_all_forks_see_later_var
     assert subprocess.run([sys.executable, "script.py"], check=False, timeout=60).returncode == 0
 
 
+NO_FORKS = """
+import os
+from visualizer.user_code.workers import prepare_workers, start_workers, submit
+prepare_workers("json")
+with start_workers(1) as workers:
+    assert submit(workers, os.getppid).result() == os.getpid()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has the fork server.")
+def test_workers_start_afresh_where_the_fork_server_can_have_no_socket():
+    (deep := Path("d" * 110).absolute()).mkdir()
+    variables = os.environ | {"TMPDIR": str(deep)}
+    ended = subprocess.run([sys.executable, "-c", NO_FORKS], env=variables, check=False, timeout=60)
+    assert ended.returncode == 0
+
+
 def is_alive(pid):
     with suppress(psutil.NoSuchProcess):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE

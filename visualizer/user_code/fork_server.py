@@ -22,7 +22,7 @@ _started: list[forkserver.ForkServer] = []
 
 
 def start(module: str, environment: Mapping[str, str]) -> None:
-    """Start the server, which imports `module` while this process goes on."""
+    """Start the server, which imports `module` while this process goes on, if that is possible."""
     resource_tracker.ensure_running()
     server, others = forkserver.ForkServer(), set(psutil.Process().children())
     server.set_forkserver_preload([module])
@@ -33,6 +33,8 @@ def start(module: str, environment: Mapping[str, str]) -> None:
     try:
         with environment_variables(**environment, **search):
             server.ensure_running()
+    except OSError:  # The temporary folder's path may be too long for a socket.
+        return
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
     _started.append(server)
