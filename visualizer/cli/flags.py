@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from decimal import Decimal
-from functools import cache, partial, wraps
+from functools import partial, wraps
 from typing import Annotated, Any, get_args, get_origin
 
 from cyclopts import Group, Parameter, Token
@@ -104,7 +104,6 @@ def _whole_numbers(option: Option, _: Any, tokens: Sequence[Token]) -> int | lis
     return numbers if get_origin(option.type) is Sequence else numbers[0]
 
 
-@cache  # Most commands share their options.
 def _parameter(option: Option) -> inspect.Parameter:
     kind: Any = option.text.type if option.text else option.type
     if get_origin(kind) is Sequence:

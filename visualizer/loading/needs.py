@@ -6,11 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from visualizer.errors import Flag
-from visualizer.loading.suggestions import (
-    Need,
-    Script,
-    scripts_for,
-)
+from visualizer.loading.suggestions import Need, Script, scripts_for
 from visualizer.portable.envs.making import gymnasium_id
 from visualizer.rllib.algorithms import stored_algorithm_name
 from visualizer.rllib.checkpoints.facts import custom_models

@@ -22,7 +22,7 @@ class TextForm(NamedTuple):
     hint: str = ""  # added to the flag's help
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Option:
     """The declaration of one option. The function `option` describes the fields."""
 

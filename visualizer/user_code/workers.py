@@ -31,8 +31,11 @@ WORKER_ENVIRONMENT = {
 
 
 def prepare_workers(module: str) -> None:
-    """Have `module` imported from now on for all later workers, if there is a second core."""
-    if len(psutil.Process().cpu_affinity()) > 1 and not fork_server.context():
+    """Have `module` imported from now on for all later workers, if there is a second core.
+
+    Once the guard is up, the user's code may have run, and nothing is prepared.
+    """
+    if len(psutil.Process().cpu_affinity()) > 1 and not (fork_server.context() or rules_now()):
         fork_server.start(module, WORKER_ENVIRONMENT)
 
 
