@@ -119,3 +119,11 @@ def test_positions_are_drawn_as_a_map(info):
     assert stage.what == "a map"
     assert np.ptp(rows) < 1
     assert np.diff(columns) == pytest.approx([99] * 4, abs=2)
+
+
+def test_a_trail_shows_the_last_thirty_steps():
+    env = seeing(Box(0, 1, (1,)), lambda *_: np.zeros(1, "f"), lambda t: {"pos": (t, 0)})
+    *_, last = Stage(episode_of(env, agents=["a"], length=100)).pictures()
+    columns = (last[..., 2] > 120)[40:].any(axis=0).nonzero()[0]  # below the caption
+    # The 99 steps span 396 pixels, and the agent's dot reaches 9 pixels past its trail.
+    assert np.ptp(columns) == pytest.approx(30 * 4 + 9, abs=2)

@@ -2,10 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
-import cv2
 import numpy as np
 
 from visualizer.core import Array
@@ -14,13 +13,14 @@ from visualizer.episodes.sights import Sight, bit_columns, sights_by_time
 from visualizer.render.numbers import short
 from visualizer.render.palette import LINE_COLORS, line_colors
 from visualizer.render.video.cells import draw_amounts, draw_cells
-from visualizer.render.video.lettering import BACKGROUND, FAINT, RULE, blank, lettering, stamp
+from visualizer.render.video.lettering import BACKGROUND, FAINT, lettering
 from visualizer.render.video.moments import short_names
 from visualizer.render.video.shared_board import Turn, owners_of_marks, turns_to_one_board
+from visualizer.render.video.trails import EMPTY, Trails
 
-SIDE, _MARGIN, _CAPTION, _MOST_TILES, _TRAIL = 480, 12, 22, 4, 30
-_EMPTY, _OTHERS = (40, 45, 56), (*LINE_COLORS[4:], *LINE_COLORS[:4])
-_LOOKED_AT, _MOST_CODES = 200, 12
+SIDE, _MARGIN, _CAPTION, _MOST_TILES = 480, 12, 22, 4
+_OTHERS = (*LINE_COLORS[4:], *LINE_COLORS[:4])
+_LOOKED_AT, _MOST_CODES, _SIGHTS_AT_ONCE = 200, 12, 256
 Key = tuple[str, str, str]  # a tile's agent, or "" for all agents; its kind; and its name
 
 
@@ -38,9 +38,10 @@ class Stage:
         self._ranges: dict[tuple[str, str], Array] = {}
         self._is_whole: dict[tuple[str, str], bool] = defaultdict(lambda: True)
         keys: dict[Key, None] = {}
-        for sight in chain.from_iterable(self._sights()):
-            keys[sight.agent if sight.kind != "place" else "", sight.kind, sight.name] = None
-            self._note_range(sight)
+        sights = chain.from_iterable(self._sights())
+        while some := list(islice(sights, _SIGHTS_AT_ONCE)):
+            keys |= {(e.agent if e.kind != "place" else "", e.kind, e.name): None for e in some}
+            self._note_ranges(some)
         self._turns: dict[str, Turn] = {}
         self._owners: dict[int, str] = {}
         boards = [key for key in keys if key[1] in ("board", "bits")]
@@ -65,16 +66,18 @@ class Stage:
                 _CAPTION + _MARGIN : _CAPTION + side - _MARGIN, _MARGIN : side - _MARGIN
             ]
             areas[key][:] = BACKGROUND
-        trails: dict[str, list[Array]] = defaultdict(list)
+        trails = None
+        if (area := areas.get(("", "place", ""))) is not None:
+            trails = Trails(area, self._ranges["place", ""], self._colors, self._names)
         for sights in self._sights():
             for sight in sights:
                 area = areas.get(sight[:3], areas.get(("", *sight[1:3])))
-                if sight.kind == "place":
-                    trails[sight.agent] = [*trails[sight.agent][-_TRAIL:], sight.values]
+                if trails and sight.kind == "place":
+                    trails.move(sight.agent, sight.values)
                 elif area is not None:
                     self._draw(area, sight)
             if trails:
-                self._draw_map(areas["", "place", ""], trails)
+                trails.draw()
             yield pixels
 
     def _sights(self) -> Iterator[list[Sight]]:
@@ -88,14 +91,16 @@ class Stage:
                 time += 1
         yield from (pending.pop(each, []) for each in range(time, self._episode.totals.steps + 1))
 
-    def _note_range(self, sight: Sight) -> None:
-        if sight.kind == "image":
-            return
-        values = np.where(np.isfinite(sight.values), sight.values, np.nan)
-        values, key = values.reshape(len(values), -1), sight[1:3]
-        known = np.concatenate([values, self._ranges.get(key, values)], axis=1)
-        self._ranges[key] = np.array([np.fmin.reduce(known, 1), np.fmax.reduce(known, 1)]).T
-        self._is_whole[key] &= not (values % 1 > 0).any()
+    def _note_ranges(self, sights: Sequence[Sight]) -> None:
+        by_key = defaultdict(list)
+        for each in (each for each in sights if each.kind != "image"):
+            by_key[each[1:3]].append(each.values.reshape(len(each.values), -1))
+        for key, parts in by_key.items():
+            values = np.concatenate(parts, axis=1)
+            values = np.where(np.isfinite(values), values, np.nan)
+            known = np.concatenate([values, self._ranges.get(key, values)], axis=1)
+            self._ranges[key] = np.array([np.fmin.reduce(known, 1), np.fmax.reduce(known, 1)]).T
+            self._is_whole[key] &= not (values % 1 > 0).any()
 
     def _share_a_board(self) -> bool:
         """Tell whether all agents see one board, and learn whose marks on it are whose."""
@@ -148,22 +153,4 @@ class Stage:
     def _color_of(self, code: int, sight: Sight) -> Sequence[int]:
         if code in self._owners or (code == 1 and sight.kind == "bits" and not self._turns):
             return self._colors[self._owners.get(code, sight.agent)]
-        return _OTHERS[(code - 1) % len(_OTHERS)] if code else _EMPTY
-
-    def _draw_map(self, area: Array, trails: Mapping[str, Sequence[Array]]) -> None:
-        ranges, room = self._ranges["place", ""], np.array(area.shape[1::-1])
-        scale = (room.min() - 60) / (np.ptp(ranges, axis=1).max() or 1)
-        picture = blank(area.shape, _EMPTY).copy()
-        cv2.rectangle(picture, (0, 0), tuple(room - 1), RULE)
-        middle, ends = ranges.mean(axis=1), {}
-        for agent, trail in trails.items():
-            points = np.rint(room / 2 + (np.array(trail) - middle) * [scale, -scale])
-            points, color = points.astype(np.int32), tuple(self._colors.get(agent, FAINT))
-            faint = [(own + empty) // 2 for own, empty in zip(color, _EMPTY, strict=True)]
-            cv2.polylines(picture, [points], False, faint, 2, cv2.LINE_AA)
-            ends[agent] = points[-1], color
-        for agent, (point, color) in ends.items():
-            cv2.circle(picture, point.tolist(), 9, color, -1, cv2.LINE_AA)
-            if 1 < len(ends) <= 12 and (name := self._names.get(agent, agent)[:12]):
-                stamp(picture, name, 12, point[::-1] - [20 * (len(name) > 2), 0])
-        area[:] = picture
+        return _OTHERS[(code - 1) % len(_OTHERS)] if code else EMPTY
