@@ -21,3 +21,8 @@ def test_no_slow_library_is_imported(arguments, slow):
     printed = subprocess.check_output([sys.executable, "-c", LISTING, *arguments], text=True)
     status, *modules = printed.splitlines()[-1].split()
     assert (status, slow.intersection(modules)) == ("0", set())
+
+
+def test_ray_is_not_imported_before_a_worker_is_needed():
+    script = "import sys, visualizer.execution.processes; print(*sys.modules)"
+    assert "ray" not in subprocess.check_output([sys.executable, "-c", script], text=True).split()

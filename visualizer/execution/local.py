@@ -50,10 +50,7 @@ class LocalExecutor:
     def _with_processes(
         self, job: Job, first: Chunk, cores: int
     ) -> Iterator[list[FinishedEpisode]]:
-        from visualizer.execution.processes import (
-            SharedJob,
-            WorkerPool,  # imports Ray
-        )
+        from visualizer.execution.processes import SharedJob, WorkerPool  # slow to import
 
         self._pool = self._pool or WorkerPool(cores - 1, self._code)
         try:

@@ -15,7 +15,6 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, Self
 
 import gymnasium
-from ray import cloudpickle
 
 from visualizer.errors import Flag, UserError, listed
 from visualizer.options.loading import LoadOptions
@@ -81,14 +80,14 @@ class Bundle:
             _check_names_differ(value.options.imports, imports)
             place = places.setdefault(id(value.checkpoint), f"checkpoint_files/{len(places)}")
             for key, model in registered_models(value.checkpoint).items() if local else ():
-                registrations[key] = cloudpickle.dumps(model)  # A running Ray may hold it.
+                registrations[key] = _dump(model)  # A running Ray may hold it.
             return _pack_policies(value, place, files)
 
         pickled = _dump(contents, as_files)
         specs = {
             name: each for name, each in gymnasium.registry.items() if name == contents[0].name
         }
-        known = cloudpickle.dumps((BUILDERS, specs, registrations))
+        known = _dump((BUILDERS, specs, registrations))
         return cls(
             uuid.uuid4().hex, files, names, import_args, known, pickled, Flag.for_command_line
         )
@@ -103,7 +102,7 @@ class Bundle:
             (folder / name).write_bytes(content)
         sys.path.insert(0, str(folder / "code"))
         code = UserCode(self.imports, self.import_args)
-        builders, specs, registrations = cloudpickle.loads(self.registries)
+        builders, specs, registrations = pickle.loads(self.registries)
         BUILDERS.update(builders)
         gymnasium.registry.update(specs)
         add_registrations(registrations)
@@ -141,8 +140,9 @@ def load_beside(pickled: bytes, contents: Sequence[Any]) -> Any:
     return _load(pickled, contents.__getitem__)
 
 
-def _dump(value: Any, substitute: Callable[[Any], Any]) -> bytes:
+def _dump(value: Any, substitute: Callable[[Any], Any] = lambda _: None) -> bytes:
     """Pickle `value`. A part for which `substitute` returns something is stored as that instead."""
+    from ray import cloudpickle  # slow to import, and a short job starts no worker
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def persistent_id(self, part: Any) -> Any:
