@@ -374,12 +374,12 @@ def benchmark(*names: str) -> None:
     compileall.compile_dir(Path(visualizer.__file__).parent, quiet=1)
     sys.dont_write_bytecode = True
     functions = (
+        by_hand,  # It is first, since its loop runs a seventh slower after the other groups.
         paper,
         crossplay,
         evaluation,
         finding,
         checking,
-        by_hand,
         python_envs,
         against_rllib,
         video,
