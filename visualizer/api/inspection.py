@@ -24,7 +24,6 @@ from visualizer.rllib.checkpoints.read import Checkpoint, read_checkpoint
 from visualizer.rllib.checkpoints.run_config import env_name
 from visualizer.rllib.checkpoints.select import (
     checkpoint_returns,
-    iterations,
     matching_trials,
     select,
 )
@@ -56,12 +55,10 @@ def inspect_run(result: str, **keywords: Any) -> list[Summary]:
         "a replay needs": "\n".join(needs(chosen)) or "no option",
         "a replay may run": "\n".join(stored_code(chosen)) or "no code but that of the libraries",
     }
-    returns = checkpoint_returns(found, options.best_policy)
-    columns = zip(found.checkpoints, iterations(found), returns, strict=True)
     rows = [
         ["-" if value is None else str(value) for value in (each.number, iteration)]
         + ["-" if logged is None else short(logged)]
-        for each, iteration, logged in columns
+        for each, iteration, logged in checkpoint_returns(found, options.best_policy)
     ]
     folder = location.trial or found.path
     title = location.mirror.uri_of(folder) if location.mirror else str(folder)
@@ -84,8 +81,8 @@ def _trials_table(trials: list[Trial], policy: str | None) -> Summary:
     settings = dict(list(differing_settings(trials).items())[:_MOST_SETTINGS])
     rows = []
     for index, trial in enumerate(trials):
-        pairs = zip(checkpoint_returns(trial, policy), trial.checkpoints, strict=True)
-        scored = [(value, each.number or 0) for value, each in pairs if value is not None]
+        returns = checkpoint_returns(trial, policy)
+        scored = [(value, each.number or 0) for each, _, value in returns if value is not None]
         best = [short(max(scored)[0]), str(max(scored)[1])] if scored else ["-", "-"]
         rows.append([trial.name, *(texts[index][:40] for texts in settings.values()), *best])
     header = ("trial", *settings, "best return", "at checkpoint")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from visualizer.errors import Flag
 from visualizer.loading.suggestions import Need, Script, scripts_for
-from visualizer.portable.envs.making import gymnasium_id
+from visualizer.portable.envs.ids import gymnasium_id
 from visualizer.rllib.algorithms import stored_algorithm_name
 from visualizer.rllib.checkpoints.facts import custom_models
 from visualizer.rllib.checkpoints.read import Checkpoint

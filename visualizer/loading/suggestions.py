@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from visualizer.core import AgentId
 from visualizer.portable.advice import installed_game
-from visualizer.portable.envs.making import gymnasium_id
+from visualizer.portable.envs.ids import gymnasium_id
 from visualizer.portable.guard.places import shared_folders
 from visualizer.portable.guard.scope import trusted
-from visualizer.portable.project_files import folders_under
+from visualizer.portable.project_folders import folders_under
 from visualizer.portable.scripts.source import calls, is_file_name, project_code
 
 _REGISTRARS = {

@@ -1,45 +1,19 @@
-"""Look through the folders of the user's project, and find the files that a run has lost."""
+"""Find the files that a run has lost, in the user's project."""
 
 import os
 import re
 import warnings
-from collections import deque
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
-from itertools import islice, takewhile
+from collections.abc import Collection, Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path, PurePath, PureWindowsPath
 from types import ModuleType
 from typing import Any
 
 from .errors import Flag, listed
+from .project_folders import exists, folders_under
 from .scripts.run import RUNS
 
-_LEVELS_DOWN, _MAX_FOLDERS = 6, 3000
-_NOT_OWN = re.compile(r"\..*|__pycache__|node_modules|(site|dist)-packages|checkpoint_\d+")
 _ABSOLUTE = re.compile(r"(/|~/|[A-Za-z]:[/\\]|\\\\)[^\n\0]+")
-
-
-def is_own_folder(folder: Path) -> bool:
-    """Tell whether a folder may hold the user's own files, and not packages or our results."""
-    is_written = folder.name == "written" and _exists(folder.parent / "run.json")
-    return not (is_written or _exists(folder / "pyvenv.cfg") or _exists(folder / "conda-meta"))
-
-
-def folders_under(top: Path) -> "Iterator[Path]":
-    """Yield a folder and those of the project inside it, the nearest first."""
-    return islice(_walk(top), _MAX_FOLDERS)
-
-
-def _walk(top: Path) -> "Iterator[Path]":
-    waiting = deque([(top, 0)])
-    while waiting:
-        folder, depth = waiting.popleft()
-        with suppress(OSError), os.scandir(folder) as entries:
-            inner = sorted(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
-            if is_own_folder(folder):
-                yield folder
-                names = [name for name in inner if not _NOT_OWN.fullmatch(name)]
-                waiting += [(folder / name, depth + 1) for name in names if depth < _LEVELS_DOWN]
 
 
 def moved_paths(
@@ -77,7 +51,7 @@ class _Finder:
                 return value
             return new if isinstance(value, dict) else type(value)(new.values())
         text = str(value) if isinstance(value, (str, PurePath)) else ""
-        if not _ABSOLUTE.fullmatch(text) or _exists(text):
+        if not _ABSOLUTE.fullmatch(text) or exists(text):
             return value
         path = self._from_script(text, scripts_own) or self._from_project(text, key)
         if path is None:
@@ -90,7 +64,7 @@ class _Finder:
         return f"{path}{ending}" if isinstance(value, str) else path
 
     def _from_script(self, text: str, scripts_own: Any) -> "Path | None":
-        if not (isinstance(scripts_own, (str, PurePath)) and _exists(str(scripts_own))):
+        if not (isinstance(scripts_own, (str, PurePath)) and exists(str(scripts_own))):
             return None
         path = Path(scripts_own).expanduser().absolute()
         # The script may name another file by now. The project's own folder often has a new name.
@@ -99,7 +73,7 @@ class _Finder:
     def _from_project(self, text: str, key: str) -> "Path | None":
         name = PureWindowsPath(text).name  # It understands both kinds of separator.
         folders = (folder for top in self._tops for folder in folders_under(top)) if name else ()
-        found = {(each / name).resolve(): each / name for each in folders if _exists(each / name)}
+        found = {(each / name).resolve(): each / name for each in folders if exists(each / name)}
         longest = max((_shared_ending(text, each) for each in found.values()), default=0)
         best = [each for each in found.values() if _shared_ending(text, each) == longest]
         if len(best) > 1:  # This is no error, since the env may only write there.
@@ -116,10 +90,6 @@ def _parts(value: Any) -> "dict[Any, Any]":
     if isinstance(value, (list, tuple)):
         return dict(enumerate(value))
     return value if isinstance(value, dict) else {}
-
-
-def _exists(path: "str | Path") -> bool:
-    return os.path.exists(os.path.expanduser(path))  # noqa: PTH110, PTH111  These never raise.
 
 
 def _shared_ending(text: str, path: Path) -> int:

@@ -3,7 +3,6 @@
 import inspect
 import os
 import re
-import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -16,9 +15,9 @@ from ..errors import Flag, NotRegistered, UserError, listed
 from ..inexact import refuse_inexact
 from ..patching import find
 from ..scripts.imports import import_from_file, import_name, import_users_module, registrations_of
-from ..scripts.placeholders import is_within
 from ..scripts.run import RUNS
 from ..scripts.source import is_file_name
+from .ids import gymnasium_id
 
 _CONFIG_NAME = re.compile(r"conf|cfg|ctx|context|setting|param|option|args|dict|^[_c] ", re.I)
 
@@ -107,30 +106,6 @@ def creator_named(name: str, from_file: Any = import_from_file) -> Any:
     if re.fullmatch(r"(\w+\.)+\w+", name):  # RLlib's "module.Class"
         return import_name(":".join(name.rsplit(".", 1)), wanted_by)
     raise NotRegistered(f"The env {name!r} is not registered.", "env", name)
-
-
-def gymnasium_id(name: str) -> str:
-    """Return the id under which gymnasium, or else gym, knows this name, or an empty text.
-
-    With no version, it stands for the latest. A module may stand before the name. If that module
-    has a class or function of this name, an id that leads elsewhere is not meant.
-    """
-    ids = find("gymnasium.envs:registry", "gym.envs:registry")
-    module, _, bare = name.rpartition(":")
-    known = getattr(ids, "env_specs", ids or {})
-    versions = [each for each in known if re.fullmatch(re.escape(bare) + r"-v\d+", each)]
-    found = bare if bare in known else max(versions, key=lambda e: (len(e), e), default="")
-    own = getattr(sys.modules.get(module), bare, None)
-    return "" if found and callable(own) and not _leads_to(known[found], own, module) else found
-
-
-def _leads_to(spec: Any, own: Any, module: str) -> bool:
-    """Tell whether an id's env is made by `own`, or by anything else in its `module`."""
-    maker = getattr(spec, "entry_point", None)
-    if not isinstance(maker, str):
-        return maker is own or is_within(str(getattr(maker, "__module__", "")), module)
-    home, _, name = maker.partition(":")
-    return getattr(sys.modules.get(home), name, None) is own or is_within(home, module)
 
 
 def entry_point_of(name: str) -> "list[Any]":

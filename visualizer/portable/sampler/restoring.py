@@ -9,12 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
+from ..envs.ids import gymnasium_id
 from ..envs.layers import layers
 from ..envs.making import (
     creator_named,
     entry_point_of,
     env_instead_of,
-    gymnasium_id,
     make_for_rllib,
 )
 from ..envs.settings import call_with_settings

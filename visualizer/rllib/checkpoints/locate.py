@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 from visualizer.errors import Flag, UserError, listed
 from visualizer.options.references import BUNDLED_RUNS
-from visualizer.portable.project_files import is_own_folder
+from visualizer.portable.project_folders import is_own_folder
 from visualizer.rllib.checkpoints.archive import is_archive, unpacked
 from visualizer.rllib.checkpoints.remote import Mirror, is_uri
 
@@ -119,6 +118,8 @@ def only_trial(trials: list[Trial], place: str) -> Trial:
 def _local_path(given: str | os.PathLike[str]) -> tuple[Path, Mirror | None]:
     mirror = None
     if str(given).startswith("file://"):
+        from urllib.request import url2pathname  # slow to import
+
         given = url2pathname(urlsplit(str(given)).path)
     elif is_uri(given):
         mirror = Mirror(str(given), _TRIAL_FILES)

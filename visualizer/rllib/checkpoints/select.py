@@ -4,12 +4,21 @@ import math
 import warnings
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from visualizer.errors import Flag, UserError, listed
 from visualizer.options.loading import LoadOptions
 from visualizer.rllib.checkpoints.locate import CheckpointPath, Trial, only_trial
 from visualizer.rllib.checkpoints.read import iteration_of, read_checkpoint
 from visualizer.rllib.checkpoints.training_log import logged_return, logged_returns
+
+
+class CheckpointReturn(NamedTuple):
+    """A checkpoint with its iteration and its logged return. Each is None if it is not known."""
+
+    checkpoint: CheckpointPath
+    iteration: int | None
+    value: float | None
 
 
 def select(trials: list[Trial], options: LoadOptions) -> tuple[Trial, CheckpointPath]:
@@ -58,9 +67,7 @@ def _best(trials: list[Trial], policy: str | None) -> tuple[Trial, CheckpointPat
     scored = [
         (value, trial, checkpoint)
         for trial in trials
-        for value, checkpoint in zip(
-            checkpoint_returns(trial, policy), trial.checkpoints, strict=True
-        )
+        for checkpoint, _, value in checkpoint_returns(trial, policy)
         if value is not None
     ]
     if not scored:
@@ -96,28 +103,24 @@ def _nothing_logged(trial: Trial, policy: str | None) -> UserError:
     )
 
 
-def checkpoint_returns(result: Trial, policy: str | None = None) -> list[float | None]:
+def checkpoint_returns(result: Trial, policy: str | None = None) -> list[CheckpointReturn]:
     """Return the mean return, or one policy's, that training logged for each checkpoint."""
-    numbers = iterations(result)
-    in_log = logged_returns(result.checkpoints[0].trial, policy)
-    returns = [in_log.get(iteration or -1) for iteration in numbers]
-    for index, location in enumerate(result.checkpoints):
+    iterations = list(map(_iteration, result.checkpoints))
+    in_log, found = logged_returns(result.checkpoints[0].trial, policy), []
+    for location, iteration in zip(result.checkpoints, iterations, strict=True):
+        value = in_log.get(iteration or -1)
         # Reading a remote checkpoint would download its weights.
-        if returns[index] is not None or location.mirror:
-            continue
-        with suppress(UserError):  # A damaged checkpoint has no return.
-            if own := logged_return(read_checkpoint(location)):
-                returns[index] = own.mean if policy is None else own.by_policy.get(policy)
-    return returns
-
-
-def iterations(result: Trial) -> list[int | None]:
-    """Return each checkpoint's iteration, with None for a checkpoint that is damaged."""
-    found: list[int | None] = []
-    for checkpoint in result.checkpoints:
-        checkpoint.fetch(weights=False)
-        try:
-            found.append(iteration_of(checkpoint))
-        except UserError:
-            found.append(None)
+        if value is None and not location.mirror:
+            with suppress(UserError):  # A damaged checkpoint has no return.
+                if own := logged_return(read_checkpoint(location)):
+                    value = own.mean if policy is None else own.by_policy.get(policy)
+        found.append(CheckpointReturn(location, iteration, value))
     return found
+
+
+def _iteration(checkpoint: CheckpointPath) -> int | None:
+    checkpoint.fetch(weights=False)
+    try:
+        return iteration_of(checkpoint)
+    except UserError:  # It is damaged.
+        return None
