@@ -14,7 +14,7 @@ from visualizer.rllib.checkpoints.training_log import logged_return, logged_retu
 
 
 class CheckpointReturn(NamedTuple):
-    """A checkpoint with its iteration and its logged return. Each is None if it is not known."""
+    """A checkpoint with its iteration and its logged return, which are None where unknown."""
 
     checkpoint: CheckpointPath
     iteration: int | None
@@ -105,8 +105,10 @@ def _nothing_logged(trial: Trial, policy: str | None) -> UserError:
 
 def checkpoint_returns(result: Trial, policy: str | None = None) -> list[CheckpointReturn]:
     """Return the mean return, or one policy's, that training logged for each checkpoint."""
+    # The iterations come first, because reading them downloads the log of a run in a bucket.
     iterations = list(map(_iteration, result.checkpoints))
-    in_log, found = logged_returns(result.checkpoints[0].trial, policy), []
+    in_log = logged_returns(result.checkpoints[0].trial, policy)
+    found = []
     for location, iteration in zip(result.checkpoints, iterations, strict=True):
         value = in_log.get(iteration or -1)
         # Reading a remote checkpoint would download its weights.
